@@ -1,0 +1,54 @@
+load("//tools/rules:c.bzl", "c_library", "c_test")
+
+package(default_visibility = ["//visibility:public"])
+
+# Needs only a C library, so that static launchers and preloaded libraries can use it.
+c_library(
+    name = "base",
+    srcs = [
+        "arena.c",
+        "buffer.c",
+        "checksum.c",
+        "error.c",
+        "file.c",
+        "flags.c",
+        "staged_file.c",
+        "text.c",
+        "utf8.c",
+    ],
+    hdrs = [
+        "arena.h",
+        "buffer.h",
+        "checksum.h",
+        "cleanup.h",
+        "clock.h",
+        "digest.h",
+        "error.h",
+        "file.h",
+        "flags.h",
+        "staged_file.h",
+        "text.h",
+        "utf8.h",
+        "version.h",
+    ],
+)
+
+c_library(
+    name = "log",
+    srcs = ["log.c"],
+    hdrs = ["log.h"],
+    deps = [
+        ":base",
+        "//tools/system:jansson",
+    ],
+)
+
+c_library(
+    name = "sha256",
+    srcs = ["sha256.c"],
+    hdrs = ["sha256.h"],
+    deps = [
+        ":base",
+        "//tools/system:crypto",
+    ],
+)

@@ -1,0 +1,144 @@
+#include "libs/base/buffer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MIN_CAPACITY = 1024,
+    MAX_NUMBER_BYTES = 10,
+};
+
+void buffer_cleanup(struct buffer *buffer) {
+    free(buffer->data);
+    *buffer = (struct buffer){0};
+}
+
+struct span buffer_span(const struct buffer *buffer) {
+    return (struct span){buffer->data, buffer->size};
+}
+
+void *buffer_reserve(struct buffer *buffer, size_t size) {
+    if (size > SIZE_MAX / 4 - buffer->size)
+        buffer->failed = true;
+    if (buffer->failed)
+        return NULL;
+    if (!buffer->data || size > buffer->capacity - buffer->size) {
+        size_t capacity = buffer->capacity ? buffer->capacity * 2 : MIN_CAPACITY;
+        if (capacity < buffer->size + size)
+            capacity = buffer->size + size;
+        uint8_t *data = realloc(buffer->data, capacity);
+        if (!data) {
+            buffer->failed = true;
+            return NULL;
+        }
+        buffer->data = data;
+        buffer->capacity = capacity;
+    }
+    return buffer->data + buffer->size;
+}
+
+void buffer_append(struct buffer *buffer, const void *data, size_t size) {
+    void *room = size ? buffer_reserve(buffer, size) : NULL;
+    if (!room)
+        return;
+    memcpy(room, data, size);
+    buffer->size += size;
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *room = buffer_reserve(buffer, length + 1);
+    if (!room)
+        return;
+    va_start(arguments, format);
+    vsnprintf(room, length + 1, format, arguments);
+    va_end(arguments);
+    buffer->size += length;
+}
+
+void buffer_put_number(struct buffer *buffer, uint64_t number) {
+    uint8_t bytes[MAX_NUMBER_BYTES];
+    size_t size = 0;
+    for (; number >= 0x80; number >>= 7)
+        bytes[size++] = (uint8_t)(number | 0x80);
+    bytes[size++] = (uint8_t)number;
+    buffer_append(buffer, bytes, size);
+}
+
+void buffer_put_sized(struct buffer *buffer, struct span bytes) {
+    buffer_put_number(buffer, bytes.size);
+    buffer_append(buffer, bytes.data, bytes.size);
+}
+
+void buffer_put_string(struct buffer *buffer, const char *text) {
+    buffer_put_sized(buffer, (struct span){text, strlen(text) + 1});
+}
+
+struct cursor cursor_over(struct span bytes) {
+    return (struct cursor){.rest = bytes};
+}
+
+bool cursor_is_done(const struct cursor *cursor) {
+    return !cursor->failed && cursor->rest.size == 0;
+}
+
+static struct span cursor_take(struct cursor *cursor, size_t size) {
+    if (size > cursor->rest.size)
+        cursor->failed = true;
+    if (cursor->failed || size == 0)
+        return (struct span){"", 0};
+    const uint8_t *start = cursor->rest.data;
+    cursor->rest = (struct span){start + size, cursor->rest.size - size};
+    return (struct span){start, size};
+}
+
+void cursor_copy(struct cursor *cursor, void *target, size_t size) {
+    struct span bytes = cursor_take(cursor, size);
+    if (cursor->failed)
+        memset(target, 0, size);
+    else
+        memcpy(target, bytes.data, size);
+}
+
+uint64_t cursor_number(struct cursor *cursor) {
+    uint64_t number = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint8_t byte = *(const uint8_t *)cursor_take(cursor, 1).data;
+        if (cursor->failed || (shift == 63 && byte > 1))
+            break;
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return number;
+    }
+    cursor->failed = true;
+    return 0;
+}
+
+uint64_t cursor_number_below(struct cursor *cursor, uint64_t limit) {
+    uint64_t number = cursor_number(cursor);
+    if (number < limit)
+        return number;
+    cursor->failed = true;
+    return 0;
+}
+
+size_t cursor_count(struct cursor *cursor) {
+    return cursor_number_below(cursor, cursor->rest.size);
+}
+
+struct span cursor_sized(struct cursor *cursor) {
+    return cursor_take(cursor, cursor_number(cursor));
+}
+
+const char *cursor_string(struct cursor *cursor) {
+    struct span bytes = cursor_sized(cursor);
+    if (bytes.size > 0 && strnlen(bytes.data, bytes.size) == bytes.size - 1)
+        return bytes.data;
+    cursor->failed = true;
+    return "";
+}

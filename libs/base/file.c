@@ -1,0 +1,166 @@
+#include "libs/base/file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/error.h"
+#include "libs/base/text.h"
+
+/* <linux/fs.h> has this, but clashes with the C library's headers. */
+#define FICLONE_REQUEST _IOW(0x94, 9, int)
+
+/* Small enough to stay in the processor's cache, and to touch few fresh pages. */
+enum {
+    PIECE_BYTES = 32 * 1024,
+};
+
+ssize_t fd_read_full(int fd, void *data, size_t size) {
+    size_t done = 0;
+    while (done < size) {
+        ssize_t count = read(fd, (char *)data + done, size - done);
+        if (count == 0)
+            break;
+        if (count > 0)
+            done += (size_t)count;
+        else if (errno != EINTR)
+            return negative_errno();
+    }
+    return (ssize_t)done;
+}
+
+int fd_read_all(int fd, size_t max_bytes, struct buffer *content) {
+    for (;;) {
+        void *room = buffer_reserve(content, PIECE_BYTES);
+        if (!room)
+            return -ENOMEM;
+        ssize_t count = fd_read_full(fd, room, PIECE_BYTES);
+        if (count < 0)
+            return (int)count;
+        content->size += (size_t)count;
+        if (content->size > max_bytes)
+            return -EFBIG;
+        if (count < PIECE_BYTES)
+            return 0;
+    }
+}
+
+int fd_write_all(int fd, struct span bytes) {
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t count = write(fd, (const char *)bytes.data + done, bytes.size - done);
+        if (count >= 0)
+            done += (size_t)count;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return negative_errno();
+    }
+    return 0;
+}
+
+int64_t fd_scan(int fd, fd_consumer *consume, void *context) {
+    _Alignas(64) char piece[PIECE_BYTES];
+    for (int64_t offset = 0;;) {
+        ssize_t count = pread(fd, piece, sizeof(piece), offset);
+        if (count == 0)
+            return offset;
+        if (count > 0) {
+            consume(context, (struct span){piece, (size_t)count});
+            offset += count;
+        } else if (errno != EINTR) {
+            return negative_errno();
+        }
+    }
+}
+
+int fd_reflink(int from, int to) {
+    return ioctl(to, FICLONE_REQUEST, from) < 0 ? negative_errno() : 0;
+}
+
+struct copy {
+    int to;
+    int result;
+};
+
+static void copy_piece(void *context, struct span piece) {
+    struct copy *copy = context;
+    if (copy->result == 0)
+        copy->result = fd_write_all(copy->to, piece);
+}
+
+int fd_copy(int from, int to) {
+    if (fd_reflink(from, to) == 0)
+        return 0;
+    struct copy copy = {.to = to};
+    int64_t size = fd_scan(from, copy_piece, &copy);
+    return size < 0 ? (int)size : copy.result;
+}
+
+static void close_span(int first, int last) {
+    if (first > last || syscall(SYS_close_range, first, last, 0) == 0)
+        return;
+    /* Before Linux 5.9. */
+    long limit = sysconf(_SC_OPEN_MAX);
+    for (int fd = first; fd <= last && fd < limit; fd++)
+        close(fd);
+}
+
+void fd_close_from(int first, int keep) {
+    if (keep >= first) {
+        close_span(first, keep - 1);
+        first = keep + 1;
+    }
+    close_span(first, INT_MAX);
+}
+
+int file_read(int dir_fd, const char *path, size_t max_bytes, struct buffer *content) {
+    AUTO(fd) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? negative_errno() : fd_read_all(fd, max_bytes, content);
+}
+
+int directory_create(int dir_fd, const char *path, mode_t mode) {
+    char prefix[PATH_MAX];
+    int r = path_format(prefix, "%s/", path);
+    if (r < 0)
+        return r;
+    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdirat(dir_fd, prefix, mode) < 0 && errno != EEXIST)
+            return negative_errno();
+        *slash = '/';
+    }
+    return 0;
+}
+
+int directory_visit(int dir_fd, const char *path, directory_visitor *visit, void *context) {
+    int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    if (!dir) {
+        fd_cleanup(&fd);
+        return negative_errno();
+    }
+    int r = 0;
+    while (r >= 0) {
+        errno = 0;
+        const struct dirent *entry = readdir(dir);
+        if (!entry) {
+            r = -errno;
+            break;
+        }
+        const char *name = entry->d_name;
+        int type = entry->d_type;
+        struct stat status;
+        if (type == DT_UNKNOWN && fstatat(fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            type = (int)IFTODT(status.st_mode);
+        if (type != DT_UNKNOWN && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+            r = visit(context, fd, name, type);
+    }
+    closedir(dir);
+    return r;
+}

@@ -1,0 +1,35 @@
+/* Whole reads and writes. Each function returns a negative errno on failure, and retries EINTR. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "libs/base/buffer.h"
+
+/* Reads until `size` bytes or the end of the file. Returns the number read. */
+ssize_t fd_read_full(int fd, void *data, size_t size);
+/* Appends the rest of the file to `content`; -EFBIG if that grows past `max_bytes`. */
+int fd_read_all(int fd, size_t max_bytes, struct buffer *content);
+/* Waits for room even if `fd` does not block. */
+int fd_write_all(int fd, struct span bytes);
+
+/* Passes the file to `consume` piece by piece, from its start. Returns the file's size. */
+typedef void fd_consumer(void *context, struct span piece);
+int64_t fd_scan(int fd, fd_consumer *consume, void *context);
+
+/* Gives the empty file `to` the content of `from`, as a reflink if the file system has them. */
+int fd_copy(int from, int to);
+/* The same, but only as a reflink. */
+int fd_reflink(int from, int to);
+
+/* Closes every descriptor from `first` up, except `keep` (which may be -1). */
+void fd_close_from(int first, int keep);
+
+int file_read(int dir_fd, const char *path, size_t max_bytes, struct buffer *content);
+
+/* Like `mkdir -p`. */
+int directory_create(int dir_fd, const char *path, mode_t mode);
+
+/* Calls `visit` for each entry but "." and "..", until it returns a negative number. `type` is a
+ * DT_* value other than DT_UNKNOWN. */
+typedef int directory_visitor(void *context, int dir_fd, const char *name, int type);
+int directory_visit(int dir_fd, const char *path, directory_visitor *visit, void *context);

@@ -1,0 +1,140 @@
+#include "libs/base/flags.h"
+
+#include <ctype.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "libs/base/text.h"
+#include "libs/base/version.h"
+
+struct variable_name {
+    char text[64];
+};
+
+static struct variable_name variable_of(const struct flag *flag) {
+    struct variable_name name;
+    snprintf(name.text, sizeof(name.text), "KILN_%s", flag->name);
+    for (char *c = name.text; *c; c++)
+        *c = (char)(*c == '-' ? '_' : toupper(*c));
+    return name;
+}
+
+/* The index of `word` in "a|b|c", or -1. */
+static int find_choice(const char *choices, const char *word) {
+    for (int index = 0;; index++) {
+        size_t length = strcspn(choices, "|");
+        if (length == strlen(word) && strncmp(choices, word, length) == 0)
+            return index;
+        if (!choices[length])
+            return -1;
+        choices += length + 1;
+    }
+}
+
+static int set_value(const struct flag *flag, const char *value, struct error *err) {
+    if (flag->type == FLAG_TEXT) {
+        *(const char **)flag->target = value;
+    } else if (flag->type == FLAG_NUMBER) {
+        char *end;
+        unsigned long long number = strtoull(value, &end, 10);
+        if (!isdigit((unsigned char)*value) || *end || number > UINT32_MAX)
+            return error_set(err, -EINVAL, "\"%s\" is not a whole number from 0 to %u", value,
+                             UINT32_MAX);
+        *(uint32_t *)flag->target = (uint32_t)number;
+    } else {
+        const char *choices = flag->type == FLAG_SWITCH ? "false|true|0|1" : flag->value_name;
+        int index = find_choice(choices, value);
+        if (index < 0)
+            return error_set(err, -EINVAL, "\"%s\" is not one of %s", value, choices);
+        if (flag->type == FLAG_SWITCH)
+            *(bool *)flag->target = index % 2;
+        else
+            *(int *)flag->target = index;
+    }
+    return 0;
+}
+
+static const struct flag *find_flag(const struct flag *flags, const char *name, size_t length) {
+    for (const struct flag *flag = flags; flag->target; flag++) {
+        if (flag->type == FLAG_TABLE) {
+            const struct flag *found = find_flag(flag->target, name, length);
+            if (found)
+                return found;
+        } else if (strlen(flag->name) == length && strncmp(flag->name, name, length) == 0) {
+            return flag;
+        }
+    }
+    return NULL;
+}
+
+static int read_variables(const struct flag *flags, struct error *err) {
+    for (const struct flag *flag = flags; flag->target; flag++) {
+        if (flag->type == FLAG_TABLE) {
+            if (read_variables(flag->target, err) < 0)
+                return -EINVAL;
+            continue;
+        }
+        struct variable_name name = variable_of(flag);
+        const char *value = getenv(name.text);
+        if (value && *value && set_value(flag, value, err) < 0)
+            return error_wrap(err, -EINVAL, "%s", name.text);
+    }
+    return 0;
+}
+
+int flags_parse(const struct flag *flags, char *const *arguments, struct error *err) {
+    if (read_variables(flags, err) < 0)
+        return -EINVAL;
+    for (; *arguments; arguments++) {
+        if (strcmp(*arguments, "--help") == 0 || strcmp(*arguments, "-h") == 0)
+            return FLAGS_HELP;
+        if (strcmp(*arguments, "--version") == 0)
+            return FLAGS_VERSION;
+        const char *name = text_after(*arguments, "--");
+        if (!name)
+            return error_set(err, -EINVAL, "unexpected argument \"%s\"", *arguments);
+        size_t length = strcspn(name, "=");
+        const struct flag *flag = find_flag(flags, name, length);
+        if (!flag)
+            return error_set(err, -EINVAL, "unknown flag --%.*s", (int)length, name);
+
+        const char *value = name[length]                ? name + length + 1
+                            : flag->type == FLAG_SWITCH ? "true"
+                                                        : *++arguments;
+        if (!value)
+            return error_set(err, -EINVAL, "--%s needs a value: %s", flag->name, flag->value_name);
+        if (set_value(flag, value, err) < 0)
+            return error_wrap(err, -EINVAL, "--%s", flag->name);
+    }
+    return 0;
+}
+
+void flags_print(const struct flag *flags, FILE *out) {
+    for (const struct flag *flag = flags; flag->target; flag++) {
+        if (flag->type == FLAG_TABLE)
+            flags_print(flag->target, out);
+        else
+            fprintf(out, "  --%s%s%s  (%s)\n        %s\n", flag->name, flag->value_name ? " " : "",
+                    flag->value_name ? flag->value_name : "", variable_of(flag).text, flag->help);
+    }
+}
+
+int flags_handle(const char *program, const char *summary, const struct flag *flags,
+                 char *const *arguments) {
+    struct error err = {0};
+    switch (flags_parse(flags, arguments, &err)) {
+    case 0:
+        return -1;
+    case FLAGS_HELP:
+        printf("usage: %s [FLAG...]\n\n%s\n\n", program, summary);
+        flags_print(flags, stdout);
+        return EXIT_SUCCESS;
+    case FLAGS_VERSION:
+        printf("%s %s\n", program, KILN_VERSION);
+        return EXIT_SUCCESS;
+    default:
+        fprintf(stderr, "%s: %s; see `%s --help`\n", program, err.message, program);
+        return 2;
+    }
+}

@@ -1,0 +1,44 @@
+/* Command-line flags from a table.
+ *
+ * `--max-calls N` is also `--max-calls=N` and the variable KILN_MAX_CALLS; the command line wins,
+ * and an empty variable is unset. A switch is `--name`, or takes `=true` or `=false`. A flag that
+ * is not given keeps the value that its target has. */
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "libs/base/error.h"
+
+enum flag_type {
+    FLAG_SWITCH, /* bool */
+    FLAG_TEXT,   /* const char *, which points into argv or the environment */
+    FLAG_NUMBER, /* uint32_t */
+    FLAG_CHOICE, /* an enum: the index of the word in `value_name`, "text|json" */
+    FLAG_TABLE,  /* `target` is another table, included here */
+};
+
+/* A table ends with a row of zeros. */
+struct flag {
+    const char *name;
+    enum flag_type type;
+    void *target;
+    const char *value_name;
+    const char *help;
+};
+
+enum {
+    FLAGS_HELP = 1,
+    FLAGS_VERSION,
+};
+
+/* Parses `arguments`, which end in NULL and must all be flags. Returns 0, FLAGS_HELP,
+ * FLAGS_VERSION or -EINVAL. */
+int flags_parse(const struct flag *flags, char *const *arguments, struct error *err);
+
+void flags_print(const struct flag *flags, FILE *out);
+
+/* flags_parse for a main function: prints the help, the version or the error. Returns the status
+ * to exit with, or -1 to go on. */
+int flags_handle(const char *program, const char *summary, const struct flag *flags,
+                 char *const *arguments);

@@ -1,0 +1,32 @@
+#include "libs/base/utf8.h"
+
+#include <stdint.h>
+
+/* The length of the valid character at `bytes`, or 0. */
+static int character_length(const uint8_t *bytes) {
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (bytes[0] < 0x80)
+        return 1;
+    int length = bytes[0] >= 0xf8 || bytes[0] < 0xc0 ? 0
+                 : bytes[0] >= 0xf0                  ? 4
+                 : bytes[0] >= 0xe0                  ? 3
+                                                     : 2;
+    uint32_t point = bytes[0] & (0x7fU >> length);
+    for (int i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (bytes[i] & 0x3f);
+    }
+    if (point < smallest[length] || point > 0x10ffff || (point >= 0xd800 && point < 0xe000))
+        return 0;
+    return length;
+}
+
+void utf8_repair(char *text) {
+    while (*text) {
+        int length = character_length((const uint8_t *)text);
+        if (length == 0)
+            *text++ = '?';
+        text += length;
+    }
+}

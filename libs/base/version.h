@@ -1,0 +1,3 @@
+#pragma once
+
+#define KILN_VERSION "0.1.0"

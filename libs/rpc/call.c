@@ -1,0 +1,216 @@
+#include "libs/rpc/call.h"
+
+#include <grpc/support/time.h>
+
+#include "libs/base/clock.h"
+#include "libs/base/utf8.h"
+#include "libs/rpc/transport.h"
+
+struct rpc_call *call_new(struct rpc_server *server) {
+    struct rpc_call *call = calloc(1, sizeof(*call));
+    if (!call)
+        return NULL;
+    call->server = server;
+    grpc_call_details_init(&call->details);
+    grpc_metadata_array_init(&call->metadata);
+    pthread_mutex_init(&call->mutex, NULL);
+    pthread_cond_init(&call->changed, NULL);
+    return call;
+}
+
+void call_free(struct rpc_call *call) {
+    protobuf_c_message_free_unpacked(call->received, NULL);
+    arena_cleanup(&call->arena);
+    grpc_call_details_destroy(&call->details);
+    grpc_metadata_array_destroy(&call->metadata);
+    if (call->call)
+        grpc_call_unref(call->call);
+    pthread_cond_destroy(&call->changed);
+    pthread_mutex_destroy(&call->mutex);
+    free(call);
+}
+
+static void complete_operation(struct completion *completion, bool ok) {
+    struct call_operation *operation = (struct call_operation *)completion;
+    struct rpc_call *call = operation->call;
+    pthread_mutex_lock(&call->mutex);
+    operation->done = true;
+    operation->ok = ok;
+    pthread_cond_broadcast(&call->changed);
+    pthread_mutex_unlock(&call->mutex);
+}
+
+static void start_operation(struct rpc_call *call, struct call_operation *operation,
+                            const grpc_op *ops, size_t count) {
+    *operation = (struct call_operation){.completion = {complete_operation}, .call = call};
+    if (grpc_call_start_batch(call->call, ops, count, operation, NULL) != GRPC_CALL_OK)
+        complete_operation(&operation->completion, false);
+}
+
+static struct timespec deadline_in(uint32_t ms) {
+    return timespec_from_ns(clock_monotonic_ns() + ms * NS_PER_MS);
+}
+
+/* With the mutex held. Returns false once the deadline has passed. */
+static bool wait_for_change(struct rpc_call *call, const struct timespec *deadline) {
+    if (!deadline)
+        return pthread_cond_wait(&call->changed, &call->mutex) == 0;
+    return pthread_cond_clockwait(&call->changed, &call->mutex, CLOCK_MONOTONIC, deadline) == 0;
+}
+
+static bool await_operation(struct call_operation *operation, const struct timespec *deadline) {
+    pthread_mutex_lock(&operation->call->mutex);
+    while (!operation->done && wait_for_change(operation->call, deadline))
+        continue;
+    bool done = operation->done;
+    pthread_mutex_unlock(&operation->call->mutex);
+    return done;
+}
+
+static bool run_operation(struct rpc_call *call, const grpc_op *ops, size_t count) {
+    struct call_operation operation;
+    start_operation(call, &operation, ops, count);
+    await_operation(&operation, NULL);
+    return operation.ok;
+}
+
+static int explain_end(const struct rpc_call *call, struct error *err) {
+    gpr_timespec deadline = call->details.deadline;
+    if (gpr_time_cmp(gpr_now(deadline.clock_type), deadline) >= 0)
+        return error_set(err, -ETIMEDOUT, "the call's deadline passed");
+    return error_set(err, -ECANCELED, "the call was cancelled");
+}
+
+int rpc_call_check(struct rpc_call *call, struct error *err) {
+    /* Before a status is sent, only a cancellation closes a call. */
+    pthread_mutex_lock(&call->mutex);
+    bool closed = call->closing.done;
+    pthread_mutex_unlock(&call->mutex);
+    return closed ? explain_end(call, err) : 0;
+}
+
+int rpc_call_wait(struct rpc_call *call, uint32_t timeout_ms, struct error *err) {
+    struct timespec deadline = deadline_in(timeout_ms);
+    pthread_mutex_lock(&call->mutex);
+    while (!call->closing.done && !call->draining && wait_for_change(call, &deadline))
+        continue;
+    bool draining = call->draining;
+    pthread_mutex_unlock(&call->mutex);
+    int r = rpc_call_check(call, err);
+    return r == 0 && draining ? error_set(err, -EAGAIN, "the server is shutting down") : r;
+}
+
+void call_notify_draining(struct rpc_call *call) {
+    pthread_mutex_lock(&call->mutex);
+    call->draining = true;
+    pthread_cond_broadcast(&call->changed);
+    pthread_mutex_unlock(&call->mutex);
+}
+
+/* Sends a message, a status or both, after the headers if those are still due. */
+static bool send_parts(struct rpc_call *call, const ProtobufCMessage *message,
+                       const grpc_op *status) {
+    grpc_op ops[3];
+    size_t count = 0;
+    if (!call->headers_sent)
+        ops[count++] = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA};
+    call->headers_sent = true;
+    grpc_byte_buffer *bytes = message ? transport_pack(message) : NULL;
+    if (bytes)
+        ops[count++] = (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message = {bytes}};
+    if (status)
+        ops[count++] = *status;
+    bool ok = run_operation(call, ops, count);
+    grpc_byte_buffer_destroy(bytes);
+    return ok;
+}
+
+int rpc_call_send(struct rpc_call *call, const ProtobufCMessage *message, struct error *err) {
+    if (!call->method->streams_responses || message->descriptor != call->method->response)
+        return error_set(err, -EIO, "%s streams no %s", call->method->path,
+                         message->descriptor->name);
+    return send_parts(call, message, NULL) ? 0 : explain_end(call, err);
+}
+
+static int receive(struct rpc_call *call, const struct timespec *deadline, struct error *err) {
+    protobuf_c_message_free_unpacked(MOVE(call->received), NULL);
+    grpc_byte_buffer *bytes = NULL;
+    struct call_operation operation;
+    start_operation(call, &operation,
+                    &(grpc_op){.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&bytes}}, 1);
+    if (!await_operation(&operation, deadline)) {
+        grpc_call_cancel_with_status(call->call, GRPC_STATUS_DEADLINE_EXCEEDED,
+                                     "the request did not arrive in time", NULL);
+        await_operation(&operation, NULL);
+    }
+    if (!bytes)
+        return operation.ok ? rpc_call_check(call, err) : explain_end(call, err);
+    call->received = transport_unpack(call->method->request, bytes);
+    if (!call->received)
+        return error_set(err, -EINVAL, "the request is not a %s", call->method->request->name);
+    return 1;
+}
+
+int rpc_call_receive(struct rpc_call *call, const ProtobufCMessage **ret, struct error *err) {
+    if (!call->method->streams_requests)
+        return error_set(err, -EIO, "%s streams no requests", call->method->path);
+    int r = receive(call, NULL, err);
+    /* gRPC ends the requests of a cancelled call just as it ends those of a complete one, and may
+     * tell of the cancellation later. A handler must never take half an upload for a whole one. */
+    if (r == 0 && grpc_call_failed_before_recv_message(call->call))
+        return explain_end(call, err);
+    if (r > 0)
+        *ret = call->received;
+    return r;
+}
+
+int call_invoke(struct rpc_call *call, uint32_t request_timeout_ms, struct error *err) {
+    const struct rpc_method *method = call->method;
+    start_operation(call, &call->closing,
+                    &(grpc_op){.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+                               .data.recv_close_on_server = {&call->cancelled}},
+                    1);
+    if (!method->streams_requests) {
+        struct timespec deadline = deadline_in(request_timeout_ms);
+        int r = receive(call, &deadline, err);
+        if (r <= 0)
+            return r < 0 ? r : error_set(err, -EINVAL, "the call has no request");
+    }
+    if (!method->streams_responses) {
+        call->response = rpc_call_allocate(call, 1, method->response->sizeof_message);
+        if (!call->response)
+            return -ENOMEM;
+        protobuf_c_message_init(method->response, call->response);
+    }
+    return method->invoke(call->service->handlers, call, call->received, call->response, err);
+}
+
+void call_finish(struct rpc_call *call, int result, struct error *err) {
+    utf8_repair(err->message);
+    grpc_slice details = grpc_slice_from_copied_string(result < 0 ? error_text(err, result) : "");
+    grpc_op status = {
+        .op = GRPC_OP_SEND_STATUS_FROM_SERVER,
+        .data.send_status_from_server = {.status = transport_status_of(result),
+                                         .status_details = &details},
+    };
+    if (!send_parts(call, result < 0 ? NULL : call->response, &status))
+        grpc_call_cancel(call->call, NULL);
+    grpc_slice_unref(details);
+    await_operation(&call->closing, NULL);
+}
+
+void call_refuse(struct rpc_call *call, grpc_status_code status, const char *message) {
+    grpc_call_cancel_with_status(call->call, status, message, NULL);
+}
+
+void *rpc_call_context(const struct rpc_call *call) {
+    return call->service->context;
+}
+
+void *rpc_call_allocate(struct rpc_call *call, size_t count, size_t item_size) {
+    return arena_new_array(&call->arena, count, item_size);
+}
+
+int rpc_call_unimplemented(struct rpc_call *call, struct error *err) {
+    return error_set(err, -ENOSYS, "this server does not implement %s", call->method->path);
+}

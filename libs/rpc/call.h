@@ -1,0 +1,60 @@
+/* The server's side of one call. Private to this library.
+ *
+ * One thread polls the server's completion queue. A handler's thread starts an operation, and
+ * sleeps until the poller completes it. */
+#pragma once
+
+#include <grpc/grpc.h>
+#include <pthread.h>
+
+#include "libs/base/arena.h"
+#include "libs/rpc/server.h"
+
+/* Every tag in the completion queue points to one of these. */
+struct completion {
+    void (*complete)(struct completion *completion, bool ok);
+};
+
+struct call_operation {
+    struct completion completion;
+    struct rpc_call *call;
+    bool done;
+    bool ok;
+};
+
+struct rpc_call {
+    struct completion arrival;
+    struct rpc_server *server;
+    struct rpc_call *prev, *next; /* the server's list of running calls */
+
+    grpc_call *call;
+    grpc_call_details details;
+    grpc_metadata_array metadata;
+    const struct rpc_service *service;
+    const struct rpc_method *method;
+    struct rpc_method_counters *counters;
+
+    struct arena arena;
+    ProtobufCMessage *received;
+    ProtobufCMessage *response;
+    bool headers_sent;
+
+    pthread_mutex_t mutex; /* guards the operations and `draining` */
+    pthread_cond_t changed;
+    struct call_operation closing;
+    int cancelled;
+    bool draining;
+};
+
+struct rpc_call *call_new(struct rpc_server *server);
+void call_free(struct rpc_call *call);
+
+/* Runs the handler, and returns its result. */
+int call_invoke(struct rpc_call *call, uint32_t request_timeout_ms, struct error *err);
+/* After call_invoke: sends the response and the status, and waits until gRPC is done with it. */
+void call_finish(struct rpc_call *call, int result, struct error *err);
+
+/* Ends a call that was never invoked, without blocking. */
+void call_refuse(struct rpc_call *call, grpc_status_code status, const char *message);
+
+void call_notify_draining(struct rpc_call *call);

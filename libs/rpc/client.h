@@ -1,0 +1,56 @@
+/* A blocking gRPC client. For method M of service p.S, the generated header has:
+ *
+ *     unary       p_s_m(client, &request, &response, err)
+ *     a stream    p_s_m_start(client, &stream, err), p_s_m_write() and p_s_m_read()
+ *
+ * A status becomes the negative errno that server.h lists, and its text goes to `err`. */
+#pragma once
+
+#include "libs/base/cleanup.h"
+#include "libs/rpc/method.h"
+
+#define RPC_NO_TIMEOUT UINT32_MAX
+
+struct rpc_client_options {
+    uint32_t timeout_ms;        /* the deadline of each call. Default 30 s */
+    uint32_t max_message_bytes; /* of a response. Default 16 MiB */
+};
+
+/* Safe to share between threads. */
+struct rpc_client;
+/* `address` is HOST:PORT or unix:PATH. It connects at the first call. */
+int rpc_client_new(const char *address, const struct rpc_client_options *options,
+                   struct rpc_client **ret);
+/* A client of this user's service kiln-NAME, which it starts if need be. A NULL `dir` is KILN_DIR. */
+int rpc_client_new_local(const char *dir, const char *name,
+                         const struct rpc_client_options *options, struct rpc_client **ret,
+                         struct error *err);
+/* After its streams. Accepts NULL. */
+void rpc_client_free(struct rpc_client *client);
+DEFINE_AUTO(rpc_client)
+
+/* The caller owns the response: hold it in an AUTO(rpc_message). */
+int rpc_client_call(struct rpc_client *client, const struct rpc_method *method,
+                    const ProtobufCMessage *request, ProtobufCMessage **ret, struct error *err);
+
+static inline void rpc_message_cleanup(void *held) {
+    protobuf_c_message_free_unpacked(*(ProtobufCMessage **)held, NULL);
+}
+
+/* One thread may write while another reads; any may cancel. */
+struct rpc_stream;
+int rpc_stream_start(struct rpc_client *client, const struct rpc_method *method,
+                     struct rpc_stream **ret, struct error *err);
+/* Cancels the call unless it has ended. Accepts NULL. */
+void rpc_stream_free(struct rpc_stream *stream);
+DEFINE_AUTO(rpc_stream)
+
+/* Blocks while the server is not reading. Returns -EPIPE if the call has ended: read to learn why.
+ * Where a method takes a single request, writing it also closes the stream. */
+int rpc_stream_write(struct rpc_stream *stream, const ProtobufCMessage *message, struct error *err);
+/* Tells the server that no more requests follow. */
+void rpc_stream_close(struct rpc_stream *stream);
+/* Returns 1 and a message that lasts until the next read, 0 when the call has ended with OK, or the
+ * call's error. */
+int rpc_stream_read(struct rpc_stream *stream, const ProtobufCMessage **ret, struct error *err);
+void rpc_stream_cancel(struct rpc_stream *stream);

@@ -1,0 +1,213 @@
+#include "libs/rpc/program.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <netdb.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "libs/base/clock.h"
+#include "libs/base/log.h"
+#include "libs/base/version.h"
+#include "libs/local/local.h"
+#include "libs/rpc/standard.h"
+
+#define NOT_GIVEN UINT32_MAX
+
+enum {
+    DEFAULT_IDLE_TIMEOUT_SECS = 1800,
+    DEFAULT_DRAIN_TIMEOUT_SECS = 10,
+};
+
+struct settings {
+    char program[64];
+    const char *dir;
+    const char *listen;
+    bool insecure;
+    uint32_t idle_timeout_secs;
+    uint32_t drain_timeout_secs;
+    struct rpc_server_options server;
+    enum log_level log_level;
+    enum log_format log_format;
+};
+
+static int parse_flags(const struct rpc_program *program, char **argv, struct settings *settings) {
+    const struct flag flags[] = {
+        {"dir", FLAG_TEXT, &settings->dir, "DIR", "State and sockets. Default: ~/.cache/kiln."},
+        {"listen", FLAG_TEXT, &settings->listen, "HOST:PORT", "Also serve gRPC over TCP."},
+        {"insecure", FLAG_SWITCH, &settings->insecure, NULL,
+         "Allow --listen beyond loopback, where anyone can call."},
+        {"idle-timeout-secs", FLAG_NUMBER, &settings->idle_timeout_secs, "N",
+         "Leave after this long without work; 0 is never. Default: 1800, or 0 with --listen."},
+        {"drain-timeout-secs", FLAG_NUMBER, &settings->drain_timeout_secs, "N",
+         "How long running calls get to finish after SIGTERM. Default: 10."},
+        {"max-calls", FLAG_NUMBER, &settings->server.max_calls, "N",
+         "Calls at once; more are refused. Default: 1024."},
+        {"max-message-bytes", FLAG_NUMBER, &settings->server.max_message_bytes, "N",
+         "The largest request. Default: 16777216."},
+        {"log-level", FLAG_CHOICE, &settings->log_level, LOG_LEVEL_NAMES, "Default: info."},
+        {"log-format", FLAG_CHOICE, &settings->log_format, LOG_FORMAT_NAMES, "Default: text."},
+        {.type = FLAG_TABLE, .target = (void *)program->flags},
+        {0},
+    };
+    return flags_handle(settings->program, program->summary, flags, argv + 1);
+}
+
+static bool is_loopback(const struct sockaddr *address) {
+    if (address->sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
+    return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+static int check_listen_address(const struct settings *settings, struct error *err) {
+    const char *address = settings->listen;
+    const char *colon = strrchr(address, ':');
+    char *end = NULL;
+    if (!colon || colon == address || !isdigit((unsigned char)colon[1]) ||
+        strtoul(colon + 1, &end, 10) > UINT16_MAX || *end)
+        return error_set(err, -EINVAL, "--listen %s is not HOST:PORT", address);
+    int brackets = address[0] == '[' && colon[-1] == ']';
+    char host[NI_MAXHOST];
+    snprintf(host, sizeof(host), "%.*s", (int)(colon - address) - 2 * brackets, address + brackets);
+
+    struct addrinfo *found;
+    int status = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (status != 0)
+        return error_set(err, -EINVAL, "--listen %s: %s", address, gai_strerror(status));
+    bool loopback = true;
+    for (const struct addrinfo *entry = found; entry; entry = entry->ai_next)
+        loopback = loopback && is_loopback(entry->ai_addr);
+    freeaddrinfo(found);
+    if (!loopback && !settings->insecure)
+        return error_set(err, -EPERM,
+                         "--listen %s is reachable from other machines, with no TLS and no "
+                         "authentication; use a loopback address, or pass --insecure",
+                         address);
+    return 0;
+}
+
+static int open_listeners(const struct rpc_program *program, const struct settings *settings,
+                          const struct rpc_host *host, struct error *err) {
+    if (settings->listen) {
+        int port = rpc_server_listen(host->server, settings->listen, err);
+        if (port < 0)
+            return port;
+        log_info("listening on %.*s:%d", (int)(strrchr(settings->listen, ':') - settings->listen),
+                 settings->listen, port);
+    }
+    char address[sizeof(struct local_path) + sizeof("unix:")];
+    snprintf(address, sizeof(address), "unix:%s",
+             local_path_of(host->run_fd, program->name, ".sock").text);
+    if (rpc_server_listen(host->server, address, NULL) < 0)
+        return error_set(err, -EIO, "cannot create %s/run/%s.sock", host->dir, program->name);
+    return 0;
+}
+
+static sigset_t stop_signals(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    return signals;
+}
+
+/* Returns the reason. */
+static const char *wait_for_end(const struct rpc_program *program, const struct settings *settings,
+                                struct rpc_server *server, int lock_fd) {
+    sigset_t signals = stop_signals();
+    uint64_t seen_call_count = 0;
+    for (int64_t busy_ns = clock_monotonic_ns();;) {
+        if (sigtimedwait(&signals, NULL, &(struct timespec){.tv_sec = 1}) > 0)
+            return "asked to stop";
+        struct stat lock;
+        if (fstat(lock_fd, &lock) == 0 && lock.st_nlink == 0)
+            return "KILN_DIR was removed";
+
+        struct rpc_server_load load = rpc_server_load(server);
+        bool busy = program->tick && program->tick(program->context);
+        if (busy || load.active_call_count > 0 || load.started_call_count != seen_call_count)
+            busy_ns = clock_monotonic_ns();
+        seen_call_count = load.started_call_count;
+        if (settings->idle_timeout_secs &&
+            clock_monotonic_ns() - busy_ns >= settings->idle_timeout_secs * NS_PER_SECOND)
+            return "idle";
+    }
+}
+
+static int serve(const struct rpc_program *program, const struct settings *settings,
+                 struct rpc_host *host, int lock_fd, struct error *err) {
+    struct rpc_identity identity = {.name = settings->program, .start_ns = clock_monotonic_ns()};
+    AUTO(rpc_server) struct rpc_server *server = NULL;
+    int r = rpc_server_new(&settings->server, &server);
+    host->server = identity.server = server;
+    if (r < 0 || (r = program->start(program->context, host, err)) < 0 ||
+        (r = rpc_add_stats(&identity, err)) < 0 || (r = rpc_add_health(server, err)) < 0 ||
+        (r = rpc_add_reflection(server, err)) < 0 ||
+        (r = open_listeners(program, settings, host, err)) < 0 ||
+        (r = rpc_server_start(server, err)) < 0)
+        return r;
+    log_info("version %s serves %s as process %d", KILN_VERSION, host->dir, getpid());
+
+    log_info("draining: %s", wait_for_end(program, settings, server, lock_fd));
+    uint64_t timeout_ms = (uint64_t)settings->drain_timeout_secs * 1000;
+    rpc_server_drain(server, timeout_ms > UINT32_MAX ? UINT32_MAX : (uint32_t)timeout_ms);
+    return 0;
+}
+
+static int run(const struct rpc_program *program, const struct settings *settings,
+               struct error *err) {
+    char dir[PATH_MAX];
+    int r = settings->listen ? check_listen_address(settings, err) : 0;
+    if (r < 0 || (r = local_find_dir(settings->dir, dir, err)) < 0)
+        return r;
+    AUTO(fd) int run_fd = local_open_run_dir(dir, err);
+    if (run_fd < 0)
+        return run_fd;
+    AUTO(fd) int lock_fd = local_claim(run_fd, program->name, err);
+    if (lock_fd < 0)
+        return lock_fd;
+
+    r = serve(program, settings, &(struct rpc_host){.dir = dir, .run_fd = run_fd}, lock_fd, err);
+    if (program->stop)
+        program->stop(program->context);
+    return r;
+}
+
+/* A service that some build started must not live under that build's limits and umask. */
+static void prepare_process(void) {
+    static const int resources[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_CPU, RLIMIT_AS};
+    for (size_t i = 0; i < ARRAY_SIZE(resources); i++) {
+        struct rlimit limit;
+        if (getrlimit(resources[i], &limit) == 0)
+            setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    }
+    umask(0077);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigset_t signals = stop_signals();
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
+int rpc_program_main(const struct rpc_program *program, char **argv) {
+    static struct settings settings = {
+        .idle_timeout_secs = NOT_GIVEN,
+        .drain_timeout_secs = DEFAULT_DRAIN_TIMEOUT_SECS,
+        .log_level = LOG_LEVEL_INFO,
+    };
+    snprintf(settings.program, sizeof(settings.program), "kiln-%s", program->name);
+    int status = parse_flags(program, argv, &settings);
+    if (status >= 0)
+        return status;
+    if (settings.idle_timeout_secs == NOT_GIVEN)
+        settings.idle_timeout_secs = settings.listen ? 0 : DEFAULT_IDLE_TIMEOUT_SECS;
+    log_configure(settings.program, settings.log_level, settings.log_format);
+    prepare_process();
+
+    struct error err = {0};
+    int r = run(program, &settings, &err);
+    if (r < 0)
+        log_error("%s", error_text(&err, r));
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,291 @@
+#include "libs/rpc/server.h"
+
+#include <grpc/grpc_security.h>
+#include <grpc/support/time.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "libs/base/clock.h"
+#include "libs/base/log.h"
+#include "libs/rpc/call.h"
+#include "libs/rpc/transport.h"
+
+enum {
+    MAX_SERVICES = 16,
+    DEFAULT_MAX_CALLS = 1024,
+    DEFAULT_REQUEST_TIMEOUT_MS = 30000,
+    /* How long idle connections get to take their leave after the last call. */
+    GOODBYE_TIMEOUT_MS = 250,
+};
+
+struct rpc_server {
+    struct completion shutdown;
+    struct rpc_server_options options;
+    grpc_server *server;
+    grpc_completion_queue *queue;
+    pthread_t poller;
+    bool started;
+
+    struct arena arena;
+    size_t service_count;
+    struct rpc_service services[MAX_SERVICES];
+
+    pthread_mutex_t mutex; /* guards all below */
+    pthread_cond_t changed;
+    struct rpc_method_counters *counters[MAX_SERVICES];
+    struct rpc_call *calls;
+    struct rpc_server_load load;
+    bool draining;
+    bool is_shut_down;
+};
+
+int rpc_server_new(const struct rpc_server_options *options, struct rpc_server **ret) {
+    struct rpc_server *server = calloc(1, sizeof(*server));
+    if (!server)
+        return -ENOMEM;
+    server->options = (struct rpc_server_options){
+        .max_calls = options->max_calls ?: DEFAULT_MAX_CALLS,
+        .max_message_bytes = options->max_message_bytes ?: RPC_DEFAULT_MAX_MESSAGE_BYTES,
+        .request_timeout_ms = options->request_timeout_ms ?: DEFAULT_REQUEST_TIMEOUT_MS,
+    };
+    pthread_mutex_init(&server->mutex, NULL);
+    pthread_cond_init(&server->changed, NULL);
+
+    transport_start();
+    grpc_arg arguments[] = {
+        transport_number_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH,
+                                  server->options.max_message_bytes),
+        /* Or a second server on the same port would silently get half of the calls. */
+        transport_number_argument(GRPC_ARG_ALLOW_REUSEPORT, 0),
+    };
+    server->server =
+        grpc_server_create(&(grpc_channel_args){ARRAY_SIZE(arguments), arguments}, NULL);
+    server->queue = grpc_completion_queue_create_for_next(NULL);
+    grpc_server_register_completion_queue(server->server, server->queue, NULL);
+    *ret = server;
+    return 0;
+}
+
+int rpc_server_add(struct rpc_server *server, struct rpc_service service, struct error *err) {
+    if (server->service_count == MAX_SERVICES)
+        return error_set(err, -ENOBUFS, "a server holds at most %d services", MAX_SERVICES);
+    struct rpc_method_counters *counters =
+        arena_new_array(&server->arena, service.method_count, sizeof(*counters));
+    if (!counters)
+        return -ENOMEM;
+    server->counters[server->service_count] = counters;
+    server->services[server->service_count++] = service;
+    return 0;
+}
+
+int rpc_server_listen(struct rpc_server *server, const char *address, struct error *err) {
+    grpc_server_credentials *credentials = grpc_insecure_server_credentials_create();
+    int port = grpc_server_add_http2_port(server->server, address, credentials);
+    grpc_server_credentials_release(credentials);
+    if (port <= 0)
+        return error_set(err, -EADDRNOTAVAIL,
+                         "cannot listen on %s: it is in use, or not an address of this machine",
+                         address);
+    return port;
+}
+
+static bool find_method(struct rpc_server *server, struct rpc_call *call) {
+    for (size_t i = 0; i < server->service_count; i++) {
+        const struct rpc_service *service = &server->services[i];
+        for (size_t j = 0; j < service->method_count; j++) {
+            if (grpc_slice_str_cmp(call->details.method, service->methods[j].path) != 0)
+                continue;
+            call->service = service;
+            call->method = &service->methods[j];
+            call->counters = &server->counters[i][j];
+            return true;
+        }
+    }
+    return false;
+}
+
+static void *serve_call(void *argument) {
+    struct rpc_call *call = argument;
+    struct rpc_server *server = call->server;
+    int64_t mark = clock_monotonic_ns();
+    struct error err = {0};
+    int r = call_invoke(call, server->options.request_timeout_ms, &err);
+    log_write(transport_status_of(r) == GRPC_STATUS_INTERNAL ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG,
+              "%s: %s", call->method->path, r < 0 ? error_text(&err, r) : "OK");
+
+    /* Counted before the client can see the status. */
+    pthread_mutex_lock(&server->mutex);
+    call->counters->call_count++;
+    call->counters->error_count += r < 0;
+    call->counters->total_ns += clock_lap_ns(&mark);
+    pthread_mutex_unlock(&server->mutex);
+    call_finish(call, r, &err);
+
+    pthread_mutex_lock(&server->mutex);
+    DL_DELETE(server->calls, call);
+    call_free(call);
+    server->load.active_call_count--;
+    pthread_cond_broadcast(&server->changed);
+    pthread_mutex_unlock(&server->mutex);
+    return NULL;
+}
+
+/* With the mutex held. Returns whether a thread now owns the call. */
+static bool dispatch(struct rpc_server *server, struct rpc_call *call) {
+    if (!find_method(server, call)) {
+        call_refuse(call, GRPC_STATUS_UNIMPLEMENTED, "this server has no such method");
+        return false;
+    }
+    call->draining = server->draining;
+    pthread_t thread;
+    if (server->load.active_call_count >= server->options.max_calls ||
+        pthread_create(&thread, NULL, serve_call, call) != 0) {
+        call_refuse(call, GRPC_STATUS_RESOURCE_EXHAUSTED,
+                    "too many calls at once; retry later, or raise --max-calls");
+        return false;
+    }
+    pthread_detach(thread);
+    DL_APPEND(server->calls, call);
+    server->load.active_call_count++;
+    server->load.started_call_count++;
+    return true;
+}
+
+static int expect_call(struct rpc_server *server);
+
+static void call_arrived(struct completion *completion, bool ok) {
+    struct rpc_call *call = (struct rpc_call *)completion;
+    struct rpc_server *server = call->server;
+    if (!ok) {
+        call_free(call);
+        return;
+    }
+    pthread_mutex_lock(&server->mutex);
+    if (!dispatch(server, call)) {
+        server->load.refused_call_count++;
+        call_free(call);
+    }
+    if (!server->draining && expect_call(server) < 0)
+        log_error("out of memory: no longer taking calls");
+    pthread_mutex_unlock(&server->mutex);
+}
+
+static int expect_call(struct rpc_server *server) {
+    struct rpc_call *call = call_new(server);
+    if (!call)
+        return -ENOMEM;
+    call->arrival.complete = call_arrived;
+    if (grpc_server_request_call(server->server, &call->call, &call->details, &call->metadata,
+                                 server->queue, server->queue, call) != GRPC_CALL_OK) {
+        call_free(call);
+        return -EIO;
+    }
+    return 0;
+}
+
+static void *poll_queue(void *queue) {
+    for (;;) {
+        grpc_event event =
+            grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+        if (event.type == GRPC_QUEUE_SHUTDOWN)
+            return NULL;
+        struct completion *completion = event.tag;
+        completion->complete(completion, event.success);
+    }
+}
+
+int rpc_server_start(struct rpc_server *server, struct error *err) {
+    int r = -pthread_create(&server->poller, NULL, poll_queue, server->queue);
+    if (r < 0)
+        return error_wrap(err, r, "start the server's thread");
+    server->started = true;
+    grpc_server_start(server->server);
+    r = expect_call(server);
+    return r < 0 ? error_wrap(err, r, "start the server") : 0;
+}
+
+static void shutdown_completed(struct completion *completion, bool ok) {
+    struct rpc_server *server = (struct rpc_server *)completion;
+    pthread_mutex_lock(&server->mutex);
+    server->is_shut_down = true;
+    pthread_cond_broadcast(&server->changed);
+    pthread_mutex_unlock(&server->mutex);
+}
+
+/* With the mutex held. Returns false once the deadline has passed. */
+static bool wait_until(struct rpc_server *server, int64_t deadline_ns) {
+    struct timespec deadline = timespec_from_ns(deadline_ns);
+    return !pthread_cond_clockwait(&server->changed, &server->mutex, CLOCK_MONOTONIC, &deadline);
+}
+
+void rpc_server_drain(struct rpc_server *server, uint32_t timeout_ms) {
+    if (!server->started || rpc_server_is_draining(server))
+        return;
+    pthread_mutex_lock(&server->mutex);
+    server->draining = true;
+    for (struct rpc_call *call = server->calls; call; call = call->next)
+        call_notify_draining(call);
+    server->shutdown.complete = shutdown_completed;
+    grpc_server_shutdown_and_notify(server->server, server->queue, &server->shutdown);
+
+    int64_t deadline = clock_monotonic_ns() + timeout_ms * NS_PER_MS;
+    while (server->calls && wait_until(server, deadline))
+        continue;
+    if (server->calls)
+        log_warning("cancelling %u unfinished calls", server->load.active_call_count);
+    deadline = clock_monotonic_ns() + GOODBYE_TIMEOUT_MS * NS_PER_MS;
+    while (!server->calls && !server->is_shut_down && wait_until(server, deadline))
+        continue;
+
+    grpc_server_cancel_all_calls(server->server);
+    while (server->calls || !server->is_shut_down)
+        pthread_cond_wait(&server->changed, &server->mutex);
+    pthread_mutex_unlock(&server->mutex);
+}
+
+void rpc_server_free(struct rpc_server *server) {
+    if (!server)
+        return;
+    /* gRPC closes its listeners only on a shutdown, which needs a start. */
+    if (!server->started) {
+        server->service_count = 0;
+        rpc_server_start(server, NULL);
+    }
+    rpc_server_drain(server, 0);
+    grpc_server_destroy(server->server);
+    grpc_completion_queue_shutdown(server->queue);
+    if (server->started)
+        pthread_join(server->poller, NULL);
+    grpc_completion_queue_destroy(server->queue);
+    transport_stop();
+    arena_cleanup(&server->arena);
+    pthread_cond_destroy(&server->changed);
+    pthread_mutex_destroy(&server->mutex);
+    free(server);
+}
+
+bool rpc_server_is_draining(struct rpc_server *server) {
+    pthread_mutex_lock(&server->mutex);
+    bool draining = server->draining;
+    pthread_mutex_unlock(&server->mutex);
+    return draining;
+}
+
+const struct rpc_service *rpc_server_service(const struct rpc_server *server, size_t index) {
+    return index < server->service_count ? &server->services[index] : NULL;
+}
+
+struct rpc_server_load rpc_server_load(struct rpc_server *server) {
+    pthread_mutex_lock(&server->mutex);
+    struct rpc_server_load load = server->load;
+    pthread_mutex_unlock(&server->mutex);
+    return load;
+}
+
+struct rpc_method_counters rpc_server_counters(struct rpc_server *server, size_t service_index,
+                                               size_t method_index) {
+    pthread_mutex_lock(&server->mutex);
+    struct rpc_method_counters counters = server->counters[service_index][method_index];
+    pthread_mutex_unlock(&server->mutex);
+    return counters;
+}

@@ -1,0 +1,91 @@
+/* A gRPC server whose methods are plain C functions.
+ *
+ * For `service S` in package p, the generated header has `struct p_s_handlers`, with one typed
+ * function pointer for each method M, and `p_s_bind(&handlers, context)`:
+ *
+ *     unary           int m(call, const Request *, Response *, err)
+ *     server stream   int m(call, const Request *, err)     with p_s_m_send()
+ *     client stream   int m(call, Response *, err)          with p_s_m_receive()
+ *     both            int m(call, err)                      with both
+ *
+ * A handler has a thread to itself, and may block. Its Response arrives initialized, and is sent
+ * after it returns, so what that points to must be static or come from rpc_call_allocate. A NULL
+ * handler is UNIMPLEMENTED. A handler's negative errno becomes the status, and a client of this
+ * library gets the same errno back:
+ *
+ *     ECANCELED CANCELLED            EINVAL  INVALID_ARGUMENT     ETIMEDOUT DEADLINE_EXCEEDED
+ *     ENOENT    NOT_FOUND            EEXIST  ALREADY_EXISTS       EACCES    PERMISSION_DENIED
+ *     ENOBUFS   RESOURCE_EXHAUSTED   EBADFD  FAILED_PRECONDITION  EBUSY     ABORTED
+ *     ERANGE    OUT_OF_RANGE         ENOSYS  UNIMPLEMENTED        EAGAIN    UNAVAILABLE
+ *     EBADMSG   DATA_LOSS            ENOKEY  UNAUTHENTICATED      EIO       INTERNAL
+ *
+ * ENOSPC, EDQUOT, ENOMEM and EFBIG count as ENOBUFS, EPERM as EACCES, and all others as EIO. */
+#pragma once
+
+#include "libs/base/cleanup.h"
+#include "libs/rpc/method.h"
+
+struct rpc_server_options {
+    uint32_t max_calls;          /* at once; more are refused. Default 1,024 */
+    uint32_t max_message_bytes;  /* of a request. Default 16 MiB */
+    uint32_t request_timeout_ms; /* for a call's only request to arrive. Default 30 s */
+};
+
+struct rpc_server;
+int rpc_server_new(const struct rpc_server_options *options, struct rpc_server **ret);
+/* Cancels what is still running, and waits for the handlers. Accepts NULL. */
+void rpc_server_free(struct rpc_server *server);
+DEFINE_AUTO(rpc_server)
+
+/* Before rpc_server_start. The handlers and the context must outlive the server. */
+int rpc_server_add(struct rpc_server *server, struct rpc_service service, struct error *err);
+/* Before rpc_server_start. `address` is HOST:PORT or unix:PATH. Returns the port. */
+int rpc_server_listen(struct rpc_server *server, const char *address, struct error *err);
+int rpc_server_start(struct rpc_server *server, struct error *err);
+
+/* Takes no more calls, lets the running ones finish for up to `timeout_ms`, and cancels the rest.
+ * Returns when every handler has. */
+void rpc_server_drain(struct rpc_server *server, uint32_t timeout_ms);
+bool rpc_server_is_draining(struct rpc_server *server);
+
+/* The services in the order added; NULL past the last. */
+const struct rpc_service *rpc_server_service(const struct rpc_server *server, size_t index);
+
+struct rpc_server_load {
+    uint32_t active_call_count;
+    uint64_t started_call_count;
+    uint64_t refused_call_count;
+};
+struct rpc_server_load rpc_server_load(struct rpc_server *server);
+
+struct rpc_method_counters {
+    uint64_t call_count;
+    uint64_t error_count;
+    uint64_t total_ns;
+};
+struct rpc_method_counters rpc_server_counters(struct rpc_server *server, size_t service_index,
+                                               size_t method_index);
+
+/* --- For handlers. */
+
+void *rpc_call_context(const struct rpc_call *call);
+
+/* Zeroed memory that lasts until the call ends, or NULL. */
+void *rpc_call_allocate(struct rpc_call *call, size_t count, size_t item_size);
+
+/* 0 while the client wants an answer; else -ECANCELED, or -ETIMEDOUT past its deadline. */
+int rpc_call_check(struct rpc_call *call, struct error *err);
+
+/* Sleeps for `timeout_ms`, but returns at once what rpc_call_check would when that is an error, and
+ * -EAGAIN when the server drains. So a stream that has no end of its own ends with the server. */
+int rpc_call_wait(struct rpc_call *call, uint32_t timeout_ms, struct error *err);
+
+/* Behind the generated p_s_m_send. Blocks while the client is not reading: that is flow control.
+ * One thread may send while another receives. */
+int rpc_call_send(struct rpc_call *call, const ProtobufCMessage *message, struct error *err);
+
+/* Behind the generated p_s_m_receive. Returns 1 and a message that lasts until the next receive,
+ * or 0 when the client has sent its last. Until it is called, the client is held back. */
+int rpc_call_receive(struct rpc_call *call, const ProtobufCMessage **ret, struct error *err);
+
+int rpc_call_unimplemented(struct rpc_call *call, struct error *err);

@@ -1,0 +1,95 @@
+#include "libs/rpc/transport.h"
+
+#include <grpc/byte_buffer_reader.h>
+#include <grpc/support/log.h>
+#include <limits.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/log.h"
+
+/* A status becomes the first errno that is listed for it. server.h documents this table. */
+static const struct {
+    int number;
+    grpc_status_code status;
+} statuses[] = {
+    {0, GRPC_STATUS_OK},
+    {ECANCELED, GRPC_STATUS_CANCELLED},
+    {EINVAL, GRPC_STATUS_INVALID_ARGUMENT},
+    {ETIMEDOUT, GRPC_STATUS_DEADLINE_EXCEEDED},
+    {ENOENT, GRPC_STATUS_NOT_FOUND},
+    {EEXIST, GRPC_STATUS_ALREADY_EXISTS},
+    {EACCES, GRPC_STATUS_PERMISSION_DENIED},
+    {EPERM, GRPC_STATUS_PERMISSION_DENIED},
+    {ENOBUFS, GRPC_STATUS_RESOURCE_EXHAUSTED},
+    {ENOSPC, GRPC_STATUS_RESOURCE_EXHAUSTED},
+    {EDQUOT, GRPC_STATUS_RESOURCE_EXHAUSTED},
+    {ENOMEM, GRPC_STATUS_RESOURCE_EXHAUSTED},
+    {EFBIG, GRPC_STATUS_RESOURCE_EXHAUSTED},
+    {EBADFD, GRPC_STATUS_FAILED_PRECONDITION},
+    {EBUSY, GRPC_STATUS_ABORTED},
+    {ERANGE, GRPC_STATUS_OUT_OF_RANGE},
+    {ENOSYS, GRPC_STATUS_UNIMPLEMENTED},
+    {EIO, GRPC_STATUS_INTERNAL},
+    {EAGAIN, GRPC_STATUS_UNAVAILABLE},
+    {EBADMSG, GRPC_STATUS_DATA_LOSS},
+    {ENOKEY, GRPC_STATUS_UNAUTHENTICATED},
+};
+
+grpc_status_code transport_status_of(int code) {
+    for (size_t i = 0; i < ARRAY_SIZE(statuses); i++)
+        if (statuses[i].number == (code < 0 ? -code : 0))
+            return statuses[i].status;
+    return GRPC_STATUS_INTERNAL;
+}
+
+int transport_code_of(grpc_status_code status) {
+    for (size_t i = 0; i < ARRAY_SIZE(statuses); i++)
+        if (statuses[i].status == status)
+            return -statuses[i].number;
+    return -EIO;
+}
+
+static void forward_log(gpr_log_func_args *event) {
+    log_write(event->severity == GPR_LOG_SEVERITY_ERROR ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG,
+              "gRPC: %s", event->message);
+}
+
+void transport_start(void) {
+    gpr_set_log_function(forward_log);
+    grpc_init();
+}
+
+void transport_stop(void) {
+    grpc_shutdown_blocking();
+}
+
+grpc_byte_buffer *transport_pack(const ProtobufCMessage *message) {
+    grpc_slice slice = grpc_slice_malloc(protobuf_c_message_get_packed_size(message));
+    protobuf_c_message_pack(message, GRPC_SLICE_START_PTR(slice));
+    grpc_byte_buffer *bytes = grpc_raw_byte_buffer_create(&slice, 1);
+    grpc_slice_unref(slice);
+    return bytes;
+}
+
+ProtobufCMessage *transport_unpack(const ProtobufCMessageDescriptor *type,
+                                   grpc_byte_buffer *bytes) {
+    ProtobufCMessage *message = NULL;
+    grpc_byte_buffer_reader reader;
+    if (grpc_byte_buffer_reader_init(&reader, bytes)) {
+        grpc_slice slice = grpc_byte_buffer_reader_readall(&reader);
+        message = protobuf_c_message_unpack(type, NULL, GRPC_SLICE_LENGTH(slice),
+                                            GRPC_SLICE_START_PTR(slice));
+        grpc_slice_unref(slice);
+        grpc_byte_buffer_reader_destroy(&reader);
+    }
+    grpc_byte_buffer_destroy(bytes);
+    return message;
+}
+
+grpc_arg transport_number_argument(const char *name, uint32_t value) {
+    return (grpc_arg){
+        .type = GRPC_ARG_INTEGER,
+        .key = (char *)name,
+        .value.integer = value > INT_MAX ? INT_MAX : (int)value,
+    };
+}

@@ -1,0 +1,30 @@
+load("//tools/rules:proto.bzl", "c_proto_library")
+
+package(default_visibility = ["//visibility:public"])
+
+exports_files(glob(["**/*.proto"]))
+
+c_proto_library(
+    name = "cache",
+    src = "kiln/cache/v1/cache.proto",
+)
+
+c_proto_library(
+    name = "service",
+    src = "kiln/service/v1/service.proto",
+)
+
+c_proto_library(
+    name = "grpc_health",
+    src = "@grpc_proto//:grpc/health/v1/health.proto",
+    import_path = "grpc/health/v1/health.proto",
+)
+
+[
+    c_proto_library(
+        name = "grpc_reflection_" + version,
+        src = "@grpc_proto//:grpc/reflection/{}/reflection.proto".format(version),
+        import_path = "grpc/reflection/{}/reflection.proto".format(version),
+    )
+    for version in ("v1", "v1alpha")
+]

@@ -1,0 +1,192 @@
+# shellcheck shell=bash
+# Finds or installs what the scripts in tools/ need. They source this file and call `setup`.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+# Programs that Debian does not package go here, outside the checkout.
+TOOLS=${KILN_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/kiln-tools}
+BAZEL_VERSION=$(<"$ROOT/.bazelversion")
+BAZEL=()
+MISSING=()
+
+# PACKAGE:PROOF, where the proof is a command or a file that the package provides. Elsewhere than
+# on Debian 12 the proofs tell what is missing.
+declare -A PACKAGES=(
+  [build]="gcc:/usr/bin/gcc g++:g++ bazel-skylib:/usr/share/bazel/tools/skylib/BUILD
+    musl-dev:/usr/lib/$(uname -m)-linux-musl/musl-gcc.specs libgrpc-dev:/usr/include/grpc/grpc.h
+    grpc-proto:/usr/share/grpc-proto/grpc/health/v1/health.proto protobuf-compiler:/usr/bin/protoc
+    protobuf-c-compiler:/usr/bin/protoc-gen-c libprotobuf-c-dev:/usr/include/protobuf-c/protobuf-c.h
+    libssl-dev:/usr/include/openssl/evp.h libjansson-dev:/usr/include/jansson.h
+    libxxhash-dev:/usr/include/xxhash.h uthash-dev:/usr/include/uthash.h python3:/usr/bin/python3
+    python3-protobuf:python:google.protobuf curl:curl ca-certificates:/etc/ssl"
+  [demo]="cmake:cmake ninja-build:ninja googletest:/usr/src/googletest/CMakeLists.txt"
+  [test]="libgtest-dev:/usr/include/gtest/gtest.h clang:clang clang-format:clang-format
+    clang-tidy:clang-tidy shellcheck:shellcheck black:python:black flake8:python:flake8
+    mypy:python:mypy python3-typeshed:/usr/lib/python3/dist-packages/google-stubs
+    python3-pytest:python:pytest python3-grpcio:python:grpc make:make git:git strace:strace
+    xfsprogs:/sbin/mkfs.xfs mount:mount"
+  [bench]="zlib1g-dev:/usr/share/doc/zlib1g-dev"
+)
+
+say() { echo "kiln: $*" >&2; }
+die() { say "$@"; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+is_debian_12() {
+  # shellcheck source=/dev/null
+  [[ -r /etc/os-release && $(. /etc/os-release && echo "${ID-} ${VERSION_ID-}") == "debian 12" ]]
+}
+
+is_provided() {
+  case $1 in
+    python:*) /usr/bin/python3 -c "import ${1#python:}" 2>/dev/null ;;
+    /*) [[ -e $1 ]] ;;
+    *) have "$1" ;;
+  esac
+}
+
+is_installed() { [[ $(dpkg-query -Wf '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+apt_install() {
+  local root=()
+  if ((EUID != 0)); then
+    have sudo || die "install these packages as root, then try again: $*"
+    root=(sudo)
+  fi
+  say "installing $*"
+  local apt=("${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  "${apt[@]}" update >&2 || say "apt-get update failed; trying the package lists as they are"
+  "${apt[@]}" install -y --no-install-recommends "$@" >&2
+}
+
+need_packages() {
+  local group entry wanted=() debian=false
+  is_debian_12 && debian=true
+  for group in "$@"; do
+    for entry in ${PACKAGES[$group]}; do
+      if $debian; then
+        is_installed "${entry%%:*}" || wanted+=("${entry%%:*}")
+      else
+        is_provided "${entry#*:}" || MISSING+=("${entry#*:} (Debian's ${entry%%:*})")
+      fi
+    done
+  done
+  ((${#wanted[@]} == 0)) || apt_install "${wanted[@]}"
+}
+
+# conda_install PREFIX SPEC...: fails where neither micromamba nor conda exists.
+conda_install() {
+  local prefix=$1 conda
+  shift
+  [[ ! -e $prefix/.complete ]] || return 0
+  conda=$(command -v micromamba || command -v conda) || return 1
+  say "installing $* from conda-forge"
+  rm -rf "$prefix"
+  "$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >&2 &&
+    touch "$prefix/.complete"
+}
+
+# download URL SHA256 FILE: FILE appears only if its checksum is right.
+download() {
+  say "downloading $1"
+  mkdir -p "$(dirname "$3")"
+  curl -fsSL --retry 3 -o "$3.part" "$1" || return 1
+  if [[ $(sha256sum <"$3.part") != "$2  -" ]]; then
+    rm -f "$3.part"
+    die "$1 does not have the checksum $2"
+  fi
+  chmod +x "$3.part"
+  mv "$3.part" "$3"
+}
+
+# download_listed RELEASE_URL CHECKSUM_LIST NAME FILE: checks against the release's own list.
+download_listed() {
+  local sum
+  sum=$(curl -fsSL --retry 3 "$1/$2" | awk -v name="$3" '$2 == name { print $1 }') &&
+    download "$1/$3" "$sum" "$4"
+}
+
+# download_release NAME FILE: the makers' own build.
+download_release() {
+  local github=https://github.com
+  case $1-$(uname -m) in
+    bazel-x86_64)
+      download "$github/bazelbuild/bazel/releases/download/7.7.1/bazel-7.7.1-linux-x86_64" \
+        115a1b62be95f29e5821d4dddffba1b058905a48019b499919c285e7f708d5e2 "$2" ;;
+    bazel-aarch64)
+      download "$github/bazelbuild/bazel/releases/download/7.7.1/bazel-7.7.1-linux-arm64" \
+        71df04ec724f1b577f1f47ec9a6b81d13f39683f6c3215cacf45fdaf40b2c5c1 "$2" ;;
+    buildifier-x86_64)
+      download "$github/bazelbuild/buildtools/releases/download/v8.5.1/buildifier-linux-amd64" \
+        887377fc64d23a850f4d18a077b5db05b19913f4b99b270d193f3c7334b5a9a7 "$2" ;;
+    buf-*)
+      download_listed "$github/bufbuild/buf/releases/download/v1.66.0" sha256.txt \
+        "buf-Linux-$(uname -m)" "$2" ;;
+    grpcurl-x86_64)
+      download_listed "$github/fullstorydev/grpcurl/releases/download/v1.9.3" \
+        grpcurl_1.9.3_checksums.txt grpcurl_1.9.3_linux_x86_64.tar.gz "$2.tar.gz" &&
+        tar -xzf "$2.tar.gz" -C "$(dirname "$2")" grpcurl ;;
+    *) return 1 ;;
+  esac
+}
+
+# need_program NAME VERSION: puts it in $TOOLS/bin, from conda-forge or else from its makers.
+need_program() {
+  local prefix=$TOOLS/$1-$2
+  if [[ -x $prefix/bin/$1 ]] || conda_install "$prefix" "$1=$2" ||
+    download_release "$1" "$prefix/bin/$1"; then
+    mkdir -p "$TOOLS/bin"
+    ln -sfn "$prefix/bin/$1" "$TOOLS/bin/$1"
+  else
+    MISSING+=("$1 $2 (on conda-forge: install micromamba, or put it at $prefix/bin/$1)")
+  fi
+}
+
+# conda-forge's `bazel` is a script that splits arguments at spaces, so call what it calls.
+use_conda_bazel() {
+  BAZEL=(env "JAVA_HOME=$1/lib/jvm" "$1/bin/bazel-real" "--output_user_root=$1/share/bazel")
+}
+
+need_bazel() {
+  local name path prefix=$TOOLS/bazel-$BAZEL_VERSION
+  for name in bazel bazelisk; do
+    path=$(command -v $name) || continue
+    [[ $(cd "$ROOT" && "$path" --version 2>/dev/null) == "bazel $BAZEL_VERSION"* ]] || continue
+    BAZEL=("$path")
+    path=$(dirname "$(dirname "$(readlink -f "$path")")")
+    [[ ! -d $path/conda-meta || ! -x $path/bin/bazel-real ]] || use_conda_bazel "$path"
+    return
+  done
+  if [[ ! -x $prefix.release ]] && conda_install "$prefix" "bazel=$BAZEL_VERSION" openjdk=21; then
+    use_conda_bazel "$prefix"
+  elif [[ -x $prefix.release ]] || download_release bazel "$prefix.release"; then
+    BAZEL=("$prefix.release")
+  else
+    MISSING+=("Bazel $BAZEL_VERSION (or bazelisk) on PATH")
+  fi
+}
+
+stop_if_missing() {
+  ((${#MISSING[@]} > 0)) || return 0
+  say "please install what is missing:"
+  printf '  %s\n' "${MISSING[@]}" >&2
+  exit 1
+}
+
+# setup [demo] [test] [bench]: what a build needs, and what the named groups need.
+setup() {
+  need_packages build "$@"
+  stop_if_missing
+  need_bazel
+  if [[ " $* " == *" test "* ]]; then
+    need_program buildifier 8.5.1
+    need_program buf 1.66.0
+    need_program grpcurl 1.9.3
+  fi
+  if [[ " $* " == *" bench "* ]]; then
+    need_program ccache 4.14
+    need_program sccache 0.11.0
+  fi
+  stop_if_missing
+}
+
+bazel() { (cd "$ROOT" && "${BAZEL[@]}" "$@"); }

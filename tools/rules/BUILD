@@ -1,0 +1,10 @@
+exports_files([
+    "generate_rpc.py",
+    "run_pytest.sh",
+])
+
+config_setting(
+    name = "sanitize",
+    define_values = {"sanitize": "true"},
+    visibility = ["//visibility:public"],
+)

@@ -1,0 +1,63 @@
+"""The C rules of the project. Only this file names Bazel's own cc_* rules."""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+
+_WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wshadow", "-Wformat=2", "-Wno-unused-parameter"]
+_C_OPTIONS = _WARNINGS + ["-std=gnu17", "-D_GNU_SOURCE", "-Wmissing-prototypes", "-Wvla"]
+_CXX_OPTIONS = _WARNINGS + ["-std=gnu++17", "-Wno-missing-field-initializers"]
+
+def c_library(name, copts = [], **kwargs):
+    cc_library(name = name, copts = _C_OPTIONS + copts, **kwargs)
+
+def c_binary(name, **kwargs):
+    cc_binary(name = name, copts = _C_OPTIONS, **kwargs)
+
+def c_test(name, deps, size = "small", **kwargs):
+    """A googletest program, built from NAME.cc."""
+    cc_test(
+        name = name,
+        srcs = [name + ".cc"],
+        # The tests' own speed is of no interest, and googletest compiles slowly when optimized.
+        copts = _CXX_OPTIONS + ["-O0", "-U_FORTIFY_SOURCE"],
+        deps = deps + ["//tools/system:googletest"],
+        size = size,
+        **kwargs
+    )
+
+def _musl_transition_impl(settings, _attr):
+    if "sanitize=true" in settings["//command_line_option:define"]:
+        return {}
+    specs = "-specs=/usr/lib/{}-linux-musl/musl-gcc.specs".format(_machine(settings))
+    return {
+        "//command_line_option:copt": settings["//command_line_option:copt"] + [
+            specs,
+            # The kernel's headers and header-only libraries, after all of musl's.
+            "-idirafter/usr/include/{}-linux-gnu".format(_machine(settings)),
+            "-idirafter/usr/include",
+        ],
+        "//command_line_option:linkopt": settings["//command_line_option:linkopt"] + [specs, "-static"],
+    }
+
+def _machine(settings):
+    cpu = settings["//command_line_option:cpu"]
+    return "x86_64" if cpu == "k8" else cpu
+
+_musl_transition = transition(
+    implementation = _musl_transition_impl,
+    inputs = ["//command_line_option:" + option for option in ("copt", "cpu", "define", "linkopt")],
+    outputs = ["//command_line_option:copt", "//command_line_option:linkopt"],
+)
+
+def _static_program_impl(ctx):
+    program = ctx.actions.declare_file(ctx.label.name)
+    ctx.actions.symlink(output = program, target_file = ctx.executable.binary, is_executable = True)
+    return DefaultInfo(executable = program)
+
+static_program = rule(
+    doc = """A c_binary and all of its libraries, built again as a static program on musl.
+
+    Under --config=sanitize it is the plain binary, since the sanitizers need glibc.""",
+    implementation = _static_program_impl,
+    attrs = {"binary": attr.label(cfg = _musl_transition, executable = True, mandatory = True)},
+    executable = True,
+)

@@ -1,0 +1,27 @@
+# The system's libraries. tools/lib/setup.sh lists their packages.
+
+load("//tools/rules:c.bzl", "c_library")
+
+package(default_visibility = ["//visibility:public"])
+
+[
+    c_library(
+        name = name,
+        linkopts = linkopts,
+    )
+    for name, linkopts in {
+        "crypto": ["-lcrypto"],
+        "googletest": [
+            "-lgtest_main",
+            "-lgtest",
+            "-pthread",
+        ],
+        "grpc": [
+            "-lgrpc",
+            "-lgpr",
+            "-pthread",
+        ],
+        "jansson": ["-ljansson"],
+        "protobuf_c": ["-lprotobuf-c"],
+    }.items()
+]
