@@ -9,6 +9,7 @@
 
 enum {
     DEFAULT_TIMEOUT_MS = 30000,
+    GREETING_TIMEOUT_MS = 5000,
 };
 
 struct rpc_client {
@@ -32,6 +33,12 @@ struct rpc_stream {
     grpc_status_code status;
     grpc_slice details;
 };
+
+static gpr_timespec deadline_in(uint32_t timeout_ms) {
+    if (timeout_ms == RPC_NO_TIMEOUT)
+        return gpr_inf_future(GPR_CLOCK_MONOTONIC);
+    return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis(timeout_ms, GPR_TIMESPAN));
+}
 
 int rpc_client_new(const char *address, const struct rpc_client_options *options,
                    struct rpc_client **ret) {
@@ -57,6 +64,22 @@ int rpc_client_new(const char *address, const struct rpc_client_options *options
     return 0;
 }
 
+/* The kernel accepts connections for a hung server too, so wait for its greeting. */
+static bool greets(grpc_channel *channel) {
+    gpr_timespec deadline = deadline_in(GREETING_TIMEOUT_MS);
+    grpc_completion_queue *queue = grpc_completion_queue_create_for_next(NULL);
+    grpc_connectivity_state state;
+    for (bool in_time = true;
+         (state = grpc_channel_check_connectivity_state(channel, true)) != GRPC_CHANNEL_READY &&
+         in_time;) {
+        grpc_channel_watch_connectivity_state(channel, state, deadline, queue, NULL);
+        in_time = grpc_completion_queue_next(queue, deadline_in(RPC_NO_TIMEOUT), NULL).success;
+    }
+    grpc_completion_queue_shutdown(queue);
+    grpc_completion_queue_destroy(queue);
+    return state == GRPC_CHANNEL_READY;
+}
+
 int rpc_client_new_local(const char *dir, const char *name,
                          const struct rpc_client_options *options, struct rpc_client **ret,
                          struct error *err) {
@@ -73,10 +96,15 @@ int rpc_client_new_local(const char *dir, const char *name,
 
     char address[sizeof(struct local_path) + sizeof("unix:")];
     snprintf(address, sizeof(address), "unix:%s", local_path_of(run_fd, name, ".sock").text);
-    r = rpc_client_new(address, options, ret);
-    if (r >= 0)
-        (*ret)->run_fd = MOVE_FD(run_fd);
-    return r;
+    AUTO(rpc_client) struct rpc_client *client = NULL;
+    r = rpc_client_new(address, options, &client);
+    if (r < 0)
+        return r;
+    client->run_fd = MOVE_FD(run_fd);
+    if (!greets(client->channel))
+        return error_set(err, -ETIMEDOUT, "kiln-%s does not answer; `kiln down` ends it", name);
+    *ret = MOVE(client);
+    return 0;
 }
 
 void rpc_client_free(struct rpc_client *client) {
@@ -101,10 +129,7 @@ int rpc_stream_start(struct rpc_client *client, const struct rpc_method *method,
     struct rpc_stream *stream = calloc(1, sizeof(*stream));
     if (!stream)
         return error_wrap(err, -ENOMEM, "call %s", method->path);
-    gpr_timespec deadline = gpr_inf_future(GPR_CLOCK_MONOTONIC);
-    if (client->timeout_ms != RPC_NO_TIMEOUT)
-        deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                                gpr_time_from_millis(client->timeout_ms, GPR_TIMESPAN));
+    gpr_timespec deadline = deadline_in(client->timeout_ms);
     stream->method = method;
     stream->details = grpc_empty_slice();
     stream->queue = grpc_completion_queue_create_for_pluck(NULL);

@@ -14,6 +14,7 @@ package(default_visibility = ["//visibility:public"])
         "googletest": [
             "-lgtest_main",
             "-lgtest",
+            "-lstdc++",
             "-pthread",
         ],
         "grpc": [

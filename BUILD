@@ -1,0 +1,10 @@
+# What tools/install puts in PREFIX/bin.
+filegroup(
+    name = "programs",
+    srcs = [
+        "//cli:kiln",
+        "//services/cache:kiln-cache",
+        "//services/cache/launcher:kiln-cc",
+    ],
+    visibility = ["//integration_tests:__pkg__"],
+)

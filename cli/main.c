@@ -1,0 +1,91 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/command.h"
+#include "libs/base/cleanup.h"
+#include "libs/base/flags.h"
+#include "libs/base/log.h"
+#include "libs/base/text.h"
+#include "libs/base/version.h"
+#include "libs/rpc/json.h"
+
+static const struct command *const groups[] = {cache_commands, service_commands};
+
+int print_json(const ProtobufCMessage *message) {
+    json_auto_t *json = rpc_message_to_json(message);
+    if (!json)
+        return -ENOMEM;
+    json_dumpf(json, stdout, JSON_INDENT(2));
+    putchar('\n');
+    return 0;
+}
+
+/* The arguments after the command's words, or NULL if they start otherwise. */
+static char **after_name(const char *name, char **arguments) {
+    for (; *arguments; arguments++) {
+        name = **arguments ? text_after(name, *arguments) : NULL;
+        if (!name || (*name && *name++ != ' '))
+            return NULL;
+        if (!*name)
+            return arguments + 1;
+    }
+    return NULL;
+}
+
+static void print_usage(FILE *out) {
+    fputs("usage: kiln COMMAND [FLAG...]\n\n", out);
+    for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
+        for (const struct command *command = groups[i]; command->name; command++)
+            fprintf(out, "  %-13s %s\n", command->name, command->summary);
+    fputs("\n`kiln COMMAND --help` lists a command's flags. To compile through the cache, see "
+          "`kiln-cc --help`.\n",
+          out);
+}
+
+static int run(const struct command *command, char **arguments) {
+    struct options options = {0};
+    const struct flag flags[] = {
+        {"dir", FLAG_TEXT, &options.dir, "DIR", "State and sockets. Default: ~/.cache/kiln."},
+        {"json", FLAG_SWITCH, command->reports ? &options.json : NULL, NULL,
+         "Print the answer's proto message as JSON."},
+        {0},
+    };
+    char program[64];
+    snprintf(program, sizeof(program), "kiln %s", command->name);
+    int status = flags_handle(program, command->summary, flags, arguments);
+    if (status >= 0)
+        return status;
+
+    log_configure("kiln", LOG_LEVEL_ERROR, LOG_FORMAT_TEXT);
+    struct error err = {0};
+    int r = command->run(&options, &err);
+    if (r >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+        r = error_wrap(&err, negative_errno(), "write to standard output");
+    if (r < 0)
+        fprintf(stderr, "%s: %s\n", program, error_text(&err, r));
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv) {
+    for (size_t i = 0; i < ARRAY_SIZE(groups) && argc > 1; i++) {
+        for (const struct command *command = groups[i]; command->name; command++) {
+            char **arguments = after_name(command->name, argv + 1);
+            if (arguments)
+                return run(command, arguments);
+        }
+    }
+    static const char *const help[] = {"--help", "-h", "help", NULL};
+    if (argc > 1 && text_matches_any(argv[argc - 1], help)) {
+        print_usage(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (argc == 2 && strcmp(argv[1], "--version") == 0) {
+        puts("kiln " KILN_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (argc > 1)
+        fprintf(stderr, "kiln: no such command: %s%s%s\n", argv[1], argc > 2 ? " " : "",
+                argc > 2 ? argv[2] : "");
+    print_usage(stderr);
+    return 2;
+}

@@ -1,0 +1,23 @@
+/* Commands about the local services as a whole. */
+#include "cli/command.h"
+#include "libs/base/cleanup.h"
+#include "libs/local/local.h"
+
+enum {
+    /* Longer than a service's own drain. */
+    STOP_TIMEOUT_MS = 15000,
+};
+
+static int down(const struct options *options, struct error *err) {
+    static const char *const services[] = {"cache"};
+    char dir[PATH_MAX];
+    int r = local_find_dir(options->dir, dir, err);
+    for (size_t i = 0; i < ARRAY_SIZE(services) && r >= 0; i++)
+        r = local_stop(dir, services[i], STOP_TIMEOUT_MS, err);
+    return r;
+}
+
+const struct command service_commands[] = {
+    {"down", "Stop the local services. What they store is kept.", false, down},
+    {0},
+};

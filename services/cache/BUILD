@@ -1,0 +1,45 @@
+load("//tools/rules:c.bzl", "c_binary", "c_library", "c_test")
+
+_CORE = [
+    "artifact_store",
+    "cache",
+    "checker",
+    "counters",
+    "depgraph",
+    "metadata_cache",
+    "processor",
+    "request_cache",
+    "store_files",
+]
+
+c_library(
+    name = "core",
+    srcs = [name + ".c" for name in _CORE],
+    hdrs = [name + ".h" for name in _CORE],
+    deps = [
+        "//libs/base",
+        "//libs/base:sha256",
+        "//services/cache/common",
+    ],
+)
+
+c_binary(
+    name = "kiln-cache",
+    srcs = [
+        "cache_service.c",
+        "cache_service.h",
+        "launcher_server.c",
+        "launcher_server.h",
+        "main.c",
+    ],
+    visibility = ["//:__pkg__"],
+    deps = [
+        ":core",
+        "//libs/base",
+        "//libs/base:log",
+        "//libs/local",
+        "//libs/rpc",
+        "//protos:cache",
+        "//services/cache/common",
+    ],
+)

@@ -1,0 +1,84 @@
+#include "services/cache/artifact_store.h"
+
+#include <fcntl.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/error.h"
+#include "libs/base/file.h"
+#include "libs/base/sha256.h"
+#include "services/cache/common/layout.h"
+#include "services/cache/store_files.h"
+
+static int open_for_reading(int dir_fd, const char *path) {
+    int fd = openat(dir_fd, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 ? negative_errno() : fd;
+}
+
+static bool is_stored_intact(int dir_fd, const struct artifact *artifact) {
+    AUTO(fd)
+    int fd = open_for_reading(dir_fd, stored_path_of(ARTIFACTS_DIR, &artifact->digest).text);
+    struct checksum checksum;
+    return fd >= 0 && checksum_of_file(fd, &checksum) == (int64_t)artifact->size &&
+           checksum_equal(checksum, artifact->checksum);
+}
+
+/* Hashes the copy, not the original, so that the name is right for what is stored. */
+static int stage_copy(int dir_fd, int from, struct staged_file *file, struct artifact *ret) {
+    int r = store_files_stage(dir_fd, file);
+    if (r < 0 || (r = fd_copy(from, file->fd)) < 0)
+        return r;
+    int64_t size = sha256_of_file(file->fd, &ret->digest);
+    if (size < 0 || (size = checksum_of_file(file->fd, &ret->checksum)) < 0)
+        return (int)size;
+    ret->size = (uint64_t)size;
+    return 0;
+}
+
+static bool has_stamp(int fd, const struct stamp *expected) {
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return false;
+    struct stamp stamp = stamp_from_stat(&status);
+    return stamp_equal(&stamp, expected);
+}
+
+int artifact_store_put_output(int dir_fd, const struct output *output, struct artifact *ret) {
+    AUTO(fd) int fd = open_for_reading(AT_FDCWD, output->path);
+    if (fd < 0 || !has_stamp(fd, &output->stamp))
+        return -ESTALE;
+    AUTO(staged_file) struct staged_file file = {0};
+    int r = stage_copy(dir_fd, fd, &file, ret);
+    if (r < 0)
+        return r;
+    if (!has_stamp(fd, &output->stamp))
+        return -ESTALE;
+    if (is_stored_intact(dir_fd, ret))
+        return 0;
+    return store_files_commit(&file, stored_path_of(ARTIFACTS_DIR, &ret->digest).text);
+}
+
+int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret) {
+    *ret = (struct artifact){0};
+    if (bytes.size == 0)
+        return 0;
+    *ret = (struct artifact){bytes.size, sha256_of(bytes), checksum_of(bytes)};
+    if (is_stored_intact(dir_fd, ret))
+        return 0;
+    return store_files_write(dir_fd, stored_path_of(ARTIFACTS_DIR, &ret->digest).text, bytes);
+}
+
+int artifact_store_unshare(int dir_fd, const char *path) {
+    AUTO(fd) int fd = open_for_reading(AT_FDCWD, path);
+    AUTO(staged_file) struct staged_file file = {0};
+    struct artifact artifact;
+    int r = fd < 0 ? fd : stage_copy(dir_fd, fd, &file, &artifact);
+    if (r < 0)
+        return r;
+    struct stored_path stored = stored_path_of(ARTIFACTS_DIR, &artifact.digest);
+    struct stat ours;
+    struct stat theirs;
+    if (fstatat(dir_fd, stored.text, &ours, 0) < 0 || fstat(fd, &theirs) < 0 ||
+        ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino)
+        return 0;
+    return store_files_commit(&file, stored.text);
+}

@@ -1,0 +1,12 @@
+/* Outputs and diagnostics, stored by content. Launchers read the files themselves, and verify them.
+ * `dir_fd` is KILN_DIR. */
+#pragma once
+
+#include "services/cache/common/result.h"
+
+/* Copies the output. Returns -ESTALE if it is no longer as the tool left it. */
+int artifact_store_put_output(int dir_fd, const struct output *output, struct artifact *ret);
+int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret);
+
+/* If `path` is a stored file on loan, gives the store a copy of its own. */
+int artifact_store_unshare(int dir_fd, const char *path);

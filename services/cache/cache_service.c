@@ -1,0 +1,77 @@
+#include "services/cache/cache_service.h"
+
+#include "kiln/cache/v1/cache.rpc.h"
+
+/* All that a GetStatsResponse points to. */
+struct stats_parts {
+    Kiln__Cache__V1__PhaseProfile profile;
+    Kiln__Cache__V1__UncachedRuns rows[REASON_COUNT];
+    Kiln__Cache__V1__UncachedRuns *row_list[REASON_COUNT];
+};
+
+static void add_uncached(const struct tally *tally, struct stats_parts *parts,
+                         Kiln__Cache__V1__GetStatsResponse *response) {
+    response->uncached = parts->row_list;
+    for (int reason = REASON_NONE + 1; reason < REASON_COUNT; reason++) {
+        Kiln__Cache__V1__UncachedRuns *row = &parts->rows[reason];
+        kiln__cache__v1__uncached_runs__init(row);
+        row->reason = (char *)reason_name(reason);
+        row->description = (char *)reason_description(reason);
+        row->count = tally->uncached[reason];
+        response->uncached[response->n_uncached++] = row;
+        response->uncached_count += row->count;
+    }
+}
+
+static int get_stats(struct rpc_call *call, const Kiln__Cache__V1__GetStatsRequest *request,
+                     Kiln__Cache__V1__GetStatsResponse *response, struct error *err) {
+    struct cache_service *service = rpc_call_context(call);
+    struct stats_parts *parts = rpc_call_allocate(call, 1, sizeof(*parts));
+    struct cache_usage usage;
+    int r = parts ? cache_measure(service->cache, &usage, err) : -ENOMEM;
+    if (r < 0)
+        return r;
+    response->size_bytes = usage.commands.bytes + usage.artifacts.bytes;
+    response->command_count = usage.commands.file_count;
+    response->artifact_count = usage.artifacts.file_count;
+
+    launcher_server_settle(service->launchers);
+    struct tally tally = counters_read(cache_counters(service->cache));
+    response->phase_profile = &parts->profile;
+    kiln__cache__v1__phase_profile__init(response->phase_profile);
+#define X(field) response->phase_profile->field = tally.field;
+    PHASE_COUNTERS(X)
+#undef X
+#define X(field) response->field = tally.field;
+    OTHER_COUNTERS(X)
+#undef X
+    add_uncached(&tally, parts, response);
+    return 0;
+}
+
+static int zero_stats(struct rpc_call *call, const Kiln__Cache__V1__ZeroStatsRequest *request,
+                      Kiln__Cache__V1__ZeroStatsResponse *response, struct error *err) {
+    struct cache_service *service = rpc_call_context(call);
+    launcher_server_settle(service->launchers);
+    counters_zero(cache_counters(service->cache));
+    return 0;
+}
+
+static int clear(struct rpc_call *call, const Kiln__Cache__V1__ClearRequest *request,
+                 Kiln__Cache__V1__ClearResponse *response, struct error *err) {
+    struct cache_service *service = rpc_call_context(call);
+    struct cache_usage removed;
+    int r = cache_clear(service->cache, &removed, err);
+    response->removed_bytes = removed.commands.bytes + removed.artifacts.bytes;
+    response->removed_command_count = removed.commands.file_count;
+    return r;
+}
+
+struct rpc_service cache_service_bind(struct cache_service *service) {
+    static const struct kiln_cache_v1_cache_service_handlers handlers = {
+        .get_stats = get_stats,
+        .zero_stats = zero_stats,
+        .clear = clear,
+    };
+    return kiln_cache_v1_cache_service_bind(&handlers, service);
+}

@@ -1,0 +1,11 @@
+load("//tools/rules:c.bzl", "c_library", "c_test")
+
+package(default_visibility = ["//services/cache:__subpackages__"])
+
+# What the launcher and the daemon share. It needs only a C library.
+c_library(
+    name = "common",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    deps = ["//libs/base"],
+)

@@ -1,0 +1,106 @@
+#include "services/cache/common/input_set.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "libs/base/text.h"
+
+void stamp_encode(const struct stamp *stamp, struct buffer *out) {
+    buffer_put_number(out, stamp->device);
+    buffer_put_number(out, stamp->inode);
+    buffer_put_number(out, stamp->size);
+    buffer_put_number(out, (uint64_t)stamp->mtime_ns);
+    buffer_put_number(out, (uint64_t)stamp->ctime_ns);
+    buffer_put_number(out, stamp->mode);
+}
+
+struct stamp stamp_decode(struct cursor *in) {
+    struct stamp stamp;
+    stamp.device = cursor_number(in);
+    stamp.inode = cursor_number(in);
+    stamp.size = cursor_number(in);
+    stamp.mtime_ns = (int64_t)cursor_number(in);
+    stamp.ctime_ns = (int64_t)cursor_number(in);
+    stamp.mode = (uint32_t)cursor_number(in);
+    return stamp;
+}
+
+static void input_encode(const struct input *input, struct buffer *out) {
+    buffer_put_number(out, input->kind);
+    buffer_put_number(out, input->parent);
+    buffer_put_string(out, path_basename(input->path));
+    if (input->kind == INPUT_ABSENT || input->kind == INPUT_DENIED)
+        return;
+    stamp_encode(&input->stamp, out);
+    buffer_put_number(out, input->stamp_vouches);
+    if (input->kind == INPUT_SYMLINK)
+        buffer_put_string(out, input->target);
+    if (input->kind == INPUT_FILE || input->kind == INPUT_LISTING) {
+        buffer_append(out, &input->digest, sizeof(input->digest));
+        buffer_put_number(out, input->twin);
+    }
+}
+
+void input_set_encode(const struct input_set *set, struct buffer *out) {
+    buffer_put_number(out, set->relevant);
+    for (int i = 0; i < CONDITION_COUNT; i++)
+        if (set->relevant & 1U << i)
+            buffer_append(out, &set->conditions.values[i], sizeof(struct checksum));
+    buffer_append(out, &set->twins, sizeof(set->twins));
+    buffer_put_number(out, set->count);
+    buffer_put_number(out, set->source);
+    for (uint32_t i = 0; i < set->count; i++)
+        input_encode(&set->inputs[i], out);
+}
+
+static const char *join(struct arena *arena, const struct input *parent, const char *name) {
+    if (!input_is_directory(parent) || !*name || strchr(name, '/'))
+        return NULL;
+    size_t prefix = parent->path[1] ? strlen(parent->path) : 0;
+    size_t length = strlen(name);
+    char *path = prefix + length + 2 > PATH_MAX ? NULL : arena_new_array(arena, prefix + length + 2, 1);
+    if (path) {
+        memcpy(path, parent->path, prefix);
+        path[prefix] = '/';
+        memcpy(path + prefix + 1, name, length + 1);
+    }
+    return path;
+}
+
+static void input_decode(struct cursor *in, struct arena *arena, struct input *inputs,
+                         uint32_t index) {
+    struct input *input = &inputs[index];
+    input->kind = (uint8_t)cursor_number_below(in, INPUT_KIND_COUNT);
+    input->parent = (uint32_t)cursor_number_below(in, index ? index : 1);
+    const char *name = cursor_string(in);
+    input->path = index ? join(arena, &inputs[input->parent], name) : "/";
+    in->failed |= !input->path;
+    if (input->kind == INPUT_ABSENT || input->kind == INPUT_DENIED)
+        return;
+    input->stamp = stamp_decode(in);
+    input->stamp_vouches = cursor_number(in);
+    if (input->kind == INPUT_SYMLINK) {
+        input->target = arena_strdup(arena, cursor_string(in));
+        in->failed |= !input->target;
+    }
+    if (input->kind == INPUT_FILE || input->kind == INPUT_LISTING) {
+        cursor_copy(in, &input->digest, sizeof(input->digest));
+        input->twin = (uint32_t)cursor_number_below(in, index ? index : 1);
+    }
+}
+
+void input_set_decode(struct cursor *in, struct arena *arena, struct input_set *ret) {
+    struct input_set set = {.relevant = (unsigned)cursor_number_below(in, 1U << CONDITION_COUNT)};
+    for (int i = 0; i < CONDITION_COUNT; i++)
+        if (set.relevant & 1U << i)
+            cursor_copy(in, &set.conditions.values[i], sizeof(struct checksum));
+    cursor_copy(in, &set.twins, sizeof(set.twins));
+    set.count = (uint32_t)cursor_number_below(in, MAX_INPUTS + 1);
+    set.source = (uint32_t)cursor_number_below(in, set.count);
+    set.inputs = arena_new_array(arena, set.count, sizeof(*set.inputs));
+    in->failed |= !set.inputs;
+    for (uint32_t i = 0; i < set.count && !in->failed; i++)
+        input_decode(in, arena, set.inputs, i);
+    if (!in->failed)
+        *ret = set;
+}

@@ -1,0 +1,75 @@
+/* All that one run of a compiler depended on, beside its command.
+ *
+ * The inputs form a tree of paths without symbolic links: input 0 is "/", and each other one comes
+ * after its parent directory. A path that the compiler named is there with every link and directory
+ * that it led through. */
+#pragma once
+
+#include "libs/base/arena.h"
+#include "libs/base/buffer.h"
+#include "libs/base/checksum.h"
+#include "libs/base/digest.h"
+#include "services/cache/common/stamp.h"
+
+/* The numbers of these enums are stored. */
+enum input_kind {
+    INPUT_ABSENT,
+    INPUT_DENIED, /* its directory may not be searched */
+    INPUT_DIRECTORY,
+    INPUT_LISTING, /* a directory that was read: its names count */
+    INPUT_SYMLINK, /* its target counts */
+    INPUT_PROBED,  /* looked at, not opened: mode, size and mtime count */
+    INPUT_FILE,    /* content and execute bits count */
+    INPUT_KIND_COUNT,
+};
+
+/* Circumstances that matter to only some runs, and so are not part of the command's key. */
+enum condition {
+    CONDITION_ENVIRONMENT, /* all variables: a script or a plugin took part */
+    CONDITION_TERMINAL,    /* what stdout and stderr are: the run printed something */
+    CONDITION_UMASK,       /* the run set modes itself */
+    CONDITION_PROCESSOR,
+    CONDITION_COUNT,
+};
+
+struct conditions {
+    struct checksum values[CONDITION_COUNT];
+};
+
+enum {
+    MAX_INPUTS = 200000,
+};
+
+struct input {
+    const char *path;
+    const char *target; /* of a symbolic link */
+    struct stamp stamp;
+    struct digest digest; /* of a file or a listing; the daemon fills it in */
+    uint32_t parent;
+    uint32_t twin; /* the nearest earlier file with the same digest, or 0 */
+    uint8_t kind;
+    /* While `stamp` stays the same, so does the content or the set of names. */
+    bool stamp_vouches;
+    /* Scratch of the check in progress: the directory's stamp vouched for it this time. */
+    bool unchanged;
+};
+
+struct input_set {
+    struct input *inputs;
+    uint32_t count;
+    uint32_t source;    /* the index of the file being compiled, or 0 */
+    unsigned relevant;  /* a bit for each condition that counts */
+    struct conditions conditions;
+    struct checksum twins; /* which equal files share an inode or an mtime */
+};
+
+void input_set_encode(const struct input_set *set, struct buffer *out);
+/* Allocates from `arena`. Fails the cursor if the tree is not well-formed. */
+void input_set_decode(struct cursor *in, struct arena *arena, struct input_set *ret);
+
+void stamp_encode(const struct stamp *stamp, struct buffer *out);
+struct stamp stamp_decode(struct cursor *in);
+
+static inline bool input_is_directory(const struct input *input) {
+    return input->kind == INPUT_DIRECTORY || input->kind == INPUT_LISTING;
+}

@@ -1,0 +1,34 @@
+/* The cache's files under KILN_DIR.
+ *
+ *     run/launcher.sock            where launchers reach the daemon (protocol.h)
+ *     run/launcher.stalled         a launcher found the daemon hung; a live one removes it
+ *     cache/stats                  the counters (counters.h)
+ *     cache/v1/commands/AB/KEY     a command's entries (depgraph.h)
+ *     cache/v1/artifacts/AB/SHA    an output's bytes. They are bare, so that they can be linked
+ *                                  into place; the directory carries their format's version.
+ *     cache/v1/staging/            files being written */
+#pragma once
+
+#include <stdio.h>
+
+#include "libs/base/digest.h"
+
+#define CACHE_SERVICE_NAME "cache"
+#define LAUNCHER_SOCKET "launcher.sock"
+#define STALLED_MARKER "launcher.stalled"
+#define STATS_FILE "cache/stats"
+#define COMMANDS_DIR "cache/v1/commands"
+#define ARTIFACTS_DIR "cache/v1/artifacts"
+#define STAGING_DIR "cache/v1/staging"
+
+struct stored_path {
+    char text[96];
+};
+
+/* Relative to KILN_DIR. */
+static inline struct stored_path stored_path_of(const char *area, const struct digest *name) {
+    struct stored_path path;
+    struct digest_hex hex = digest_to_hex(name);
+    snprintf(path.text, sizeof(path.text), "%s/%.2s/%s", area, hex.text, hex.text);
+    return path;
+}

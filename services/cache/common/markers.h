@@ -1,0 +1,32 @@
+/* Finds, in sources and flags, the dependencies that no system call shows. */
+#pragma once
+
+#include "libs/base/buffer.h"
+#include "services/cache/common/reason.h"
+
+enum marker {
+    MARKER_TIME = 1 << 0,        /* a time macro, or #pragma GCC dependency */
+    MARKER_PROCESSOR = 1 << 1,   /* -march=native and its kin */
+    MARKER_ENVIRONMENT = 1 << 2, /* a spec file's %:getenv */
+    MARKER_PRECOMPILED = 1 << 3, /* is a PCH or module, which checks its sources' mtimes */
+};
+
+unsigned markers_in(struct span text);
+
+/* Why a run with these markers cannot be cached, or REASON_NONE. */
+enum reason markers_reason(unsigned markers);
+/* The conditions (input_set.h) that such a run depends on. */
+unsigned markers_conditions(unsigned markers);
+
+/* The same search over a file that comes in pieces. Zero is its start. Programs and libraries have
+ * no markers: a compiler holds all of those words. */
+enum {
+    MARKER_OVERLAP_BYTES = 64,
+};
+struct marker_scan {
+    unsigned found;
+    bool is_binary;
+    size_t tail_size;
+    char tail[2 * MARKER_OVERLAP_BYTES];
+};
+void marker_scan_add(struct marker_scan *scan, struct span piece);

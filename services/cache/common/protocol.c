@@ -1,0 +1,117 @@
+#include "services/cache/common/protocol.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "libs/base/error.h"
+
+struct frame_header {
+    char magic[2];
+    uint8_t version;
+    uint8_t type;
+    uint32_t size;
+};
+
+/* After a call that failed: 0 to try again, or the error. */
+static int await_retry(struct channel *channel, short events) {
+    if (errno == EINTR)
+        return 0;
+    return errno == EAGAIN ? channel->wait(channel, events) : negative_errno();
+}
+
+int channel_send(struct channel *channel, enum frame_type type, struct span body) {
+    if (body.size > MAX_FRAME_BYTES)
+        return -EMSGSIZE;
+    struct frame_header header = {"KC", PROTOCOL_VERSION, (uint8_t)type, (uint32_t)body.size};
+    struct iovec parts[] = {{&header, sizeof(header)}, {(void *)body.data, body.size}};
+    while (parts[0].iov_len + parts[1].iov_len > 0) {
+        struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
+        ssize_t sent = sendmsg(channel->fd, &message, MSG_NOSIGNAL);
+        int r = sent < 0 ? await_retry(channel, POLLOUT) : 0;
+        if (r < 0)
+            return r;
+        for (struct iovec *part = parts; sent > 0 && part < parts + 2; part++) {
+            size_t step = (size_t)sent < part->iov_len ? (size_t)sent : part->iov_len;
+            *part = (struct iovec){(char *)part->iov_base + step, part->iov_len - step};
+            sent -= (ssize_t)step;
+        }
+    }
+    return 0;
+}
+
+static int receive_exactly(struct channel *channel, void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = read(channel->fd, (char *)data + done, size - done);
+        int r = count < 0 ? await_retry(channel, POLLIN) : count == 0 ? -EPIPE : 0;
+        if (r < 0)
+            return r;
+        if (count > 0)
+            done += (size_t)count;
+    }
+    return 0;
+}
+
+int channel_receive(struct channel *channel, struct buffer *body) {
+    struct frame_header header = {0};
+    int r = receive_exactly(channel, &header, sizeof(header));
+    if (r < 0)
+        return r;
+    if (header.magic[0] != 'K' || header.magic[1] != 'C' || header.version != PROTOCOL_VERSION)
+        return -EPROTO;
+    if (header.size > MAX_FRAME_BYTES)
+        return -EMSGSIZE;
+    body->size = 0;
+    void *room = buffer_reserve(body, header.size);
+    r = room ? receive_exactly(channel, room, header.size) : -ENOMEM;
+    if (r < 0)
+        return r;
+    body->size = header.size;
+    return header.type;
+}
+
+int view_of_self(struct view *ret) {
+    struct stat mounts;
+    struct stat root;
+    if (stat("/proc/self/ns/mnt", &mounts) < 0 || stat("/", &root) < 0)
+        return negative_errno();
+    *ret = (struct view){mounts.st_ino, root.st_dev, root.st_ino};
+    return 0;
+}
+
+void query_encode(const struct query *query, struct buffer *out) {
+    buffer_append(out, &query->view, sizeof(query->view));
+    buffer_append(out, &query->conditions, sizeof(query->conditions));
+    buffer_put_sized(out, query->command);
+}
+
+struct query query_decode(struct cursor *in) {
+    struct query query;
+    cursor_copy(in, &query.view, sizeof(query.view));
+    cursor_copy(in, &query.conditions, sizeof(query.conditions));
+    query.command = cursor_sized(in);
+    return query;
+}
+
+void record_encode(const struct record *record, struct buffer *out) {
+    query_encode(&record->query, out);
+    buffer_put_number(out, record->relevant);
+    buffer_put_sized(out, record->observation);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        buffer_put_sized(out, record->streams[i]);
+    buffer_put_number(out, record->compiler_exec_ns);
+    buffer_put_number(out, record->include_scan_ns);
+    buffer_put_number(out, record->elapsed_ns);
+}
+
+struct record record_decode(struct cursor *in) {
+    struct record record = {.query = query_decode(in)};
+    record.relevant = (unsigned)cursor_number_below(in, 1U << CONDITION_COUNT);
+    record.observation = cursor_sized(in);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        record.streams[i] = cursor_sized(in);
+    record.compiler_exec_ns = cursor_number(in);
+    record.include_scan_ns = cursor_number(in);
+    record.elapsed_ns = cursor_number(in);
+    return record;
+}

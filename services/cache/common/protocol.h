@@ -1,0 +1,94 @@
+/* The talk between kiln-cc and kiln-cache. It is not gRPC because loading that takes longer than
+ * ten hits. It is private: both ends come from one build, and any other version is refused.
+ *
+ * A frame is "KC", the version, the type, the body's size in 4 bytes, and the body. A connection
+ * carries one exchange:
+ *
+ *     LOOKUP (query)    -> MISS, or HIT (result) -> DELIVERED (delivery)
+ *     STORE (record)    -> DONE
+ *     UNCACHED (reason) -> DONE
+ *     UNSHARE (path)    -> DONE
+ *     PING              -> DONE
+ *
+ * Any request may get REFUSED (text) instead, which the launcher passes on to the user. */
+#pragma once
+
+#include "services/cache/common/input_set.h"
+#include "services/cache/common/result.h"
+
+enum {
+    PROTOCOL_VERSION = 1,
+    MAX_FRAME_BYTES = 128 << 20,
+};
+
+enum frame_type {
+    FRAME_LOOKUP,
+    FRAME_MISS,
+    FRAME_HIT,
+    FRAME_DELIVERED,
+    FRAME_STORE,
+    FRAME_UNCACHED,
+    FRAME_UNSHARE,
+    FRAME_PING,
+    FRAME_DONE,
+    FRAME_REFUSED,
+};
+
+struct channel {
+    int fd; /* does not block */
+    /* Waits for poll's `events`. Returns a negative errno to give up. */
+    int (*wait)(struct channel *channel, short events);
+};
+
+int channel_send(struct channel *channel, enum frame_type type, struct span body);
+/* Replaces `body`, and returns the frame's type; -EPROTO for another version; -EPIPE at the end. */
+int channel_receive(struct channel *channel, struct buffer *body);
+
+/* Tells processes apart that mean different files by one path. */
+struct view {
+    uint64_t mount_namespace;
+    uint64_t root_device;
+    uint64_t root_inode;
+};
+int view_of_self(struct view *ret);
+
+struct query {
+    struct view view;
+    struct span command; /* all that goes into the key; the daemon only hashes and scans it */
+    struct conditions conditions;
+};
+void query_encode(const struct query *query, struct buffer *out);
+struct query query_decode(struct cursor *in);
+
+/* A run to store. */
+struct record {
+    struct query query;
+    unsigned relevant; /* conditions that count, beyond those of the observation */
+    struct span observation; /* an input set, then a result without artifacts */
+    struct span streams[STREAM_COUNT];
+    uint64_t compiler_exec_ns;
+    uint64_t include_scan_ns;
+    uint64_t elapsed_ns; /* in the launcher so far */
+};
+void record_encode(const struct record *record, struct buffer *out);
+struct record record_decode(struct cursor *in);
+
+enum delivery_outcome {
+    DELIVERY_DONE,
+    DELIVERY_DAMAGED,  /* a stored file is missing or wrong */
+    DELIVERY_DECLINED, /* the outputs' places are such that the tool had better run */
+};
+
+/* The launcher's part of a hit. Sent as it lies in memory. */
+struct delivery {
+    uint64_t outcome;
+    uint64_t reflink_count;
+    uint64_t hard_link_count;
+    uint64_t copy_count;
+    uint64_t parse_args_ns;
+    uint64_t build_context_ns;
+    uint64_t artifact_lookup_ns;
+    uint64_t write_output_ns;
+    uint64_t total_ns;
+    uint64_t compile_ns;
+};

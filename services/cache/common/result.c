@@ -1,0 +1,50 @@
+#include "services/cache/common/result.h"
+
+#include "services/cache/common/input_set.h"
+
+static void artifact_encode(const struct artifact *artifact, struct buffer *out) {
+    buffer_put_number(out, artifact->size);
+    buffer_append(out, &artifact->digest, sizeof(artifact->digest));
+    buffer_append(out, &artifact->checksum, sizeof(artifact->checksum));
+}
+
+static void artifact_decode(struct cursor *in, struct artifact *ret) {
+    ret->size = cursor_number(in);
+    cursor_copy(in, &ret->digest, sizeof(ret->digest));
+    cursor_copy(in, &ret->checksum, sizeof(ret->checksum));
+}
+
+void result_encode(const struct result *result, struct buffer *out) {
+    buffer_put_number(out, result->compile_ns);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        artifact_encode(&result->streams[i], out);
+    buffer_put_number(out, result->output_count);
+    for (size_t i = 0; i < result->output_count; i++) {
+        const struct output *output = &result->outputs[i];
+        buffer_put_string(out, output->path);
+        buffer_put_number(out, output->mode);
+        buffer_put_number(out, output->flags);
+        stamp_encode(&output->stamp, out);
+        artifact_encode(&output->artifact, out);
+    }
+}
+
+void result_decode(struct cursor *in, struct arena *arena, struct result *ret) {
+    struct result result = {.compile_ns = cursor_number(in)};
+    for (int i = 0; i < STREAM_COUNT; i++)
+        artifact_decode(in, &result.streams[i]);
+    result.output_count = cursor_number_below(in, MAX_OUTPUTS + 1);
+    result.outputs = arena_new_array(arena, result.output_count, sizeof(*result.outputs));
+    in->failed |= !result.outputs;
+    for (size_t i = 0; i < result.output_count && !in->failed; i++) {
+        struct output *output = &result.outputs[i];
+        output->path = cursor_string(in);
+        output->mode = (uint32_t)cursor_number_below(in, 010000);
+        output->flags = (uint32_t)cursor_number(in);
+        output->stamp = stamp_decode(in);
+        artifact_decode(in, &output->artifact);
+        in->failed |= output->path[0] != '/';
+    }
+    if (!in->failed)
+        *ret = result;
+}

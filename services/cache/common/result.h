@@ -1,0 +1,48 @@
+/* What a successful run left behind: files, stdout and stderr. */
+#pragma once
+
+#include "libs/base/arena.h"
+#include "libs/base/buffer.h"
+#include "libs/base/checksum.h"
+#include "libs/base/digest.h"
+#include "services/cache/common/stamp.h"
+
+enum {
+    MAX_OUTPUTS = 256,
+    MAX_STREAM_BYTES = 16 << 20,
+    STREAM_COUNT = 2, /* stream i is descriptor i + 1 */
+};
+
+/* Bytes in the store. The digest names them; the checksum is verified at each delivery. */
+struct artifact {
+    uint64_t size;
+    struct digest digest;
+    struct checksum checksum;
+};
+
+/* These numbers are stored. */
+enum output_flag {
+    /* The tool truncates an existing file, and so keeps its mode and hard links. */
+    OUTPUT_IN_PLACE = 1 << 0,
+    /* `mode` is what the file had in the end, rather than what the tool asked of the umask. */
+    OUTPUT_EXACT_MODE = 1 << 1,
+};
+
+struct output {
+    const char *path; /* absolute, without symbolic links */
+    uint32_t mode;
+    uint32_t flags;
+    struct stamp stamp;       /* as the tool left it; zero once stored */
+    struct artifact artifact; /* the daemon fills it in */
+};
+
+struct result {
+    struct output *outputs;
+    size_t output_count;
+    struct artifact streams[STREAM_COUNT]; /* an empty one is not in the store */
+    uint64_t compile_ns;
+};
+
+void result_encode(const struct result *result, struct buffer *out);
+/* The paths point into the input; the array is from `arena`. */
+void result_decode(struct cursor *in, struct arena *arena, struct result *ret);

@@ -1,0 +1,107 @@
+#include "services/cache/launcher/capture.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <termios.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/error.h"
+#include "libs/base/file.h"
+
+enum {
+    /* More than a pipe holds, yet a writer that never pauses cannot keep the pump for ever. */
+    MAX_PIECES_PER_PUMP = 128,
+    PIECE_BYTES = 16384,
+};
+
+static int open_terminal(struct capture *capture, const struct winsize *size) {
+    char name[64];
+    capture->read_fd = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (capture->read_fd < 0 || unlockpt(capture->read_fd) < 0 ||
+        ptsname_r(capture->read_fd, name, sizeof(name)) != 0)
+        return negative_errno();
+    capture->tool_fd = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    struct termios settings;
+    if (capture->tool_fd < 0 || tcgetattr(capture->tool_fd, &settings) < 0)
+        return negative_errno();
+    /* The real terminal will translate the newlines. */
+    settings.c_oflag &= ~(tcflag_t)OPOST;
+    if (tcsetattr(capture->tool_fd, TCSANOW, &settings) < 0 ||
+        ioctl(capture->tool_fd, TIOCSWINSZ, size) < 0)
+        return negative_errno();
+    return 0;
+}
+
+static int open_pipe(struct capture *capture) {
+    int fds[2];
+    if (pipe2(fds, O_CLOEXEC) < 0)
+        return negative_errno();
+    capture->read_fd = fds[0];
+    capture->tool_fd = fds[1];
+    return 0;
+}
+
+int capture_open(struct capture *capture, int target_fd, const struct stream_context *stream) {
+    capture->target_fd = target_fd;
+    int r = stream->is_terminal ? open_terminal(capture, &stream->size) : open_pipe(capture);
+    return r >= 0 && fcntl(capture->read_fd, F_SETFL, O_NONBLOCK) < 0 ? negative_errno() : r;
+}
+
+static void keep(struct capture *capture, struct span piece) {
+    if (capture->text.size + piece.size <= MAX_STREAM_BYTES && !capture->reason)
+        buffer_append(&capture->text, piece.data, piece.size);
+    else
+        capture->reason = capture->reason ?: REASON_TOO_LARGE;
+    if (capture->text.failed)
+        capture->reason = REASON_TOO_LARGE;
+}
+
+void capture_pump(struct capture *capture) {
+    char piece[PIECE_BYTES];
+    for (int i = 0; i < MAX_PIECES_PER_PUMP && capture->read_fd >= 0; i++) {
+        ssize_t count = read(capture->read_fd, piece, sizeof(piece));
+        if (count < 0 && (errno == EAGAIN || errno == EINTR))
+            return;
+        /* A terminal's end is EIO. */
+        if (count <= 0) {
+            fd_cleanup(&capture->read_fd);
+            return;
+        }
+        keep(capture, (struct span){piece, (size_t)count});
+        int r = fd_write_all(capture->target_fd, (struct span){piece, (size_t)count});
+        if (r < 0)
+            capture->reason = REASON_STANDARD_STREAM;
+        /* The tool is to find the pipe broken, as it would have. */
+        if (r == -EPIPE)
+            fd_cleanup(&capture->read_fd);
+    }
+}
+
+static _Noreturn void relay_to_the_end(struct capture *capture) {
+    dup2(capture->read_fd, STDIN_FILENO);
+    dup2(capture->target_fd, STDOUT_FILENO);
+    fd_close_from(STDERR_FILENO, -1);
+    capture->read_fd = STDIN_FILENO;
+    capture->target_fd = STDOUT_FILENO;
+    while (capture->read_fd >= 0) {
+        poll(&(struct pollfd){.fd = capture->read_fd, .events = POLLIN}, 1, -1);
+        capture_pump(capture);
+    }
+    _exit(0);
+}
+
+void capture_finish(struct capture *capture) {
+    capture_pump(capture);
+    if (capture->read_fd < 0)
+        return;
+    capture->reason = REASON_LEFT_PROCESS;
+    if (fork() == 0)
+        relay_to_the_end(capture);
+    fd_cleanup(&capture->read_fd);
+}
+
+void capture_cleanup(struct capture *capture) {
+    fd_cleanup(&capture->read_fd);
+    fd_cleanup(&capture->tool_fd);
+    buffer_cleanup(&capture->text);
+}

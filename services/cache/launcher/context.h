@@ -1,0 +1,28 @@
+/* The circumstances of a command: directory, environment, umask and standard streams. */
+#pragma once
+
+#include <limits.h>
+#include <sys/ioctl.h>
+
+#include "services/cache/common/protocol.h"
+#include "services/cache/common/reason.h"
+#include "services/cache/launcher/tool.h"
+
+struct stream_context {
+    bool is_terminal;
+    struct winsize size;
+};
+
+struct context {
+    char directory[PATH_MAX];
+    mode_t umask;
+    struct stream_context streams[STREAM_COUNT];
+    bool streams_merged; /* stdout and stderr are one file, so the order of their text shows */
+    unsigned relevant;   /* conditions that count, whatever the run does */
+    struct buffer command;
+    struct query query; /* points into `command` */
+};
+
+/* Returns why the command cannot be cached in these circumstances, or REASON_NONE. */
+enum reason context_build(const struct tool *tool, struct context *context);
+void context_cleanup(struct context *context);

@@ -1,0 +1,144 @@
+#include "services/cache/launcher/daemon.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/clock.h"
+#include "libs/base/text.h"
+#include "libs/local/local.h"
+#include "services/cache/common/layout.h"
+
+enum {
+    /* After this much silence, find out whether the daemon is busy or hung. */
+    PATIENCE_MS = 100,
+    PING_TIMEOUT_MS = 3000,
+    /* Even a daemon that answers pings may be stuck on this request's files. */
+    GIVE_UP_SECONDS = 30,
+    ATTEMPTS = 4,
+    RETRY_PAUSE_MS = 10,
+};
+
+static int poll_for(int fd, short events, int timeout_ms) {
+    int ready = poll(&(struct pollfd){.fd = fd, .events = events}, 1, timeout_ms);
+    return ready == 0 ? -ETIMEDOUT : ready > 0 || errno == EINTR ? 0 : negative_errno();
+}
+
+static int wait_for_ping(struct channel *channel, short events) {
+    return poll_for(channel->fd, events, PING_TIMEOUT_MS);
+}
+
+/* One launcher pays for finding the daemon hung, and leaves a marker for the others. */
+static bool is_stalled(const struct daemon *daemon) {
+    char marker[PATH_MAX];
+    if (path_format(marker, "%s/run/" STALLED_MARKER, daemon->dir) < 0 || access(marker, F_OK) == 0)
+        return true;
+    AUTO(fd) int fd = local_connect(daemon->dir, LAUNCHER_SOCKET);
+    struct channel channel = {fd, wait_for_ping};
+    AUTO(buffer) struct buffer answer = {0};
+    int r = fd < 0 ? fd : channel_send(&channel, FRAME_PING, (struct span){0});
+    if (r >= 0)
+        r = channel_receive(&channel, &answer);
+    if (r != -ETIMEDOUT && r != -EAGAIN)
+        return false;
+    mknod(marker, S_IFREG | 0600, 0);
+    return true;
+}
+
+static int wait_for_daemon(struct channel *channel, short events) {
+    struct daemon *daemon = (struct daemon *)channel;
+    for (;;) {
+        int r = poll_for(channel->fd, events, PATIENCE_MS);
+        if (r != -ETIMEDOUT || clock_monotonic_ns() > daemon->give_up_ns || is_stalled(daemon))
+            return r;
+    }
+}
+
+int daemon_init(struct daemon *daemon, struct error *err) {
+    daemon->channel = (struct channel){-1, wait_for_daemon};
+    daemon->dir[0] = '\0';
+    return local_find_dir(NULL, daemon->dir, err);
+}
+
+void daemon_cleanup(struct daemon *daemon) {
+    fd_cleanup(&daemon->channel.fd);
+}
+
+void daemon_connect_early(struct daemon *daemon) {
+    daemon->channel.fd = local_connect(daemon->dir, LAUNCHER_SOCKET);
+}
+
+static int connect_or_start(struct daemon *daemon, struct error *err) {
+    if (daemon->channel.fd < 0)
+        daemon_connect_early(daemon);
+    int r = daemon->channel.fd;
+    if (r >= 0 || r == -EAGAIN || r == -EPERM)
+        return r;
+    /* A daemon that stops removes its socket. */
+    bool had_died = r == -ECONNREFUSED;
+    r = local_start(daemon->dir, CACHE_SERVICE_NAME, err);
+    if (r < 0)
+        return r;
+    if (r > 0 && had_died)
+        dprintf(STDERR_FILENO, "kiln: kiln-cache had died and was started again, which slows this "
+                               "build a little; its entries are kept\n");
+    daemon_connect_early(daemon);
+    return daemon->channel.fd;
+}
+
+static int exchange(struct daemon *daemon, enum frame_type type, struct span body,
+                    struct buffer *answer, struct error *err) {
+    int r = connect_or_start(daemon, err);
+    if (r < 0)
+        return r;
+    daemon->give_up_ns = clock_monotonic_ns() + GIVE_UP_SECONDS * NS_PER_SECOND;
+    r = channel_send(&daemon->channel, type, body);
+    /* A daemon that refuses a request may hang up before it has read all of it. */
+    if (r >= 0 || r == -EPIPE)
+        r = channel_receive(&daemon->channel, answer);
+    if (r == -ETIMEDOUT)
+        daemon->pid = local_peer(daemon->channel.fd);
+    if (r != FRAME_HIT)
+        daemon_cleanup(daemon);
+    return r;
+}
+
+static bool is_hang_up(int r) {
+    return r == -EPIPE || r == -ECONNRESET || r == -ECONNREFUSED || r == -ENOENT;
+}
+
+int daemon_ask(struct daemon *daemon, enum frame_type type, struct span body, struct buffer *answer,
+               struct error *err) {
+    struct error cause = {0};
+    int r = exchange(daemon, type, body, answer, &cause);
+    for (int attempt = 1; attempt < ATTEMPTS && is_hang_up(r) && !cause.message[0]; attempt++) {
+        clock_sleep_ns(RETRY_PAUSE_MS * NS_PER_MS);
+        r = exchange(daemon, type, body, answer, &cause);
+    }
+    if (r == FRAME_REFUSED)
+        return error_set(err, -EIO, "%.*s", (int)answer->size, (const char *)answer->data);
+    if (r >= 0)
+        return r;
+    if (cause.message[0])
+        return error_set(err, r, "%s", cause.message);
+    if (r == -ETIMEDOUT)
+        return error_set(err, r, "kiln-cache (process %d) does not answer; `kiln down` ends it",
+                         daemon->pid);
+    if (r == -EPROTO)
+        return error_set(err, r, "kiln-cache is of another version; `kiln down` ends it");
+    if (r == -EPERM)
+        return error_set(err, r, "KILN_DIR (%s) belongs to another user", daemon->dir);
+    return error_wrap(err, r, "cannot talk to kiln-cache");
+}
+
+void daemon_tell_if_running(struct daemon *daemon, enum frame_type type, struct span body) {
+    AUTO(buffer) struct buffer answer = {0};
+    daemon_connect_early(daemon);
+    if (daemon->channel.fd >= 0)
+        exchange(daemon, type, body, &answer, NULL);
+}
+
+void daemon_report_delivery(struct daemon *daemon, const struct delivery *delivery) {
+    channel_send(&daemon->channel, FRAME_DELIVERED, (struct span){delivery, sizeof(*delivery)});
+    daemon_cleanup(daemon);
+}

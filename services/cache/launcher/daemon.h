@@ -1,0 +1,33 @@
+/* The launcher's line to kiln-cache. No call waits for long on a daemon that does not answer. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "libs/base/error.h"
+#include "services/cache/common/protocol.h"
+
+struct daemon {
+    struct channel channel;
+    char dir[PATH_MAX]; /* KILN_DIR */
+    int64_t give_up_ns;
+    pid_t pid;
+};
+
+int daemon_init(struct daemon *daemon, struct error *err);
+
+/* Connects if the daemon is there, so that it wakes up while the request is being made. */
+void daemon_connect_early(struct daemon *daemon);
+
+/* Sends a request, and returns the type of the answer. Starts the daemon if need be, also when it
+ * dies in the middle. On failure `err` is fit for the user. Stays connected after FRAME_HIT only. */
+int daemon_ask(struct daemon *daemon, enum frame_type type, struct span body, struct buffer *answer,
+               struct error *err);
+
+/* The same, but it starts no daemon, and drops the answer. */
+void daemon_tell_if_running(struct daemon *daemon, enum frame_type type, struct span body);
+
+/* Ends the exchange that FRAME_HIT began. */
+void daemon_report_delivery(struct daemon *daemon, const struct delivery *delivery);
+
+void daemon_cleanup(struct daemon *daemon);

@@ -1,0 +1,36 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "libs/base/clock.h"
+#include "libs/base/text.h"
+#include "libs/base/version.h"
+#include "services/cache/launcher/launch.h"
+
+static const char usage[] =
+    "usage: kiln-cc TOOL ARGS...\n"
+    "\n"
+    "Runs gcc or clang through Kiln's compile cache. Any other command just runs.\n"
+    "A link to kiln-cc that is named after a tool stands for the next such tool on PATH.\n"
+    "\n"
+    "  kiln-cc gcc -O2 -c main.c\n"
+    "  make CC='kiln-cc gcc' CXX='kiln-cc g++'\n"
+    "  cmake -DCMAKE_C_COMPILER_LAUNCHER=kiln-cc -DCMAKE_CXX_COMPILER_LAUNCHER=kiln-cc ...\n"
+    "\n"
+    "KILN_DIR holds the cache (default: ~/.cache/kiln). `kiln cache stats` reports on it.\n";
+
+int main(int argc, char **argv) {
+    int64_t start_ns = clock_monotonic_ns();
+    if (argc > 0 && !text_matches(path_basename(argv[0]), "kiln-cc*"))
+        return launch(argv, start_ns);
+    if (argc > 1 && argv[1][0] != '-')
+        return launch(argv + 1, start_ns);
+
+    if (argc > 1 && strcmp(argv[1], "--version") == 0) {
+        puts("kiln-cc " KILN_VERSION);
+        return EXIT_SUCCESS;
+    }
+    bool asked = argc > 1 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0);
+    fputs(usage, asked ? stdout : stderr);
+    return asked ? EXIT_SUCCESS : 2;
+}

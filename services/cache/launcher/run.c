@@ -1,0 +1,108 @@
+#include "services/cache/launcher/run.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "libs/base/clock.h"
+#include "libs/base/error.h"
+#include "libs/base/file.h"
+
+static int open_captures(const struct context *context, struct capture *captures) {
+    for (int i = context->streams_merged ? 1 : 0; i < STREAM_COUNT; i++) {
+        int r = capture_open(&captures[i], i + 1, &context->streams[i]);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static _Noreturn void become_tool(const struct tool *tool, const struct run *run,
+                                  const struct observer *observer,
+                                  const struct signal_state *signals, pid_t launcher) {
+    /* SIGKILL is the one signal that the launcher cannot pass on. */
+    prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL);
+    if (getppid() != launcher)
+        _exit(EXIT_FAILURE);
+    int error_fd = run->captures[1].tool_fd;
+    dup2(run->captures[0].tool_fd >= 0 ? run->captures[0].tool_fd : error_fd, STDOUT_FILENO);
+    dup2(error_fd, STDERR_FILENO);
+    observer_submit(observer);
+    signals_restore(signals);
+    tool_exec(tool);
+}
+
+/* Returns whether the build was interrupted. */
+static bool attend(pid_t pid, int signal_fd, struct run *run) {
+    bool interrupted = signals_forward(signal_fd, pid, true);
+    while (waitpid(pid, &run->wait_status, WNOHANG) == 0) {
+        struct pollfd fds[] = {
+            {.fd = signal_fd, .events = POLLIN},
+            {.fd = run->captures[0].read_fd, .events = POLLIN},
+            {.fd = run->captures[1].read_fd, .events = POLLIN},
+        };
+        poll(fds, ARRAY_SIZE(fds), -1);
+        for (int i = 0; i < STREAM_COUNT; i++)
+            if (fds[i + 1].revents)
+                capture_pump(&run->captures[i]);
+        if (fds[0].revents)
+            interrupted |= signals_forward(signal_fd, pid, false);
+    }
+    return interrupted;
+}
+
+static struct observer_report collect_report(const struct observer *observer, struct run *run) {
+    AUTO(fd) int fd = observer->report_fd;
+    struct observer_report report;
+    if (fd_read_full(fd, &report, sizeof(report)) != sizeof(report))
+        /* The observer was killed, and took the tool with it. */
+        report = (struct observer_report){.reason = REASON_CANNOT_OBSERVE, .disturbed = true};
+    else if (fd_read_all(fd, MAX_FRAME_BYTES / 2, &run->observation) < 0)
+        report.reason = REASON_TOO_LARGE;
+    fd_cleanup(&fd);
+    if (!report.still_busy)
+        waitpid(observer->pid, NULL, 0);
+    return report;
+}
+
+int run_tool(const struct tool *tool, const struct context *context,
+             const struct recorder_options *options, const struct signal_state *signals,
+             struct run *run) {
+    *run = (struct run){.captures = {{.read_fd = -1, .tool_fd = -1}, {.read_fd = -1, .tool_fd = -1}}};
+    int64_t mark = clock_monotonic_ns();
+    AUTO(fd) int signal_fd = signals_open();
+    int r = signal_fd < 0 ? signal_fd : open_captures(context, run->captures);
+    struct observer observer;
+    if (r < 0 || (r = observer_start(&observer, options)) < 0)
+        return r;
+
+    pid_t launcher = getpid();
+    pid_t pid = fork();
+    if (pid == 0)
+        become_tool(tool, run, &observer, signals, launcher);
+    r = pid < 0 ? negative_errno() : 0;
+    fd_cleanup(&observer.tool_fd);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        fd_cleanup(&run->captures[i].tool_fd);
+
+    bool interrupted = r == 0 && attend(pid, signal_fd, run);
+    struct observer_report report = collect_report(&observer, run);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        capture_finish(&run->captures[i]);
+    run->wall_ns = clock_lap_ns(&mark);
+    run->held_ns = report.held_ns;
+    run->retry_bare = run->wait_status != 0 && report.disturbed && !interrupted;
+    if (interrupted)
+        run->reason = REASON_INTERRUPTED;
+    else if (run->wait_status != 0 && !run->retry_bare)
+        run->reason = REASON_FAILED;
+    else
+        run->reason = report.reason ?: run->captures[0].reason ?: run->captures[1].reason;
+    return r;
+}
+
+void run_cleanup(struct run *run) {
+    buffer_cleanup(&run->observation);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        capture_cleanup(&run->captures[i]);
+}

@@ -1,0 +1,22 @@
+/* Runs the tool as the launcher's child, observed and with its text captured. */
+#pragma once
+
+#include "services/cache/launcher/capture.h"
+#include "services/cache/launcher/signals.h"
+#include "services/cache/observer/observer.h"
+
+struct run {
+    int wait_status;
+    enum reason reason; /* why it is not to be stored */
+    bool retry_bare;    /* it failed, and observing it may be why */
+    uint64_t wall_ns;
+    uint64_t held_ns;
+    struct buffer observation;
+    struct capture captures[STREAM_COUNT]; /* merged streams are both in the last */
+};
+
+/* Call it with signals held. If it fails, the tool has not run. Clean `run` up either way. */
+int run_tool(const struct tool *tool, const struct context *context,
+             const struct recorder_options *options, const struct signal_state *signals,
+             struct run *run);
+void run_cleanup(struct run *run);

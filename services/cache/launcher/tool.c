@@ -1,0 +1,92 @@
+#include "services/cache/launcher/tool.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "libs/base/text.h"
+
+enum {
+    EXIT_CANNOT_EXECUTE = 126,
+    EXIT_NOT_FOUND = 127,
+    MAX_SYMLINKS = 40,
+};
+
+/* By name, so that two installations on one PATH do not call each other for ever; and by inode, for
+ * hard links. */
+static bool is_launcher(const char *path, const struct stat *status) {
+    char links[2][PATH_MAX];
+    for (int i = 0; i < MAX_SYMLINKS; i++) {
+        char target[PATH_MAX];
+        ssize_t length = readlink(path, target, sizeof(target) - 1);
+        if (length <= 0)
+            break;
+        target[length] = '\0';
+        int dir_length = target[0] == '/' ? 0 : (int)(path_basename(path) - path);
+        if (path_format(links[i % 2], "%.*s%s", dir_length, path, target) < 0)
+            break;
+        path = links[i % 2];
+    }
+    struct stat self;
+    return strcmp(path_basename(path), "kiln-cc") == 0 ||
+           (stat("/proc/self/exe", &self) == 0 &&
+            self.st_dev == status->st_dev && self.st_ino == status->st_ino);
+}
+
+void tool_find(char **argv, struct tool *ret) {
+    ret->argv = argv;
+    struct stat status;
+    bool passed_launcher = false;
+    const char *name = argv[0];
+    if (strchr(name, '/')) {
+        passed_launcher = stat(name, &status) == 0 && is_launcher(name, &status);
+        if (!passed_launcher && path_format(ret->path, "%s", name) == 0)
+            return;
+        name = path_basename(name);
+    }
+    for (const char *dir = getenv("PATH") ?: "/bin:/usr/bin";; dir++) {
+        int length = (int)strcspn(dir, ":");
+        if (path_format(ret->path, "%.*s/%s", length ?: 1, length ? dir : ".", name) == 0 &&
+            stat(ret->path, &status) == 0 && S_ISREG(status.st_mode) &&
+            access(ret->path, X_OK) == 0) {
+            if (!is_launcher(ret->path, &status))
+                break;
+            passed_launcher = true;
+        }
+        dir += length;
+        if (!*dir) {
+            ret->path[0] = '\0';
+            return;
+        }
+    }
+    /* A driver looks for its own parts beside whatever its name leads to on PATH. */
+    if (passed_launcher)
+        argv[0] = ret->path;
+}
+
+static void exec_with_shell(const struct tool *tool) {
+    size_t count = 0;
+    while (tool->argv[count])
+        count++;
+    const char **argv = calloc(count + 2, sizeof(char *));
+    if (!argv)
+        return;
+    memcpy(argv + 1, tool->argv, count * sizeof(char *));
+    argv[0] = "sh";
+    argv[1] = tool->path;
+    execv("/bin/sh", (char **)argv);
+    free(argv);
+}
+
+void tool_exec(const struct tool *tool) {
+    execv(tool->path, tool->argv);
+    if (errno == ENOEXEC)
+        exec_with_shell(tool);
+    int cause = errno;
+    dprintf(STDERR_FILENO, "kiln-cc: %s: %s\n", tool->argv[0],
+            tool->path[0] ? strerror(cause) : "command not found");
+    _exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
+}

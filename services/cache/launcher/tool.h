@@ -1,0 +1,15 @@
+/* The program that the launcher stands in for. */
+#pragma once
+
+#include <limits.h>
+
+struct tool {
+    char **argv;
+    char path[PATH_MAX]; /* empty if it is not on PATH */
+};
+
+/* Finds argv[0] as a shell would, but passes over links to the launcher itself. */
+void tool_find(char **argv, struct tool *ret);
+
+/* Becomes the tool, or exits as a shell does when it cannot. */
+_Noreturn void tool_exec(const struct tool *tool);

@@ -1,0 +1,43 @@
+#include <string.h>
+
+#include "libs/base/log.h"
+#include "libs/rpc/program.h"
+#include "services/cache/cache_service.h"
+#include "services/cache/common/layout.h"
+#include "services/cache/processor.h"
+
+static int start(void *context, const struct rpc_host *host, struct error *err) {
+    struct cache_service *service = context;
+    struct cache_options options = {.dir = host->dir, .processor = processor_identity()};
+    int r = cache_open(&options, &service->cache, err);
+    if (r >= 0)
+        r = launcher_server_start(service->cache, host->run_fd, &service->launchers, err);
+    return r < 0 ? r : rpc_server_add(host->server, cache_service_bind(service), err);
+}
+
+static bool tick(void *context) {
+    struct cache_service *service = context;
+    int r = cache_save_counters(service->cache);
+    if (r < 0)
+        log_warning("cannot save the statistics: %s", strerror(-r));
+    return launcher_server_tick(service->launchers);
+}
+
+static void stop(void *context) {
+    struct cache_service *service = context;
+    launcher_server_free(service->launchers);
+    cache_free(service->cache);
+}
+
+int main(int argc, char **argv) {
+    struct cache_service service = {0};
+    struct rpc_program program = {
+        .name = CACHE_SERVICE_NAME,
+        .summary = "The compile cache's daemon. kiln-cc starts it, and `kiln down` stops it.",
+        .context = &service,
+        .start = start,
+        .tick = tick,
+        .stop = stop,
+    };
+    return rpc_program_main(&program, argv);
+}

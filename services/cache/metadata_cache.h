@@ -1,0 +1,26 @@
+/* From a file's stamp to its SHA-256 and its markers, so that a file is read once for each change.
+ * It has a fixed size, and is safe for any thread. */
+#pragma once
+
+#include "libs/base/cleanup.h"
+#include "libs/base/digest.h"
+#include "services/cache/common/stamp.h"
+
+struct file_facts {
+    struct digest digest;
+    unsigned markers;
+    bool stamp_vouches; /* the same stamp will always mean this content */
+};
+
+struct metadata_cache;
+int metadata_cache_new(const struct disk *disk, struct metadata_cache **ret);
+void metadata_cache_free(struct metadata_cache *cache);
+DEFINE_AUTO(metadata_cache)
+
+/* `stamp` is what lstat has just said of `path`. Returns -ESTALE if the file has changed since. */
+int metadata_cache_get(struct metadata_cache *cache, const char *path, const struct stamp *stamp,
+                       struct file_facts *ret);
+
+/* Whether a stamp will vouch for what is read at or after `now_ns`. */
+bool stamp_will_vouch(const struct disk *disk, const char *path, const struct stamp *stamp,
+                      int64_t now_ns);

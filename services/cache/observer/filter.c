@@ -1,0 +1,147 @@
+#include "services/cache/observer/filter.h"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/error.h"
+#include "libs/base/file.h"
+#include "services/cache/observer/syscalls.h"
+
+enum {
+    /* No kernel knows this prctl, and the filter answers it with an errno that prctl never has. */
+    PRESENCE_OPTION = 0x4b494c4e,
+    PRESENCE_ERRNO = EDOTDOT,
+    X32_SYSCALL_BIT = 0x40000000,
+    MAX_INSTRUCTIONS = 1024,
+};
+
+static int add_inherited(void *context, int dir_fd, const char *name, int type) {
+    struct inherited *inherited = context;
+    int fd = (int)strtol(name, NULL, 10);
+    struct stat status;
+    if (fd == STDOUT_FILENO || fd == STDERR_FILENO || fcntl(fd, F_GETFD) != 0 ||
+        fstat(fd, &status) < 0)
+        return 0;
+    if (inherited->count == MAX_INHERITED)
+        return -EMFILE;
+    inherited->fds[inherited->count] = fd;
+    inherited->stamps[inherited->count++] = stamp_from_stat(&status);
+    return 0;
+}
+
+int inherited_collect(struct inherited *ret) {
+    ret->count = 0;
+    return directory_visit(AT_FDCWD, "/proc/self/fd", add_inherited, ret);
+}
+
+struct program {
+    unsigned short length;
+    struct sock_filter code[MAX_INSTRUCTIONS];
+};
+
+static void emit(struct program *program, uint16_t operation, uint32_t operand, size_t if_true,
+                 size_t if_false) {
+    if (program->length < MAX_INSTRUCTIONS)
+        program->code[program->length++] =
+            (struct sock_filter){operation, (uint8_t)if_true, (uint8_t)if_false, operand};
+}
+
+static void emit_load(struct program *program, size_t offset) {
+    emit(program, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset, 0, 0);
+}
+
+/* The low half; both supported machines are little-endian. */
+static void emit_load_argument(struct program *program, unsigned index) {
+    emit_load(program, offsetof(struct seccomp_data, args) + index * sizeof(uint64_t));
+}
+
+static void emit_return(struct program *program, uint32_t action) {
+    emit(program, BPF_RET | BPF_K, action, 0, 0);
+}
+
+static void emit_if_equal(struct program *program, uint32_t value, size_t body_length) {
+    emit(program, BPF_JMP | BPF_JEQ | BPF_K, value, 0, body_length);
+}
+
+static void emit_inherited_test(struct program *program, const struct inherited *inherited) {
+    emit_load_argument(program, 0);
+    for (size_t i = 0; i < inherited->count; i++)
+        emit(program, BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)inherited->fds[i], inherited->count - i,
+             0);
+    emit_return(program, SECCOMP_RET_ALLOW);
+    emit_return(program, SECCOMP_RET_TRACE);
+}
+
+/* The calls on descriptors come first, being the most frequent, and share one test. */
+static void emit_descriptor_rules(struct program *program, const struct inherited *inherited) {
+    size_t left = 0;
+    for (size_t i = 0; i < syscall_rule_count; i++)
+        left += syscall_rules[i].when == WHEN_INHERITED;
+    for (size_t i = 0; i < syscall_rule_count; i++) {
+        if (syscall_rules[i].when != WHEN_INHERITED)
+            continue;
+        left--;
+        emit(program, BPF_JMP | BPF_JEQ | BPF_K, syscall_rules[i].number, left,
+             left ? 0 : inherited->count + 3);
+    }
+    emit_inherited_test(program, inherited);
+}
+
+static void emit_rule(struct program *program, const struct syscall_rule *rule) {
+    if (rule->when == WHEN_ALWAYS) {
+        emit_if_equal(program, rule->number, 1);
+        emit_return(program, SECCOMP_RET_TRACE);
+    } else if (rule->when != WHEN_INHERITED) {
+        emit_if_equal(program, rule->number, 4);
+        emit_load_argument(program, rule->flags - 1U);
+        bool if_set = rule->when == WHEN_FLAG_SET;
+        emit(program, BPF_JMP | BPF_JSET | BPF_K, rule->flag, !if_set, if_set);
+        emit_return(program, SECCOMP_RET_TRACE);
+        emit_return(program, SECCOMP_RET_ALLOW);
+    }
+}
+
+static void build(struct program *program, const struct inherited *inherited) {
+    /* Every call of another ABI stops, and the tracer gives up on the run. */
+    emit_load(program, offsetof(struct seccomp_data, arch));
+    emit(program, BPF_JMP | BPF_JEQ | BPF_K, NATIVE_AUDIT_ARCH, 1, 0);
+    emit_return(program, SECCOMP_RET_TRACE);
+    emit_load(program, offsetof(struct seccomp_data, nr));
+    emit(program, BPF_JMP | BPF_JSET | BPF_K, X32_SYSCALL_BIT, 0, 1);
+    emit_return(program, SECCOMP_RET_TRACE);
+
+    emit_descriptor_rules(program, inherited);
+    for (size_t i = 0; i < syscall_rule_count; i++)
+        emit_rule(program, &syscall_rules[i]);
+
+    emit_if_equal(program, SYS_prctl, 3);
+    emit_load_argument(program, 0);
+    emit_if_equal(program, PRESENCE_OPTION, 1);
+    emit_return(program, SECCOMP_RET_ERRNO | PRESENCE_ERRNO);
+    emit_return(program, SECCOMP_RET_ALLOW);
+}
+
+int filter_install(const struct inherited *inherited) {
+    struct program program = {0};
+    build(&program, inherited);
+    if (program.length == MAX_INSTRUCTIONS)
+        return -E2BIG;
+    struct sock_fprog filter = {program.length, program.code};
+    /* Without this flag, kernels before 5.16 turn off speculative store bypass, which slows a
+     * compiler by several percent. The filter is no sandbox. */
+    unsigned flags = SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter) == 0)
+        return 0;
+    if (errno != EACCES || prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) < 0 ||
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter) < 0)
+        return negative_errno();
+    return 0;
+}
+
+bool filter_is_installed(void) {
+    return prctl(PRESENCE_OPTION, 0UL, 0UL, 0UL, 0UL) < 0 && errno == PRESENCE_ERRNO;
+}

@@ -1,0 +1,216 @@
+#include "services/cache/observer/observer.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "libs/base/clock.h"
+#include "libs/base/error.h"
+#include "libs/base/file.h"
+#include "services/cache/observer/syscalls.h"
+
+enum {
+    /* Without its tracer, a filtered process would see every file as missing: EXITKILL. */
+    TRACE_OPTIONS = PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK |
+                    PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC |
+                    PTRACE_O_EXITKILL,
+    SYSCALL_STOP = SIGTRAP | 0x80,
+    MAX_PENDING = 256,
+};
+
+/* A thread that is inside a call whose result the recorder wants. */
+struct pending {
+    pid_t pid;
+    struct expectation expectation;
+};
+
+struct tracer {
+    struct decoder decoder;
+    bool filter_works;
+    uint64_t held_ns;
+    size_t pending_count;
+    struct pending pending[MAX_PENDING];
+};
+
+static long trace(int request, pid_t pid, uintptr_t address, uintptr_t data) {
+    return syscall(SYS_ptrace, (long)request, (long)pid, address, data);
+}
+
+static void confirm(struct tracer *tracer, pid_t pid, int64_t result) {
+    for (size_t i = 0; i < tracer->pending_count; i++) {
+        if (tracer->pending[i].pid == pid) {
+            recorder_confirm(tracer->decoder.recorder, tracer->pending[i].expectation, result);
+            tracer->pending[i] = tracer->pending[--tracer->pending_count];
+            return;
+        }
+    }
+}
+
+/* Returns the request that resumes the thread. */
+static int handle_syscall(struct tracer *tracer, pid_t pid) {
+    struct __ptrace_syscall_info info;
+    if (trace(PTRACE_GET_SYSCALL_INFO, pid, sizeof(info), (uintptr_t)&info) <= 0) {
+        recorder_refuse(tracer->decoder.recorder, REASON_CANNOT_OBSERVE);
+        return PTRACE_CONT;
+    }
+    if (info.op == PTRACE_SYSCALL_INFO_EXIT)
+        confirm(tracer, pid, info.exit.rval);
+    if (info.op != PTRACE_SYSCALL_INFO_SECCOMP)
+        return PTRACE_CONT;
+
+    tracer->filter_works = true;
+    struct expectation expectation =
+        decoder_enter(&tracer->decoder, pid, info.arch, info.seccomp.nr, info.seccomp.args);
+    if (expectation.kind == EXPECT_NOTHING)
+        return PTRACE_CONT;
+    if (tracer->pending_count == MAX_PENDING) {
+        recorder_refuse(tracer->decoder.recorder, REASON_TOO_LARGE);
+        return PTRACE_CONT;
+    }
+    tracer->pending[tracer->pending_count++] = (struct pending){pid, expectation};
+    return PTRACE_SYSCALL;
+}
+
+static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
+    int event = status >> 16;
+    int signal_number = WSTOPSIG(status);
+    int request = PTRACE_CONT;
+    int deliver = 0;
+    int64_t mark = clock_monotonic_ns();
+    if (event == PTRACE_EVENT_SECCOMP || signal_number == SYSCALL_STOP) {
+        request = handle_syscall(tracer, pid);
+    } else if (event == PTRACE_EVENT_EXEC) {
+        if (!tracer->filter_works)
+            recorder_refuse(tracer->decoder.recorder, REASON_CANNOT_OBSERVE);
+        confirm(tracer, pid, 0);
+        decoder_program_started(&tracer->decoder, pid);
+    } else if (event == PTRACE_EVENT_STOP && signal_number != SIGTRAP) {
+        request = PTRACE_LISTEN; /* job control: it stays stopped until SIGCONT */
+    } else if (event == 0) {
+        deliver = signal_number;
+    }
+    tracer->held_ns += clock_lap_ns(&mark);
+    trace(request, pid, 0, (uintptr_t)deliver);
+}
+
+/* Handles one event. Returns the pid that ended, 0 for any other event, -EAGAIN if `flags` forbid
+ * waiting and there is none, or -ECHILD when no process is left. */
+static pid_t step(struct tracer *tracer, int flags) {
+    int status;
+    pid_t pid = waitpid(-1, &status, __WALL | flags);
+    if (pid <= 0)
+        return pid == 0 ? -EAGAIN : errno == EINTR ? 0 : -ECHILD;
+    if (WIFSTOPPED(status)) {
+        handle_stop(tracer, pid, status);
+        return 0;
+    }
+    confirm(tracer, pid, -EINTR);
+    recorder_process_ended(tracer->decoder.recorder, pid);
+    return pid;
+}
+
+/* Whether any process outlives the tool. Those that have ended may still wait to be collected. */
+static bool has_survivors(struct tracer *tracer) {
+    pid_t ended;
+    while ((ended = step(tracer, WNOHANG)) > 0)
+        continue;
+    return ended != -ECHILD;
+}
+
+static void send_report(int fd, const struct observer_report *report, struct span observation) {
+    if (fd_write_all(fd, (struct span){report, sizeof(*report)}) == 0)
+        fd_write_all(fd, observation);
+    close(fd);
+}
+
+static void watch(struct tracer *tracer, pid_t tool, int report_fd) {
+    pid_t ended;
+    do
+        ended = step(tracer, 0);
+    while (ended != tool && ended != -ECHILD);
+
+    struct recorder *recorder = tracer->decoder.recorder;
+    struct observer_report report = {.still_busy = has_survivors(tracer)};
+    if (report.still_busy)
+        recorder_refuse(recorder, REASON_LEFT_PROCESS);
+    AUTO(buffer) struct buffer observation = {0};
+    report.reason = recorder_finish(recorder, &observation);
+    report.disturbed = tracer->decoder.disturbed || recorder_saw_setuid(recorder);
+    report.held_ns = tracer->held_ns;
+    send_report(report_fd, &report, buffer_span(&observation));
+    while (step(tracer, 0) != -ECHILD)
+        continue;
+}
+
+/* Leaves the build's process group and descriptors, so that neither Ctrl-C, Ctrl-Z nor a wait for
+ * the end of a pipe concerns this process. `fds` are the two to keep. */
+static void detach(int *fds) {
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    setpgid(0, 0);
+    int null_fd = open("/dev/null", O_RDWR);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        dup2(null_fd, fd);
+    int low = fds[0] < fds[1] ? fds[0] : fds[1];
+    for (int fd = STDERR_FILENO + 1; fd < low; fd++)
+        close(fd);
+    fd_close_from(low + 1, fds[0] + fds[1] - low);
+}
+
+static _Noreturn void observe(const struct observer *observer,
+                              const struct recorder_options *options, int tool_fd, int report_fd) {
+    detach((int[]){tool_fd, report_fd});
+    static struct tracer tracer;
+    tracer.decoder.inherited = &observer->inherited;
+    pid_t tool;
+    char attached = recorder_new(options, &tracer.decoder.recorder) == 0 &&
+                    fd_read_full(tool_fd, &tool, sizeof(tool)) == sizeof(tool) &&
+                    trace(PTRACE_SEIZE, tool, 0, TRACE_OPTIONS) == 0;
+    fd_write_all(tool_fd, (struct span){&attached, 1});
+    close(tool_fd);
+    if (attached)
+        watch(&tracer, tool, report_fd);
+    else
+        send_report(report_fd, &(struct observer_report){.reason = REASON_CANNOT_OBSERVE},
+                    (struct span){0});
+    _exit(0);
+}
+
+int observer_start(struct observer *observer, const struct recorder_options *options) {
+    int r = inherited_collect(&observer->inherited);
+    if (r < 0)
+        return r;
+    int fds[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
+        return negative_errno();
+    AUTO(fd) int tool_fd = fds[0];
+    AUTO(fd) int far_tool_fd = fds[1];
+    if (pipe2(fds, O_CLOEXEC) < 0)
+        return negative_errno();
+    AUTO(fd) int report_fd = fds[0];
+    AUTO(fd) int far_report_fd = fds[1];
+
+    observer->pid = fork();
+    if (observer->pid < 0)
+        return negative_errno();
+    if (observer->pid == 0)
+        observe(observer, options, far_tool_fd, far_report_fd);
+    observer->tool_fd = MOVE_FD(tool_fd);
+    observer->report_fd = MOVE_FD(report_fd);
+    return 0;
+}
+
+void observer_submit(const struct observer *observer) {
+    /* Yama lets only an ancestor trace, unless told otherwise. */
+    prctl(PR_SET_PTRACER, (unsigned long)observer->pid, 0UL, 0UL, 0UL);
+    pid_t self = getpid();
+    char attached = false;
+    if (send(observer->tool_fd, &self, sizeof(self), MSG_NOSIGNAL) == sizeof(self) &&
+        fd_read_full(observer->tool_fd, &attached, 1) == 1 && attached)
+        filter_install(&observer->inherited);
+}

@@ -1,0 +1,149 @@
+#include "services/cache/observer/path_tree.h"
+
+#include <string.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/clock.h"
+#include "libs/base/text.h"
+#include "services/cache/common/input_set.h"
+
+enum {
+    MAX_SYMLINKS = 40, /* as the kernel */
+    /* Covers a tick of a 100 Hz kernel. A file system that counts whole seconds is not waited for. */
+    MAX_SETTLE_MS = 30,
+};
+
+static bool wait_until_settled(const struct disk *disk, const struct stamp *stamp) {
+    for (int waited_ms = 0;; waited_ms++) {
+        int64_t left_ns = stamp_unsettled_ns(stamp, disk->now_ns(), 0);
+        if (left_ns == 0 || left_ns > MAX_SETTLE_MS * NS_PER_MS || waited_ms == MAX_SETTLE_MS)
+            return left_ns == 0;
+        disk->sleep_ns(NS_PER_MS);
+    }
+}
+
+void path_tree_look(struct path_tree *tree, struct path_node *node, bool settle) {
+    node->error = tree->disk->look(node->path, &node->stamp);
+    /* A change while waiting does no harm: either the stamp shows it to the daemon, or it is over
+     * before the tool reads. */
+    if (node->error == 0 && settle && !wait_until_settled(tree->disk, &node->stamp))
+        node->unstable = true;
+    if (!path_node_is(node, S_IFLNK))
+        return;
+    char target[PATH_MAX];
+    ssize_t length = readlink(node->path, target, sizeof(target));
+    node->target = length > 0 ? arena_strndup(&tree->arena, target, (size_t)length) : NULL;
+    if (!node->target)
+        node->error = -EIO;
+}
+
+static struct path_node *add_node(struct path_tree *tree, struct path_node *parent,
+                                  const char *path) {
+    struct path_node *node =
+        tree->count < MAX_INPUTS ? arena_new_array(&tree->arena, 1, sizeof(*node)) : NULL;
+    if (!node || !(node->path = arena_strdup(&tree->arena, path)))
+        return NULL;
+    node->parent = parent ?: node;
+    if (tree->last)
+        tree->last->next = node;
+    tree->last = node;
+    tree->count++;
+    path_tree_look(tree, node, false);
+    /* Directories change all the time; only their being directories counts. */
+    if (node->error == 0 && !path_node_is(node, S_IFDIR) &&
+        !wait_until_settled(tree->disk, &node->stamp))
+        node->unstable = true;
+    return node;
+}
+
+int path_tree_init(struct path_tree *tree, const struct disk *disk) {
+    *tree = (struct path_tree){.disk = disk};
+    tree->root = add_node(tree, NULL, "/");
+    return tree->root ? 0 : -ENOMEM;
+}
+
+void path_tree_cleanup(struct path_tree *tree) {
+    for (struct path_node *node = tree->root; node; node = node->next) {
+        HASH_CLEAR(hh, node->children);
+        if (node->made.pin_fd > 0)
+            close(node->made.pin_fd);
+    }
+    arena_cleanup(&tree->arena);
+}
+
+void path_node_need(struct path_node *node) {
+    for (; !node->needed; node = node->parent)
+        node->needed = true;
+}
+
+static struct path_node *find_child(struct path_tree *tree, struct path_node *parent,
+                                    const char *name, size_t length) {
+    struct path_node *node;
+    HASH_FIND(hh, parent->children, name, length, node);
+    if (node) {
+        if (node->own && !node->made.sealed)
+            path_tree_look(tree, node, false);
+        return node;
+    }
+    char path[PATH_MAX];
+    if (path_format(path, "%s/%.*s", parent == tree->root ? "" : parent->path, (int)length, name) <
+        0)
+        return NULL;
+    node = add_node(tree, parent, path);
+    if (node)
+        HASH_ADD_KEYPTR(hh, parent->children, path_basename(node->path), length, node);
+    return node;
+}
+
+/* `rest` is what follows the root's slash. /dev/shm is an ordinary file system. */
+static bool is_virtual(const char *rest) {
+    static const char *const roots[] = {"proc", "proc/*", "sys", "sys/*", "dev", "dev/*", NULL};
+    static const char *const ordinary[] = {"dev/shm", "dev/shm/*", NULL};
+    return text_matches_any(rest, roots) && !text_matches_any(rest, ordinary);
+}
+
+int path_tree_resolve(struct path_tree *tree, struct path_node *base, const char *path, bool follow,
+                      struct resolution *ret) {
+    char spliced[2][PATH_MAX];
+    int link_count = 0;
+    struct path_node *node = *path == '/' ? tree->root : base;
+    ret->followed = false;
+    for (;;) {
+        const char *name = path + strspn(path, "/");
+        ret->node = node;
+        ret->complete = !*name;
+        if (ret->complete || !path_node_is(node, S_IFDIR))
+            return 0;
+        if (node == tree->root && is_virtual(name)) {
+            ret->node = NULL;
+            return path_format(ret->virtual_path, "/%s", name);
+        }
+        size_t length = strcspn(name, "/");
+        path = name + length;
+        if (length == 1 && name[0] == '.')
+            continue;
+        if (length == 2 && name[0] == '.' && name[1] == '.') {
+            path_node_need(node);
+            node = node->parent;
+            continue;
+        }
+        struct path_node *child = find_child(tree, node, name, length);
+        if (!child)
+            return -E2BIG;
+        if (!path_node_is(child, S_IFLNK) || (!follow && !*path)) {
+            node = child;
+            continue;
+        }
+        path_node_need(child);
+        ret->followed |= !*path;
+        if (++link_count > MAX_SYMLINKS) {
+            ret->node = child;
+            return 0;
+        }
+        if (path_format(spliced[link_count % 2], "%s%s", child->target, path) < 0)
+            return -ENAMETOOLONG;
+        path = spliced[link_count % 2];
+        if (*path == '/')
+            node = tree->root;
+    }
+}

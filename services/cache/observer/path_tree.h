@@ -1,0 +1,79 @@
+/* The part of the file system that a run has touched, resolved the way the kernel does it.
+ *
+ * A node keeps what lstat said when the path was first named, which is before the tool's own call.
+ * The daemon looks again after the run. If both agree, the tool saw the same in between. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+#include <uthash.h>
+
+#include "libs/base/arena.h"
+#include "services/cache/common/stamp.h"
+
+struct path_node {
+    const char *path; /* absolute, without symbolic links */
+    struct path_node *parent;
+    struct path_node *children;
+    struct path_node *next; /* in order of creation, so parents come first */
+    UT_hash_handle hh;
+
+    int error; /* of lstat, negative; else `stamp` holds */
+    struct stamp stamp;
+    const char *target; /* of a symbolic link */
+    bool unstable;      /* someone else changed it, or could have without a trace */
+
+    bool needed; /* the run depends on it */
+    bool read;
+    bool listed;
+    bool cleared; /* the run tried to remove it while it was absent */
+    pid_t prober; /* the latest process to ask what is there */
+    uint32_t index; /* among the inputs */
+
+    /* Set once the run itself creates, writes or removes it. */
+    bool own;
+    struct {
+        bool existed;   /* before that */
+        bool temporary; /* created exclusively, so under a name of the run's choosing */
+        bool in_place;  /* written into, whatever was there */
+        bool sealed;    /* its writer has exited, and `stamp` is from then */
+        bool removed;   /* the last thing that the run did to it */
+        mode_t mode;
+        pid_t writer;
+        int pin_fd; /* keeps the inode's number from being reused; 0 if none */
+    } made;
+};
+
+struct path_tree {
+    const struct disk *disk;
+    struct arena arena;
+    struct path_node *root;
+    struct path_node *last;
+    size_t count;
+};
+
+int path_tree_init(struct path_tree *tree, const struct disk *disk);
+void path_tree_cleanup(struct path_tree *tree);
+
+struct resolution {
+    /* Where the walk ended; NULL if it entered /proc, /sys or /dev, as `virtual_path`. */
+    struct path_node *node;
+    bool complete; /* `node` is the last component, not an obstacle on the way */
+    bool followed; /* the last component was a symbolic link */
+    char virtual_path[PATH_MAX];
+};
+
+/* Walks `path` from `base`, and marks the links and ".." steps on the way as needed. Marking the end
+ * is up to the caller. Fails only past a limit or out of memory. */
+int path_tree_resolve(struct path_tree *tree, struct path_node *base, const char *path, bool follow,
+                      struct resolution *ret);
+
+/* Looks at the node anew, and waits out the clock tick of its last change if that is short. */
+void path_tree_look(struct path_tree *tree, struct path_node *node, bool settle);
+
+/* Marks the node and the directories above it. */
+void path_node_need(struct path_node *node);
+
+static inline bool path_node_is(const struct path_node *node, mode_t type) {
+    return node->error == 0 && (node->stamp.mode & S_IFMT) == type;
+}

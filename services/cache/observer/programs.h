@@ -1,0 +1,19 @@
+/* What a program that a run executes means for the cache. */
+#pragma once
+
+#include "libs/base/buffer.h"
+#include "services/cache/common/reason.h"
+
+/* The file that the kernel loads for `program` with no system call to show for it: its ELF loader
+ * or its #! interpreter. Writes PATH_MAX bytes at most; returns false if there is none. */
+bool program_interpreter(const char *program, char *ret);
+
+/* What the programs of one run add up to. Zero is none yet. */
+struct programs {
+    uint64_t driver; /* a hash of the path of the first gcc or clang; 0 if none ran */
+    unsigned conditions;
+    enum reason reason;
+};
+
+/* `image` is the resolved executable, `arguments` its command line, separated by NULs. */
+void programs_add(struct programs *programs, const char *image, struct span arguments);

@@ -1,0 +1,343 @@
+#include "services/cache/observer/recorder.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "libs/base/text.h"
+#include "services/cache/common/input_set.h"
+#include "services/cache/observer/ignored.h"
+#include "services/cache/observer/path_tree.h"
+#include "services/cache/observer/programs.h"
+#include "services/cache/observer/summary.h"
+
+enum {
+    MAX_INTERPRETERS = 6, /* as the kernel */
+};
+
+struct recorder {
+    struct recorder_options options;
+    struct path_tree tree;
+    struct path_node *directory;
+    struct programs programs;
+    enum reason reason;
+    bool sets_modes;
+    bool saw_setuid;
+};
+
+static const struct expectation no_expectation = {EXPECT_NOTHING, NULL};
+
+void recorder_refuse(struct recorder *recorder, enum reason reason) {
+    recorder->reason = recorder->reason ?: reason;
+}
+
+static struct expectation refuse(struct recorder *recorder, enum reason reason) {
+    recorder_refuse(recorder, reason);
+    return no_expectation;
+}
+
+/* Returns false if there is nothing more to record: the path is ignored, or the run is refused. */
+static bool resolve(struct recorder *recorder, struct named_path named, enum access access,
+                    struct resolution *ret) {
+    if (path_tells_time(named.path))
+        recorder_refuse(recorder, REASON_TIME);
+    if (!named.path[0] || path_is_ignored(named.path, access))
+        return false;
+    struct path_tree *tree = &recorder->tree;
+    ret->node = recorder->directory;
+    int r = 0;
+    if (named.base && named.path[0] != '/')
+        r = path_tree_resolve(tree, tree->root, named.base, true, ret);
+    else
+        named.base = NULL;
+    if (r >= 0 && ret->node)
+        r = path_tree_resolve(tree, ret->node, named.path, named.follow, ret);
+    else if (r >= 0)
+        r = path_format(ret->virtual_path, "%s/%s", named.base, named.path);
+
+    if (r < 0)
+        recorder_refuse(recorder, REASON_TOO_LARGE);
+    else if (!ret->node && !path_is_ignored(ret->virtual_path, access))
+        recorder_refuse(recorder, REASON_SPECIAL_FILE);
+    return r >= 0 && ret->node;
+}
+
+int recorder_new(const struct recorder_options *options, struct recorder **ret) {
+    AUTO(recorder) struct recorder *recorder = calloc(1, sizeof(*recorder));
+    if (!recorder)
+        return -ENOMEM;
+    recorder->options = *options;
+    int r = path_tree_init(&recorder->tree, options->disk);
+    if (r < 0)
+        return r;
+    recorder->directory = recorder->tree.root;
+    struct resolution found;
+    if (resolve(recorder, (struct named_path){NULL, options->directory, true}, ACCESS_READ, &found))
+        recorder->directory = found.node;
+    path_node_need(recorder->directory);
+    *ret = MOVE(recorder);
+    return 0;
+}
+
+void recorder_free(struct recorder *recorder) {
+    if (recorder)
+        path_tree_cleanup(&recorder->tree);
+    free(recorder);
+}
+
+/* The run has learnt what is at `node`. */
+static struct expectation depend_on(struct path_node *node) {
+    if (node->own)
+        return no_expectation;
+    path_node_need(node);
+    /* Unlike a file, an absent path has no stamp to show that it came and went in between. */
+    return (struct expectation){node->error == -ENOENT ? EXPECT_ABSENT : EXPECT_NOTHING, node};
+}
+
+struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct named_path path) {
+    struct resolution found;
+    if (!resolve(recorder, path, ACCESS_LOOK, &found))
+        return no_expectation;
+    /* Where temporary files go changes no output, and often differs from job to job. */
+    const char *temporary = recorder->options.temporary_directory;
+    if (temporary && strcmp(path.path, temporary) == 0 && path_node_is(found.node, S_IFDIR))
+        return no_expectation;
+    found.node->prober = pid ?: found.node->prober;
+    return depend_on(found.node);
+}
+
+/* Whether the path still names the file that `node` describes, untouched. */
+static bool is_as_recorded(const struct recorder *recorder, const struct path_node *node) {
+    struct stamp now;
+    return recorder->options.disk->look(node->path, &now) == 0 && stamp_equal(&now, &node->stamp);
+}
+
+static bool is_precompiled(const char *path) {
+    static const char *const extensions[] = {".gch", ".pch", ".pcm", ".gcm", NULL};
+    return text_matches_any(strrchr(path, '.') ?: "", extensions) || strstr(path, ".gch/");
+}
+
+static struct expectation read_node(struct recorder *recorder, const struct resolution *found) {
+    struct path_node *node = found->node;
+    if (!found->complete || node->own || node->error || path_node_is(node, S_IFDIR) ||
+        path_node_is(node, S_IFLNK))
+        return depend_on(node);
+    if (!path_node_is(node, S_IFREG))
+        return refuse(recorder, REASON_SPECIAL_FILE);
+    if (is_precompiled(node->path))
+        recorder_refuse(recorder, REASON_PRECOMPILED);
+    /* A directory above it may have been swapped for another, which leaves the file's stamp alone. */
+    node->unstable |= !is_as_recorded(recorder, node);
+    node->read = true;
+    return depend_on(node);
+}
+
+/* The run is about to create, overwrite or remove `node`. */
+static struct expectation take_over(struct recorder *recorder, struct path_node *node, pid_t pid) {
+    if (node->made.sealed && !is_as_recorded(recorder, node))
+        recorder_refuse(recorder, REASON_OUTPUT_CHANGED);
+    if (node->read)
+        recorder_refuse(recorder, REASON_SIDE_EFFECT);
+    if (!node->own) {
+        path_tree_look(&recorder->tree, node, false);
+        node->made.existed = node->error == 0;
+        if (node->made.existed && !path_node_is(node, S_IFREG))
+            recorder_refuse(recorder, REASON_UNUSUAL_OUTPUT);
+    }
+    node->own = true;
+    node->made.sealed = false;
+    node->made.removed = false;
+    node->made.writer = pid;
+    return (struct expectation){EXPECT_CHANGE, node};
+}
+
+static struct expectation take_away(struct recorder *recorder, struct path_node *node) {
+    struct expectation expectation = take_over(recorder, node, 0);
+    node->made.in_place = false;
+    node->made.removed = true;
+    return expectation;
+}
+
+static void unshare_if_linked(const struct recorder *recorder, const struct path_node *node) {
+    struct stat status;
+    if (recorder->options.unshare && path_node_is(node, S_IFREG) &&
+        lstat(node->path, &status) == 0 && status.st_nlink > 1)
+        recorder->options.unshare(recorder->options.context, node->path);
+}
+
+static struct expectation write_node(struct recorder *recorder, pid_t pid,
+                                     const struct resolution *found, int flags, mode_t mode) {
+    struct path_node *node = found->node;
+    bool exclusive = (flags & O_CREAT) && (flags & O_EXCL);
+    if (!found->complete || path_node_is(node, S_IFDIR) || (node->error == 0 && exclusive) ||
+        (node->error && !(flags & O_CREAT)))
+        return depend_on(node);
+    unshare_if_linked(recorder, node);
+    if (found->followed)
+        recorder_refuse(recorder, REASON_UNUSUAL_OUTPUT);
+    if (!node->own) {
+        /* What was in the file before would show in what is there after. */
+        if (!exclusive && (flags & (O_CREAT | O_TRUNC)) != (O_CREAT | O_TRUNC))
+            recorder_refuse(recorder, REASON_SIDE_EFFECT);
+        node->made.temporary = exclusive;
+        /* A writer that looks first, as the assembler does, removes a file that has content. */
+        node->made.in_place =
+            !exclusive && !node->cleared && (node->prober != pid || (node->error == 0 && node->stamp.size > 0));
+    }
+    if (!node->own || node->error)
+        node->made.mode = mode & 07777;
+    return take_over(recorder, node, pid);
+}
+
+struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct named_path path,
+                                 int flags, mode_t mode) {
+    path.follow = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
+    if (flags & (O_PATH | O_DIRECTORY))
+        return recorder_look(recorder, 0, path);
+    bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC));
+    enum access access = !writes                                         ? ACCESS_READ
+                         : (flags & ~O_CLOEXEC) == (O_RDWR | O_NONBLOCK) ? ACCESS_TRY_TERMINAL
+                                                                         : ACCESS_WRITE;
+    struct resolution found;
+    if (!resolve(recorder, path, access, &found))
+        return no_expectation;
+    return writes ? write_node(recorder, pid, &found, flags, mode) : read_node(recorder, &found);
+}
+
+struct expectation recorder_execute(struct recorder *recorder, struct named_path path) {
+    struct expectation first = no_expectation;
+    char interpreter[PATH_MAX];
+    for (int depth = 0; depth < MAX_INTERPRETERS; depth++) {
+        struct resolution found;
+        if (!resolve(recorder, path, ACCESS_READ, &found))
+            break;
+        struct expectation expectation = read_node(recorder, &found);
+        first = depth == 0 ? expectation : first;
+        struct path_node *node = found.node;
+        if (!found.complete || !path_node_is(node, S_IFREG))
+            break;
+        recorder->saw_setuid |= (node->stamp.mode & (S_ISUID | S_ISGID)) != 0;
+        if (!program_interpreter(node->path, interpreter))
+            break;
+        path.path = interpreter;
+    }
+    return first;
+}
+
+struct expectation recorder_connect(struct recorder *recorder, struct named_path path) {
+    /* The C library tries nscd's socket. While that is absent, it is like any absent path. */
+    struct resolution found;
+    if (!resolve(recorder, path, ACCESS_WRITE, &found) || found.node->error == 0)
+        return refuse(recorder, REASON_SOCKET);
+    return depend_on(found.node);
+}
+
+struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path) {
+    struct resolution found;
+    if (!resolve(recorder, path, ACCESS_LOOK, &found))
+        return no_expectation;
+    if (!found.complete || found.node->error == 0)
+        return depend_on(found.node);
+    found.node->made.temporary = true;
+    return take_over(recorder, found.node, 0);
+}
+
+struct expectation recorder_remove(struct recorder *recorder, struct named_path path) {
+    struct resolution found;
+    if (!resolve(recorder, path, ACCESS_LOOK, &found))
+        return no_expectation;
+    if (!found.complete || (found.node->error && found.node->error != -ENOENT))
+        return depend_on(found.node);
+    if (found.node->error) {
+        found.node->cleared = true;
+        return depend_on(found.node);
+    }
+    return take_away(recorder, found.node);
+}
+
+struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct named_path from,
+                                   struct named_path to) {
+    struct resolution source;
+    struct resolution target;
+    if (!resolve(recorder, from, ACCESS_LOOK, &source) ||
+        !resolve(recorder, to, ACCESS_LOOK, &target) || !source.complete || !target.complete ||
+        !source.node->own || !path_node_is(source.node, S_IFREG))
+        return refuse(recorder, REASON_SIDE_EFFECT);
+    take_away(recorder, source.node);
+    struct expectation expectation = take_over(recorder, target.node, pid);
+    target.node->made.in_place = false;
+    target.node->made.mode = source.node->made.mode;
+    return expectation;
+}
+
+void recorder_list(struct recorder *recorder, const char *directory) {
+    struct resolution found;
+    if (!resolve(recorder, (struct named_path){NULL, directory, true}, ACCESS_LIST, &found))
+        return;
+    struct path_node *node = found.node;
+    if (!path_node_is(node, S_IFDIR)) {
+        recorder_refuse(recorder, REASON_INPUT_CHANGED);
+    } else if (!node->listed && !node->own) {
+        path_tree_look(&recorder->tree, node, true);
+        node->listed = true;
+        path_node_need(node);
+    }
+}
+
+void recorder_set_mode(struct recorder *recorder, const struct named_path *path) {
+    recorder->sets_modes = true;
+    struct resolution found;
+    if (!path || !resolve(recorder, *path, ACCESS_LOOK, &found))
+        return;
+    if (found.node->own)
+        take_over(recorder, found.node, 0);
+    else
+        recorder_refuse(recorder, REASON_SIDE_EFFECT);
+}
+
+void recorder_confirm(struct recorder *recorder, struct expectation expectation, int64_t result) {
+    struct path_node *node = expectation.node;
+    if (expectation.kind == EXPECT_ABSENT && result != -ENOENT)
+        node->unstable = true;
+    if (expectation.kind != EXPECT_CHANGE)
+        return;
+    if (result < 0)
+        recorder_refuse(recorder, REASON_SIDE_EFFECT);
+    if (node->made.pin_fd > 0)
+        close(node->made.pin_fd);
+    node->made.pin_fd = open(node->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+}
+
+void recorder_program_started(struct recorder *recorder, const char *image, struct span arguments) {
+    /* Most often this was just recorded; not so an interpreter that binfmt_misc chose. */
+    recorder_execute(recorder, (struct named_path){NULL, image, true});
+    programs_add(&recorder->programs, image, arguments);
+    recorder_refuse(recorder, recorder->programs.reason);
+}
+
+void recorder_process_ended(struct recorder *recorder, pid_t pid) {
+    for (struct path_node *node = recorder->tree.root; node; node = node->next) {
+        if (node->own && node->made.writer == pid && !node->made.sealed) {
+            path_tree_look(&recorder->tree, node, false);
+            node->made.sealed = node->error == 0;
+        }
+    }
+}
+
+bool recorder_saw_setuid(const struct recorder *recorder) {
+    return recorder->saw_setuid;
+}
+
+enum reason recorder_finish(struct recorder *recorder, struct buffer *observation) {
+    if (!recorder->programs.driver)
+        recorder_refuse(recorder, REASON_UNSUPPORTED_TOOL);
+    if (recorder->reason)
+        return recorder->reason;
+    struct resolution source;
+    struct named_path named = {NULL, recorder->options.source, true};
+    struct summary_options options = {
+        .source = resolve(recorder, named, ACCESS_LOOK, &source) ? source.node : NULL,
+        .conditions = recorder->programs.conditions,
+        .sets_modes = recorder->sets_modes,
+    };
+    return summary_encode(&recorder->tree, &options, observation);
+}

@@ -1,0 +1,74 @@
+/* Turns what a process tree does to paths into its inputs and outputs. It knows nothing of ptrace.
+ *
+ * Each event is reported before the kernel acts on it. Where the outcome matters, the event returns
+ * an expectation, to be passed back with the call's result. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "libs/base/buffer.h"
+#include "libs/base/cleanup.h"
+#include "services/cache/common/reason.h"
+#include "services/cache/common/stamp.h"
+
+struct recorder_options {
+    const struct disk *disk;
+    const char *directory; /* the run's working directory, without symbolic links */
+    const char *source;
+    const char *temporary_directory; /* $TMPDIR, or NULL */
+    /* Called before the run writes into a file that has other names, one of which may be the
+     * store's. May be NULL. */
+    void (*unshare)(void *context, const char *path);
+    void *context;
+};
+
+struct recorder;
+int recorder_new(const struct recorder_options *options, struct recorder **ret);
+void recorder_free(struct recorder *recorder);
+DEFINE_AUTO(recorder)
+
+/* A path as a process named it. */
+struct named_path {
+    const char *base; /* the directory that it is relative to; NULL for the run's own */
+    const char *path;
+    bool follow; /* a symbolic link at its end */
+};
+
+struct expectation {
+    enum {
+        EXPECT_NOTHING,
+        EXPECT_ABSENT,
+        EXPECT_CHANGE,
+    } kind;
+    struct path_node *node;
+};
+
+/* `pid` is 0 where the call only resolves the path, as readlink does. */
+struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct named_path path);
+struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct named_path path,
+                                 int flags, mode_t mode);
+struct expectation recorder_execute(struct recorder *recorder, struct named_path path);
+struct expectation recorder_connect(struct recorder *recorder, struct named_path path);
+struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path);
+struct expectation recorder_remove(struct recorder *recorder, struct named_path path);
+struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct named_path from,
+                                   struct named_path to);
+void recorder_list(struct recorder *recorder, const char *directory);
+/* `path` is NULL for a change of umask. */
+void recorder_set_mode(struct recorder *recorder, const struct named_path *path);
+
+/* `result` is the call's return value, or a negative errno. */
+void recorder_confirm(struct recorder *recorder, struct expectation expectation, int64_t result);
+
+/* A process now runs `image` with these NUL-separated arguments. */
+void recorder_program_started(struct recorder *recorder, const char *image, struct span arguments);
+void recorder_process_ended(struct recorder *recorder, pid_t pid);
+
+/* The run cannot be cached. The first reason stands. */
+void recorder_refuse(struct recorder *recorder, enum reason reason);
+
+/* Whether it ran a setuid or setgid program, which does not gain its rights while observed. */
+bool recorder_saw_setuid(const struct recorder *recorder);
+
+/* After the last process: appends an input set and a result, or returns why there are none. */
+enum reason recorder_finish(struct recorder *recorder, struct buffer *observation);

@@ -1,0 +1,52 @@
+/* The system calls that are observed, as one table that both the filter and the decoder follow. */
+#pragma once
+
+#include <linux/audit.h>
+
+#include "services/cache/observer/filter.h"
+#include "services/cache/observer/recorder.h"
+
+#if defined(__x86_64__)
+#define NATIVE_AUDIT_ARCH AUDIT_ARCH_X86_64
+#elif defined(__aarch64__) && !defined(__AARCH64EB__)
+#define NATIVE_AUDIT_ARCH AUDIT_ARCH_AARCH64
+#else
+#error "Kiln observes system calls on x86-64 and AArch64 only"
+#endif
+
+/* What the decoder keeps about a whole process tree. */
+struct decoder {
+    struct recorder *recorder;
+    const struct inherited *inherited;
+    bool left_directory; /* some process has changed its working directory */
+    bool disturbed;      /* some process tried what cannot work while it is observed */
+};
+
+struct syscall;
+
+/* Arguments count from 1, so that 0 is none. */
+struct syscall_rule {
+    uint32_t number;
+    struct expectation (*decode)(const struct syscall *call);
+    uint8_t path;
+    uint8_t dir_fd;
+    uint8_t flags;
+    bool keeps_link; /* does not follow a symbolic link at the path's end */
+    enum {
+        WHEN_ALWAYS,
+        WHEN_FLAG_SET, /* `flag` in the argument `flags` */
+        WHEN_FLAG_CLEAR,
+        WHEN_INHERITED, /* the first argument is the number of an inherited descriptor */
+    } when;
+    uint32_t flag;
+};
+
+extern const struct syscall_rule syscall_rules[];
+extern const size_t syscall_rule_count;
+
+/* Tells the recorder of the call that `pid` is about to make. */
+struct expectation decoder_enter(struct decoder *decoder, pid_t pid, uint32_t arch, uint64_t number,
+                                 const uint64_t *arguments);
+
+/* Tells the recorder of the program that `pid` has just become. */
+void decoder_program_started(struct decoder *decoder, pid_t pid);
