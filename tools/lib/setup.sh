@@ -24,7 +24,7 @@ declare -A PACKAGES=(
     mypy:python:mypy python3-typeshed:/usr/lib/python3/dist-packages/google-stubs
     python3-pytest:python:pytest python3-grpcio:python:grpc make:make git:git strace:strace
     xfsprogs:/sbin/mkfs.xfs mount:mount"
-  [bench]="zlib1g-dev:/usr/share/doc/zlib1g-dev"
+  [bench]=""
 )
 
 say() { echo "kiln: $*" >&2; }
