@@ -11,7 +11,8 @@ enum {
 };
 
 void buffer_cleanup(struct buffer *buffer) {
-    free(buffer->data);
+    if (!buffer->borrowed)
+        free(buffer->data);
     *buffer = (struct buffer){0};
 }
 
@@ -28,11 +29,14 @@ void *buffer_reserve(struct buffer *buffer, size_t size) {
         size_t capacity = buffer->capacity ? buffer->capacity * 2 : MIN_CAPACITY;
         if (capacity < buffer->size + size)
             capacity = buffer->size + size;
-        uint8_t *data = realloc(buffer->data, capacity);
+        uint8_t *data = realloc(buffer->borrowed ? NULL : buffer->data, capacity);
         if (!data) {
             buffer->failed = true;
             return NULL;
         }
+        if (buffer->borrowed && buffer->data)
+            memcpy(data, buffer->data, buffer->size);
+        buffer->borrowed = false;
         buffer->data = data;
         buffer->capacity = capacity;
     }

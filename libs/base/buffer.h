@@ -19,8 +19,13 @@ struct buffer {
     uint8_t *data;
     size_t size;
     size_t capacity;
-    bool failed; /* out of memory */
+    bool failed;   /* out of memory */
+    bool borrowed; /* `data` is the caller's */
 };
+
+/* An empty buffer that uses an array until it outgrows it. */
+#define BUFFER_ON(array) \
+    ((struct buffer){.data = (uint8_t *)(array), .capacity = sizeof(array), .borrowed = true})
 
 void buffer_cleanup(struct buffer *buffer);
 struct span buffer_span(const struct buffer *buffer);

@@ -31,7 +31,7 @@ bool text_matches(const char *text, const char *pattern) {
 
 bool text_matches_any(const char *text, const char *const *patterns) {
     for (; *patterns; patterns++)
-        if (text_matches(text, *patterns))
+        if ((**patterns == *text || **patterns == '*') && text_matches(text, *patterns))
             return true;
     return false;
 }

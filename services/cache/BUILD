@@ -6,6 +6,7 @@ _CORE = [
     "checker",
     "counters",
     "depgraph",
+    "helper",
     "metadata_cache",
     "processor",
     "request_cache",

@@ -35,6 +35,7 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
     cache->dir = strdup(options->dir);
     if (r < 0 || (r = cache->dir ? 0 : -ENOMEM) < 0 ||
         (r = metadata_cache_new(cache->checker.disk, &cache->checker.metadata)) < 0 ||
+        (r = helper_new(&cache->checker.helper)) < 0 ||
         (r = request_cache_new(cache->dir_fd, options->max_memory_bytes ?: DEFAULT_MAX_MEMORY_BYTES,
                                &cache->requests)) < 0)
         return error_wrap(err, r, "open the cache in %s", options->dir);
@@ -49,6 +50,7 @@ void cache_free(struct cache *cache) {
         return;
     cache_save_counters(cache);
     request_cache_free(cache->requests);
+    helper_free(cache->checker.helper);
     metadata_cache_free(cache->checker.metadata);
     fd_cleanup(&cache->dir_fd);
     free(cache->dir);
@@ -139,14 +141,14 @@ static int store_entry(struct cache *cache, const struct query *query, struct en
 
 int cache_store(struct cache *cache, const struct record *record, struct error *err) {
     int64_t mark = clock_monotonic_ns();
-    AUTO(arena) struct arena scratch = {0};
     AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
     if (!entry)
         return -ENOMEM;
+    struct output outputs[MAX_OUTPUTS];
     struct result result = {0};
     struct cursor in = cursor_over(record->observation);
     input_set_decode(&in, &entry->arena, &entry->inputs);
-    result_decode(&in, &scratch, &result);
+    result_decode(&in, outputs, &result);
     enum reason reason =
         cursor_is_done(&in) ? seal_inputs(cache, record, entry) : REASON_CANNOT_OBSERVE;
     struct tally tally = {.miss_count = 1, .hash_all_ns = clock_lap_ns(&mark)};

@@ -2,12 +2,19 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdatomic.h>
 
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/sha256.h"
 
 #define EXECUTE_BITS (S_IXUSR | S_IXGRP | S_IXOTH)
+
+enum {
+    BATCH = 16,
+    /* Fewer are checked before the helper has woken up. */
+    MIN_HELPED_INPUTS = 128,
+};
 
 /* --- Directories, links and absent paths. */
 
@@ -133,11 +140,21 @@ static struct checksum describe_twins(const struct input_set *set) {
     return step.so_far;
 }
 
-static bool other_files_match(const struct checker *checker, struct input_set *set) {
-    for (uint32_t i = 0; i < set->count; i++)
-        if (i != set->source && !file_matches(checker, &set->inputs[i]))
-            return false;
-    return checksum_equal(describe_twins(set), set->twins);
+/* The files other than the source, which the caller and the helper take in batches. */
+struct file_check {
+    const struct checker *checker;
+    struct input_set *set;
+    atomic_uint next;
+    atomic_bool failed;
+};
+
+static void check_files(void *context) {
+    struct file_check *check = context;
+    struct input_set *set = check->set;
+    for (uint32_t start; !check->failed && (start = atomic_fetch_add(&check->next, BATCH)) < set->count;)
+        for (uint32_t i = start; i < start + BATCH && i < set->count; i++)
+            if (i != set->source && !file_matches(check->checker, &set->inputs[i]))
+                check->failed = true;
 }
 
 bool checker_matches(const struct checker *checker, struct input_set *set,
@@ -150,9 +167,18 @@ bool checker_matches(const struct checker *checker, struct input_set *set,
     int64_t mark = clock_monotonic_ns();
     bool matches = file_matches(checker, &set->inputs[set->source]);
     tally->hash_source_ns += clock_lap_ns(&mark);
-    matches = matches && structure_matches(checker->disk, set);
+    if (!matches)
+        return false;
+
+    struct file_check files = {.checker = checker, .set = set};
+    bool helped = set->count >= MIN_HELPED_INPUTS && helper_offer(checker->helper, check_files, &files);
+    if (!structure_matches(checker->disk, set))
+        files.failed = true;
     tally->depgraph_check_ns += clock_lap_ns(&mark);
-    matches = matches && other_files_match(checker, set);
+    check_files(&files);
+    if (helped)
+        helper_withdraw(checker->helper);
+    matches = !files.failed && checksum_equal(describe_twins(set), set->twins);
     tally->hash_headers_ns += clock_lap_ns(&mark);
     return matches;
 }

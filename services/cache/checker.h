@@ -3,11 +3,13 @@
 
 #include "services/cache/common/input_set.h"
 #include "services/cache/counters.h"
+#include "services/cache/helper.h"
 #include "services/cache/metadata_cache.h"
 
 struct checker {
     const struct disk *disk;
     struct metadata_cache *metadata;
+    struct helper *helper;
 };
 
 /* For a run that has just ended: makes sure that nothing changed since the observer looked, and

@@ -242,7 +242,7 @@ int launcher_server_start(struct cache *cache, int run_fd, struct launcher_serve
     launcher_server_tick(server);
     int r = view_of_self(&server->view);
     if (r < 0)
-        return error_wrap(err, r, "read /proc/self/ns/mnt");
+        return error_wrap(err, r, "identify the root mount, which takes Linux 5.8");
     if ((r = listen_for_launchers(server)) < 0 || (r = add_worker(server)) < 0)
         return error_wrap(err, r, "listen on run/" LAUNCHER_SOCKET " in KILN_DIR");
     *ret = MOVE(server);

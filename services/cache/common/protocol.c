@@ -1,7 +1,10 @@
 #include "services/cache/common/protocol.h"
 
+#include <fcntl.h>
+#include <linux/stat.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "libs/base/error.h"
@@ -71,11 +74,13 @@ int channel_receive(struct channel *channel, struct buffer *body) {
 }
 
 int view_of_self(struct view *ret) {
-    struct stat mounts;
-    struct stat root;
-    if (stat("/proc/self/ns/mnt", &mounts) < 0 || stat("/", &root) < 0)
+    /* Each mount namespace has its own copy of the root's mount, under another id. */
+    struct statx root;
+    if (syscall(SYS_statx, AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &root) < 0)
         return negative_errno();
-    *ret = (struct view){mounts.st_ino, root.st_dev, root.st_ino};
+    if (!(root.stx_mask & STATX_MNT_ID))
+        return -ENOSYS;
+    *ret = (struct view){root.stx_mnt_id, root.stx_ino};
     return 0;
 }
 

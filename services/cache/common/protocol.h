@@ -46,8 +46,7 @@ int channel_receive(struct channel *channel, struct buffer *body);
 
 /* Tells processes apart that mean different files by one path. */
 struct view {
-    uint64_t mount_namespace;
-    uint64_t root_device;
+    uint64_t root_mount;
     uint64_t root_inode;
 };
 int view_of_self(struct view *ret);

@@ -29,13 +29,11 @@ void result_encode(const struct result *result, struct buffer *out) {
     }
 }
 
-void result_decode(struct cursor *in, struct arena *arena, struct result *ret) {
-    struct result result = {.compile_ns = cursor_number(in)};
+void result_decode(struct cursor *in, struct output *outputs, struct result *ret) {
+    struct result result = {.outputs = outputs, .compile_ns = cursor_number(in)};
     for (int i = 0; i < STREAM_COUNT; i++)
         artifact_decode(in, &result.streams[i]);
     result.output_count = cursor_number_below(in, MAX_OUTPUTS + 1);
-    result.outputs = arena_new_array(arena, result.output_count, sizeof(*result.outputs));
-    in->failed |= !result.outputs;
     for (size_t i = 0; i < result.output_count && !in->failed; i++) {
         struct output *output = &result.outputs[i];
         output->path = cursor_string(in);

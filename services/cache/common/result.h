@@ -1,7 +1,6 @@
 /* What a successful run left behind: files, stdout and stderr. */
 #pragma once
 
-#include "libs/base/arena.h"
 #include "libs/base/buffer.h"
 #include "libs/base/checksum.h"
 #include "libs/base/digest.h"
@@ -44,5 +43,5 @@ struct result {
 };
 
 void result_encode(const struct result *result, struct buffer *out);
-/* The paths point into the input; the array is from `arena`. */
-void result_decode(struct cursor *in, struct arena *arena, struct result *ret);
+/* `outputs` has room for MAX_OUTPUTS. The paths point into the input. */
+void result_decode(struct cursor *in, struct output *outputs, struct result *ret);

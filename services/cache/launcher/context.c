@@ -51,7 +51,8 @@ static int compare_strings(const void *a, const void *b) {
 
 static void add_environment(struct context *context) {
     struct checksum *conditions = context->query.conditions.values;
-    AUTO(buffer) struct buffer keyed = {0};
+    char *storage[32];
+    AUTO(buffer) struct buffer keyed = BUFFER_ON(storage);
     for (char **entry = environ; *entry; entry++) {
         struct span text = {*entry, strlen(*entry)};
         if (!text_matches_any(*entry, volatile_variables))
@@ -67,8 +68,7 @@ static void add_environment(struct context *context) {
 
     char **entries = (char **)keyed.data;
     size_t count = keyed.size / sizeof(char *);
-    if (count > 0)
-        qsort(entries, count, sizeof(char *), compare_strings);
+    qsort(entries, count, sizeof(char *), compare_strings);
     for (size_t i = 0; i < count; i++)
         buffer_put_string(&context->command, entries[i]);
     context->command.failed |= keyed.failed;
@@ -121,6 +121,7 @@ enum reason context_build(const struct tool *tool, struct context *context) {
     checksum_mix(&context->query.conditions.values[CONDITION_UMASK],
                  (struct span){&context->umask, sizeof(context->umask)});
 
+    context->command = BUFFER_ON(context->command_storage);
     struct buffer *command = &context->command;
     buffer_put_string(command, tool->path);
     buffer_put_string(command, context->directory);

@@ -20,6 +20,7 @@ struct context {
     bool streams_merged; /* stdout and stderr are one file, so the order of their text shows */
     unsigned relevant;   /* conditions that count, whatever the run does */
     struct buffer command;
+    uint8_t command_storage[2048];
     struct query query; /* points into `command` */
 };
 

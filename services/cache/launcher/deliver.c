@@ -190,8 +190,8 @@ static int place(const char *kiln_dir, const struct parcel *parcel, struct deliv
 void deliver(const char *kiln_dir, const struct result *result, mode_t umask,
              struct buffer *streams, struct delivery *delivery) {
     int64_t mark = clock_monotonic_ns();
-    AUTO(memory) struct parcel *parcels = calloc(result->output_count + 1, sizeof(*parcels));
-    enum delivery_outcome outcome = parcels ? DELIVERY_DONE : DELIVERY_DECLINED;
+    static struct parcel parcels[MAX_OUTPUTS];
+    enum delivery_outcome outcome = DELIVERY_DONE;
     size_t count = 0;
     for (; count < result->output_count && outcome == DELIVERY_DONE; count++) {
         const struct output *output = &result->outputs[count];

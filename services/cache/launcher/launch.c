@@ -51,11 +51,11 @@ static _Noreturn void run_without_cache(const struct launch *launch, const struc
 /* Returns whether the result was delivered. */
 static bool take_hit(struct launch *launch, struct span answer) {
     struct delivery *delivery = &launch->delivery;
-    AUTO(arena) struct arena arena = {0};
+    static struct output outputs[MAX_OUTPUTS];
     struct buffer streams[STREAM_COUNT] = {0};
     struct cursor in = cursor_over(answer);
     struct result result = {0};
-    result_decode(&in, &arena, &result);
+    result_decode(&in, outputs, &result);
 
     /* No signal is to leave half of the outputs behind. */
     struct signal_state signals;
@@ -77,8 +77,10 @@ static bool take_hit(struct launch *launch, struct span answer) {
 }
 
 static bool look_up(struct launch *launch) {
-    AUTO(buffer) struct buffer request = {0};
-    AUTO(buffer) struct buffer answer = {0};
+    /* An ordinary hit never calls malloc, whose first use costs a twentieth of it. */
+    uint8_t storage[2][2048];
+    AUTO(buffer) struct buffer request = BUFFER_ON(storage[0]);
+    AUTO(buffer) struct buffer answer = BUFFER_ON(storage[1]);
     struct error err;
     err.message[0] = '\0';
     query_encode(&launch->context.query, &request);

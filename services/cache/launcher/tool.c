@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -32,7 +33,7 @@ static bool is_launcher(const char *path, const struct stat *status) {
     }
     struct stat self;
     return strcmp(path_basename(path), "kiln-cc") == 0 ||
-           (stat("/proc/self/exe", &self) == 0 &&
+           (stat((const char *)getauxval(AT_EXECFN), &self) == 0 &&
             self.st_dev == status->st_dev && self.st_ino == status->st_ino);
 }
 
