@@ -1,3 +1,5 @@
+exports_files([".bazelversion"])
+
 # What tools/install puts in PREFIX/bin.
 filegroup(
     name = "programs",

@@ -161,7 +161,7 @@ static void serve(struct worker *worker, int fd) {
     struct connection connection = {{fd, wait_for_launcher}, worker, .cache = worker->server->cache};
     struct error err = {0};
     int r = channel_receive(&connection.channel, &connection.frame);
-    /* Silence or a hang-up is a launcher that found no use for its connection. */
+    /* Silence or a hang-up is a launcher that was stopped or killed. */
     bool has_asked = r != -EPIPE && r != -ECONNRESET && r != -ETIMEDOUT;
     if (has_asked && (r = serve_request(&connection, r, &err)) < 0) {
         const char *text = error_text(&err, r);

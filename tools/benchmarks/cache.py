@@ -119,7 +119,7 @@ def measure_hit(command: list[str], caches: list[Contender], work: Path) -> dict
     for cache in caches:
         time_runs(cache.launcher + command, cache.env, work, 3)
     before = [cache.hit_count() for cache in caches]
-    rounds, runs = 20, 10
+    rounds, runs = 60, 10
     for _ in range(rounds):
         times.setdefault("empty program", []).extend(time_runs([program("empty")], {}, work, runs))
         for cache in caches:

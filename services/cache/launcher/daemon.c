@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
@@ -60,18 +61,8 @@ int daemon_init(struct daemon *daemon, struct error *err) {
     return local_find_dir(NULL, daemon->dir, err);
 }
 
-void daemon_cleanup(struct daemon *daemon) {
-    fd_cleanup(&daemon->channel.fd);
-}
-
-void daemon_connect_early(struct daemon *daemon) {
-    daemon->channel.fd = local_connect(daemon->dir, LAUNCHER_SOCKET);
-}
-
-static int connect_or_start(struct daemon *daemon, struct error *err) {
-    if (daemon->channel.fd < 0)
-        daemon_connect_early(daemon);
-    int r = daemon->channel.fd;
+static int connect_or_start(const struct daemon *daemon, struct error *err) {
+    int r = local_connect(daemon->dir, LAUNCHER_SOCKET);
     if (r >= 0 || r == -EAGAIN || r == -EPERM)
         return r;
     /* A daemon that stops removes its socket. */
@@ -82,24 +73,24 @@ static int connect_or_start(struct daemon *daemon, struct error *err) {
     if (r > 0 && had_died)
         dprintf(STDERR_FILENO, "kiln: kiln-cache had died and was started again, which slows this "
                                "build a little; its entries are kept\n");
-    daemon_connect_early(daemon);
-    return daemon->channel.fd;
+    return local_connect(daemon->dir, LAUNCHER_SOCKET);
 }
 
-static int exchange(struct daemon *daemon, enum frame_type type, struct span body,
-                    struct buffer *answer, struct error *err) {
-    int r = connect_or_start(daemon, err);
-    if (r < 0)
-        return r;
+/* Takes `fd`, which may be the error of a failed connect. */
+static int exchange(struct daemon *daemon, int fd, enum frame_type type, struct span body,
+                    struct buffer *answer) {
+    if (fd < 0)
+        return fd;
+    daemon->channel.fd = fd;
     daemon->give_up_ns = clock_monotonic_ns() + GIVE_UP_SECONDS * NS_PER_SECOND;
-    r = channel_send(&daemon->channel, type, body);
+    int r = channel_send(&daemon->channel, type, body);
     /* A daemon that refuses a request may hang up before it has read all of it. */
     if (r >= 0 || r == -EPIPE)
         r = channel_receive(&daemon->channel, answer);
     if (r == -ETIMEDOUT)
         daemon->pid = local_peer(daemon->channel.fd);
     if (r != FRAME_HIT)
-        daemon_cleanup(daemon);
+        fd_cleanup(&daemon->channel.fd);
     return r;
 }
 
@@ -110,10 +101,10 @@ static bool is_hang_up(int r) {
 int daemon_ask(struct daemon *daemon, enum frame_type type, struct span body, struct buffer *answer,
                struct error *err) {
     struct error cause = {0};
-    int r = exchange(daemon, type, body, answer, &cause);
+    int r = exchange(daemon, connect_or_start(daemon, &cause), type, body, answer);
     for (int attempt = 1; attempt < ATTEMPTS && is_hang_up(r) && !cause.message[0]; attempt++) {
         clock_sleep_ns(RETRY_PAUSE_MS * NS_PER_MS);
-        r = exchange(daemon, type, body, answer, &cause);
+        r = exchange(daemon, connect_or_start(daemon, &cause), type, body, answer);
     }
     if (r == FRAME_REFUSED)
         return error_set(err, -EIO, "%.*s", (int)answer->size, (const char *)answer->data);
@@ -133,12 +124,10 @@ int daemon_ask(struct daemon *daemon, enum frame_type type, struct span body, st
 
 void daemon_tell_if_running(struct daemon *daemon, enum frame_type type, struct span body) {
     AUTO(buffer) struct buffer answer = {0};
-    daemon_connect_early(daemon);
-    if (daemon->channel.fd >= 0)
-        exchange(daemon, type, body, &answer, NULL);
+    exchange(daemon, local_connect(daemon->dir, LAUNCHER_SOCKET), type, body, &answer);
 }
 
 void daemon_report_delivery(struct daemon *daemon, const struct delivery *delivery) {
     channel_send(&daemon->channel, FRAME_DELIVERED, (struct span){delivery, sizeof(*delivery)});
-    daemon_cleanup(daemon);
+    fd_cleanup(&daemon->channel.fd);
 }

@@ -16,9 +16,6 @@ struct daemon {
 
 int daemon_init(struct daemon *daemon, struct error *err);
 
-/* Connects if the daemon is there, so that it wakes up while the request is being made. */
-void daemon_connect_early(struct daemon *daemon);
-
 /* Sends a request, and returns the type of the answer. Starts the daemon if need be, also when it
  * dies in the middle. On failure `err` is fit for the user. Stays connected after FRAME_HIT only. */
 int daemon_ask(struct daemon *daemon, enum frame_type type, struct span body, struct buffer *answer,
@@ -29,5 +26,3 @@ void daemon_tell_if_running(struct daemon *daemon, enum frame_type type, struct 
 
 /* Ends the exchange that FRAME_HIT began. */
 void daemon_report_delivery(struct daemon *daemon, const struct delivery *delivery);
-
-void daemon_cleanup(struct daemon *daemon);

@@ -162,8 +162,6 @@ int launch(char **argv, int64_t start_ns) {
     struct error err;
     err.message[0] = '\0';
     int r = daemon_init(&launch.daemon, &err);
-    if (r >= 0)
-        daemon_connect_early(&launch.daemon);
 
     int64_t mark = clock_monotonic_ns();
     enum reason reason = command_classify(argv, &launch.source);

@@ -1,0 +1,245 @@
+"""What the integration tests share: a workspace that compares Kiln with the bare compiler."""
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import shutil
+import stat
+import subprocess
+import time
+from collections import namedtuple
+from pathlib import Path
+
+import pytest
+
+RUNFILES = Path(os.environ["TEST_SRCDIR"], "kiln")
+FULL = bool(os.environ.get("KILN_TEST_FULL"))
+SANITIZED = bool(os.environ.get("KILN_TEST_SANITIZED"))
+TIMEOUT = 120
+NOBODY = 65534
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changing user or mounting takes root")
+
+Effect = namedtuple("Effect", "status stdout stderr files")
+
+
+def install(directory):
+    directory.chmod(0o755)
+    for program in (
+        "cli/kiln",
+        "services/cache/kiln-cache",
+        "services/cache/launcher/kiln-cc",
+        "libs/rpc/testing/kiln-echo",
+    ):
+        shutil.copy(RUNFILES / program, directory)
+    return directory
+
+
+def wait_for(condition, what="the condition"):
+    deadline = time.monotonic() + TIMEOUT
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.01)
+    return result
+
+
+def process_state(pid):
+    """The state letter, or None if the process has ended."""
+    try:
+        state = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+        threads = len(os.listdir(f"/proc/{pid}/task"))
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if state in "ZX" and threads == 1 else state
+
+
+def processes_in(directory):
+    """pid: name of the processes that work in the directory."""
+    found = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (entry / "cwd").readlink() == directory:
+                found[int(entry.name)] = (entry / "comm").read_text().strip()
+    return found
+
+
+def grpcurl():
+    path = shutil.which("grpcurl", path=os.environ.get("KILN_TEST_TOOLS", os.environ["PATH"]))
+    return path or pytest.skip("grpcurl is not installed; tools/test installs it")
+
+
+class Stub:
+    """Calls a service's methods with grpcio, knowing only its descriptor set."""
+
+    def __init__(self, channel, descriptor_set):
+        from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+        files = descriptor_pb2.FileDescriptorSet.FromString((RUNFILES / descriptor_set).read_bytes())
+        pool = descriptor_pool.DescriptorPool()
+        factory = message_factory.MessageFactory(pool)
+        for file in files.file:
+            pool.Add(file)
+        file = files.file[-1]
+        for message in file.message_type:
+            found = pool.FindMessageTypeByName(f"{file.package}.{message.name}")
+            setattr(self, message.name, factory.GetPrototype(found))
+        for method in file.service[0].method:
+            ends = (method.client_streaming, method.server_streaming)
+            kind = "_".join("stream" if streams else "unary" for streams in ends)
+            call = getattr(channel, kind)(
+                f"/{file.package}.{file.service[0].name}/{method.name}",
+                request_serializer=lambda request: request.SerializeToString(),
+                response_deserializer=getattr(self, method.output_type.split(".")[-1]).FromString,
+            )
+            setattr(self, method.name, call)
+
+
+class Workspace:
+    """A directory to compile in, with a Kiln of its own."""
+
+    def __init__(self, root, bin_dir):
+        self.root = root
+        self.bin = bin_dir
+        self.dir = root / "work"
+        self.dir.mkdir()
+        self.kiln_dir = root / "kiln"
+        self.env = {"PATH": f"{bin_dir}:/usr/bin:/bin", "LANG": "C.UTF-8"}
+        self.process_options = {"umask": 0o022}
+
+    def close(self):
+        pids = self.daemon_pids()
+        self.kiln("down")
+        # LeakSanitizer reports after the daemon has let go of its lock.
+        wait_for(lambda: not any(map(process_state, pids)), "the daemon to exit")
+        assert not re.search("Sanitizer|runtime error", self.log()), self.log()
+
+    def become_nobody(self):
+        for path in (self.root, *self.root.rglob("*")):
+            os.chown(path, NOBODY, NOBODY, follow_symlinks=False)
+        self.process_options |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+
+    def __truediv__(self, name):
+        return self.dir / name
+
+    def write(self, name, *lines):
+        path = self / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(f"{line}\n" for line in lines))
+        return path
+
+    def script(self, name, *lines, shell="/bin/sh"):
+        self.write(name, f"#!{shell}", *lines).chmod(0o755)
+
+    def link(self, name, target):
+        (self / name).parent.mkdir(parents=True, exist_ok=True)
+        (self / name).unlink(missing_ok=True)
+        (self / name).symlink_to(target)
+
+    def start(self, command, env=None, **options):
+        defaults = {"cwd": self.dir, "stdin": subprocess.DEVNULL}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            shlex.split(command) if isinstance(command, str) else command,
+            env={"KILN_DIR": str(self.kiln_dir)} | self.env | (env or {}),
+            **defaults | pipes | self.process_options | options,
+        )
+
+    def run(self, command, input=None, **options):
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        process = self.start(command, **options)
+        stdout, stderr = process.communicate(input, timeout=TIMEOUT)
+        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+    def must(self, command, **options):
+        done = self.run(command, **options)
+        assert done.returncode == 0, done.stderr.decode(errors="replace")
+        return done
+
+    def kiln(self, arguments):
+        return self.must(f"kiln {arguments}", cwd=self.root).stdout.decode()
+
+    def stats(self):
+        return json.loads(self.kiln("cache stats --json"))
+
+    def counts(self):
+        """How many runs were a "hit", a "miss", or uncached for each reason."""
+        stats = self.stats()
+        profile = stats["phase_profile"]
+        counts = {row["reason"]: row["count"] for row in stats["uncached"]}
+        counts |= {"hit": profile["hit_count"], "miss": profile["miss_count"]}
+        return {name: count for name, count in counts.items() if count}
+
+    def log(self):
+        with contextlib.suppress(OSError):
+            return (self.kiln_dir / "run/cache.log").read_text(errors="replace")
+        return ""
+
+    def daemon_pids(self):
+        return [int(pid) for pid in re.findall(r"serves .* as process (\d+)", self.log())]
+
+    def daemon_pid(self):
+        self.stats()
+        return wait_for(self.daemon_pids, "the daemon's log")[-1]
+
+    def snapshot(self):
+        files = {}
+        for path in self.dir.rglob("*"):
+            status = path.lstat()
+            content = None
+            if stat.S_ISREG(status.st_mode):
+                content = path.read_bytes()
+            elif stat.S_ISLNK(status.st_mode):
+                content = os.readlink(path)
+            files[str(path.relative_to(self.dir))] = (oct(status.st_mode), status.st_gid, content)
+        return files
+
+    def effect(self, command, prepare=None, runner=None, **options):
+        """All that a command does. The files that it, or `prepare`, made are removed again."""
+        before = set(self.dir.rglob("*"))
+        if prepare:
+            prepare()
+        done = (runner or self.run)(command, **options)
+        files = self.snapshot()
+        for path in sorted(set(self.dir.rglob("*")) - before, reverse=True):
+            path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
+        return Effect(done.returncode, done.stdout, done.stderr, files)
+
+    def same_as_bare(self, command, **options):
+        """Kiln goes first, so that its compile follows an edit at once."""
+        through = self.effect(f"kiln-cc {command}", **options)
+        bare = self.effect(command, **options)
+        assert (through.status, through.stdout, through.stderr) == bare[:3]
+        names = through.files.keys() | bare.files.keys()
+        assert [name for name in names if through.files.get(name) != bare.files.get(name)] == []
+        return through
+
+    def check(self, command, outcome, **options):
+        """The command does what it does bare, and counts once, as `outcome`."""
+        effect = self.same_as_bare(command, **options)
+        assert self.counts() == {outcome: 1}
+        self.kiln("cache zero")
+        return effect
+
+    def cached(self, command, **options):
+        """It is a miss now, and a hit from then on."""
+        effect = self.check(command, "miss", **options)
+        self.check(command, "hit", **options)
+        return effect
+
+    def uncached(self, command, reason, **options):
+        self.check(command, reason, **options)
+        return self.check(command, reason, **options)
+
+
+def large_source(marker="ONE"):
+    """Its object is large enough to be lent rather than copied."""
+    return f'char table[200000] = "PAYLOAD{marker}";'
+
+
+# Takes minutes to compile, in cc1 or clang itself.
+ENDLESS_SOURCE = "\n".join(
+    ["#define M0"] + [f"#define M{i + 1} M{i} M{i}" for i in range(36)] + ["M36"]
+)

@@ -1,0 +1,309 @@
+"""A hit leaves the files that the compiler would, and no output can harm the cache."""
+
+import contextlib
+import fcntl
+import os
+import pty
+import struct
+import subprocess
+import tempfile
+import termios
+import time
+from pathlib import Path
+
+import pytest
+from harness import large_source, needs_root
+
+COMPILE = "kiln-cc gcc -c m.c -o m.o"
+WARNS = "int f(void) { int unused; return 0; }"
+
+
+def store_and_deliver(w, command=COMPILE, output="m.o"):
+    for _ in range(2):
+        (w / output).unlink(missing_ok=True)
+        w.must(command)
+    return (w / output).read_bytes()
+
+
+def deliveries(w):
+    stats = w.stats()
+    return [stats[f"{way}_count"] for way in ("reflink", "hard_link", "copy")]
+
+
+@contextlib.contextmanager
+def mounted(w, mkfs):
+    """Moves the workspace and its Kiln to a new file system."""
+    image, place = w.root / "image", w.root / "mounted"
+    place.mkdir()
+    w.must(f"truncate -s 320M {image}")
+    if any(w.run(step).returncode for step in (f"/sbin/{mkfs} {image}", f"mount {image} {place}")):
+        pytest.skip(f"cannot make and mount a file system with {mkfs} here")
+    try:
+        w.dir, w.kiln_dir = place / "work", place / "kiln"
+        w.dir.mkdir()
+        yield
+        w.close()
+    finally:
+        w.kiln("down")
+        w.must(f"umount --lazy {place}", cwd=w.root)
+
+
+@pytest.mark.parametrize(
+    "command, outputs",
+    [
+        ("gcc -MD -MP -c m.c", "m.d m.o"),
+        ("clang -MMD -MF deps/x.pp -MT other -c m.c -o deps/x.o", "deps/x.o deps/x.pp"),
+        ("gcc -Wp,-MD,deps/x.d -c m.c", "deps/x.d m.o"),
+        ("gcc -fstack-usage -fcallgraph-info -c m.c", "m.ci m.o m.su"),
+        ("gcc -save-temps -c m.c", "m.i m.o m.s"),
+        ("clang -MJ m.json --serialize-diagnostics m.dia -c m.c", "m.dia m.json m.o"),
+    ],
+)
+def test_side_outputs(w, command, outputs):
+    w.write("m.c", "#include <stddef.h>", "int f(void) { return 0; }")
+    (w / "deps").mkdir()
+    assert sorted(w.cached(command).files.keys() - {"m.c", "deps"}) == outputs.split()
+
+
+@pytest.mark.parametrize("source", ["int x;", large_source()], ids=["copied", "lent"])
+def test_modes_follow_the_umask_of_the_hit(w, cc, source):
+    w.write("m.c", source)
+    w.check(f"{cc} -MD -c m.c", "miss")
+    for umask in (0o077, 0o002, 0o027):
+        effect = w.check(f"{cc} -MD -c m.c", "hit", umask=umask)
+        assert effect.files["m.o"][0] == oct(0o100666 & ~umask)
+
+
+def test_a_tool_that_sets_modes_itself(w):
+    w.write("m.c", large_source())
+    w.script("cc", 'gcc "$@" && chmod +x m.o')
+    assert w.cached("./cc -c m.c").files["m.o"][0] == "0o100755"
+    assert w.cached("./cc -c m.c", umask=0o077).files["m.o"][0] == "0o100700"
+
+
+@pytest.mark.parametrize("source", ["int x;", large_source()], ids=["copied", "lent"])
+def test_outputs_get_a_fresh_mtime(w, source):
+    w.write("m.c", source)
+    store_and_deliver(w, f"{COMPILE} -MD")
+    for keep_outputs in (True, False):
+        for name in ("m.o", "m.d"):
+            os.utime(w / name, (1, 1))
+            if not keep_outputs:
+                (w / name).unlink()
+        before = w.write("marker", "now").stat().st_mtime_ns
+        w.must(f"{COMPILE} -MD")
+        assert all(before <= (w / n).stat().st_mtime_ns <= time.time_ns() for n in ("m.o", "m.d"))
+    assert w.counts() == {"miss": 1, "hit": 3}
+
+
+def old_file(w, name, content, mode):
+    (w / name).write_text(content)
+    (w / name).chmod(mode)
+
+
+@pytest.mark.parametrize("command", ["gcc -c", "clang -c", "gcc -S", "clang -S"])
+@pytest.mark.parametrize("stored_over_old", [False, True])
+def test_what_is_already_there_is_treated_as_the_tool_would(w, command, stored_over_old):
+    w.write("m.c", large_source())
+    command += " -MD -MF m.d m.c -o out"
+
+    def private(name):
+        old_file(w, name, "old", 0o600)
+
+    def hard_linked(name):
+        old_file(w, name, "old", 0o644)
+        (w / "other-name").hardlink_to(w / name)
+
+    def symlinked(name):
+        old_file(w, "target", "old", 0o644)
+        w.link(name, "target")
+
+    def empty(name):
+        old_file(w, name, "", 0o600)
+
+    w.check(command, "miss", prepare=(lambda: private("out")) if stored_over_old else None)
+    for name in ("out", "m.d"):
+        for arrange in (private, hard_linked):
+            w.check(command, "hit", prepare=lambda: arrange(name))
+    for name in ("out", "m.d"):
+        for arrange in (symlinked, empty, lambda name: w.link(name, "dangling")):
+            w.same_as_bare(command, prepare=lambda: arrange(name))
+            w.same_as_bare(command)
+            w.same_as_bare(command, prepare=lambda: private(name))
+
+
+def test_the_output_directory_is_gone_or_leads_elsewhere(w, cc):
+    w.write("m.c", "int x;")
+    for name in "ab":
+        (w / name).mkdir()
+    for name in "ab":
+        w.link("out", name)
+        assert f"{name}/m.o" in w.cached(f"{cc} -c m.c -o out/m.o").files
+    (w / "b").rmdir()
+    w.check(f"{cc} -c m.c -o out/m.o", "failed")
+
+
+@needs_root
+def test_the_output_directory_may_not_be_written(w):
+    w.write("m.c", large_source())
+    (w / "out").mkdir()
+    w.become_nobody()
+    w.cached("gcc -c m.c -o out/m.o")
+    (w / "out").chmod(0o555)
+    w.check("gcc -c m.c -o out/m.o", "failed")
+
+
+@needs_root
+def test_outputs_get_their_directorys_group(w):
+    w.write("m.c", large_source())
+    os.chown(w.dir, 0, 12345)
+    w.dir.chmod(0o2775)
+    assert w.cached("gcc -c m.c").files["m.o"][1] == 12345
+
+
+def test_a_large_output_is_lent_to_one_place_at_a_time(w):
+    w.write("m.c", large_source())
+    store_and_deliver(w, f"{COMPILE} -MD")
+    if deliveries(w)[0]:
+        pytest.skip("this file system has reflinks, so nothing is lent")
+    assert [(w / name).stat().st_nlink for name in ("m.o", "m.d")] == [2, 1]
+    assert store_and_deliver(w, "kiln-cc gcc -c m.c -o n.o", "n.o") == (w / "m.o").read_bytes()
+    assert (w / "n.o").stat().st_nlink == 1
+    assert deliveries(w) == [0, 1, 2]
+
+
+def test_outputs_on_another_file_system_are_copied(w):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as other:
+        w.dir = Path(other)
+        w.write("m.c", large_source())
+        w.cached("gcc -c m.c")
+        w.must("kiln-cc gcc -c m.c")
+        assert deliveries(w) == [0, 0, 1]
+
+
+@needs_root
+def test_reflinks_where_the_file_system_has_them(w):
+    with mounted(w, "mkfs.xfs -m reflink=1"):
+        w.write("m.c", large_source())
+        right = store_and_deliver(w)
+        assert deliveries(w) == [1, 0, 0]
+        with open(w / "m.o", "r+b") as output:
+            output.write(b"edited")
+        w.must(COMPILE)
+        assert (w / "m.o").read_bytes() == right
+        assert w.counts() == {"miss": 1, "hit": 2}
+
+
+@needs_root
+def test_a_file_system_that_counts_whole_seconds(w):
+    with mounted(w, "mkfs.ext4 -q -I 128"):
+        w.write("m.c", '#include "v.h"', "int v = V;")
+        for value in range(10):
+            assert w.write("v.h", f"#define V {value}").stat().st_ctime_ns % 10**9 == 0
+            w.same_as_bare("gcc -c m.c")
+        time.sleep(2.2)
+        w.same_as_bare("gcc -c m.c")
+        w.kiln("cache zero")
+        w.check("gcc -c m.c", "hit")
+        for value in range(10):
+            w.write("v.h", f"#define V {value}")
+            w.same_as_bare("gcc -c m.c")
+
+
+@pytest.mark.parametrize("removed", [False, True])
+def test_an_output_that_was_edited_is_never_served(w, removed):
+    w.write("m.c", large_source())
+    right = store_and_deliver(w)
+    status = (w / "m.o").stat()
+    with open(w / "m.o", "r+b") as output:
+        output.seek(right.index(b"PAYLOADONE"))
+        output.write(b"PAYLOADTWO")
+    os.utime(w / "m.o", ns=(status.st_atime_ns, status.st_mtime_ns))
+    if removed:
+        (w / "m.o").unlink()
+    w.must(COMPILE)
+    assert (w / "m.o").read_bytes() == right
+    w.kiln("cache zero")
+    w.check("gcc -c m.c -o m.o", "hit")
+
+
+def test_a_lent_file_is_unshared_before_a_tool_writes_into_it(w):
+    w.write("m.c", large_source())
+    right = store_and_deliver(w)
+    w.must("kiln-cc gcc -S m.c -o m.o")
+    assert b"PAYLOADONE" in (w / "m.o").read_bytes() != right
+    w.kiln("cache zero")
+    w.must(COMPILE)
+    assert (w / "m.o").read_bytes() == right
+    assert w.counts() == {"hit": 1}
+
+
+@pytest.mark.parametrize("area", ["artifacts", "commands"])
+@pytest.mark.parametrize("damage", ["flip", "truncate", "delete"])
+def test_damaged_stored_files_are_compiled_again(w, area, damage):
+    w.write("m.c", large_source(), WARNS)
+    command = "gcc -Wall -MD -c m.c"
+    w.cached(command)
+    paths = list((w.kiln_dir / "cache/v1" / area).glob("*/*"))
+    assert paths
+    for path in paths:
+        w.kiln("down")
+        content = bytearray(path.read_bytes())
+        content[len(content) // 2] ^= 1
+        path.write_bytes(content if damage == "flip" else content[: len(content) // 3])
+        if damage == "delete":
+            path.unlink()
+        w.cached(command)
+
+
+def test_diagnostics_are_replayed(w, cc):
+    w.write("m.c", WARNS)
+    effect = w.cached(f"{cc} -Wall -c m.c")
+    assert b"unused" in effect.stderr and b"\x1b[" not in effect.stderr
+    assert b"\x1b[" in w.cached(f"{cc} -Wall -fdiagnostics-color=always -c m.c").stderr
+
+
+def test_stdout_and_stderr_keep_apart_or_keep_their_order(w):
+    w.write("m.c", "int x;")
+    w.script("cc", "echo 1; echo 2 >&2; echo 3; echo 4 >&2", 'exec gcc "$@"')
+    assert w.cached("./cc -c m.c")[1:3] == (b"1\n3\n", b"2\n4\n")
+    assert w.cached("./cc -c m.c", stderr=subprocess.STDOUT).stdout == b"1\n2\n3\n4\n"
+
+
+def test_a_flood_of_diagnostics(w):
+    w.write("m.c", *(f"#warning number {i}" for i in range(3000)))
+    assert len(w.cached("gcc -c m.c").stderr) > 200_000
+    w.script("cc", "head -c 17000000 /dev/zero >&2", 'exec gcc -w "$@"')
+    w.uncached("./cc -c m.c", "too_large")
+
+
+def on_terminal(w, columns):
+    def runner(command, **options):
+        reader, terminal = pty.openpty()
+        fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+        process = w.start(command, stdin=terminal, stdout=terminal, stderr=terminal, **options)
+        os.close(terminal)
+        text = b""
+        with contextlib.suppress(OSError), open(reader, "rb", buffering=0) as screen:
+            while piece := screen.read(4096):
+                text += piece
+        return subprocess.CompletedProcess(command, process.wait(), text, b"")
+
+    return runner
+
+
+def test_diagnostics_on_a_terminal(w, cc):
+    w.write("m.c", f"/* {'wide ' * 20} */ {WARNS}")
+    command = f"{cc} -Wall -c m.c"
+    w.env["TERM"] = "xterm"
+    assert b"\x1b[" in w.cached(command, runner=on_terminal(w, 200)).stdout
+    w.cached(command, runner=on_terminal(w, 60))
+    assert b"\x1b[" not in w.cached(command).stderr
+    dumb = w.cached(command, runner=on_terminal(w, 200), env={"TERM": "dumb"})
+    assert b"\x1b[" not in dumb.stdout
+
+
+def test_a_silent_compile_hits_on_and_off_a_terminal(w, cc):
+    w.write("m.c", "int x;")
+    w.check(f"{cc} -c m.c", "miss")
+    w.check(f"{cc} -c m.c", "hit", runner=on_terminal(w, 80), env={"TERM": "xterm"})
