@@ -46,7 +46,8 @@ static void print_phases(const char *title, const struct phase *phases, size_t p
 }
 
 static void print_profile(const Kiln__Cache__V1__PhaseProfile *profile) {
-#define PHASE(name) {#name, profile->name##_ns}
+#define PHASE(name) \
+    { #name, profile->name##_ns }
     const struct phase hit[] = {
         PHASE(parse_args),          PHASE(build_context),   PHASE(request_cache_lookup),
         PHASE(hash_source),         PHASE(depgraph_check),  PHASE(hash_headers),
@@ -54,7 +55,10 @@ static void print_profile(const Kiln__Cache__V1__PhaseProfile *profile) {
         PHASE(bookkeeping),
     };
     const struct phase miss[] = {
-        PHASE(compiler_exec), PHASE(include_scan), PHASE(hash_all), PHASE(artifact_store),
+        PHASE(compiler_exec),
+        PHASE(include_scan),
+        PHASE(hash_all),
+        PHASE(artifact_store),
     };
 #undef PHASE
     print_phases("Average hit", hit, ARRAY_SIZE(hit), profile->total_hit_ns, profile->hit_count);

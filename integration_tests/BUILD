@@ -1,6 +1,8 @@
 # Each test_*.py drives the real programs. They run outside Bazel's sandbox, because they make
 # namespaces and mounts, and change user, themselves.
 
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
+
 [
     sh_test(
         name = test.removesuffix(".py"),

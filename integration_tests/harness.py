@@ -76,7 +76,9 @@ class Stub:
     def __init__(self, channel, descriptor_set):
         from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-        files = descriptor_pb2.FileDescriptorSet.FromString((RUNFILES / descriptor_set).read_bytes())
+        files = descriptor_pb2.FileDescriptorSet.FromString(
+            (RUNFILES / descriptor_set).read_bytes()
+        )
         pool = descriptor_pool.DescriptorPool()
         factory = message_factory.MessageFactory(pool)
         for file in files.file:

@@ -206,7 +206,9 @@ def test_a_directory_that_may_not_be_written(w, state):
         w.must("kiln-cc gcc -fsyntax-only s0.c")
     if state == "used":
         w.kiln("down")
-    w.must(f"chmod -R a-w {w.kiln_dir}/cache" if state == "running" else f"chmod -R a-w {w.kiln_dir}")
+    w.must(
+        f"chmod -R a-w {w.kiln_dir}/cache" if state == "running" else f"chmod -R a-w {w.kiln_dir}"
+    )
     (notice,) = build(w, right)
     assert "cannot write to KILN_DIR" in notice and "Permission denied" in notice
 

@@ -96,7 +96,9 @@ def test_grpcurl_reads_the_statistics_by_reflection(used):
 @pytest.mark.parametrize("program", ["kiln", "kiln-cc", "kiln-cache", "kiln cache stats"])
 def test_help_and_version(w, program):
     assert w.must(f"{program} --help").stdout.startswith(f"usage: {program} ".encode())
-    assert re.fullmatch(rf"{program} \d+\.\d+\.\d+\n", w.must(f"{program} --version").stdout.decode())
+    assert re.fullmatch(
+        rf"{program} \d+\.\d+\.\d+\n", w.must(f"{program} --version").stdout.decode()
+    )
     assert not w.kiln_dir.exists()
 
 

@@ -48,7 +48,7 @@ def test_a_download_must_have_its_checksum(w, sh):
 
 
 def test_debian_installs_only_what_is_missing(w, sh):
-    w.script("bin/dpkg-query", 'case $3 in cmake | ninja-build) ;; *) echo installed ;; esac')
+    w.script("bin/dpkg-query", "case $3 in cmake | ninja-build) ;; *) echo installed ;; esac")
     w.script("bin/apt-get", f'echo "$*" >>{w.dir}/calls')
     w.script("bin/sudo", 'exec "$@"')
     assert sh("is_debian_12() { true; }", "need_packages build demo").returncode == 0

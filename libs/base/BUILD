@@ -52,3 +52,15 @@ c_library(
         "//tools/system:crypto",
     ],
 )
+
+[
+    c_test(
+        name = name + "_test",
+        deps = [
+            ":base",
+            ":sha256",
+            "//libs/testing:scratch",
+        ],
+    )
+    for name in ("buffer", "file", "flags", "text")
+]

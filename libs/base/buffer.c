@@ -131,10 +131,6 @@ uint64_t cursor_number_below(struct cursor *cursor, uint64_t limit) {
     return 0;
 }
 
-size_t cursor_count(struct cursor *cursor) {
-    return cursor_number_below(cursor, cursor->rest.size);
-}
-
 struct span cursor_sized(struct cursor *cursor) {
     return cursor_take(cursor, cursor_number(cursor));
 }

@@ -55,7 +55,5 @@ void cursor_copy(struct cursor *cursor, void *target, size_t size);
 uint64_t cursor_number(struct cursor *cursor);
 /* A number that must be less than `limit`: an index or an enum. */
 uint64_t cursor_number_below(struct cursor *cursor, uint64_t limit);
-/* A number of items that follow, which cannot exceed the bytes that do. */
-size_t cursor_count(struct cursor *cursor);
 struct span cursor_sized(struct cursor *cursor);
 const char *cursor_string(struct cursor *cursor);

@@ -1,6 +1,7 @@
 /* Small operations on strings and paths. */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

@@ -118,8 +118,7 @@ static int explain_failure(int log_fd, off_t start, const char *name, struct err
                                  : text);
 }
 
-static int spawn(const char *dir, int run_fd, const char *name,
-                 struct error *err) {
+static int spawn(const char *dir, int run_fd, const char *name, struct error *err) {
     AUTO(fd) int log_fd = open_run_file(run_fd, name, ".log", O_RDWR | O_CREAT | O_APPEND);
     if (log_fd < 0)
         return error_wrap(err, log_fd, "cannot write to KILN_DIR (%s)", dir);

@@ -21,8 +21,9 @@ int local_find_dir(const char *given, char *ret, struct error *err);
 /* Opens DIR/run, after creating it if need be. Refuses one that belongs to another user. */
 int local_open_run_dir(const char *dir, struct error *err);
 
-/* A short path to the file NAME+SUFFIX of the run directory, good while `run_fd` is open. A socket's
- * address holds 107 bytes, and gRPC reads it as a URI; this fits both whatever KILN_DIR is. */
+/* A short path to the file NAME+SUFFIX of the run directory, good while `run_fd` is open. A
+ * socket's address holds 107 bytes, and gRPC reads it as a URI; this fits both whatever KILN_DIR
+ * is. */
 struct local_path {
     char text[96];
 };

@@ -63,3 +63,16 @@ c_library(
         "//tools/system:protobuf_c",
     ],
 )
+
+c_test(
+    name = "client_test",
+    deps = ["//libs/rpc/testing:echo"],
+)
+
+c_test(
+    name = "json_test",
+    deps = [
+        ":json",
+        "//libs/rpc/testing:echo_proto",
+    ],
+)

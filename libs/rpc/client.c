@@ -37,7 +37,8 @@ struct rpc_stream {
 static gpr_timespec deadline_in(uint32_t timeout_ms) {
     if (timeout_ms == RPC_NO_TIMEOUT)
         return gpr_inf_future(GPR_CLOCK_MONOTONIC);
-    return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis(timeout_ms, GPR_TIMESPAN));
+    return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                        gpr_time_from_millis(timeout_ms, GPR_TIMESPAN));
 }
 
 int rpc_client_new(const char *address, const struct rpc_client_options *options,
@@ -120,7 +121,8 @@ static bool run_batch(struct rpc_stream *stream, const grpc_op *ops, size_t coun
     void *tag = (void *)ops;
     if (grpc_call_start_batch(stream->call, ops, count, tag, NULL) != GRPC_CALL_OK)
         return false;
-    return grpc_completion_queue_pluck(stream->queue, tag, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL)
+    return grpc_completion_queue_pluck(stream->queue, tag, gpr_inf_future(GPR_CLOCK_MONOTONIC),
+                                       NULL)
         .success;
 }
 

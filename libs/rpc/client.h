@@ -21,7 +21,8 @@ struct rpc_client;
 /* `address` is HOST:PORT or unix:PATH. It connects at the first call. */
 int rpc_client_new(const char *address, const struct rpc_client_options *options,
                    struct rpc_client **ret);
-/* A client of this user's service kiln-NAME, which it starts if need be. A NULL `dir` is KILN_DIR. */
+/* A client of this user's service kiln-NAME, which it starts if need be. A NULL `dir` is KILN_DIR.
+ */
 int rpc_client_new_local(const char *dir, const char *name,
                          const struct rpc_client_options *options, struct rpc_client **ret,
                          struct error *err);

@@ -44,3 +44,12 @@ c_binary(
         "//services/cache/common",
     ],
 )
+
+c_test(
+    name = "cache_test",
+    deps = [
+        ":core",
+        "//libs/testing:scratch",
+        "//services/cache/observer",
+    ],
+)

@@ -86,7 +86,8 @@ int cache_lookup(struct cache *cache, const struct query *query, struct buffer *
     clock_lap_ns(&mark);
     bool hit = index < graph->count;
     if (hit) {
-        buffer_append(result, graph->entries[index]->result.data, graph->entries[index]->result.size);
+        buffer_append(result, graph->entries[index]->result.data,
+                      graph->entries[index]->result.size);
         depgraph_touch(graph, index);
     }
     request_cache_return(cache->requests, graph, false);

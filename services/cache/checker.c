@@ -151,7 +151,8 @@ struct file_check {
 static void check_files(void *context) {
     struct file_check *check = context;
     struct input_set *set = check->set;
-    for (uint32_t start; !check->failed && (start = atomic_fetch_add(&check->next, BATCH)) < set->count;)
+    for (uint32_t start;
+         !check->failed && (start = atomic_fetch_add(&check->next, BATCH)) < set->count;)
         for (uint32_t i = start; i < start + BATCH && i < set->count; i++)
             if (i != set->source && !file_matches(check->checker, &set->inputs[i]))
                 check->failed = true;
@@ -171,7 +172,8 @@ bool checker_matches(const struct checker *checker, struct input_set *set,
         return false;
 
     struct file_check files = {.checker = checker, .set = set};
-    bool helped = set->count >= MIN_HELPED_INPUTS && helper_offer(checker->helper, check_files, &files);
+    bool helped =
+        set->count >= MIN_HELPED_INPUTS && helper_offer(checker->helper, check_files, &files);
     if (!structure_matches(checker->disk, set))
         files.failed = true;
     tally->depgraph_check_ns += clock_lap_ns(&mark);

@@ -16,8 +16,8 @@ struct checker {
  * fills in the digests. Adds the files' markers to `*markers`. Returns -ESTALE if something did. */
 int checker_seal(const struct checker *checker, struct input_set *set, unsigned *markers);
 
-/* Whether the run would find the same today. Brings the set's stamps up to date where only they have
- * changed, and adds its time to the tally's three phases of checking. */
+/* Whether the run would find the same today. Brings the set's stamps up to date where only they
+ * have changed, and adds its time to the tally's three phases of checking. */
 bool checker_matches(const struct checker *checker, struct input_set *set,
                      const struct conditions *conditions, struct tally *tally);
 

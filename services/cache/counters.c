@@ -15,8 +15,8 @@ enum {
 };
 
 static uint64_t *find_counter(struct tally *tally, const char *name) {
-#define X(field)                                                                                   \
-    if (strcmp(name, #field) == 0)                                                                 \
+#define X(field)                   \
+    if (strcmp(name, #field) == 0) \
         return &tally->field;
     PHASE_COUNTERS(X)
     OTHER_COUNTERS(X)

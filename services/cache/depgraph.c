@@ -18,7 +18,8 @@ void entry_free(struct entry *entry) {
 }
 
 int entry_set_result(struct entry *entry, struct span result) {
-    entry->result = (struct span){arena_strndup(&entry->arena, result.data, result.size), result.size};
+    entry->result =
+        (struct span){arena_strndup(&entry->arena, result.data, result.size), result.size};
     return entry->result.data ? 0 : -ENOMEM;
 }
 

@@ -158,7 +158,8 @@ static int serve_request(struct connection *connection, int type, struct error *
 }
 
 static void serve(struct worker *worker, int fd) {
-    struct connection connection = {{fd, wait_for_launcher}, worker, .cache = worker->server->cache};
+    struct connection connection = {
+        {fd, wait_for_launcher}, worker, .cache = worker->server->cache};
     struct error err = {0};
     int r = channel_receive(&connection.channel, &connection.frame);
     /* Silence or a hang-up is a launcher that was stopped or killed. */

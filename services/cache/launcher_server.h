@@ -12,8 +12,8 @@ int launcher_server_start(struct cache *cache, int run_fd, struct launcher_serve
 void launcher_server_free(struct launcher_server *server);
 DEFINE_AUTO(launcher_server)
 
-/* Call it now and then, to tell launchers that the daemon is alive. Returns whether there has been a
- * connection since the last call. */
+/* Call it now and then, to tell launchers that the daemon is alive. Returns whether there has been
+ * a connection since the last call. */
 bool launcher_server_tick(struct launcher_server *server);
 
 /* A launcher exits without waiting for its hit to be counted. This waits, briefly, until the hits

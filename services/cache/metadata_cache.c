@@ -87,7 +87,8 @@ static int read_facts(const struct disk *disk, const char *path, const struct st
     if (size < 0)
         return (int)size;
     struct stamp after;
-    if ((uint64_t)size != stamp->size || disk->look(path, &after) < 0 || !stamp_equal(&after, stamp))
+    if ((uint64_t)size != stamp->size || disk->look(path, &after) < 0 ||
+        !stamp_equal(&after, stamp))
         return -ESTALE;
     *ret = (struct file_facts){
         .digest = sha256_finish(&reading.hash),

@@ -206,7 +206,9 @@ def bench_warm(builds: list[Build], verdicts: Verdicts) -> None:
     kiln, *peers = times = [median(column) for column in zip(*samples)]
     print("\nWarm googletest build")
     for build, seconds in zip(builds, times):
-        print(f"  {build.contender.name:15}{seconds * 1e3:10.1f} ms{seconds / kiln:9.2f}x Kiln's time")
+        print(
+            f"  {build.contender.name:15}{seconds * 1e3:10.1f} ms{seconds / kiln:9.2f}x Kiln's time"
+        )
     verdicts.add(kiln < min(peers), "faster than every peer")
 
 
@@ -232,7 +234,9 @@ def main() -> int:
     work.mkdir()
     caches = make_caches(options.scratch)
     verdicts = Verdicts()
-    versions = [run([name, "--version"], {}).splitlines()[0] for name in ("gcc", "ccache", "sccache")]
+    versions = [
+        run([name, "--version"], {}).splitlines()[0] for name in ("gcc", "ccache", "sccache")
+    ]
     print(f"{os.cpu_count()} cores; {'; '.join(versions)}")
     with ExitStack() as stack:
         for cache in caches:

@@ -149,7 +149,7 @@ use_conda_bazel() {
 need_bazel() {
   local name path prefix=$TOOLS/bazel-$BAZEL_VERSION
   for name in bazel bazelisk; do
-    path=$(command -v $name) || continue
+    path=$(type -P $name) || continue
     [[ $(cd "$ROOT" && "$path" --version 2>/dev/null) == "bazel $BAZEL_VERSION"* ]] || continue
     BAZEL=("$path")
     path=$(dirname "$(dirname "$(readlink -f "$path")")")

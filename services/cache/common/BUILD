@@ -9,3 +9,11 @@ c_library(
     hdrs = glob(["*.h"]),
     deps = ["//libs/base"],
 )
+
+[
+    c_test(
+        name = name + "_test",
+        deps = [":common"],
+    )
+    for name in ("command", "markers", "stamp")
+]

@@ -58,7 +58,8 @@ static const char *join(struct arena *arena, const struct input *parent, const c
         return NULL;
     size_t prefix = parent->path[1] ? strlen(parent->path) : 0;
     size_t length = strlen(name);
-    char *path = prefix + length + 2 > PATH_MAX ? NULL : arena_new_array(arena, prefix + length + 2, 1);
+    char *path =
+        prefix + length + 2 > PATH_MAX ? NULL : arena_new_array(arena, prefix + length + 2, 1);
     if (path) {
         memcpy(path, parent->path, prefix);
         path[prefix] = '/';

@@ -57,8 +57,8 @@ struct input {
 struct input_set {
     struct input *inputs;
     uint32_t count;
-    uint32_t source;    /* the index of the file being compiled, or 0 */
-    unsigned relevant;  /* a bit for each condition that counts */
+    uint32_t source;   /* the index of the file being compiled, or 0 */
+    unsigned relevant; /* a bit for each condition that counts */
     struct conditions conditions;
     struct checksum twins; /* which equal files share an inode or an mtime */
 };

@@ -62,7 +62,7 @@ struct query query_decode(struct cursor *in);
 /* A run to store. */
 struct record {
     struct query query;
-    unsigned relevant; /* conditions that count, beyond those of the observation */
+    unsigned relevant;       /* conditions that count, beyond those of the observation */
     struct span observation; /* an input set, then a result without artifacts */
     struct span streams[STREAM_COUNT];
     uint64_t compiler_exec_ns;

@@ -3,10 +3,9 @@
 static const struct {
     const char *name;
     const char *description;
-} reasons[REASON_COUNT] = {
-    {"none", "cached"},
+} reasons[REASON_COUNT] = {{"none", "cached"},
 #define X(id, name, description) {name, description},
-    REASONS(X)
+                           REASONS(X)
 #undef X
 };
 

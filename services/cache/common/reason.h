@@ -1,31 +1,31 @@
 /* Why a run was not cached. The names are part of the statistics' contract. */
 #pragma once
 
-#define REASONS(X)                                                                                 \
-    X(UNSUPPORTED_TOOL, "unsupported_tool", "not gcc or clang")                                    \
-    X(NO_SOURCE, "no_source", "no C, C++ or assembly source")                                      \
-    X(LINK, "link", "link")                                                                        \
-    X(PREPROCESS, "preprocess", "preprocessing only")                                              \
-    X(SEVERAL_SOURCES, "several_sources", "several sources in one command")                        \
-    X(RESPONSE_FILE, "response_file", "response file")                                             \
-    X(PRECOMPILED, "precompiled", "precompiled header or module")                                  \
-    X(COVERAGE, "coverage", "coverage notes")                                                      \
-    X(SPLIT_DWARF, "split_dwarf", "split DWARF")                                                   \
-    X(SELF_PROFILE, "self_profile", "the compiler reports its own time or memory")                 \
-    X(STANDARD_STREAM, "standard_stream", "standard input, or another inherited descriptor")       \
-    X(TIME, "time_macros", "depends on the time: __DATE__, __TIME__ and their kin")                \
-    X(SOCKET, "socket", "uses a socket")                                                           \
-    X(SPECIAL_FILE, "special_file", "uses a device, a pipe or a file of /proc")                    \
-    X(SIDE_EFFECT, "side_effect", "changes files other than by writing outputs")                   \
-    X(UNUSUAL_OUTPUT, "unusual_output", "an output is a symbolic link or a special file")          \
-    X(LEFT_PROCESS, "left_process", "left a process running")                                      \
-    X(INPUT_CHANGED, "input_changed", "an input changed during the run, or just before it")        \
-    X(OUTPUT_CHANGED, "output_changed", "another process changed an output")                       \
-    X(FAILED, "failed", "the compile failed")                                                      \
-    X(INTERRUPTED, "interrupted", "interrupted")                                                   \
-    X(TOO_LARGE, "too_large", "past a limit on paths, outputs or diagnostics")                     \
-    X(CANNOT_OBSERVE, "cannot_observe", "the compiler could not be observed")                      \
-    X(OTHER_NAMESPACE, "other_namespace", "the daemon is in another mount namespace")              \
+#define REASONS(X)                                                                           \
+    X(UNSUPPORTED_TOOL, "unsupported_tool", "not gcc or clang")                              \
+    X(NO_SOURCE, "no_source", "no C, C++ or assembly source")                                \
+    X(LINK, "link", "link")                                                                  \
+    X(PREPROCESS, "preprocess", "preprocessing only")                                        \
+    X(SEVERAL_SOURCES, "several_sources", "several sources in one command")                  \
+    X(RESPONSE_FILE, "response_file", "response file")                                       \
+    X(PRECOMPILED, "precompiled", "precompiled header or module")                            \
+    X(COVERAGE, "coverage", "coverage notes")                                                \
+    X(SPLIT_DWARF, "split_dwarf", "split DWARF")                                             \
+    X(SELF_PROFILE, "self_profile", "the compiler reports its own time or memory")           \
+    X(STANDARD_STREAM, "standard_stream", "standard input, or another inherited descriptor") \
+    X(TIME, "time_macros", "depends on the time: __DATE__, __TIME__ and their kin")          \
+    X(SOCKET, "socket", "uses a socket")                                                     \
+    X(SPECIAL_FILE, "special_file", "uses a device, a pipe or a file of /proc")              \
+    X(SIDE_EFFECT, "side_effect", "changes files other than by writing outputs")             \
+    X(UNUSUAL_OUTPUT, "unusual_output", "an output is a symbolic link or a special file")    \
+    X(LEFT_PROCESS, "left_process", "left a process running")                                \
+    X(INPUT_CHANGED, "input_changed", "an input changed during the run, or just before it")  \
+    X(OUTPUT_CHANGED, "output_changed", "another process changed an output")                 \
+    X(FAILED, "failed", "the compile failed")                                                \
+    X(INTERRUPTED, "interrupted", "interrupted")                                             \
+    X(TOO_LARGE, "too_large", "past a limit on paths, outputs or diagnostics")               \
+    X(CANNOT_OBSERVE, "cannot_observe", "the compiler could not be observed")                \
+    X(OTHER_NAMESPACE, "other_namespace", "the daemon is in another mount namespace")        \
     X(STORE_FAILED, "store_failed", "the result could not be written to KILN_DIR")
 
 enum reason {

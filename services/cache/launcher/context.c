@@ -12,27 +12,64 @@
 
 /* They change only how diagnostics look. */
 static const char *const terminal_variables[] = {
-    "TERM=*",      "TERM_URLS=*", "TERMINFO*",  "COLORTERM=*", "COLUMNS=*",
-    "GCC_COLORS=*", "GCC_URLS=*", "NO_COLOR=*", NULL,
+    "TERM=*",       "TERM_URLS=*", "TERMINFO*",  "COLORTERM=*", "COLUMNS=*",
+    "GCC_COLORS=*", "GCC_URLS=*",  "NO_COLOR=*", NULL,
 };
 
 /* All that gcc, clang, the assembler, the C library and its loader read. */
 static const char *const toolchain_variables[] = {
-    "PATH=*", "LD_*", "GLIBC_TUNABLES=*", "POSIXLY_CORRECT=*",
-    "LANG*", "LC_*", "LOCPATH=*", "NLSPATH=*", "GCONV_PATH=*", "OUTPUT_CHARSET=*",
-    "CPATH=*", "C_INCLUDE_PATH=*", "CPLUS_INCLUDE_PATH=*", "OBJC*",
-    "GCC_*", "G++_*", "BINUTILS_ROOT=*", "COLLECT_*", "COMPILER_PATH=*", "LIBRARY_PATH=*", "LPATH=*",
-    "DEPENDENCIES_OUTPUT=*", "SUNPRO_DEPENDENCIES=*", "SOURCE_DATE_EPOCH=*",
-    "BUILD_PATH_PREFIX_MAP=*", "CXX_MODULE_MAPPER=*", "GNUTARGET=*",
-    "CC_*", "CCC_*", "CLANG_*", "LLVM_*", "FORCE_CLANG_*", "AS_SECURE_LOG_FILE=*", "RC_DEBUG_*",
-    "SDKROOT=*", "DEVELOPER_DIR=*", "MACOSX_*", "IPHONEOS_*", "TVOS_*", "WATCHOS_*", "SCE_*",
-    "INCLUDE=*", "EXTERNAL_INCLUDE=*", "VCINSTALLDIR=*", "VCToolsInstallDir=*",
+    "PATH=*",
+    "LD_*",
+    "GLIBC_TUNABLES=*",
+    "POSIXLY_CORRECT=*",
+    "LANG*",
+    "LC_*",
+    "LOCPATH=*",
+    "NLSPATH=*",
+    "GCONV_PATH=*",
+    "OUTPUT_CHARSET=*",
+    "CPATH=*",
+    "C_INCLUDE_PATH=*",
+    "CPLUS_INCLUDE_PATH=*",
+    "OBJC*",
+    "GCC_*",
+    "G++_*",
+    "BINUTILS_ROOT=*",
+    "COLLECT_*",
+    "COMPILER_PATH=*",
+    "LIBRARY_PATH=*",
+    "LPATH=*",
+    "DEPENDENCIES_OUTPUT=*",
+    "SUNPRO_DEPENDENCIES=*",
+    "SOURCE_DATE_EPOCH=*",
+    "BUILD_PATH_PREFIX_MAP=*",
+    "CXX_MODULE_MAPPER=*",
+    "GNUTARGET=*",
+    "CC_*",
+    "CCC_*",
+    "CLANG_*",
+    "LLVM_*",
+    "FORCE_CLANG_*",
+    "AS_SECURE_LOG_FILE=*",
+    "RC_DEBUG_*",
+    "SDKROOT=*",
+    "DEVELOPER_DIR=*",
+    "MACOSX_*",
+    "IPHONEOS_*",
+    "TVOS_*",
+    "WATCHOS_*",
+    "SCE_*",
+    "INCLUDE=*",
+    "EXTERNAL_INCLUDE=*",
+    "VCINSTALLDIR=*",
+    "VCToolsInstallDir=*",
     NULL,
 };
 
 /* Shells and make change them from one run of the same build to the next. */
 static const char *const volatile_variables[] = {
-    "_=*", "OLDPWD=*", "SHLVL=*", "MAKEFLAGS=*", "MFLAGS=*", "MAKELEVEL=*", "CARGO_MAKEFLAGS=*", NULL,
+    "_=*",      "OLDPWD=*",    "SHLVL=*",           "MAKEFLAGS=*",
+    "MFLAGS=*", "MAKELEVEL=*", "CARGO_MAKEFLAGS=*", NULL,
 };
 
 /* Order does not count, since shells shuffle the environment. */

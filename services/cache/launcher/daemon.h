@@ -17,7 +17,8 @@ struct daemon {
 int daemon_init(struct daemon *daemon, struct error *err);
 
 /* Sends a request, and returns the type of the answer. Starts the daemon if need be, also when it
- * dies in the middle. On failure `err` is fit for the user. Stays connected after FRAME_HIT only. */
+ * dies in the middle. On failure `err` is fit for the user. Stays connected after FRAME_HIT only.
+ */
 int daemon_ask(struct daemon *daemon, enum frame_type type, struct span body, struct buffer *answer,
                struct error *err);
 

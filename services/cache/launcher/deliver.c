@@ -102,8 +102,9 @@ static int set_exact_mode(const struct parcel *parcel, int fd) {
 }
 
 static int write_in_place(const struct parcel *parcel) {
-    AUTO(fd) int fd = open(parcel->output->path, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
-                           parcel->output->mode);
+    AUTO(fd)
+    int fd = open(parcel->output->path, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
+                  parcel->output->mode);
     int r = fd < 0 ? negative_errno() : copy_content(parcel, fd);
     if (r >= 0)
         r = set_exact_mode(parcel, fd);
@@ -163,7 +164,8 @@ static int lend(const char *kiln_dir, const struct parcel *parcel) {
 
 static int place(const char *kiln_dir, const struct parcel *parcel, struct delivery *delivery) {
     const struct output *output = parcel->output;
-    if (parcel->is_in_place && (parcel->stored.st_nlink == 2 || (output->flags & OUTPUT_IN_PLACE))) {
+    if (parcel->is_in_place &&
+        (parcel->stored.st_nlink == 2 || (output->flags & OUTPUT_IN_PLACE))) {
         delivery->hard_link_count++;
         return refresh(parcel);
     }

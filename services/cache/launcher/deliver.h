@@ -11,7 +11,7 @@
 
 #include "services/cache/common/protocol.h"
 
-/* Fills in the outcome, the counts and the times of `delivery`, and the text for each stream. Unless
- * the outcome is DELIVERY_DONE, the tool must run. */
+/* Fills in the outcome, the counts and the times of `delivery`, and the text for each stream.
+ * Unless the outcome is DELIVERY_DONE, the tool must run. */
 void deliver(const char *kiln_dir, const struct result *result, mode_t umask,
              struct buffer *streams, struct delivery *delivery);

@@ -84,9 +84,9 @@ static bool look_up(struct launch *launch) {
     struct error err;
     err.message[0] = '\0';
     query_encode(&launch->context.query, &request);
-    int r = request.failed ? -ENOMEM
-                           : daemon_ask(&launch->daemon, FRAME_LOOKUP, buffer_span(&request),
-                                        &answer, &err);
+    int r = request.failed
+                ? -ENOMEM
+                : daemon_ask(&launch->daemon, FRAME_LOOKUP, buffer_span(&request), &answer, &err);
     if (r < 0)
         run_without_cache(launch, &err, r);
     return r == FRAME_HIT && take_hit(launch, buffer_span(&answer));

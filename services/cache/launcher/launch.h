@@ -3,6 +3,6 @@
 
 #include <stdint.h>
 
-/* `argv` starts with the tool. Returns the exit status, unless the launcher becomes the tool or dies
- * of the tool's signal. Whatever goes wrong with the cache, the tool just runs. */
+/* `argv` starts with the tool. Returns the exit status, unless the launcher becomes the tool or
+ * dies of the tool's signal. Whatever goes wrong with the cache, the tool just runs. */
 int launch(char **argv, int64_t start_ns);

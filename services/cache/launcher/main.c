@@ -21,16 +21,17 @@ static const char usage[] =
 
 int main(int argc, char **argv) {
     int64_t start_ns = clock_monotonic_ns();
-    if (argc > 0 && !text_matches(path_basename(argv[0]), "kiln-cc*"))
+    /* A build may name the launcher twice: in $CC, and as CMake's launcher. */
+    while (*argv && strcmp(path_basename(*argv), "kiln-cc") == 0)
+        argv++;
+    if (*argv && **argv != '-')
         return launch(argv, start_ns);
-    if (argc > 1 && argv[1][0] != '-')
-        return launch(argv + 1, start_ns);
 
-    if (argc > 1 && strcmp(argv[1], "--version") == 0) {
+    if (*argv && strcmp(*argv, "--version") == 0) {
         puts("kiln-cc " KILN_VERSION);
         return EXIT_SUCCESS;
     }
-    bool asked = argc > 1 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0);
+    bool asked = *argv && (strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0);
     fputs(usage, asked ? stdout : stderr);
     return asked ? EXIT_SUCCESS : 2;
 }

@@ -68,7 +68,8 @@ static struct observer_report collect_report(const struct observer *observer, st
 int run_tool(const struct tool *tool, const struct context *context,
              const struct recorder_options *options, const struct signal_state *signals,
              struct run *run) {
-    *run = (struct run){.captures = {{.read_fd = -1, .tool_fd = -1}, {.read_fd = -1, .tool_fd = -1}}};
+    *run =
+        (struct run){.captures = {{.read_fd = -1, .tool_fd = -1}, {.read_fd = -1, .tool_fd = -1}}};
     int64_t mark = clock_monotonic_ns();
     AUTO(fd) int signal_fd = signals_open();
     int r = signal_fd < 0 ? signal_fd : open_captures(context, run->captures);

@@ -45,7 +45,8 @@ bool signals_forward(int fd, pid_t tool, bool even_terminals) {
         bool is_own = number == SIGCHLD || events[i].ssi_pid == (uint32_t)getpid();
         if (!is_own && (even_terminals || !from_terminal))
             kill(tool, number);
-        interrupted |= number == SIGINT || number == SIGQUIT || number == SIGTERM || number == SIGHUP;
+        interrupted |=
+            number == SIGINT || number == SIGQUIT || number == SIGTERM || number == SIGHUP;
     }
     return interrupted;
 }

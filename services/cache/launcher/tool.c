@@ -33,8 +33,8 @@ static bool is_launcher(const char *path, const struct stat *status) {
     }
     struct stat self;
     return strcmp(path_basename(path), "kiln-cc") == 0 ||
-           (stat((const char *)getauxval(AT_EXECFN), &self) == 0 &&
-            self.st_dev == status->st_dev && self.st_ino == status->st_ino);
+           (stat((const char *)getauxval(AT_EXECFN), &self) == 0 && self.st_dev == status->st_dev &&
+            self.st_ino == status->st_ino);
 }
 
 void tool_find(char **argv, struct tool *ret) {

@@ -11,3 +11,11 @@ c_library(
         "//services/cache/common",
     ],
 )
+
+c_test(
+    name = "path_tree_test",
+    deps = [
+        ":observer",
+        "//libs/testing:scratch",
+    ],
+)

@@ -11,8 +11,8 @@ enum {
     MAX_INHERITED = 64,
 };
 
-/* The descriptors that the tool will inherit, but for stdout and stderr. What passes through them is
- * beyond the cache's sight. */
+/* The descriptors that the tool will inherit, but for stdout and stderr. What passes through them
+ * is beyond the cache's sight. */
 struct inherited {
     size_t count;
     int fds[MAX_INHERITED];

@@ -9,7 +9,8 @@
 
 enum {
     MAX_SYMLINKS = 40, /* as the kernel */
-    /* Covers a tick of a 100 Hz kernel. A file system that counts whole seconds is not waited for. */
+    /* Covers a tick of a 100 Hz kernel. A file system that counts whole seconds is not waited for.
+     */
     MAX_SETTLE_MS = 30,
 };
 

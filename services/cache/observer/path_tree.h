@@ -26,8 +26,8 @@ struct path_node {
     bool needed; /* the run depends on it */
     bool read;
     bool listed;
-    bool cleared; /* the run tried to remove it while it was absent */
-    pid_t prober; /* the latest process to ask what is there */
+    bool cleared;   /* the run tried to remove it while it was absent */
+    pid_t prober;   /* the latest process to ask what is there */
     uint32_t index; /* among the inputs */
 
     /* Set once the run itself creates, writes or removes it. */
@@ -63,8 +63,8 @@ struct resolution {
     char virtual_path[PATH_MAX];
 };
 
-/* Walks `path` from `base`, and marks the links and ".." steps on the way as needed. Marking the end
- * is up to the caller. Fails only past a limit or out of memory. */
+/* Walks `path` from `base`, and marks the links and ".." steps on the way as needed. Marking the
+ * end is up to the caller. Fails only past a limit or out of memory. */
 int path_tree_resolve(struct path_tree *tree, struct path_node *base, const char *path, bool follow,
                       struct resolution *ret);
 

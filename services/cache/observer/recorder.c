@@ -125,7 +125,8 @@ static struct expectation read_node(struct recorder *recorder, const struct reso
         return refuse(recorder, REASON_SPECIAL_FILE);
     if (is_precompiled(node->path))
         recorder_refuse(recorder, REASON_PRECOMPILED);
-    /* A directory above it may have been swapped for another, which leaves the file's stamp alone. */
+    /* A directory above it may have been swapped for another, which leaves the file's stamp alone.
+     */
     node->unstable |= !is_as_recorded(recorder, node);
     node->read = true;
     return depend_on(node);
@@ -180,8 +181,8 @@ static struct expectation write_node(struct recorder *recorder, pid_t pid,
             recorder_refuse(recorder, REASON_SIDE_EFFECT);
         node->made.temporary = exclusive;
         /* A writer that looks first, as the assembler does, removes a file that has content. */
-        node->made.in_place =
-            !exclusive && !node->cleared && (node->prober != pid || (node->error == 0 && node->stamp.size > 0));
+        node->made.in_place = !exclusive && !node->cleared &&
+                              (node->prober != pid || (node->error == 0 && node->stamp.size > 0));
     }
     if (!node->own || node->error)
         node->made.mode = mode & 07777;

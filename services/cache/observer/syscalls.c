@@ -233,7 +233,8 @@ static struct expectation decode_tracing(const struct syscall *call) {
 #define AT .dir_fd = 1, .path = 2
 
 const struct syscall_rule syscall_rules[] = {
-    /* gcc resolves a system header's links before it opens the file, so only readlink shows them. */
+    /* gcc resolves a system header's links before it opens the file, so only readlink shows them.
+     */
     {SYS_readlinkat, decode_readlink, AT, .keeps_link = true},
     {SYS_openat, decode_open, AT, .flags = 3},
     /* With an empty path these are fstat. */
