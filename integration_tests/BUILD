@@ -1,16 +1,13 @@
 # Each test_*.py drives the real programs. They run outside Bazel's sandbox, because they make
 # namespaces and mounts, and change user, themselves.
 
-load("@rules_shell//shell:sh_test.bzl", "sh_test")
+load("//tools/rules:pytest.bzl", "pytest_test")
 
 [
-    sh_test(
+    pytest_test(
         name = test.removesuffix(".py"),
         size = "large",
-        srcs = ["//tools/rules:run_pytest.sh"],
-        args = ["$(rootpath {})".format(test)],
         data = [
-            test,
             "conftest.py",
             "harness.py",
             "//:programs",
@@ -22,10 +19,6 @@ load("@rules_shell//shell:sh_test.bzl", "sh_test")
             "//protos:grpc_reflection_v1alpha_descriptors",
             "//tools:setup",
         ],
-        env = select({
-            "//tools/rules:sanitize": {"KILN_TEST_SANITIZED": "1"},
-            "//conditions:default": {},
-        }),
         tags = ["no-sandbox"],
     )
     for test in glob(["test_*.py"])

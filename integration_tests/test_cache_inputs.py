@@ -269,7 +269,7 @@ def test_a_program_under_a_drivers_name_may_read_any_variable(w):
     w.write(
         "wrapper.c",
         "#include <stdlib.h>\n#include <unistd.h>",
-        'int main(int n, char **v) { execl("/usr/bin/gcc", "gcc", getenv("K"), v[1], v[2], NULL); }',
+        'int main(int n, char **v) { execlp("gcc", "gcc", getenv("K"), v[1], v[2], NULL); }',
     )
     w.must("gcc wrapper.c -o gcc")
     w.write("m.c", USES_V)

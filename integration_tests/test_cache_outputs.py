@@ -151,6 +151,10 @@ def test_the_output_directory_may_not_be_written(w):
     w.cached("gcc -c m.c -o out/m.o")
     (w / "out").chmod(0o555)
     w.check("gcc -c m.c -o out/m.o", "failed")
+    (w / "out").chmod(0o755)
+    w.cached("gcc -MD -MF out/m.d -c m.c -o m.o")
+    (w / "out").chmod(0o555)
+    w.check("gcc -MD -MF out/m.d -c m.c -o m.o", "failed")
 
 
 @needs_root

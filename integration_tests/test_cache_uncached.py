@@ -107,6 +107,29 @@ def test_what_a_script_does_on_the_side(w, line, reason):
     w.uncached("./cc -c m.c", reason, prepare=lambda: w.write("victim", "text"))
 
 
+def test_a_script_that_reads_what_its_last_run_wrote(w):
+    w.write("m.c", "int v = V;")
+    w.script("cc", "n=$(cat count 2>/dev/null)1; echo $n >count", 'exec gcc -DV=$n "$@"')
+    for _ in range(3):
+        w.must("kiln-cc ./cc -c m.c")
+    assert (w / "count").read_text() == "111\n"
+    assert w.counts() == {"side_effect": 3}
+
+
+def test_a_call_that_cannot_be_followed(w):
+    w.write("m.c", "int x;")
+    w.write(
+        "wrap.c",
+        "#include <sys/syscall.h>\n#include <unistd.h>",
+        "int main(int n, char **v) {",
+        '  syscall(SYS_openat2, -100, "m.c", (long long[3]){0}, 24);',
+        '  v[0] = "gcc"; return execvp("gcc", v);',
+        "}",
+    )
+    w.must("gcc wrap.c -o wrap")
+    w.uncached("./wrap -c m.c", "opaque_call")
+
+
 def test_a_scripts_own_temporary_files_are_no_inputs(w):
     w.write("m.c", "int v = V;")
     w.script(

@@ -56,6 +56,6 @@ def test_debian_installs_only_what_is_missing(w, sh):
 
 
 def test_elsewhere_it_lists_what_is_missing(w, sh):
-    done = sh("is_debian_12() { false; }", "setup demo")
+    done = sh("is_debian_12() { false; }", "setup build demo")
     assert done.returncode == 1
     assert b"  ninja (Debian's ninja-build)\n" in done.stderr and b"grpc.h" not in done.stderr

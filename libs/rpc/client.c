@@ -130,7 +130,7 @@ int rpc_stream_start(struct rpc_client *client, const struct rpc_method *method,
                      struct rpc_stream **ret, struct error *err) {
     struct rpc_stream *stream = calloc(1, sizeof(*stream));
     if (!stream)
-        return error_wrap(err, -ENOMEM, "call %s", method->path);
+        return -ENOMEM;
     gpr_timespec deadline = deadline_in(client->timeout_ms);
     stream->method = method;
     stream->details = grpc_empty_slice();
@@ -188,7 +188,7 @@ void rpc_stream_cancel(struct rpc_stream *stream) {
 static int await_status(struct rpc_stream *stream, struct error *err) {
     grpc_op op = {
         .op = GRPC_OP_RECV_STATUS_ON_CLIENT,
-        .data.recv_status_on_client = {&stream->trailers, &stream->status, &stream->details},
+        .data.recv_status_on_client = {&stream->trailers, &stream->status, &stream->details, NULL},
     };
     if (!stream->ended && !run_batch(stream, &op, 1))
         stream->status = GRPC_STATUS_INTERNAL;

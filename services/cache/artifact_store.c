@@ -15,8 +15,8 @@ static int open_for_reading(int dir_fd, const char *path) {
 }
 
 static bool is_stored_intact(int dir_fd, const struct artifact *artifact) {
-    AUTO(fd)
-    int fd = open_for_reading(dir_fd, stored_path_of(ARTIFACTS_DIR, &artifact->digest).text);
+    struct stored_path path = stored_path_of(ARTIFACTS_DIR, &artifact->digest);
+    AUTO(fd) int fd = open_for_reading(dir_fd, path.text);
     struct checksum checksum;
     return fd >= 0 && checksum_of_file(fd, &checksum) == (int64_t)artifact->size &&
            checksum_equal(checksum, artifact->checksum);

@@ -221,7 +221,7 @@ static int compare_by_digest(const void *a, const void *b, void *context) {
 }
 
 static int link_twins(struct input_set *set) {
-    AUTO(memory) uint32_t *files = calloc(set->count, sizeof(*files));
+    AUTO(memory) uint32_t *files = calloc(set->count + 1, sizeof(*files));
     if (!files)
         return -ENOMEM;
     size_t count = 0;

@@ -21,7 +21,7 @@ declare -A PACKAGES=(
   [demo]="cmake:cmake ninja-build:ninja googletest:/usr/src/googletest/CMakeLists.txt"
   [test]="libgtest-dev:/usr/include/gtest/gtest.h clang:clang clang-format:clang-format
     clang-tidy:clang-tidy shellcheck:shellcheck black:python:black flake8:python:flake8
-    mypy:python:mypy python3-typeshed:/usr/lib/python3/dist-packages/google-stubs
+    mypy:python:mypy
     python3-pytest:python:pytest python3-grpcio:python:grpc make:make git:git strace:strace
     xfsprogs:/sbin/mkfs.xfs mount:mount"
   [bench]=""
@@ -172,9 +172,9 @@ stop_if_missing() {
   exit 1
 }
 
-# setup [demo] [test] [bench]: what a build needs, and what the named groups need.
+# setup build [demo] [test] [bench]: Bazel, and what the named groups need.
 setup() {
-  need_packages build "$@"
+  need_packages "$@"
   stop_if_missing
   need_bazel
   if [[ " $* " == *" test "* ]]; then

@@ -152,7 +152,8 @@ def generate_service(
         f"static const struct rpc_method {prefix}_methods[{count}] = {{{', '.join(rows)}}};"
     )
     out.function(
-        f"struct rpc_service {prefix}_bind(const struct {prefix}_handlers *handlers, void *context)",
+        f"struct rpc_service {prefix}_bind(const struct {prefix}_handlers *handlers,"
+        " void *context)",
         f'return (struct rpc_service){{"{full_name}", {prefix}_methods, {count}, files,'
         f" {file_count}, handlers, context}};",
     )

@@ -24,6 +24,7 @@
     X(FAILED, "failed", "the compile failed")                                                \
     X(INTERRUPTED, "interrupted", "interrupted")                                             \
     X(TOO_LARGE, "too_large", "past a limit on paths, outputs or diagnostics")               \
+    X(OPAQUE_CALL, "opaque_call", "makes a system call that cannot be followed")             \
     X(CANNOT_OBSERVE, "cannot_observe", "the compiler could not be observed")                \
     X(OTHER_NAMESPACE, "other_namespace", "the daemon is in another mount namespace")        \
     X(STORE_FAILED, "store_failed", "the result could not be written to KILN_DIR")

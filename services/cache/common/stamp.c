@@ -65,6 +65,9 @@ static bool real_keeps_ctime(const char *path) {
         0xff534d42, /* CIFS */
         0xfe534d42, /* SMB2 */
         0x786f4256, /* VirtualBox shared folders */
+        0x00006969, /* NFS: stat may lag behind what an open would find */
+        0x73717368, /* SquashFS and EROFS: another image can repeat a stamp */
+        0xe0f5e1e2,
     };
     struct statfs status;
     if (statfs(path, &status) < 0)

@@ -30,7 +30,7 @@ struct disk {
     /* The clock that stamps files. */
     int64_t (*now_ns)(void);
     void (*sleep_ns)(int64_t ns);
-    /* False on file systems whose ctime is missing or can be set back. */
+    /* False on file systems where a file can change and keep its ctime. */
     bool (*keeps_ctime)(const char *path);
 };
 

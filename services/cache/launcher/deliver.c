@@ -52,7 +52,7 @@ static bool can_take_place_of(const struct parcel *parcel, const struct stat *ex
     if (!S_ISREG(existing->st_mode))
         return false;
     if (parcel->output->flags & OUTPUT_IN_PLACE)
-        return true;
+        return access(parcel->output->path, W_OK) == 0;
     if (existing->st_uid != geteuid())
         return false;
     return (existing->st_mode & 07777) == parcel->mode ||
@@ -102,9 +102,8 @@ static int set_exact_mode(const struct parcel *parcel, int fd) {
 }
 
 static int write_in_place(const struct parcel *parcel) {
-    AUTO(fd)
-    int fd = open(parcel->output->path, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
-                  parcel->output->mode);
+    int flags = O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
+    AUTO(fd) int fd = open(parcel->output->path, flags, parcel->output->mode);
     int r = fd < 0 ? negative_errno() : copy_content(parcel, fd);
     if (r >= 0)
         r = set_exact_mode(parcel, fd);
@@ -189,6 +188,21 @@ static int place(const char *kiln_dir, const struct parcel *parcel, struct deliv
     return write_new_file(parcel, directory, false);
 }
 
+static int place_all(const char *kiln_dir, const struct parcel *parcels, size_t count,
+                     struct delivery *delivery) {
+    for (size_t i = 0; i < count; i++) {
+        int r = place(kiln_dir, &parcels[i], delivery);
+        if (r >= 0)
+            continue;
+        /* The tool will probably fail too, and a fresh object would then pass for up to date. */
+        while (i-- > 0)
+            if (!(parcels[i].output->flags & OUTPUT_IN_PLACE))
+                clear_place(&parcels[i]);
+        return r;
+    }
+    return 0;
+}
+
 void deliver(const char *kiln_dir, const struct result *result, mode_t umask,
              struct buffer *streams, struct delivery *delivery) {
     int64_t mark = clock_monotonic_ns();
@@ -206,11 +220,10 @@ void deliver(const char *kiln_dir, const struct result *result, mode_t umask,
             outcome = DELIVERY_DAMAGED;
     delivery->artifact_lookup_ns = clock_lap_ns(&mark);
 
-    for (size_t i = 0; i < count; i++) {
-        if (outcome == DELIVERY_DONE && place(kiln_dir, &parcels[i], delivery) < 0)
-            outcome = DELIVERY_DECLINED;
+    if (outcome == DELIVERY_DONE && place_all(kiln_dir, parcels, count, delivery) < 0)
+        outcome = DELIVERY_DECLINED;
+    for (size_t i = 0; i < count; i++)
         fd_cleanup(&parcels[i].fd);
-    }
     delivery->write_output_ns = clock_lap_ns(&mark);
     delivery->outcome = outcome;
 }

@@ -48,7 +48,7 @@ static bool attend(pid_t pid, int signal_fd, struct run *run) {
         if (fds[0].revents)
             interrupted |= signals_forward(signal_fd, pid, false);
     }
-    return interrupted;
+    return signals_forward(signal_fd, 0, false) || interrupted;
 }
 
 static struct observer_report collect_report(const struct observer *observer, struct run *run) {

@@ -43,7 +43,7 @@ bool signals_forward(int fd, pid_t tool, bool even_terminals) {
                              (number == SIGINT || number == SIGQUIT || number == SIGWINCH);
         /* Such as the SIGPIPE of the launcher's own write. */
         bool is_own = number == SIGCHLD || events[i].ssi_pid == (uint32_t)getpid();
-        if (!is_own && (even_terminals || !from_terminal))
+        if (tool > 0 && !is_own && (even_terminals || !from_terminal))
             kill(tool, number);
         interrupted |=
             number == SIGINT || number == SIGQUIT || number == SIGTERM || number == SIGHUP;

@@ -167,7 +167,7 @@ static _Noreturn void observe(const struct observer *observer,
     detach((int[]){tool_fd, report_fd});
     static struct tracer tracer;
     tracer.decoder.inherited = &observer->inherited;
-    pid_t tool;
+    pid_t tool = 0;
     char attached = recorder_new(options, &tracer.decoder.recorder) == 0 &&
                     fd_read_full(tool_fd, &tool, sizeof(tool)) == sizeof(tool) &&
                     trace(PTRACE_SEIZE, tool, 0, TRACE_OPTIONS) == 0;

@@ -24,7 +24,7 @@ struct path_node {
     bool unstable;      /* someone else changed it, or could have without a trace */
 
     bool needed; /* the run depends on it */
-    bool read;
+    bool read;   /* or tried to */
     bool listed;
     bool cleared;   /* the run tried to remove it while it was absent */
     pid_t prober;   /* the latest process to ask what is there */

@@ -118,6 +118,8 @@ static bool is_precompiled(const char *path) {
 
 static struct expectation read_node(struct recorder *recorder, const struct resolution *found) {
     struct path_node *node = found->node;
+    /* If the run goes on to create it, the next run would read what this one left. */
+    node->read |= found->complete && !node->own && node->error;
     if (!found->complete || node->own || node->error || path_node_is(node, S_IFDIR) ||
         path_node_is(node, S_IFLNK))
         return depend_on(node);
@@ -169,8 +171,9 @@ static struct expectation write_node(struct recorder *recorder, pid_t pid,
                                      const struct resolution *found, int flags, mode_t mode) {
     struct path_node *node = found->node;
     bool exclusive = (flags & O_CREAT) && (flags & O_EXCL);
-    if (!found->complete || path_node_is(node, S_IFDIR) || (node->error == 0 && exclusive) ||
-        (node->error && !(flags & O_CREAT)))
+    if (node->error && !(flags & O_CREAT))
+        return read_node(recorder, found);
+    if (!found->complete || path_node_is(node, S_IFDIR) || (node->error == 0 && exclusive))
         return depend_on(node);
     unshare_if_linked(recorder, node);
     if (found->followed)

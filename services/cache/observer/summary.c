@@ -66,7 +66,7 @@ static enum reason collect_inputs(struct path_tree *tree, struct input_set *set)
         if (node->unstable)
             return REASON_INPUT_CHANGED;
         if (node->error && node->error != -ENOENT && node->error != -EACCES)
-            return REASON_CANNOT_OBSERVE;
+            return REASON_OPAQUE_CALL;
         node->index = set->count;
         set->inputs[set->count++] = (struct input){
             .path = node->path,

@@ -155,14 +155,14 @@ static struct expectation decode_rename(const struct syscall *call) {
     if (argument(call, rule->flags) & RENAME_EXCHANGE)
         return refuse(call, REASON_SIDE_EFFECT);
     if (!read_path(call, rule->path * 2U, rule->dir_fd * 3U, &storage, &to))
-        return refuse(call, REASON_CANNOT_OBSERVE);
+        return refuse(call, REASON_OPAQUE_CALL);
     return recorder_rename(call->recorder, call->pid, call->path, to);
 }
 
 static struct expectation decode_list(const struct syscall *call) {
     char path[PATH_MAX];
     if (!read_link(proc_path_of(call->pid, (int)argument(call, 1)).text, path))
-        return refuse(call, REASON_CANNOT_OBSERVE);
+        return refuse(call, REASON_OPAQUE_CALL);
     recorder_list(call->recorder, path);
     return no_expectation;
 }
@@ -221,7 +221,7 @@ static struct expectation decode_side_effect(const struct syscall *call) {
 }
 
 static struct expectation decode_opaque(const struct syscall *call) {
-    return refuse(call, REASON_CANNOT_OBSERVE);
+    return refuse(call, REASON_OPAQUE_CALL);
 }
 
 /* A process has one tracer at most, so debuggers and LeakSanitizer fail under this one. */
@@ -332,7 +332,7 @@ struct expectation decoder_enter(struct decoder *decoder, pid_t pid, uint32_t ar
         if (syscall_rules[i].number == number && arch == NATIVE_AUDIT_ARCH)
             call.rule = &syscall_rules[i];
     if (!call.rule)
-        return refuse(&call, REASON_CANNOT_OBSERVE);
+        return refuse(&call, REASON_OPAQUE_CALL);
 
     struct path_storage storage;
     if (call.rule->path) {
@@ -340,7 +340,7 @@ struct expectation decoder_enter(struct decoder *decoder, pid_t pid, uint32_t ar
         if (!argument(&call, call.rule->path))
             return no_expectation;
         if (!read_path(&call, call.rule->path, call.rule->dir_fd, &storage, &call.path))
-            return refuse(&call, REASON_CANNOT_OBSERVE);
+            return refuse(&call, REASON_OPAQUE_CALL);
         call.path.follow = !call.rule->keeps_link;
     }
     return call.rule->decode(&call);
@@ -356,5 +356,5 @@ void decoder_program_started(struct decoder *decoder, pid_t pid) {
     if (found && file_read(AT_FDCWD, link, MAX_COMMAND_LINE_BYTES, &arguments) == 0)
         recorder_program_started(decoder->recorder, image, buffer_span(&arguments));
     else
-        recorder_refuse(decoder->recorder, REASON_CANNOT_OBSERVE);
+        recorder_refuse(decoder->recorder, REASON_OPAQUE_CALL);
 }
