@@ -6,6 +6,8 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 TOOLS=${KILN_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/kiln-tools}
 BAZEL_VERSION=$(<"$ROOT/.bazelversion")
 BAZEL=()
+# For the tests. Always set, since Bazel analyzes everything anew when they change.
+export KILN_TEST_TOOLS=$TOOLS/bin KILN_TEST_FULL=${KILN_TEST_FULL-}
 MISSING=()
 
 # PACKAGE:PROOF, where the proof is a command or a file that the package provides. Elsewhere than

@@ -25,7 +25,7 @@ def c_test(name, deps, size = "small", **kwargs):
     )
 
 def _musl_transition_impl(settings, _attr):
-    if "sanitize=true" in settings["//command_line_option:define"]:
+    if any([option.startswith("-fsanitize") for option in settings["//command_line_option:copt"]]):
         return {}
     specs = "-specs=/usr/lib/{}-linux-musl/musl-gcc.specs".format(_machine(settings))
     return {
@@ -44,7 +44,7 @@ def _machine(settings):
 
 _musl_transition = transition(
     implementation = _musl_transition_impl,
-    inputs = ["//command_line_option:" + option for option in ("copt", "cpu", "define", "linkopt")],
+    inputs = ["//command_line_option:" + option for option in ("copt", "cpu", "linkopt")],
     outputs = ["//command_line_option:copt", "//command_line_option:linkopt"],
 )
 

@@ -8,7 +8,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
 
-/* Patterns for NAME=VALUE. docs/cache.md repeats these lists. */
+/* Patterns for NAME=VALUE. */
 
 /* They change only how diagnostics look. */
 static const char *const terminal_variables[] = {

@@ -7,7 +7,7 @@
 
 #define INSPECT (ACCESS_LOOK | ACCESS_READ)
 
-/* Each row is a hole in the promise, so each has its reason. docs/cache.md repeats the list. */
+/* Each row is a hole in the promise, so each has its reason. */
 static const struct {
     const char *pattern;
     unsigned accesses;
