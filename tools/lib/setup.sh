@@ -27,6 +27,7 @@ declare -A PACKAGES=(
     python3-pytest:python:pytest python3-grpcio:python:grpc make:make git:git strace:strace
     xfsprogs:/sbin/mkfs.xfs mount:mount"
   [bench]=""
+  [locale]="locales:/usr/share/i18n/locales/en_US"
 )
 
 say() { echo "kiln: $*" >&2; }
@@ -167,6 +168,17 @@ need_bazel() {
   fi
 }
 
+# Bazel keeps paths as Latin-1, and its server crashes on an accent unless that locale exists.
+need_latin1_for_accents() {
+  local LC_ALL=C locale=$TOOLS/locale/en_US.ISO-8859-1
+  [[ $ROOT$TOOLS$HOME == *[^\ -~]* ]] || return 0
+  need_packages locale
+  stop_if_missing
+  mkdir -p "$TOOLS/locale"
+  [[ -e $locale/LC_CTYPE ]] || localedef -i en_US -f ISO-8859-1 "$locale"
+  BAZEL=(env "LOCPATH=$TOOLS/locale" "${BAZEL[@]}")
+}
+
 stop_if_missing() {
   ((${#MISSING[@]} > 0)) || return 0
   say "please install what is missing:"
@@ -179,6 +191,7 @@ setup() {
   need_packages "$@"
   stop_if_missing
   need_bazel
+  need_latin1_for_accents
   if [[ " $* " == *" test "* ]]; then
     need_program buildifier 8.5.1
     need_program buf 1.66.0
