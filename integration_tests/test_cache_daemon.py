@@ -21,6 +21,9 @@ def write_project(w):
     w.write(
         "Makefile",
         "all: " + " ".join(f"s{i}.o" for i in range(SOURCE_COUNT)),
+        # The build cannot end before a test has done what it wants to do midway.
+        "s9.o s10.o s11.o: | gate",
+        "gate:\n\t@while [ -e ../hold ]; do sleep 0.01; done",
         "%.o: %.c\n\t@$(CC) -g -c $< && echo $@",
     )
     return w.effect("make -j4 CC=gcc").files
@@ -30,10 +33,13 @@ def build(w, right, midway=None):
     """Builds through Kiln, and returns the lines on stderr."""
 
     def runner(command):
+        if midway:
+            (w.root / "hold").touch()
         process = w.start(command, bufsize=0)
         if midway:
             process.stdout.readline()
             midway()
+            (w.root / "hold").unlink()
         process.stdout, process.stderr = process.communicate(timeout=TIMEOUT)
         return process
 
@@ -114,13 +120,25 @@ def test_where_the_cache_lives(w, env, place):
     assert w.counts() == {"miss": 1}
 
 
+def wait_until_idle_daemons_have_left(w):
+    wait_for(lambda: "draining: idle" in w.log() and not any(map(process_state, w.daemon_pids())))
+
+
 def test_the_daemon_leaves_when_idle(w):
-    w.env["KILN_IDLE_TIMEOUT_SECS"] = "1"
     w.write("m.c", "int x;")
-    w.must("kiln-cc gcc -c m.c")
-    wait_for(lambda: "draining: idle" in w.log(), "the daemon to leave")
+    w.must("kiln-cc gcc -c m.c", env={"KILN_IDLE_TIMEOUT_SECS": "1"})
+    wait_until_idle_daemons_have_left(w)
     assert w.must("kiln-cc gcc -c m.c").stderr == b""
     assert w.counts() == {"miss": 1, "hit": 1}
+
+
+def test_one_builds_hard_limit_does_not_stay_with_the_daemon(w):
+    w.write("m.c", "int x;")
+    w.must("sh -c 'ulimit -f 64; kiln-cc gcc -c m.c'")
+    wait_until_idle_daemons_have_left(w)
+    w.kiln("cache zero")
+    w.write("m.c", large_source())
+    w.cached("gcc -c m.c")
 
 
 def test_the_directory_is_removed_under_the_daemon(w):

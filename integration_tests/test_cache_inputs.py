@@ -29,6 +29,7 @@ def test_an_edit_misses_and_going_back_hits(w, cc):
         ("gcc -g -c m.S", "#include <errno.h>\n.data\n.long ENOENT"),
         ("clang -g -c m.S", "#include <errno.h>\n.data\n.long ENOENT"),
         ("cc -x c -c m.txt", "int x;"),
+        ("gcc -I/home/me/dev/stdlib -DLOG=/dev/stderr --include stddef.h -c m.c", "int x;"),
         ("gcc -pipe -c m.c", "int x;"),
         ("gcc -S m.c", "int x;"),
         ("gcc -fsyntax-only m.c", "int x;"),
@@ -141,8 +142,10 @@ def pragma_once_source(w):
     return [w.write(name, "#pragma once", "+1") for name in ("a.h", "b.h")]
 
 
-def test_pragma_once_by_mtime(w):
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"], ids=["equal", "equal but for a BOM"])
+def test_pragma_once_by_mtime(w, mark):
     a, b = pragma_once_source(w)
+    b.write_bytes(mark + b.read_bytes())
     os.utime(a, (1000, 1000))
     objects = set()
     for mtime in (2000, 1000.5):
@@ -174,6 +177,12 @@ def test_files_that_no_depfile_lists(w, cc, name, source):
     for value in (1, 2):
         w.write("data", f".long {value}")
         w.cached(f"{cc} -c {name}")
+
+
+def test_data_that_is_named_like_a_module(w):
+    w.write("sound.pcm", "samples")
+    w.write("m.s", '.incbin "sound.pcm"')
+    w.cached("gcc -c m.s")
 
 
 def test_a_spec_file_and_the_variables_that_it_reads(w):

@@ -81,6 +81,33 @@ def test_a_tool_that_sets_modes_itself(w):
     assert w.cached("./cc -c m.c", umask=0o077).files["m.o"][0] == "0o100700"
 
 
+@pytest.mark.parametrize("line", ["mkdir -p d/e", "umask 027"])
+def test_a_script_that_uses_the_umask(w, line):
+    w.write("m.c", "int x;")
+    (w / "d/e").mkdir(parents=True)
+    w.script("cc", line, 'exec gcc "$@"')
+    w.check("./cc -MD -c m.c", "miss", prepare=lambda: old_file(w, "m.d", "old", 0o600))
+    w.check("./cc -MD -c m.c", "hit")
+    w.check("./cc -MD -c m.c", "hit", prepare=lambda: old_file(w, "m.d", "old", 0o666))
+    for _ in range(2):
+        w.same_as_bare("./cc -MD -c m.c", umask=0o077)
+
+
+@pytest.mark.parametrize("source", ["int x;", large_source()], ids=["copied", "lent"])
+def test_an_output_is_replaced_without_a_gap(w, source):
+    w.write("m.c", source)
+    right = store_and_deliver(w, "kiln-cc clang -c m.c")
+    w.kiln("cache zero")
+    for _ in range(20):
+        (w / "m.o").unlink()
+        (w / "m.o").write_bytes(right)
+        process = w.start("kiln-cc clang -c m.c")
+        while process.poll() is None:
+            assert os.access(w / "m.o", os.F_OK)
+    assert w.counts() == {"hit": 20}
+    assert sorted(os.listdir(w.dir)) == ["m.c", "m.o"]
+
+
 @pytest.mark.parametrize("source", ["int x;", large_source()], ids=["copied", "lent"])
 def test_outputs_get_a_fresh_mtime(w, source):
     w.write("m.c", source)
@@ -121,12 +148,16 @@ def test_what_is_already_there_is_treated_as_the_tool_would(w, command, stored_o
     def empty(name):
         old_file(w, name, "", 0o600)
 
+    def empty_and_linked(name):
+        old_file(w, name, "", 0o644)
+        (w / "other-name").hardlink_to(w / name)
+
     w.check(command, "miss", prepare=(lambda: private("out")) if stored_over_old else None)
     for name in ("out", "m.d"):
         for arrange in (private, hard_linked):
             w.check(command, "hit", prepare=lambda: arrange(name))
     for name in ("out", "m.d"):
-        for arrange in (symlinked, empty, lambda name: w.link(name, "dangling")):
+        for arrange in (symlinked, empty, empty_and_linked, lambda name: w.link(name, "dangling")):
             w.same_as_bare(command, prepare=lambda: arrange(name))
             w.same_as_bare(command)
             w.same_as_bare(command, prepare=lambda: private(name))

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import select
 import signal
 import subprocess
 
@@ -141,6 +142,17 @@ def test_a_reader_that_has_gone(w):
     os.close(writer)
 
 
+@pytest.mark.parametrize("size", [100_000, 10_000_000], ids=["tool exits", "tool waits"])
+def test_a_stalled_reader_does_not_delay_a_signal(w, size):
+    w.script("cc", f"exec head -c {size} /dev/zero")
+    process = w.start("kiln-cc ./cc -c m.c")
+    wait_for(lambda: select.select([process.stdout], [], [], 0)[0])
+    if size == 100_000:
+        wait_for(lambda: "head" not in processes_in(w.dir).values())
+    process.terminate()
+    assert process.wait(TIMEOUT) == -signal.SIGTERM
+
+
 def test_a_descendant_outlives_the_launcher(w):
     w.write("m.c", "int x;")
     os.mkfifo(w / "go")
@@ -170,7 +182,6 @@ def test_a_killed_observer_does_not_fail_the_compile(w):
 def test_another_tracer(w, command):
     w.write("m.c", "int x;")
     w.script("traced", 'exec strace -f -o /dev/null gcc "$@"')
-    w.stats()
     # LeakSanitizer and ptrace exclude each other.
     runs = [w.must(f"{command} -c m.c", env={"ASAN_OPTIONS": "detect_leaks=0"}) for _ in range(2)]
     assert (w / "m.o").read_bytes() == w.effect("gcc -c m.c").files["m.o"][-1]
@@ -226,6 +237,19 @@ def test_links_named_after_tools(w, cc):
     for command in (cc, f"{w.dir}/second/{cc}", f"kiln-cc {cc}", f"kiln-cc kiln-cc {cc}"):
         assert w.effect(f"{command} -c m.c").files["m.o"] == right
     assert w.counts() == {"miss": 1, "hit": 3}
+
+
+def test_another_caches_links_on_path(w):
+    """Such a cache runs the first tool on PATH that is not itself, which may be Kiln again."""
+    w.write("m.c", "int x;")
+    w.script("ccache", f'exec {w.dir}/ours/gcc "$@"')
+    w.link("theirs/gcc", "../ccache")
+    w.link("ours/gcc", w.bin / "kiln-cc")
+    for first, second in (("ours", "theirs"), ("theirs", "ours")):
+        path = f"{w.dir}/{first}:{w.dir}/{second}:{w.env['PATH']}"
+        for command in ("gcc", "kiln-cc gcc"):
+            assert "m.o" in w.effect(f"{command} -c m.c", env={"PATH": path}).files
+    assert w.counts() == {"miss": 2, "hit": 2}
 
 
 def test_tools_that_cannot_run(w):

@@ -76,14 +76,19 @@ def test_time_macros(w, cc, source, flags):
     w.uncached(f"{cc} {flags} -c m.c", "time_macros")
 
 
+@pytest.mark.parametrize("env", [{"TZ": "UTC0", "TZDIR": "/zones"}, {"TZ": ":/zones/here"}])
+def test_a_pasted_time_macro_with_time_zones_elsewhere(w, cc, env):
+    w.write("m.c", "#define PASTE(a, b) a##b", "int n = sizeof PASTE(__TI, ME__);")
+    w.uncached(f"{cc} -c m.c", "time_macros", env=env)
+
+
+@pytest.mark.parametrize("cc", ["gcc", "clang", "clang -gmodules"])
 def test_a_precompiled_header_that_turns_up(w, cc):
     w.write("p.h", "#define V 1")
     w.write("m.c", "int v = V;")
     w.cached(f"{cc} -include p.h -c m.c")
     w.must(f"{cc} -x c-header p.h -o p.h.gch")
-    w.write("p.h", "#define V 2")
-    w.same_as_bare(f"{cc} -include p.h -c m.c")
-    assert "hit" not in w.counts()
+    w.uncached(f"{cc} -include p.h -c m.c", "precompiled")
 
 
 @pytest.mark.parametrize(
@@ -139,6 +144,8 @@ def test_a_scripts_own_temporary_files_are_no_inputs(w):
         "rm -r $d scratch",
     )
     assert sorted(w.cached("./cc -c m.c").files) == ["cc", "m.c", "m.o"]
+    w.kiln("cache clear")
+    w.cached("./cc -c m.c", prepare=lambda: w.write("m.o", "old"))
     w.check("./cc -c m.c", "side_effect", prepare=lambda: w.write("scratch", "will be lost"))
 
 

@@ -1,9 +1,16 @@
 /* Whole reads and writes. Each function returns a negative errno on failure, and retries EINTR. */
 #pragma once
 
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "libs/base/buffer.h"
+
+/* musl lacks these flags of renameat2. */
+#ifndef RENAME_EXCHANGE
+#define RENAME_NOREPLACE 1
+#define RENAME_EXCHANGE 2
+#endif
 
 /* Reads until `size` bytes or the end of the file. Returns the number read. */
 ssize_t fd_read_full(int fd, void *data, size_t size);

@@ -2,33 +2,56 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
 #include "libs/base/error.h"
+#include "libs/base/file.h"
 #include "libs/base/text.h"
 
-int staged_file_open(struct staged_file *file, int dir_fd, const char *staging, mode_t mode) {
+/* Links `source`, or creates a file if that is NULL. */
+static int stage(struct staged_file *file, int dir_fd, const char *staging, const char *source,
+                 mode_t mode) {
+    file->dir_fd = dir_fd;
+    file->fd = -1;
     int r;
     do {
         r = path_format(file->path, "%s/.kiln-%" PRIx64, staging, (uint64_t)clock_monotonic_ns());
         if (r < 0)
             break;
-        file->fd = openat(dir_fd, file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-        r = file->fd < 0 ? negative_errno() : 0;
+        if (source)
+            r = linkat(dir_fd, source, dir_fd, file->path, 0);
+        else
+            r = file->fd = openat(dir_fd, file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        r = r < 0 ? negative_errno() : 0;
     } while (r == -EEXIST);
-    file->dir_fd = dir_fd;
     if (r < 0)
         file->path[0] = '\0';
     return r;
+}
+
+int staged_file_open(struct staged_file *file, int dir_fd, const char *staging, mode_t mode) {
+    return stage(file, dir_fd, staging, NULL, mode);
+}
+
+int staged_file_link(struct staged_file *file, int dir_fd, const char *staging,
+                     const char *source) {
+    return stage(file, dir_fd, staging, source, 0);
 }
 
 int staged_file_commit(struct staged_file *file, const char *path) {
     /* NFS reports a failed write only at the close. */
     if (file->fd >= 0 && close(MOVE_FD(file->fd)) < 0)
         return negative_errno();
-    if (renameat(file->dir_fd, file->path, file->dir_fd, path) < 0)
+    /* On ext4 a rename over an existing file starts a flush. An exchange does not. */
+    struct stat existing;
+    if (fstatat(file->dir_fd, path, &existing, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISREG(existing.st_mode) &&
+        syscall(SYS_renameat2, file->dir_fd, file->path, file->dir_fd, path, RENAME_EXCHANGE) == 0)
+        unlinkat(file->dir_fd, file->path, 0);
+    else if (renameat(file->dir_fd, file->path, file->dir_fd, path) < 0)
         return negative_errno();
     file->path[0] = '\0';
     return 0;

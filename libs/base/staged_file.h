@@ -14,5 +14,8 @@ struct staged_file {
 
 /* Paths are relative to `dir_fd`. `staging` is a directory on the destination's file system. */
 int staged_file_open(struct staged_file *file, int dir_fd, const char *staging, mode_t mode);
+/* Stages a hard link to `source` instead. `fd` is -1. */
+int staged_file_link(struct staged_file *file, int dir_fd, const char *staging, const char *source);
+/* Replaces any file at `path`, with no moment at which there is none. */
 int staged_file_commit(struct staged_file *file, const char *path);
 void staged_file_cleanup(struct staged_file *file);

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <signal.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "libs/base/clock.h"
+#include "libs/base/file.h"
 #include "libs/base/log.h"
 #include "libs/base/version.h"
 #include "libs/local/local.h"
@@ -18,6 +20,7 @@
 
 enum {
     DEFAULT_IDLE_TIMEOUT_SECS = 1800,
+    ENCUMBERED_IDLE_TIMEOUT_SECS = 2,
     DEFAULT_DRAIN_TIMEOUT_SECS = 10,
 };
 
@@ -175,9 +178,35 @@ static int run(const struct rpc_program *program, const struct settings *setting
     return r;
 }
 
+static const int resources[] = {RLIMIT_FSIZE, RLIMIT_CPU, RLIMIT_AS, RLIMIT_DATA, RLIMIT_NOFILE};
+
+/* Whether whoever started the service left it something that it cannot shed: a tracer that waits
+ * for its end, or a hard limit that would hamper later builds. */
+static bool is_encumbered(void) {
+    for (size_t i = 0; i < ARRAY_SIZE(resources); i++) {
+        struct rlimit limit;
+        if (resources[i] != RLIMIT_NOFILE && getrlimit(resources[i], &limit) == 0 &&
+            limit.rlim_max != RLIM_INFINITY)
+            return true;
+    }
+    AUTO(buffer) struct buffer status = {0};
+    static const char untraced[] = "\nTracerPid:\t0\n";
+    return file_read(AT_FDCWD, "/proc/self/status", 1 << 20, &status) == 0 &&
+           !memmem(status.data, status.size, untraced, strlen(untraced));
+}
+
+static uint32_t default_idle_timeout_secs(const struct settings *settings) {
+    if (settings->listen)
+        return 0;
+    if (!is_encumbered())
+        return DEFAULT_IDLE_TIMEOUT_SECS;
+    log_warning("started under a tracer or a hard ulimit, so it leaves after %d s without work",
+                ENCUMBERED_IDLE_TIMEOUT_SECS);
+    return ENCUMBERED_IDLE_TIMEOUT_SECS;
+}
+
 /* A service that some build started must not live under that build's limits and umask. */
 static void prepare_process(void) {
-    static const int resources[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_CPU, RLIMIT_AS};
     for (size_t i = 0; i < ARRAY_SIZE(resources); i++) {
         struct rlimit limit;
         if (getrlimit(resources[i], &limit) == 0)
@@ -200,10 +229,10 @@ int rpc_program_main(const struct rpc_program *program, char **argv) {
     int status = parse_flags(program, argv, &settings);
     if (status >= 0)
         return status;
-    if (settings.idle_timeout_secs == NOT_GIVEN)
-        settings.idle_timeout_secs = settings.listen ? 0 : DEFAULT_IDLE_TIMEOUT_SECS;
     log_configure(settings.program, settings.log_level, settings.log_format);
     prepare_process();
+    if (settings.idle_timeout_secs == NOT_GIVEN)
+        settings.idle_timeout_secs = default_idle_timeout_secs(&settings);
 
     struct error err = {0};
     int r = run(program, &settings, &err);

@@ -187,7 +187,8 @@ bool checker_matches(const struct checker *checker, struct input_set *set,
 
 /* --- Sealing. */
 
-static bool seal_input(const struct checker *checker, struct input *input, unsigned *markers) {
+static bool seal_input(const struct checker *checker, struct input *input,
+                       struct file_facts *facts) {
     input->stamp_vouches = false;
     input->twin = 0;
     if (input->kind == INPUT_ABSENT || input->kind == INPUT_DENIED)
@@ -204,23 +205,22 @@ static bool seal_input(const struct checker *checker, struct input *input, unsig
         return false;
     if (input->kind != INPUT_FILE)
         return true;
-    struct file_facts facts;
-    if (metadata_cache_get(checker->metadata, input->path, &now, &facts) < 0)
+    if (metadata_cache_get(checker->metadata, input->path, &now, facts) < 0)
         return false;
-    input->digest = facts.digest;
-    input->stamp_vouches = facts.stamp_vouches;
-    *markers |= facts.markers;
+    input->digest = facts->digest;
+    input->stamp_vouches = facts->stamp_vouches;
     return true;
 }
 
 static int compare_by_digest(const void *a, const void *b, void *context) {
-    const struct input *inputs = context;
+    const struct file_facts *facts = context;
     uint32_t i = *(const uint32_t *)a;
     uint32_t j = *(const uint32_t *)b;
-    return memcmp(&inputs[i].digest, &inputs[j].digest, sizeof(struct digest)) ?: (i > j) - (i < j);
+    return memcmp(&facts[i].text_digest, &facts[j].text_digest, sizeof(struct digest))
+               ?: (i > j) - (i < j);
 }
 
-static int link_twins(struct input_set *set) {
+static int link_twins(struct input_set *set, struct file_facts *facts) {
     AUTO(memory) uint32_t *files = calloc(set->count + 1, sizeof(*files));
     if (!files)
         return -ENOMEM;
@@ -228,19 +228,24 @@ static int link_twins(struct input_set *set) {
     for (uint32_t i = 0; i < set->count; i++)
         if (set->inputs[i].kind == INPUT_FILE)
             files[count++] = i;
-    qsort_r(files, count, sizeof(*files), compare_by_digest, set->inputs);
+    qsort_r(files, count, sizeof(*files), compare_by_digest, facts);
     for (size_t i = 1; i < count; i++)
-        if (digest_equal(&set->inputs[files[i]].digest, &set->inputs[files[i - 1]].digest))
+        if (digest_equal(&facts[files[i]].text_digest, &facts[files[i - 1]].text_digest))
             set->inputs[files[i]].twin = files[i - 1];
     set->twins = describe_twins(set);
     return 0;
 }
 
 int checker_seal(const struct checker *checker, struct input_set *set, unsigned *markers) {
-    for (uint32_t i = 0; i < set->count; i++)
-        if (!seal_input(checker, &set->inputs[i], markers))
+    AUTO(memory) struct file_facts *facts = calloc(set->count + 1, sizeof(*facts));
+    if (!facts)
+        return -ENOMEM;
+    for (uint32_t i = 0; i < set->count; i++) {
+        if (!seal_input(checker, &set->inputs[i], &facts[i]))
             return -ESTALE;
-    return structure_matches(checker->disk, set) ? link_twins(set) : -ESTALE;
+        *markers |= facts[i].markers;
+    }
+    return structure_matches(checker->disk, set) ? link_twins(set, facts) : -ESTALE;
 }
 
 struct digest input_set_identity(const struct input_set *set) {

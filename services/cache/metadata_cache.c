@@ -62,12 +62,23 @@ static struct slot *find_slot(struct metadata_cache *cache, const struct stamp *
 struct reading {
     struct sha256 hash;
     struct marker_scan markers;
+    bool started;
+    bool has_mark;
+    struct sha256 text_hash; /* only with a mark */
 };
 
 static void read_piece(void *context, struct span piece) {
     struct reading *reading = context;
     sha256_add(&reading->hash, piece);
     marker_scan_add(&reading->markers, piece);
+    if (!reading->started && piece.size >= 3 && memcmp(piece.data, "\xef\xbb\xbf", 3) == 0) {
+        reading->has_mark = true;
+        sha256_start(&reading->text_hash);
+        piece = (struct span){(const char *)piece.data + 3, piece.size - 3};
+    }
+    reading->started = true;
+    if (reading->has_mark)
+        sha256_add(&reading->text_hash, piece);
 }
 
 static int read_facts(const struct disk *disk, const char *path, const struct stamp *stamp,
@@ -95,6 +106,7 @@ static int read_facts(const struct disk *disk, const char *path, const struct st
         .markers = reading.markers.found,
         .stamp_vouches = stamp_will_vouch(disk, path, stamp, now_ns),
     };
+    ret->text_digest = reading.has_mark ? sha256_finish(&reading.text_hash) : ret->digest;
     return 0;
 }
 

@@ -8,6 +8,7 @@
 
 struct file_facts {
     struct digest digest;
+    struct digest text_digest; /* the same without a byte-order mark, as gcc compares files */
     unsigned markers;
     bool stamp_vouches; /* the same stamp will always mean this content */
 };

@@ -27,6 +27,7 @@ static const struct {
     {"-ftime-trace*", REASON_SELF_PROFILE},
     {"-fmem-report*", REASON_SELF_PROFILE},
     {"-fproc-stat-report*", REASON_SELF_PROFILE},
+    {"-Q", REASON_SELF_PROFILE},
     {"-time", REASON_SELF_PROFILE},
     {"-time=*", REASON_SELF_PROFILE},
 };
@@ -67,6 +68,14 @@ static const char *const options_with_value[] = {
     "-dumpdir",
     "-wrapper",
     "--config",
+    "--include",
+    "--output",
+    "-Xanalyzer",
+    "-imultilib",
+    "-z",
+    "-l",
+    "-u",
+    "-T",
     "--serialize-diagnostics",
     NULL,
 };
@@ -85,12 +94,14 @@ static const char *const source_languages[] = {
 
 bool command_is_driver(const char *program) {
     static const char *const drivers[] = {"gcc", "g++", "cc", "c++", "clang", "clang++"};
-    /* The driver's name is one of the words between dashes; a version or a flavour may follow. */
+    static const char *const flavours[] = {"", "posix", "win32", "real", "br_real", NULL};
+    /* The driver's name is one of the words between dashes and dots; a version or a flavour may
+     * follow. */
     for (const char *word = path_basename(program);; word++) {
-        size_t length = strcspn(word, "-");
+        size_t length = strcspn(word, "-.");
         const char *rest = word + length;
         const char *flavour = rest + strspn(rest, "-.0123456789");
-        bool is_last = !*flavour || strcmp(flavour, "posix") == 0 || strcmp(flavour, "win32") == 0;
+        bool is_last = text_matches_any(flavour, flavours);
         for (size_t i = 0; is_last && i < ARRAY_SIZE(drivers); i++)
             if (strlen(drivers[i]) == length && strncmp(drivers[i], word, length) == 0)
                 return true;
@@ -107,11 +118,14 @@ enum reason command_argument_reason(const char *argument) {
     return REASON_NONE;
 }
 
-/* Observed, these would get a pipe where they may need a file that seeks. */
+/* Observed, these would get a pipe where they may need a file that seeks. The path may follow an
+ * option's name or a comma. */
 static bool names_a_stream(const char *argument) {
+    static const char *const streams[] = {"/dev/stdin", "/dev/stdout",     "/dev/stderr",
+                                          "/dev/fd/*",  "/proc/self/fd/*", NULL};
+    const char *path = strchr(strrchr(argument, ',') ?: argument, '/');
     return strcmp(argument, "-") == 0 || strcmp(argument, "-o-") == 0 ||
-           strstr(argument, "/dev/std") || strstr(argument, "/dev/fd/") ||
-           strstr(argument, "/proc/self/fd/");
+           (path && !text_after(argument, "-D") && text_matches_any(path, streams));
 }
 
 struct command {
@@ -140,7 +154,8 @@ static void add_operand(struct command *command, const char *operand) {
 }
 
 static struct command parse(char *const *argv) {
-    static const char *const compiling[] = {"-c", "-S", "-fsyntax-only", "--compile", NULL};
+    static const char *const compiling[] = {"-c",        "-S",        "-fsyntax-only",
+                                            "--compile", "--analyze", NULL};
     static const char *const preprocessing[] = {"-E", "-M", "-MM", "--preprocess", NULL};
     struct command command = {.language = "none"};
     for (argv++; *argv; argv++) {

@@ -23,8 +23,9 @@ std::string classify(const std::string &line) {
 }
 
 TEST(Command, KnowsDriversByName) {
-    for (const char *name : {"gcc", "/usr/bin/c++", "x86_64-linux-gnu-g++-12", "clang-14.0",
-                             "clang++", "x86_64-w64-mingw32-gcc-12-posix"})
+    for (const char *name :
+         {"gcc", "/usr/bin/c++", "x86_64-linux-gnu-g++-12", "clang-14.0", "clang++",
+          "arm-linux-gcc-12.3.0.br_real", "x86_64-w64-mingw32-gcc-12-posix"})
         EXPECT_TRUE(command_is_driver(name)) << name;
     for (const char *name : {"", "-", "gcc-ar-12", "clang-tidy", "clang-cl", "ccache", "gcc/ld"})
         EXPECT_FALSE(command_is_driver(name)) << name;

@@ -27,7 +27,7 @@ enum input_kind {
 enum condition {
     CONDITION_ENVIRONMENT, /* all variables: a script or a plugin took part */
     CONDITION_TERMINAL,    /* what stdout and stderr are: the run printed something */
-    CONDITION_UMASK,       /* the run set modes itself */
+    CONDITION_UMASK,       /* the run used umask or chmod */
     CONDITION_PROCESSOR,
     CONDITION_COUNT,
 };
@@ -46,7 +46,7 @@ struct input {
     struct stamp stamp;
     struct digest digest; /* of a file or a listing; the daemon fills it in */
     uint32_t parent;
-    uint32_t twin; /* the nearest earlier file with the same digest, or 0 */
+    uint32_t twin; /* the nearest earlier file with the same text, or 0 */
     uint8_t kind;
     /* While `stamp` stays the same, so does the content or the set of names. */
     bool stamp_vouches;

@@ -9,8 +9,13 @@ static const struct {
     const char *word;
     enum marker marker;
 } words[] = {
-    {"__TIME__", MARKER_TIME},     {"__DATE__", MARKER_TIME},        {"__TIMESTAMP__", MARKER_TIME},
-    {"=native", MARKER_PROCESSOR}, {"%:getenv", MARKER_ENVIRONMENT},
+    {"__TIME__", MARKER_TIME},
+    {"__DATE__", MARKER_TIME},
+    {"__TIMESTAMP__", MARKER_TIME},
+    {"=native", MARKER_PROCESSOR},
+    {"%:getenv", MARKER_ENVIRONMENT},
+    {"-fplugin", MARKER_ENVIRONMENT},
+    {"-fpass-plugin", MARKER_ENVIRONMENT},
 };
 
 static bool precedes(const char *start, const char *position, const char *word) {

@@ -7,7 +7,7 @@
 enum marker {
     MARKER_TIME = 1 << 0,        /* a time macro, or #pragma GCC dependency */
     MARKER_PROCESSOR = 1 << 1,   /* -march=native and its kin */
-    MARKER_ENVIRONMENT = 1 << 2, /* a spec file's %:getenv */
+    MARKER_ENVIRONMENT = 1 << 2, /* a plugin, or a spec file's %:getenv */
     MARKER_PRECOMPILED = 1 << 3, /* is a PCH or module, which checks its sources' mtimes */
 };
 

@@ -1,18 +1,11 @@
 #include "services/cache/launcher/capture.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <termios.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
-
-enum {
-    /* More than a pipe holds, yet a writer that never pauses cannot keep the pump for ever. */
-    MAX_PIECES_PER_PUMP = 128,
-    PIECE_BYTES = 16384,
-};
 
 static int open_terminal(struct capture *capture, const struct winsize *size) {
     char name[64];
@@ -56,25 +49,38 @@ static void keep(struct capture *capture, struct span piece) {
         capture->reason = REASON_TOO_LARGE;
 }
 
-void capture_pump(struct capture *capture) {
-    char piece[PIECE_BYTES];
-    for (int i = 0; i < MAX_PIECES_PER_PUMP && capture->read_fd >= 0; i++) {
-        ssize_t count = read(capture->read_fd, piece, sizeof(piece));
-        if (count < 0 && (errno == EAGAIN || errno == EINTR))
-            return;
-        /* A terminal's end is EIO. */
-        if (count <= 0) {
-            fd_cleanup(&capture->read_fd);
-            return;
-        }
-        keep(capture, (struct span){piece, (size_t)count});
-        int r = fd_write_all(capture->target_fd, (struct span){piece, (size_t)count});
-        if (r < 0)
-            capture->reason = REASON_STANDARD_STREAM;
-        /* The tool is to find the pipe broken, as it would have. */
-        if (r == -EPIPE)
-            fd_cleanup(&capture->read_fd);
+struct pollfd capture_wait(const struct capture *capture) {
+    if (capture->unsent)
+        return (struct pollfd){.fd = capture->target_fd, .events = POLLOUT};
+    return (struct pollfd){.fd = capture->read_fd, .events = POLLIN};
+}
+
+static void pass_on(struct capture *capture) {
+    int r = fd_write_all(capture->target_fd, (struct span){capture->piece, capture->unsent});
+    capture->unsent = 0;
+    if (r < 0)
+        capture->reason = REASON_STANDARD_STREAM;
+    /* The tool is to find the pipe broken, as it would have. */
+    if (r == -EPIPE)
+        fd_cleanup(&capture->read_fd);
+}
+
+bool capture_step(struct capture *capture) {
+    if (capture->unsent) {
+        pass_on(capture);
+        return true;
     }
+    if (capture->read_fd < 0)
+        return false;
+    ssize_t count = read(capture->read_fd, capture->piece, sizeof(capture->piece));
+    if (count > 0) {
+        capture->unsent = (size_t)count;
+        keep(capture, (struct span){capture->piece, capture->unsent});
+    } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
+        /* A terminal's end is EIO. */
+        fd_cleanup(&capture->read_fd);
+    }
+    return count > 0;
 }
 
 static _Noreturn void relay_to_the_end(struct capture *capture) {
@@ -84,14 +90,14 @@ static _Noreturn void relay_to_the_end(struct capture *capture) {
     capture->read_fd = STDIN_FILENO;
     capture->target_fd = STDOUT_FILENO;
     while (capture->read_fd >= 0) {
-        poll(&(struct pollfd){.fd = capture->read_fd, .events = POLLIN}, 1, -1);
-        capture_pump(capture);
+        struct pollfd wait = capture_wait(capture);
+        poll(&wait, 1, -1);
+        capture_step(capture);
     }
     _exit(0);
 }
 
 void capture_finish(struct capture *capture) {
-    capture_pump(capture);
     if (capture->read_fd < 0)
         return;
     capture->reason = REASON_LEFT_PROCESS;

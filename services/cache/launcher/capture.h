@@ -2,23 +2,30 @@
  * the same size where the real stream is one, so it colours and wraps its text as it would bare. */
 #pragma once
 
+#include <poll.h>
+
 #include "services/cache/launcher/context.h"
 
 struct capture {
     int target_fd; /* the real stream */
     int read_fd;   /* -1 at its end */
     int tool_fd;
+    char piece[PIPE_BUF];
+    size_t unsent; /* the size of `piece`, while it waits for room in the target */
     struct buffer text;
     enum reason reason; /* why `text` is not all that the tool wrote, or was not all passed on */
 };
 
 int capture_open(struct capture *capture, int target_fd, const struct stream_context *stream);
 
-/* Passes on what is there, without waiting for more. */
-void capture_pump(struct capture *capture);
+/* What to wait for before the next step. No step blocks, so a stalled reader delays no signal. */
+struct pollfd capture_wait(const struct capture *capture);
 
-/* After the tool has exited. If a descendant still holds the stream, leaves a process behind that
- * passes its text on. */
+/* Reads a piece, or passes the last one on. Returns false if there was nothing to read. */
+bool capture_step(struct capture *capture);
+
+/* After the tool has exited and its text is through. If a descendant still holds the stream, leaves
+ * a process behind that passes its text on. */
 void capture_finish(struct capture *capture);
 
 void capture_cleanup(struct capture *capture);

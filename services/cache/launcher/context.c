@@ -59,6 +59,8 @@ static const char *const toolchain_variables[] = {
     "TVOS_*",
     "WATCHOS_*",
     "SCE_*",
+    "ROCM_PATH=*",
+    "HIP_*",
     "INCLUDE=*",
     "EXTERNAL_INCLUDE=*",
     "VCINSTALLDIR=*",
@@ -68,8 +70,8 @@ static const char *const toolchain_variables[] = {
 
 /* Shells and make change them from one run of the same build to the next. */
 static const char *const volatile_variables[] = {
-    "_=*",      "OLDPWD=*",    "SHLVL=*",           "MAKEFLAGS=*",
-    "MFLAGS=*", "MAKELEVEL=*", "CARGO_MAKEFLAGS=*", NULL,
+    "_=*",         "OLDPWD=*",   "SHLVL=*",           "MAKEFLAGS=*", "MFLAGS=*",
+    "MAKELEVEL=*", "MAKE_TERM*", "CARGO_MAKEFLAGS=*", NULL,
 };
 
 /* Order does not count, since shells shuffle the environment. */

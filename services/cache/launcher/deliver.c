@@ -53,10 +53,10 @@ static bool can_take_place_of(const struct parcel *parcel, const struct stat *ex
         return false;
     if (parcel->output->flags & OUTPUT_IN_PLACE)
         return access(parcel->output->path, W_OK) == 0;
-    if (existing->st_uid != geteuid())
+    if (existing->st_uid != geteuid() || !(existing->st_mode & S_IWUSR))
         return false;
-    return (existing->st_mode & 07777) == parcel->mode ||
-           (existing->st_size > 0 && (existing->st_mode & S_IWUSR));
+    return existing->st_size > 0 ||
+           ((existing->st_mode & 07777) == parcel->mode && existing->st_nlink == 1);
 }
 
 static enum delivery_outcome prepare(const char *kiln_dir, struct parcel *parcel) {
@@ -105,14 +105,7 @@ static int write_in_place(const struct parcel *parcel) {
     int flags = O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
     AUTO(fd) int fd = open(parcel->output->path, flags, parcel->output->mode);
     int r = fd < 0 ? negative_errno() : copy_content(parcel, fd);
-    if (r >= 0)
-        r = set_exact_mode(parcel, fd);
     return r >= 0 && close(MOVE_FD(fd)) < 0 ? negative_errno() : r;
-}
-
-/* On ext4, a rename over an existing file would start a flush. */
-static int clear_place(const struct parcel *parcel) {
-    return unlink(parcel->output->path) < 0 && errno != ENOENT ? negative_errno() : 0;
 }
 
 static int write_new_file(const struct parcel *parcel, const char *directory, bool as_reflink) {
@@ -120,7 +113,7 @@ static int write_new_file(const struct parcel *parcel, const char *directory, bo
     int r = staged_file_open(&file, AT_FDCWD, directory, parcel->output->mode);
     if (r >= 0)
         r = as_reflink ? fd_reflink(parcel->fd, file.fd) : copy_content(parcel, file.fd);
-    if (r < 0 || (r = set_exact_mode(parcel, file.fd)) < 0 || (r = clear_place(parcel)) < 0)
+    if (r < 0 || (r = set_exact_mode(parcel, file.fd)) < 0)
         return r;
     return staged_file_commit(&file, parcel->output->path);
 }
@@ -149,16 +142,20 @@ static int refresh(const struct parcel *parcel) {
     return 0;
 }
 
-static int lend(const char *kiln_dir, const struct parcel *parcel) {
+static int lend(const char *kiln_dir, const struct parcel *parcel, const char *directory) {
     char path[PATH_MAX];
     int r = stored_path(kiln_dir, &parcel->output->artifact, path);
-    if (r < 0 || (r = refresh(parcel)) < 0 || (r = clear_place(parcel)) < 0)
+    if (r < 0 || (r = refresh(parcel)) < 0)
         return r;
-    struct stat linked;
-    if (link(path, parcel->output->path) < 0 || lstat(parcel->output->path, &linked) < 0)
-        return negative_errno();
+    AUTO(staged_file) struct staged_file file;
+    r = staged_file_link(&file, AT_FDCWD, directory, path);
+    if (r < 0)
+        return r;
     /* The daemon may have put another file under that name since it was checked. */
-    return is_same_file(&linked, &parcel->stored) ? 0 : -ESTALE;
+    struct stat linked;
+    if (lstat(file.path, &linked) < 0 || !is_same_file(&linked, &parcel->stored))
+        return -ESTALE;
+    return staged_file_commit(&file, parcel->output->path);
 }
 
 static int place(const char *kiln_dir, const struct parcel *parcel, struct delivery *delivery) {
@@ -179,7 +176,7 @@ static int place(const char *kiln_dir, const struct parcel *parcel, struct deliv
             delivery->reflink_count++;
             return 0;
         }
-        if (would_look_new(parcel, directory) && lend(kiln_dir, parcel) == 0) {
+        if (would_look_new(parcel, directory) && lend(kiln_dir, parcel, directory) == 0) {
             delivery->hard_link_count++;
             return 0;
         }
@@ -197,7 +194,7 @@ static int place_all(const char *kiln_dir, const struct parcel *parcels, size_t 
         /* The tool will probably fail too, and a fresh object would then pass for up to date. */
         while (i-- > 0)
             if (!(parcels[i].output->flags & OUTPUT_IN_PLACE))
-                clear_place(&parcels[i]);
+                unlink(parcels[i].output->path);
         return r;
     }
     return 0;

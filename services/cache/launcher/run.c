@@ -8,6 +8,11 @@
 #include "libs/base/error.h"
 #include "libs/base/file.h"
 
+enum {
+    /* More than a pipe holds, yet a descendant that never pauses cannot keep the launcher. */
+    MAX_DRAIN_STEPS = 1024,
+};
+
 static int open_captures(const struct context *context, struct capture *captures) {
     for (int i = context->streams_merged ? 1 : 0; i < STREAM_COUNT; i++) {
         int r = capture_open(&captures[i], i + 1, &context->streams[i]);
@@ -32,23 +37,44 @@ static _Noreturn void become_tool(const struct tool *tool, const struct run *run
     tool_exec(tool);
 }
 
-/* Returns whether the build was interrupted. */
-static bool attend(pid_t pid, int signal_fd, struct run *run) {
-    bool interrupted = signals_forward(signal_fd, pid, true);
+/* Returns the signal that interrupted the build, or 0. */
+static int attend(pid_t pid, int signal_fd, struct run *run) {
+    int interruption = signals_forward(signal_fd, pid, true);
     while (waitpid(pid, &run->wait_status, WNOHANG) == 0) {
         struct pollfd fds[] = {
+            capture_wait(&run->captures[0]),
+            capture_wait(&run->captures[1]),
             {.fd = signal_fd, .events = POLLIN},
-            {.fd = run->captures[0].read_fd, .events = POLLIN},
-            {.fd = run->captures[1].read_fd, .events = POLLIN},
         };
         poll(fds, ARRAY_SIZE(fds), -1);
         for (int i = 0; i < STREAM_COUNT; i++)
-            if (fds[i + 1].revents)
-                capture_pump(&run->captures[i]);
-        if (fds[0].revents)
-            interrupted |= signals_forward(signal_fd, pid, false);
+            if (fds[i].revents)
+                capture_step(&run->captures[i]);
+        if (fds[STREAM_COUNT].revents)
+            interruption = signals_forward(signal_fd, pid, false) ?: interruption;
     }
-    return signals_forward(signal_fd, 0, false) || interrupted;
+    return signals_forward(signal_fd, 0, false) ?: interruption;
+}
+
+/* Passes on the text that the tool left in a capture. Once the build is interrupted, text that the
+ * reader has no room for is dropped: bare, the tool would have died waiting to write it. */
+static void drain(struct capture *capture, int signal_fd, int *interruption, struct run *run) {
+    for (int steps = 0; steps < MAX_DRAIN_STEPS;) {
+        struct pollfd fds[] = {capture_wait(capture), {.fd = signal_fd, .events = POLLIN}};
+        if (capture->unsent)
+            poll(fds, ARRAY_SIZE(fds), *interruption ? 0 : -1);
+        if (!capture->unsent || fds[0].revents) {
+            if (!capture_step(capture))
+                return;
+            steps++;
+        } else if (*interruption) {
+            run->wait_status = run->wait_status ?: *interruption;
+            fd_cleanup(&capture->read_fd);
+            return;
+        } else {
+            *interruption = signals_forward(signal_fd, 0, false);
+        }
+    }
 }
 
 static struct observer_report collect_report(const struct observer *observer, struct run *run) {
@@ -86,10 +112,12 @@ int run_tool(const struct tool *tool, const struct context *context,
     for (int i = 0; i < STREAM_COUNT; i++)
         fd_cleanup(&run->captures[i].tool_fd);
 
-    bool interrupted = r == 0 && attend(pid, signal_fd, run);
+    int interrupted = r == 0 ? attend(pid, signal_fd, run) : 0;
     struct observer_report report = collect_report(&observer, run);
-    for (int i = 0; i < STREAM_COUNT; i++)
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        drain(&run->captures[i], signal_fd, &interrupted, run);
         capture_finish(&run->captures[i]);
+    }
     run->wall_ns = clock_lap_ns(&mark);
     run->held_ns = report.held_ns;
     run->retry_bare = run->wait_status != 0 && report.disturbed && !interrupted;

@@ -33,8 +33,14 @@ int signals_open(void) {
     return fd < 0 ? negative_errno() : fd;
 }
 
-bool signals_forward(int fd, pid_t tool, bool even_terminals) {
-    bool interrupted = false;
+static bool ends_the_build(int number) {
+    struct sigaction action;
+    return (number == SIGINT || number == SIGQUIT || number == SIGTERM || number == SIGHUP) &&
+           sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN;
+}
+
+int signals_forward(int fd, pid_t tool, bool even_terminals) {
+    int interruption = 0;
     struct signalfd_siginfo events[16];
     ssize_t size = read(fd, events, sizeof(events));
     for (ssize_t i = 0; i < size / (ssize_t)sizeof(events[0]); i++) {
@@ -45,10 +51,10 @@ bool signals_forward(int fd, pid_t tool, bool even_terminals) {
         bool is_own = number == SIGCHLD || events[i].ssi_pid == (uint32_t)getpid();
         if (tool > 0 && !is_own && (even_terminals || !from_terminal))
             kill(tool, number);
-        interrupted |=
-            number == SIGINT || number == SIGQUIT || number == SIGTERM || number == SIGHUP;
+        if (ends_the_build(number))
+            interruption = number;
     }
-    return interrupted;
+    return interruption;
 }
 
 void signals_die_of(int number) {

@@ -19,9 +19,9 @@ void signals_restore(const struct signal_state *saved);
 int signals_open(void);
 
 /* Passes pending signals on to the tool, unless that is 0. The terminal's reach it anyway, unless
- * they are older than the tool: `even_terminals`. Returns whether one of them asks to end the
- * build. */
-bool signals_forward(int fd, pid_t tool, bool even_terminals);
+ * they are older than the tool: `even_terminals`. Returns one of them that asks to end the build,
+ * or 0. */
+int signals_forward(int fd, pid_t tool, bool even_terminals);
 
 /* Ends the launcher the way the tool ended. */
 _Noreturn void signals_die_of(int number);

@@ -16,9 +16,8 @@ enum {
     MAX_SYMLINKS = 40,
 };
 
-/* By name, so that two installations on one PATH do not call each other for ever; and by inode, for
- * hard links. */
-static bool is_launcher(const char *path, const struct stat *status) {
+/* Whether `path` leads, through symbolic links, to a program with one of these names. */
+static bool leads_to(const char *path, const char *const *names) {
     char links[2][PATH_MAX];
     for (int i = 0; i < MAX_SYMLINKS; i++) {
         char target[PATH_MAX];
@@ -31,8 +30,17 @@ static bool is_launcher(const char *path, const struct stat *status) {
             break;
         path = links[i % 2];
     }
+    return text_matches_any(path_basename(path), names);
+}
+
+/* Whether `path` is a cache under a compiler's name. Each of those searches PATH for the first tool
+ * that is not itself, so two of them would call each other for ever. */
+static bool is_stand_in(const char *path, const struct stat *status) {
+    static const char *const caches[] = {"kiln-cc", "ccache", "sccache", "buildcache", NULL};
+    if (text_matches_any(path_basename(path), caches))
+        return false;
     struct stat self;
-    return strcmp(path_basename(path), "kiln-cc") == 0 ||
+    return leads_to(path, caches) ||
            (stat((const char *)getauxval(AT_EXECFN), &self) == 0 && self.st_dev == status->st_dev &&
             self.st_ino == status->st_ino);
 }
@@ -40,11 +48,11 @@ static bool is_launcher(const char *path, const struct stat *status) {
 void tool_find(char **argv, struct tool *ret) {
     ret->argv = argv;
     struct stat status;
-    bool passed_launcher = false;
+    bool passed_stand_in = false;
     const char *name = argv[0];
     if (strchr(name, '/')) {
-        passed_launcher = stat(name, &status) == 0 && is_launcher(name, &status);
-        if (!passed_launcher && path_format(ret->path, "%s", name) == 0)
+        passed_stand_in = stat(name, &status) == 0 && is_stand_in(name, &status);
+        if (!passed_stand_in && path_format(ret->path, "%s", name) == 0)
             return;
         name = path_basename(name);
     }
@@ -53,9 +61,9 @@ void tool_find(char **argv, struct tool *ret) {
         if (path_format(ret->path, "%.*s/%s", length ?: 1, length ? dir : ".", name) == 0 &&
             stat(ret->path, &status) == 0 && S_ISREG(status.st_mode) &&
             access(ret->path, X_OK) == 0) {
-            if (!is_launcher(ret->path, &status))
+            if (!is_stand_in(ret->path, &status))
                 break;
-            passed_launcher = true;
+            passed_stand_in = true;
         }
         dir += length;
         if (!*dir) {
@@ -64,7 +72,7 @@ void tool_find(char **argv, struct tool *ret) {
         }
     }
     /* A driver looks for its own parts beside whatever its name leads to on PATH. */
-    if (passed_launcher)
+    if (passed_stand_in)
         argv[0] = ret->path;
 }
 

@@ -61,5 +61,13 @@ bool path_is_ignored(const char *path, enum access access) {
 
 bool path_tells_time(const char *path) {
     static const char *const zones[] = {"/etc/localtime", "/usr/share/zoneinfo/*", NULL};
-    return text_matches_any(path, zones);
+    static const char *zone;
+    static const char *zone_dir;
+    if (!zone) {
+        zone = getenv("TZ") ?: "";
+        zone += *zone == ':';
+        zone_dir = getenv("TZDIR") ?: "";
+    }
+    return text_matches_any(path, zones) || (*zone_dir && text_after(path, zone_dir)) ||
+           (*zone == '/' && strcmp(path, zone) == 0);
 }

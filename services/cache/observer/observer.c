@@ -167,6 +167,7 @@ static _Noreturn void observe(const struct observer *observer,
     detach((int[]){tool_fd, report_fd});
     static struct tracer tracer;
     tracer.decoder.inherited = &observer->inherited;
+    tracer.decoder.umask = umask(0);
     pid_t tool = 0;
     char attached = recorder_new(options, &tracer.decoder.recorder) == 0 &&
                     fd_read_full(tool_fd, &tool, sizeof(tool)) == sizeof(tool) &&

@@ -50,7 +50,6 @@ static bool is_toolchain_part(const char *name) {
 }
 
 static void add_compiler_arguments(struct programs *programs, struct span arguments) {
-    static const char *const plugin_flags[] = {"-fplugin*", "-fpass-plugin*", "-load", NULL};
     unsigned markers = markers_in(arguments);
     programs->conditions |= markers_conditions(markers);
     programs->reason = programs->reason ?: markers_reason(markers);
@@ -60,7 +59,7 @@ static void add_compiler_arguments(struct programs *programs, struct span argume
     for (const char *argument = arguments.data;
          (next = memchr(argument, '\0', (size_t)(end - argument))); argument = next + 1) {
         programs->reason = programs->reason ?: command_argument_reason(argument);
-        if (text_matches_any(argument, plugin_flags))
+        if (strcmp(argument, "-load") == 0) /* a plugin, by way of -Xclang */
             programs->conditions |= 1U << CONDITION_ENVIRONMENT;
     }
 }
@@ -73,6 +72,7 @@ void programs_add(struct programs *programs, const char *image, struct span argu
     bool is_known = is_driver || is_toolchain_part(name);
     if (is_known)
         add_compiler_arguments(programs, arguments);
+    programs->has_compiled |= is_driver || text_after(name, "cc1");
     if (is_driver) {
         uint64_t driver;
         memcpy(&driver, checksum_of((struct span){image, strlen(image)}).bytes, sizeof(driver));

@@ -11,6 +11,7 @@ bool program_interpreter(const char *program, char *ret);
 /* What the programs of one run add up to. Zero is none yet. */
 struct programs {
     uint64_t driver; /* a hash of the path of the first gcc or clang; 0 if none ran */
+    bool has_compiled;
     unsigned conditions;
     enum reason reason;
 };

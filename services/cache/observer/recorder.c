@@ -1,5 +1,6 @@
 #include "services/cache/observer/recorder.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <string.h>
 
@@ -20,7 +21,6 @@ struct recorder {
     struct path_node *directory;
     struct programs programs;
     enum reason reason;
-    bool sets_modes;
     bool saw_setuid;
 };
 
@@ -111,9 +111,14 @@ static bool is_as_recorded(const struct recorder *recorder, const struct path_no
     return recorder->options.disk->look(node->path, &now) == 0 && stamp_equal(&now, &node->stamp);
 }
 
-static bool is_precompiled(const char *path) {
+/* markers.h knows the others by their first bytes. */
+static bool is_precompiled_elf(const char *path) {
     static const char *const extensions[] = {".gch", ".pch", ".pcm", ".gcm", NULL};
-    return text_matches_any(strrchr(path, '.') ?: "", extensions) || strstr(path, ".gch/");
+    if (!text_matches_any(strrchr(path, '.') ?: "", extensions) && !strstr(path, ".gch/"))
+        return false;
+    AUTO(fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    char magic[SELFMAG];
+    return read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
 static struct expectation read_node(struct recorder *recorder, const struct resolution *found) {
@@ -125,10 +130,9 @@ static struct expectation read_node(struct recorder *recorder, const struct reso
         return depend_on(node);
     if (!path_node_is(node, S_IFREG))
         return refuse(recorder, REASON_SPECIAL_FILE);
-    if (is_precompiled(node->path))
+    if (is_precompiled_elf(node->path))
         recorder_refuse(recorder, REASON_PRECOMPILED);
-    /* A directory above it may have been swapped for another, which leaves the file's stamp alone.
-     */
+    /* A directory above it may have been swapped for a while, which leaves its stamp alone. */
     node->unstable |= !is_as_recorded(recorder, node);
     node->read = true;
     return depend_on(node);
@@ -187,8 +191,10 @@ static struct expectation write_node(struct recorder *recorder, pid_t pid,
         node->made.in_place = !exclusive && !node->cleared &&
                               (node->prober != pid || (node->error == 0 && node->stamp.size > 0));
     }
-    if (!node->own || node->error)
+    if (!node->own || node->error) {
         node->made.mode = mode & 07777;
+        node->made.mode_set = false;
+    }
     return take_over(recorder, node, pid);
 }
 
@@ -259,17 +265,20 @@ struct expectation recorder_remove(struct recorder *recorder, struct named_path 
 }
 
 struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct named_path from,
-                                   struct named_path to) {
+                                   struct named_path to, bool replaces) {
     struct resolution source;
     struct resolution target;
     if (!resolve(recorder, from, ACCESS_LOOK, &source) ||
         !resolve(recorder, to, ACCESS_LOOK, &target) || !source.complete || !target.complete ||
         !source.node->own || !path_node_is(source.node, S_IFREG))
         return refuse(recorder, REASON_SIDE_EFFECT);
+    if (!replaces && target.node->error == 0)
+        return depend_on(target.node);
     take_away(recorder, source.node);
     struct expectation expectation = take_over(recorder, target.node, pid);
     target.node->made.in_place = false;
     target.node->made.mode = source.node->made.mode;
+    target.node->made.mode_set = source.node->made.mode_set;
     return expectation;
 }
 
@@ -287,15 +296,22 @@ void recorder_list(struct recorder *recorder, const char *directory) {
     }
 }
 
-void recorder_set_mode(struct recorder *recorder, const struct named_path *path) {
-    recorder->sets_modes = true;
+void recorder_use_umask(struct recorder *recorder) {
+    recorder->programs.conditions |= 1U << CONDITION_UMASK;
+}
+
+void recorder_set_mode(struct recorder *recorder, struct named_path path) {
+    /* The new mode may have been worked out from the old one. */
+    recorder_use_umask(recorder);
     struct resolution found;
-    if (!path || !resolve(recorder, *path, ACCESS_LOOK, &found))
+    if (!resolve(recorder, path, ACCESS_LOOK, &found))
         return;
-    if (found.node->own)
-        take_over(recorder, found.node, 0);
-    else
+    if (!found.node->own) {
         recorder_refuse(recorder, REASON_SIDE_EFFECT);
+        return;
+    }
+    take_over(recorder, found.node, 0);
+    found.node->made.mode_set = true;
 }
 
 void recorder_confirm(struct recorder *recorder, struct expectation expectation, int64_t result) {
@@ -332,7 +348,7 @@ bool recorder_saw_setuid(const struct recorder *recorder) {
 }
 
 enum reason recorder_finish(struct recorder *recorder, struct buffer *observation) {
-    if (!recorder->programs.driver)
+    if (!recorder->programs.has_compiled)
         recorder_refuse(recorder, REASON_UNSUPPORTED_TOOL);
     if (recorder->reason)
         return recorder->reason;
@@ -341,7 +357,6 @@ enum reason recorder_finish(struct recorder *recorder, struct buffer *observatio
     struct summary_options options = {
         .source = resolve(recorder, named, ACCESS_LOOK, &source) ? source.node : NULL,
         .conditions = recorder->programs.conditions,
-        .sets_modes = recorder->sets_modes,
     };
     return summary_encode(&recorder->tree, &options, observation);
 }

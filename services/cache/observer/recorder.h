@@ -52,10 +52,11 @@ struct expectation recorder_connect(struct recorder *recorder, struct named_path
 struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path);
 struct expectation recorder_remove(struct recorder *recorder, struct named_path path);
 struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct named_path from,
-                                   struct named_path to);
+                                   struct named_path to, bool replaces);
 void recorder_list(struct recorder *recorder, const char *directory);
-/* `path` is NULL for a change of umask. */
-void recorder_set_mode(struct recorder *recorder, const struct named_path *path);
+void recorder_set_mode(struct recorder *recorder, struct named_path path);
+/* A process has read or changed its umask. */
+void recorder_use_umask(struct recorder *recorder);
 
 /* `result` is the call's return value, or a negative errno. */
 void recorder_confirm(struct recorder *recorder, struct expectation expectation, int64_t result);

@@ -15,7 +15,7 @@ static bool is_untouched(const struct path_node *node, const struct stamp *left)
 }
 
 /* A path that the run made is an output if it is still there, and else a temporary file. */
-static enum reason settle_own_node(struct path_tree *tree, struct path_node *node, bool sets_modes,
+static enum reason settle_own_node(struct path_tree *tree, struct path_node *node,
                                    struct result *result) {
     struct stamp left = node->stamp;
     path_tree_look(tree, node, false);
@@ -32,7 +32,8 @@ static enum reason settle_own_node(struct path_tree *tree, struct path_node *nod
         }
         return REASON_NONE;
     }
-    if (!path_node_is(node, S_IFREG) || node->made.temporary)
+    if (!path_node_is(node, S_IFREG) || node->made.temporary ||
+        (node->made.in_place && node->made.mode_set))
         return REASON_SIDE_EFFECT;
     if (node->made.removed || !is_untouched(node, &left))
         return REASON_OUTPUT_CHANGED;
@@ -41,8 +42,9 @@ static enum reason settle_own_node(struct path_tree *tree, struct path_node *nod
     path_node_need(node->parent);
     result->outputs[result->output_count++] = (struct output){
         .path = node->path,
-        .mode = sets_modes ? node->stamp.mode & 07777 : node->made.mode,
-        .flags = (node->made.in_place ? OUTPUT_IN_PLACE : 0) | (sets_modes ? OUTPUT_EXACT_MODE : 0),
+        .mode = node->made.mode_set ? node->stamp.mode & 07777 : node->made.mode,
+        .flags = (node->made.in_place ? OUTPUT_IN_PLACE : 0) |
+                 (node->made.mode_set ? OUTPUT_EXACT_MODE : 0),
         .stamp = node->stamp,
     };
     return REASON_NONE;
@@ -83,7 +85,7 @@ enum reason summary_encode(struct path_tree *tree, const struct summary_options 
                            struct buffer *out) {
     struct input_set set = {
         .inputs = arena_new_array(&tree->arena, tree->count, sizeof(struct input)),
-        .relevant = options->conditions | (options->sets_modes ? 1U << CONDITION_UMASK : 0),
+        .relevant = options->conditions,
     };
     struct result result = {
         .outputs = arena_new_array(&tree->arena, MAX_OUTPUTS, sizeof(struct output)),
@@ -94,7 +96,7 @@ enum reason summary_encode(struct path_tree *tree, const struct summary_options 
     enum reason reason = REASON_NONE;
     for (struct path_node *node = tree->root; node && !reason; node = node->next)
         if (node->own)
-            reason = settle_own_node(tree, node, options->sets_modes, &result);
+            reason = settle_own_node(tree, node, &result);
     reason = reason ?: collect_inputs(tree, &set);
     if (reason)
         return reason;

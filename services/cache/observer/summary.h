@@ -8,7 +8,6 @@
 struct summary_options {
     const struct path_node *source; /* may be NULL */
     unsigned conditions;
-    bool sets_modes;
 };
 
 /* Appends an input set and a result, or returns why the run cannot be told that way. */

@@ -15,10 +15,6 @@
 
 /* Newer than Debian 12's headers; the same on every architecture. */
 #define NUMBER_OF_FCHMODAT2 452
-/* musl lacks it. */
-#ifndef RENAME_EXCHANGE
-#define RENAME_EXCHANGE 2
-#endif
 
 enum {
     /* Most paths fit in one piece, and no piece crosses a page. */
@@ -124,11 +120,30 @@ static struct expectation decode_readlink(const struct syscall *call) {
     return recorder_look(call->recorder, 0, call->path);
 }
 
+static bool read_umask(pid_t pid, mode_t *ret) {
+    char path[64];
+    char text[512] = "";
+    snprintf(path, sizeof(path), "/proc/%d/status", pid);
+    AUTO(fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    fd_read_full(fd, text, sizeof(text) - 1);
+    const char *line = strstr(text, "\nUmask:");
+    if (line)
+        *ret = (mode_t)strtoul(strchr(line, ':') + 1, NULL, 8);
+    return line;
+}
+
 static struct expectation decode_open(const struct syscall *call) {
-    unsigned flags = call->rule->flags;
-    return recorder_open(call->recorder, call->pid, call->path,
-                         flags ? (int)argument(call, flags) : O_CREAT | O_WRONLY | O_TRUNC,
-                         (mode_t)argument(call, (flags ?: call->rule->path) + 1U));
+    const struct syscall_rule *rule = call->rule;
+    int flags = rule->flags ? (int)argument(call, rule->flags) : O_CREAT | O_WRONLY | O_TRUNC;
+    mode_t mode = (mode_t)argument(call, (rule->flags ?: rule->path) + 1U);
+    if ((flags & O_CREAT) && call->decoder->used_umask) {
+        /* A delivery applies the run's umask, so it can stand for a stricter one only. */
+        mode_t own = 0;
+        if (!read_umask(call->pid, &own) || (mode & ~own & call->decoder->umask))
+            recorder_refuse(call->recorder, REASON_SIDE_EFFECT);
+        mode &= ~own | call->decoder->umask;
+    }
+    return recorder_open(call->recorder, call->pid, call->path, flags, mode);
 }
 
 static struct expectation decode_execute(const struct syscall *call) {
@@ -156,7 +171,8 @@ static struct expectation decode_rename(const struct syscall *call) {
         return refuse(call, REASON_SIDE_EFFECT);
     if (!read_path(call, rule->path * 2U, rule->dir_fd * 3U, &storage, &to))
         return refuse(call, REASON_OPAQUE_CALL);
-    return recorder_rename(call->recorder, call->pid, call->path, to);
+    return recorder_rename(call->recorder, call->pid, call->path, to,
+                           !(argument(call, rule->flags) & RENAME_NOREPLACE));
 }
 
 static struct expectation decode_list(const struct syscall *call) {
@@ -168,7 +184,13 @@ static struct expectation decode_list(const struct syscall *call) {
 }
 
 static struct expectation decode_chmod(const struct syscall *call) {
-    recorder_set_mode(call->recorder, call->rule->path ? &call->path : NULL);
+    recorder_set_mode(call->recorder, call->path);
+    return no_expectation;
+}
+
+static struct expectation decode_umask(const struct syscall *call) {
+    call->decoder->used_umask = true;
+    recorder_use_umask(call->recorder);
     return no_expectation;
 }
 
@@ -176,7 +198,7 @@ static struct expectation decode_fchmod(const struct syscall *call) {
     char path[PATH_MAX];
     if (!read_link(proc_path_of(call->pid, (int)argument(call, 1)).text, path))
         return refuse(call, REASON_SIDE_EFFECT);
-    recorder_set_mode(call->recorder, &(struct named_path){.path = path});
+    recorder_set_mode(call->recorder, (struct named_path){.path = path});
     return no_expectation;
 }
 
@@ -257,7 +279,7 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_fchmodat, decode_chmod, AT},
     {NUMBER_OF_FCHMODAT2, decode_chmod, AT},
     {SYS_fchmod, .decode = decode_fchmod},
-    {SYS_umask, .decode = decode_chmod},
+    {SYS_umask, .decode = decode_umask},
 #ifdef SYS_open
     {SYS_readlink, decode_readlink, .path = 1, .keeps_link = true},
     {SYS_access, decode_look, .path = 1},

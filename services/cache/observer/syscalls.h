@@ -19,6 +19,8 @@ struct decoder {
     struct recorder *recorder;
     const struct inherited *inherited;
     bool left_directory; /* some process has changed its working directory */
+    bool used_umask;     /* some process may have changed its umask */
+    mode_t umask;        /* the run's own */
     bool disturbed;      /* some process tried what cannot work while it is observed */
 };
 
