@@ -117,14 +117,28 @@ def test_a_system_directory_is_retargeted_to_equal_files(w):
     assert len(objects) == 2
 
 
-def test_a_system_header_that_is_a_symlink_is_retargeted(w, cc):
-    """gcc opens such a header by its resolved name, so only its readlink calls show the link."""
-    w.write("m.c", "#include <v.h>", USES_V)
+@pytest.mark.parametrize(
+    "source, flags, link, target",
+    [
+        ("#include <v.h>", "", "v.h", "../../{}/v.h"),
+        ("#include <linked/v.h>", "", "linked", "../../{}"),
+        ("#include <outer.h>", "", "beside/v.h", "../../../{}/v.h"),
+        ("#define NAME \\\n <v.h>\n#include NAME", "", "v.h", "../../{}/v.h"),
+        ("#include NAME", "-DNAME=<v.h>", "v.h", "../../{}/v.h"),
+        ("", "-include v.h", "v.h", "../../{}/v.h"),
+        ("#define QUOTE(x) #x\n#include QUOTE(v.h)", "", "v.h", "../../{}/v.h"),
+    ],
+)
+def test_a_link_to_a_system_header_is_retargeted(w, cc, source, flags, link, target):
+    """gcc opens such a header by its resolved name, so no open shows the link."""
+    w.write("m.c", source, USES_V)
+    w.write("system/include/outer.h", "#include <beside/inner.h>")
+    w.write("system/include/beside/inner.h", '#include "v.h"')
     for value in (1, 2):
-        w.write(f"{value}.h", f"#define V {value}")
+        w.write(f"{value}/v.h", f"#define V {value}")
     for value in (1, 2):
-        w.link("system/include/v.h", f"../../{value}.h")
-        w.cached(f"{cc} -isystem {w.dir}/system/include -c m.c")
+        w.link(f"system/include/{link}", target.format(value))
+        assert w.cached(f"{cc} {flags} -isystem {w.dir}/system/include -c m.c").status == 0
 
 
 def test_dot_dot_follows_the_link_not_the_spelling(w, cc):

@@ -92,7 +92,7 @@ class Cache : public testing::Test {
         recorder_options settings = {&coarse_disk, work.root().c_str(), "m.c"};
         AUTO(recorder) recorder *observer = nullptr;
         ASSERT_EQ(recorder_new(&settings, &observer), 0);
-        recorder_program_started(observer, "/usr/bin/gcc", {"", 0});
+        recorder_program_started(observer, 1, "/usr/bin/gcc", {"", 0});
         for (const char *name : {"m.c", "inc/first.h", "inc/v.h"})
             open_as_tool(observer, work / name, O_RDONLY);
         if (meanwhile)
@@ -213,7 +213,7 @@ TEST_F(Cache, OnlyNativeCodeDependsOnTheProcessor) {
     ASSERT_TRUE(compile());
     command = "a wrapper that adds the flag";
     ASSERT_TRUE(compile([](recorder *observer) {
-        recorder_program_started(observer, "/usr/bin/gcc", {"gcc\0-march=native", 18});
+        recorder_program_started(observer, 1, "/usr/bin/gcc", {"gcc\0-march=native", 18});
     }));
     ASSERT_TRUE(hits());
     options.processor.bytes[0] = 1;

@@ -95,7 +95,7 @@ static void emit_rule(struct program *program, const struct syscall_rule *rule) 
     if (rule->when == WHEN_ALWAYS) {
         emit_if_equal(program, rule->number, 1);
         emit_return(program, SECCOMP_RET_TRACE);
-    } else if (rule->when != WHEN_INHERITED) {
+    } else if (rule->when == WHEN_FLAG_SET || rule->when == WHEN_FLAG_CLEAR) {
         emit_if_equal(program, rule->number, 4);
         emit_load_argument(program, rule->flags - 1U);
         bool if_set = rule->when == WHEN_FLAG_SET;

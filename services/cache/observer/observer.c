@@ -20,6 +20,7 @@ enum {
                     PTRACE_O_EXITKILL,
     SYSCALL_STOP = SIGTRAP | 0x80,
     MAX_PENDING = 256,
+    MAX_UNSTEPPED = 16,
 };
 
 /* A thread that is inside a call whose result the recorder wants. */
@@ -34,6 +35,10 @@ struct tracer {
     uint64_t held_ns;
     size_t pending_count;
     struct pending pending[MAX_PENDING];
+    /* Once a script or the like has run, every process stops at every call, but for the
+     * toolchain's. */
+    bool steps;
+    pid_t unstepped[MAX_UNSTEPPED];
 };
 
 static long trace(int request, pid_t pid, uintptr_t address, uintptr_t data) {
@@ -50,6 +55,19 @@ static void confirm(struct tracer *tracer, pid_t pid, int64_t result) {
     }
 }
 
+static pid_t *find_unstepped(struct tracer *tracer, pid_t pid) {
+    for (size_t i = 0; i < MAX_UNSTEPPED; i++)
+        if (tracer->unstepped[i] == pid)
+            return &tracer->unstepped[i];
+    return NULL;
+}
+
+static void set_unstepped(struct tracer *tracer, pid_t pid, bool unstepped) {
+    pid_t *slot = find_unstepped(tracer, pid) ?: find_unstepped(tracer, 0);
+    if (slot)
+        *slot = unstepped ? pid : 0;
+}
+
 /* Returns the request that resumes the thread. */
 static int handle_syscall(struct tracer *tracer, pid_t pid) {
     struct __ptrace_syscall_info info;
@@ -59,10 +77,12 @@ static int handle_syscall(struct tracer *tracer, pid_t pid) {
     }
     if (info.op == PTRACE_SYSCALL_INFO_EXIT)
         confirm(tracer, pid, info.exit.rval);
-    if (info.op != PTRACE_SYSCALL_INFO_SECCOMP)
+    tracer->filter_works |= info.op == PTRACE_SYSCALL_INFO_SECCOMP;
+    if (info.op != PTRACE_SYSCALL_INFO_SECCOMP &&
+        (info.op != PTRACE_SYSCALL_INFO_ENTRY || !syscall_is_stepped(info.entry.nr)))
         return PTRACE_CONT;
 
-    tracer->filter_works = true;
+    /* Both kinds of stop lay out the number and the arguments alike. */
     struct expectation expectation =
         decoder_enter(&tracer->decoder, pid, info.arch, info.seccomp.nr, info.seccomp.args);
     if (expectation.kind == EXPECT_NOTHING)
@@ -87,12 +107,16 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
         if (!tracer->filter_works)
             recorder_refuse(tracer->decoder.recorder, REASON_CANNOT_OBSERVE);
         confirm(tracer, pid, 0);
-        decoder_program_started(&tracer->decoder, pid);
+        bool needs_steps = decoder_program_started(&tracer->decoder, pid);
+        tracer->steps |= needs_steps;
+        set_unstepped(tracer, pid, !needs_steps);
     } else if (event == PTRACE_EVENT_STOP && signal_number != SIGTRAP) {
         request = PTRACE_LISTEN; /* job control: it stays stopped until SIGCONT */
     } else if (event == 0) {
         deliver = signal_number;
     }
+    if (request == PTRACE_CONT && tracer->steps && !find_unstepped(tracer, pid))
+        request = PTRACE_SYSCALL;
     tracer->held_ns += clock_lap_ns(&mark);
     trace(request, pid, 0, (uintptr_t)deliver);
 }
@@ -109,6 +133,7 @@ static pid_t step(struct tracer *tracer, int flags) {
         return 0;
     }
     confirm(tracer, pid, -EINTR);
+    set_unstepped(tracer, pid, false);
     recorder_process_ended(tracer->decoder.recorder, pid);
     return pid;
 }

@@ -64,23 +64,28 @@ static void add_compiler_arguments(struct programs *programs, struct span argume
     }
 }
 
-void programs_add(struct programs *programs, const char *image, struct span arguments) {
+enum program_kind programs_add(struct programs *programs, const char *image,
+                               struct span arguments) {
     const char *name = path_basename(image);
     if (strcmp(name, "kiln-cc") == 0)
-        return;
+        return PROGRAM_TOOLCHAIN;
     bool is_driver = command_is_driver(name);
     bool is_known = is_driver || is_toolchain_part(name);
     if (is_known)
         add_compiler_arguments(programs, arguments);
     programs->has_compiled |= is_driver || text_after(name, "cc1");
+    bool is_wrapped = false;
     if (is_driver) {
         uint64_t driver;
         memcpy(&driver, checksum_of((struct span){image, strlen(image)}).bytes, sizeof(driver));
         /* A second driver means that the first was a wrapper under a driver's name. */
-        is_known = !programs->driver || programs->driver == driver;
+        is_wrapped = programs->driver && programs->driver != driver;
         programs->driver = driver;
     }
     /* There is no telling which variables a script reads, or whether it asks for a terminal. */
-    if (!is_known)
+    if (!is_known || is_wrapped)
         programs->conditions |= 1U << CONDITION_ENVIRONMENT | 1U << CONDITION_TERMINAL;
+    return !is_known                 ? PROGRAM_FOREIGN
+           : text_after(name, "cc1") ? PROGRAM_GCC_COMPILER
+                                     : PROGRAM_TOOLCHAIN;
 }

@@ -16,5 +16,11 @@ struct programs {
     enum reason reason;
 };
 
+enum program_kind {
+    PROGRAM_FOREIGN,
+    PROGRAM_TOOLCHAIN,
+    PROGRAM_GCC_COMPILER, /* cc1 and its kin */
+};
+
 /* `image` is the resolved executable, `arguments` its command line, separated by NULs. */
-void programs_add(struct programs *programs, const char *image, struct span arguments);
+enum program_kind programs_add(struct programs *programs, const char *image, struct span arguments);

@@ -6,6 +6,7 @@
 
 #include "libs/base/text.h"
 #include "services/cache/common/input_set.h"
+#include "services/cache/observer/header_links.h"
 #include "services/cache/observer/ignored.h"
 #include "services/cache/observer/path_tree.h"
 #include "services/cache/observer/programs.h"
@@ -20,6 +21,7 @@ struct recorder {
     struct path_tree tree;
     struct path_node *directory;
     struct programs programs;
+    struct header_links links;
     enum reason reason;
     bool saw_setuid;
 };
@@ -79,8 +81,10 @@ int recorder_new(const struct recorder_options *options, struct recorder **ret) 
 }
 
 void recorder_free(struct recorder *recorder) {
-    if (recorder)
-        path_tree_cleanup(&recorder->tree);
+    if (!recorder)
+        return;
+    header_links_cleanup(&recorder->links);
+    path_tree_cleanup(&recorder->tree);
     free(recorder);
 }
 
@@ -97,6 +101,8 @@ struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct na
     struct resolution found;
     if (!resolve(recorder, path, ACCESS_LOOK, &found))
         return no_expectation;
+    if (pid && pid == recorder->links.compiler && path_node_is(found.node, S_IFDIR))
+        header_links_add_directory(&recorder->links, &recorder->tree, found.node, path.path);
     /* Where temporary files go changes no output, and often differs from job to job. */
     const char *temporary = recorder->options.temporary_directory;
     if (temporary && strcmp(path.path, temporary) == 0 && path_node_is(found.node, S_IFDIR))
@@ -198,6 +204,17 @@ static struct expectation write_node(struct recorder *recorder, pid_t pid,
     return take_over(recorder, node, pid);
 }
 
+static int foresee_links(struct recorder *recorder, const char *path,
+                         const struct resolution *found) {
+    struct path_node *node = found->node;
+    if (node->error == -ENOENT)
+        return header_links_add_miss(&recorder->links, &recorder->tree, path);
+    if (!found->complete || !path_node_is(node, S_IFREG) || node->scanned)
+        return 0;
+    node->scanned = true;
+    return header_links_scan(&recorder->links, &recorder->tree, node);
+}
+
 struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct named_path path,
                                  int flags, mode_t mode) {
     path.follow = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
@@ -210,7 +227,11 @@ struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct na
     struct resolution found;
     if (!resolve(recorder, path, access, &found))
         return no_expectation;
-    return writes ? write_node(recorder, pid, &found, flags, mode) : read_node(recorder, &found);
+    if (writes)
+        return write_node(recorder, pid, &found, flags, mode);
+    if (pid == recorder->links.compiler && foresee_links(recorder, path.path, &found) < 0)
+        recorder_refuse(recorder, REASON_TOO_LARGE);
+    return read_node(recorder, &found);
 }
 
 struct expectation recorder_execute(struct recorder *recorder, struct named_path path) {
@@ -327,11 +348,15 @@ void recorder_confirm(struct recorder *recorder, struct expectation expectation,
     node->made.pin_fd = open(node->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 }
 
-void recorder_program_started(struct recorder *recorder, const char *image, struct span arguments) {
+bool recorder_program_started(struct recorder *recorder, pid_t pid, const char *image,
+                              struct span arguments) {
     /* Most often this was just recorded; not so an interpreter that binfmt_misc chose. */
     recorder_execute(recorder, (struct named_path){NULL, image, true});
-    programs_add(&recorder->programs, image, arguments);
+    enum program_kind kind = programs_add(&recorder->programs, image, arguments);
     recorder_refuse(recorder, recorder->programs.reason);
+    if (kind == PROGRAM_GCC_COMPILER)
+        header_links_start(&recorder->links, pid, arguments);
+    return kind != PROGRAM_FOREIGN;
 }
 
 void recorder_process_ended(struct recorder *recorder, pid_t pid) {

@@ -61,8 +61,10 @@ void recorder_use_umask(struct recorder *recorder);
 /* `result` is the call's return value, or a negative errno. */
 void recorder_confirm(struct recorder *recorder, struct expectation expectation, int64_t result);
 
-/* A process now runs `image` with these NUL-separated arguments. */
-void recorder_program_started(struct recorder *recorder, const char *image, struct span arguments);
+/* A process now runs `image` with these NUL-separated arguments. Returns whether that is a part of
+ * a toolchain, whose readlink calls need not be reported. */
+bool recorder_program_started(struct recorder *recorder, pid_t pid, const char *image,
+                              struct span arguments);
 void recorder_process_ended(struct recorder *recorder, pid_t pid);
 
 /* The run cannot be cached. The first reason stands. */

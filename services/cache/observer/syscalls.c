@@ -255,9 +255,8 @@ static struct expectation decode_tracing(const struct syscall *call) {
 #define AT .dir_fd = 1, .path = 2
 
 const struct syscall_rule syscall_rules[] = {
-    /* gcc resolves a system header's links before it opens the file, so only readlink shows them.
-     */
-    {SYS_readlinkat, decode_readlink, AT, .keeps_link = true},
+    /* g++ makes these by the ten thousand; header_links.h stands in for them. */
+    {SYS_readlinkat, decode_readlink, AT, .keeps_link = true, .when = WHEN_STEPPED},
     {SYS_openat, decode_open, AT, .flags = 3},
     /* With an empty path these are fstat. */
     {SYS_newfstatat, decode_look, AT, .flags = 4, .when = WHEN_FLAG_CLEAR, .flag = AT_EMPTY_PATH},
@@ -281,7 +280,7 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_fchmod, .decode = decode_fchmod},
     {SYS_umask, .decode = decode_umask},
 #ifdef SYS_open
-    {SYS_readlink, decode_readlink, .path = 1, .keeps_link = true},
+    {SYS_readlink, decode_readlink, .path = 1, .keeps_link = true, .when = WHEN_STEPPED},
     {SYS_access, decode_look, .path = 1},
     {SYS_stat, decode_look, .path = 1},
     {SYS_lstat, decode_look, .path = 1, .keeps_link = true},
@@ -368,7 +367,14 @@ struct expectation decoder_enter(struct decoder *decoder, pid_t pid, uint32_t ar
     return call.rule->decode(&call);
 }
 
-void decoder_program_started(struct decoder *decoder, pid_t pid) {
+bool syscall_is_stepped(uint64_t number) {
+    for (size_t i = 0; i < syscall_rule_count; i++)
+        if (syscall_rules[i].number == number)
+            return syscall_rules[i].when == WHEN_STEPPED;
+    return false;
+}
+
+bool decoder_program_started(struct decoder *decoder, pid_t pid) {
     char link[64];
     char image[PATH_MAX];
     snprintf(link, sizeof(link), "/proc/%d/exe", pid);
@@ -376,7 +382,7 @@ void decoder_program_started(struct decoder *decoder, pid_t pid) {
     snprintf(link, sizeof(link), "/proc/%d/cmdline", pid);
     AUTO(buffer) struct buffer arguments = {0};
     if (found && file_read(AT_FDCWD, link, MAX_COMMAND_LINE_BYTES, &arguments) == 0)
-        recorder_program_started(decoder->recorder, image, buffer_span(&arguments));
-    else
-        recorder_refuse(decoder->recorder, REASON_OPAQUE_CALL);
+        return !recorder_program_started(decoder->recorder, pid, image, buffer_span(&arguments));
+    recorder_refuse(decoder->recorder, REASON_OPAQUE_CALL);
+    return false;
 }

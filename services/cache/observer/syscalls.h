@@ -36,6 +36,7 @@ struct syscall_rule {
     bool keeps_link; /* does not follow a symbolic link at the path's end */
     enum {
         WHEN_ALWAYS,
+        WHEN_STEPPED,  /* not in the filter: seen only in programs that stop at every call */
         WHEN_FLAG_SET, /* `flag` in the argument `flags` */
         WHEN_FLAG_CLEAR,
         WHEN_INHERITED, /* the first argument is the number of an inherited descriptor */
@@ -50,5 +51,9 @@ extern const size_t syscall_rule_count;
 struct expectation decoder_enter(struct decoder *decoder, pid_t pid, uint32_t arch, uint64_t number,
                                  const uint64_t *arguments);
 
-/* Tells the recorder of the program that `pid` has just become. */
-void decoder_program_started(struct decoder *decoder, pid_t pid);
+/* Whether a call's rule is WHEN_STEPPED. */
+bool syscall_is_stepped(uint64_t number);
+
+/* Tells the recorder of the program that `pid` has just become. Returns whether it must be stepped.
+ */
+bool decoder_program_started(struct decoder *decoder, pid_t pid);
