@@ -182,6 +182,18 @@ TEST_F(Cache, AHeaderThatComesAndGoesDuringOneCallIsNoticed) {
     EXPECT_EQ(refusal, REASON_INPUT_CHANGED);
 }
 
+TEST_F(Cache, SoIsOneInADirectoryThatHadLongBeenQuiet) {
+    Scratch system;
+    EXPECT_FALSE(compile([&system](recorder *observer) {
+        std::string path = system / "brief.h";
+        expectation expected = recorder_open(observer, 1, {nullptr, path.c_str()}, O_RDONLY, 0);
+        EXPECT_EQ(expected.kind, expectation::EXPECT_QUIET_DIRECTORY);
+        coarse.changed_ns[system.root()] = coarse_now();
+        recorder_confirm(observer, expected, -EINTR);
+    }));
+    EXPECT_EQ(refusal, REASON_INPUT_CHANGED);
+}
+
 TEST_F(Cache, AnUnchangedDirectoryVouchesForItsAbsentPaths) {
     ASSERT_TRUE(compile());
     reopen();

@@ -23,7 +23,7 @@ enum {
     MAX_UNSTEPPED = 16,
 };
 
-/* A thread that is inside a call whose result the recorder wants. */
+/* A thread that has made a call that the recorder wants confirmed. */
 struct pending {
     pid_t pid;
     struct expectation expectation;
@@ -75,8 +75,7 @@ static int handle_syscall(struct tracer *tracer, pid_t pid) {
         recorder_refuse(tracer->decoder.recorder, REASON_CANNOT_OBSERVE);
         return PTRACE_CONT;
     }
-    if (info.op == PTRACE_SYSCALL_INFO_EXIT)
-        confirm(tracer, pid, info.exit.rval);
+    confirm(tracer, pid, info.op == PTRACE_SYSCALL_INFO_EXIT ? info.exit.rval : -EINTR);
     tracer->filter_works |= info.op == PTRACE_SYSCALL_INFO_SECCOMP;
     if (info.op != PTRACE_SYSCALL_INFO_SECCOMP &&
         (info.op != PTRACE_SYSCALL_INFO_ENTRY || !syscall_is_stepped(info.entry.nr)))
@@ -92,7 +91,7 @@ static int handle_syscall(struct tracer *tracer, pid_t pid) {
         return PTRACE_CONT;
     }
     tracer->pending[tracer->pending_count++] = (struct pending){pid, expectation};
-    return PTRACE_SYSCALL;
+    return expectation.kind == EXPECT_QUIET_DIRECTORY ? PTRACE_CONT : PTRACE_SYSCALL;
 }
 
 static void handle_stop(struct tracer *tracer, pid_t pid, int status) {

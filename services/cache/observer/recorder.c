@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "libs/base/clock.h"
 #include "libs/base/text.h"
 #include "services/cache/common/input_set.h"
 #include "services/cache/observer/header_links.h"
@@ -11,6 +12,8 @@
 #include "services/cache/observer/path_tree.h"
 #include "services/cache/observer/programs.h"
 #include "services/cache/observer/summary.h"
+
+#define QUIET_NS (60 * NS_PER_SECOND)
 
 enum {
     MAX_INTERPRETERS = 6, /* as the kernel */
@@ -22,6 +25,7 @@ struct recorder {
     struct path_node *directory;
     struct programs programs;
     struct header_links links;
+    int64_t start_ns;
     enum reason reason;
     bool saw_setuid;
 };
@@ -68,6 +72,7 @@ int recorder_new(const struct recorder_options *options, struct recorder **ret) 
     if (!recorder)
         return -ENOMEM;
     recorder->options = *options;
+    recorder->start_ns = options->disk->now_ns();
     int r = path_tree_init(&recorder->tree, options->disk);
     if (r < 0)
         return r;
@@ -88,13 +93,27 @@ void recorder_free(struct recorder *recorder) {
     free(recorder);
 }
 
+/* Whether the path still names the file that `node` describes, untouched. */
+static bool is_as_recorded(const struct recorder *recorder, const struct path_node *node) {
+    struct stamp now;
+    return recorder->options.disk->look(node->path, &now) == 0 && stamp_equal(&now, &node->stamp);
+}
+
 /* The run has learnt what is at `node`. */
-static struct expectation depend_on(struct path_node *node) {
+static struct expectation depend_on(const struct recorder *recorder, struct path_node *node) {
     if (node->own)
         return no_expectation;
     path_node_need(node);
-    /* Unlike a file, an absent path has no stamp to show that it came and went in between. */
-    return (struct expectation){node->error == -ENOENT ? EXPECT_ABSENT : EXPECT_NOTHING, node};
+    if (node->error != -ENOENT)
+        return no_expectation;
+    /* An absent path has no stamp to show that it came and went. That of a directory that has long
+     * been left alone does, and is cheaper than stopping the tool again for the call's result. The
+     * working directory is left out: other compiles are about to write there. */
+    const struct path_node *directory = node->parent;
+    bool quiet = stamp_unsettled_ns(&directory->stamp, recorder->start_ns, QUIET_NS) == 0 &&
+                 !text_after(directory->path, recorder->directory->path) && !directory->own &&
+                 !directory->listed && is_as_recorded(recorder, directory);
+    return (struct expectation){quiet ? EXPECT_QUIET_DIRECTORY : EXPECT_ABSENT, node};
 }
 
 struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct named_path path) {
@@ -108,13 +127,7 @@ struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct na
     if (temporary && strcmp(path.path, temporary) == 0 && path_node_is(found.node, S_IFDIR))
         return no_expectation;
     found.node->prober = pid ?: found.node->prober;
-    return depend_on(found.node);
-}
-
-/* Whether the path still names the file that `node` describes, untouched. */
-static bool is_as_recorded(const struct recorder *recorder, const struct path_node *node) {
-    struct stamp now;
-    return recorder->options.disk->look(node->path, &now) == 0 && stamp_equal(&now, &node->stamp);
+    return depend_on(recorder, found.node);
 }
 
 /* markers.h knows the others by their first bytes. */
@@ -133,7 +146,7 @@ static struct expectation read_node(struct recorder *recorder, const struct reso
     node->read |= found->complete && !node->own && node->error;
     if (!found->complete || node->own || node->error || path_node_is(node, S_IFDIR) ||
         path_node_is(node, S_IFLNK))
-        return depend_on(node);
+        return depend_on(recorder, node);
     if (!path_node_is(node, S_IFREG))
         return refuse(recorder, REASON_SPECIAL_FILE);
     if (is_precompiled_elf(node->path))
@@ -141,7 +154,7 @@ static struct expectation read_node(struct recorder *recorder, const struct reso
     /* A directory above it may have been swapped for a while, which leaves its stamp alone. */
     node->unstable |= !is_as_recorded(recorder, node);
     node->read = true;
-    return depend_on(node);
+    return depend_on(recorder, node);
 }
 
 /* The run is about to create, overwrite or remove `node`. */
@@ -184,7 +197,7 @@ static struct expectation write_node(struct recorder *recorder, pid_t pid,
     if (node->error && !(flags & O_CREAT))
         return read_node(recorder, found);
     if (!found->complete || path_node_is(node, S_IFDIR) || (node->error == 0 && exclusive))
-        return depend_on(node);
+        return depend_on(recorder, node);
     unshare_if_linked(recorder, node);
     if (found->followed)
         recorder_refuse(recorder, REASON_UNUSUAL_OUTPUT);
@@ -259,7 +272,7 @@ struct expectation recorder_connect(struct recorder *recorder, struct named_path
     struct resolution found;
     if (!resolve(recorder, path, ACCESS_WRITE, &found) || found.node->error == 0)
         return refuse(recorder, REASON_SOCKET);
-    return depend_on(found.node);
+    return depend_on(recorder, found.node);
 }
 
 struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path) {
@@ -267,7 +280,7 @@ struct expectation recorder_make_directory(struct recorder *recorder, struct nam
     if (!resolve(recorder, path, ACCESS_LOOK, &found))
         return no_expectation;
     if (!found.complete || found.node->error == 0)
-        return depend_on(found.node);
+        return depend_on(recorder, found.node);
     found.node->made.temporary = true;
     return take_over(recorder, found.node, 0);
 }
@@ -277,10 +290,10 @@ struct expectation recorder_remove(struct recorder *recorder, struct named_path 
     if (!resolve(recorder, path, ACCESS_LOOK, &found))
         return no_expectation;
     if (!found.complete || (found.node->error && found.node->error != -ENOENT))
-        return depend_on(found.node);
+        return depend_on(recorder, found.node);
     if (found.node->error) {
         found.node->cleared = true;
-        return depend_on(found.node);
+        return depend_on(recorder, found.node);
     }
     return take_away(recorder, found.node);
 }
@@ -294,7 +307,7 @@ struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct 
         !source.node->own || !path_node_is(source.node, S_IFREG))
         return refuse(recorder, REASON_SIDE_EFFECT);
     if (!replaces && target.node->error == 0)
-        return depend_on(target.node);
+        return depend_on(recorder, target.node);
     take_away(recorder, source.node);
     struct expectation expectation = take_over(recorder, target.node, pid);
     target.node->made.in_place = false;
@@ -337,7 +350,8 @@ void recorder_set_mode(struct recorder *recorder, struct named_path path) {
 
 void recorder_confirm(struct recorder *recorder, struct expectation expectation, int64_t result) {
     struct path_node *node = expectation.node;
-    if (expectation.kind == EXPECT_ABSENT && result != -ENOENT)
+    if ((expectation.kind == EXPECT_ABSENT && result != -ENOENT) ||
+        (expectation.kind == EXPECT_QUIET_DIRECTORY && !is_as_recorded(recorder, node->parent)))
         node->unstable = true;
     if (expectation.kind != EXPECT_CHANGE)
         return;

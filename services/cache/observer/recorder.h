@@ -39,6 +39,8 @@ struct expectation {
         EXPECT_NOTHING,
         EXPECT_ABSENT,
         EXPECT_CHANGE,
+        /* Needs no result: confirm it at any time after the call, the sooner the better. */
+        EXPECT_QUIET_DIRECTORY,
     } kind;
     struct path_node *node;
 };
