@@ -141,6 +141,26 @@ def test_a_link_to_a_system_header_is_retargeted(w, cc, source, flags, link, tar
         assert w.cached(f"{cc} {flags} -isystem {w.dir}/system/include -c m.c").status == 0
 
 
+@pytest.mark.parametrize("env", [{}, {"LD_PRELOAD": "libm.so.6"}], ids=["agent", "no agent"])
+def test_a_link_whose_name_macros_paste_together(w, env):
+    w.write("m.c", "#define NAME(a, b) <a##b.h>", "#include NAME(pas, ted)", USES_V)
+    for value in (1, 2):
+        w.write(f"{value}.h", f"#define V {value}")
+        w.link("system/include/pasted.h", f"../../{value}.h")
+        assert w.cached(f"gcc -g -isystem {w.dir}/system/include -c m.c", env=env).status == 0
+
+
+def test_more_headers_than_one_journal_holds(w, cc):
+    names = [f"include/{'long' * 40}{index}.h" for index in range(600)]
+    for name in names:
+        w.write(name, f"int v{len(name)};")
+    w.write("m.c", *(f'#include "{name}"' for name in names))
+    w.cached(f"{cc} -MD -c m.c")
+    for index in (0, 300, 599):
+        w.write(names[index], f"int changed{index};")
+        w.check(f"{cc} -MD -c m.c", "miss")
+
+
 def test_dot_dot_follows_the_link_not_the_spelling(w, cc):
     w.write("m.c", '#include "link/../v.h"', USES_V)
     for value in (1, 2):

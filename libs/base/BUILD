@@ -2,6 +2,12 @@ load("//tools/rules:c.bzl", "c_library", "c_test")
 
 package(default_visibility = ["//visibility:public"])
 
+exports_files([
+    "cleanup.h",
+    "clock.h",
+    "error.h",
+])
+
 # Needs only a C library, so that static launchers and preloaded libraries can use it.
 c_library(
     name = "base",

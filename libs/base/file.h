@@ -2,7 +2,7 @@
 #pragma once
 
 #include <stdio.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "libs/base/buffer.h"
 
@@ -30,6 +30,11 @@ int fd_reflink(int from, int to);
 
 /* Closes every descriptor from `first` up, except `keep` (which may be -1). */
 void fd_close_from(int first, int keep);
+
+/* Whether two results of stat are of one inode. */
+static inline bool file_is_same(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 int file_read(int dir_fd, const char *path, size_t max_bytes, struct buffer *content);
 

@@ -17,9 +17,7 @@ static int open_for_reading(int dir_fd, const char *path) {
 static bool is_stored_intact(int dir_fd, const struct artifact *artifact) {
     struct stored_path path = stored_path_of(ARTIFACTS_DIR, &artifact->digest);
     AUTO(fd) int fd = open_for_reading(dir_fd, path.text);
-    struct checksum checksum;
-    return fd >= 0 && checksum_of_file(fd, &checksum) == (int64_t)artifact->size &&
-           checksum_equal(checksum, artifact->checksum);
+    return fd >= 0 && artifact_is_in(artifact, fd);
 }
 
 /* Hashes the copy, not the original, so that the name is right for what is stored. */
@@ -69,16 +67,19 @@ int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret
 
 int artifact_store_unshare(int dir_fd, const char *path) {
     AUTO(fd) int fd = open_for_reading(AT_FDCWD, path);
-    AUTO(staged_file) struct staged_file file = {0};
-    struct artifact artifact;
-    int r = fd < 0 ? fd : stage_copy(dir_fd, fd, &file, &artifact);
-    if (r < 0)
-        return r;
-    struct stored_path stored = stored_path_of(ARTIFACTS_DIR, &artifact.digest);
+    struct digest digest;
+    int64_t size = fd < 0 ? fd : sha256_of_file(fd, &digest);
+    if (size < 0)
+        return (int)size;
+    struct stored_path stored = stored_path_of(ARTIFACTS_DIR, &digest);
     struct stat ours;
     struct stat theirs;
     if (fstatat(dir_fd, stored.text, &ours, 0) < 0 || fstat(fd, &theirs) < 0 ||
-        ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino)
+        !file_is_same(&ours, &theirs))
         return 0;
-    return store_files_commit(&file, stored.text);
+    AUTO(staged_file) struct staged_file file = {0};
+    int r = store_files_stage(dir_fd, &file);
+    if (r >= 0)
+        r = fd_copy(fd, file.fd);
+    return r < 0 ? r : store_files_commit(&file, stored.text);
 }

@@ -92,7 +92,7 @@ class Cache : public testing::Test {
         recorder_options settings = {&coarse_disk, work.root().c_str(), "m.c"};
         AUTO(recorder) recorder *observer = nullptr;
         ASSERT_EQ(recorder_new(&settings, &observer), 0);
-        recorder_program_started(observer, 1, "/usr/bin/gcc", {"", 0});
+        recorder_program_started(observer, "/usr/bin/gcc", {"", 0});
         for (const char *name : {"m.c", "inc/first.h", "inc/v.h"})
             open_as_tool(observer, work / name, O_RDONLY);
         if (meanwhile)
@@ -194,6 +194,24 @@ TEST_F(Cache, SoIsOneInADirectoryThatHadLongBeenQuiet) {
     EXPECT_EQ(refusal, REASON_INPUT_CHANGED);
 }
 
+TEST_F(Cache, ACallThatIsReportedLateMustStillComeOutTheSame) {
+    auto compiles_after = [this](const char *name, const std::function<void()> &change) {
+        age();
+        stamp then;
+        std::string path = work / name;
+        bool existed = coarse_look(path.c_str(), &then) == 0;
+        change();
+        past_call call = {{nullptr, name, true}, true, existed ? &then : nullptr, ""};
+        return compile([&call](recorder *observer) { recorder_recall(observer, &call); });
+    };
+    EXPECT_TRUE(compiles_after("late.h", [] {}));
+    EXPECT_FALSE(compiles_after("late.h", [this] { write("late.h", "1"); }));
+    EXPECT_TRUE(compiles_after("late.h", [] {}));
+    EXPECT_FALSE(compiles_after("late.h", [this] { write("late.h", "2"); }));
+    EXPECT_FALSE(compiles_after("late.h", [this] { fs::remove(work / "late.h"); }));
+    EXPECT_EQ(refusal, REASON_INPUT_CHANGED);
+}
+
 TEST_F(Cache, AnUnchangedDirectoryVouchesForItsAbsentPaths) {
     ASSERT_TRUE(compile());
     reopen();
@@ -225,7 +243,7 @@ TEST_F(Cache, OnlyNativeCodeDependsOnTheProcessor) {
     ASSERT_TRUE(compile());
     command = "a wrapper that adds the flag";
     ASSERT_TRUE(compile([](recorder *observer) {
-        recorder_program_started(observer, 1, "/usr/bin/gcc", {"gcc\0-march=native", 18});
+        recorder_program_started(observer, "/usr/bin/gcc", {"gcc\0-march=native", 18});
     }));
     ASSERT_TRUE(hits());
     options.processor.bytes[0] = 1;

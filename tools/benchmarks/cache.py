@@ -185,13 +185,15 @@ def bench_cold(bare: Build, kiln: Build, rounds: int, verdicts: Verdicts) -> Non
         times = {build: build.time_clean_build() for build in order}
         pairs.append((times[bare], times[kiln]))
     overheads = sorted(through / without - 1 for without, through in pairs)
+    # The ranks that hold the true median with 95% confidence, whatever the distribution.
+    margin = max(0, round(rounds / 2 - 0.98 * rounds**0.5) - 1)
     print(f"\nCold googletest build, {rounds} pairs")
     print(f"  {'bare compiler':15}{median(pair[0] for pair in pairs):10.2f} s")
     print(f"  {'Kiln':15}{median(pair[1] for pair in pairs):10.2f} s")
     verdicts.add(
         median(overheads) <= COLD_OVERHEAD_TARGET,
-        f"{median(overheads):+.1%} over bare; pairs from {overheads[0]:+.1%} to"
-        f" {overheads[-1]:+.1%} (target: {COLD_OVERHEAD_TARGET:.0%})",
+        f"{median(overheads):+.1%} over bare; with 95% confidence {overheads[margin]:+.1%} to"
+        f" {overheads[-1 - margin]:+.1%} (target: {COLD_OVERHEAD_TARGET:.0%})",
     )
 
 
@@ -225,7 +227,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/bench cache", description=__doc__)
     parser.add_argument("--scratch", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", choices=("hits", "builds"))
-    parser.add_argument("--cold-pairs", type=int, default=11, metavar="N")
+    parser.add_argument("--cold-pairs", type=int, default=41, metavar="N")
     options = parser.parse_args()
     for name in [name for name in os.environ if name.startswith(("CCACHE_", "SCCACHE_", "KILN_"))]:
         del os.environ[name]

@@ -24,6 +24,36 @@ def c_test(name, deps, size = "small", **kwargs):
         **kwargs
     )
 
+def embedded_library(name, srcs, hdrs):
+    """A shared library for other programs to preload, as the C constant `struct span NAME`.
+
+    It is built the same way in every configuration: for glibc, and without sanitizers."""
+    options = _C_OPTIONS + ["-O2", "-s", "-shared", "-fPIC", "-fvisibility=hidden", "-U_FORTIFY_SOURCE"]
+
+    # The C library's headers promise that paths are never NULL. Its callers do not.
+    options += ["-fno-delete-null-pointer-checks", "-Wno-nonnull-compare"]
+
+    # What is unused must go, lest it ask for a newer glibc than an old toolchain brings.
+    options += ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections,-z,now"]
+    sources = " ".join(["$(location {})".format(src) for src in srcs])
+    native.genrule(
+        name = name + "_source",
+        srcs = srcs + hdrs,
+        outs = [name + ".c"],
+        cmd = """
+            $(CC) {options} -I. {sources} -o $@.so
+            {{
+                echo '#include "libs/base/buffer.h"'
+                echo 'static const unsigned char bytes[] = {{'
+                od -An -v -tu1 $@.so | sed 's/[0-9]\\+/&,/g'
+                echo '}}; const struct span {name} = {{bytes, sizeof(bytes)}};'
+            }} >$@
+            rm $@.so
+        """.format(name = name, sources = sources, options = " ".join(options)),
+        toolchains = ["@bazel_tools//tools/cpp:current_cc_toolchain"],
+    )
+    c_library(name = name, srcs = [name + ".c"], deps = ["//libs/base"])
+
 def _musl_transition_impl(settings, _attr):
     if any([option.startswith("-fsanitize") for option in settings["//command_line_option:copt"]]):
         return {}

@@ -2,6 +2,11 @@ load("//tools/rules:c.bzl", "c_library", "c_test")
 
 package(default_visibility = ["//services/cache:__subpackages__"])
 
+exports_files([
+    "stamp.c",
+    "stamp.h",
+])
+
 # What the launcher and the daemon share. It needs only a C library.
 c_library(
     name = "common",

@@ -2,6 +2,12 @@
 
 #include "services/cache/common/input_set.h"
 
+bool artifact_is_in(const struct artifact *artifact, int fd) {
+    struct checksum checksum;
+    return checksum_of_file(fd, &checksum) == (int64_t)artifact->size &&
+           checksum_equal(checksum, artifact->checksum);
+}
+
 static void artifact_encode(const struct artifact *artifact, struct buffer *out) {
     buffer_put_number(out, artifact->size);
     buffer_append(out, &artifact->digest, sizeof(artifact->digest));

@@ -19,6 +19,9 @@ struct artifact {
     struct checksum checksum;
 };
 
+/* Whether the file has the artifact's size and checksum. */
+bool artifact_is_in(const struct artifact *artifact, int fd);
+
 /* These numbers are stored. */
 enum output_flag {
     /* The tool truncates an existing file, and so keeps its mode and hard links. */

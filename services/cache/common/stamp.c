@@ -3,19 +3,7 @@
 #include <sys/statfs.h>
 
 #include "libs/base/cleanup.h"
-#include "libs/base/clock.h"
 #include "libs/base/error.h"
-
-struct stamp stamp_from_stat(const struct stat *status) {
-    return (struct stamp){
-        .device = status->st_dev,
-        .inode = status->st_ino,
-        .size = (uint64_t)status->st_size,
-        .mtime_ns = timespec_to_ns(status->st_mtim),
-        .ctime_ns = timespec_to_ns(status->st_ctim),
-        .mode = status->st_mode,
-    };
-}
 
 bool stamp_same_file(const struct stamp *a, const struct stamp *b) {
     return a->device == b->device && a->inode == b->inode;

@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+#include "libs/base/clock.h"
+
 struct stamp {
     uint64_t device;
     uint64_t inode;
@@ -14,7 +16,18 @@ struct stamp {
     uint32_t mode;
 };
 
-struct stamp stamp_from_stat(const struct stat *status);
+static inline struct stamp stamp_from_stat(const struct stat *status) {
+    struct stamp stamp = {
+        .device = status->st_dev,
+        .inode = status->st_ino,
+        .size = (uint64_t)status->st_size,
+        .mtime_ns = timespec_to_ns(status->st_mtim),
+        .ctime_ns = timespec_to_ns(status->st_ctim),
+        .mode = status->st_mode,
+    };
+    return stamp;
+}
+
 bool stamp_equal(const struct stamp *a, const struct stamp *b);
 bool stamp_same_file(const struct stamp *a, const struct stamp *b);
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "libs/base/cleanup.h"
+#include "libs/base/file.h"
 #include "libs/base/text.h"
 
 /* Patterns for NAME=VALUE. */
@@ -119,7 +120,7 @@ static const char *spelled_directory(const char *directory) {
     struct stat spelled;
     struct stat real;
     if (!pwd || pwd[0] != '/' || strcmp(pwd, directory) == 0 || stat(pwd, &spelled) < 0 ||
-        stat(".", &real) < 0 || spelled.st_dev != real.st_dev || spelled.st_ino != real.st_ino)
+        stat(".", &real) < 0 || !file_is_same(&spelled, &real))
         return directory;
     return pwd;
 }
@@ -140,8 +141,7 @@ static bool add_streams(struct context *context) {
         traits[2 + 2 * i] = stream->is_terminal;
         traits[3 + 2 * i] = stream->size.ws_col;
     }
-    context->streams_merged =
-        status[0].st_dev == status[1].st_dev && status[0].st_ino == status[1].st_ino;
+    context->streams_merged = file_is_same(&status[0], &status[1]);
     traits[0] = context->streams_merged;
     traits[1] = input.ws_col;
     checksum_mix(&context->query.conditions.values[CONDITION_TERMINAL],

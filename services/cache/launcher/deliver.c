@@ -28,22 +28,12 @@ struct parcel {
     struct stat stored;
     /* Nobody else can reach the stored file before this launcher lets go of it. */
     bool is_private;
-    bool is_in_place; /* the output is the stored file already */
+    bool is_lent_here; /* the output is the stored file already */
 };
 
 static int stored_path(const char *kiln_dir, const struct artifact *artifact, char *ret) {
     return path_format(ret, "%s/%s", kiln_dir,
                        stored_path_of(ARTIFACTS_DIR, &artifact->digest).text);
-}
-
-static bool holds(int fd, const struct artifact *artifact) {
-    struct checksum checksum;
-    return checksum_of_file(fd, &checksum) == (int64_t)artifact->size &&
-           checksum_equal(checksum, artifact->checksum);
-}
-
-static bool is_same_file(const struct stat *a, const struct stat *b) {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
 /* Tools differ in what they do to links, devices, and files that are read-only or empty, and the
@@ -72,10 +62,10 @@ static enum delivery_outcome prepare(const char *kiln_dir, struct parcel *parcel
         return DELIVERY_DAMAGED;
     /* The lock comes before the count of links: all who lend the file hold it. */
     bool locked = artifact->size < MIN_LENT_BYTES || flock(parcel->fd, LOCK_EX | LOCK_NB) == 0;
-    if (fstat(parcel->fd, &parcel->stored) < 0 || !holds(parcel->fd, artifact))
+    if (fstat(parcel->fd, &parcel->stored) < 0 || !artifact_is_in(artifact, parcel->fd))
         return DELIVERY_DAMAGED;
     parcel->is_private = locked && parcel->stored.st_nlink == 1;
-    parcel->is_in_place = exists && is_same_file(&existing, &parcel->stored);
+    parcel->is_lent_here = exists && file_is_same(&existing, &parcel->stored);
     return DELIVERY_DONE;
 }
 
@@ -91,7 +81,7 @@ static int load_stream(const char *kiln_dir, const struct artifact *artifact, st
 
 static int copy_content(const struct parcel *parcel, int fd) {
     int r = fd_copy(parcel->fd, fd);
-    if (r >= 0 && !parcel->is_private && !holds(fd, &parcel->output->artifact))
+    if (r >= 0 && !parcel->is_private && !artifact_is_in(&parcel->output->artifact, fd))
         return -EIO;
     return r;
 }
@@ -136,7 +126,7 @@ static bool would_look_new(const struct parcel *parcel, const char *directory) {
 
 static int refresh(const struct parcel *parcel) {
     bool keeps_mode = (parcel->stored.st_mode & 07777) == parcel->mode ||
-                      (parcel->is_in_place && parcel->output->flags == OUTPUT_IN_PLACE);
+                      (parcel->is_lent_here && parcel->output->flags == OUTPUT_IN_PLACE);
     if ((!keeps_mode && fchmod(parcel->fd, parcel->mode) < 0) || futimens(parcel->fd, NULL) < 0)
         return negative_errno();
     return 0;
@@ -153,14 +143,14 @@ static int lend(const char *kiln_dir, const struct parcel *parcel, const char *d
         return r;
     /* The daemon may have put another file under that name since it was checked. */
     struct stat linked;
-    if (lstat(file.path, &linked) < 0 || !is_same_file(&linked, &parcel->stored))
+    if (lstat(file.path, &linked) < 0 || !file_is_same(&linked, &parcel->stored))
         return -ESTALE;
     return staged_file_commit(&file, parcel->output->path);
 }
 
 static int place(const char *kiln_dir, const struct parcel *parcel, struct delivery *delivery) {
     const struct output *output = parcel->output;
-    if (parcel->is_in_place &&
+    if (parcel->is_lent_here &&
         (parcel->stored.st_nlink == 2 || (output->flags & OUTPUT_IN_PLACE))) {
         delivery->hard_link_count++;
         return refresh(parcel);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "libs/base/file.h"
 #include "libs/base/text.h"
 
 enum {
@@ -41,8 +42,7 @@ static bool is_stand_in(const char *path, const struct stat *status) {
         return false;
     struct stat self;
     return leads_to(path, caches) ||
-           (stat((const char *)getauxval(AT_EXECFN), &self) == 0 && self.st_dev == status->st_dev &&
-            self.st_ino == status->st_ino);
+           (stat((const char *)getauxval(AT_EXECFN), &self) == 0 && file_is_same(&self, status));
 }
 
 void tool_find(char **argv, struct tool *ret) {

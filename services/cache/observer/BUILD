@@ -8,6 +8,7 @@ c_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//libs/base",
+        "//services/cache/agent",
         "//services/cache/common",
     ],
 )

@@ -12,15 +12,15 @@
 #include "libs/base/error.h"
 #include "libs/base/file.h"
 #include "services/cache/observer/syscalls.h"
+#include "services/cache/observer/tracee.h"
 
 enum {
     /* Without its tracer, a filtered process would see every file as missing: EXITKILL. */
     TRACE_OPTIONS = PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK |
                     PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC |
-                    PTRACE_O_EXITKILL,
+                    PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL,
     SYSCALL_STOP = SIGTRAP | 0x80,
     MAX_PENDING = 256,
-    MAX_UNSTEPPED = 16,
 };
 
 /* A thread that has made a call that the recorder wants confirmed. */
@@ -35,14 +35,11 @@ struct tracer {
     uint64_t held_ns;
     size_t pending_count;
     struct pending pending[MAX_PENDING];
-    /* Once a script or the like has run, every process stops at every call, but for the
-     * toolchain's. */
-    bool steps;
-    pid_t unstepped[MAX_UNSTEPPED];
 };
 
-static long trace(int request, pid_t pid, uintptr_t address, uintptr_t data) {
-    return syscall(SYS_ptrace, (long)request, (long)pid, address, data);
+static void take_journal(struct tracer *tracer, pid_t pid) {
+    if (journals_take(&tracer->decoder.journals, pid) < 0)
+        recorder_refuse(tracer->decoder.recorder, REASON_CANNOT_OBSERVE);
 }
 
 static void confirm(struct tracer *tracer, pid_t pid, int64_t result) {
@@ -55,33 +52,23 @@ static void confirm(struct tracer *tracer, pid_t pid, int64_t result) {
     }
 }
 
-static pid_t *find_unstepped(struct tracer *tracer, pid_t pid) {
-    for (size_t i = 0; i < MAX_UNSTEPPED; i++)
-        if (tracer->unstepped[i] == pid)
-            return &tracer->unstepped[i];
-    return NULL;
-}
-
-static void set_unstepped(struct tracer *tracer, pid_t pid, bool unstepped) {
-    pid_t *slot = find_unstepped(tracer, pid) ?: find_unstepped(tracer, 0);
-    if (slot)
-        *slot = unstepped ? pid : 0;
-}
-
 /* Returns the request that resumes the thread. */
 static int handle_syscall(struct tracer *tracer, pid_t pid) {
     struct __ptrace_syscall_info info;
-    if (trace(PTRACE_GET_SYSCALL_INFO, pid, sizeof(info), (uintptr_t)&info) <= 0) {
+    if (tracee_request(PTRACE_GET_SYSCALL_INFO, pid, sizeof(info), (uintptr_t)&info) <= 0) {
         recorder_refuse(tracer->decoder.recorder, REASON_CANNOT_OBSERVE);
         return PTRACE_CONT;
     }
     confirm(tracer, pid, info.op == PTRACE_SYSCALL_INFO_EXIT ? info.exit.rval : -EINTR);
-    tracer->filter_works |= info.op == PTRACE_SYSCALL_INFO_SECCOMP;
-    if (info.op != PTRACE_SYSCALL_INFO_SECCOMP &&
-        (info.op != PTRACE_SYSCALL_INFO_ENTRY || !syscall_is_stepped(info.entry.nr)))
+    if (info.op != PTRACE_SYSCALL_INFO_SECCOMP)
         return PTRACE_CONT;
+    tracer->filter_works = true;
+    take_journal(tracer, pid);
+    /* Its notes can wait until the thread is on its way again. */
+    if (info.seccomp.nr == SYS_prctl && info.seccomp.args[1] == AGENT_JOURNAL_IS_FULL)
+        return PTRACE_CONT;
+    decoder_replay_journal(&tracer->decoder, pid);
 
-    /* Both kinds of stop lay out the number and the arguments alike. */
     struct expectation expectation =
         decoder_enter(&tracer->decoder, pid, info.arch, info.seccomp.nr, info.seccomp.args);
     if (expectation.kind == EXPECT_NOTHING)
@@ -95,6 +82,7 @@ static int handle_syscall(struct tracer *tracer, pid_t pid) {
 }
 
 static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
+    struct decoder *decoder = &tracer->decoder;
     int event = status >> 16;
     int signal_number = WSTOPSIG(status);
     int request = PTRACE_CONT;
@@ -104,20 +92,22 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
         request = handle_syscall(tracer, pid);
     } else if (event == PTRACE_EVENT_EXEC) {
         if (!tracer->filter_works)
-            recorder_refuse(tracer->decoder.recorder, REASON_CANNOT_OBSERVE);
+            recorder_refuse(decoder->recorder, REASON_CANNOT_OBSERVE);
         confirm(tracer, pid, 0);
-        bool needs_steps = decoder_program_started(&tracer->decoder, pid);
-        tracer->steps |= needs_steps;
-        set_unstepped(tracer, pid, !needs_steps);
+        journals_close(&decoder->journals, pid);
+        decoder_program_started(decoder, pid);
+    } else if (event == PTRACE_EVENT_EXIT) {
+        take_journal(tracer, pid);
+        journals_close(&decoder->journals, pid);
+        decoder_replay_journal(decoder, pid);
     } else if (event == PTRACE_EVENT_STOP && signal_number != SIGTRAP) {
         request = PTRACE_LISTEN; /* job control: it stays stopped until SIGCONT */
     } else if (event == 0) {
         deliver = signal_number;
     }
-    if (request == PTRACE_CONT && tracer->steps && !find_unstepped(tracer, pid))
-        request = PTRACE_SYSCALL;
     tracer->held_ns += clock_lap_ns(&mark);
-    trace(request, pid, 0, (uintptr_t)deliver);
+    tracee_request(request, pid, 0, (uintptr_t)deliver);
+    decoder_replay_journal(decoder, pid);
 }
 
 /* Handles one event. Returns the pid that ended, 0 for any other event, -EAGAIN if `flags` forbid
@@ -132,7 +122,9 @@ static pid_t step(struct tracer *tracer, int flags) {
         return 0;
     }
     confirm(tracer, pid, -EINTR);
-    set_unstepped(tracer, pid, false);
+    /* It was killed, and its last notes are lost. */
+    if (journals_close(&tracer->decoder.journals, pid))
+        recorder_refuse(tracer->decoder.recorder, REASON_CANNOT_OBSERVE);
     recorder_process_ended(tracer->decoder.recorder, pid);
     return pid;
 }
@@ -195,7 +187,7 @@ static _Noreturn void observe(const struct observer *observer,
     pid_t tool = 0;
     char attached = recorder_new(options, &tracer.decoder.recorder) == 0 &&
                     fd_read_full(tool_fd, &tool, sizeof(tool)) == sizeof(tool) &&
-                    trace(PTRACE_SEIZE, tool, 0, TRACE_OPTIONS) == 0;
+                    tracee_request(PTRACE_SEIZE, tool, 0, TRACE_OPTIONS) == 0;
     fd_write_all(tool_fd, (struct span){&attached, 1});
     close(tool_fd);
     if (attached)

@@ -23,10 +23,8 @@ struct path_node {
     const char *target; /* of a symbolic link */
     bool unstable;      /* someone else changed it, or could have without a trace */
 
-    bool needed;   /* the run depends on it */
-    bool read;     /* or tried to */
-    bool scanned;  /* for the headers that it names */
-    bool surveyed; /* its links and subdirectories are all among its children */
+    bool needed; /* the run depends on it */
+    bool read;   /* or tried to */
     bool listed;
     bool cleared;   /* the run tried to remove it while it was absent */
     pid_t prober;   /* the latest process to ask what is there */

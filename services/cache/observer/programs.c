@@ -43,6 +43,11 @@ bool program_interpreter(const char *program, char *ret) {
     return path_format(ret, "%.*s", (int)strcspn(line, " \t\n"), line) == 0 && ret[0];
 }
 
+bool program_uses_glibc(const char *program) {
+    char loader[PATH_MAX];
+    return program_interpreter(program, loader) && text_after(path_basename(loader), "ld-linux-");
+}
+
 /* Parts of a toolchain, which read only the variables that the launcher knows of. */
 static bool is_toolchain_part(const char *name) {
     static const char *const parts[] = {"cc1", "cc1plus", "cc1obj", "cc1objplus", "as", NULL};
@@ -64,11 +69,10 @@ static void add_compiler_arguments(struct programs *programs, struct span argume
     }
 }
 
-enum program_kind programs_add(struct programs *programs, const char *image,
-                               struct span arguments) {
+enum agent programs_add(struct programs *programs, const char *image, struct span arguments) {
     const char *name = path_basename(image);
     if (strcmp(name, "kiln-cc") == 0)
-        return PROGRAM_TOOLCHAIN;
+        return AGENT_NONE;
     bool is_driver = command_is_driver(name);
     bool is_known = is_driver || is_toolchain_part(name);
     if (is_known)
@@ -85,7 +89,6 @@ enum program_kind programs_add(struct programs *programs, const char *image,
     /* There is no telling which variables a script reads, or whether it asks for a terminal. */
     if (!is_known || is_wrapped)
         programs->conditions |= 1U << CONDITION_ENVIRONMENT | 1U << CONDITION_TERMINAL;
-    return !is_known                 ? PROGRAM_FOREIGN
-           : text_after(name, "cc1") ? PROGRAM_GCC_COMPILER
-                                     : PROGRAM_TOOLCHAIN;
+    return text_after(name, "cc1") || (is_driver && strstr(name, "clang")) ? AGENT_PATHS
+                                                                           : AGENT_NONE;
 }

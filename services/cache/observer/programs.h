@@ -3,10 +3,14 @@
 
 #include "libs/base/buffer.h"
 #include "services/cache/common/reason.h"
+#include "services/cache/observer/injector.h"
 
 /* The file that the kernel loads for `program` with no system call to show for it: its ELF loader
  * or its #! interpreter. Writes PATH_MAX bytes at most; returns false if there is none. */
 bool program_interpreter(const char *program, char *ret);
+
+/* Whether glibc's loader starts it. */
+bool program_uses_glibc(const char *program);
 
 /* What the programs of one run add up to. Zero is none yet. */
 struct programs {
@@ -16,11 +20,6 @@ struct programs {
     enum reason reason;
 };
 
-enum program_kind {
-    PROGRAM_FOREIGN,
-    PROGRAM_TOOLCHAIN,
-    PROGRAM_GCC_COMPILER, /* cc1 and its kin */
-};
-
-/* `image` is the resolved executable, `arguments` its command line, separated by NULs. */
-enum program_kind programs_add(struct programs *programs, const char *image, struct span arguments);
+/* `image` is the resolved executable, `arguments` its command line, separated by NULs. Returns the
+ * agent that suits it. */
+enum agent programs_add(struct programs *programs, const char *image, struct span arguments);

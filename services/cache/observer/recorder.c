@@ -7,7 +7,6 @@
 #include "libs/base/clock.h"
 #include "libs/base/text.h"
 #include "services/cache/common/input_set.h"
-#include "services/cache/observer/header_links.h"
 #include "services/cache/observer/ignored.h"
 #include "services/cache/observer/path_tree.h"
 #include "services/cache/observer/programs.h"
@@ -24,7 +23,6 @@ struct recorder {
     struct path_tree tree;
     struct path_node *directory;
     struct programs programs;
-    struct header_links links;
     int64_t start_ns;
     enum reason reason;
     bool saw_setuid;
@@ -88,7 +86,6 @@ int recorder_new(const struct recorder_options *options, struct recorder **ret) 
 void recorder_free(struct recorder *recorder) {
     if (!recorder)
         return;
-    header_links_cleanup(&recorder->links);
     path_tree_cleanup(&recorder->tree);
     free(recorder);
 }
@@ -120,8 +117,6 @@ struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct na
     struct resolution found;
     if (!resolve(recorder, path, ACCESS_LOOK, &found))
         return no_expectation;
-    if (pid && pid == recorder->links.compiler && path_node_is(found.node, S_IFDIR))
-        header_links_add_directory(&recorder->links, &recorder->tree, found.node, path.path);
     /* Where temporary files go changes no output, and often differs from job to job. */
     const char *temporary = recorder->options.temporary_directory;
     if (temporary && strcmp(path.path, temporary) == 0 && path_node_is(found.node, S_IFDIR))
@@ -140,21 +135,27 @@ static bool is_precompiled_elf(const char *path) {
     return read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
-static struct expectation read_node(struct recorder *recorder, const struct resolution *found) {
+/* Returns whether the run gets to read a file that it did not make. */
+static bool mark_read(struct recorder *recorder, const struct resolution *found) {
     struct path_node *node = found->node;
-    /* If the run goes on to create it, the next run would read what this one left. */
-    node->read |= found->complete && !node->own && node->error;
-    if (!found->complete || node->own || node->error || path_node_is(node, S_IFDIR) ||
-        path_node_is(node, S_IFLNK))
-        return depend_on(recorder, node);
-    if (!path_node_is(node, S_IFREG))
-        return refuse(recorder, REASON_SPECIAL_FILE);
-    if (is_precompiled_elf(node->path))
-        recorder_refuse(recorder, REASON_PRECOMPILED);
-    /* A directory above it may have been swapped for a while, which leaves its stamp alone. */
-    node->unstable |= !is_as_recorded(recorder, node);
+    if (!found->complete || node->own || path_node_is(node, S_IFDIR) || path_node_is(node, S_IFLNK))
+        return false;
+    /* Even if it is absent: should the run go on to create it, the next would read that. */
     node->read = true;
-    return depend_on(recorder, node);
+    if (node->error)
+        return false;
+    if (!path_node_is(node, S_IFREG))
+        recorder_refuse(recorder, REASON_SPECIAL_FILE);
+    else if (is_precompiled_elf(node->path))
+        recorder_refuse(recorder, REASON_PRECOMPILED);
+    return true;
+}
+
+static struct expectation read_node(struct recorder *recorder, const struct resolution *found) {
+    /* A directory above it may have been swapped for a while, which leaves its stamp alone. */
+    if (mark_read(recorder, found))
+        found->node->unstable |= !is_as_recorded(recorder, found->node);
+    return depend_on(recorder, found->node);
 }
 
 /* The run is about to create, overwrite or remove `node`. */
@@ -217,17 +218,6 @@ static struct expectation write_node(struct recorder *recorder, pid_t pid,
     return take_over(recorder, node, pid);
 }
 
-static int foresee_links(struct recorder *recorder, const char *path,
-                         const struct resolution *found) {
-    struct path_node *node = found->node;
-    if (node->error == -ENOENT)
-        return header_links_add_miss(&recorder->links, &recorder->tree, path);
-    if (!found->complete || !path_node_is(node, S_IFREG) || node->scanned)
-        return 0;
-    node->scanned = true;
-    return header_links_scan(&recorder->links, &recorder->tree, node);
-}
-
 struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct named_path path,
                                  int flags, mode_t mode) {
     path.follow = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
@@ -240,11 +230,31 @@ struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct na
     struct resolution found;
     if (!resolve(recorder, path, access, &found))
         return no_expectation;
-    if (writes)
-        return write_node(recorder, pid, &found, flags, mode);
-    if (pid == recorder->links.compiler && foresee_links(recorder, path.path, &found) < 0)
-        recorder_refuse(recorder, REASON_TOO_LARGE);
-    return read_node(recorder, &found);
+    return writes ? write_node(recorder, pid, &found, flags, mode) : read_node(recorder, &found);
+}
+
+/* Whether the call would come out now as it did then. */
+static bool agrees(const struct past_call *call, const struct resolution *found) {
+    const struct path_node *node = found->node;
+    if (!call->stamp)
+        return node->error == -ENOENT;
+    if (!found->complete || node->error || !stamp_same_file(call->stamp, &node->stamp))
+        return false;
+    if (!call->is_open)
+        return strcmp(call->resolved, node->path) == 0;
+    return path_node_is(node, S_IFDIR) || stamp_equal(call->stamp, &node->stamp);
+}
+
+void recorder_recall(struct recorder *recorder, const struct past_call *call) {
+    struct resolution found;
+    if (!resolve(recorder, call->path, call->is_open ? ACCESS_READ : ACCESS_LOOK, &found))
+        return;
+    if (call->is_open)
+        mark_read(recorder, &found);
+    if (!agrees(call, &found))
+        recorder_refuse(recorder, REASON_INPUT_CHANGED);
+    if (!found.node->own)
+        path_node_need(found.node);
 }
 
 struct expectation recorder_execute(struct recorder *recorder, struct named_path path) {
@@ -362,15 +372,13 @@ void recorder_confirm(struct recorder *recorder, struct expectation expectation,
     node->made.pin_fd = open(node->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 }
 
-bool recorder_program_started(struct recorder *recorder, pid_t pid, const char *image,
-                              struct span arguments) {
+enum agent recorder_program_started(struct recorder *recorder, const char *image,
+                                    struct span arguments) {
     /* Most often this was just recorded; not so an interpreter that binfmt_misc chose. */
     recorder_execute(recorder, (struct named_path){NULL, image, true});
-    enum program_kind kind = programs_add(&recorder->programs, image, arguments);
+    enum agent agent = programs_add(&recorder->programs, image, arguments);
     recorder_refuse(recorder, recorder->programs.reason);
-    if (kind == PROGRAM_GCC_COMPILER)
-        header_links_start(&recorder->links, pid, arguments);
-    return kind != PROGRAM_FOREIGN;
+    return agent && !recorder->saw_setuid && program_uses_glibc(image) ? agent : AGENT_NONE;
 }
 
 void recorder_process_ended(struct recorder *recorder, pid_t pid) {

@@ -10,6 +10,7 @@
 #include "libs/base/cleanup.h"
 #include "services/cache/common/reason.h"
 #include "services/cache/common/stamp.h"
+#include "services/cache/observer/injector.h"
 
 struct recorder_options {
     const struct disk *disk;
@@ -63,10 +64,18 @@ void recorder_use_umask(struct recorder *recorder);
 /* `result` is the call's return value, or a negative errno. */
 void recorder_confirm(struct recorder *recorder, struct expectation expectation, int64_t result);
 
-/* A process now runs `image` with these NUL-separated arguments. Returns whether that is a part of
- * a toolchain, whose readlink calls need not be reported. */
-bool recorder_program_started(struct recorder *recorder, pid_t pid, const char *image,
-                              struct span arguments);
+/* A call that an agent made unobserved, some time ago: an open for reading, or realpath. */
+struct past_call {
+    struct named_path path;
+    bool is_open;
+    const struct stamp *stamp; /* of what it found; NULL for nothing */
+    const char *resolved;      /* by realpath */
+};
+void recorder_recall(struct recorder *recorder, const struct past_call *call);
+
+/* A process now runs `image` with these NUL-separated arguments. Returns the agent for it. */
+enum agent recorder_program_started(struct recorder *recorder, const char *image,
+                                    struct span arguments);
 void recorder_process_ended(struct recorder *recorder, pid_t pid);
 
 /* The run cannot be cached. The first reason stands. */

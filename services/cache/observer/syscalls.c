@@ -7,21 +7,14 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <sys/un.h>
 
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/observer/tracee.h"
 
 /* Newer than Debian 12's headers; the same on every architecture. */
 #define NUMBER_OF_FCHMODAT2 452
-
-enum {
-    /* Most paths fit in one piece, and no piece crosses a page. */
-    STRING_PIECE_BYTES = 256,
-    PAGE_BYTES = 4096,
-    MAX_COMMAND_LINE_BYTES = 64 << 20,
-};
 
 struct syscall {
     struct decoder *decoder;
@@ -46,26 +39,6 @@ static struct expectation refuse(const struct syscall *call, enum reason reason)
 
 static uint64_t argument(const struct syscall *call, unsigned position) {
     return position ? call->arguments[position - 1] : 0;
-}
-
-static bool read_memory(pid_t pid, uint64_t address, void *target, size_t size) {
-    struct iovec local = {target, size};
-    struct iovec remote = {(void *)(uintptr_t)address, size};
-    return process_vm_readv(pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
-}
-
-static bool read_string(pid_t pid, uint64_t address, char *text) {
-    for (size_t done = 0; done < PATH_MAX;) {
-        size_t size = PAGE_BYTES - (address + done) % PAGE_BYTES;
-        size = size < STRING_PIECE_BYTES ? size : STRING_PIECE_BYTES;
-        size = size < PATH_MAX - done ? size : PATH_MAX - done;
-        if (!read_memory(pid, address + done, text + done, size))
-            return false;
-        if (memchr(text + done, '\0', size))
-            return true;
-        done += size;
-    }
-    return false;
 }
 
 struct proc_path {
@@ -106,7 +79,7 @@ static bool anchor_path(const struct syscall *call, int dir_fd, struct path_stor
 
 static bool read_path(const struct syscall *call, unsigned path, unsigned dir_fd,
                       struct path_storage *storage, struct named_path *ret) {
-    return read_string(call->pid, argument(call, path), storage->path) &&
+    return tracee_read_string(call->pid, argument(call, path), storage->path) &&
            anchor_path(call, dir_fd ? (int)argument(call, dir_fd) : AT_FDCWD, storage, ret);
 }
 
@@ -121,12 +94,10 @@ static struct expectation decode_readlink(const struct syscall *call) {
 }
 
 static bool read_umask(pid_t pid, mode_t *ret) {
-    char path[64];
-    char text[512] = "";
-    snprintf(path, sizeof(path), "/proc/%d/status", pid);
-    AUTO(fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    fd_read_full(fd, text, sizeof(text) - 1);
-    const char *line = strstr(text, "\nUmask:");
+    AUTO(buffer) struct buffer text = {0};
+    tracee_read_file(pid, "status", &text);
+    buffer_append(&text, "", 1);
+    const char *line = text.failed ? NULL : strstr((const char *)text.data, "\nUmask:");
     if (line)
         *ret = (mode_t)strtoul(strchr(line, ':') + 1, NULL, 8);
     return line;
@@ -209,7 +180,7 @@ static struct expectation decode_socket(const struct syscall *call) {
 static struct expectation decode_connect(const struct syscall *call) {
     struct sockaddr_un address = {0};
     size_t size = (uint32_t)argument(call, 3);
-    if (size > sizeof(address) || !read_memory(call->pid, argument(call, 2), &address, size) ||
+    if (size > sizeof(address) || !tracee_read(call->pid, argument(call, 2), &address, size) ||
         address.sun_family != AF_UNIX)
         return refuse(call, REASON_SOCKET);
     struct path_storage storage;
@@ -242,7 +213,21 @@ static struct expectation decode_side_effect(const struct syscall *call) {
     return refuse(call, REASON_SIDE_EFFECT);
 }
 
+static struct expectation decode_confinement(const struct syscall *call) {
+    call->decoder->is_confined = true;
+    return no_expectation;
+}
+
+static struct expectation decode_agent(const struct syscall *call) {
+    uint64_t operand = argument(call, 3);
+    if (argument(call, 2) == AGENT_KEEPS_JOURNAL &&
+        !journals_open(&call->decoder->journals, call->pid, operand))
+        return refuse(call, REASON_TOO_LARGE);
+    return no_expectation;
+}
+
 static struct expectation decode_opaque(const struct syscall *call) {
+    call->decoder->is_confined = true;
     return refuse(call, REASON_OPAQUE_CALL);
 }
 
@@ -255,8 +240,7 @@ static struct expectation decode_tracing(const struct syscall *call) {
 #define AT .dir_fd = 1, .path = 2
 
 const struct syscall_rule syscall_rules[] = {
-    /* g++ makes these by the ten thousand; header_links.h stands in for them. */
-    {SYS_readlinkat, decode_readlink, AT, .keeps_link = true, .when = WHEN_STEPPED},
+    {SYS_readlinkat, decode_readlink, AT, .keeps_link = true},
     {SYS_openat, decode_open, AT, .flags = 3},
     /* With an empty path these are fstat. */
     {SYS_newfstatat, decode_look, AT, .flags = 4, .when = WHEN_FLAG_CLEAR, .flag = AT_EMPTY_PATH},
@@ -280,7 +264,7 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_fchmod, .decode = decode_fchmod},
     {SYS_umask, .decode = decode_umask},
 #ifdef SYS_open
-    {SYS_readlink, decode_readlink, .path = 1, .keeps_link = true, .when = WHEN_STEPPED},
+    {SYS_readlink, decode_readlink, .path = 1, .keeps_link = true},
     {SYS_access, decode_look, .path = 1},
     {SYS_stat, decode_look, .path = 1},
     {SYS_lstat, decode_look, .path = 1, .keeps_link = true},
@@ -341,6 +325,17 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_move_mount, .decode = decode_opaque},
     {SYS_umount2, .decode = decode_opaque},
     {SYS_setns, .decode = decode_opaque},
+    /* After these, a loader may not get at an agent's file. */
+    {SYS_unshare, .decode = decode_confinement},
+    {SYS_capset, .decode = decode_confinement},
+    {SYS_setuid, .decode = decode_confinement},
+    {SYS_setgid, .decode = decode_confinement},
+    {SYS_setreuid, .decode = decode_confinement},
+    {SYS_setregid, .decode = decode_confinement},
+    {SYS_setresuid, .decode = decode_confinement},
+    {SYS_setresgid, .decode = decode_confinement},
+    {SYS_landlock_restrict_self, .decode = decode_confinement},
+    {SYS_prctl, decode_agent, .flags = 1, .when = WHEN_EQUAL, .flag = AGENT_OPTION},
     {SYS_ptrace, .decode = decode_tracing},
     {SYS_clone, decode_tracing, .flags = 1, .when = WHEN_FLAG_SET, .flag = CLONE_UNTRACED},
 };
@@ -362,27 +357,32 @@ struct expectation decoder_enter(struct decoder *decoder, pid_t pid, uint32_t ar
             return no_expectation;
         if (!read_path(&call, call.rule->path, call.rule->dir_fd, &storage, &call.path))
             return refuse(&call, REASON_OPAQUE_CALL);
+        if (injector_owns(&decoder->injector, call.path.path))
+            return no_expectation;
         call.path.follow = !call.rule->keeps_link;
     }
     return call.rule->decode(&call);
 }
 
-bool syscall_is_stepped(uint64_t number) {
-    for (size_t i = 0; i < syscall_rule_count; i++)
-        if (syscall_rules[i].number == number)
-            return syscall_rules[i].when == WHEN_STEPPED;
-    return false;
+void decoder_replay_journal(struct decoder *decoder, pid_t pid) {
+    char base[PATH_MAX];
+    if (decoder->journals.taken.size == 0)
+        return;
+    if (decoder->left_directory && !read_link(proc_path_of(pid, AT_FDCWD).text, base))
+        recorder_refuse(decoder->recorder, REASON_OPAQUE_CALL);
+    journals_replay(&decoder->journals, decoder->left_directory ? base : NULL, decoder->recorder);
 }
 
-bool decoder_program_started(struct decoder *decoder, pid_t pid) {
+void decoder_program_started(struct decoder *decoder, pid_t pid) {
     char link[64];
     char image[PATH_MAX];
     snprintf(link, sizeof(link), "/proc/%d/exe", pid);
-    bool found = read_link(link, image);
-    snprintf(link, sizeof(link), "/proc/%d/cmdline", pid);
     AUTO(buffer) struct buffer arguments = {0};
-    if (found && file_read(AT_FDCWD, link, MAX_COMMAND_LINE_BYTES, &arguments) == 0)
-        return !recorder_program_started(decoder->recorder, pid, image, buffer_span(&arguments));
-    recorder_refuse(decoder->recorder, REASON_OPAQUE_CALL);
-    return false;
+    if (!read_link(link, image) || tracee_read_file(pid, "cmdline", &arguments) < 0) {
+        recorder_refuse(decoder->recorder, REASON_OPAQUE_CALL);
+        return;
+    }
+    enum agent agent = recorder_program_started(decoder->recorder, image, buffer_span(&arguments));
+    if (agent && !decoder->is_confined)
+        injector_add(&decoder->injector, pid, agent);
 }

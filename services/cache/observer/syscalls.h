@@ -4,7 +4,7 @@
 #include <linux/audit.h>
 
 #include "services/cache/observer/filter.h"
-#include "services/cache/observer/recorder.h"
+#include "services/cache/observer/journals.h"
 
 #if defined(__x86_64__)
 #define NATIVE_AUDIT_ARCH AUDIT_ARCH_X86_64
@@ -22,6 +22,9 @@ struct decoder {
     bool used_umask;     /* some process may have changed its umask */
     mode_t umask;        /* the run's own */
     bool disturbed;      /* some process tried what cannot work while it is observed */
+    bool is_confined;    /* some process has given up rights */
+    struct injector injector;
+    struct journals journals;
 };
 
 struct syscall;
@@ -36,9 +39,9 @@ struct syscall_rule {
     bool keeps_link; /* does not follow a symbolic link at the path's end */
     enum {
         WHEN_ALWAYS,
-        WHEN_STEPPED,  /* not in the filter: seen only in programs that stop at every call */
         WHEN_FLAG_SET, /* `flag` in the argument `flags` */
         WHEN_FLAG_CLEAR,
+        WHEN_EQUAL,     /* the argument `flags` is `flag` */
         WHEN_INHERITED, /* the first argument is the number of an inherited descriptor */
     } when;
     uint32_t flag;
@@ -51,9 +54,8 @@ extern const size_t syscall_rule_count;
 struct expectation decoder_enter(struct decoder *decoder, pid_t pid, uint32_t arch, uint64_t number,
                                  const uint64_t *arguments);
 
-/* Whether a call's rule is WHEN_STEPPED. */
-bool syscall_is_stepped(uint64_t number);
+/* Tells the recorder of the notes that were last taken from the journal of `pid`. */
+void decoder_replay_journal(struct decoder *decoder, pid_t pid);
 
-/* Tells the recorder of the program that `pid` has just become. Returns whether it must be stepped.
- */
-bool decoder_program_started(struct decoder *decoder, pid_t pid);
+/* Tells the recorder of the program that `pid` has just become, and gives that its agent. */
+void decoder_program_started(struct decoder *decoder, pid_t pid);

@@ -1,0 +1,37 @@
+load("//tools/rules:c.bzl", "c_library", "embedded_library")
+
+package(default_visibility = ["//services/cache:__subpackages__"])
+
+_HEADERS = [
+    "agent.h",
+    "call.h",
+    "//libs/base:cleanup.h",
+    "//libs/base:clock.h",
+    "//libs/base:error.h",
+    "//services/cache/common:stamp.h",
+]
+
+embedded_library(
+    name = "paths_agent",
+    srcs = [
+        "paths.c",
+        "//services/cache/common:stamp.c",
+    ],
+    hdrs = _HEADERS,
+)
+
+embedded_library(
+    name = "variables_agent",
+    srcs = ["variables.c"],
+    hdrs = _HEADERS,
+)
+
+c_library(
+    name = "agent",
+    hdrs = ["agent.h"],
+    deps = [
+        ":paths_agent",
+        ":variables_agent",
+        "//services/cache/common",
+    ],
+)

@@ -1,0 +1,38 @@
+/* Agents are small libraries that the observer preloads into a compiler. This is their talk.
+ *
+ * An agent calls the observer with prctl(AGENT_OPTION, CALL, ARGUMENT), at which the filter stops
+ * the thread. No kernel knows that option, so the call has no other effect. */
+#pragma once
+
+#include <stdint.h>
+
+#include "services/cache/common/stamp.h"
+
+enum {
+    AGENT_OPTION = 0x4b494c41,
+    /* In the upper half of a call's directory descriptor, where the kernel ignores it. The filter
+     * lets such a call through. */
+    AGENT_TAG = 0x4b494c41,
+    JOURNAL_BYTES = 64 * 1024,
+};
+
+enum agent_call {
+    AGENT_KEEPS_JOURNAL,   /* argument: the journal, in which the calling thread notes its calls */
+    AGENT_JOURNAL_IS_FULL, /* the observer empties it at every stop of that thread */
+    AGENT_REPORTS_VARIABLES,
+    AGENT_READS_VARIABLE, /* argument: its name */
+    AGENT_READS_CLOCK,    /* argument: the address of the code that asks */
+};
+
+/* A call that the observer did not see. In the journal, two strings follow each note: the path,
+ * and what realpath made of it (else an empty one). */
+struct note {
+    struct stamp stamp; /* of what the path led to; zero if it was absent */
+    uint32_t is_open;   /* else realpath */
+    uint32_t text_size;
+};
+
+struct journal {
+    uint64_t size;
+    char bytes[JOURNAL_BYTES];
+};

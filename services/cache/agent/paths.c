@@ -1,0 +1,170 @@
+/* The agent for C compilers, which look for headers by the thousand. It makes their open and
+ * realpath calls without a stop, and notes what came of each.
+ *
+ * It only saves time: a call that it declines, or never sees, stops as in any other program. */
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "libs/base/clock.h"
+#include "services/cache/agent/call.h"
+
+#define UNOBSERVED_CWD ((long)AGENT_TAG << 32 | (uint32_t)AT_FDCWD)
+
+enum {
+    MAX_SYMLINKS = 40,
+};
+
+static struct journal journal;
+static long keeper;
+static volatile bool is_busy; /* a signal handler has interrupted the agent */
+
+__attribute__((constructor)) static void start(void) {
+    keeper = syscall(SYS_gettid);
+    introduce_agent(AGENT_KEEPS_JOURNAL, &journal);
+}
+
+/* Other threads, and children, have no journal. */
+static bool enter(const char *path) {
+    if (!path || !*path || syscall(SYS_gettid) != keeper || is_busy)
+        return false;
+    is_busy = true;
+    return true;
+}
+
+/* `status` is NULL for an absent path. The kernel has accepted the path, so it is not too long. */
+static void add_note(bool is_open, const char *path, const struct stat *status,
+                     const char *resolved) {
+    size_t path_size = strlen(path) + 1;
+    struct note note = {.is_open = is_open, .text_size = path_size + strlen(resolved) + 1};
+    if (status)
+        note.stamp = stamp_from_stat(status);
+    if (journal.size + sizeof(note) + note.text_size > JOURNAL_BYTES)
+        call_observer(AGENT_JOURNAL_IS_FULL, NULL);
+    if (journal.size + sizeof(note) + note.text_size > JOURNAL_BYTES)
+        return; /* the observer has failed to empty it, and has given up on the run */
+    char *end = journal.bytes + journal.size;
+    memcpy(end, &note, sizeof(note));
+    memcpy(end + sizeof(note), path, path_size);
+    memcpy(end + sizeof(note) + path_size, resolved, note.text_size - path_size);
+    /* A signal handler's call may stop the thread anywhere, so the note counts only when whole. */
+    __atomic_store_n(&journal.size, end - journal.bytes + sizeof(note) + note.text_size,
+                     __ATOMIC_RELEASE);
+}
+
+/* Only the observer can hold the compiler until the clock tick of such a file has passed. */
+static bool is_fresh(const struct stat *status) {
+    struct stamp stamp = stamp_from_stat(status);
+    struct timespec now;
+    return S_ISREG(stamp.mode) && (syscall(SYS_clock_gettime, CLOCK_REALTIME_COARSE, &now) < 0 ||
+                                   stamp_unsettled_ns(&stamp, timespec_to_ns(now), 0) > 0);
+}
+
+/* Returns false if the call is to be made again, observed. */
+static bool open_unobserved(const char *path, int flags, int *ret) {
+    int fd = *ret = (int)syscall(SYS_openat, UNOBSERVED_CWD, path, (long)flags);
+    if (fd < 0) {
+        if (errno == ENOENT)
+            add_note(true, path, NULL, "");
+        return errno == ENOENT;
+    }
+    struct stat status;
+    if (syscall(SYS_fstat, (long)fd, &status) < 0 || is_fresh(&status)) {
+        close(fd);
+        return false;
+    }
+    add_note(true, path, &status, "");
+    return true;
+}
+
+EXPORT int open(const char *file, int oflag, ...) {
+    mode_t mode = 0;
+    if ((oflag & O_CREAT) || (oflag & O_TMPFILE) == O_TMPFILE) {
+        va_list arguments;
+        va_start(arguments, oflag);
+        mode = va_arg(arguments, mode_t);
+        va_end(arguments);
+    }
+    if ((oflag & ~(O_NOCTTY | O_CLOEXEC)) == O_RDONLY && enter(file)) {
+        int fd;
+        bool is_done = open_unobserved(file, oflag, &fd);
+        is_busy = false;
+        if (is_done)
+            return fd;
+    }
+    return openat(AT_FDCWD, file, oflag, mode);
+}
+
+EXPORT int open64(const char *file, int oflag, ...) __attribute__((alias("open")));
+
+/* Appends `path` to `resolved`, which has no links and no final slash. */
+static bool walk(const char *path, char *resolved, int *link_count) {
+    if (*path == '/')
+        *resolved = '\0';
+    for (size_t length; *(path += strspn(path, "/")); path += length) {
+        length = strcspn(path, "/");
+        char *end = resolved + strlen(resolved);
+        if (length <= 2 && strspn(path, ".") == length) {
+            if (length == 2 && end > resolved)
+                *strrchr(resolved, '/') = '\0';
+            continue;
+        }
+        if (end + length + 2 > resolved + PATH_MAX)
+            return false;
+        *end = '/';
+        *(char *)mempcpy(end + 1, path, length) = '\0';
+        char target[PATH_MAX];
+        long size = syscall(SYS_readlinkat, UNOBSERVED_CWD, resolved, target, sizeof(target) - 1);
+        if (size < 0 && errno == EINVAL)
+            continue;
+        if (size < 0 || ++*link_count > MAX_SYMLINKS)
+            return false;
+        target[size] = *end = '\0';
+        if (!walk(target, resolved, link_count))
+            return false;
+    }
+    return true;
+}
+
+/* Returns 1 with the result in `resolved`, 0 for an absent path, or -1 to leave it to the C
+ * library. gcc asks for each path that it is about to try, so most are absent. */
+static int resolve_unobserved(const char *path, char *resolved) {
+    struct stat status;
+    if (syscall(SYS_newfstatat, UNOBSERVED_CWD, path, &status, 0L) < 0) {
+        if (errno != ENOENT)
+            return -1;
+        add_note(false, path, NULL, "");
+        return 0;
+    }
+    int link_count = 0;
+    if (*path != '/' || !walk(path, resolved, &link_count) || !*resolved)
+        return -1;
+    add_note(false, path, &status, resolved);
+    return 1;
+}
+
+EXPORT char *realpath(const char *name, char *resolved) {
+    char own[PATH_MAX];
+    int found = -1;
+    if (enter(name)) {
+        found = resolve_unobserved(name, own);
+        is_busy = false;
+    }
+    char *result = found < 0 ? canonicalize_file_name(name) : found ? strdup(own) : NULL;
+    if (!result || !resolved)
+        return result;
+    size_t size = strlen(result) + 1;
+    if (size <= PATH_MAX)
+        memcpy(resolved, result, size);
+    else
+        errno = ENAMETOOLONG;
+    free(result);
+    return size <= PATH_MAX ? resolved : NULL;
+}
+
+/* What a fortified compiler calls instead. */
+EXPORT char *__realpath_chk(const char *name, char *resolved, size_t size);
+char *__realpath_chk(const char *name, char *resolved, size_t size) {
+    return realpath(name, resolved);
+}

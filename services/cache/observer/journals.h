@@ -1,0 +1,29 @@
+/* The observer's side of the agents' journals (agent.h). */
+#pragma once
+
+#include "services/cache/agent/agent.h"
+#include "services/cache/observer/recorder.h"
+
+enum {
+    MAX_JOURNALS = 64,
+};
+
+/* Zero is none. */
+struct journals {
+    struct {
+        pid_t keeper;
+        uint64_t address;
+    } open[MAX_JOURNALS];
+    struct journal taken;
+};
+
+/* Returns false if there are too many. */
+bool journals_open(struct journals *journals, pid_t keeper, uint64_t address);
+/* Returns whether the thread kept one. */
+bool journals_close(struct journals *journals, pid_t keeper);
+
+/* Empties the journal of a stopped thread, if it keeps one, into `taken`. */
+int journals_take(struct journals *journals, pid_t keeper);
+/* Tells the recorder of the notes in `taken`. `base` is the keeper's directory, as for a
+ * named_path. */
+void journals_replay(struct journals *journals, const char *base, struct recorder *recorder);

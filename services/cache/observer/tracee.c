@@ -1,0 +1,66 @@
+#include "services/cache/observer/tracee.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/file.h"
+#include "libs/base/text.h"
+
+enum {
+    /* Most paths fit in one piece, and no piece crosses a page. */
+    STRING_PIECE_BYTES = 256,
+    PAGE_BYTES = 4096,
+    MAX_FILE_BYTES = 64 << 20,
+};
+
+long tracee_request(int request, pid_t pid, uintptr_t address, uintptr_t data) {
+    return syscall(SYS_ptrace, (long)request, (long)pid, address, data);
+}
+
+bool tracee_read(pid_t pid, uint64_t address, void *target, size_t size) {
+    struct iovec local = {target, size};
+    struct iovec remote = {(void *)(uintptr_t)address, size};
+    return process_vm_readv(pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+}
+
+bool tracee_write(pid_t pid, uint64_t address, const void *source, size_t size) {
+    struct iovec local = {(void *)source, size};
+    struct iovec remote = {(void *)(uintptr_t)address, size};
+    return process_vm_writev(pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+}
+
+bool tracee_read_string(pid_t pid, uint64_t address, char *text) {
+    for (size_t done = 0; done < PATH_MAX;) {
+        size_t size = PAGE_BYTES - (address + done) % PAGE_BYTES;
+        size = size < STRING_PIECE_BYTES ? size : STRING_PIECE_BYTES;
+        size = size < PATH_MAX - done ? size : PATH_MAX - done;
+        if (!tracee_read(pid, address + done, text + done, size))
+            return false;
+        if (memchr(text + done, '\0', size))
+            return true;
+        done += size;
+    }
+    return false;
+}
+
+int tracee_read_file(pid_t pid, const char *name, struct buffer *content) {
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+    return file_read(AT_FDCWD, path, MAX_FILE_BYTES, content);
+}
+
+bool tracee_file_at(pid_t pid, uint64_t address, char *ret) {
+    AUTO(buffer) struct buffer maps = {0};
+    int r = tracee_read_file(pid, "maps", &maps);
+    buffer_append(&maps, "", 1);
+    char *rest = r < 0 || maps.failed ? NULL : (char *)maps.data;
+    for (char *line; (line = strsep(&rest, "\n")) && *line;) {
+        uint64_t start = strtoull(line, &line, 16);
+        if (start <= address && address < strtoull(line + 1, &line, 16))
+            return strchr(line, '/') && path_format(ret, "%s", strchr(line, '/')) == 0;
+    }
+    return false;
+}

@@ -1,0 +1,21 @@
+/* Reaching into a traced thread. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "libs/base/buffer.h"
+
+long tracee_request(int request, pid_t pid, uintptr_t address, uintptr_t data);
+
+bool tracee_read(pid_t pid, uint64_t address, void *target, size_t size);
+bool tracee_write(pid_t pid, uint64_t address, const void *source, size_t size);
+/* Into PATH_MAX bytes. Fails if the string is longer. */
+bool tracee_read_string(pid_t pid, uint64_t address, char *text);
+
+/* Appends /proc/PID/NAME. */
+int tracee_read_file(pid_t pid, const char *name, struct buffer *content);
+
+/* The file that is mapped at `address`, in PATH_MAX bytes. */
+bool tracee_file_at(pid_t pid, uint64_t address, char *ret);
