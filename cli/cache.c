@@ -7,11 +7,11 @@
 #include "libs/base/text.h"
 
 enum {
-    /* Measuring or clearing walks the whole store. */
-    TIMEOUT_MS = 600000,
+    /* Measuring, clearing or verifying walks the whole store. */
+    TIMEOUT_MS = 3600000,
 };
 
-static int connect_to_cache(const struct options *options, struct rpc_client **ret,
+int connect_to_cache(const struct options *options, struct rpc_client **ret,
                             struct error *err) {
     return rpc_client_new_local(options->dir, "cache",
                                 &(struct rpc_client_options){.timeout_ms = TIMEOUT_MS}, ret, err);
@@ -72,6 +72,10 @@ static void print_stats(const Kiln__Cache__V1__GetStatsResponse *stats) {
     printf("%-24s %10" PRIu64, "Hits", profile->hit_count);
     if (cacheable > 0)
         printf(" %5.1f%% of cacheable compiles", percent(profile->hit_count, cacheable));
+    if (stats->other_checkout_count > 0)
+        printf("\n  %-22s %10" PRIu64, "from other checkouts", stats->other_checkout_count);
+    if (stats->waited_count > 0)
+        printf("\n  %-22s %10" PRIu64, "shared while running", stats->waited_count);
     printf("\n%-24s %10" PRIu64 "\n", "Misses", profile->miss_count);
     printf("%-24s %10" PRIu64 "\n", "Uncached", stats->uncached_count);
     for (size_t i = 0; i < stats->n_uncached; i++)
@@ -81,8 +85,10 @@ static void print_stats(const Kiln__Cache__V1__GetStatsResponse *stats) {
     if (stats->damaged_count > 0)
         printf("%-24s %10" PRIu64 "  compiled again\n", "Damaged entries", stats->damaged_count);
     printf("%-24s %10s\n", "Time saved", quantity_of_ns(stats->time_saved_ns).text);
-    printf("%-24s %10s  commands: %" PRIu64 "\n", "Size", quantity_of_bytes(stats->size_bytes).text,
-           stats->command_count);
+    printf("%-24s %10s  limit: %s; commands: %" PRIu64 "\n", "Size", quantity_of_bytes(stats->size_bytes).text,
+           stats->max_size_bytes ? quantity_of_bytes(stats->max_size_bytes).text : "none", stats->command_count);
+    if (stats->evicted_file_count > 0)
+        printf("%-24s %10s\n", "Evicted", quantity_of_bytes(stats->evicted_bytes).text);
     print_profile(profile);
 }
 
@@ -128,10 +134,29 @@ static int clear(const struct options *options, struct error *err) {
     return 0;
 }
 
+static int verify(const struct options *options, struct error *err) {
+    AUTO(rpc_client) struct rpc_client *client = NULL;
+    AUTO(rpc_message) Kiln__Cache__V1__VerifyResponse *response = NULL;
+    Kiln__Cache__V1__VerifyRequest request = KILN__CACHE__V1__VERIFY_REQUEST__INIT;
+    int r = connect_to_cache(options, &client, err);
+    if (r < 0 || (r = kiln_cache_v1_cache_service_verify(client, &request, &response, err)) < 0)
+        return r;
+    if (options->json)
+        return print_json(&response->base);
+    printf("Checked %s; files: %" PRIu64 ".\n", quantity_of_bytes(response->checked_bytes).text,
+           response->checked_file_count);
+    if (response->damaged_file_count > 0)
+        printf("Damaged and removed: %" PRIu64 ". Their commands will run again.\n", response->damaged_file_count);
+    else
+        puts("None is damaged.");
+    return 0;
+}
+
 const struct command cache_commands[] = {
     {"cache stats", "Show hits, misses, size, time saved, and where a compile's time goes.", true,
-     stats},
-    {"cache zero", "Reset the statistics. The entries are kept.", true, zero},
-    {"cache clear", "Remove all entries. The statistics are kept.", true, clear},
+     stats, false},
+    {"cache zero", "Reset the statistics, and forget the recent misses. The entries are kept.", true, zero, false},
+    {"cache clear", "Remove all entries. The statistics are kept.", true, clear, false},
+    {"cache verify", "Read every stored file, and remove those that are damaged.", true, verify, false},
     {0},
 };

@@ -4,11 +4,12 @@
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
 
-#include "libs/base/error.h"
+#include "libs/rpc/client.h"
 
 struct options {
     const char *dir; /* NULL for the default */
     bool json;
+    char *const *operands; /* ends in NULL */
 };
 
 /* A table ends with a row of zeros. */
@@ -16,10 +17,17 @@ struct command {
     const char *name; /* its words, separated by single spaces */
     const char *summary;
     bool reports; /* takes --json */
+    /* Returns 0, a negative errno, or 1 for a failure that it has reported. */
     int (*run)(const struct options *options, struct error *err);
+    bool takes_operands;
 };
 
 extern const struct command cache_commands[];
+extern const struct command doctor_commands[];
 extern const struct command service_commands[];
+extern const struct command why_commands[];
+
+/* Starts the cache's daemon if need be. */
+int connect_to_cache(const struct options *options, struct rpc_client **ret, struct error *err);
 
 int print_json(const ProtobufCMessage *message);

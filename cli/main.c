@@ -9,7 +9,7 @@
 #include "libs/base/version.h"
 #include "libs/rpc/json.h"
 
-static const struct command *const groups[] = {cache_commands, service_commands};
+static const struct command *const groups[] = {cache_commands, why_commands, doctor_commands, service_commands};
 
 int print_json(const ProtobufCMessage *message) {
     json_auto_t *json = rpc_message_to_json(message);
@@ -52,18 +52,20 @@ static int run(const struct command *command, char **arguments) {
     };
     char program[64];
     snprintf(program, sizeof(program), "kiln %s", command->name);
+    AUTO(memory) char **operands = command->takes_operands ? flags_take_operands(flags, arguments) : NULL;
+    options.operands = operands;
     int status = flags_handle(program, command->summary, flags, arguments);
     if (status >= 0)
         return status;
 
     log_configure("kiln", LOG_LEVEL_ERROR, LOG_FORMAT_TEXT);
     struct error err = {0};
-    int r = command->run(&options, &err);
+    int r = command->takes_operands && !operands ? -ENOMEM : command->run(&options, &err);
     if (r >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
         r = error_wrap(&err, negative_errno(), "write to standard output");
     if (r < 0)
         fprintf(stderr, "%s: %s\n", program, error_text(&err, r));
-    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return r != 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv) {

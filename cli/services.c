@@ -18,6 +18,6 @@ static int down(const struct options *options, struct error *err) {
 }
 
 const struct command service_commands[] = {
-    {"down", "Stop the local services. What they store is kept.", false, down},
+    {"down", "Stop the local services. What they store is kept.", false, down, false},
     {0},
 };

@@ -10,6 +10,12 @@ enum {
     MAX_NUMBER_BYTES = 10,
 };
 
+const char *strings_next(struct span strings, const char *previous) {
+    const char *next = previous ? previous + strlen(previous) + 1 : strings.data;
+    size_t left = strings.size - (size_t)(next - (const char *)strings.data);
+    return left > 0 && memchr(next, '\0', left) ? next : NULL;
+}
+
 void buffer_cleanup(struct buffer *buffer) {
     if (!buffer->borrowed)
         free(buffer->data);

@@ -8,11 +8,30 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 struct span {
     const void *data;
     size_t size;
 };
+
+/* Without the NUL. */
+static inline struct span span_of_text(const char *text) {
+    struct span span = {text, strlen(text)};
+    return span;
+}
+
+static inline bool span_equal(struct span a, struct span b) {
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+static inline bool span_contains(struct span bytes, const char *word) {
+    return bytes.size > 0 && memmem(bytes.data, bytes.size, word, strlen(word));
+}
+
+/* Of strings that each end in NUL: the one after `previous`, the first for NULL, or NULL after the
+ * last. */
+const char *strings_next(struct span strings, const char *previous);
 
 /* Zero is an empty buffer. AUTO(buffer) releases one. */
 struct buffer {

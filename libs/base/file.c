@@ -83,23 +83,18 @@ int fd_reflink(int from, int to) {
     return ioctl(to, FICLONE_REQUEST, from) < 0 ? negative_errno() : 0;
 }
 
-struct copy {
-    int to;
-    int result;
-};
-
-static void copy_piece(void *context, struct span piece) {
-    struct copy *copy = context;
-    if (copy->result == 0)
-        copy->result = fd_write_all(copy->to, piece);
+void fd_writer_add(void *writer, struct span piece) {
+    struct fd_writer *to = writer;
+    if (to->result == 0)
+        to->result = fd_write_all(to->fd, piece);
 }
 
 int fd_copy(int from, int to) {
     if (fd_reflink(from, to) == 0)
         return 0;
-    struct copy copy = {.to = to};
-    int64_t size = fd_scan(from, copy_piece, &copy);
-    return size < 0 ? (int)size : copy.result;
+    struct fd_writer writer = {.fd = to};
+    int64_t size = fd_scan(from, fd_writer_add, &writer);
+    return size < 0 ? (int)size : writer.result;
 }
 
 static void close_span(int first, int last) {

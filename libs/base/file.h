@@ -23,6 +23,13 @@ int fd_write_all(int fd, struct span bytes);
 typedef void fd_consumer(void *context, struct span piece);
 int64_t fd_scan(int fd, fd_consumer *consume, void *context);
 
+/* A consumer that writes, and keeps its first error. */
+struct fd_writer {
+    int fd;
+    int result;
+};
+fd_consumer fd_writer_add;
+
 /* Gives the empty file `to` the content of `from`, as a reflink if the file system has them. */
 int fd_copy(int from, int to);
 /* The same, but only as a reflink. */

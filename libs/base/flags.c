@@ -32,9 +32,29 @@ static int find_choice(const char *choices, const char *word) {
     }
 }
 
+int flags_parse_size(const char *text, uint64_t *ret) {
+    static const char units[] = "KMGT";
+    static const char *const endings[] = {"", "B", "b", "i", "iB", "ib", NULL};
+    char *end;
+    double bytes = strtod(text, &end);
+    if (!isdigit((unsigned char)*text) || end != text + strspn(text, "0123456789."))
+        return -EINVAL;
+    end += *end == ' ';
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit)
+        bytes *= (double)(UINT64_C(1) << 10 * (unit - units + 1));
+    if (!text_matches_any(end + (unit != NULL), endings) || bytes >= 0x1p63)
+        return -EINVAL;
+    *ret = (uint64_t)bytes;
+    return 0;
+}
+
 static int set_value(const struct flag *flag, const char *value, struct error *err) {
     if (flag->type == FLAG_TEXT) {
         *(const char **)flag->target = value;
+    } else if (flag->type == FLAG_SIZE) {
+        if (flags_parse_size(value, flag->target) < 0)
+            return error_set(err, -EINVAL, "\"%s\" is not a size, such as 500M or 10G", value);
     } else if (flag->type == FLAG_NUMBER) {
         char *end;
         unsigned long long number = strtoull(value, &end, 10);
@@ -108,6 +128,31 @@ int flags_parse(const struct flag *flags, char *const *arguments, struct error *
             return error_wrap(err, -EINVAL, "--%s", flag->name);
     }
     return 0;
+}
+
+char **flags_take_operands(const struct flag *flags, char **arguments) {
+    size_t count = 0;
+    while (arguments[count])
+        count++;
+    char **operands = calloc(count + 1, sizeof(*operands));
+    char **kept = arguments;
+    bool has_flags_left = true;
+    for (char **end = operands; operands && *arguments; arguments++) {
+        const char *name = text_after(*arguments, "--");
+        if (!has_flags_left || **arguments != '-') {
+            *end++ = *arguments;
+        } else if (name && !*name) {
+            has_flags_left = false;
+        } else {
+            const struct flag *flag = name ? find_flag(flags, name, strlen(name)) : NULL;
+            *kept++ = *arguments;
+            if (flag && flag->type != FLAG_SWITCH && arguments[1])
+                *kept++ = *++arguments;
+        }
+    }
+    if (operands)
+        *kept = NULL;
+    return operands;
 }
 
 void flags_print(const struct flag *flags, FILE *out) {

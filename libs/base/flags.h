@@ -14,6 +14,7 @@ enum flag_type {
     FLAG_SWITCH, /* bool */
     FLAG_TEXT,   /* const char *, which points into argv or the environment */
     FLAG_NUMBER, /* uint32_t */
+    FLAG_SIZE,   /* uint64_t bytes, as 4096, 500M, 1.5G or 10GiB; the units are powers of 1024 */
     FLAG_CHOICE, /* an enum: the index of the word in `value_name`, "text|json" */
     FLAG_TABLE,  /* `target` is another table, included here */
 };
@@ -35,6 +36,13 @@ enum {
 /* Parses `arguments`, which end in NULL and must all be flags. Returns 0, FLAGS_HELP,
  * FLAGS_VERSION or -EINVAL. */
 int flags_parse(const struct flag *flags, char *const *arguments, struct error *err);
+
+/* Moves what is neither a flag nor a flag's value, and all after "--", out of `arguments` into a new
+ * array that ends in NULL. Returns NULL when out of memory. */
+char **flags_take_operands(const struct flag *flags, char **arguments);
+
+/* Reads a FLAG_SIZE. Returns 0 or -EINVAL. */
+int flags_parse_size(const char *text, uint64_t *ret);
 
 void flags_print(const struct flag *flags, FILE *out);
 

@@ -41,6 +41,19 @@ const char *path_basename(const char *path) {
     return slash ? slash + 1 : path;
 }
 
+const char *path_below(const char *path, const char *directory) {
+    const char *rest = directory[1] ? text_after(path, directory) : path[1] ? path : "";
+    return rest && (!*rest || *rest == '/') ? rest : NULL;
+}
+
+bool path_go_up(char *path) {
+    char *slash = strrchr(path, '/');
+    if (!slash || !path[1])
+        return false;
+    slash[slash == path] = '\0';
+    return true;
+}
+
 int path_format(char *path, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

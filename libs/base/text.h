@@ -17,6 +17,11 @@ bool text_matches_any(const char *text, const char *const *patterns);
 
 /* What follows the last slash. */
 const char *path_basename(const char *path);
+/* The rest of `path` after `directory`: empty, or from a slash on. NULL if it lies elsewhere. Both
+ * are absolute and normal. */
+const char *path_below(const char *path, const char *directory);
+/* Cuts off the last component of an absolute path. Returns false at "/". */
+bool path_go_up(char *path);
 /* Formats into `path`, which holds PATH_MAX bytes. Returns 0 or -ENAMETOOLONG. */
 int path_format(char *path, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

@@ -1,16 +1,32 @@
 load("//tools/rules:c.bzl", "c_binary", "c_library", "c_test")
 
 _CORE = [
+    "adoption",
     "artifact_store",
+    "binding",
     "cache",
     "checker",
+    "chore",
+    "cold",
     "counters",
+    "depfile",
     "depgraph",
+    "environment",
     "helper",
+    "history",
+    "input_check",
     "metadata_cache",
+    "miss_log",
+    "move",
+    "output_kind",
     "processor",
+    "recent",
     "request_cache",
+    "sealed_file",
+    "sealer",
     "store_files",
+    "upkeep",
+    "verify",
 ]
 
 c_library(
@@ -21,6 +37,7 @@ c_library(
         "//libs/base",
         "//libs/base:sha256",
         "//services/cache/common",
+        "//tools/system:zstd",
     ],
 )
 
@@ -32,6 +49,8 @@ c_binary(
         "launcher_server.c",
         "launcher_server.h",
         "main.c",
+        "why.c",
+        "why.h",
     ],
     visibility = ["//:__pkg__"],
     deps = [

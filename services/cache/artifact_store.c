@@ -6,6 +6,7 @@
 #include "libs/base/error.h"
 #include "libs/base/file.h"
 #include "libs/base/sha256.h"
+#include "services/cache/cold.h"
 #include "services/cache/common/layout.h"
 #include "services/cache/store_files.h"
 
@@ -14,10 +15,23 @@ static int open_for_reading(int dir_fd, const char *path) {
     return fd < 0 ? negative_errno() : fd;
 }
 
-static bool is_stored_intact(int dir_fd, const struct artifact *artifact) {
-    struct stored_path path = stored_path_of(ARTIFACTS_DIR, &artifact->digest);
-    AUTO(fd) int fd = open_for_reading(dir_fd, path.text);
-    return fd >= 0 && artifact_is_in(artifact, fd);
+int artifact_store_open(int dir_fd, const struct artifact *artifact) {
+    return cold_open(dir_fd, stored_path_of(ARTIFACTS_DIR, &artifact->digest).text);
+}
+
+int artifact_store_check(int dir_fd, const struct artifact *artifact) {
+    AUTO(fd) int fd = artifact_store_open(dir_fd, artifact);
+    return fd < 0 ? fd : artifact_is_in(artifact, fd) ? 0 : -EBADMSG;
+}
+
+int artifact_store_touch(int dir_fd, const struct artifact *artifact) {
+    store_files_touch(dir_fd, stored_path_of(ARTIFACTS_DIR, &artifact->digest).text);
+    return 0;
+}
+
+static bool reuse_stored(int dir_fd, const struct artifact *artifact) {
+    artifact_store_touch(dir_fd, artifact);
+    return artifact_store_check(dir_fd, artifact) == 0;
 }
 
 /* Hashes the copy, not the original, so that the name is right for what is stored. */
@@ -50,7 +64,7 @@ int artifact_store_put_output(int dir_fd, const struct output *output, struct ar
         return r;
     if (!has_stamp(fd, &output->stamp))
         return -ESTALE;
-    if (is_stored_intact(dir_fd, ret))
+    if (reuse_stored(dir_fd, ret))
         return 0;
     return store_files_commit(&file, stored_path_of(ARTIFACTS_DIR, &ret->digest).text);
 }
@@ -60,7 +74,7 @@ int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret
     if (bytes.size == 0)
         return 0;
     *ret = (struct artifact){bytes.size, sha256_of(bytes), checksum_of(bytes)};
-    if (is_stored_intact(dir_fd, ret))
+    if (reuse_stored(dir_fd, ret))
         return 0;
     return store_files_write(dir_fd, stored_path_of(ARTIFACTS_DIR, &ret->digest).text, bytes);
 }

@@ -8,5 +8,13 @@
 int artifact_store_put_output(int dir_fd, const struct output *output, struct artifact *ret);
 int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret);
 
+/* These thaw a cold file. They return -ENOENT if it is gone, or -EBADMSG if they find it damaged;
+ * only the second reads it. */
+int artifact_store_open(int dir_fd, const struct artifact *artifact);
+int artifact_store_check(int dir_fd, const struct artifact *artifact);
+
+/* Marks it as used. Returns 0. */
+int artifact_store_touch(int dir_fd, const struct artifact *artifact);
+
 /* If `path` is a stored file on loan, gives the store a copy of its own. */
 int artifact_store_unshare(int dir_fd, const char *path);

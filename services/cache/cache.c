@@ -4,11 +4,13 @@
 
 #include "libs/base/clock.h"
 #include "libs/base/sha256.h"
+#include "services/cache/adoption.h"
 #include "services/cache/artifact_store.h"
-#include "services/cache/checker.h"
 #include "services/cache/common/layout.h"
-#include "services/cache/common/markers.h"
+#include "services/cache/history.h"
 #include "services/cache/request_cache.h"
+#include "services/cache/sealer.h"
+#include "services/cache/upkeep.h"
 
 enum {
     DEFAULT_MAX_MEMORY_BYTES = 32 << 20,
@@ -21,6 +23,8 @@ struct cache {
     struct checker checker;
     struct request_cache *requests;
     struct counters counters;
+    struct miss_log misses;
+    struct upkeep *upkeep;
 };
 
 int cache_open(const struct cache_options *options, struct cache **ret, struct error *err) {
@@ -30,17 +34,21 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
     cache->dir_fd = open(options->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int r = cache->dir_fd < 0 ? negative_errno() : 0;
     counters_load(&cache->counters, cache->dir_fd);
+    cache->misses = (struct miss_log){cache->dir_fd, PTHREAD_MUTEX_INITIALIZER};
     cache->processor = options->processor;
     cache->checker.disk = options->disk ?: &real_disk;
     cache->dir = strdup(options->dir);
+    /* What a killed daemon was writing. */
+    store_files_sweep(cache->dir_fd, STAGING_DIR, true, &(struct usage){0});
+    struct upkeep_options upkeep = {cache->dir_fd, &cache->counters, options->max_size_bytes,
+                                    options->cold_seconds};
     if (r < 0 || (r = cache->dir ? 0 : -ENOMEM) < 0 ||
         (r = metadata_cache_new(cache->checker.disk, &cache->checker.metadata)) < 0 ||
         (r = helper_new(&cache->checker.helper)) < 0 ||
         (r = request_cache_new(cache->dir_fd, options->max_memory_bytes ?: DEFAULT_MAX_MEMORY_BYTES,
-                               &cache->requests)) < 0)
+                               &cache->requests)) < 0 ||
+        (r = upkeep_new(&upkeep, &cache->upkeep)) < 0)
         return error_wrap(err, r, "open the cache in %s", options->dir);
-    /* What a killed daemon was writing. */
-    store_files_sweep(cache->dir_fd, STAGING_DIR, true, &(struct usage){0});
     *ret = MOVE(cache);
     return 0;
 }
@@ -48,6 +56,7 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
 void cache_free(struct cache *cache) {
     if (!cache)
         return;
+    upkeep_free(cache->upkeep);
     cache_save_counters(cache);
     request_cache_free(cache->requests);
     helper_free(cache->checker.helper);
@@ -57,114 +66,211 @@ void cache_free(struct cache *cache) {
     free(cache);
 }
 
-static struct conditions conditions_of(const struct cache *cache, const struct query *query) {
-    struct conditions conditions = query->conditions;
-    conditions.values[CONDITION_PROCESSOR] = cache->processor;
-    return conditions;
+/* --- Hits. */
+
+/* The launcher leaves the processor to the daemon, where CPUID is asked just once. */
+static struct query complete(const struct cache *cache, struct query query) {
+    query.conditions.values[CONDITION_PROCESSOR] = cache->processor;
+    return query;
 }
 
-static int take_graph(struct cache *cache, const struct query *query, struct depgraph **ret) {
-    struct digest key = sha256_of(query->command);
-    return request_cache_take(cache->requests, &key, ret);
-}
-
-int cache_lookup(struct cache *cache, const struct query *query, struct buffer *result,
-                 struct tally *tally) {
+/* On a hit, returns 1 and appends the result. Else explains the latest entry's mismatch, unless
+ * `cause` is NULL or there is no entry. */
+static int match(struct cache *cache, const struct query *query, struct hit *hit, struct cause *cause) {
     int64_t mark = clock_monotonic_ns();
+    hit->key = sha256_of(query->command);
     struct depgraph *graph;
-    int r = take_graph(cache, query, &graph);
+    int r = request_cache_take(cache->requests, &hit->key, &graph);
     if (r < 0)
         return r;
-    struct conditions conditions = conditions_of(cache, query);
-    tally->request_cache_lookup_ns += clock_lap_ns(&mark);
+    hit->tally.request_cache_lookup_ns += clock_lap_ns(&mark);
 
     size_t index = 0;
     while (index < graph->count &&
-           !checker_matches(&cache->checker, &graph->entries[index]->inputs, &conditions, tally))
+           !checker_matches(&cache->checker, &graph->entries[index]->inputs, query, &hit->tally))
         index++;
 
     clock_lap_ns(&mark);
-    bool hit = index < graph->count;
-    if (hit) {
-        buffer_append(result, graph->entries[index]->result.data,
+    bool is_hit = index < graph->count;
+    if (is_hit) {
+        buffer_append(&hit->result, graph->entries[index]->result.data,
                       graph->entries[index]->result.size);
         depgraph_touch(graph, index);
+    } else if (cause && graph->count > 0) {
+        checker_explain(&cache->checker, &graph->entries[0]->inputs, query, cause);
+    } else if (cause && graph->was_damaged) {
+        cause->kind = CAUSE_DAMAGED;
     }
     request_cache_return(cache->requests, graph, false);
-    tally->bookkeeping_ns += clock_lap_ns(&mark);
-    return result->failed ? -ENOMEM : hit;
+    hit->tally.bookkeeping_ns += clock_lap_ns(&mark);
+    return hit->result.failed ? -ENOMEM : is_hit;
 }
 
-/* Completes the entry's inputs, or returns why they do not account for the run. */
-static enum reason seal_inputs(struct cache *cache, const struct record *record,
-                               struct entry *entry) {
-    struct input_set *inputs = &entry->inputs;
-    unsigned markers = markers_in(record->query.command);
-    if (checker_seal(&cache->checker, inputs, &markers) < 0)
-        return REASON_INPUT_CHANGED;
-    inputs->relevant |= record->relevant | markers_conditions(markers);
-    if (record->streams[0].size > 0 || record->streams[1].size > 0)
-        inputs->relevant |= 1U << CONDITION_TERMINAL;
-    inputs->conditions = conditions_of(cache, &record->query);
-    entry->identity = input_set_identity(inputs);
-    return markers_reason(markers);
+int cache_lookup(struct cache *cache, const struct query *query, struct hit *hit) {
+    struct query completed = complete(cache, *query);
+    return match(cache, &completed, hit, NULL);
 }
 
+/* Returns the first error. */
+static int visit_artifacts(const struct cache *cache, const struct hit *hit,
+                           int (*visit)(int dir_fd, const struct artifact *artifact)) {
+    struct output outputs[MAX_OUTPUTS];
+    struct result result = {0};
+    struct cursor in = cursor_over(buffer_span(&hit->result));
+    result_decode(&in, outputs, &result);
+    int r = in.failed ? -EBADMSG : 0;
+    for (size_t i = 0; i < result.output_count && r >= 0; i++)
+        if (!(outputs[i].flags & OUTPUT_DIRECTORY))
+            r = visit(cache->dir_fd, &outputs[i].artifact);
+    for (int i = 0; i < STREAM_COUNT && r >= 0; i++)
+        if (result.streams[i].size > 0)
+            r = visit(cache->dir_fd, &result.streams[i]);
+    return r;
+}
+
+/* Takes the entry. Returns the number of bytes written. */
+static int64_t add_entry(struct cache *cache, const struct search *search, struct entry *entry) {
+    AUTO(entry) struct entry *held = entry;
+    AUTO(depgraph) struct depgraph *graph = NULL;
+    struct digest key = sha256_of(search->query.command);
+    int64_t size = request_cache_take(cache->requests, &key, &graph);
+    if (size < 0)
+        return size;
+    depgraph_add(graph, MOVE(held));
+    if ((size = depgraph_save(cache->dir_fd, graph)) < 0)
+        return size;
+    request_cache_return(cache->requests, MOVE(graph), true);
+    return size + (int64_t)(history_add(cache->dir_fd, search) +
+                            adoption_offer(cache->dir_fd, search, &key));
+}
+
+static bool adopt(struct cache *cache, const struct search *search, struct hit *hit, struct cause *objection) {
+    int64_t mark = clock_monotonic_ns();
+    uint64_t growth_bytes = 0;
+    AUTO(entry) struct entry *entry =
+        adoption_find(cache->dir_fd, &cache->checker, search, &hit->key, objection, &growth_bytes);
+    if (!entry)
+        return false;
+    hit->result.size = 0;
+    buffer_append(&hit->result, entry->result.data, entry->result.size);
+    int64_t size = search->is_read_only ? 0 : add_entry(cache, search, MOVE(entry));
+    upkeep_note_growth(cache->upkeep, growth_bytes + (size > 0 ? (uint64_t)size : 0));
+    hit->tally.other_checkout_count = 1;
+    hit->tally.cross_root_validate_ns = clock_lap_ns(&mark);
+    return !hit->result.failed;
+}
+
+int cache_search(struct cache *cache, const struct search *request, struct hit *hit,
+                 struct cause *ret_cause) {
+    struct search search = *request;
+    search.query = complete(cache, search.query);
+    struct cause cause = {0};
+    int r = match(cache, &search.query, hit, &cause);
+    if (r < 0)
+        return r;
+    if (r > 0) {
+        int64_t mark = clock_monotonic_ns();
+        r = visit_artifacts(cache, hit, artifact_store_check);
+        hit->tally.artifact_lookup_ns = clock_lap_ns(&mark);
+        if (r == 0)
+            return 1;
+        cause.kind = r == -EBADMSG ? CAUSE_DAMAGED : CAUSE_EVICTED;
+    }
+    if (cause.kind == CAUSE_DAMAGED)
+        counters_add(&cache->counters, &(struct tally){.damaged_count = 1});
+
+    struct cause objection = {0};
+    if (adopt(cache, &search, hit, &objection))
+        return 1;
+    if (cause.kind == CAUSE_FIRST_SEEN)
+        history_explain(cache->dir_fd, &search, &cause);
+    /* For a crate from a registry, the flags that differ are just the other checkout's paths. */
+    bool prefers_objection = cause.kind == CAUSE_FIRST_SEEN || cause.kind == CAUSE_FLAG_DIFFERS;
+    *ret_cause = prefers_objection && objection.kind != CAUSE_FIRST_SEEN ? objection : cause;
+    return 0;
+}
+
+void cache_count_hit(struct cache *cache, const struct hit *hit, const struct delivery *delivery) {
+    struct tally tally = hit->tally;
+    tally.hit_count = 1;
+    tally.parse_args_ns = delivery->parse_args_ns;
+    tally.build_context_ns = delivery->build_context_ns;
+    tally.artifact_lookup_ns += delivery->artifact_lookup_ns;
+    tally.write_output_ns = delivery->write_output_ns;
+    tally.total_hit_ns = delivery->total_ns;
+    tally.reflink_count = delivery->reflink_count;
+    tally.hard_link_count = delivery->hard_link_count;
+    tally.copy_count = delivery->copy_count;
+    tally.waited_count = delivery->has_waited != 0;
+    if (delivery->compile_ns > delivery->total_ns)
+        tally.time_saved_ns = delivery->compile_ns - delivery->total_ns;
+    counters_add(&cache->counters, &tally);
+    store_files_touch(cache->dir_fd, stored_path_of(COMMANDS_DIR, &hit->key).text);
+    visit_artifacts(cache, hit, artifact_store_touch);
+}
+
+/* --- Misses. */
+
+static uint64_t size_of(const struct record *record, const struct result *result) {
+    uint64_t bytes = record->streams[0].size + record->streams[1].size;
+    for (size_t i = 0; i < result->output_count; i++)
+        bytes += result->outputs[i].flags & OUTPUT_DIRECTORY ? 0 : result->outputs[i].stamp.size;
+    return bytes;
+}
+
+/* Returns -ESTALE if an output has changed. */
 static int store_result(struct cache *cache, const struct record *record, struct result *result,
                         struct entry *entry) {
     int r = 0;
     for (size_t i = 0; i < result->output_count && r >= 0; i++) {
         struct output *output = &result->outputs[i];
-        r = artifact_store_put_output(cache->dir_fd, output, &output->artifact);
+        if (!(output->flags & OUTPUT_DIRECTORY))
+            r = artifact_store_put_output(cache->dir_fd, output, &output->artifact);
         output->stamp = (struct stamp){0};
     }
     for (int i = 0; i < STREAM_COUNT && r >= 0; i++)
         r = artifact_store_put_bytes(cache->dir_fd, record->streams[i], &result->streams[i]);
-    if (r < 0)
-        return r;
     result->compile_ns = record->compiler_exec_ns;
-    AUTO(buffer) struct buffer encoded = {0};
-    result_encode(result, &encoded);
-    return encoded.failed ? -ENOMEM : entry_set_result(entry, buffer_span(&encoded));
+    return r < 0 ? r : entry_encode_result(entry, result);
 }
 
-static int store_entry(struct cache *cache, const struct query *query, struct entry **entry) {
-    AUTO(depgraph) struct depgraph *graph = NULL;
-    int r = take_graph(cache, query, &graph);
-    if (r < 0)
-        return r;
-    depgraph_add(graph, MOVE(*entry));
-    r = depgraph_save(cache->dir_fd, graph);
+static int store(struct cache *cache, const struct record *record, struct result *result,
+                 struct entry **entry) {
+    uint64_t bytes = size_of(record, result);
+    if (!upkeep_has_room(cache->upkeep, bytes))
+        return -ENOSPC;
+    int64_t r = store_result(cache, record, result, *entry);
     if (r >= 0)
-        request_cache_return(cache->requests, MOVE(graph), true);
-    return r;
+        r = add_entry(cache, &record->search, MOVE(*entry));
+    upkeep_note_growth(cache->upkeep, bytes + (r > 0 ? (uint64_t)r : 0));
+    return r < 0 ? (int)r : 0;
 }
 
-int cache_store(struct cache *cache, const struct record *record, struct error *err) {
+int cache_store(struct cache *cache, struct record *record, struct error *err) {
     int64_t mark = clock_monotonic_ns();
     AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
     if (!entry)
         return -ENOMEM;
+    record->search.query = complete(cache, record->search.query);
     struct output outputs[MAX_OUTPUTS];
     struct result result = {0};
     struct cursor in = cursor_over(record->observation);
     input_set_decode(&in, &entry->arena, &entry->inputs);
     result_decode(&in, outputs, &result);
-    enum reason reason =
-        cursor_is_done(&in) ? seal_inputs(cache, record, entry) : REASON_CANNOT_OBSERVE;
+    struct cause *cause = &record->miss.cause;
+    if (!cursor_is_done(&in))
+        *cause = cause_of_reason(REASON_CANNOT_OBSERVE, NULL);
+    bool is_sealed = cursor_is_done(&in) && entry_seal(&cache->checker, record, &result, entry, cause);
     struct tally tally = {.miss_count = 1, .hash_all_ns = clock_lap_ns(&mark)};
 
-    int r = reason ? 0 : store_result(cache, record, &result, entry);
-    if (r == -ESTALE)
-        reason = REASON_OUTPUT_CHANGED;
-    if (reason) {
-        cache_count_uncached(cache, reason);
-        return 0;
+    int r = is_sealed ? store(cache, record, &result, &entry) : 0;
+    if (r < 0)
+        *cause = cause_of_reason(r == -ESTALE ? REASON_OUTPUT_CHANGED : REASON_STORE_FAILED, NULL);
+    if (!is_sealed || r < 0) {
+        cache_count_uncached(cache, &record->miss);
+        return r == 0 || r == -ESTALE ? 0 : error_wrap(err, r, "cannot write to KILN_DIR (%s)", cache->dir);
     }
-    if (r < 0 || (r = store_entry(cache, &record->query, &entry)) < 0) {
-        cache_count_uncached(cache, REASON_STORE_FAILED);
-        return error_wrap(err, r, "cannot write to KILN_DIR (%s)", cache->dir);
-    }
+    miss_log_add(&cache->misses, &record->miss, &result);
     tally.artifact_store_ns = clock_lap_ns(&mark);
     tally.compiler_exec_ns = record->compiler_exec_ns;
     tally.include_scan_ns = record->include_scan_ns;
@@ -173,18 +279,36 @@ int cache_store(struct cache *cache, const struct record *record, struct error *
     return 0;
 }
 
+void cache_count_uncached(struct cache *cache, const struct miss *miss) {
+    struct tally tally = {0};
+    tally.uncached[miss->cause.reason] = 1;
+    miss_log_add(&cache->misses, miss, NULL);
+    counters_add(&cache->counters, &tally);
+}
+
 int cache_unshare(struct cache *cache, const char *path) {
     return artifact_store_unshare(cache->dir_fd, path);
 }
+
+int cache_digest(struct cache *cache, const char *path, const struct stamp *stamp, struct digest *ret) {
+    struct stamp now;
+    struct file_facts facts;
+    if (cache->checker.disk->look(path, &now) < 0 || !stamp_equal(&now, stamp))
+        return -ESTALE;
+    int r = metadata_cache_get(cache->checker.metadata, path, stamp, &facts);
+    if (r >= 0)
+        *ret = facts.digest;
+    return r;
+}
+
+/* --- The store as a whole. */
 
 struct counters *cache_counters(struct cache *cache) {
     return &cache->counters;
 }
 
-void cache_count_uncached(struct cache *cache, enum reason reason) {
-    struct tally tally = {0};
-    tally.uncached[reason] = 1;
-    counters_add(&cache->counters, &tally);
+struct miss_log *cache_misses(struct cache *cache) {
+    return &cache->misses;
 }
 
 int cache_save_counters(struct cache *cache) {
@@ -193,7 +317,9 @@ int cache_save_counters(struct cache *cache) {
 
 static int sweep(struct cache *cache, bool remove, struct cache_usage *ret, struct error *err) {
     *ret = (struct cache_usage){0};
-    int r = store_files_sweep(cache->dir_fd, COMMANDS_DIR, remove, &ret->commands);
+    int r = store_files_sweep(cache->dir_fd, SIBLINGS_DIR, remove, &ret->hints)
+                ?: store_files_sweep(cache->dir_fd, HISTORY_DIR, remove, &ret->hints)
+                ?: store_files_sweep(cache->dir_fd, COMMANDS_DIR, remove, &ret->commands);
     if (remove)
         request_cache_clear(cache->requests);
     if (r >= 0)
@@ -207,4 +333,10 @@ int cache_measure(struct cache *cache, struct cache_usage *ret, struct error *er
 
 int cache_clear(struct cache *cache, struct cache_usage *ret, struct error *err) {
     return sweep(cache, true, ret, err);
+}
+
+int cache_verify(struct cache *cache, struct verdict *ret, struct error *err) {
+    int r = verify_store(cache->dir_fd, ret);
+    request_cache_clear(cache->requests);
+    return r < 0 ? error_wrap(err, r, "verify %s/cache", cache->dir) : 0;
 }

@@ -5,13 +5,16 @@
 #include "libs/base/error.h"
 #include "services/cache/common/protocol.h"
 #include "services/cache/counters.h"
-#include "services/cache/store_files.h"
+#include "services/cache/miss_log.h"
+#include "services/cache/verify.h"
 
 struct cache_options {
     const char *dir;           /* KILN_DIR */
     const struct disk *disk;   /* default: the real one */
     struct checksum processor; /* of processor.h */
     size_t max_memory_bytes;   /* of the request cache. Default 32 MiB */
+    uint64_t max_size_bytes;   /* of the store. Default: no limit */
+    uint32_t cold_seconds;     /* of disuse before compression. Default: never */
 };
 
 struct cache;
@@ -20,25 +23,39 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
 void cache_free(struct cache *cache);
 DEFINE_AUTO(cache)
 
-/* On a hit, returns 1 and appends the encoded result. Adds its phases to `tally`, which the caller
- * counts once the launcher has delivered. */
-int cache_lookup(struct cache *cache, const struct query *query, struct buffer *result,
-                 struct tally *tally);
+/* Zero is one to fill in. The caller releases `result`. */
+struct hit {
+    struct digest key;
+    struct buffer result; /* encoded */
+    struct tally tally;   /* the daemon's phases */
+};
+
+/* These return 1 on a hit, which counts once it has been delivered. See protocol.h. */
+int cache_lookup(struct cache *cache, const struct query *query, struct hit *hit);
+int cache_search(struct cache *cache, const struct search *request, struct hit *hit,
+                 struct cause *ret_cause);
+void cache_count_hit(struct cache *cache, const struct hit *hit, const struct delivery *delivery);
 
 /* Stores a run and counts a miss, or counts the reason not to. Fails only where the user should
  * hear of it. */
-int cache_store(struct cache *cache, const struct record *record, struct error *err);
+int cache_store(struct cache *cache, struct record *record, struct error *err);
+/* The miss's cause holds the reason. */
+void cache_count_uncached(struct cache *cache, const struct miss *miss);
 
+/* For the observer: see recorder.h. */
 int cache_unshare(struct cache *cache, const char *path);
+int cache_digest(struct cache *cache, const char *path, const struct stamp *stamp, struct digest *ret);
 
 struct counters *cache_counters(struct cache *cache);
-void cache_count_uncached(struct cache *cache, enum reason reason);
+struct miss_log *cache_misses(struct cache *cache);
 int cache_save_counters(struct cache *cache);
 
 struct cache_usage {
     struct usage commands;
     struct usage artifacts;
+    struct usage hints;
 };
 int cache_measure(struct cache *cache, struct cache_usage *ret, struct error *err);
 /* Gives what it removed. */
 int cache_clear(struct cache *cache, struct cache_usage *ret, struct error *err);
+int cache_verify(struct cache *cache, struct verdict *ret, struct error *err);

@@ -1,6 +1,8 @@
 #include "services/cache/cache_service.h"
 
 #include "kiln/cache/v1/cache.rpc.h"
+#include "libs/base/version.h"
+#include "services/cache/why.h"
 
 /* All that a GetStatsResponse points to. */
 struct stats_parts {
@@ -31,7 +33,9 @@ static int get_stats(struct rpc_call *call, const Kiln__Cache__V1__GetStatsReque
     int r = parts ? cache_measure(service->cache, &usage, err) : -ENOMEM;
     if (r < 0)
         return r;
-    response->size_bytes = usage.commands.bytes + usage.artifacts.bytes;
+    response->size_bytes = usage.commands.bytes + usage.artifacts.bytes + usage.hints.bytes;
+    response->max_size_bytes = service->options.max_size_bytes;
+    response->version = KILN_VERSION;
     response->command_count = usage.commands.file_count;
     response->artifact_count = usage.artifacts.file_count;
 
@@ -54,6 +58,7 @@ static int zero_stats(struct rpc_call *call, const Kiln__Cache__V1__ZeroStatsReq
     struct cache_service *service = rpc_call_context(call);
     launcher_server_settle(service->launchers);
     counters_zero(cache_counters(service->cache));
+    miss_log_clear(cache_misses(service->cache));
     return 0;
 }
 
@@ -62,8 +67,26 @@ static int clear(struct rpc_call *call, const Kiln__Cache__V1__ClearRequest *req
     struct cache_service *service = rpc_call_context(call);
     struct cache_usage removed;
     int r = cache_clear(service->cache, &removed, err);
-    response->removed_bytes = removed.commands.bytes + removed.artifacts.bytes;
+    response->removed_bytes = removed.commands.bytes + removed.artifacts.bytes + removed.hints.bytes;
     response->removed_command_count = removed.commands.file_count;
+    return r;
+}
+
+static int why(struct rpc_call *call, const Kiln__Cache__V1__WhyRequest *request,
+               Kiln__Cache__V1__WhyResponse *response, struct error *err) {
+    struct cache_service *service = rpc_call_context(call);
+    return why_answer(call, cache_misses(service->cache), request, response);
+}
+
+static int verify(struct rpc_call *call, const Kiln__Cache__V1__VerifyRequest *request,
+                  Kiln__Cache__V1__VerifyResponse *response, struct error *err) {
+    struct cache_service *service = rpc_call_context(call);
+    struct verdict verdict;
+    int r = cache_verify(service->cache, &verdict, err);
+    response->checked_file_count = verdict.checked.file_count;
+    response->checked_bytes = verdict.checked.bytes;
+    response->damaged_file_count = verdict.damaged.file_count;
+    response->damaged_bytes = verdict.damaged.bytes;
     return r;
 }
 
@@ -72,6 +95,8 @@ struct rpc_service cache_service_bind(struct cache_service *service) {
         .get_stats = get_stats,
         .zero_stats = zero_stats,
         .clear = clear,
+        .why = why,
+        .verify = verify,
     };
     return kiln_cache_v1_cache_service_bind(&handlers, service);
 }

@@ -5,6 +5,7 @@
 #include "services/cache/launcher_server.h"
 
 struct cache_service {
+    struct cache_options options;
     struct cache *cache;
     struct launcher_server *launchers;
 };

@@ -21,10 +21,7 @@ static uint64_t *find_counter(struct tally *tally, const char *name) {
     PHASE_COUNTERS(X)
     OTHER_COUNTERS(X)
 #undef X
-    for (int reason = REASON_NONE + 1; reason < REASON_COUNT; reason++)
-        if (strcmp(name, reason_name(reason)) == 0)
-            return &tally->uncached[reason];
-    return NULL;
+    return reason_named(name) ? &tally->uncached[reason_named(name)] : NULL;
 }
 
 void counters_load(struct counters *counters, int dir_fd) {

@@ -35,7 +35,12 @@
     X(reflink_count)      \
     X(hard_link_count)    \
     X(copy_count)         \
-    X(damaged_count)
+    X(damaged_count) \
+    X(other_checkout_count) \
+    X(waited_count) \
+    X(evicted_file_count) \
+    X(evicted_bytes) \
+    X(compressed_file_count)
 
 struct tally {
 #define X(name) uint64_t name;

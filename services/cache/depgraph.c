@@ -1,15 +1,9 @@
 #include "services/cache/depgraph.h"
 
-#include "libs/base/file.h"
 #include "services/cache/common/layout.h"
-#include "services/cache/store_files.h"
+#include "services/cache/sealed_file.h"
 
-static const char magic[8] = "KILNDEPS";
-
-enum {
-    FORMAT_VERSION = 1,
-    MAX_FILE_BYTES = 512 << 20,
-};
+static const struct file_format format = {"KILNDEPS", 1};
 
 void entry_free(struct entry *entry) {
     if (entry)
@@ -17,10 +11,16 @@ void entry_free(struct entry *entry) {
     free(entry);
 }
 
-int entry_set_result(struct entry *entry, struct span result) {
+static int entry_set_result(struct entry *entry, struct span result) {
     entry->result =
         (struct span){arena_strndup(&entry->arena, result.data, result.size), result.size};
     return entry->result.data ? 0 : -ENOMEM;
+}
+
+int entry_encode_result(struct entry *entry, const struct result *result) {
+    AUTO(buffer) struct buffer encoded = {0};
+    result_encode(result, &encoded);
+    return encoded.failed ? -ENOMEM : entry_set_result(entry, buffer_span(&encoded));
 }
 
 static void remove_entries(struct depgraph *graph) {
@@ -34,26 +34,7 @@ void depgraph_free(struct depgraph *graph) {
     free(graph);
 }
 
-static void put_header(const struct digest *key, struct buffer *out) {
-    buffer_append(out, magic, sizeof(magic));
-    buffer_put_number(out, FORMAT_VERSION);
-    buffer_append(out, key, sizeof(*key));
-}
-
-static bool decode(struct span file, struct depgraph *graph) {
-    struct checksum checksum;
-    AUTO(buffer) struct buffer header = {0};
-    put_header(&graph->key, &header);
-    if (header.failed || file.size < header.size + sizeof(checksum) ||
-        memcmp(file.data, header.data, header.size) != 0)
-        return false;
-    file.size -= sizeof(checksum);
-    memcpy(&checksum, (const char *)file.data + file.size, sizeof(checksum));
-    if (!checksum_equal(checksum, checksum_of(file)))
-        return false;
-
-    struct cursor in =
-        cursor_over((struct span){(const char *)file.data + header.size, file.size - header.size});
+static bool decode(struct cursor in, struct depgraph *graph) {
     for (size_t count = cursor_number_below(&in, MAX_ENTRIES + 1); graph->count < count;) {
         struct entry *entry = calloc(1, sizeof(*entry));
         if (!entry)
@@ -73,16 +54,18 @@ int depgraph_load(int dir_fd, const struct digest *key, struct depgraph **ret) {
         return -ENOMEM;
     graph->key = *key;
     AUTO(buffer) struct buffer file = {0};
-    if (file_read(dir_fd, stored_path_of(COMMANDS_DIR, key).text, MAX_FILE_BYTES, &file) < 0 ||
-        !decode(buffer_span(&file), graph))
+    struct cursor in;
+    int r = sealed_file_load(dir_fd, COMMANDS_DIR, &format, key, &file, &in);
+    graph->was_damaged = r == -EBADMSG || (r == 0 && !decode(in, graph));
+    if (graph->was_damaged)
         remove_entries(graph);
     *ret = graph;
     return 0;
 }
 
-int depgraph_save(int dir_fd, const struct depgraph *graph) {
+int64_t depgraph_save(int dir_fd, const struct depgraph *graph) {
     AUTO(buffer) struct buffer file = {0};
-    put_header(&graph->key, &file);
+    sealed_file_begin(&format, &graph->key, &file);
     buffer_put_number(&file, graph->count);
     for (size_t i = 0; i < graph->count; i++) {
         const struct entry *entry = graph->entries[i];
@@ -90,12 +73,8 @@ int depgraph_save(int dir_fd, const struct depgraph *graph) {
         input_set_encode(&entry->inputs, &file);
         buffer_put_sized(&file, entry->result);
     }
-    struct checksum checksum = checksum_of(buffer_span(&file));
-    buffer_append(&file, &checksum, sizeof(checksum));
-    if (file.failed)
-        return -ENOMEM;
-    return store_files_write(dir_fd, stored_path_of(COMMANDS_DIR, &graph->key).text,
-                             buffer_span(&file));
+    int r = sealed_file_save(dir_fd, COMMANDS_DIR, &graph->key, &file);
+    return r < 0 ? r : (int64_t)file.size;
 }
 
 void depgraph_touch(struct depgraph *graph, size_t index) {

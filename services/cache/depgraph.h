@@ -1,14 +1,15 @@
 /* A command's part of the dependency graph: the input sets seen for it, each with its result.
  *
- * Its file is "KILNDEPS", the format's version (1), the command's key, the number of entries, the
- * entries, and an XXH3-128 of all before. An entry is its identity, its input set and its sized
- * result, in the encodings of buffer.h. */
+ * Its file is a sealed one (sealed_file.h), "KILNDEPS", version 1. The body is the number of entries,
+ * and the entries. An entry is its identity, its input set and its sized result, in the encodings of
+ * buffer.h. */
 #pragma once
 
 #include <uthash.h>
 
 #include "libs/base/cleanup.h"
 #include "services/cache/common/input_set.h"
+#include "services/cache/common/result.h"
 
 enum {
     MAX_ENTRIES = 16,
@@ -23,11 +24,11 @@ struct entry {
 
 void entry_free(struct entry *entry);
 DEFINE_AUTO(entry)
-/* Gives the entry its own copy of the bytes. */
-int entry_set_result(struct entry *entry, struct span result);
+int entry_encode_result(struct entry *entry, const struct result *result);
 
 struct depgraph {
     struct digest key;
+    bool was_damaged; /* its file, when it was loaded */
     size_t count;
     struct entry *entries[MAX_ENTRIES]; /* the latest to be used comes first */
     UT_hash_handle hh;                  /* for the request cache */
@@ -35,7 +36,8 @@ struct depgraph {
 
 /* A file that is missing, damaged or of another version gives a graph with no entries. */
 int depgraph_load(int dir_fd, const struct digest *key, struct depgraph **ret);
-int depgraph_save(int dir_fd, const struct depgraph *graph);
+/* Returns the size of the file. */
+int64_t depgraph_save(int dir_fd, const struct depgraph *graph);
 void depgraph_free(struct depgraph *graph);
 DEFINE_AUTO(depgraph)
 

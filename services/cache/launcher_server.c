@@ -44,6 +44,8 @@ struct connection {
     struct worker *worker;
     struct cache *cache;
     struct buffer frame;
+    struct buffer answer;
+    struct hit hit;
 };
 
 static int wait_for_launcher(struct channel *channel, short events) {
@@ -57,79 +59,77 @@ static int wait_for_launcher(struct channel *channel, short events) {
     return -ETIMEDOUT;
 }
 
-static void count_delivery(struct cache *cache, const struct delivery *delivery,
-                           struct tally *tally) {
-    if (delivery->outcome != DELIVERY_DONE) {
-        /* The launcher goes on to compile, which is counted then. */
-        counters_add(cache_counters(cache),
-                     &(struct tally){.damaged_count = delivery->outcome == DELIVERY_DAMAGED});
-        return;
-    }
-    tally->hit_count = 1;
-    tally->parse_args_ns = delivery->parse_args_ns;
-    tally->build_context_ns = delivery->build_context_ns;
-    tally->artifact_lookup_ns = delivery->artifact_lookup_ns;
-    tally->write_output_ns = delivery->write_output_ns;
-    tally->total_hit_ns = delivery->total_ns;
-    tally->reflink_count = delivery->reflink_count;
-    tally->hard_link_count = delivery->hard_link_count;
-    tally->copy_count = delivery->copy_count;
-    if (delivery->compile_ns > delivery->total_ns)
-        tally->time_saved_ns = delivery->compile_ns - delivery->total_ns;
-    counters_add(cache_counters(cache), tally);
-}
-
-static void serve_hit(struct connection *connection, struct span result, struct tally *tally) {
+static void serve_hit(struct connection *connection) {
     connection->worker->hit_step++;
     struct delivery delivery;
-    if (channel_send(&connection->channel, FRAME_HIT, result) >= 0 &&
+    if (channel_send(&connection->channel, FRAME_HIT, buffer_span(&connection->hit.result)) >= 0 &&
         channel_receive(&connection->channel, &connection->frame) == FRAME_DELIVERED &&
         connection->frame.size == sizeof(delivery)) {
         memcpy(&delivery, connection->frame.data, sizeof(delivery));
-        count_delivery(connection->cache, &delivery, tally);
+        /* Otherwise the launcher goes on, and is counted then. */
+        if (delivery.outcome == DELIVERY_DONE)
+            cache_count_hit(connection->cache, &connection->hit, &delivery);
     }
     connection->worker->hit_step++;
 }
 
 /* Paths mean nothing across namespaces: the daemon would check other files than the tool reads. */
-static int check_view(struct connection *connection, const struct query *query, struct error *err) {
+static int check_request(struct connection *connection, const struct cursor *in,
+                         const struct query *query, struct error *err) {
+    if (!cursor_is_done(in))
+        return -EBADMSG;
     if (memcmp(&query->view, &connection->worker->server->view, sizeof(query->view)) == 0)
         return 0;
-    cache_count_uncached(connection->cache, REASON_OTHER_NAMESPACE);
+    cache_count_uncached(connection->cache,
+                         &(struct miss){.cause = cause_of_reason(REASON_OTHER_NAMESPACE, NULL)});
     return error_set(err, -EXDEV,
                      "kiln-cache runs in another mount namespace; give each container its own "
                      "KILN_DIR, or run `kiln down`");
 }
 
-/* These return the type of the answer that is still to be sent. */
+/* These return the type of the answer, and leave its body in the connection. */
 
 static int serve_lookup(struct connection *connection, struct cursor *in, struct error *err) {
     struct query query = query_decode(in);
-    int r = cursor_is_done(in) ? check_view(connection, &query, err) : -EBADMSG;
-    if (r < 0)
-        return r;
-    AUTO(buffer) struct buffer result = {0};
-    struct tally tally = {0};
-    r = cache_lookup(connection->cache, &query, &result, &tally);
-    if (r <= 0)
-        return r < 0 ? r : FRAME_MISS;
-    serve_hit(connection, buffer_span(&result), &tally);
-    return FRAME_HIT;
+    int r = check_request(connection, in, &query, err)
+                ?: cache_lookup(connection->cache, &query, &connection->hit);
+    return r < 0 ? r : r > 0 ? FRAME_HIT : FRAME_MISS;
+}
+
+static int serve_search(struct connection *connection, struct cursor *in, struct error *err) {
+    struct search search = search_decode(in);
+    struct cause cause = {0};
+    int r = check_request(connection, in, &search.query, err)
+                ?: cache_search(connection->cache, &search, &connection->hit, &cause);
+    cause_encode(&cause, &connection->answer);
+    return r < 0 ? r : r > 0 ? FRAME_HIT : FRAME_MISS;
 }
 
 static int serve_store(struct connection *connection, struct cursor *in, struct error *err) {
-    struct record record = record_decode(in);
-    int r = cursor_is_done(in) ? check_view(connection, &record.query, err) : -EBADMSG;
-    if (r >= 0)
-        r = cache_store(connection->cache, &record, err);
-    return r < 0 ? r : FRAME_DONE;
+    struct record record;
+    record_decode(in, &record);
+    return check_request(connection, in, &record.search.query, err)
+               ?: cache_store(connection->cache, &record, err) ?: FRAME_DONE;
 }
 
 static int serve_uncached(struct connection *connection, struct cursor *in) {
-    enum reason reason = cursor_number_below(in, REASON_COUNT);
+    struct miss miss;
+    miss_decode(in, &miss);
     if (!cursor_is_done(in))
         return -EBADMSG;
-    cache_count_uncached(connection->cache, reason);
+    cache_count_uncached(connection->cache, &miss);
+    return FRAME_DONE;
+}
+
+static int serve_digest(struct connection *connection, struct cursor *in) {
+    const char *path = cursor_string(in);
+    struct stamp stamp = stamp_decode(in);
+    struct digest digest;
+    if (!cursor_is_done(in))
+        return -EBADMSG;
+    if (cache_digest(connection->cache, path, &stamp, &digest) < 0)
+        return FRAME_MISS;
+    buffer_append(&connection->answer, &digest, sizeof(digest));
     return FRAME_DONE;
 }
 
@@ -144,6 +144,10 @@ static int serve_request(struct connection *connection, int type, struct error *
     switch (type) {
     case FRAME_LOOKUP:
         return serve_lookup(connection, &in, err);
+    case FRAME_SEARCH:
+        return serve_search(connection, &in, err);
+    case FRAME_DIGEST:
+        return serve_digest(connection, &in);
     case FRAME_STORE:
         return serve_store(connection, &in, err);
     case FRAME_UNCACHED:
@@ -168,9 +172,13 @@ static void serve(struct worker *worker, int fd) {
         const char *text = error_text(&err, r);
         log_write(r == -EXDEV ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING, "launcher: %s", text);
         channel_send(&connection.channel, FRAME_REFUSED, (struct span){text, strlen(text)});
-    } else if (has_asked && r != FRAME_HIT) {
-        channel_send(&connection.channel, r, (struct span){0});
+    } else if (has_asked && r == FRAME_HIT) {
+        serve_hit(&connection);
+    } else if (has_asked) {
+        channel_send(&connection.channel, r, buffer_span(&connection.answer));
     }
+    buffer_cleanup(&connection.hit.result);
+    buffer_cleanup(&connection.answer);
     buffer_cleanup(&connection.frame);
 }
 

@@ -8,8 +8,9 @@
 
 static int start(void *context, const struct rpc_host *host, struct error *err) {
     struct cache_service *service = context;
-    struct cache_options options = {.dir = host->dir, .processor = processor_identity()};
-    int r = cache_open(&options, &service->cache, err);
+    service->options.dir = host->dir;
+    service->options.processor = processor_identity();
+    int r = cache_open(&service->options, &service->cache, err);
     if (r >= 0)
         r = launcher_server_start(service->cache, host->run_fd, &service->launchers, err);
     return r < 0 ? r : rpc_server_add(host->server, cache_service_bind(service), err);
@@ -30,10 +31,20 @@ static void stop(void *context) {
 }
 
 int main(int argc, char **argv) {
-    struct cache_service service = {0};
+    struct cache_service service = {
+        .options = {.max_size_bytes = UINT64_C(10) << 30, .cold_seconds = 24 * 3600},
+    };
+    const struct flag flags[] = {
+        {"max-size", FLAG_SIZE, &service.options.max_size_bytes, "SIZE",
+         "Evict the least recently used files above this size; 0 for no limit. Default: 10G."},
+        {"cold-seconds", FLAG_NUMBER, &service.options.cold_seconds, "N",
+         "Compress files that have not been used for so long; 0 for never. Default: 86400."},
+        {0},
+    };
     struct rpc_program program = {
         .name = CACHE_SERVICE_NAME,
         .summary = "The compile cache's daemon. kiln-cc starts it, and `kiln down` stops it.",
+        .flags = flags,
         .context = &service,
         .start = start,
         .tick = tick,

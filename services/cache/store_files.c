@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "libs/base/cleanup.h"
+#include "libs/base/clock.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
@@ -35,25 +36,71 @@ int store_files_write(int dir_fd, const char *path, struct span bytes) {
     return r < 0 ? r : store_files_commit(&file, path);
 }
 
+int store_files_open(int dir_fd, const char *path) {
+    int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+    int fd = openat(dir_fd, path, flags | O_NOATIME);
+    if (fd < 0 && errno == EPERM)
+        fd = openat(dir_fd, path, flags);
+    return fd < 0 ? negative_errno() : fd;
+}
+
+void store_files_touch(int dir_fd, const char *path) {
+    /* A file on loan is also an output, which the next command may be reading by now: a new ctime
+     * would look like a change. Lending it has set its times. */
+    struct stat status;
+    if (fstatat(dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) == 0 && status.st_nlink == 1)
+        utimensat(dir_fd, path, NULL, AT_SYMLINK_NOFOLLOW);
+}
+
+int64_t store_files_last_use_ns(const struct stat *status) {
+    int64_t read_ns = timespec_to_ns(status->st_atim);
+    int64_t written_ns = timespec_to_ns(status->st_mtim);
+    return read_ns > written_ns ? read_ns : written_ns;
+}
+
+struct visit {
+    int dir_fd;
+    const char *directory;
+    stored_file_visitor *visit;
+    void *context;
+};
+
+static int visit_entry(void *context, int dir_fd, const char *name, int type) {
+    const struct visit *visit = context;
+    char path[PATH_MAX];
+    struct stored_file file = {.path = path};
+    int r = path_format(path, "%s/%s", visit->directory, name);
+    if (r < 0 || type == DT_DIR)
+        return r ?: store_files_visit(visit->dir_fd, path, visit->visit, visit->context);
+    if (fstatat(dir_fd, name, &file.status, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT ? 0 : negative_errno();
+    return visit->visit(visit->context, &file);
+}
+
+int store_files_visit(int dir_fd, const char *area, stored_file_visitor *visit, void *context) {
+    int r = directory_visit(dir_fd, area, visit_entry, &(struct visit){dir_fd, area, visit, context});
+    return r == -ENOENT ? 0 : r;
+}
+
+void usage_add(struct usage *usage, const struct stored_file *file) {
+    usage->file_count++;
+    usage->bytes += (uint64_t)file->status.st_size;
+}
+
 struct sweep {
+    int dir_fd;
     bool remove;
     struct usage *usage;
 };
 
-static int sweep_entry(void *context, int dir_fd, const char *name, int type) {
+static int sweep_file(void *context, const struct stored_file *file) {
     const struct sweep *sweep = context;
-    if (type == DT_DIR)
-        return store_files_sweep(dir_fd, name, sweep->remove, sweep->usage);
-    struct stat status;
-    if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-        (sweep->remove && unlinkat(dir_fd, name, 0) < 0))
+    if (sweep->remove && unlinkat(sweep->dir_fd, file->path, 0) < 0)
         return errno == ENOENT ? 0 : negative_errno();
-    sweep->usage->file_count++;
-    sweep->usage->bytes += (uint64_t)status.st_size;
+    usage_add(sweep->usage, file);
     return 0;
 }
 
 int store_files_sweep(int dir_fd, const char *area, bool remove, struct usage *usage) {
-    int r = directory_visit(dir_fd, area, sweep_entry, &(struct sweep){remove, usage});
-    return r == -ENOENT ? 0 : r;
+    return store_files_visit(dir_fd, area, sweep_file, &(struct sweep){dir_fd, remove, usage});
 }

@@ -19,6 +19,7 @@ declare -A PACKAGES=(
     protobuf-c-compiler:/usr/bin/protoc-gen-c libprotobuf-c-dev:/usr/include/protobuf-c/protobuf-c.h
     libssl-dev:/usr/include/openssl/evp.h libjansson-dev:/usr/include/jansson.h
     libxxhash-dev:/usr/include/xxhash.h uthash-dev:/usr/include/uthash.h python3:/usr/bin/python3
+    libzstd-dev:/usr/include/zstd.h
     python3-protobuf:python:google.protobuf curl:curl ca-certificates:/etc/ssl"
   [demo]="cmake:cmake ninja-build:ninja googletest:/usr/src/googletest/CMakeLists.txt"
   [test]="libgtest-dev:/usr/include/gtest/gtest.h clang:clang clang-format:clang-format

@@ -24,5 +24,6 @@ package(default_visibility = ["//visibility:public"])
         ],
         "jansson": ["-ljansson"],
         "protobuf_c": ["-lprotobuf-c"],
+        "zstd": ["-lzstd"],
     }.items()
 ]

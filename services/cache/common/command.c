@@ -4,36 +4,37 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "services/cache/common/program.h"
+#include "services/cache/common/response_file.h"
 
 static const struct {
     const char *pattern;
+    enum family family;
     enum reason reason;
 } uncacheable_arguments[] = {
-    {"@*", REASON_RESPONSE_FILE},
-    {"-include-pch", REASON_PRECOMPILED},
-    {"-emit-pch", REASON_PRECOMPILED},
-    {"--precompile", REASON_PRECOMPILED},
-    {"--output-pch*", REASON_PRECOMPILED},
-    {"-fmodules", REASON_PRECOMPILED},
-    {"-fmodules-ts", REASON_PRECOMPILED},
-    {"-fmodule-*", REASON_PRECOMPILED},
-    {"-fprebuilt-module-path*", REASON_PRECOMPILED},
-    {"--coverage", REASON_COVERAGE},
-    {"-coverage", REASON_COVERAGE},
-    {"-ftest-coverage", REASON_COVERAGE},
-    {"-fprofile-arcs", REASON_COVERAGE},
-    {"-gsplit-dwarf*", REASON_SPLIT_DWARF},
-    {"-ftime-report*", REASON_SELF_PROFILE},
-    {"-ftime-trace*", REASON_SELF_PROFILE},
-    {"-fmem-report*", REASON_SELF_PROFILE},
-    {"-fproc-stat-report*", REASON_SELF_PROFILE},
-    {"-Q", REASON_SELF_PROFILE},
-    {"-time", REASON_SELF_PROFILE},
-    {"-time=*", REASON_SELF_PROFILE},
+    {"-fmodules", FAMILY_C, REASON_IMPLICIT_MODULES},
+    {"-ftime-report*", FAMILY_C, REASON_SELF_PROFILE},
+    {"-ftime-trace*", FAMILY_C, REASON_SELF_PROFILE},
+    {"-fmem-report*", FAMILY_C, REASON_SELF_PROFILE},
+    {"-fproc-stat-report*", FAMILY_C, REASON_SELF_PROFILE},
+    {"-Q", FAMILY_C, REASON_SELF_PROFILE},
+    {"-time", FAMILY_C, REASON_SELF_PROFILE},
+    {"-time=*", FAMILY_C, REASON_SELF_PROFILE},
+    /* A linker's, which the observer meets whatever the driver was told. */
+    {"--stats", FAMILY_C, REASON_SELF_PROFILE},
+    {"--perf", FAMILY_C, REASON_SELF_PROFILE},
+    {"--time-trace*", FAMILY_C, REASON_SELF_PROFILE},
+    {"--build-id=uuid", FAMILY_C, REASON_TIME},
+    /* After -C or -Z, joined or not. */
+    {"incremental=*", FAMILY_RUST, REASON_INCREMENTAL},
+    {"self-profile*", FAMILY_RUST, REASON_SELF_PROFILE},
+    {"time-passes*", FAMILY_RUST, REASON_SELF_PROFILE},
+    {"time-llvm-passes*", FAMILY_RUST, REASON_SELF_PROFILE},
+    {"llvm-time-trace*", FAMILY_RUST, REASON_SELF_PROFILE},
 };
 
 /* Options whose value is the next argument, which could pass for a source. */
-static const char *const options_with_value[] = {
+static const char *const c_options_with_value[] = {
     "-o",
     "-I",
     "-D",
@@ -77,43 +78,39 @@ static const char *const options_with_value[] = {
     "-u",
     "-T",
     "--serialize-diagnostics",
+    "-include-pch",
+    "-e",
     NULL,
+};
+
+static const char *const rust_options_with_value[] = {
+    "-o", "-L", "-l", "-C", "-Z", "-A", "-W", "-D", "-F", "--out-dir", "--extern", "--cfg",
+    "--check-cfg", "--crate-name", "--crate-type", "--edition", "--emit", "--print", "--target",
+    "--cap-lints", "--sysroot", "--codegen", "--remap-path-prefix", "--explain", NULL,
 };
 
 static const char *const source_extensions[] = {
     ".c", ".i", ".cc", ".cp", ".cxx", ".cpp", ".c++", ".C",   ".CPP", ".ii",
-    ".s", ".S", ".sx", ".m",  ".mi",  ".mm",  ".M",   ".mii", NULL,
-};
-static const char *const precompiled_extensions[] = {
+    ".s", ".S", ".sx", ".m",  ".mi",  ".mm",  ".M",   ".mii",
     ".h",   ".hh",   ".hp",  ".hxx",  ".hpp",  ".h++", ".H",   ".HPP",
     ".tcc", ".cppm", ".ccm", ".cxxm", ".c++m", ".ixx", ".pcm", NULL,
 };
 static const char *const source_languages[] = {
-    "c", "c++", "cpp-output", "c++-cpp-output", "assembler*", "objective-c", "objective-c++", NULL,
+    "c", "c-header", "c++*", "cpp-output", "assembler*", "objective-c*", NULL,
 };
 
-bool command_is_driver(const char *program) {
-    static const char *const drivers[] = {"gcc", "g++", "cc", "c++", "clang", "clang++"};
-    static const char *const flavours[] = {"", "posix", "win32", "real", "br_real", NULL};
-    /* The driver's name is one of the words between dashes and dots; a version or a flavour may
-     * follow. */
-    for (const char *word = path_basename(program);; word++) {
-        size_t length = strcspn(word, "-.");
-        const char *rest = word + length;
-        const char *flavour = rest + strspn(rest, "-.0123456789");
-        bool is_last = text_matches_any(flavour, flavours);
-        for (size_t i = 0; is_last && i < ARRAY_SIZE(drivers); i++)
-            if (strlen(drivers[i]) == length && strncmp(drivers[i], word, length) == 0)
-                return true;
-        if (!*rest)
-            return false;
-        word = rest;
-    }
+bool command_option_takes_value(enum family family, const char *option) {
+    return text_matches_any(option, family == FAMILY_RUST ? rust_options_with_value
+                                                          : c_options_with_value);
 }
 
-enum reason command_argument_reason(const char *argument) {
+enum reason command_argument_reason(enum family family, const char *argument) {
+    if (family == FAMILY_RUST)
+        argument = text_after(argument, "-C")     ?: text_after(argument, "-Z")
+                   ?: text_after(argument, "--codegen=") ?: argument;
     for (size_t i = 0; i < ARRAY_SIZE(uncacheable_arguments); i++)
-        if (text_matches(argument, uncacheable_arguments[i].pattern))
+        if (uncacheable_arguments[i].family == family &&
+            text_matches(argument, uncacheable_arguments[i].pattern))
             return uncacheable_arguments[i].reason;
     return REASON_NONE;
 }
@@ -128,79 +125,134 @@ static bool names_a_stream(const char *argument) {
            (path && !text_after(argument, "-D") && text_matches_any(path, streams));
 }
 
-struct command {
-    const char *language; /* of the latest -x */
-    const char *source;
-    unsigned source_count;
-    bool compiles;
-    bool preprocesses;
-    bool precompiles;
-    bool has_other_operand;
-};
-
-static void add_operand(struct command *command, const char *operand) {
-    const char *extension = strrchr(operand, '.') ?: "";
-    const char *language = strcmp(command->language, "none") == 0 ? NULL : command->language;
-    if (language ? text_matches_any(language, source_languages)
-                 : text_matches_any(extension, source_extensions)) {
-        command->source = operand;
-        command->source_count++;
-    } else if (language ? strstr(language, "-header") || strstr(language, "-module")
-                        : text_matches_any(extension, precompiled_extensions)) {
-        command->precompiles = true;
-    } else {
-        command->has_other_operand = true;
-    }
+/* The value of the option `name` at `at`: joined to it, or the next argument. */
+static const char *value_of(char *const *at, const char *name) {
+    const char *rest = text_after(*at, name);
+    if (rest && *rest && name[1] == '-')
+        return text_after(rest, "=");
+    return rest && !*rest ? at[1] : rest;
 }
 
-static struct command parse(char *const *argv) {
-    static const char *const compiling[] = {"-c",        "-S",        "-fsyntax-only",
-                                            "--compile", "--analyze", NULL};
+static const char *extension_of(const char *path) {
+    return strrchr(path, '.') ?: "";
+}
+
+/* A wrapper may have any name. If its arguments are a toolchain's, observation will tell. */
+static void parse_c(struct command *command, bool is_known) {
+    static const char *const compiling[] = {"-c", "-S", "-fsyntax-only", "--compile", "--analyze",
+                                            "--precompile", NULL};
     static const char *const preprocessing[] = {"-E", "-M", "-MM", "--preprocess", NULL};
-    struct command command = {.language = "none"};
-    for (argv++; *argv; argv++) {
-        const char *language = text_after(*argv, "-x");
-        if (**argv != '-')
-            add_operand(&command, *argv);
-        else if (language)
-            command.language = *language || !argv[1] ? language : *++argv;
-        else if (text_matches_any(*argv, compiling))
-            command.compiles = true;
-        else if (text_matches_any(*argv, preprocessing))
-            command.preprocesses = true;
-        else if (argv[1] && text_matches_any(*argv, options_with_value))
-            argv++;
+    static const char *const linked[] = {".o", ".a", ".so", NULL};
+    const char *language = "none";
+    bool compiles = false;
+    bool lists_only = false;
+    bool has_object = false;
+    bool has_operand = false;
+    for (char *const *at = command->arguments; *at; at++) {
+        if (**at != '-') {
+            bool is_source = strcmp(language, "none") == 0
+                                 ? text_matches_any(extension_of(*at), source_extensions)
+                                 : text_matches_any(language, source_languages);
+            command->source = command->source ?: is_source ? *at : NULL;
+            has_object |= text_matches_any(extension_of(*at), linked);
+            has_operand = true;
+            continue;
+        }
+        language = value_of(at, "-x") ?: language;
+        command->output = value_of(at, "-o") ?: command->output;
+        command->depfile = value_of(at, "-MF") ?: text_after(*at, "-Wp,-MD,")
+                           ?: text_after(*at, "-Wp,-MMD,") ?: command->depfile;
+        compiles |= text_matches_any(*at, compiling);
+        lists_only |= strcmp(*at, "-M") == 0 || strcmp(*at, "-MM") == 0;
+        command->preprocesses |= text_matches_any(*at, preprocessing);
+        if (at[1] && (strcmp(*at, "-x") == 0 || command_option_takes_value(FAMILY_C, *at)))
+            at++;
     }
-    return command;
+    command->depfile = command->depfile ?: lists_only ? command->output : NULL;
+    bool has_work = is_known ? has_operand || command->output
+                             : (command->source && (compiles || command->preprocesses)) ||
+                                   ((command->source || has_object) && command->output);
+    if (!has_work)
+        command->reason = is_known ? REASON_NO_SOURCE : REASON_UNSUPPORTED_TOOL;
 }
 
-static enum reason arguments_reason(char *const *argv) {
-    for (argv++; *argv; argv++) {
-        enum reason reason = command_argument_reason(*argv);
-        if (reason || names_a_stream(*argv))
-            return reason ?: REASON_STANDARD_STREAM;
+static void parse_rust(struct command *command) {
+    for (char *const *at = command->arguments; *at; at++) {
+        if (**at != '-') {
+            /* clippy-driver's first argument is rustc. */
+            if (program_of(*at) != PROGRAM_RUSTC)
+                command->source = *at;
+            continue;
+        }
+        command->output = value_of(at, "-o") ?: command->output;
+        command->output_directory = value_of(at, "--out-dir") ?: command->output_directory;
+        if (at[1] && command_option_takes_value(FAMILY_RUST, *at))
+            at++;
     }
-    return REASON_NONE;
+    if (!command->source)
+        command->reason = REASON_NO_SOURCE;
 }
 
-static enum reason mode_reason(const struct command *command) {
-    if (command->preprocesses)
-        return REASON_PREPROCESS;
-    if (command->precompiles)
-        return REASON_PRECOMPILED;
-    if (!command->compiles && (command->source_count || command->has_other_operand))
-        return REASON_LINK;
-    if (command->source_count != 1)
-        return command->source_count ? REASON_SEVERAL_SOURCES : REASON_NO_SOURCE;
-    return REASON_NONE;
+/* ar [-]LETTERS [POSITION] [COUNT] ARCHIVE MEMBER..., or ranlib ARCHIVE. */
+static void parse_archiver(struct command *command, bool is_ranlib) {
+    static const char *const with_value[] = {"--plugin", "--target", "--output", NULL};
+    bool has_letters = is_ranlib;
+    bool writes = is_ranlib;
+    bool reads = false;
+    int to_skip = 0;
+    for (char *const *at = command->arguments; *at && !command->output; at++) {
+        if (text_after(*at, "--")) {
+            at += at[1] && text_matches_any(*at, with_value);
+        } else if (**at == '-' || !has_letters) {
+            has_letters = true;
+            writes |= strpbrk(*at, "rqdms") != NULL;
+            reads |= strpbrk(*at, "tpxM") != NULL;
+            to_skip += !!strpbrk(*at, "abi") + !!strchr(*at, 'N') + !!strchr(*at, 'l');
+        } else if (to_skip-- == 0) {
+            command->output = *at;
+        }
+    }
+    if (!command->output || !writes || reads)
+        command->reason = REASON_NO_SOURCE;
 }
 
-enum reason command_classify(char *const *argv, const char **ret_source) {
-    struct command command = parse(argv);
-    enum reason reason = arguments_reason(argv) ?: mode_reason(&command);
-    /* A wrapper may have any name. If it takes a compiler's arguments, observation will tell. */
-    if (reason)
-        return command_is_driver(argv[0]) ? reason : REASON_UNSUPPORTED_TOOL;
-    *ret_source = command.source;
-    return REASON_NONE;
+static void find_uncacheable_argument(struct command *command) {
+    for (char *const *at = command->arguments; *at; at++) {
+        enum reason reason = command_argument_reason(command->family, *at);
+        if (reason || names_a_stream(*at)) {
+            command->reason = reason ?: REASON_STANDARD_STREAM;
+            /* That directory differs from one target to the next, and explains nothing. */
+            command->culprit = reason == REASON_INCREMENTAL ? NULL : *at;
+            return;
+        }
+    }
+}
+
+void command_parse(char *const *argv, struct command *ret) {
+    enum program program = program_of(argv[0]);
+    bool is_archiver = program == PROGRAM_ARCHIVER || program == PROGRAM_RANLIB;
+    bool is_rust = program == PROGRAM_RUSTC ||
+                   (program == PROGRAM_FOREIGN && argv[1] && program_of(argv[1]) == PROGRAM_RUSTC);
+    *ret = (struct command){
+        .arguments = argv + 1,
+        .family = is_rust ? FAMILY_RUST : is_archiver ? FAMILY_ARCHIVER : FAMILY_C,
+    };
+    enum reason file_reason = response_files_expand(ret);
+    if (is_rust)
+        parse_rust(ret);
+    else if (is_archiver)
+        parse_archiver(ret, program == PROGRAM_RANLIB);
+    else
+        parse_c(ret, program == PROGRAM_DRIVER || program == PROGRAM_LINKER);
+    if (ret->reason == REASON_UNSUPPORTED_TOOL) {
+        ret->culprit = path_basename(argv[0]);
+        ret->source = NULL;
+        return;
+    }
+    ret->reason = file_reason ?: ret->reason;
+    find_uncacheable_argument(ret);
+}
+
+void command_cleanup(struct command *command) {
+    arena_cleanup(&command->arena);
 }

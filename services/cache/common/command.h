@@ -1,18 +1,41 @@
-/* What little the cache needs to know of gcc's and clang's command lines.
+/* What the cache needs to know of a command line.
  *
- * No result depends on it: inputs and outputs are observed. It only tells the commands that are
- * worth observing from those that are not, or that observation cannot account for. */
+ * A hit in the same checkout never depends on it: inputs and outputs are observed. It tells the
+ * commands that are worth observing from those that are not, or that observation cannot account
+ * for, and finds the files by which people know a command. */
 #pragma once
 
 #include <stdbool.h>
 
+#include "libs/base/arena.h"
 #include "services/cache/common/reason.h"
 
-/* Whether a program's name is a driver's: gcc, c++, x86_64-linux-gnu-g++-12, clang-14. */
-bool command_is_driver(const char *program);
+enum family {
+    FAMILY_C, /* gcc, clang, and linkers */
+    FAMILY_RUST,
+    FAMILY_ARCHIVER,
+};
 
-/* Why a compiler with this one argument cannot be cached, or REASON_NONE. */
-enum reason command_argument_reason(const char *argument);
+/* Paths are as the command spells them, or NULL. AUTO(command) releases one. */
+struct command {
+    struct arena arena;
+    char *const *arguments; /* after the tool's name, with response files expanded */
+    enum family family;
+    enum reason reason;  /* why it cannot be cached */
+    const char *culprit; /* the argument that says so */
+    const char *source;  /* the first, if it compiles any */
+    const char *output;
+    const char *output_directory;
+    const char *depfile;
+    bool preprocesses;
+    bool has_unclear_file; /* a response file that `arguments` may not render faithfully */
+};
 
-/* Why the command cannot be cached, or REASON_NONE and its source file. */
-enum reason command_classify(char *const *argv, const char **ret_source);
+void command_parse(char *const *argv, struct command *ret);
+void command_cleanup(struct command *command);
+
+/* Why a tool of the family cannot be cached with this one argument, or REASON_NONE. */
+enum reason command_argument_reason(enum family family, const char *argument);
+
+/* Whether the option's value is the next argument. */
+bool command_option_takes_value(enum family family, const char *option);

@@ -5,6 +5,10 @@
 
 #include "libs/base/text.h"
 
+enum {
+    KIND_BITS = 3,
+};
+
 void stamp_encode(const struct stamp *stamp, struct buffer *out) {
     buffer_put_number(out, stamp->device);
     buffer_put_number(out, stamp->inode);
@@ -26,15 +30,15 @@ struct stamp stamp_decode(struct cursor *in) {
 }
 
 static void input_encode(const struct input *input, struct buffer *out) {
-    buffer_put_number(out, input->kind);
+    buffer_put_number(out, input->kind | input->flags << KIND_BITS);
     buffer_put_number(out, input->parent);
     buffer_put_string(out, path_basename(input->path));
     if (input->kind == INPUT_ABSENT || input->kind == INPUT_DENIED)
         return;
     stamp_encode(&input->stamp, out);
     buffer_put_number(out, input->stamp_vouches);
-    if (input->kind == INPUT_SYMLINK)
-        buffer_put_string(out, input->target);
+    if (input->kind == INPUT_SYMLINK || input->kind == INPUT_LISTING)
+        buffer_put_string(out, input->target ?: "");
     if (input->kind == INPUT_FILE || input->kind == INPUT_LISTING) {
         buffer_append(out, &input->digest, sizeof(input->digest));
         buffer_put_number(out, input->twin);
@@ -47,6 +51,13 @@ void input_set_encode(const struct input_set *set, struct buffer *out) {
         if (set->relevant & 1U << i)
             buffer_append(out, &set->conditions.values[i], sizeof(struct checksum));
     buffer_append(out, &set->twins, sizeof(set->twins));
+    buffer_put_number(out, set->traits);
+    roots_encode(&set->roots, out);
+    buffer_put_number(out, set->variable_count);
+    for (uint32_t i = 0; i < set->variable_count; i++) {
+        buffer_put_string(out, set->variables[i].name);
+        buffer_append(out, &set->variables[i].value, sizeof(struct checksum));
+    }
     buffer_put_number(out, set->count);
     buffer_put_number(out, set->source);
     for (uint32_t i = 0; i < set->count; i++)
@@ -71,7 +82,10 @@ static const char *join(struct arena *arena, const struct input *parent, const c
 static void input_decode(struct cursor *in, struct arena *arena, struct input *inputs,
                          uint32_t index) {
     struct input *input = &inputs[index];
-    input->kind = (uint8_t)cursor_number_below(in, INPUT_KIND_COUNT);
+    uint64_t sort = cursor_number(in);
+    input->kind = sort % (1U << KIND_BITS);
+    input->flags = (uint8_t)(sort >> KIND_BITS);
+    in->failed |= input->kind >= INPUT_KIND_COUNT;
     input->parent = (uint32_t)cursor_number_below(in, index ? index : 1);
     const char *name = cursor_string(in);
     input->path = index ? join(arena, &inputs[input->parent], name) : "/";
@@ -80,13 +94,25 @@ static void input_decode(struct cursor *in, struct arena *arena, struct input *i
         return;
     input->stamp = stamp_decode(in);
     input->stamp_vouches = cursor_number(in);
-    if (input->kind == INPUT_SYMLINK) {
-        input->target = arena_strdup(arena, cursor_string(in));
-        in->failed |= !input->target;
+    if (input->kind == INPUT_SYMLINK || input->kind == INPUT_LISTING) {
+        const char *text = cursor_string(in);
+        input->target = *text ? arena_strdup(arena, text) : NULL;
+        in->failed |= !input->target && (*text || input->kind == INPUT_SYMLINK);
     }
     if (input->kind == INPUT_FILE || input->kind == INPUT_LISTING) {
         cursor_copy(in, &input->digest, sizeof(input->digest));
         input->twin = (uint32_t)cursor_number_below(in, index ? index : 1);
+    }
+}
+
+static void variables_decode(struct cursor *in, struct arena *arena, struct input_set *set) {
+    set->variable_count = (uint32_t)cursor_number_below(in, MAX_VARIABLES + 1);
+    set->variables = arena_new_array(arena, set->variable_count, sizeof(*set->variables));
+    in->failed |= !set->variables;
+    for (uint32_t i = 0; i < set->variable_count && !in->failed; i++) {
+        set->variables[i].name = arena_strdup(arena, cursor_string(in));
+        in->failed |= !set->variables[i].name;
+        cursor_copy(in, &set->variables[i].value, sizeof(struct checksum));
     }
 }
 
@@ -96,6 +122,9 @@ void input_set_decode(struct cursor *in, struct arena *arena, struct input_set *
         if (set.relevant & 1U << i)
             cursor_copy(in, &set.conditions.values[i], sizeof(struct checksum));
     cursor_copy(in, &set.twins, sizeof(set.twins));
+    set.traits = (unsigned)cursor_number(in);
+    roots_decode(in, arena, &set.roots);
+    variables_decode(in, arena, &set);
     set.count = (uint32_t)cursor_number_below(in, MAX_INPUTS + 1);
     set.source = (uint32_t)cursor_number_below(in, set.count);
     set.inputs = arena_new_array(arena, set.count, sizeof(*set.inputs));

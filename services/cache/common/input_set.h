@@ -9,6 +9,7 @@
 #include "libs/base/buffer.h"
 #include "libs/base/checksum.h"
 #include "libs/base/digest.h"
+#include "services/cache/common/root.h"
 #include "services/cache/common/stamp.h"
 
 /* The numbers of these enums are stored. */
@@ -16,20 +17,42 @@ enum input_kind {
     INPUT_ABSENT,
     INPUT_DENIED, /* its directory may not be searched */
     INPUT_DIRECTORY,
-    INPUT_LISTING, /* a directory that was read: its names count */
+    INPUT_LISTING, /* a directory that was read: its names count, or those that `filter` admits */
     INPUT_SYMLINK, /* its target counts */
-    INPUT_PROBED,  /* looked at, not opened: mode, size and mtime count */
+    INPUT_PROBED,  /* looked at, not opened: mode and size count */
     INPUT_FILE,    /* content and execute bits count */
     INPUT_KIND_COUNT,
 };
 
 /* Circumstances that matter to only some runs, and so are not part of the command's key. */
 enum condition {
-    CONDITION_ENVIRONMENT, /* all variables: a script or a plugin took part */
+    CONDITION_ENVIRONMENT, /* no variables but those listed: a script or a plugin took part */
     CONDITION_TERMINAL,    /* what stdout and stderr are: the run printed something */
     CONDITION_UMASK,       /* the run used umask or chmod */
     CONDITION_PROCESSOR,
     CONDITION_COUNT,
+};
+
+/* What took part in a run. */
+enum trait {
+    TRAIT_C = 1 << 0,      /* a front end for C or its kin */
+    TRAIT_GCC = 1 << 1,    /* gcc's */
+    TRAIT_CLANG = 1 << 2,
+    TRAIT_RUST = 1 << 3,
+    TRAIT_MACROS = 1 << 4, /* procedural ones */
+    TRAIT_LINKER = 1 << 5,
+};
+
+enum input_flag {
+    INPUT_IS_PROGRAM = 1 << 0, /* it was executed, or is a link to what was */
+    INPUT_IS_EDITED = 1 << 1,  /* the run went on to change it; this is how it was before */
+    INPUT_MTIME_COUNTS = 1 << 2,
+};
+
+/* A variable that the run read. */
+struct variable {
+    const char *name;
+    struct checksum value; /* zero if unset; the daemon fills it in */
 };
 
 struct conditions {
@@ -38,16 +61,21 @@ struct conditions {
 
 enum {
     MAX_INPUTS = 200000,
+    MAX_VARIABLES = 10000,
 };
 
 struct input {
     const char *path;
-    const char *target; /* of a symbolic link */
+    union {
+        const char *target; /* of a symbolic link */
+        const char *filter; /* of a listing: see crates.h. NULL admits all names */
+    };
     struct stamp stamp;
     struct digest digest; /* of a file or a listing; the daemon fills it in */
     uint32_t parent;
     uint32_t twin; /* the nearest earlier file with the same text, or 0 */
     uint8_t kind;
+    uint8_t flags;
     /* While `stamp` stays the same, so does the content or the set of names. */
     bool stamp_vouches;
     /* Scratch of the check in progress: the directory's stamp vouched for it this time. */
@@ -60,6 +88,10 @@ struct input_set {
     uint32_t source;   /* the index of the file being compiled, or 0 */
     unsigned relevant; /* a bit for each condition that counts */
     struct conditions conditions;
+    unsigned traits;
+    struct variable *variables;
+    uint32_t variable_count;
+    struct roots roots;
     struct checksum twins; /* which equal files share an inode or an mtime */
 };
 

@@ -2,11 +2,17 @@
  *
  *     run/launcher.sock            where launchers reach the daemon (protocol.h)
  *     run/launcher.stalled         a launcher found the daemon hung; a live one removes it
+ *     run/flights                  empty; launchers lock its bytes (flight.h)
  *     cache/stats                  the counters (counters.h)
+ *     cache/misses, misses.old     the latest misses and their causes (miss_log.h)
  *     cache/v1/commands/AB/KEY     a command's entries (depgraph.h)
  *     cache/v1/artifacts/AB/SHA    an output's bytes. They are bare, so that they can be linked
  *                                  into place; the directory carries their format's version.
- *     cache/v1/staging/            files being written */
+ *     cache/v1/siblings/AB/KEY     the same command in other checkouts (recent.h)
+ *     cache/v1/history/AB/KEY      the latest commands for one source (recent.h)
+ *     cache/v1/staging/            files being written
+ *
+ * A command or an artifact that has gone cold may be NAME.zst instead: one zstd frame. */
 #pragma once
 
 #include <stdio.h>
@@ -16,13 +22,19 @@
 #define CACHE_SERVICE_NAME "cache"
 #define LAUNCHER_SOCKET "launcher.sock"
 #define STALLED_MARKER "launcher.stalled"
+#define FLIGHTS_FILE "flights"
+#define CACHE_DIR "cache"
+#define MISSES_FILE "cache/misses"
 #define STATS_FILE "cache/stats"
 #define COMMANDS_DIR "cache/v1/commands"
 #define ARTIFACTS_DIR "cache/v1/artifacts"
+#define SIBLINGS_DIR "cache/v1/siblings"
+#define HISTORY_DIR "cache/v1/history"
+#define COLD_SUFFIX ".zst"
 #define STAGING_DIR "cache/v1/staging"
 
 struct stored_path {
-    char text[96];
+    char text[104];
 };
 
 /* Relative to KILN_DIR. */

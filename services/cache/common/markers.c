@@ -44,15 +44,9 @@ unsigned markers_in(struct span text) {
         return 0;
     unsigned found = has_dependency_pragma(text) ? MARKER_TIME : 0;
     for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-        if (memmem(text.data, text.size, words[i].word, strlen(words[i].word)))
+        if (span_contains(text, words[i].word))
             found |= words[i].marker;
     return found;
-}
-
-enum reason markers_reason(unsigned markers) {
-    return markers & MARKER_PRECOMPILED ? REASON_PRECOMPILED
-           : markers & MARKER_TIME      ? REASON_TIME
-                                        : REASON_NONE;
 }
 
 unsigned markers_conditions(unsigned markers) {
@@ -61,14 +55,16 @@ unsigned markers_conditions(unsigned markers) {
 }
 
 static bool has_magic(struct span piece, const char *magic) {
-    return piece.size >= 4 && memcmp(piece.data, magic, 4) == 0;
+    return piece.size >= strlen(magic) && memcmp(piece.data, magic, strlen(magic)) == 0;
 }
 
 void marker_scan_add(struct marker_scan *scan, struct span piece) {
     if (scan->tail_size == 0 && !scan->is_binary) {
-        if (has_magic(piece, "CPCH") || has_magic(piece, "gpch"))
-            scan->found |= MARKER_PRECOMPILED;
-        scan->is_binary = scan->found || has_magic(piece, "\177ELF");
+        if (has_magic(piece, "CPCH"))
+            scan->found |= MARKER_CLANG_AST;
+        scan->is_binary = scan->found || has_magic(piece, "\177ELF") || has_magic(piece, "gpch") ||
+                          has_magic(piece, "!<arch>\n") ||
+                          (piece.size >= 5 && memcmp(piece.data, "rust", 5) == 0);
     }
     if (scan->is_binary)
         return;

@@ -2,20 +2,17 @@
 #pragma once
 
 #include "libs/base/buffer.h"
-#include "services/cache/common/reason.h"
 
 enum marker {
     MARKER_TIME = 1 << 0,        /* a time macro, or #pragma GCC dependency */
     MARKER_PROCESSOR = 1 << 1,   /* -march=native and its kin */
     MARKER_ENVIRONMENT = 1 << 2, /* a plugin, or a spec file's %:getenv */
-    MARKER_PRECOMPILED = 1 << 3, /* is a PCH or module, which checks its sources' mtimes */
+    MARKER_CLANG_AST = 1 << 3,   /* is a PCH or a module of clang's */
 };
 
 unsigned markers_in(struct span text);
 
-/* Why a run with these markers cannot be cached, or REASON_NONE. */
-enum reason markers_reason(unsigned markers);
-/* The conditions (input_set.h) that such a run depends on. */
+/* The conditions (input_set.h) that a run with these markers depends on. */
 unsigned markers_conditions(unsigned markers);
 
 /* The same search over a file that comes in pieces. Zero is its start. Programs and libraries have

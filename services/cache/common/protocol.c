@@ -88,6 +88,7 @@ void query_encode(const struct query *query, struct buffer *out) {
     buffer_append(out, &query->view, sizeof(query->view));
     buffer_append(out, &query->conditions, sizeof(query->conditions));
     buffer_put_sized(out, query->command);
+    buffer_put_sized(out, query->environment);
 }
 
 struct query query_decode(struct cursor *in) {
@@ -95,11 +96,53 @@ struct query query_decode(struct cursor *in) {
     cursor_copy(in, &query.view, sizeof(query.view));
     cursor_copy(in, &query.conditions, sizeof(query.conditions));
     query.command = cursor_sized(in);
+    query.environment = cursor_sized(in);
     return query;
 }
 
+const char *query_directory(const struct query *query) {
+    struct cursor in = cursor_over(query->command);
+    cursor_string(&in);
+    return cursor_string(&in);
+}
+
+void miss_encode(const struct miss *miss, struct buffer *out) {
+    buffer_put_string(out, miss->tool ?: "");
+    buffer_put_string(out, miss->source ?: "");
+    buffer_put_string(out, miss->output ?: "");
+    cause_encode(&miss->cause, out);
+    buffer_put_number(out, miss->duration_ns);
+}
+
+void miss_decode(struct cursor *in, struct miss *ret) {
+    ret->tool = cursor_string(in);
+    ret->source = cursor_string(in);
+    ret->output = cursor_string(in);
+    cause_decode(in, &ret->cause);
+    ret->duration_ns = cursor_number(in);
+}
+
+void search_encode(const struct search *search, struct buffer *out) {
+    query_encode(&search->query, out);
+    buffer_put_sized(out, search->portable_command);
+    roots_encode(&search->roots, out);
+    buffer_put_string(out, search->subject);
+    buffer_put_number(out, search->is_read_only);
+}
+
+struct search search_decode(struct cursor *in) {
+    struct search search = {.query = query_decode(in)};
+    search.portable_command = cursor_sized(in);
+    roots_decode(in, NULL, &search.roots);
+    search.subject = cursor_string(in);
+    search.is_read_only = cursor_number(in);
+    return search;
+}
+
 void record_encode(const struct record *record, struct buffer *out) {
-    query_encode(&record->query, out);
+    search_encode(&record->search, out);
+    miss_encode(&record->miss, out);
+    buffer_put_number(out, (uint64_t)record->start_ns);
     buffer_put_number(out, record->relevant);
     buffer_put_sized(out, record->observation);
     for (int i = 0; i < STREAM_COUNT; i++)
@@ -109,14 +152,15 @@ void record_encode(const struct record *record, struct buffer *out) {
     buffer_put_number(out, record->elapsed_ns);
 }
 
-struct record record_decode(struct cursor *in) {
-    struct record record = {.query = query_decode(in)};
-    record.relevant = (unsigned)cursor_number_below(in, 1U << CONDITION_COUNT);
-    record.observation = cursor_sized(in);
+void record_decode(struct cursor *in, struct record *ret) {
+    ret->search = search_decode(in);
+    miss_decode(in, &ret->miss);
+    ret->start_ns = (int64_t)cursor_number(in);
+    ret->relevant = (unsigned)cursor_number_below(in, 1U << CONDITION_COUNT);
+    ret->observation = cursor_sized(in);
     for (int i = 0; i < STREAM_COUNT; i++)
-        record.streams[i] = cursor_sized(in);
-    record.compiler_exec_ns = cursor_number(in);
-    record.include_scan_ns = cursor_number(in);
-    record.elapsed_ns = cursor_number(in);
-    return record;
+        ret->streams[i] = cursor_sized(in);
+    ret->compiler_exec_ns = cursor_number(in);
+    ret->include_scan_ns = cursor_number(in);
+    ret->elapsed_ns = cursor_number(in);
 }

@@ -5,19 +5,25 @@
  * carries one exchange:
  *
  *     LOOKUP (query)    -> MISS, or HIT (result) -> DELIVERED (delivery)
+ *     SEARCH (search)   -> MISS (cause), or the same HIT
  *     STORE (record)    -> DONE
- *     UNCACHED (reason) -> DONE
+ *     UNCACHED (miss)   -> DONE
  *     UNSHARE (path)    -> DONE
+ *     DIGEST (path, stamp) -> DONE (digest), or MISS if the file has changed
  *     PING              -> DONE
+ *
+ * LOOKUP is the quick way to an ordinary hit. SEARCH follows if that brought none: it also tries cold
+ * files and other checkouts, and finds the cause.
  *
  * Any request may get REFUSED (text) instead, which the launcher passes on to the user. */
 #pragma once
 
+#include "services/cache/common/cause.h"
 #include "services/cache/common/input_set.h"
 #include "services/cache/common/result.h"
 
 enum {
-    PROTOCOL_VERSION = 1,
+    PROTOCOL_VERSION = 2,
     MAX_FRAME_BYTES = 128 << 20,
 };
 
@@ -32,6 +38,8 @@ enum frame_type {
     FRAME_PING,
     FRAME_DONE,
     FRAME_REFUSED,
+    FRAME_SEARCH,
+    FRAME_DIGEST,
 };
 
 struct channel {
@@ -53,15 +61,42 @@ int view_of_self(struct view *ret);
 
 struct query {
     struct view view;
-    struct span command; /* all that goes into the key; the daemon only hashes and scans it */
+    /* All that goes into the key, as strings: the tool's path, the directory, its spelling in $PWD,
+     * the arguments, a zero, and the keyed variables. */
+    struct span command;
+    struct span environment; /* every NAME=VALUE, each ending in NUL */
     struct conditions conditions;
 };
 void query_encode(const struct query *query, struct buffer *out);
 struct query query_decode(struct cursor *in);
+const char *query_directory(const struct query *query);
+
+/* A command that ran, for `kiln cache why`. Paths are absolute, or empty. */
+struct miss {
+    const char *tool;
+    const char *source;
+    const char *output;
+    struct cause cause;
+    uint64_t duration_ns;
+};
+void miss_encode(const struct miss *miss, struct buffer *out);
+void miss_decode(struct cursor *in, struct miss *ret);
+
+struct search {
+    struct query query;
+    struct span portable_command; /* the same with marks for its roots; empty if it has none */
+    struct roots roots;
+    const char *subject; /* the path of its source, or else of its output */
+    bool is_read_only;
+};
+void search_encode(const struct search *search, struct buffer *out);
+struct search search_decode(struct cursor *in);
 
 /* A run to store. */
 struct record {
-    struct query query;
+    struct search search;
+    struct miss miss;
+    int64_t start_ns; /* by the clock that stamps files */
     unsigned relevant;       /* conditions that count, beyond those of the observation */
     struct span observation; /* an input set, then a result without artifacts */
     struct span streams[STREAM_COUNT];
@@ -70,7 +105,7 @@ struct record {
     uint64_t elapsed_ns; /* in the launcher so far */
 };
 void record_encode(const struct record *record, struct buffer *out);
-struct record record_decode(struct cursor *in);
+void record_decode(struct cursor *in, struct record *ret);
 
 enum delivery_outcome {
     DELIVERY_DONE,
@@ -90,4 +125,5 @@ struct delivery {
     uint64_t write_output_ns;
     uint64_t total_ns;
     uint64_t compile_ns;
+    uint64_t has_waited; /* for another launcher with the same command */
 };

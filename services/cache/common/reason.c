@@ -1,5 +1,7 @@
 #include "services/cache/common/reason.h"
 
+#include <string.h>
+
 static const struct {
     const char *name;
     const char *description;
@@ -15,4 +17,11 @@ const char *reason_name(enum reason reason) {
 
 const char *reason_description(enum reason reason) {
     return reasons[reason].description;
+}
+
+enum reason reason_named(const char *name) {
+    for (int reason = REASON_NONE + 1; reason < REASON_COUNT; reason++)
+        if (strcmp(name, reasons[reason].name) == 0)
+            return reason;
+    return REASON_NONE;
 }

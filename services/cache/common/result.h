@@ -7,7 +7,7 @@
 #include "services/cache/common/stamp.h"
 
 enum {
-    MAX_OUTPUTS = 256,
+    MAX_OUTPUTS = 512,
     MAX_STREAM_BYTES = 16 << 20,
     STREAM_COUNT = 2, /* stream i is descriptor i + 1 */
 };
@@ -28,6 +28,11 @@ enum output_flag {
     OUTPUT_IN_PLACE = 1 << 0,
     /* `mode` is what the file had in the end, rather than what the tool asked of the umask. */
     OUTPUT_EXACT_MODE = 1 << 1,
+    /* An archive: an input too, and likely to be edited again. It is never lent, and never left
+     * half written. */
+    OUTPUT_EDITED = 1 << 2,
+    OUTPUT_DIRECTORY = 1 << 3, /* has no artifact */
+    OUTPUT_DEPFILE = 1 << 4,
 };
 
 struct output {

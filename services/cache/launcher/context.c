@@ -1,4 +1,5 @@
 #include "services/cache/launcher/context.h"
+#include "services/cache/common/variables.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,72 +9,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-
-/* Patterns for NAME=VALUE. */
-
-/* They change only how diagnostics look. */
-static const char *const terminal_variables[] = {
-    "TERM=*",       "TERM_URLS=*", "TERMINFO*",  "COLORTERM=*", "COLUMNS=*",
-    "GCC_COLORS=*", "GCC_URLS=*",  "NO_COLOR=*", NULL,
-};
-
-/* All that gcc, clang, the assembler, the C library and its loader read. */
-static const char *const toolchain_variables[] = {
-    "PATH=*",
-    "LD_*",
-    "GLIBC_TUNABLES=*",
-    "POSIXLY_CORRECT=*",
-    "LANG*",
-    "LC_*",
-    "LOCPATH=*",
-    "NLSPATH=*",
-    "GCONV_PATH=*",
-    "OUTPUT_CHARSET=*",
-    "CPATH=*",
-    "C_INCLUDE_PATH=*",
-    "CPLUS_INCLUDE_PATH=*",
-    "OBJC*",
-    "GCC_*",
-    "G++_*",
-    "BINUTILS_ROOT=*",
-    "COLLECT_*",
-    "COMPILER_PATH=*",
-    "LIBRARY_PATH=*",
-    "LPATH=*",
-    "DEPENDENCIES_OUTPUT=*",
-    "SUNPRO_DEPENDENCIES=*",
-    "SOURCE_DATE_EPOCH=*",
-    "BUILD_PATH_PREFIX_MAP=*",
-    "CXX_MODULE_MAPPER=*",
-    "GNUTARGET=*",
-    "CC_*",
-    "CCC_*",
-    "CLANG_*",
-    "LLVM_*",
-    "FORCE_CLANG_*",
-    "AS_SECURE_LOG_FILE=*",
-    "RC_DEBUG_*",
-    "SDKROOT=*",
-    "DEVELOPER_DIR=*",
-    "MACOSX_*",
-    "IPHONEOS_*",
-    "TVOS_*",
-    "WATCHOS_*",
-    "SCE_*",
-    "ROCM_PATH=*",
-    "HIP_*",
-    "INCLUDE=*",
-    "EXTERNAL_INCLUDE=*",
-    "VCINSTALLDIR=*",
-    "VCToolsInstallDir=*",
-    NULL,
-};
-
-/* Shells and make change them from one run of the same build to the next. */
-static const char *const volatile_variables[] = {
-    "_=*",         "OLDPWD=*",   "SHLVL=*",           "MAKEFLAGS=*", "MFLAGS=*",
-    "MAKELEVEL=*", "MAKE_TERM*", "CARGO_MAKEFLAGS=*", NULL,
-};
+#include "services/cache/common/variables.h"
 
 /* Order does not count, since shells shuffle the environment. */
 static void checksum_mix(struct checksum *sum, struct span item) {
@@ -90,18 +26,18 @@ static int compare_strings(const void *a, const void *b) {
 }
 
 static void add_environment(struct context *context) {
-    struct checksum *conditions = context->query.conditions.values;
     char *storage[32];
     AUTO(buffer) struct buffer keyed = BUFFER_ON(storage);
+    context->environment = BUFFER_ON(context->environment_storage);
     for (char **entry = environ; *entry; entry++) {
-        struct span text = {*entry, strlen(*entry)};
-        if (!text_matches_any(*entry, volatile_variables))
-            checksum_mix(&conditions[CONDITION_ENVIRONMENT], text);
-        if (text_matches_any(*entry, terminal_variables))
-            checksum_mix(&conditions[CONDITION_TERMINAL], text);
-        else if (text_matches_any(*entry, toolchain_variables))
+        struct span text = span_of_text(*entry);
+        buffer_append(&context->environment, text.data, text.size + 1);
+        if (variable_is_for_terminal(*entry))
+            checksum_mix(&context->query.conditions.values[CONDITION_TERMINAL], text);
+        else if (variable_is_keyed(*entry))
             buffer_append(&keyed, entry, sizeof(*entry));
     }
+    context->query.environment = buffer_span(&context->environment);
     const char *preload = getenv("LD_PRELOAD");
     if (preload && *preload)
         context->relevant |= 1U << CONDITION_ENVIRONMENT;
@@ -111,7 +47,18 @@ static void add_environment(struct context *context) {
     qsort(entries, count, sizeof(char *), compare_strings);
     for (size_t i = 0; i < count; i++)
         buffer_put_string(&context->command, entries[i]);
-    context->command.failed |= keyed.failed;
+    context->command.failed |= keyed.failed || context->environment.failed;
+}
+
+static void add_arguments(const struct tool *tool, enum family family, struct context *context) {
+    for (char **argument = tool->argv; *argument; argument++) {
+        /* cargo passes it on a terminal, and not in a CI job. */
+        if (family == FAMILY_RUST && text_after(*argument, "--diagnostic-width="))
+            checksum_mix(&context->query.conditions.values[CONDITION_TERMINAL], span_of_text(*argument));
+        else
+            buffer_put_string(&context->command, *argument);
+    }
+    buffer_put_number(&context->command, 0); /* no string is that short */
 }
 
 /* Compilers put $PWD into debug information if it leads to the working directory. */
@@ -149,7 +96,7 @@ static bool add_streams(struct context *context) {
     return true;
 }
 
-enum reason context_build(const struct tool *tool, struct context *context) {
+enum reason context_build(const struct tool *tool, enum family family, struct context *context) {
     if (!add_streams(context))
         return REASON_STANDARD_STREAM;
     if (!getcwd(context->directory, sizeof(context->directory)) || context->directory[0] != '/' ||
@@ -165,9 +112,7 @@ enum reason context_build(const struct tool *tool, struct context *context) {
     buffer_put_string(command, tool->path);
     buffer_put_string(command, context->directory);
     buffer_put_string(command, spelled_directory(context->directory));
-    for (char **argument = tool->argv; *argument; argument++)
-        buffer_put_string(command, *argument);
-    buffer_put_number(command, 0); /* no string is that short, so this ends the arguments */
+    add_arguments(tool, family, context);
     add_environment(context);
     context->query.command = buffer_span(command);
     return command->failed ? REASON_TOO_LARGE : REASON_NONE;
@@ -175,4 +120,5 @@ enum reason context_build(const struct tool *tool, struct context *context) {
 
 void context_cleanup(struct context *context) {
     buffer_cleanup(&context->command);
+    buffer_cleanup(&context->environment);
 }

@@ -4,8 +4,8 @@
 #include <limits.h>
 #include <sys/ioctl.h>
 
+#include "services/cache/common/command.h"
 #include "services/cache/common/protocol.h"
-#include "services/cache/common/reason.h"
 #include "services/cache/launcher/tool.h"
 
 struct stream_context {
@@ -20,10 +20,12 @@ struct context {
     bool streams_merged; /* stdout and stderr are one file, so the order of their text shows */
     unsigned relevant;   /* conditions that count, whatever the run does */
     struct buffer command;
+    struct buffer environment;
+    struct query query; /* points into those two */
     uint8_t command_storage[2048];
-    struct query query; /* points into `command` */
+    uint8_t environment_storage[8192];
 };
 
 /* Returns why the command cannot be cached in these circumstances, or REASON_NONE. */
-enum reason context_build(const struct tool *tool, struct context *context);
+enum reason context_build(const struct tool *tool, enum family family, struct context *context);
 void context_cleanup(struct context *context);

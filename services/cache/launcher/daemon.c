@@ -122,9 +122,9 @@ int daemon_ask(struct daemon *daemon, enum frame_type type, struct span body, st
     return error_wrap(err, r, "cannot talk to kiln-cache");
 }
 
-void daemon_tell_if_running(struct daemon *daemon, enum frame_type type, struct span body) {
-    AUTO(buffer) struct buffer answer = {0};
-    exchange(daemon, local_connect(daemon->dir, LAUNCHER_SOCKET), type, body, &answer);
+int daemon_ask_if_running(struct daemon *daemon, enum frame_type type, struct span body,
+                          struct buffer *answer) {
+    return exchange(daemon, local_connect(daemon->dir, LAUNCHER_SOCKET), type, body, answer);
 }
 
 void daemon_report_delivery(struct daemon *daemon, const struct delivery *delivery) {

@@ -22,8 +22,9 @@ int daemon_init(struct daemon *daemon, struct error *err);
 int daemon_ask(struct daemon *daemon, enum frame_type type, struct span body, struct buffer *answer,
                struct error *err);
 
-/* The same, but it starts no daemon, and drops the answer. */
-void daemon_tell_if_running(struct daemon *daemon, enum frame_type type, struct span body);
+/* The same, but it starts no daemon. */
+int daemon_ask_if_running(struct daemon *daemon, enum frame_type type, struct span body,
+                          struct buffer *answer);
 
 /* Ends the exchange that FRAME_HIT began. */
 void daemon_report_delivery(struct daemon *daemon, const struct delivery *delivery);

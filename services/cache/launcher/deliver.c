@@ -41,6 +41,10 @@ static int stored_path(const char *kiln_dir, const struct artifact *artifact, ch
 static bool can_take_place_of(const struct parcel *parcel, const struct stat *existing) {
     if (!S_ISREG(existing->st_mode))
         return false;
+    /* ar would write into it, and so keep its other names and its group. */
+    if ((parcel->output->flags & OUTPUT_EDITED) &&
+        (existing->st_nlink > 1 || existing->st_gid != getegid()))
+        return false;
     if (parcel->output->flags & OUTPUT_IN_PLACE)
         return access(parcel->output->path, W_OK) == 0;
     if (existing->st_uid != geteuid() || !(existing->st_mode & S_IWUSR))
@@ -55,6 +59,8 @@ static enum delivery_outcome prepare(const char *kiln_dir, struct parcel *parcel
     bool exists = lstat(parcel->output->path, &existing) == 0;
     if (exists ? !can_take_place_of(parcel, &existing) : errno != ENOENT)
         return DELIVERY_DECLINED;
+    if (parcel->output->flags & OUTPUT_DIRECTORY)
+        return exists ? DELIVERY_DECLINED : DELIVERY_DONE;
 
     char path[PATH_MAX];
     if (stored_path(kiln_dir, artifact, path) < 0 ||
@@ -126,7 +132,7 @@ static bool would_look_new(const struct parcel *parcel, const char *directory) {
 
 static int refresh(const struct parcel *parcel) {
     bool keeps_mode = (parcel->stored.st_mode & 07777) == parcel->mode ||
-                      (parcel->is_lent_here && parcel->output->flags == OUTPUT_IN_PLACE);
+                      (parcel->is_lent_here && (parcel->output->flags & OUTPUT_IN_PLACE));
     if ((!keeps_mode && fchmod(parcel->fd, parcel->mode) < 0) || futimens(parcel->fd, NULL) < 0)
         return negative_errno();
     return 0;
@@ -150,6 +156,8 @@ static int lend(const char *kiln_dir, const struct parcel *parcel, const char *d
 
 static int place(const char *kiln_dir, const struct parcel *parcel, struct delivery *delivery) {
     const struct output *output = parcel->output;
+    if (output->flags & OUTPUT_DIRECTORY)
+        return mkdir(output->path, output->mode) < 0 && errno != EEXIST ? negative_errno() : 0;
     if (parcel->is_lent_here &&
         (parcel->stored.st_nlink == 2 || (output->flags & OUTPUT_IN_PLACE))) {
         delivery->hard_link_count++;
@@ -166,7 +174,7 @@ static int place(const char *kiln_dir, const struct parcel *parcel, struct deliv
             delivery->reflink_count++;
             return 0;
         }
-        if (would_look_new(parcel, directory) && lend(kiln_dir, parcel, directory) == 0) {
+        if (!(output->flags & OUTPUT_EDITED) && would_look_new(parcel, directory) && lend(kiln_dir, parcel, directory) == 0) {
             delivery->hard_link_count++;
             return 0;
         }
@@ -183,7 +191,7 @@ static int place_all(const char *kiln_dir, const struct parcel *parcels, size_t 
             continue;
         /* The tool will probably fail too, and a fresh object would then pass for up to date. */
         while (i-- > 0)
-            if (!(parcels[i].output->flags & OUTPUT_IN_PLACE))
+            if (!(parcels[i].output->flags & (OUTPUT_IN_PLACE | OUTPUT_EDITED)))
                 unlink(parcels[i].output->path);
         return r;
     }

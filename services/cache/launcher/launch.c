@@ -6,20 +6,34 @@
 
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
-#include "services/cache/common/command.h"
+#include "libs/base/text.h"
+#include "services/cache/launcher/checkout.h"
 #include "services/cache/launcher/daemon.h"
 #include "services/cache/launcher/deliver.h"
+#include "services/cache/launcher/flight.h"
 #include "services/cache/launcher/notice.h"
+#include "services/cache/launcher/portable.h"
 #include "services/cache/launcher/run.h"
 
 struct launch {
     int64_t start_ns;
-    const char *source;
+    struct arena remapped; /* the tool's arguments, under KILN_REMAP */
+    struct command command;
+    struct delivery delivery;
     struct tool tool;
     struct daemon daemon;
     struct context context;
-    struct delivery delivery;
+    /* From here on, for misses only. */
+    struct buffer portable_command;
+    struct search search;
+    struct miss miss;
+    struct checkout checkout;
 };
+
+static bool is_switched_on(const char *variable) {
+    static const char *const off[] = {"", "0", "false", "no", "off", NULL};
+    return !text_matches_any(getenv(variable) ?: "", off);
+}
 
 static int tell(struct daemon *daemon, enum frame_type type, const struct buffer *body,
                 struct error *err) {
@@ -27,18 +41,27 @@ static int tell(struct daemon *daemon, enum frame_type type, const struct buffer
     return body->failed ? -ENOMEM : daemon_ask(daemon, type, buffer_span(body), &answer, err);
 }
 
-static void count_uncached(struct launch *launch, enum reason reason) {
+static void describe_miss(struct launch *launch) {
+    checkout_find_files(&launch->command, &launch->checkout);
+    launch->miss.tool = path_basename(launch->tool.argv[0]);
+    launch->miss.source = launch->checkout.source;
+    launch->miss.output = launch->checkout.output;
+}
+
+static void count_uncached(struct launch *launch, enum reason reason, const char *culprit) {
     if (reason == REASON_CANNOT_OBSERVE)
         notice_once(launch->daemon.dir,
                     "compiling without the cache: the compiler cannot be observed here, which "
                     "takes /proc, ptrace and seccomp, and no other tracer");
+    describe_miss(launch);
+    launch->miss.cause = cause_of_reason(reason, culprit);
     AUTO(buffer) struct buffer body = {0};
-    buffer_put_number(&body, reason);
+    miss_encode(&launch->miss, &body);
     tell(&launch->daemon, FRAME_UNCACHED, &body, NULL);
 }
 
-static _Noreturn void run_uncached(struct launch *launch, enum reason reason) {
-    count_uncached(launch, reason);
+static _Noreturn void run_uncached(struct launch *launch, enum reason reason, const char *culprit) {
+    count_uncached(launch, reason, culprit);
     tool_exec(&launch->tool);
 }
 
@@ -76,25 +99,88 @@ static bool take_hit(struct launch *launch, struct span answer) {
     return delivery->outcome == DELIVERY_DONE;
 }
 
-static bool look_up(struct launch *launch) {
-    /* An ordinary hit never calls malloc, whose first use costs a twentieth of it. */
-    uint8_t storage[2][2048];
-    AUTO(buffer) struct buffer request = BUFFER_ON(storage[0]);
-    AUTO(buffer) struct buffer answer = BUFFER_ON(storage[1]);
+/* Returns whether a result was delivered. After a miss, `answer` holds what the daemon said. */
+static bool ask(struct launch *launch, enum frame_type type, const struct buffer *request,
+                struct buffer *answer) {
     struct error err;
     err.message[0] = '\0';
-    query_encode(&launch->context.query, &request);
-    int r = request.failed
-                ? -ENOMEM
-                : daemon_ask(&launch->daemon, FRAME_LOOKUP, buffer_span(&request), &answer, &err);
+    int r = request->failed ? -ENOMEM
+                            : daemon_ask(&launch->daemon, type, buffer_span(request), answer, &err);
     if (r < 0)
         run_without_cache(launch, &err, r);
-    return r == FRAME_HIT && take_hit(launch, buffer_span(&answer));
+    launch->delivery.outcome = DELIVERY_DONE;
+    return r == FRAME_HIT && take_hit(launch, buffer_span(answer));
 }
 
-static void store(struct launch *launch, const struct run *run) {
-    struct record record = {
+static bool look_up(struct launch *launch) {
+    /* An ordinary hit never calls malloc, whose first use costs a twentieth of it. */
+    uint8_t request_storage[12288];
+    uint8_t answer_storage[2048];
+    AUTO(buffer) struct buffer request = BUFFER_ON(request_storage);
+    AUTO(buffer) struct buffer answer = BUFFER_ON(answer_storage);
+    query_encode(&launch->context.query, &request);
+    return ask(launch, FRAME_LOOKUP, &request, &answer);
+}
+
+static void prepare_search(struct launch *launch) {
+    struct checkout *checkout = &launch->checkout;
+    describe_miss(launch);
+    checkout_find_roots(&launch->command, launch->context.directory, checkout);
+    portable_find_uses(&launch->command, &checkout->roots);
+    if (checkout->roots.count > 0)
+        portable_encode(launch->context.query.command, &checkout->roots, &launch->portable_command);
+    if (launch->portable_command.failed)
+        buffer_cleanup(&launch->portable_command);
+    launch->search = (struct search){
         .query = launch->context.query,
+        .portable_command = buffer_span(&launch->portable_command),
+        .roots = checkout->roots,
+        .subject = checkout->source[0] ? checkout->source : checkout->output,
+        .is_read_only = is_switched_on("KILN_READ_ONLY"),
+    };
+}
+
+/* Returns the descriptor that keeps others with the same command waiting. */
+static int begin_flight(struct launch *launch) {
+    const struct search *search = &launch->search;
+    /* Links of different checkouts have no source to tell them apart. */
+    bool is_shared = launch->checkout.source[0] && search->portable_command.size > 0 &&
+                     portable_is_likely(&launch->command, &search->roots, launch->context.directory);
+    int64_t mark = clock_monotonic_ns();
+    struct flight flight =
+        flight_begin(launch->daemon.dir, is_shared ? search->portable_command : search->query.command,
+                     launch->checkout.source);
+    launch->delivery.has_waited = flight.has_waited;
+    /* The wait is the other's compile, not a cost of this hit. */
+    if (flight.has_waited)
+        launch->start_ns += (int64_t)clock_lap_ns(&mark);
+    return flight.fd;
+}
+
+/* Returns whether a result was delivered; else it has found the cause of the miss. */
+static bool search_further(struct launch *launch) {
+    AUTO(buffer) struct buffer request = {0};
+    AUTO(buffer) struct buffer answer = {0};
+    if (launch->delivery.outcome != DELIVERY_DECLINED) {
+        search_encode(&launch->search, &request);
+        if (ask(launch, FRAME_SEARCH, &request, &answer))
+            return true;
+    }
+    struct cursor in = cursor_over(buffer_span(&answer));
+    if (launch->delivery.outcome == DELIVERY_DONE)
+        cause_decode(&in, &launch->miss.cause);
+    else if (launch->delivery.outcome == DELIVERY_DECLINED)
+        launch->miss.cause.kind = CAUSE_OUTPUT_BLOCKED;
+    else
+        launch->miss.cause.kind = CAUSE_EVICTED; /* between the daemon's look and this one */
+    return false;
+}
+
+static void store(struct launch *launch, const struct run *run, int64_t start_ns) {
+    struct record record = {
+        .search = launch->search,
+        .miss = launch->miss,
+        .start_ns = start_ns,
         .relevant = launch->context.relevant,
         .observation = buffer_span(&run->observation),
         .streams = {buffer_span(&run->captures[0].text), buffer_span(&run->captures[1].text)},
@@ -110,37 +196,96 @@ static void store(struct launch *launch, const struct run *run) {
         notice_once(launch->daemon.dir, "compiling without the cache: %s", error_text(&err, r));
 }
 
-/* Runs in the observer. */
+/* These two run in the observer. */
+
 static void unshare_file(void *context, const char *path) {
     AUTO(buffer) struct buffer body = {0};
+    AUTO(buffer) struct buffer answer = {0};
     buffer_put_string(&body, path);
-    daemon_tell_if_running(context, FRAME_UNSHARE, buffer_span(&body));
+    daemon_ask_if_running(context, FRAME_UNSHARE, buffer_span(&body), &answer);
 }
 
-static int take_miss(struct launch *launch) {
+static int digest_file(void *context, const char *path, const struct stamp *stamp,
+                       struct digest *ret) {
+    AUTO(buffer) struct buffer body = {0};
+    AUTO(buffer) struct buffer answer = {0};
+    buffer_put_string(&body, path);
+    stamp_encode(stamp, &body);
+    if (daemon_ask_if_running(context, FRAME_DIGEST, buffer_span(&body), &answer) != FRAME_DONE ||
+        answer.size != sizeof(*ret))
+        return -EIO;
+    memcpy(ret, answer.data, sizeof(*ret));
+    return 0;
+}
+
+static int run_and_store(struct launch *launch) {
+    const struct command *command = &launch->command;
     struct recorder_options options = {
         .disk = &real_disk,
         .directory = launch->context.directory,
-        .source = launch->source,
+        .source = command->source,
+        .depfile = command->depfile,
+        .archive = command->family == FAMILY_ARCHIVER ? command->output : NULL,
+        .roots = launch->search.roots,
         .temporary_directory = getenv("TMPDIR"),
         .unshare = unshare_file,
+        .digest = digest_file,
         .context = &launch->daemon,
     };
+    int64_t start_ns = real_disk.now_ns();
     /* They stay held to the end: once the tool has exited, no signal changes its status. */
     struct signal_state signals;
     signals_hold(&signals);
     AUTO(run) struct run run;
     if (run_tool(&launch->tool, &launch->context, &options, &signals, &run) < 0 || run.retry_bare) {
         signals_restore(&signals);
-        run_uncached(launch, REASON_CANNOT_OBSERVE);
+        run_uncached(launch, REASON_CANNOT_OBSERVE, NULL);
     }
+    launch->miss.duration_ns = run.wall_ns;
     if (run.reason)
-        count_uncached(launch, run.reason);
+        count_uncached(launch, run.reason, run.culprit);
     else
-        store(launch, &run);
+        store(launch, &run, start_ns);
     if (WIFSIGNALED(run.wait_status))
         signals_die_of(WTERMSIG(run.wait_status));
     return WEXITSTATUS(run.wait_status);
+}
+
+static int go_through_cache(struct launch *launch) {
+    bool recomputes = is_switched_on("KILN_RECOMPUTE");
+    if (!recomputes && look_up(launch))
+        return EXIT_SUCCESS;
+    prepare_search(launch);
+    bool is_read_only = launch->search.is_read_only;
+    AUTO(fd) int flight_fd = recomputes || is_read_only ? -1 : begin_flight(launch);
+    if (recomputes) {
+        /* The observer starts no daemon. */
+        tell(&launch->daemon, FRAME_PING, &(struct buffer){0}, NULL);
+        launch->miss.cause.kind = CAUSE_RECOMPUTED;
+    } else if (search_further(launch)) {
+        return EXIT_SUCCESS;
+    }
+    if (!is_read_only)
+        return run_and_store(launch);
+    AUTO(buffer) struct buffer cause = {0};
+    cause_describe(&launch->miss.cause, &cause);
+    run_uncached(launch, REASON_READ_ONLY, cause.failed ? NULL : (const char *)cause.data);
+}
+
+/* Also for a compile that is not cached, so that all of a program's paths are of one sort. */
+static void remap(struct launch *launch) {
+    struct command *command = &launch->command;
+    char directory[PATH_MAX];
+    if (!command->source || !getcwd(directory, sizeof(directory)) || directory[0] != '/')
+        return;
+    checkout_find_files(command, &launch->checkout);
+    checkout_find_roots(command, directory, &launch->checkout);
+    char **argv = checkout_remap(&launch->checkout, command->family, launch->tool.argv, &launch->remapped);
+    if (!argv)
+        return;
+    launch->tool.argv = argv;
+    command_cleanup(command);
+    command_parse(argv, command);
 }
 
 static bool has_standard_streams(void) {
@@ -155,7 +300,7 @@ int launch(char **argv, int64_t start_ns) {
     launch.start_ns = start_ns;
     /* Inside another launcher, that one observes and caches all that this one would. Without its
      * standard streams, the launcher's own descriptors would take their numbers. */
-    if (filter_is_installed() || !has_standard_streams()) {
+    if (is_switched_on("KILN_DISABLE") || filter_is_installed() || !has_standard_streams()) {
         tool_find(argv, &launch.tool);
         tool_exec(&launch.tool);
     }
@@ -164,19 +309,26 @@ int launch(char **argv, int64_t start_ns) {
     int r = daemon_init(&launch.daemon, &err);
 
     int64_t mark = clock_monotonic_ns();
-    enum reason reason = command_classify(argv, &launch.source);
+    struct command *command = &launch.command;
+    command_parse(argv, command);
     launch.delivery.parse_args_ns = clock_lap_ns(&mark);
     tool_find(argv, &launch.tool);
-    if (!launch.tool.path[0] || (r < 0 && reason))
+    if (is_switched_on("KILN_REMAP"))
+        remap(&launch);
+    if (!launch.tool.path[0] || (r < 0 && command->reason))
         tool_exec(&launch.tool);
     if (r < 0)
         run_without_cache(&launch, &err, r);
-    reason = reason ?: context_build(&launch.tool, &launch.context);
+    enum reason reason =
+        command->reason ?: context_build(&launch.tool, command->family, &launch.context);
     if (reason)
-        run_uncached(&launch, reason);
+        run_uncached(&launch, reason, command->culprit);
     launch.delivery.build_context_ns = clock_lap_ns(&mark);
 
-    int status = look_up(&launch) ? EXIT_SUCCESS : take_miss(&launch);
+    int status = go_through_cache(&launch);
+    buffer_cleanup(&launch.portable_command);
     context_cleanup(&launch.context);
+    command_cleanup(command);
+    arena_cleanup(&launch.remapped);
     return status;
 }

@@ -6,18 +6,28 @@
 #include "libs/base/text.h"
 #include "libs/base/version.h"
 #include "services/cache/launcher/launch.h"
+#include "services/cache/launcher/self_test.h"
 
 static const char usage[] =
     "usage: kiln-cc TOOL ARGS...\n"
     "\n"
-    "Runs gcc or clang through Kiln's compile cache. Any other command just runs.\n"
+    "Runs gcc, clang, rustc, a linker, ar or ranlib through Kiln's compile cache.\n"
+    "Any other command just runs.\n"
     "A link to kiln-cc that is named after a tool stands for the next such tool on PATH.\n"
     "\n"
     "  kiln-cc gcc -O2 -c main.c\n"
     "  make CC='kiln-cc gcc' CXX='kiln-cc g++'\n"
     "  cmake -DCMAKE_C_COMPILER_LAUNCHER=kiln-cc -DCMAKE_CXX_COMPILER_LAUNCHER=kiln-cc ...\n"
+    "  RUSTC_WRAPPER=kiln-cc cargo build\n"
     "\n"
-    "KILN_DIR holds the cache (default: ~/.cache/kiln). `kiln cache stats` reports on it.\n";
+    "  KILN_DIR=DIR      holds the cache (default: ~/.cache/kiln)\n"
+    "  KILN_DISABLE=1    just runs the tool\n"
+    "  KILN_READ_ONLY=1  takes hits, and stores nothing\n"
+    "  KILN_RECOMPUTE=1  takes no hits, and stores anew\n"
+    "  KILN_REMAP=1      hides the checkout's path from the outputs, so other checkouts hit\n"
+    "  KILN_ROOT=DIR     is the checkout's top directory (default: found by itself)\n"
+    "\n"
+    "`kiln cache stats` and `kiln cache why` report on it.\n";
 
 int main(int argc, char **argv) {
     int64_t start_ns = clock_monotonic_ns();
@@ -31,6 +41,8 @@ int main(int argc, char **argv) {
         puts("kiln-cc " KILN_VERSION);
         return EXIT_SUCCESS;
     }
+    if (*argv && strcmp(*argv, "--self-test") == 0)
+        return self_test();
     bool asked = *argv && (strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0);
     fputs(usage, asked ? stdout : stderr);
     return asked ? EXIT_SUCCESS : 2;

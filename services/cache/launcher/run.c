@@ -127,6 +127,8 @@ int run_tool(const struct tool *tool, const struct context *context,
         run->reason = REASON_FAILED;
     else
         run->reason = report.reason ?: run->captures[0].reason ?: run->captures[1].reason;
+    if (run->reason == report.reason)
+        snprintf(run->culprit, sizeof(run->culprit), "%s", report.culprit);
     return r;
 }
 

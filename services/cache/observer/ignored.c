@@ -4,6 +4,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "services/cache/observer/jobserver.h"
 
 #define INSPECT (ACCESS_LOOK | ACCESS_READ)
 
@@ -56,7 +57,7 @@ bool path_is_ignored(const char *path, enum access access) {
     for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
         if ((ignored[i].accesses & access) && text_matches(path, ignored[i].pattern))
             return !strstr(path, "/..");
-    return false;
+    return jobserver_owns_path(path);
 }
 
 bool path_tells_time(const char *path) {

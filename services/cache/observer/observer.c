@@ -132,7 +132,8 @@ static pid_t step(struct tracer *tracer, int flags) {
 /* Whether any process outlives the tool. Those that have ended may still wait to be collected. */
 static bool has_survivors(struct tracer *tracer) {
     pid_t ended;
-    while ((ended = step(tracer, WNOHANG)) > 0)
+    bool waits = recorder_expects_straggler(tracer->decoder.recorder);
+    while ((ended = step(tracer, waits ? 0 : WNOHANG)) > 0 || (waits && ended == 0))
         continue;
     return ended != -ECHILD;
 }
@@ -155,6 +156,7 @@ static void watch(struct tracer *tracer, pid_t tool, int report_fd) {
         recorder_refuse(recorder, REASON_LEFT_PROCESS);
     AUTO(buffer) struct buffer observation = {0};
     report.reason = recorder_finish(recorder, &observation);
+    snprintf(report.culprit, sizeof(report.culprit), "%s", recorder_culprit(recorder));
     report.disturbed = tracer->decoder.disturbed || recorder_saw_setuid(recorder);
     report.held_ns = tracer->held_ns;
     send_report(report_fd, &report, buffer_span(&observation));

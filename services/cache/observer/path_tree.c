@@ -63,6 +63,21 @@ int path_tree_init(struct path_tree *tree, const struct disk *disk) {
     return tree->root ? 0 : -ENOMEM;
 }
 
+int path_tree_set_roots(struct path_tree *tree, const struct roots *roots) {
+    tree->roots = *roots;
+    for (size_t i = 0; i < roots->count; i++) {
+        struct resolution found;
+        int r = path_tree_resolve(tree, tree->root, roots->items[i].path, true, &found);
+        if (r < 0)
+            return r;
+        if (found.node && strcmp(found.node->path, roots->items[i].path) == 0)
+            found.node->root = &tree->roots.items[i];
+        else
+            tree->roots.items[i].uses |= ROOT_ENTERED;
+    }
+    return 0;
+}
+
 void path_tree_cleanup(struct path_tree *tree) {
     for (struct path_node *node = tree->root; node; node = node->next) {
         HASH_CLEAR(hh, node->children);
@@ -103,12 +118,39 @@ static bool is_virtual(const char *rest) {
     return text_matches_any(rest, roots) && !text_matches_any(rest, ordinary);
 }
 
+/* `start` is that of the absolute path being walked, or NULL; `end` is how far the walk has come. */
+static void enter_root(struct root *root, const char *start, const char *end,
+                       struct resolution *ret) {
+    if (start && text_after(start, root->path) == end)
+        ret->spelled = root;
+    else
+        root->uses |= ROOT_ENTERED;
+}
+
+static bool path_is_above_a_root(const struct path_tree *tree, const char *path) {
+    for (size_t i = 0; i < tree->roots.count; i++) {
+        const char *rest = text_after(tree->roots.items[i].path, path);
+        if (rest && *rest)
+            return true;
+    }
+    return false;
+}
+
+static struct path_node *step_up(struct path_node *node) {
+    path_node_need(node);
+    if (node->root)
+        node->root->uses |= ROOT_LEFT;
+    return node->parent;
+}
+
 int path_tree_resolve(struct path_tree *tree, struct path_node *base, const char *path, bool follow,
                       struct resolution *ret) {
     char spliced[2][PATH_MAX];
     int link_count = 0;
-    struct path_node *node = *path == '/' ? tree->root : base;
+    const char *start = *path == '/' ? path : NULL;
+    struct path_node *node = start ? tree->root : base;
     ret->followed = false;
+    ret->spelled = NULL;
     for (;;) {
         const char *name = path + strspn(path, "/");
         ret->node = node;
@@ -121,16 +163,15 @@ int path_tree_resolve(struct path_tree *tree, struct path_node *base, const char
         }
         size_t length = strcspn(name, "/");
         path = name + length;
-        if (length == 1 && name[0] == '.')
-            continue;
-        if (length == 2 && name[0] == '.' && name[1] == '.') {
-            path_node_need(node);
-            node = node->parent;
+        if (length <= 2 && strspn(name, ".") == length) {
+            node = length == 2 ? step_up(node) : node;
             continue;
         }
         struct path_node *child = find_child(tree, node, name, length);
         if (!child)
             return -E2BIG;
+        if (child->root)
+            enter_root(child->root, start, path, ret);
         if (!path_node_is(child, S_IFLNK) || (!follow && !*path)) {
             node = child;
             continue;
@@ -144,7 +185,8 @@ int path_tree_resolve(struct path_tree *tree, struct path_node *base, const char
         if (path_format(spliced[link_count % 2], "%s%s", child->target, path) < 0)
             return -ENAMETOOLONG;
         path = spliced[link_count % 2];
-        if (*path == '/')
-            node = tree->root;
+        /* A root counts as spelled only if the link's target has all of it. */
+        start = *path == '/' && !path_is_above_a_root(tree, child->target) ? path : NULL;
+        node = *path == '/' ? tree->root : node;
     }
 }

@@ -9,7 +9,15 @@
 #include <uthash.h>
 
 #include "libs/base/arena.h"
+#include "libs/base/digest.h"
+#include "services/cache/common/root.h"
 #include "services/cache/common/stamp.h"
+
+/* For which crates rustc searches a directory. */
+enum {
+    SEARCH_DIRECT = 1 << 0,
+    SEARCH_INDIRECT = 1 << 1,
+};
 
 struct path_node {
     const char *path; /* absolute, without symbolic links */
@@ -26,9 +34,27 @@ struct path_node {
     bool needed; /* the run depends on it */
     bool read;   /* or tried to */
     bool listed;
+    bool is_program;
     bool cleared;   /* the run tried to remove it while it was absent */
     pid_t prober;   /* the latest process to ask what is there */
     uint32_t index; /* among the inputs */
+
+    struct root *root; /* if it is one of the checkout's */
+
+    /* For rustc: see crates.h. */
+    bool listed_for_crates;
+    bool is_crate;
+    bool is_macro;
+    unsigned crate_search;
+    const char *filter;
+
+    /* What was there before the run edited it, if that is an input. */
+    struct {
+        bool counts;
+        int error;
+        struct stamp stamp;
+        struct digest digest;
+    } before;
 
     /* Set once the run itself creates, writes or removes it. */
     bool own;
@@ -51,9 +77,12 @@ struct path_tree {
     struct path_node *root;
     struct path_node *last;
     size_t count;
+    struct roots roots;
 };
 
 int path_tree_init(struct path_tree *tree, const struct disk *disk);
+/* Call it before the first walk. The paths must outlive the tree. */
+int path_tree_set_roots(struct path_tree *tree, const struct roots *roots);
 void path_tree_cleanup(struct path_tree *tree);
 
 struct resolution {
@@ -61,10 +90,11 @@ struct resolution {
     struct path_node *node;
     bool complete; /* `node` is the last component, not an obstacle on the way */
     bool followed; /* the last component was a symbolic link */
+    struct root *spelled; /* the root whose own path the walk began with, if any */
     char virtual_path[PATH_MAX];
 };
 
-/* Walks `path` from `base`, and marks the links and ".." steps on the way as needed. Marking the
+/* Walks `path` from `base`, and marks the links and ".." steps on the way as needed, and a root that it leaves or enters sideways. Marking the
  * end is up to the caller. Fails only past a limit or out of memory. */
 int path_tree_resolve(struct path_tree *tree, struct path_node *base, const char *path, bool follow,
                       struct resolution *ret);

@@ -10,6 +10,7 @@
 #include "services/cache/common/command.h"
 #include "services/cache/common/input_set.h"
 #include "services/cache/common/markers.h"
+#include "services/cache/common/program.h"
 
 static bool elf_interpreter(int fd, const Elf64_Ehdr *header, char *ret) {
     for (unsigned i = 0; i < header->e_phnum; i++) {
@@ -48,47 +49,64 @@ bool program_uses_glibc(const char *program) {
     return program_interpreter(program, loader) && text_after(path_basename(loader), "ld-linux-");
 }
 
-/* Parts of a toolchain, which read only the variables that the launcher knows of. */
-static bool is_toolchain_part(const char *name) {
-    static const char *const parts[] = {"cc1", "cc1plus", "cc1obj", "cc1objplus", "as", NULL};
-    return text_matches_any(name, parts) || text_ends_with(name, "-as");
-}
-
-static void add_compiler_arguments(struct programs *programs, struct span arguments) {
+static void add_arguments(struct programs *programs, enum family family, struct span arguments) {
     unsigned markers = markers_in(arguments);
     programs->conditions |= markers_conditions(markers);
-    programs->reason = programs->reason ?: markers_reason(markers);
-
-    const char *end = (const char *)arguments.data + arguments.size;
-    const char *next;
-    for (const char *argument = arguments.data;
-         (next = memchr(argument, '\0', (size_t)(end - argument))); argument = next + 1) {
-        programs->reason = programs->reason ?: command_argument_reason(argument);
-        if (strcmp(argument, "-load") == 0) /* a plugin, by way of -Xclang */
+    if (markers & MARKER_TIME)
+        programs->reason = programs->reason ?: REASON_TIME;
+    for (const char *at = NULL; (at = strings_next(arguments, at));) {
+        programs->reason = programs->reason ?: command_argument_reason(family, at);
+        if (strcmp(at, "-load") == 0) /* a plugin, by way of -Xclang */
             programs->conditions |= 1U << CONDITION_ENVIRONMENT;
+        programs->has_gcc_modules |= strcmp(at, "-fmodules-ts") == 0;
     }
+}
+
+/* There is no telling which variables a script reads, or whether it asks for a terminal. */
+static void add_foreign(struct programs *programs) {
+    programs->has_foreign = true;
+    programs->conditions |= 1U << CONDITION_ENVIRONMENT | 1U << CONDITION_TERMINAL;
+}
+
+static enum agent add_driver(struct programs *programs, const char *image) {
+    uint64_t driver;
+    memcpy(&driver, checksum_of(span_of_text(image)).bytes, sizeof(driver));
+    /* A second driver means that the first was a wrapper under a driver's name. */
+    if (programs->driver && programs->driver != driver)
+        add_foreign(programs);
+    programs->driver = driver;
+    if (!strstr(path_basename(image), "clang"))
+        return AGENT_NONE;
+    programs->traits |= TRAIT_CLANG;
+    return AGENT_PATHS;
 }
 
 enum agent programs_add(struct programs *programs, const char *image, struct span arguments) {
-    const char *name = path_basename(image);
-    if (strcmp(name, "kiln-cc") == 0)
+    if (strcmp(path_basename(image), "kiln-cc") == 0)
         return AGENT_NONE;
-    bool is_driver = command_is_driver(name);
-    bool is_known = is_driver || is_toolchain_part(name);
-    if (is_known)
-        add_compiler_arguments(programs, arguments);
-    programs->has_compiled |= is_driver || text_after(name, "cc1");
-    bool is_wrapped = false;
-    if (is_driver) {
-        uint64_t driver;
-        memcpy(&driver, checksum_of((struct span){image, strlen(image)}).bytes, sizeof(driver));
-        /* A second driver means that the first was a wrapper under a driver's name. */
-        is_wrapped = programs->driver && programs->driver != driver;
-        programs->driver = driver;
+    enum program program = program_of(image);
+    if (program == PROGRAM_FOREIGN) {
+        add_foreign(programs);
+        return AGENT_NONE;
     }
-    /* There is no telling which variables a script reads, or whether it asks for a terminal. */
-    if (!is_known || is_wrapped)
-        programs->conditions |= 1U << CONDITION_ENVIRONMENT | 1U << CONDITION_TERMINAL;
-    return text_after(name, "cc1") || (is_driver && strstr(name, "clang")) ? AGENT_PATHS
-                                                                           : AGENT_NONE;
+    add_arguments(programs, program == PROGRAM_RUSTC ? FAMILY_RUST : FAMILY_C, arguments);
+    programs->has_tool |= program != PROGRAM_HELPER && program != PROGRAM_RUSTUP;
+    switch (program) {
+    case PROGRAM_DRIVER:
+        return add_driver(programs, image);
+    case PROGRAM_GCC_COMPILER:
+        programs->traits |= TRAIT_C | TRAIT_GCC;
+        return AGENT_PATHS;
+    case PROGRAM_LINKER:
+        programs->traits |= TRAIT_LINKER;
+        programs->has_mold |= strstr(path_basename(image), "mold") != NULL;
+        return AGENT_NONE;
+    case PROGRAM_RUSTC:
+    case PROGRAM_RUSTUP:
+        programs->traits |= TRAIT_RUST;
+        programs->unreported_count++;
+        return AGENT_VARIABLES;
+    default:
+        return AGENT_NONE;
+    }
 }

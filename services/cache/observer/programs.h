@@ -15,9 +15,15 @@ bool program_uses_glibc(const char *program);
 /* What the programs of one run add up to. Zero is none yet. */
 struct programs {
     uint64_t driver; /* a hash of the path of the first gcc or clang; 0 if none ran */
-    bool has_compiled;
+    unsigned traits; /* of input_set.h */
     unsigned conditions;
     enum reason reason;
+    bool has_tool; /* a compiler, a linker or an archiver */
+    bool has_foreign;
+    bool has_mold;
+    bool has_gcc_modules;
+    /* Programs that may read any variable, and whose agent has not yet been heard from. */
+    int unreported_count;
 };
 
 /* `image` is the resolved executable, `arguments` its command line, separated by NULs. Returns the

@@ -1,15 +1,16 @@
 #include "services/cache/observer/recorder.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <string.h>
 
 #include "libs/base/clock.h"
 #include "libs/base/text.h"
-#include "services/cache/common/input_set.h"
+#include "services/cache/common/crates.h"
+#include "services/cache/common/program.h"
 #include "services/cache/observer/ignored.h"
 #include "services/cache/observer/path_tree.h"
 #include "services/cache/observer/programs.h"
+#include "services/cache/observer/rust_run.h"
 #include "services/cache/observer/summary.h"
 
 #define QUIET_NS (60 * NS_PER_SECOND)
@@ -22,10 +23,16 @@ struct recorder {
     struct recorder_options options;
     struct path_tree tree;
     struct path_node *directory;
+    struct path_node *source;
+    struct path_node *archive;
+    struct path_node *just_opened; /* for the first time, by the latest open */
     struct programs programs;
+    struct rust_run rust;
     int64_t start_ns;
     enum reason reason;
+    const char *culprit;
     bool saw_setuid;
+    bool has_read_time_zone;
 };
 
 static const struct expectation no_expectation = {EXPECT_NOTHING, NULL};
@@ -34,7 +41,9 @@ void recorder_refuse(struct recorder *recorder, enum reason reason) {
     recorder->reason = recorder->reason ?: reason;
 }
 
-static struct expectation refuse(struct recorder *recorder, enum reason reason) {
+static struct expectation refuse_for(struct recorder *recorder, enum reason reason, const char *path) {
+    if (!recorder->reason)
+        recorder->culprit = arena_strdup(&recorder->tree.arena, path);
     recorder_refuse(recorder, reason);
     return no_expectation;
 }
@@ -42,8 +51,7 @@ static struct expectation refuse(struct recorder *recorder, enum reason reason) 
 /* Returns false if there is nothing more to record: the path is ignored, or the run is refused. */
 static bool resolve(struct recorder *recorder, struct named_path named, enum access access,
                     struct resolution *ret) {
-    if (path_tells_time(named.path))
-        recorder_refuse(recorder, REASON_TIME);
+    recorder->has_read_time_zone |= path_tells_time(named.path);
     if (!named.path[0] || path_is_ignored(named.path, access))
         return false;
     struct path_tree *tree = &recorder->tree;
@@ -61,8 +69,14 @@ static bool resolve(struct recorder *recorder, struct named_path named, enum acc
     if (r < 0)
         recorder_refuse(recorder, REASON_TOO_LARGE);
     else if (!ret->node && !path_is_ignored(ret->virtual_path, access))
-        recorder_refuse(recorder, REASON_SPECIAL_FILE);
+        refuse_for(recorder, REASON_SPECIAL_FILE, ret->virtual_path);
     return r >= 0 && ret->node;
+}
+
+static struct path_node *find_named(struct recorder *recorder, const char *path) {
+    struct resolution found;
+    struct named_path named = {NULL, path, true};
+    return path && resolve(recorder, named, ACCESS_LOOK, &found) && found.complete ? found.node : NULL;
 }
 
 int recorder_new(const struct recorder_options *options, struct recorder **ret) {
@@ -72,13 +86,15 @@ int recorder_new(const struct recorder_options *options, struct recorder **ret) 
     recorder->options = *options;
     recorder->start_ns = options->disk->now_ns();
     int r = path_tree_init(&recorder->tree, options->disk);
-    if (r < 0)
+    if (r < 0 || (r = path_tree_set_roots(&recorder->tree, &options->roots)) < 0)
         return r;
     recorder->directory = recorder->tree.root;
     struct resolution found;
     if (resolve(recorder, (struct named_path){NULL, options->directory, true}, ACCESS_READ, &found))
         recorder->directory = found.node;
     path_node_need(recorder->directory);
+    recorder->source = find_named(recorder, options->source);
+    recorder->archive = find_named(recorder, options->archive);
     *ret = MOVE(recorder);
     return 0;
 }
@@ -86,8 +102,19 @@ int recorder_new(const struct recorder_options *options, struct recorder **ret) 
 void recorder_free(struct recorder *recorder) {
     if (!recorder)
         return;
+    rust_run_cleanup(&recorder->rust);
     path_tree_cleanup(&recorder->tree);
     free(recorder);
+}
+
+/* rustc's linker comes last, so until then whatever happens is rustc's doing. */
+static bool is_in_rustc(const struct recorder *recorder) {
+    return (recorder->programs.traits & (TRAIT_RUST | TRAIT_LINKER)) == TRAIT_RUST;
+}
+
+/* lld and mold open or move their old output on the way to replacing it, and use none of it. */
+static bool is_in_linker(const struct recorder *recorder) {
+    return (recorder->programs.traits & TRAIT_LINKER) && !recorder->programs.has_foreign;
 }
 
 /* Whether the path still names the file that `node` describes, untouched. */
@@ -121,33 +148,34 @@ struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct na
     const char *temporary = recorder->options.temporary_directory;
     if (temporary && strcmp(path.path, temporary) == 0 && path_node_is(found.node, S_IFDIR))
         return no_expectation;
+    /* rustc looks at crates that it never opens, which may or may not have been written yet. */
+    if (is_in_rustc(recorder) && !recorder->programs.has_foreign &&
+        found.node->parent->crate_search && path_node_is(found.node, S_IFREG) && crate_is_file_name(path_basename(found.node->path)))
+        return no_expectation;
     found.node->prober = pid ?: found.node->prober;
     return depend_on(recorder, found.node);
-}
-
-/* markers.h knows the others by their first bytes. */
-static bool is_precompiled_elf(const char *path) {
-    static const char *const extensions[] = {".gch", ".pch", ".pcm", ".gcm", NULL};
-    if (!text_matches_any(strrchr(path, '.') ?: "", extensions) && !strstr(path, ".gch/"))
-        return false;
-    AUTO(fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    char magic[SELFMAG];
-    return read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
 /* Returns whether the run gets to read a file that it did not make. */
 static bool mark_read(struct recorder *recorder, const struct resolution *found) {
     struct path_node *node = found->node;
-    if (!found->complete || node->own || path_node_is(node, S_IFDIR) || path_node_is(node, S_IFLNK))
+    recorder->just_opened = NULL;
+    if (!found->complete || node->own || node->cleared || path_node_is(node, S_IFDIR) ||
+        path_node_is(node, S_IFLNK))
         return false;
+    bool is_first = !node->read;
+    recorder->just_opened = is_first ? node : NULL;
     /* Even if it is absent: should the run go on to create it, the next would read that. */
     node->read = true;
     if (node->error)
         return false;
     if (!path_node_is(node, S_IFREG))
-        recorder_refuse(recorder, REASON_SPECIAL_FILE);
-    else if (is_precompiled_elf(node->path))
-        recorder_refuse(recorder, REASON_PRECOMPILED);
+        refuse_for(recorder, REASON_SPECIAL_FILE, node->path);
+    if (is_first && is_in_rustc(recorder) && recorder->rust.has_begun)
+        rust_run_add_file(&recorder->rust, node);
+    recorder->rust.has_begun |= node == recorder->source;
+    if (found->spelled && !node->is_crate && !(recorder->programs.traits & TRAIT_LINKER))
+        found->spelled->uses |= ROOT_SPELLED;
     return true;
 }
 
@@ -158,17 +186,32 @@ static struct expectation read_node(struct recorder *recorder, const struct reso
     return depend_on(recorder, found->node);
 }
 
+static void keep_old_archive(struct recorder *recorder, struct path_node *node) {
+    const struct recorder_options *options = &recorder->options;
+    node->before.counts = true;
+    node->before.error = node->error;
+    node->before.stamp = node->stamp;
+    struct stamp unused;
+    if (node->error ? options->disk->look(node->path, &unused) != -ENOENT
+                    : options->digest(options->context, node->path, &node->stamp, &node->before.digest) < 0)
+        refuse_for(recorder, REASON_INPUT_CHANGED, node->path);
+}
+
 /* The run is about to create, overwrite or remove `node`. */
 static struct expectation take_over(struct recorder *recorder, struct path_node *node, pid_t pid) {
     if (node->made.sealed && !is_as_recorded(recorder, node))
-        recorder_refuse(recorder, REASON_OUTPUT_CHANGED);
+        refuse_for(recorder, REASON_OUTPUT_CHANGED, node->path);
+    if (node == recorder->archive && !node->own)
+        keep_old_archive(recorder, node);
+    if (node == recorder->archive || (node == recorder->just_opened && is_in_linker(recorder)))
+        node->read = false;
     if (node->read)
-        recorder_refuse(recorder, REASON_SIDE_EFFECT);
+        refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
     if (!node->own) {
         path_tree_look(&recorder->tree, node, false);
         node->made.existed = node->error == 0;
         if (node->made.existed && !path_node_is(node, S_IFREG))
-            recorder_refuse(recorder, REASON_UNUSUAL_OUTPUT);
+            refuse_for(recorder, REASON_UNUSUAL_OUTPUT, node->path);
     }
     node->own = true;
     node->made.sealed = false;
@@ -201,15 +244,15 @@ static struct expectation write_node(struct recorder *recorder, pid_t pid,
         return depend_on(recorder, node);
     unshare_if_linked(recorder, node);
     if (found->followed)
-        recorder_refuse(recorder, REASON_UNUSUAL_OUTPUT);
+        refuse_for(recorder, REASON_UNUSUAL_OUTPUT, node->path);
     if (!node->own) {
         /* What was in the file before would show in what is there after. */
-        if (!exclusive && (flags & (O_CREAT | O_TRUNC)) != (O_CREAT | O_TRUNC))
-            recorder_refuse(recorder, REASON_SIDE_EFFECT);
+        if (!exclusive && (flags & (O_CREAT | O_TRUNC)) != (O_CREAT | O_TRUNC) && node != recorder->archive)
+            refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
         node->made.temporary = exclusive;
         /* A writer that looks first, as the assembler does, removes a file that has content. */
         node->made.in_place = !exclusive && !node->cleared &&
-                              (node->prober != pid || (node->error == 0 && node->stamp.size > 0));
+                              (node->prober != pid || is_in_rustc(recorder) || (node->error == 0 && node->stamp.size > 0));
     }
     if (!node->own || node->error) {
         node->made.mode = mode & 07777;
@@ -252,13 +295,14 @@ void recorder_recall(struct recorder *recorder, const struct past_call *call) {
     if (call->is_open)
         mark_read(recorder, &found);
     if (!agrees(call, &found))
-        recorder_refuse(recorder, REASON_INPUT_CHANGED);
+        refuse_for(recorder, REASON_INPUT_CHANGED, found.node->path);
     if (!found.node->own)
         path_node_need(found.node);
 }
 
 struct expectation recorder_execute(struct recorder *recorder, struct named_path path) {
     struct expectation first = no_expectation;
+    const struct path_node *newest = recorder->tree.last;
     char interpreter[PATH_MAX];
     for (int depth = 0; depth < MAX_INTERPRETERS; depth++) {
         struct resolution found;
@@ -269,6 +313,9 @@ struct expectation recorder_execute(struct recorder *recorder, struct named_path
         struct path_node *node = found.node;
         if (!found.complete || !path_node_is(node, S_IFREG))
             break;
+        node->is_program = true;
+        for (struct path_node *link = newest->next; link; link = link->next)
+            link->is_program = true;
         recorder->saw_setuid |= (node->stamp.mode & (S_ISUID | S_ISGID)) != 0;
         if (!program_interpreter(node->path, interpreter))
             break;
@@ -281,17 +328,18 @@ struct expectation recorder_connect(struct recorder *recorder, struct named_path
     /* The C library tries nscd's socket. While that is absent, it is like any absent path. */
     struct resolution found;
     if (!resolve(recorder, path, ACCESS_WRITE, &found) || found.node->error == 0)
-        return refuse(recorder, REASON_SOCKET);
+        return refuse_for(recorder, REASON_SOCKET, path.path);
     return depend_on(recorder, found.node);
 }
 
-struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path) {
+struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path, mode_t mode) {
     struct resolution found;
     if (!resolve(recorder, path, ACCESS_LOOK, &found))
         return no_expectation;
     if (!found.complete || found.node->error == 0)
         return depend_on(recorder, found.node);
     found.node->made.temporary = true;
+    found.node->made.mode = mode & 07777;
     return take_over(recorder, found.node, 0);
 }
 
@@ -313,9 +361,16 @@ struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct 
     struct resolution source;
     struct resolution target;
     if (!resolve(recorder, from, ACCESS_LOOK, &source) ||
-        !resolve(recorder, to, ACCESS_LOOK, &target) || !source.complete || !target.complete ||
-        !source.node->own || !path_node_is(source.node, S_IFREG))
-        return refuse(recorder, REASON_SIDE_EFFECT);
+        !resolve(recorder, to, ACCESS_LOOK, &target) || !source.complete || !target.complete)
+        return refuse_for(recorder, REASON_SIDE_EFFECT, from.path);
+    if (!source.node->own && target.node->own && is_in_linker(recorder)) {
+        if (source.node->error)
+            return recorder_remove(recorder, from);
+        take_away(recorder, source.node);
+        return take_over(recorder, target.node, pid);
+    }
+    if (!source.node->own || !path_node_is(source.node, S_IFREG))
+        return refuse_for(recorder, REASON_SIDE_EFFECT, source.node->path);
     if (!replaces && target.node->error == 0)
         return depend_on(recorder, target.node);
     take_away(recorder, source.node);
@@ -332,7 +387,10 @@ void recorder_list(struct recorder *recorder, const char *directory) {
         return;
     struct path_node *node = found.node;
     if (!path_node_is(node, S_IFDIR)) {
-        recorder_refuse(recorder, REASON_INPUT_CHANGED);
+        refuse_for(recorder, REASON_INPUT_CHANGED, node->path);
+    } else if (is_in_rustc(recorder) && !recorder->rust.has_begun && node->crate_search) {
+        node->listed_for_crates = true;
+        path_node_need(node);
     } else if (!node->listed && !node->own) {
         path_tree_look(&recorder->tree, node, true);
         node->listed = true;
@@ -351,7 +409,7 @@ void recorder_set_mode(struct recorder *recorder, struct named_path path) {
     if (!resolve(recorder, path, ACCESS_LOOK, &found))
         return;
     if (!found.node->own) {
-        recorder_refuse(recorder, REASON_SIDE_EFFECT);
+        refuse_for(recorder, REASON_SIDE_EFFECT, found.node->path);
         return;
     }
     take_over(recorder, found.node, 0);
@@ -366,7 +424,7 @@ void recorder_confirm(struct recorder *recorder, struct expectation expectation,
     if (expectation.kind != EXPECT_CHANGE)
         return;
     if (result < 0)
-        recorder_refuse(recorder, REASON_SIDE_EFFECT);
+        refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
     if (node->made.pin_fd > 0)
         close(node->made.pin_fd);
     node->made.pin_fd = open(node->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -378,6 +436,9 @@ enum agent recorder_program_started(struct recorder *recorder, const char *image
     recorder_execute(recorder, (struct named_path){NULL, image, true});
     enum agent agent = programs_add(&recorder->programs, image, arguments);
     recorder_refuse(recorder, recorder->programs.reason);
+    if (program_of(image) == PROGRAM_RUSTC &&
+        rust_run_add_search_paths(&recorder->tree, recorder->directory, arguments) < 0)
+        recorder_refuse(recorder, REASON_TOO_LARGE);
     return agent && !recorder->saw_setuid && program_uses_glibc(image) ? agent : AGENT_NONE;
 }
 
@@ -394,16 +455,75 @@ bool recorder_saw_setuid(const struct recorder *recorder) {
     return recorder->saw_setuid;
 }
 
-enum reason recorder_finish(struct recorder *recorder, struct buffer *observation) {
-    if (!recorder->programs.has_compiled)
-        recorder_refuse(recorder, REASON_UNSUPPORTED_TOOL);
-    if (recorder->reason)
-        return recorder->reason;
-    struct resolution source;
-    struct named_path named = {NULL, recorder->options.source, true};
-    struct summary_options options = {
-        .source = resolve(recorder, named, ACCESS_LOOK, &source) ? source.node : NULL,
-        .conditions = recorder->programs.conditions,
+void recorder_hear_from_agent(struct recorder *recorder) {
+    recorder->programs.unreported_count--;
+}
+
+void recorder_read_variable(struct recorder *recorder, const char *name) {
+    if (rust_run_add_variable(&recorder->rust, &recorder->tree.arena, name) < 0)
+        recorder_refuse(recorder, REASON_TOO_LARGE);
+}
+
+void recorder_read_clock(struct recorder *recorder, const char *caller) {
+    for (const struct path_node *node = recorder->tree.root; node; node = node->next)
+        if (node->is_macro && strcmp(node->path, caller) == 0)
+            refuse_for(recorder, REASON_TIME, caller);
+}
+
+/* mold reports success from a parent process, while its child is still letting go of its memory. */
+bool recorder_expects_straggler(const struct recorder *recorder) {
+    return recorder->programs.has_mold && !recorder->programs.has_foreign;
+}
+
+/* gcc notes the time in a module, for people who look into it. */
+static bool has_written_gcc_module(const struct recorder *recorder) {
+    for (const struct path_node *node = recorder->tree.root; node; node = node->next)
+        if (node->own && recorder->programs.has_gcc_modules && text_ends_with(node->path, ".gcm"))
+            return true;
+    return false;
+}
+
+static struct input_set describe_run(const struct recorder *recorder) {
+    const struct programs *programs = &recorder->programs;
+    struct input_set set = {
+        .relevant = programs->conditions,
+        .traits = programs->traits | (recorder->rust.has_macros ? TRAIT_MACROS : 0),
+        .variables = (struct variable *)recorder->rust.variables.data,
+        .variable_count = (uint32_t)(recorder->rust.variables.size / sizeof(struct variable)),
     };
-    return summary_encode(&recorder->tree, &options, observation);
+    /* clang is its own front end. */
+    bool only_links = (set.traits & TRAIT_LINKER) && !programs->has_foreign &&
+                      (!recorder->options.source || (set.traits & TRAIT_RUST));
+    if ((set.traits & TRAIT_CLANG) && !only_links)
+        set.traits |= TRAIT_C;
+    if (programs->unreported_count > 0 || recorder->rust.walks_environment)
+        set.relevant |= 1U << CONDITION_ENVIRONMENT;
+    if (recorder->archive)
+        set.relevant |= 1U << CONDITION_UMASK;
+    return set;
+}
+
+enum reason recorder_finish(struct recorder *recorder, struct buffer *observation) {
+    if (recorder->has_read_time_zone && !has_written_gcc_module(recorder))
+        recorder_refuse(recorder, REASON_TIME);
+    if (!recorder->programs.has_tool)
+        recorder_refuse(recorder, REASON_UNSUPPORTED_TOOL);
+    if (rust_run_set_filters(&recorder->tree) < 0)
+        recorder_refuse(recorder, REASON_TOO_LARGE);
+    struct summary_options options = {
+        .source = recorder->source,
+        .depfile = find_named(recorder, recorder->options.depfile),
+        .set = describe_run(recorder),
+        .may_leave_directories = !recorder->programs.has_foreign && !recorder->rust.has_macros,
+    };
+    const char *culprit = "";
+    if (!recorder->reason) {
+        enum reason reason = summary_encode(&recorder->tree, &options, observation, &culprit);
+        refuse_for(recorder, reason, culprit);
+    }
+    return recorder->reason;
+}
+
+const char *recorder_culprit(const struct recorder *recorder) {
+    return recorder->culprit ?: "";
 }

@@ -8,18 +8,26 @@
 
 #include "libs/base/buffer.h"
 #include "libs/base/cleanup.h"
-#include "services/cache/common/reason.h"
+#include "libs/base/digest.h"
+#include "services/cache/common/cause.h"
+#include "services/cache/common/root.h"
 #include "services/cache/common/stamp.h"
 #include "services/cache/observer/injector.h"
 
 struct recorder_options {
     const struct disk *disk;
     const char *directory; /* the run's working directory, without symbolic links */
+    /* As the command spells them, or NULL. */
     const char *source;
+    const char *depfile;
+    const char *archive; /* the one file that the run may both read and change */
+    struct roots roots;
     const char *temporary_directory; /* $TMPDIR, or NULL */
     /* Called before the run writes into a file that has other names, one of which may be the
      * store's. May be NULL. */
     void (*unshare)(void *context, const char *path);
+    /* Gives the SHA-256 of the file with that stamp. Needed only with an archive. */
+    int (*digest)(void *context, const char *path, const struct stamp *stamp, struct digest *ret);
     void *context;
 };
 
@@ -52,7 +60,7 @@ struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct na
                                  int flags, mode_t mode);
 struct expectation recorder_execute(struct recorder *recorder, struct named_path path);
 struct expectation recorder_connect(struct recorder *recorder, struct named_path path);
-struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path);
+struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path, mode_t mode);
 struct expectation recorder_remove(struct recorder *recorder, struct named_path path);
 struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct named_path from,
                                    struct named_path to, bool replaces);
@@ -78,6 +86,14 @@ enum agent recorder_program_started(struct recorder *recorder, const char *image
                                     struct span arguments);
 void recorder_process_ended(struct recorder *recorder, pid_t pid);
 
+/* What the agent of rustc reports. `caller` is the file whose code asks for the time. */
+void recorder_hear_from_agent(struct recorder *recorder);
+void recorder_read_variable(struct recorder *recorder, const char *name);
+void recorder_read_clock(struct recorder *recorder, const char *caller);
+
+/* Whether a descendant that outlives the tool is about to end, and should be waited for. */
+bool recorder_expects_straggler(const struct recorder *recorder);
+
 /* The run cannot be cached. The first reason stands. */
 void recorder_refuse(struct recorder *recorder, enum reason reason);
 
@@ -86,3 +102,5 @@ bool recorder_saw_setuid(const struct recorder *recorder);
 
 /* After the last process: appends an input set and a result, or returns why there are none. */
 enum reason recorder_finish(struct recorder *recorder, struct buffer *observation);
+/* The path that goes with that reason, or "". */
+const char *recorder_culprit(const struct recorder *recorder);

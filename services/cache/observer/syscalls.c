@@ -127,7 +127,7 @@ static struct expectation decode_chdir(const struct syscall *call) {
 }
 
 static struct expectation decode_mkdir(const struct syscall *call) {
-    return recorder_make_directory(call->recorder, call->path);
+    return recorder_make_directory(call->recorder, call->path, (mode_t)argument(call, call->rule->path + 1U));
 }
 
 static struct expectation decode_remove(const struct syscall *call) {
@@ -220,9 +220,27 @@ static struct expectation decode_confinement(const struct syscall *call) {
 
 static struct expectation decode_agent(const struct syscall *call) {
     uint64_t operand = argument(call, 3);
-    if (argument(call, 2) == AGENT_KEEPS_JOURNAL &&
-        !journals_open(&call->decoder->journals, call->pid, operand))
-        return refuse(call, REASON_TOO_LARGE);
+    char text[PATH_MAX];
+    switch (argument(call, 2)) {
+    case AGENT_KEEPS_JOURNAL:
+        if (!journals_open(&call->decoder->journals, call->pid, operand))
+            return refuse(call, REASON_TOO_LARGE);
+        break;
+    case AGENT_REPORTS_VARIABLES:
+        recorder_hear_from_agent(call->recorder);
+        break;
+    case AGENT_READS_VARIABLE:
+        if (!tracee_read_string(call->pid, operand, text))
+            return refuse(call, REASON_OPAQUE_CALL);
+        recorder_read_variable(call->recorder, text);
+        break;
+    case AGENT_READS_CLOCK:
+        if (tracee_file_at(call->pid, operand, text))
+            recorder_read_clock(call->recorder, text);
+        break;
+    default:
+        break;
+    }
     return no_expectation;
 }
 

@@ -1,0 +1,152 @@
+#include "services/cache/adoption.h"
+
+#include "libs/base/file.h"
+#include "libs/base/sha256.h"
+#include "libs/base/text.h"
+#include "services/cache/artifact_store.h"
+#include "services/cache/binding.h"
+#include "services/cache/common/layout.h"
+#include "services/cache/depfile.h"
+#include "services/cache/recent.h"
+#include "services/cache/sealer.h"
+
+enum {
+    MAX_TEXT_BYTES = 64 << 20,
+};
+
+struct adoption {
+    int dir_fd;
+    const struct checker *checker;
+    const struct search *search;
+    struct move move;
+    struct entry *entry; /* the new one */
+    struct cause *cause;
+    uint64_t *growth_bytes;
+};
+
+size_t adoption_offer(int dir_fd, const struct search *search, const struct digest *key) {
+    if (search->portable_command.size == 0)
+        return 0;
+    struct digest portable_key = sha256_of(search->portable_command);
+    return recent_add(dir_fd, SIBLINGS_DIR, &portable_key, (struct span){key, sizeof(*key)});
+}
+
+static bool fail(const struct adoption *adoption, const char *before, const char *subject) {
+    cause_set(adoption->cause, CAUSE_OTHER_CHECKOUT, "%s%s", before, subject);
+    return false;
+}
+
+/* `depfile` is NULL for diagnostics. */
+static bool move_text_artifact(const struct adoption *adoption, struct artifact *artifact,
+                               const char *depfile) {
+    if (artifact->size == 0)
+        return true;
+    AUTO(fd) int fd = artifact_store_open(adoption->dir_fd, artifact);
+    AUTO(buffer) struct buffer text = {0};
+    if (fd < 0 || fd_read_all(fd, MAX_TEXT_BYTES, &text) < 0 ||
+        !checksum_equal(checksum_of(buffer_span(&text)), artifact->checksum))
+        return fail(adoption, "its files are no longer stored", "");
+    AUTO(buffer) struct buffer moved = {0};
+    if (!depfile)
+        move_text(&adoption->move, buffer_span(&text), &moved);
+    else if (!depfile_move(&adoption->move, adoption->entry->inputs.traits, buffer_span(&text), &moved))
+        return fail(adoption, "Kiln cannot rewrite the paths in ", depfile);
+    *adoption->growth_bytes += moved.size;
+    return (!moved.failed && artifact_store_put_bytes(adoption->dir_fd, buffer_span(&moved), artifact) == 0) ||
+           fail(adoption, "KILN_DIR cannot be written to", "");
+}
+
+static bool is_unbound(const struct adoption *adoption, const struct output *output) {
+    AUTO(fd) int fd = artifact_store_open(adoption->dir_fd, &output->artifact);
+    if (fd >= 0 && binding_in_output(&adoption->move, &adoption->entry->inputs,
+                                     query_directory(&adoption->search->query), output, fd, adoption->cause))
+        return false;
+    /* Damage could have hidden the path from that search. */
+    return (fd >= 0 && artifact_is_in(&output->artifact, fd)) ||
+           fail(adoption, "its files are no longer stored", "");
+}
+
+static bool has_unbound_outputs(const struct adoption *adoption, const struct result *result) {
+    for (const struct output *output = result->outputs; output < result->outputs + result->output_count; output++)
+        if (!(output->flags & (OUTPUT_DIRECTORY | OUTPUT_DEPFILE)) && output->artifact.size > 0 && !is_unbound(adoption, output))
+            return false;
+    /* What goes to stdout is no diagnostic, and may be laid out in columns. */
+    struct output printed = {.path = "the standard output", .artifact = result->streams[0]};
+    return printed.artifact.size == 0 || is_unbound(adoption, &printed);
+}
+
+static bool move_result(const struct adoption *adoption, struct result *result) {
+    for (struct output *output = result->outputs; output < result->outputs + result->output_count; output++) {
+        output->path = move_path(&adoption->move, output->path, &adoption->entry->arena);
+        if (!output->path || ((output->flags & OUTPUT_DEPFILE) &&
+                              !move_text_artifact(adoption, &output->artifact, output->path)))
+            return false;
+    }
+    return move_text_artifact(adoption, &result->streams[1], NULL) &&
+           entry_encode_result(adoption->entry, result) == 0;
+}
+
+/* A quick way to pass over other versions, and unrelated projects with the same command. */
+static bool has_same_source(const struct adoption *adoption, const struct input_set *set) {
+    struct input source = set->inputs[set->source];
+    source.path = move_path(&adoption->move, source.path, &adoption->entry->arena);
+    source.stamp_vouches = false;
+    return source.path && file_matches(adoption->checker, &source);
+}
+
+static bool matches_here(const struct adoption *adoption, const struct input_set *set) {
+    struct input_set *moved = &adoption->entry->inputs;
+    const char *culprit = "";
+    int r = move_input_set(&adoption->move, set, &adoption->entry->arena, moved, &culprit);
+    if (r < 0)
+        return r == -EXDEV && fail(adoption, "the two do not stand alike to ", culprit);
+    if (checker_matches(adoption->checker, moved, &adoption->search->query, &(struct tally){0}))
+        return true;
+    struct cause difference;
+    checker_explain(adoption->checker, moved, &adoption->search->query, &difference);
+    AUTO(buffer) struct buffer text = {0};
+    cause_describe(&difference, &text);
+    return !text.failed && fail(adoption, "", (const char *)text.data);
+}
+
+static bool adopt(struct adoption *adoption, const struct entry *foreign) {
+    const struct search *search = adoption->search;
+    struct output outputs[MAX_OUTPUTS];
+    struct result result = {0};
+    struct cursor in = cursor_over(foreign->result);
+    result_decode(&in, outputs, &result);
+    if (in.failed || !move_init(&adoption->move, &foreign->inputs.roots, &search->roots) ||
+        !has_same_source(adoption, &foreign->inputs) ||
+        binding_in_run(&adoption->move, &foreign->inputs, adoption->cause) ||
+        !matches_here(adoption, &foreign->inputs) || !has_unbound_outputs(adoption, &result) ||
+        binding_in_inputs(&adoption->move, &adoption->entry->inputs, search->query.command, adoption->cause) ||
+        !move_result(adoption, &result))
+        return false;
+    adoption->entry->identity = input_set_identity(&adoption->entry->inputs);
+    return true;
+}
+
+struct entry *adoption_find(int dir_fd, const struct checker *checker, const struct search *search,
+                            const struct digest *key, struct cause *cause, uint64_t *growth_bytes) {
+    if (search->portable_command.size == 0)
+        return NULL;
+    struct digest portable_key = sha256_of(search->portable_command);
+    AUTO(recent) struct recent siblings;
+    recent_load(dir_fd, SIBLINGS_DIR, &portable_key, &siblings);
+    for (size_t i = 0; i < siblings.count; i++) {
+        AUTO(depgraph) struct depgraph *graph = NULL;
+        if (siblings.items[i].size != sizeof(*key) || digest_equal(siblings.items[i].data, key) ||
+            depgraph_load(dir_fd, siblings.items[i].data, &graph) < 0)
+            continue;
+        for (size_t j = 0; j < graph->count; j++) {
+            AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
+            struct cause objection = {0};
+            struct adoption adoption = {dir_fd, checker, search, .entry = entry, &objection, growth_bytes};
+            if (entry && adopt(&adoption, graph->entries[j]))
+                return MOVE(entry);
+            if (cause->kind == CAUSE_FIRST_SEEN)
+                *cause = objection;
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,44 @@
+/* The top directories of a checkout: of its sources, and of its build if that lies elsewhere. An
+ * entry can serve another checkout by putting that one's roots in the place of its own. */
+#pragma once
+
+#include "libs/base/arena.h"
+#include "libs/base/buffer.h"
+
+enum {
+    MAX_ROOTS = 2,
+};
+
+/* How a run used a root. These numbers are stored. */
+enum root_use {
+    /* By its command. */
+    ROOT_IN_FLAG = 1 << 0,     /* some flag may put it, or a hash of it, into the output */
+    ROOT_MAPPED = 1 << 1,      /* a prefix map hides it from __FILE__ and its kin */
+    ROOT_PART_MAPPED = 1 << 2, /* a prefix map hides only its start */
+    /* By its calls. */
+    ROOT_SPELLED = 1 << 3, /* a source below it was read by its absolute path */
+    ROOT_LEFT = 1 << 4,    /* by ".." */
+    ROOT_ENTERED = 1 << 5, /* by some other spelling than its own */
+};
+
+struct root {
+    const char *path; /* absolute, without symbolic links; never "/" */
+    unsigned uses;
+};
+
+/* Neither lies in the other. */
+struct roots {
+    size_t count;
+    struct root items[MAX_ROOTS];
+};
+
+void roots_encode(const struct roots *roots, struct buffer *out);
+/* The paths are copied to `arena`, or point into the input if that is NULL. */
+void roots_decode(struct cursor *in, struct arena *arena, struct roots *ret);
+
+/* The first place in `text` that holds the root's path, other than as the start of a longer name;
+ * or NULL. */
+const char *root_find(const char *root, struct span text);
+
+/* The same for several roots, of which it also gives the index. A NULL root is passed over. */
+const char *roots_find(const struct roots *roots, struct span text, size_t *ret_index);

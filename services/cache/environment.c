@@ -1,0 +1,64 @@
+#include "services/cache/environment.h"
+
+#include <errno.h>
+
+#include "libs/base/text.h"
+#include "services/cache/common/variables.h"
+
+static bool is_named(const char *entry, const char *name) {
+    const char *rest = text_after(entry, name);
+    return rest && *rest == '=';
+}
+
+static struct checksum value_of(struct span environment, const char *name) {
+    for (const char *entry = NULL; (entry = strings_next(environment, entry));)
+        if (is_named(entry, name))
+            return checksum_of(span_of_text(entry));
+    return (struct checksum){0};
+}
+
+static bool is_unlisted(const struct input_set *set, const char *entry) {
+    for (uint32_t i = 0; i < set->variable_count; i++)
+        if (is_named(entry, set->variables[i].name))
+            return false;
+    return strchr(entry, '=') && !variable_is_volatile(entry);
+}
+
+static int list_all(struct span environment, struct arena *arena, struct input_set *set) {
+    size_t count = set->variable_count;
+    for (const char *entry = NULL; (entry = strings_next(environment, entry));)
+        count++;
+    struct variable *variables =
+        count > MAX_VARIABLES ? NULL : arena_new_array(arena, count, sizeof(*variables));
+    if (!variables)
+        return -E2BIG;
+    set->variables = memcpy(variables, set->variables, set->variable_count * sizeof(*variables));
+    for (const char *entry = NULL; (entry = strings_next(environment, entry));) {
+        if (!is_unlisted(set, entry))
+            continue;
+        const char *name = arena_strndup(arena, entry, strcspn(entry, "="));
+        if (!name)
+            return -ENOMEM;
+        variables[set->variable_count++].name = name;
+    }
+    return 0;
+}
+
+int environment_seal(struct span environment, struct arena *arena, struct input_set *set) {
+    int r = set->relevant & 1U << CONDITION_ENVIRONMENT ? list_all(environment, arena, set) : 0;
+    for (uint32_t i = 0; i < set->variable_count; i++)
+        set->variables[i].value = value_of(environment, set->variables[i].name);
+    return r;
+}
+
+const char *environment_difference(struct span environment, const struct input_set *set) {
+    for (uint32_t i = 0; i < set->variable_count; i++)
+        if (!checksum_equal(set->variables[i].value, value_of(environment, set->variables[i].name)))
+            return set->variables[i].name;
+    if (!(set->relevant & 1U << CONDITION_ENVIRONMENT))
+        return NULL;
+    const char *entry = NULL;
+    while ((entry = strings_next(environment, entry)) && !is_unlisted(set, entry))
+        continue;
+    return entry;
+}

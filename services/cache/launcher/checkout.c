@@ -1,0 +1,170 @@
+#include "services/cache/launcher/checkout.h"
+
+#include <fcntl.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/file.h"
+#include "libs/base/text.h"
+
+#define SOURCE_ALIAS "/kiln-source"
+#define BUILD_ALIAS "/kiln-build"
+
+static const char *const project_files[] = {
+    "CMakeLists.txt", "Cargo.toml", "meson.build", "configure", "Makefile", NULL,
+};
+static const char *const build_files[] = {
+    "CMakeCache.txt", "build.ninja", "config.status", ".rustc_info.json", "CACHEDIR.TAG", NULL,
+};
+
+static bool has_any(const char *directory, const char *const *names) {
+    char path[PATH_MAX];
+    for (; *names; names++)
+        if (path_format(path, "%s/%s", directory, *names) == 0 && access(path, F_OK) == 0)
+            return true;
+    return false;
+}
+
+static bool is_repository(const char *directory) {
+    static const char *const names[] = {".git", ".hg", ".jj", ".svn", NULL};
+    /* A repository of dotfiles holds no one project, and a submodule is only part of one. */
+    if (!has_any(directory, names) || strcmp(directory, getenv("HOME") ?: "") == 0)
+        return false;
+    char path[PATH_MAX];
+    AUTO(buffer) struct buffer link = {0};
+    return path_format(path, "%s/.git", directory) < 0 ||
+           file_read(AT_FDCWD, path, PATH_MAX, &link) < 0 ||
+           !span_contains(buffer_span(&link), "/modules/");
+}
+
+/* The nearest repository above `start`; else the top of the nearest unbroken run of directories that
+ * belong to a build system. */
+static bool find_top(const char *start, char *ret) {
+    char directory[PATH_MAX];
+    path_format(directory, "%s", start);
+    bool is_found = false;
+    bool has_ended = false;
+    for (; directory[1]; path_go_up(directory)) {
+        if (is_repository(directory))
+            return path_format(ret, "%s", directory) == 0;
+        if (!has_ended && (has_any(directory, project_files) || has_any(directory, build_files)))
+            is_found = path_format(ret, "%s", directory) == 0;
+        else
+            has_ended = is_found;
+    }
+    return is_found;
+}
+
+/* Its directory has no links. The file need not exist. */
+static void make_absolute(const char *path, char *ret) {
+    char directory[PATH_MAX];
+    char resolved[PATH_MAX];
+    const char *name = path ? path_basename(path) : "";
+    if (!*name || path_format(directory, "%.*s.", (int)(name - path), path) < 0 ||
+        !realpath(directory, resolved) ||
+        path_format(ret, "%s/%s", resolved[1] ? resolved : "", name) < 0)
+        *ret = '\0';
+}
+
+void checkout_find_files(const struct command *command, struct checkout *ret) {
+    make_absolute(command->source, ret->source);
+    make_absolute(command->output, ret->output);
+}
+
+/* Keeps the outer of two that nest, or the first if that was given. */
+static void add_root(struct checkout *checkout, const char *path, bool keeps_first) {
+    struct roots *roots = &checkout->roots;
+    if (path[0] != '/' || !path[1] || (roots->count && path_below(path, checkout->paths[0])))
+        return;
+    if (roots->count && path_below(checkout->paths[0], path)) {
+        if (keeps_first)
+            return;
+        roots->count = 0;
+    }
+    path_format(checkout->paths[roots->count], "%s", path);
+    roots->items[roots->count] = (struct root){checkout->paths[roots->count], 0};
+    roots->count++;
+}
+
+/* Cuts `path` down to the directory that holds `other` too. */
+static void widen_to(char *path, const char *other) {
+    while (!path_below(other, path) && path_go_up(path))
+        continue;
+}
+
+static void add_source_root(const struct command *command, const char *directory,
+                            struct checkout *checkout) {
+    static const char *const registry_files[] = {".cargo-checksum.json", ".cargo-ok", NULL};
+    char root[PATH_MAX];
+    char top[PATH_MAX];
+    path_format(root, "%s", checkout->source[0] ? checkout->source : directory);
+    if (checkout->source[0])
+        path_go_up(root);
+    /* A crate from a registry is the same for all checkouts, and belongs to none. */
+    if (command->family == FAMILY_RUST && has_any(directory, registry_files))
+        return;
+    bool has_top = find_top(root, top);
+    if (has_top)
+        path_format(root, "%s", top);
+    /* A relative path ties the two directories together. */
+    if (!has_top || (command->source && command->source[0] != '/'))
+        widen_to(root, directory);
+    add_root(checkout, root, false);
+}
+
+void checkout_find_roots(const struct command *command, const char *directory,
+                         struct checkout *checkout) {
+    char path[PATH_MAX];
+    char top[PATH_MAX];
+    checkout->roots.count = 0;
+    const char *given = getenv("KILN_ROOT");
+    bool is_given = given && *given && realpath(given, path);
+    if (is_given)
+        add_root(checkout, path, false);
+    else
+        add_source_root(command, directory, checkout);
+
+    if (!command->output_directory || !realpath(command->output_directory, path))
+        path_format(path, "%s", directory);
+    if (!checkout->roots.count || !path_below(path, checkout->paths[0]))
+        add_root(checkout, find_top(path, top) ? top : path, is_given);
+}
+
+static const char *alias_of(const struct roots *roots, size_t index) {
+    static const char *const marks[] = {"CMakeLists.txt", "Cargo.toml", "configure", ".git", NULL};
+    const char *path = roots->items[index].path;
+    return index > 0 || (has_any(path, build_files) && !has_any(path, marks)) ? BUILD_ALIAS
+                                                                              : SOURCE_ALIAS;
+}
+
+char **checkout_remap(const struct checkout *checkout, enum family family, char **argv, struct arena *arena) {
+    /* gcc before 13 tells the assembler of the first of these only. */
+    static const char *const c_options[] = {"-fdebug-prefix-map", "-ffile-prefix-map", NULL};
+    static const char *const rust_options[] = {"--remap-path-prefix", NULL};
+    const struct roots *roots = &checkout->roots;
+    size_t count = 0;
+    while (argv[count])
+        count++;
+    char **words = arena_new_array(arena, count + 2 * MAX_ROOTS + 1, sizeof(*words));
+    if (!words)
+        return NULL;
+    /* A wrapper's first arguments name the tool. */
+    char **end = words;
+    do
+        *end++ = *argv++;
+    while (*argv && **argv != '-' && **argv != '@');
+    /* Of two maps that match, the later prevails; so the longer comes later. */
+    bool swaps = roots->count == 2 && strlen(roots->items[0].path) > strlen(roots->items[1].path);
+    for (size_t i = 0; i < roots->count; i++) {
+        const char *path = roots->items[i ^ swaps].path;
+        for (const char *const *option = family == FAMILY_RUST ? rust_options : c_options;
+             *option && !strchr(path, '='); option++) {
+            char flag[PATH_MAX];
+            if (path_format(flag, "%s=%s=%s", *option, path, alias_of(roots, i ^ swaps)) < 0 ||
+                !(*end++ = arena_strdup(arena, flag)))
+                return NULL;
+        }
+    }
+    while (*argv)
+        *end++ = *argv++;
+    return words;
+}

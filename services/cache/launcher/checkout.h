@@ -1,0 +1,25 @@
+/* Finds the roots (root.h) of the checkout that a command belongs to. A poor choice costs hits in
+ * other checkouts, and nothing else. */
+#pragma once
+
+#include <limits.h>
+
+#include "services/cache/common/command.h"
+#include "services/cache/common/root.h"
+
+struct checkout {
+    char source[PATH_MAX]; /* the command's, absolute; or empty */
+    char output[PATH_MAX];
+    struct roots roots; /* points into `paths` */
+    char paths[MAX_ROOTS][PATH_MAX];
+};
+
+/* Fills in `source` and `output`. */
+void checkout_find_files(const struct command *command, struct checkout *ret);
+/* Then the roots. `directory` is the working one. */
+void checkout_find_roots(const struct command *command, const char *directory,
+                         struct checkout *checkout);
+
+/* `argv` with flags that give the roots fixed names in the outputs, or NULL. The command's own maps
+ * come later, and so prevail. */
+char **checkout_remap(const struct checkout *checkout, enum family family, char **argv, struct arena *arena);

@@ -1,0 +1,147 @@
+#include "services/cache/launcher/portable.h"
+
+#include <stdlib.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/text.h"
+
+/* With these a path can reach an output in a form that no search finds: hashed, compressed, or as
+ * the width of a column. */
+static const char *const binding_flags[] = {
+    "--coverage", "-coverage", "-ftest-coverage", "-fprofile-*", "-fcoverage-*", "-fcs-profile*",
+    "-fauto-profile*", "-fmemory-profile*", "-funique-*", "-fembed-*", "-foffload*",
+    "-fopenmp-targets*", "-fmessage-length=*", "-fdump-*", "-fdiagnostics-parseable-fixits", "-save-temps*",
+    "-fsave-optimization-record*", "-Wl,-M", "-Wl,--print-map*", "--print-map*",
+    "-Z*", "--remap-path-scope*", "instrument-coverage*", "-Cinstrument-coverage*", "profile-*",
+    "-Cprofile-*", NULL,
+};
+static const char *const binding_variables[] = {
+    "BUILD_PATH_PREFIX_MAP", "CCC_OVERRIDE_OPTIONS", "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES",
+};
+
+/* The tool only opens their values, or copies them as they are. */
+static const char *const path_options[] = {
+    "-I", "-L", "-B", "-T", "-o", "-isystem", "-iquote", "-idirafter", "-include", "-imacros",
+    "-isysroot", "--sysroot", "--sysroot=", "-MF", "-MT", "-MQ", "-Xlinker", "@", "--out-dir",
+    "--out-dir=", "--extern", "--extern=",
+};
+
+/* `option` is that of which `argument` is the value, or NULL. `at` is where a root starts in it. */
+static bool is_path_at(enum family family, const char *option, const char *argument, const char *at) {
+    if (!option && (at == argument || ((text_after(argument, "-Wl,") || text_after(argument, "-Wp,-M")) &&
+                                       (strchr(",=:", at[-1]) || text_after(at - 3, ",-L")))))
+        return true;
+    for (size_t i = 0; i < ARRAY_SIZE(path_options); i++) {
+        const char *value = !option                                ? text_after(argument, path_options[i])
+                            : strcmp(option, path_options[i]) == 0 ? argument
+                                                                   : NULL;
+        /* rustc's are KIND=PATH. */
+        if (value == at || (value && family == FAMILY_RUST && value + strcspn(value, "=/") + 1 == at))
+            return true;
+    }
+    return false;
+}
+
+/* `map` is OLD=NEW. Compilers compare OLD as a string, not as a path. */
+static void add_map(struct root *root, const char *name, const char *map) {
+    const char *equals = strrchr(map, '=');
+    size_t length = equals ? (size_t)(equals - map) : 0;
+    bool maps_all = strstr(name, "-ffile-") || strstr(name, "--remap-");
+    if (!equals || strchr(map, '=') != equals || root_find(root->path, span_of_text(equals)))
+        root->uses |= ROOT_IN_FLAG;
+    if (length == 0 || !text_after(map, root->path)) {
+        if (length == 0 || strncmp(root->path, map, length) == 0)
+            root->uses |= ROOT_PART_MAPPED;
+        else if (root_find(root->path, span_of_text(map)))
+            root->uses |= ROOT_IN_FLAG;
+    } else if (length == strlen(root->path)) {
+        root->uses &= maps_all ? ~(unsigned)ROOT_PART_MAPPED : ~0U;
+        root->uses |= maps_all || strstr(name, "-fmacro-") ? ROOT_MAPPED : 0;
+    }
+}
+
+static void add_argument(enum family family, struct root *root, const char *option,
+                         const char *argument) {
+    static const char *const maps[] = {"-ffile-prefix-map=", "-fdebug-prefix-map=",
+                                       "-fmacro-prefix-map=", "--remap-path-prefix="};
+    for (size_t i = 0; i < ARRAY_SIZE(maps); i++) {
+        const char *map = option && strcmp(option, "--remap-path-prefix") == 0 && i == 3
+                              ? argument
+                              : text_after(argument, maps[i]);
+        if (map) {
+            add_map(root, maps[i], map);
+            return;
+        }
+    }
+    /* A make target is not escaped in a depfile, so there is no telling where it ends. */
+    bool is_raw_target = text_after(option ?: argument, "-MT") && strchr(root->path, ' ');
+    if (text_matches_any(argument, binding_flags) || strstr(argument, "prefix-map") ||
+        strstr(argument, "hwaddress"))
+        root->uses |= ROOT_IN_FLAG;
+    for (const char *at = argument; (at = root_find(root->path, span_of_text(at))); at++)
+        if (is_raw_target || !is_path_at(family, option, argument, at) ||
+            !strchr("/:,", at[strlen(root->path)]))
+            root->uses |= ROOT_IN_FLAG;
+}
+
+void portable_find_uses(const struct command *command, struct roots *roots) {
+    /* Preprocessed text on stdout could be taken for diagnostics. */
+    bool is_bound = command->has_unclear_file || (command->preprocesses && !command->output);
+    for (size_t i = 0; i < ARRAY_SIZE(binding_variables); i++)
+        is_bound |= getenv(binding_variables[i]) != NULL;
+    for (struct root *root = roots->items; root < roots->items + roots->count; root++) {
+        root->uses |= is_bound ? ROOT_IN_FLAG : 0;
+        const char *option = NULL;
+        for (char *const *at = command->arguments; *at; at++) {
+            add_argument(command->family, root, option, *at);
+            option = !option && command_option_takes_value(command->family, *at) ? *at : NULL;
+        }
+    }
+}
+
+bool portable_is_likely(const struct command *command, const struct roots *roots,
+                        const char *directory) {
+    bool records_directory = command->family == FAMILY_RUST;
+    for (char *const *at = command->arguments; command->source && *at; at++)
+        records_directory |= text_after(*at, "-g") && strcmp(*at, "-g0") != 0;
+    for (const struct root *root = roots->items; root < roots->items + roots->count; root++)
+        if ((root->uses & (ROOT_IN_FLAG | ROOT_PART_MAPPED)) ||
+            (records_directory && path_below(directory, root->path) && !(root->uses & ROOT_MAPPED)))
+            return false;
+    return roots->count > 0;
+}
+
+/* In an argument a root is marked wherever it stands, and its uses tell whether that was a path. */
+static void encode_string(struct span text, bool is_argument, const struct roots *roots,
+                          struct buffer *out) {
+    const char *start = text.data;
+    const char *end = start + text.size;
+    const char *done = start;
+    size_t index = 0;
+    for (const char *at = start; (at = roots_find(roots, (struct span){at, (size_t)(end - at)}, &index));) {
+        const char *after = at + strlen(roots->items[index].path);
+        if (is_argument || ((at == start || strchr("=:", at[-1])) && strchr("/:", *after))) {
+            buffer_put_sized(out, (struct span){done, (size_t)(at - done)});
+            buffer_put_number(out, index + 1);
+            done = after;
+        }
+        at = after;
+    }
+    buffer_put_sized(out, (struct span){done, (size_t)(end - done)});
+    buffer_put_number(out, 0);
+}
+
+void portable_encode(struct span command, const struct roots *roots, struct buffer *out) {
+    enum { FIRST_ARGUMENT = 4 }; /* after the tool's path, two directories and the tool's name */
+    buffer_put_number(out, roots->count);
+    struct cursor in = cursor_over(command);
+    bool has_arguments_left = true;
+    for (size_t i = 0; !cursor_is_done(&in) && !in.failed; i++) {
+        struct span text = cursor_sized(&in);
+        has_arguments_left &= text.size > 0;
+        if (text.size > 0)
+            encode_string(text, i >= FIRST_ARGUMENT && has_arguments_left, roots, out);
+        else
+            buffer_put_number(out, 0);
+    }
+}

@@ -1,0 +1,22 @@
+#include "services/cache/launcher/self_test.h"
+
+#include "libs/base/text.h"
+#include "services/cache/launcher/run.h"
+
+int self_test(void) {
+    static struct tool tool;
+    static struct context context;
+    char *argv[] = {"kiln-cc", "--version", NULL};
+    tool.argv = argv;
+    if (filter_is_installed() || !realpath("/proc/self/exe", tool.path) ||
+        context_build(&tool, FAMILY_C, &context) != REASON_NONE)
+        return EXIT_FAILURE;
+    struct recorder_options options = {.disk = &real_disk, .directory = context.directory};
+    struct signal_state signals;
+    signals_hold(&signals);
+    AUTO(run) struct run run;
+    int r = run_tool(&tool, &context, &options, &signals, &run);
+    context_cleanup(&context);
+    /* The observer saw it through, and found no compiler. */
+    return r == 0 && run.reason == REASON_UNSUPPORTED_TOOL ? EXIT_SUCCESS : EXIT_FAILURE;
+}

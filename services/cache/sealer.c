@@ -1,0 +1,218 @@
+#include "services/cache/sealer.h"
+
+#include <fcntl.h>
+
+#include "libs/base/file.h"
+#include "libs/base/sha256.h"
+#include "libs/base/text.h"
+#include "services/cache/common/crates.h"
+#include "services/cache/common/markers.h"
+#include "services/cache/environment.h"
+#include "services/cache/output_kind.h"
+
+struct sealing {
+    const struct checker *checker;
+    const struct record *record;
+    struct input_set *set;
+    struct file_facts *facts; /* for each input */
+    const struct input *listing;
+    struct cause *cause;
+};
+
+static bool refuse(const struct sealing *sealing, enum reason reason, const char *culprit) {
+    *sealing->cause = cause_of_reason(reason, culprit);
+    return false;
+}
+
+/* rustc may have listed the directory before such a crate came. */
+static int refuse_late_crate(void *context, int dir_fd, const char *name, int type) {
+    const struct sealing *sealing = context;
+    char path[PATH_MAX];
+    struct stamp stamp;
+    if (!crate_filter_admits(sealing->listing->filter, dir_fd, name))
+        return 0;
+    if (path_format(path, "%s/%s", sealing->listing->path, name) < 0 ||
+        sealing->checker->disk->look(path, &stamp) < 0)
+        return -ESTALE;
+    if (stamp_unsettled_ns(&stamp, sealing->record->start_ns, 0) == 0)
+        return 0;
+    for (uint32_t i = 0; i < sealing->set->count; i++)
+        if (strcmp(sealing->set->inputs[i].path, path) == 0)
+            return 0;
+    return -ESTALE;
+}
+
+static bool seal_input(struct sealing *sealing, struct input *input, struct file_facts *facts) {
+    const struct checker *checker = sealing->checker;
+    input->stamp_vouches = false;
+    input->twin = 0;
+    if (input->kind == INPUT_ABSENT || input->kind == INPUT_DENIED ||
+        (input->flags & INPUT_IS_EDITED))
+        return true;
+    /* The listing comes before the look, which then shows that it is the one the tool read. */
+    if (input->kind == INPUT_LISTING && !listing_read(input, &input->digest))
+        return false;
+    struct stamp now;
+    if (checker->disk->look(input->path, &now) < 0)
+        return false;
+    sealing->listing = input;
+    if (input->kind == INPUT_LISTING && input->filter)
+        return stamp_same_file(&now, &input->stamp) &&
+               directory_visit(AT_FDCWD, input->path, refuse_late_crate, sealing) >= 0;
+    if (input->kind == INPUT_DIRECTORY)
+        return stamp_same_file(&now, &input->stamp);
+    if (!stamp_equal(&now, &input->stamp))
+        return false;
+    if (input->kind != INPUT_FILE)
+        return true;
+    if (metadata_cache_get(checker->metadata, input->path, &now, facts) < 0)
+        return false;
+    input->digest = facts->digest;
+    input->stamp_vouches = facts->stamp_vouches;
+    return true;
+}
+
+static bool seal_inputs(struct sealing *sealing) {
+    struct input_set *set = sealing->set;
+    const struct disk *disk = sealing->checker->disk;
+    int64_t now_ns = disk->now_ns();
+    for (uint32_t i = 0; i < set->count; i++) {
+        struct input *input = &set->inputs[i];
+        if (!seal_input(sealing, input, &sealing->facts[i]) ||
+            (!(input->flags & INPUT_IS_EDITED) && !structure_input_matches(disk, set, input)))
+            return refuse(sealing, REASON_INPUT_CHANGED, input->path);
+        unsigned markers = sealing->facts[i].markers;
+        if ((markers & MARKER_TIME) && (set->traits & TRAIT_C))
+            return refuse(sealing, REASON_TIME, input->path);
+        /* Words such as "=native" mean nothing in Rust. */
+        if (!text_ends_with(input->path, ".rs"))
+            set->relevant |= markers_conditions(markers);
+    }
+    structure_vouch(disk, set, now_ns);
+    return true;
+}
+
+static int compare_by_digest(const void *a, const void *b, void *context) {
+    const struct file_facts *facts = context;
+    uint32_t i = *(const uint32_t *)a;
+    uint32_t j = *(const uint32_t *)b;
+    return memcmp(&facts[i].text_digest, &facts[j].text_digest, sizeof(struct digest))
+               ?: (i > j) - (i < j);
+}
+
+static int link_twins(struct input_set *set, struct file_facts *facts) {
+    AUTO(memory) uint32_t *files = calloc(set->count + 1, sizeof(*files));
+    if (!files)
+        return -ENOMEM;
+    size_t count = 0;
+    for (uint32_t i = 0; i < set->count; i++)
+        if (set->inputs[i].kind == INPUT_FILE)
+            files[count++] = i;
+    qsort_r(files, count, sizeof(*files), compare_by_digest, facts);
+    for (size_t i = 1; i < count; i++)
+        if (digest_equal(&facts[files[i]].text_digest, &facts[files[i - 1]].text_digest))
+            set->inputs[files[i]].twin = files[i - 1];
+    set->twins = twins_describe(set);
+    return 0;
+}
+
+/* A PCH holds the mtimes of its sources, and clang checks them at each use. A module holds none. */
+static bool is_clang_pch(bool is_clang_ast, const char *path) {
+    return is_clang_ast && !text_ends_with(path, ".pcm");
+}
+
+/* Sets `*has_pch` if it finds one. */
+static bool inspect_outputs(const struct sealing *sealing, const struct result *result, bool *has_pch) {
+    for (const struct output *output = result->outputs; output < result->outputs + result->output_count; output++) {
+        AUTO(fd) int fd = open(output->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        enum output_kind kind = output_kind_by_head(fd);
+        if (kind == OUTPUT_KIND_DATED)
+            return refuse(sealing, REASON_TIME, output->path);
+        *has_pch |= is_clang_pch(kind == OUTPUT_KIND_CLANG_AST, output->path);
+    }
+    return true;
+}
+
+/* The toolchain cares for no other mtimes. What a script or a macro wants of a file that it only
+ * looks at is not known. */
+static void mark_mtimes(const struct sealing *sealing, bool makes_pch) {
+    struct input_set *set = sealing->set;
+    bool uses_pch = span_contains(sealing->record->search.query.command, "-include-pch");
+    for (uint32_t i = 0; i < set->count; i++)
+        uses_pch |= is_clang_pch(sealing->facts[i].markers & MARKER_CLANG_AST, set->inputs[i].path);
+    bool runs_other_code = (set->relevant & 1U << CONDITION_ENVIRONMENT) || (set->traits & TRAIT_MACROS);
+    for (uint32_t i = 0; i < set->count; i++) {
+        struct input *input = &set->inputs[i];
+        bool is_in_pch = (makes_pch || (uses_pch && i != set->source)) &&
+                         !(sealing->facts[i].markers & MARKER_CLANG_AST);
+        if ((input->kind == INPUT_PROBED && (is_in_pch || runs_other_code)) ||
+            (input->kind == INPUT_FILE && is_in_pch))
+            input->flags |= INPUT_MTIME_COUNTS;
+    }
+}
+
+/* rustc's notices to cargo, of outputs that are ready, are the same on any terminal. */
+static bool has_text_for_people(struct span stream) {
+    static const char notice[] = "{\"$message_type\":\"artifact\"";
+    const char *end = (const char *)stream.data + stream.size;
+    for (const char *line = stream.data; line < end;) {
+        if ((size_t)(end - line) < sizeof(notice) || memcmp(line, notice, sizeof(notice) - 1) != 0)
+            return true;
+        line = (const char *)(memchr(line, '\n', (size_t)(end - line)) ?: end - 1) + 1;
+    }
+    return false;
+}
+
+bool entry_seal(const struct checker *checker, const struct record *record,
+                const struct result *result, struct entry *entry, struct cause *ret_cause) {
+    struct input_set *set = &entry->inputs;
+    const struct query *query = &record->search.query;
+    AUTO(memory) struct file_facts *facts = calloc(set->count + 1, sizeof(*facts));
+    struct sealing sealing = {checker, record, set, facts, .cause = ret_cause};
+    unsigned markers = markers_in(query->command);
+    bool makes_pch = false;
+    if (!facts)
+        return refuse(&sealing, REASON_TOO_LARGE, NULL);
+    if ((markers & MARKER_TIME) && (set->traits & TRAIT_C))
+        return refuse(&sealing, REASON_TIME, NULL);
+    if (!seal_inputs(&sealing) || !inspect_outputs(&sealing, result, &makes_pch))
+        return false;
+
+    set->relevant |= record->relevant | markers_conditions(markers);
+    if (record->streams[0].size > 0 || has_text_for_people(record->streams[1]))
+        set->relevant |= 1U << CONDITION_TERMINAL;
+    set->conditions = query->conditions;
+    mark_mtimes(&sealing, makes_pch);
+    if (((set->traits & TRAIT_C) && link_twins(set, facts) < 0) ||
+        environment_seal(query->environment, &entry->arena, set) < 0)
+        return refuse(&sealing, REASON_TOO_LARGE, NULL);
+    entry->identity = input_set_identity(set);
+    return true;
+}
+
+struct digest input_set_identity(const struct input_set *set) {
+    struct sha256 hash;
+    sha256_start(&hash);
+    sha256_add(&hash, (struct span){&set->relevant, sizeof(set->relevant)});
+    sha256_add(&hash, (struct span){&set->twins, sizeof(set->twins)});
+    for (int i = 0; i < CONDITION_COUNT; i++)
+        if (set->relevant & 1U << i)
+            sha256_add(&hash, (struct span){&set->conditions.values[i], sizeof(struct checksum)});
+    for (uint32_t i = 0; i < set->variable_count; i++)
+        sha256_add(&hash, (struct span){&set->variables[i].value, sizeof(struct checksum)});
+    for (const struct input *input = set->inputs; input < set->inputs + set->count; input++) {
+        const struct stamp *stamp = &input->stamp;
+        uint64_t traits[] = {
+            input->kind,
+            input->kind == INPUT_ABSENT ? 0 : stamp->mode & mode_bits_that_count(input),
+            input->kind == INPUT_PROBED ? stamp->size : 0,
+            input->flags & INPUT_MTIME_COUNTS ? (uint64_t)stamp->mtime_ns : 0,
+        };
+        sha256_add(&hash, (struct span){traits, sizeof(traits)});
+        sha256_add(&hash, (struct span){input->path, strlen(input->path) + 1});
+        sha256_add(&hash, (struct span){&input->digest, sizeof(input->digest)});
+        if (input->target)
+            sha256_add(&hash, (struct span){input->target, strlen(input->target) + 1});
+    }
+    return sha256_finish(&hash);
+}

@@ -1,0 +1,218 @@
+#include "services/cache/upkeep.h"
+
+#include <sys/statvfs.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/clock.h"
+#include "libs/base/text.h"
+#include "services/cache/chore.h"
+#include "services/cache/cold.h"
+#include "services/cache/common/layout.h"
+#include "services/cache/store_files.h"
+
+#define HOUR_NS (3600 * NS_PER_SECOND)
+
+enum {
+    FIRST_DELAY_SECONDS = 60,
+    /* Of the limit. Evicting a tenth at once makes the walks rare. */
+    SLACK_SHARE = 10,
+    /* Hints must outlive their entries, to tell of their eviction, so they have a share to
+     * themselves. */
+    HINT_SHARE = 16,
+    /* Of the disk. */
+    RESERVE_SHARE = 50,
+    MAX_RESERVE_BYTES = 256 << 20,
+};
+
+static const char *const entry_areas[] = {COMMANDS_DIR, ARTIFACTS_DIR, NULL};
+static const char *const hint_areas[] = {SIBLINGS_DIR, HISTORY_DIR, NULL};
+
+struct upkeep {
+    struct upkeep_options options;
+    struct chore *evictor;
+    struct chore *freezer;
+    atomic_bool is_measured;
+    /* The size at the latest walk, plus the growth since that began, is never too low. */
+    _Atomic uint64_t measured_bytes;
+    _Atomic uint64_t growth_bytes;
+};
+
+struct space {
+    uint64_t free_bytes;
+    uint64_t reserve_bytes;
+};
+
+static struct space space_of(const struct upkeep *upkeep) {
+    struct statvfs disk;
+    if (fstatvfs(upkeep->options.dir_fd, &disk) < 0 || disk.f_blocks == 0)
+        return (struct space){UINT64_MAX, 0};
+    uint64_t reserve = disk.f_blocks * disk.f_frsize / RESERVE_SHARE;
+    return (struct space){disk.f_bavail * disk.f_frsize,
+                          reserve < MAX_RESERVE_BYTES ? reserve : MAX_RESERVE_BYTES};
+}
+
+/* --- Eviction. One walk finds the time before which files must go, and a second removes those that
+ * are still that old. So no names are kept in memory. */
+
+struct use {
+    int64_t time_ns;
+    uint64_t bytes;
+};
+
+struct walk {
+    struct upkeep *upkeep;
+    const atomic_bool *stop;
+    struct buffer uses;
+    uint64_t bytes;
+    int64_t cutoff_ns;
+    struct tally tally;
+};
+
+static int walk_areas(struct walk *walk, const char *const *areas, stored_file_visitor *visit) {
+    int r = 0;
+    for (; *areas && r >= 0; areas++)
+        r = store_files_visit(walk->upkeep->options.dir_fd, *areas, visit, walk);
+    return r;
+}
+
+static void walk_cleanup(struct walk *walk) {
+    if (walk->tally.evicted_file_count || walk->tally.compressed_file_count)
+        counters_add(walk->upkeep->options.counters, &walk->tally);
+    buffer_cleanup(&walk->uses);
+}
+
+static int add_use(void *context, const struct stored_file *file) {
+    struct walk *walk = context;
+    struct use use = {store_files_last_use_ns(&file->status), (uint64_t)file->status.st_size};
+    buffer_append(&walk->uses, &use, sizeof(use));
+    walk->bytes += use.bytes;
+    return *walk->stop ? -ECANCELED : walk->uses.failed ? -ENOMEM : 0;
+}
+
+static int remove_if_old(void *context, const struct stored_file *file) {
+    struct walk *walk = context;
+    uint64_t bytes = (uint64_t)file->status.st_size;
+    if (store_files_last_use_ns(&file->status) <= walk->cutoff_ns &&
+        unlinkat(walk->upkeep->options.dir_fd, file->path, 0) == 0) {
+        walk->bytes -= bytes < walk->bytes ? bytes : walk->bytes;
+        walk->tally.evicted_file_count++;
+        walk->tally.evicted_bytes += bytes;
+    }
+    return *walk->stop ? -ECANCELED : 0;
+}
+
+static int compare_uses(const void *a, const void *b) {
+    int64_t first = ((const struct use *)a)->time_ns;
+    int64_t second = ((const struct use *)b)->time_ns;
+    return (first > second) - (first < second);
+}
+
+/* Brings the areas below `max_bytes`, and frees `wanted_bytes` at least. Returns their size. */
+static uint64_t trim(struct upkeep *upkeep, const char *const *areas, uint64_t max_bytes,
+                     uint64_t wanted_bytes, const atomic_bool *stop) {
+    AUTO(walk) struct walk walk = {upkeep, stop, .cutoff_ns = INT64_MIN};
+    if (walk_areas(&walk, areas, add_use) < 0 || walk.uses.size == 0)
+        return walk.bytes;
+    uint64_t target = max_bytes - max_bytes / SLACK_SHARE;
+    if (walk.bytes > max_bytes && walk.bytes - target > wanted_bytes)
+        wanted_bytes = walk.bytes - target;
+    if (wanted_bytes == 0)
+        return walk.bytes;
+    struct use *uses = (struct use *)walk.uses.data;
+    size_t count = walk.uses.size / sizeof(*uses);
+    qsort(uses, count, sizeof(*uses), compare_uses);
+    uint64_t freed_bytes = 0;
+    for (size_t i = 0; i < count && freed_bytes < wanted_bytes; i++) {
+        walk.cutoff_ns = uses[i].time_ns;
+        freed_bytes += uses[i].bytes;
+    }
+    walk_areas(&walk, areas, remove_if_old);
+    return walk.bytes;
+}
+
+static uint64_t limit_of(const struct upkeep *upkeep) {
+    return upkeep->options.max_size_bytes ?: UINT64_MAX;
+}
+
+static bool needs_eviction(const struct upkeep *upkeep) {
+    struct space space = space_of(upkeep);
+    return !upkeep->is_measured || space.free_bytes < 2 * space.reserve_bytes ||
+           upkeep->measured_bytes + upkeep->growth_bytes > limit_of(upkeep);
+}
+
+static void evict(void *context, const atomic_bool *stop) {
+    struct upkeep *upkeep = context;
+    if (!needs_eviction(upkeep))
+        return;
+    uint64_t growth_bytes = upkeep->growth_bytes;
+    struct space space = space_of(upkeep);
+    uint64_t wanted_bytes = space.free_bytes < 2 * space.reserve_bytes
+                                ? 3 * space.reserve_bytes - space.free_bytes
+                                : 0;
+    uint64_t hint_bytes = trim(upkeep, hint_areas, limit_of(upkeep) / HINT_SHARE, 0, stop);
+    upkeep->measured_bytes =
+        hint_bytes + trim(upkeep, entry_areas, limit_of(upkeep) - hint_bytes, wanted_bytes, stop);
+    upkeep->growth_bytes -= growth_bytes;
+    upkeep->is_measured = true;
+}
+
+/* --- Compression. */
+
+static int freeze_if_cold(void *context, const struct stored_file *file) {
+    struct walk *walk = context;
+    if (store_files_last_use_ns(&file->status) <= walk->cutoff_ns &&
+        !text_ends_with(file->path, COLD_SUFFIX) &&
+        upkeep_has_room(walk->upkeep, (uint64_t)file->status.st_size) &&
+        cold_freeze(walk->upkeep->options.dir_fd, file->path, walk->stop) > 0)
+        walk->tally.compressed_file_count++;
+    return *walk->stop ? -ECANCELED : 0;
+}
+
+static void freeze(void *context, const atomic_bool *stop) {
+    struct upkeep *upkeep = context;
+    int64_t cold_ns = upkeep->options.cold_seconds * NS_PER_SECOND;
+    AUTO(walk) struct walk walk = {upkeep, stop, .cutoff_ns = clock_read_ns(CLOCK_REALTIME) - cold_ns};
+    walk_areas(&walk, entry_areas, freeze_if_cold);
+}
+
+int upkeep_new(const struct upkeep_options *options, struct upkeep **ret) {
+    struct upkeep *upkeep = calloc(1, sizeof(*upkeep));
+    if (!upkeep)
+        return -ENOMEM;
+    upkeep->options = *options;
+    struct chore_options chore = {evict, upkeep, FIRST_DELAY_SECONDS * NS_PER_SECOND, HOUR_NS, false};
+    int r = chore_new(&chore, &upkeep->evictor);
+    int64_t cold_ns = options->cold_seconds * NS_PER_SECOND;
+    chore.work = freeze;
+    chore.first_delay_ns = cold_ns < chore.first_delay_ns ? cold_ns : chore.first_delay_ns;
+    chore.interval_ns = cold_ns < chore.interval_ns ? cold_ns : chore.interval_ns;
+    chore.only_when_idle = true;
+    if (r == 0 && cold_ns > 0)
+        r = chore_new(&chore, &upkeep->freezer);
+    if (r == 0)
+        *ret = MOVE(upkeep);
+    upkeep_free(upkeep);
+    return r;
+}
+
+void upkeep_free(struct upkeep *upkeep) {
+    if (!upkeep)
+        return;
+    chore_free(upkeep->freezer);
+    chore_free(upkeep->evictor);
+    free(upkeep);
+}
+
+bool upkeep_has_room(struct upkeep *upkeep, uint64_t bytes) {
+    struct space space = space_of(upkeep);
+    bool has_room = space.free_bytes > bytes + space.reserve_bytes;
+    if (!has_room)
+        upkeep_note_growth(upkeep, 0);
+    return has_room;
+}
+
+void upkeep_note_growth(struct upkeep *upkeep, uint64_t bytes) {
+    upkeep->growth_bytes += bytes;
+    if (needs_eviction(upkeep))
+        chore_hasten(upkeep->evictor);
+}

@@ -1,0 +1,22 @@
+/* Keeps the store within its limit, and compresses what has gone cold. Both happen in threads of
+ * their own that take no lock that a compile needs: whoever finds a file gone has a miss. */
+#pragma once
+
+#include "services/cache/counters.h"
+
+struct upkeep_options {
+    int dir_fd; /* KILN_DIR */
+    struct counters *counters;
+    uint64_t max_size_bytes; /* 0 for no limit */
+    uint32_t cold_seconds;   /* 0 to compress nothing */
+};
+
+struct upkeep;
+int upkeep_new(const struct upkeep_options *options, struct upkeep **ret);
+/* Accepts NULL. */
+void upkeep_free(struct upkeep *upkeep);
+
+/* Whether the disk can take that much and still leave the build some room. */
+bool upkeep_has_room(struct upkeep *upkeep, uint64_t bytes);
+/* The store has grown by that much, at most. */
+void upkeep_note_growth(struct upkeep *upkeep, uint64_t bytes);
