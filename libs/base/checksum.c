@@ -20,17 +20,28 @@ struct checksum checksum_of(struct span bytes) {
     return from_hash(XXH3_128bits(bytes.data, bytes.size));
 }
 
-static void add_piece(void *state, struct span piece) {
-    XXH3_128bits_update(state, piece.data, piece.size);
+_Static_assert(sizeof(XXH3_state_t) <= sizeof(struct checksum_stream), "xxHash's state has grown");
+
+void checksum_stream_start(struct checksum_stream *stream) {
+    XXH3_state_t *state = (void *)stream;
+    XXH3_INITSTATE(state);
+    XXH3_128bits_reset(state);
+}
+
+void checksum_stream_add(void *stream, struct span piece) {
+    XXH3_128bits_update(stream, piece.data, piece.size);
+}
+
+struct checksum checksum_stream_finish(const struct checksum_stream *stream) {
+    return from_hash(XXH3_128bits_digest((const void *)stream));
 }
 
 int64_t checksum_of_file(int fd, struct checksum *ret) {
-    XXH3_state_t state;
-    XXH3_INITSTATE(&state);
-    XXH3_128bits_reset(&state);
-    int64_t size = fd_scan(fd, add_piece, &state);
+    struct checksum_stream stream;
+    checksum_stream_start(&stream);
+    int64_t size = fd_scan(fd, checksum_stream_add, &stream);
     if (size >= 0)
-        *ret = from_hash(XXH3_128bits_digest(&state));
+        *ret = checksum_stream_finish(&stream);
     return size;
 }
 

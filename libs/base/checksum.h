@@ -11,3 +11,11 @@ struct checksum checksum_of(struct span bytes);
 /* Of the whole file. Returns its size, or a negative errno. */
 int64_t checksum_of_file(int fd, struct checksum *ret);
 bool checksum_equal(struct checksum a, struct checksum b);
+
+/* For bytes that come in pieces. */
+struct checksum_stream {
+    char state[576] __attribute__((aligned(64)));
+};
+void checksum_stream_start(struct checksum_stream *stream);
+void checksum_stream_add(void *stream, struct span piece);
+struct checksum checksum_stream_finish(const struct checksum_stream *stream);

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -92,6 +93,13 @@ void fd_writer_add(void *writer, struct span piece) {
 int fd_copy(int from, int to) {
     if (fd_reflink(from, to) == 0)
         return 0;
+    /* The kernel copies with one pass over the bytes, where it can. */
+    off_t offset = 0;
+    ssize_t count;
+    while ((count = sendfile(to, from, &offset, INT_MAX / 2)) > 0 || (count < 0 && errno == EINTR))
+        continue;
+    if (count == 0 || offset > 0 || (errno != EINVAL && errno != ENOSYS))
+        return count == 0 ? 0 : negative_errno();
     struct fd_writer writer = {.fd = to};
     int64_t size = fd_scan(from, fd_writer_add, &writer);
     return size < 0 ? (int)size : writer.result;

@@ -34,18 +34,6 @@ static bool reuse_stored(int dir_fd, const struct artifact *artifact) {
     return artifact_store_check(dir_fd, artifact) == 0;
 }
 
-/* Hashes the copy, not the original, so that the name is right for what is stored. */
-static int stage_copy(int dir_fd, int from, struct staged_file *file, struct artifact *ret) {
-    int r = store_files_stage(dir_fd, file);
-    if (r < 0 || (r = fd_copy(from, file->fd)) < 0)
-        return r;
-    int64_t size = sha256_of_file(file->fd, &ret->digest);
-    if (size < 0 || (size = checksum_of_file(file->fd, &ret->checksum)) < 0)
-        return (int)size;
-    ret->size = (uint64_t)size;
-    return 0;
-}
-
 static bool has_stamp(int fd, const struct stamp *expected) {
     struct stat status;
     if (fstat(fd, &status) < 0)
@@ -54,19 +42,21 @@ static bool has_stamp(int fd, const struct stamp *expected) {
     return stamp_equal(&stamp, expected);
 }
 
-int artifact_store_put_output(int dir_fd, const struct output *output, struct artifact *ret) {
+int artifact_store_put_output(int dir_fd, struct metadata_cache *metadata, struct output *output) {
     AUTO(fd) int fd = open_for_reading(AT_FDCWD, output->path);
-    if (fd < 0 || !has_stamp(fd, &output->stamp))
+    struct file_facts facts;
+    if (fd < 0 || !has_stamp(fd, &output->stamp) ||
+        metadata_cache_get_output(metadata, output->path, &output->stamp, &facts) < 0)
         return -ESTALE;
-    AUTO(staged_file) struct staged_file file = {0};
-    int r = stage_copy(dir_fd, fd, &file, ret);
-    if (r < 0)
-        return r;
-    if (!has_stamp(fd, &output->stamp))
-        return -ESTALE;
-    if (reuse_stored(dir_fd, ret))
+    output->artifact = (struct artifact){output->stamp.size, facts.digest, facts.checksum};
+    if (reuse_stored(dir_fd, &output->artifact))
         return 0;
-    return store_files_commit(&file, stored_path_of(ARTIFACTS_DIR, &ret->digest).text);
+    /* Should the copy differ from what was hashed, it will fail its checksum. */
+    AUTO(staged_file) struct staged_file file = {0};
+    int r = store_files_stage(dir_fd, &file);
+    if (r < 0 || (r = fd_copy(fd, file.fd)) < 0)
+        return r;
+    return store_files_commit(&file, stored_path_of(ARTIFACTS_DIR, &facts.digest).text);
 }
 
 int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret) {

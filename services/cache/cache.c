@@ -225,7 +225,7 @@ static int store_result(struct cache *cache, const struct record *record, struct
     for (size_t i = 0; i < result->output_count && r >= 0; i++) {
         struct output *output = &result->outputs[i];
         if (!(output->flags & OUTPUT_DIRECTORY))
-            r = artifact_store_put_output(cache->dir_fd, output, &output->artifact);
+            r = artifact_store_put_output(cache->dir_fd, cache->checker.metadata, output);
         output->stamp = (struct stamp){0};
     }
     for (int i = 0; i < STREAM_COUNT && r >= 0; i++)

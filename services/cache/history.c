@@ -34,6 +34,13 @@ static int compare_words(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+/* Words of one command, as it has them. */
+static int compare_places(const void *a, const void *b) {
+    const char *first = *(const char *const *)a;
+    const char *second = *(const char *const *)b;
+    return (first > second) - (first < second);
+}
+
 /* Up to a zero, or the end. */
 static struct words read_words(struct cursor *in, struct arena *arena) {
     AUTO(buffer) struct buffer list = {0};
@@ -93,7 +100,9 @@ static bool is_derived(const char *flag) {
 static void name_flags(struct words words, struct words others, bool even_derived, struct buffer *out) {
     AUTO(buffer) struct buffer list = {0};
     subtract(words, others, &list);
-    const char *const *flags = (const void *)list.data;
+    const char **flags = (void *)list.data;
+    if (flags)
+        qsort(flags, list.size / sizeof(char *), sizeof(char *), compare_places);
     size_t named = 0;
     for (size_t i = 0; i < list.size / sizeof(char *); i++)
         if ((even_derived || !is_derived(flags[i])) && named++ <= MAX_NAMED_FLAGS)
@@ -136,6 +145,7 @@ static struct digest key_of(const struct search *search) {
     struct sha256 hash;
     sha256_start(&hash);
     sha256_add(&hash, (struct span){search->subject, strlen(search->subject) + 1});
+    sha256_add(&hash, (struct span){search->output, strlen(search->output) + 1});
     sha256_add(&hash, span_of_text(query_directory(&search->query)));
     return sha256_finish(&hash);
 }

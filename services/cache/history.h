@@ -1,4 +1,4 @@
-/* The latest commands for each source in each directory. They tell why a command that has no entries
+/* The latest commands for each source, output and directory. They tell why a command that has no entries
  * has none. `dir_fd` is KILN_DIR. */
 #pragma once
 

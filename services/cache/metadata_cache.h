@@ -2,6 +2,7 @@
  * It has a fixed size, and is safe for any thread. */
 #pragma once
 
+#include "libs/base/checksum.h"
 #include "libs/base/cleanup.h"
 #include "libs/base/digest.h"
 #include "services/cache/common/stamp.h"
@@ -9,7 +10,9 @@
 struct file_facts {
     struct digest digest;
     struct digest text_digest; /* the same without a byte-order mark, as gcc compares files */
+    struct checksum checksum;
     unsigned markers;
+    bool has_checksum;
     bool stamp_vouches; /* the same stamp will always mean this content */
 };
 
@@ -21,6 +24,10 @@ DEFINE_AUTO(metadata_cache)
 /* `stamp` is what lstat has just said of `path`. Returns -ESTALE if the file has changed since. */
 int metadata_cache_get(struct metadata_cache *cache, const char *path, const struct stamp *stamp,
                        struct file_facts *ret);
+
+/* The same, and sure to have the checksum. */
+int metadata_cache_get_output(struct metadata_cache *cache, const char *path,
+                              const struct stamp *stamp, struct file_facts *ret);
 
 /* Whether a stamp will vouch for what is read at or after `now_ns`. */
 bool stamp_will_vouch(const struct disk *disk, const char *path, const struct stamp *stamp,

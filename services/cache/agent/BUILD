@@ -21,8 +21,12 @@ embedded_library(
 )
 
 embedded_library(
-    name = "variables_agent",
-    srcs = ["variables.c"],
+    name = "rust_agent",
+    srcs = [
+        "paths.c",
+        "variables.c",
+        "//services/cache/common:stamp.c",
+    ],
     hdrs = _HEADERS,
 )
 
@@ -31,7 +35,7 @@ c_library(
     hdrs = ["agent.h"],
     deps = [
         ":paths_agent",
-        ":variables_agent",
+        ":rust_agent",
         "//services/cache/common",
     ],
 )

@@ -33,6 +33,7 @@ struct note {
 };
 
 struct journal {
+    int64_t keeper; /* its thread; the observer sets it to 0 when that exits */
     uint64_t size;
     char bytes[JOURNAL_BYTES];
 };

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,9 +15,3 @@ static inline void call_observer(enum agent_call call, const void *argument) {
     errno = saved;
 }
 
-/* The observer adds LD_PRELOAD only where there was none. Neither the program nor its children are
- * to see it. */
-static inline void introduce_agent(enum agent_call call, const void *argument) {
-    unsetenv("LD_PRELOAD");
-    call_observer(call, argument);
-}

@@ -1,10 +1,11 @@
-/* The agent for C compilers, which look for headers by the thousand. It makes their open and
- * realpath calls without a stop, and notes what came of each.
+/* Compilers look for headers and crates by the thousand. This makes their open and realpath calls
+ * without a stop, and notes what came of each.
  *
  * It only saves time: a call that it declines, or never sees, stops as in any other program. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "libs/base/clock.h"
@@ -14,42 +15,67 @@
 
 enum {
     MAX_SYMLINKS = 40,
+    MAX_THREADS = 4,
 };
 
-static struct journal journal;
-static long keeper;
-static volatile bool is_busy; /* a signal handler has interrupted the agent */
+static struct journal journals[MAX_THREADS];
+static long owner;
+/* Against a signal handler that interrupts the agent. */
+static volatile bool is_busy[MAX_THREADS];
 
+/* The observer adds LD_PRELOAD only where there was none. Neither the program nor its children are
+ * to see it. */
 __attribute__((constructor)) static void start(void) {
-    keeper = syscall(SYS_gettid);
-    introduce_agent(AGENT_KEEPS_JOURNAL, &journal);
+    unsetenv("LD_PRELOAD");
+    owner = getpid();
 }
 
-/* Other threads, and children, have no journal. */
-static bool enter(const char *path) {
-    if (!path || !*path || syscall(SYS_gettid) != keeper || is_busy)
-        return false;
-    is_busy = true;
-    return true;
+static struct journal *find_journal(void) {
+    int64_t thread = syscall(SYS_gettid);
+    for (struct journal *journal = journals; journal < journals + MAX_THREADS; journal++)
+        if (journal->keeper == thread)
+            return journal;
+    /* A child may share this memory until it executes a program. */
+    for (struct journal *journal = journals; journal < journals + MAX_THREADS; journal++) {
+        if (!journal->keeper && getpid() == owner &&
+            __sync_bool_compare_and_swap(&journal->keeper, 0, thread)) {
+            call_observer(AGENT_KEEPS_JOURNAL, journal);
+            return journal;
+        }
+    }
+    return NULL;
+}
+
+/* Returns the calling thread's journal, or NULL to decline the call. */
+static struct journal *enter(const char *path) {
+    struct journal *journal = path && *path ? find_journal() : NULL;
+    if (!journal || is_busy[journal - journals])
+        return NULL;
+    is_busy[journal - journals] = true;
+    return journal;
+}
+
+static void leave(const struct journal *journal) {
+    is_busy[journal - journals] = false;
 }
 
 /* `status` is NULL for an absent path. The kernel has accepted the path, so it is not too long. */
-static void add_note(bool is_open, const char *path, const struct stat *status,
+static void add_note(struct journal *journal, bool is_open, const char *path, const struct stat *status,
                      const char *resolved) {
     size_t path_size = strlen(path) + 1;
     struct note note = {.is_open = is_open, .text_size = path_size + strlen(resolved) + 1};
     if (status)
         note.stamp = stamp_from_stat(status);
-    if (journal.size + sizeof(note) + note.text_size > JOURNAL_BYTES)
+    if (journal->size + sizeof(note) + note.text_size > JOURNAL_BYTES)
         call_observer(AGENT_JOURNAL_IS_FULL, NULL);
-    if (journal.size + sizeof(note) + note.text_size > JOURNAL_BYTES)
+    if (journal->size + sizeof(note) + note.text_size > JOURNAL_BYTES)
         return; /* the observer has failed to empty it, and has given up on the run */
-    char *end = journal.bytes + journal.size;
+    char *end = journal->bytes + journal->size;
     memcpy(end, &note, sizeof(note));
     memcpy(end + sizeof(note), path, path_size);
     memcpy(end + sizeof(note) + path_size, resolved, note.text_size - path_size);
     /* A signal handler's call may stop the thread anywhere, so the note counts only when whole. */
-    __atomic_store_n(&journal.size, end - journal.bytes + sizeof(note) + note.text_size,
+    __atomic_store_n(&journal->size, end - journal->bytes + sizeof(note) + note.text_size,
                      __ATOMIC_RELEASE);
 }
 
@@ -62,11 +88,11 @@ static bool is_fresh(const struct stat *status) {
 }
 
 /* Returns false if the call is to be made again, observed. */
-static bool open_unobserved(const char *path, int flags, int *ret) {
+static bool open_unobserved(struct journal *journal, const char *path, int flags, int *ret) {
     int fd = *ret = (int)syscall(SYS_openat, UNOBSERVED_CWD, path, (long)flags);
     if (fd < 0) {
         if (errno == ENOENT)
-            add_note(true, path, NULL, "");
+            add_note(journal, true, path, NULL, "");
         return errno == ENOENT;
     }
     struct stat status;
@@ -74,7 +100,7 @@ static bool open_unobserved(const char *path, int flags, int *ret) {
         close(fd);
         return false;
     }
-    add_note(true, path, &status, "");
+    add_note(journal, true, path, &status, "");
     return true;
 }
 
@@ -86,10 +112,11 @@ EXPORT int open(const char *file, int oflag, ...) {
         mode = va_arg(arguments, mode_t);
         va_end(arguments);
     }
-    if ((oflag & ~(O_NOCTTY | O_CLOEXEC)) == O_RDONLY && enter(file)) {
+    struct journal *journal = (oflag & ~(O_NOCTTY | O_CLOEXEC)) == O_RDONLY ? enter(file) : NULL;
+    if (journal) {
         int fd;
-        bool is_done = open_unobserved(file, oflag, &fd);
-        is_busy = false;
+        bool is_done = open_unobserved(journal, file, oflag, &fd);
+        leave(journal);
         if (is_done)
             return fd;
     }
@@ -129,27 +156,28 @@ static bool walk(const char *path, char *resolved, int *link_count) {
 
 /* Returns 1 with the result in `resolved`, 0 for an absent path, or -1 to leave it to the C
  * library. gcc asks for each path that it is about to try, so most are absent. */
-static int resolve_unobserved(const char *path, char *resolved) {
+static int resolve_unobserved(struct journal *journal, const char *path, char *resolved) {
     struct stat status;
     if (syscall(SYS_newfstatat, UNOBSERVED_CWD, path, &status, 0L) < 0) {
         if (errno != ENOENT)
             return -1;
-        add_note(false, path, NULL, "");
+        add_note(journal, false, path, NULL, "");
         return 0;
     }
     int link_count = 0;
     if (*path != '/' || !walk(path, resolved, &link_count) || !*resolved)
         return -1;
-    add_note(false, path, &status, resolved);
+    add_note(journal, false, path, &status, resolved);
     return 1;
 }
 
 EXPORT char *realpath(const char *name, char *resolved) {
     char own[PATH_MAX];
     int found = -1;
-    if (enter(name)) {
-        found = resolve_unobserved(name, own);
-        is_busy = false;
+    struct journal *journal = enter(name);
+    if (journal) {
+        found = resolve_unobserved(journal, name, own);
+        leave(journal);
     }
     char *result = found < 0 ? canonicalize_file_name(name) : found ? strdup(own) : NULL;
     if (!result || !resolved)

@@ -1,11 +1,12 @@
-/* The agent for rustc, whose macros read variables and the clock with no system call to show it. */
+/* What rustc's agent has beside paths.c: its macros read variables and the clock with no system call to show it. */
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #include "services/cache/agent/call.h"
 
 __attribute__((constructor)) static void start(void) {
-    introduce_agent(AGENT_REPORTS_VARIABLES, NULL);
+    call_observer(AGENT_REPORTS_VARIABLES, NULL);
 }
 
 EXPORT char *getenv(const char *name) {

@@ -126,7 +126,8 @@ void search_encode(const struct search *search, struct buffer *out) {
     query_encode(&search->query, out);
     buffer_put_sized(out, search->portable_command);
     roots_encode(&search->roots, out);
-    buffer_put_string(out, search->subject);
+    buffer_put_string(out, search->subject ?: "");
+    buffer_put_string(out, search->output ?: "");
     buffer_put_number(out, search->is_read_only);
 }
 
@@ -135,6 +136,7 @@ struct search search_decode(struct cursor *in) {
     search.portable_command = cursor_sized(in);
     roots_decode(in, NULL, &search.roots);
     search.subject = cursor_string(in);
+    search.output = cursor_string(in);
     search.is_read_only = cursor_number(in);
     return search;
 }

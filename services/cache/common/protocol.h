@@ -86,7 +86,9 @@ struct search {
     struct query query;
     struct span portable_command; /* the same with marks for its roots; empty if it has none */
     struct roots roots;
-    const char *subject; /* the path of its source, or else of its output */
+    /* By these two it is known, whatever its flags. Either may be empty. */
+    const char *subject; /* the path of its source, or the name of an archiver */
+    const char *output;
     bool is_read_only;
 };
 void search_encode(const struct search *search, struct buffer *out);

@@ -3,8 +3,11 @@
 #include "libs/base/text.h"
 
 static const char *const terminal_variables[] = {
-    "TERM=*",       "TERM_URLS=*", "TERMINFO*",  "COLORTERM=*", "COLUMNS=*",
-    "GCC_COLORS=*", "GCC_URLS=*",  "NO_COLOR=*", "CLICOLOR*", NULL,
+    "TERM=*", "TERMINFO*", "COLORTERM=*", "COLUMNS=*", "CI=*", NULL,
+};
+
+static const char *const colour_variables[] = {
+    "GCC_COLORS=*", "GCC_URLS=*", "TERM_URLS=*", "NO_COLOR=*", "CLICOLOR*", NULL,
 };
 
 static const char *const toolchain_variables[] = {
@@ -68,11 +71,15 @@ static const char *const volatile_variables[] = {
 };
 
 bool variable_is_keyed(const char *entry) {
-    return text_matches_any(entry, toolchain_variables) && !variable_is_for_terminal(entry);
+    return text_matches_any(entry, toolchain_variables) && !variable_is_for_colour(entry);
 }
 
 bool variable_is_for_terminal(const char *entry) {
     return text_matches_any(entry, terminal_variables);
+}
+
+bool variable_is_for_colour(const char *entry) {
+    return text_matches_any(entry, colour_variables);
 }
 
 bool variable_is_volatile(const char *entry) {

@@ -18,6 +18,7 @@ struct context {
     mode_t umask;
     struct stream_context streams[STREAM_COUNT];
     bool streams_merged; /* stdout and stderr are one file, so the order of their text shows */
+    bool prints_json;    /* as rustc does for cargo, in colour or not as its flags say */
     unsigned relevant;   /* conditions that count, whatever the run does */
     struct buffer command;
     struct buffer environment;

@@ -135,7 +135,8 @@ static void prepare_search(struct launch *launch) {
         .query = launch->context.query,
         .portable_command = buffer_span(&launch->portable_command),
         .roots = checkout->roots,
-        .subject = checkout->source[0] ? checkout->source : checkout->output,
+        .subject = launch->command.family == FAMILY_ARCHIVER ? launch->miss.tool : checkout->source,
+        .output = checkout->output,
         .is_read_only = is_switched_on("KILN_READ_ONLY"),
     };
 }

@@ -20,7 +20,7 @@
 #endif
 
 extern const struct span paths_agent;
-extern const struct span variables_agent;
+extern const struct span rust_agent;
 
 /* What is added to the stack: one more pointer, and its string. It keeps the stack aligned. */
 enum {
@@ -33,7 +33,7 @@ static const char *publish(struct injector *injector, enum agent agent) {
     char *path = injector->paths[agent];
     if (*path)
         return path;
-    struct span image = agent == AGENT_PATHS ? paths_agent : variables_agent;
+    struct span image = agent == AGENT_PATHS ? paths_agent : rust_agent;
     AUTO(fd) int fd = memfd_create("kiln-agent", MFD_CLOEXEC);
     if (prctl(PR_GET_DUMPABLE, 0UL, 0UL, 0UL, 0UL) != 1 || fd < 0 || fd_write_all(fd, image) < 0)
         return NULL;

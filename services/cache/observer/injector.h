@@ -10,7 +10,7 @@
 enum agent {
     AGENT_NONE,
     AGENT_PATHS,
-    AGENT_VARIABLES,
+    AGENT_RUST, /* paths, variables and the clock */
     AGENT_COUNT,
 };
 

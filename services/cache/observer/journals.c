@@ -21,6 +21,12 @@ bool journals_open(struct journals *journals, pid_t keeper, uint64_t address) {
     return slot >= 0;
 }
 
+void journals_release(const struct journals *journals, pid_t keeper) {
+    int slot = find(journals, keeper);
+    if (slot >= 0)
+        tracee_write(keeper, journals->open[slot].address, &(int64_t){0}, sizeof(int64_t));
+}
+
 bool journals_close(struct journals *journals, pid_t keeper) {
     int slot = find(journals, keeper);
     if (slot >= 0)
@@ -32,7 +38,7 @@ int journals_take(struct journals *journals, pid_t keeper) {
     int slot = find(journals, keeper);
     if (slot < 0)
         return 0;
-    uint64_t address = journals->open[slot].address;
+    uint64_t address = journals->open[slot].address + offsetof(struct journal, size);
     uint64_t size;
     if (!tracee_read(keeper, address, &size, sizeof(size)) || size > JOURNAL_BYTES)
         return -EIO;

@@ -19,6 +19,8 @@ struct journals {
 
 /* Returns false if there are too many. */
 bool journals_open(struct journals *journals, pid_t keeper, uint64_t address);
+/* Before the thread exits: lets another have its journal. */
+void journals_release(const struct journals *journals, pid_t keeper);
 /* Returns whether the thread kept one. */
 bool journals_close(struct journals *journals, pid_t keeper);
 

@@ -98,8 +98,13 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
         decoder_program_started(decoder, pid);
     } else if (event == PTRACE_EVENT_EXIT) {
         take_journal(tracer, pid);
+        journals_release(&decoder->journals, pid);
         journals_close(&decoder->journals, pid);
         decoder_replay_journal(decoder, pid);
+    } else if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE) {
+        /* The child may change what the notes tell of. It starts stopped, and makes no change
+         * without a stop. */
+        take_journal(tracer, pid);
     } else if (event == PTRACE_EVENT_STOP && signal_number != SIGTRAP) {
         request = PTRACE_LISTEN; /* job control: it stays stopped until SIGCONT */
     } else if (event == 0) {

@@ -68,17 +68,15 @@ static void add_foreign(struct programs *programs) {
     programs->conditions |= 1U << CONDITION_ENVIRONMENT | 1U << CONDITION_TERMINAL;
 }
 
-static enum agent add_driver(struct programs *programs, const char *image) {
+static void add_driver(struct programs *programs, const char *image) {
     uint64_t driver;
     memcpy(&driver, checksum_of(span_of_text(image)).bytes, sizeof(driver));
     /* A second driver means that the first was a wrapper under a driver's name. */
     if (programs->driver && programs->driver != driver)
         add_foreign(programs);
     programs->driver = driver;
-    if (!strstr(path_basename(image), "clang"))
-        return AGENT_NONE;
-    programs->traits |= TRAIT_CLANG;
-    return AGENT_PATHS;
+    if (strstr(path_basename(image), "clang"))
+        programs->traits |= TRAIT_CLANG;
 }
 
 enum agent programs_add(struct programs *programs, const char *image, struct span arguments) {
@@ -93,7 +91,8 @@ enum agent programs_add(struct programs *programs, const char *image, struct spa
     programs->has_tool |= program != PROGRAM_HELPER && program != PROGRAM_RUSTUP;
     switch (program) {
     case PROGRAM_DRIVER:
-        return add_driver(programs, image);
+        add_driver(programs, image);
+        return AGENT_PATHS;
     case PROGRAM_GCC_COMPILER:
         programs->traits |= TRAIT_C | TRAIT_GCC;
         return AGENT_PATHS;
@@ -105,7 +104,7 @@ enum agent programs_add(struct programs *programs, const char *image, struct spa
     case PROGRAM_RUSTUP:
         programs->traits |= TRAIT_RUST;
         programs->unreported_count++;
-        return AGENT_VARIABLES;
+        return AGENT_RUST;
     default:
         return AGENT_NONE;
     }

@@ -140,6 +140,12 @@ static struct expectation depend_on(const struct recorder *recorder, struct path
     return (struct expectation){quiet ? EXPECT_QUIET_DIRECTORY : EXPECT_ABSENT, node};
 }
 
+/* rustc looks at crates that it never opens, which may or may not have been written yet. */
+static bool is_idle_crate(const struct recorder *recorder, const struct path_node *node) {
+    return is_in_rustc(recorder) && !recorder->programs.has_foreign && node->parent->crate_search &&
+           path_node_is(node, S_IFREG) && crate_is_file_name(path_basename(node->path));
+}
+
 struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct named_path path) {
     struct resolution found;
     if (!resolve(recorder, path, ACCESS_LOOK, &found))
@@ -148,9 +154,7 @@ struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct na
     const char *temporary = recorder->options.temporary_directory;
     if (temporary && strcmp(path.path, temporary) == 0 && path_node_is(found.node, S_IFDIR))
         return no_expectation;
-    /* rustc looks at crates that it never opens, which may or may not have been written yet. */
-    if (is_in_rustc(recorder) && !recorder->programs.has_foreign &&
-        found.node->parent->crate_search && path_node_is(found.node, S_IFREG) && crate_is_file_name(path_basename(found.node->path)))
+    if (is_idle_crate(recorder, found.node))
         return no_expectation;
     found.node->prober = pid ?: found.node->prober;
     return depend_on(recorder, found.node);
@@ -296,7 +300,7 @@ void recorder_recall(struct recorder *recorder, const struct past_call *call) {
         mark_read(recorder, &found);
     if (!agrees(call, &found))
         refuse_for(recorder, REASON_INPUT_CHANGED, found.node->path);
-    if (!found.node->own)
+    if (!found.node->own && (call->is_open || !is_idle_crate(recorder, found.node)))
         path_node_need(found.node);
 }
 

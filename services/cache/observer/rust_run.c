@@ -45,7 +45,7 @@ static bool is_incidental(const char *entry) {
         "RUST_BACKTRACE=*", "RUST_LIB_BACKTRACE=*", "RUST_RECURSION_COUNT=*", "TMPDIR=*", NULL,
     };
     return text_matches_any(entry, patterns) || variable_is_volatile(entry) ||
-           variable_is_for_terminal(entry);
+           variable_is_for_terminal(entry) || variable_is_for_colour(entry);
 }
 
 int rust_run_add_variable(struct rust_run *run, struct arena *arena, const char *name) {
