@@ -11,8 +11,7 @@ enum {
     TIMEOUT_MS = 3600000,
 };
 
-int connect_to_cache(const struct options *options, struct rpc_client **ret,
-                            struct error *err) {
+int connect_to_cache(const struct options *options, struct rpc_client **ret, struct error *err) {
     return rpc_client_new_local(options->dir, "cache",
                                 &(struct rpc_client_options){.timeout_ms = TIMEOUT_MS}, ret, err);
 }
@@ -85,8 +84,10 @@ static void print_stats(const Kiln__Cache__V1__GetStatsResponse *stats) {
     if (stats->damaged_count > 0)
         printf("%-24s %10" PRIu64 "  compiled again\n", "Damaged entries", stats->damaged_count);
     printf("%-24s %10s\n", "Time saved", quantity_of_ns(stats->time_saved_ns).text);
-    printf("%-24s %10s  limit: %s; commands: %" PRIu64 "\n", "Size", quantity_of_bytes(stats->size_bytes).text,
-           stats->max_size_bytes ? quantity_of_bytes(stats->max_size_bytes).text : "none", stats->command_count);
+    printf("%-24s %10s  limit: %s; commands: %" PRIu64 "\n", "Size",
+           quantity_of_bytes(stats->size_bytes).text,
+           stats->max_size_bytes ? quantity_of_bytes(stats->max_size_bytes).text : "none",
+           stats->command_count);
     if (stats->evicted_file_count > 0)
         printf("%-24s %10s\n", "Evicted", quantity_of_bytes(stats->evicted_bytes).text);
     print_profile(profile);
@@ -146,7 +147,8 @@ static int verify(const struct options *options, struct error *err) {
     printf("Checked %s; files: %" PRIu64 ".\n", quantity_of_bytes(response->checked_bytes).text,
            response->checked_file_count);
     if (response->damaged_file_count > 0)
-        printf("Damaged and removed: %" PRIu64 ". Their commands will run again.\n", response->damaged_file_count);
+        printf("Damaged and removed: %" PRIu64 ". Their commands will run again.\n",
+               response->damaged_file_count);
     else
         puts("None is damaged.");
     return 0;
@@ -155,8 +157,10 @@ static int verify(const struct options *options, struct error *err) {
 const struct command cache_commands[] = {
     {"cache stats", "Show hits, misses, size, time saved, and where a compile's time goes.", true,
      stats, false},
-    {"cache zero", "Reset the statistics, and forget the recent misses. The entries are kept.", true, zero, false},
+    {"cache zero", "Reset the statistics, and forget the recent misses. The entries are kept.",
+     true, zero, false},
     {"cache clear", "Remove all entries. The statistics are kept.", true, clear, false},
-    {"cache verify", "Read every stored file, and remove those that are damaged.", true, verify, false},
+    {"cache verify", "Read every stored file, and remove those that are damaged.", true, verify,
+     false},
     {0},
 };

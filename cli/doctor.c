@@ -32,8 +32,8 @@ static char ok[] = "ok";
 static char note[] = "note";
 static char problem[] = "problem";
 
-__attribute__((format(printf, 4, 5))) static void
-find(struct examination *examination, char *name, char *status, const char *format, ...) {
+__attribute__((format(printf, 4, 5))) static void find(struct examination *examination, char *name,
+                                                       char *status, const char *format, ...) {
     size_t index = examination->report.n_findings++;
     Kiln__Cache__V1__Finding *finding = examination->list[index] = &examination->findings[index];
     kiln__cache__v1__finding__init(finding);
@@ -76,18 +76,21 @@ static void examine_launcher(struct examination *examination) {
     AUTO(buffer) struct buffer output = {0};
     int r = run_launcher("--version", &output);
     if (r != 0) {
-        find(examination, "launcher", problem, "cannot run kiln-cc: %s", r < 0 ? strerror(-r) : "it fails");
+        find(examination, "launcher", problem, "cannot run kiln-cc: %s",
+             r < 0 ? strerror(-r) : "it fails");
         return;
     }
     if (span_equal(buffer_span(&output), span_of_text("kiln-cc " KILN_VERSION "\n")))
         find(examination, "launcher", ok, "kiln-cc " KILN_VERSION);
     else
-        find(examination, "launcher", problem, "kiln-cc is not of version " KILN_VERSION "; install again");
+        find(examination, "launcher", problem,
+             "kiln-cc is not of version " KILN_VERSION "; install again");
     if (run_launcher("--self-test", &output) == 0)
         find(examination, "observation", ok, "ptrace and seccomp work");
     else
         find(examination, "observation", problem,
-             "nothing will be stored: observing a compiler takes /proc, ptrace and seccomp, and no other tracer");
+             "nothing will be stored: observing a compiler takes /proc, ptrace and seccomp, and no "
+             "other tracer");
 }
 
 static void examine_daemon(struct examination *examination, const struct options *options) {
@@ -95,7 +98,9 @@ static void examine_daemon(struct examination *examination, const struct options
     AUTO(rpc_message) Kiln__Cache__V1__GetStatsResponse *stats = NULL;
     Kiln__Cache__V1__GetStatsRequest request = KILN__CACHE__V1__GET_STATS_REQUEST__INIT;
     struct error err = {0};
-    int r = rpc_client_new_local(options->dir, "cache", &(struct rpc_client_options){.timeout_ms = DAEMON_TIMEOUT_MS}, &client, &err);
+    int r = rpc_client_new_local(options->dir, "cache",
+                                 &(struct rpc_client_options){.timeout_ms = DAEMON_TIMEOUT_MS},
+                                 &client, &err);
     if (r < 0 || (r = kiln_cache_v1_cache_service_get_stats(client, &request, &stats, &err)) < 0) {
         find(examination, "daemon", problem, "%s", error_text(&err, r));
         return;
@@ -117,19 +122,23 @@ static void examine_delivery(struct examination *examination, const struct stage
     AUTO(staged_file) struct staged_file link = {0};
     int r = staged_file_open(&copy, AT_FDCWD, ".", 0600);
     if (r < 0) {
-        find(examination, "delivery", note, "not tried, since this directory cannot be written to: %s", strerror(-r));
+        find(examination, "delivery", note,
+             "not tried, since this directory cannot be written to: %s", strerror(-r));
         return;
     }
     int reflink = fd_reflink(stored->fd, copy.fd);
     int hard_link = staged_file_link(&link, AT_FDCWD, ".", stored->path);
     find(examination, "reflinks", reflink == 0 ? ok : note, "%s from KILN_DIR to here%s%s",
-         reflink == 0 ? "work" : "none", reflink == 0 ? "" : ": ", reflink == 0 ? "" : strerror(-reflink));
+         reflink == 0 ? "work" : "none", reflink == 0 ? "" : ": ",
+         reflink == 0 ? "" : strerror(-reflink));
     find(examination, "hard_links", hard_link == 0 ? ok : note, "%s from KILN_DIR to here%s%s",
-         hard_link == 0 ? "work" : "none", hard_link == 0 ? "" : ": ", hard_link == 0 ? "" : strerror(-hard_link));
+         hard_link == 0 ? "work" : "none", hard_link == 0 ? "" : ": ",
+         hard_link == 0 ? "" : strerror(-hard_link));
     find(examination, "delivery", reflink == 0 || hard_link == 0 ? ok : note, "%s",
-         reflink == 0     ? "by reflink"
-         : hard_link == 0 ? "by hard link"
-                          : "by copy; with KILN_DIR on this file system, large hits would be quicker");
+         reflink == 0 ? "by reflink"
+         : hard_link == 0
+             ? "by hard link"
+             : "by copy; with KILN_DIR on this file system, large hits would be quicker");
 }
 
 static void examine_directory(struct examination *examination, const struct options *options) {

@@ -9,7 +9,8 @@
 #include "libs/base/version.h"
 #include "libs/rpc/json.h"
 
-static const struct command *const groups[] = {cache_commands, why_commands, doctor_commands, service_commands};
+static const struct command *const groups[] = {cache_commands, why_commands, doctor_commands,
+                                               service_commands};
 
 int print_json(const ProtobufCMessage *message) {
     json_auto_t *json = rpc_message_to_json(message);
@@ -52,7 +53,8 @@ static int run(const struct command *command, char **arguments) {
     };
     char program[64];
     snprintf(program, sizeof(program), "kiln %s", command->name);
-    AUTO(memory) char **operands = command->takes_operands ? flags_take_operands(flags, arguments) : NULL;
+    AUTO(memory)
+    char **operands = command->takes_operands ? flags_take_operands(flags, arguments) : NULL;
     options.operands = operands;
     int status = flags_handle(program, command->summary, flags, arguments);
     if (status >= 0)

@@ -61,8 +61,8 @@ static void print_misses(const Kiln__Cache__V1__WhyResponse *response) {
     print_rest(response->n_misses);
 }
 
-/* As the launcher records it: absolute, with no links among its directories. A name that leads to no
- * file here is left as it is, and matches the end of any path. */
+/* As the launcher records it: absolute, with no links among its directories. A name that leads to
+ * no file here is left as it is, and matches the end of any path. */
 static char *path_to_ask_for(char *operand, struct arena *arena) {
     char directory[PATH_MAX];
     char resolved[PATH_MAX];
@@ -102,7 +102,8 @@ static int why(const struct options *options, struct error *err) {
 }
 
 const struct command why_commands[] = {
-    {"cache why", "Rank the causes of recent misses; or, given an OUTPUT or a SOURCE, list its own.",
-     true, why, true},
+    {"cache why",
+     "Rank the causes of recent misses; or, given an OUTPUT or a SOURCE, list its own.", true, why,
+     true},
     {0},
 };

@@ -37,8 +37,8 @@ enum {
  * FLAGS_VERSION or -EINVAL. */
 int flags_parse(const struct flag *flags, char *const *arguments, struct error *err);
 
-/* Moves what is neither a flag nor a flag's value, and all after "--", out of `arguments` into a new
- * array that ends in NULL. Returns NULL when out of memory. */
+/* Moves what is neither a flag nor a flag's value, and all after "--", out of `arguments` into a
+ * new array that ends in NULL. Returns NULL when out of memory. */
 char **flags_take_operands(const struct flag *flags, char **arguments);
 
 /* Reads a FLAG_SIZE. Returns 0 or -EINVAL. */

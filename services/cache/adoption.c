@@ -49,17 +49,20 @@ static bool move_text_artifact(const struct adoption *adoption, struct artifact 
     AUTO(buffer) struct buffer moved = {0};
     if (!depfile)
         move_text(&adoption->move, buffer_span(&text), &moved);
-    else if (!depfile_move(&adoption->move, adoption->entry->inputs.traits, buffer_span(&text), &moved))
+    else if (!depfile_move(&adoption->move, adoption->entry->inputs.traits, buffer_span(&text),
+                           &moved))
         return fail(adoption, "Kiln cannot rewrite the paths in ", depfile);
     *adoption->growth_bytes += moved.size;
-    return (!moved.failed && artifact_store_put_bytes(adoption->dir_fd, buffer_span(&moved), artifact) == 0) ||
+    return (!moved.failed &&
+            artifact_store_put_bytes(adoption->dir_fd, buffer_span(&moved), artifact) == 0) ||
            fail(adoption, "KILN_DIR cannot be written to", "");
 }
 
 static bool is_unbound(const struct adoption *adoption, const struct output *output) {
     AUTO(fd) int fd = artifact_store_open(adoption->dir_fd, &output->artifact);
-    if (fd >= 0 && binding_in_output(&adoption->move, &adoption->entry->inputs,
-                                     query_directory(&adoption->search->query), output, fd, adoption->cause))
+    if (fd >= 0 &&
+        binding_in_output(&adoption->move, &adoption->entry->inputs,
+                          query_directory(&adoption->search->query), output, fd, adoption->cause))
         return false;
     /* Damage could have hidden the path from that search. */
     return (fd >= 0 && artifact_is_in(&output->artifact, fd)) ||
@@ -67,8 +70,10 @@ static bool is_unbound(const struct adoption *adoption, const struct output *out
 }
 
 static bool has_unbound_outputs(const struct adoption *adoption, const struct result *result) {
-    for (const struct output *output = result->outputs; output < result->outputs + result->output_count; output++)
-        if (!(output->flags & (OUTPUT_DIRECTORY | OUTPUT_DEPFILE)) && output->artifact.size > 0 && !is_unbound(adoption, output))
+    for (const struct output *output = result->outputs;
+         output < result->outputs + result->output_count; output++)
+        if (!(output->flags & (OUTPUT_DIRECTORY | OUTPUT_DEPFILE)) && output->artifact.size > 0 &&
+            !is_unbound(adoption, output))
             return false;
     /* What goes to stdout is no diagnostic, and may be laid out in columns. */
     struct output printed = {.path = "the standard output", .artifact = result->streams[0]};
@@ -76,7 +81,8 @@ static bool has_unbound_outputs(const struct adoption *adoption, const struct re
 }
 
 static bool move_result(const struct adoption *adoption, struct result *result) {
-    for (struct output *output = result->outputs; output < result->outputs + result->output_count; output++) {
+    for (struct output *output = result->outputs; output < result->outputs + result->output_count;
+         output++) {
         output->path = move_path(&adoption->move, output->path, &adoption->entry->arena);
         if (!output->path || ((output->flags & OUTPUT_DEPFILE) &&
                               !move_text_artifact(adoption, &output->artifact, output->path)))
@@ -119,7 +125,8 @@ static bool adopt(struct adoption *adoption, const struct entry *foreign) {
         !has_same_source(adoption, &foreign->inputs) ||
         binding_in_run(&adoption->move, &foreign->inputs, adoption->cause) ||
         !matches_here(adoption, &foreign->inputs) || !has_unbound_outputs(adoption, &result) ||
-        binding_in_inputs(&adoption->move, &adoption->entry->inputs, search->query.command, adoption->cause) ||
+        binding_in_inputs(&adoption->move, &adoption->entry->inputs, search->query.command,
+                          adoption->cause) ||
         !move_result(adoption, &result))
         return false;
     adoption->entry->identity = input_set_identity(&adoption->entry->inputs);
@@ -141,7 +148,8 @@ struct entry *adoption_find(int dir_fd, const struct checker *checker, const str
         for (size_t j = 0; j < graph->count; j++) {
             AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
             struct cause objection = {0};
-            struct adoption adoption = {dir_fd, checker, search, .entry = entry, &objection, growth_bytes};
+            struct adoption adoption = {dir_fd,         checker,    search,
+                                        .entry = entry, &objection, growth_bytes};
             if (entry && adopt(&adoption, graph->entries[j]))
                 return MOVE(entry);
             if (cause->kind == CAUSE_FIRST_SEEN)

@@ -1,8 +1,8 @@
 /* Serves a command from an entry of another checkout.
  *
  * Entries are kept under the exact command. A list of siblings (recent.h), under the command with
- * marks for its roots, holds the keys of the same command elsewhere. An entry that is adopted is moved
- * to this checkout, and from then on is an entry like any other. */
+ * marks for its roots, holds the keys of the same command elsewhere. An entry that is adopted is
+ * moved to this checkout, and from then on is an entry like any other. */
 #pragma once
 
 #include "services/cache/checker.h"

@@ -5,7 +5,8 @@
 #include "services/cache/common/result.h"
 #include "services/cache/metadata_cache.h"
 
-/* Copies the output, and fills in its artifact. Returns -ESTALE if it is no longer as the tool left it. */
+/* Copies the output, and fills in its artifact. Returns -ESTALE if it is no longer as the tool left
+ * it. */
 int artifact_store_put_output(int dir_fd, struct metadata_cache *metadata, struct output *output);
 int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret);
 

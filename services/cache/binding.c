@@ -13,7 +13,7 @@ enum {
     WINDOW_BYTES = 256 * 1024,
 };
 
-#define FOR_EACH_MOVED(root, roots)                                                            \
+#define FOR_EACH_MOVED(root, roots)                                                             \
     for (const struct root *root = (roots).items; root < (roots).items + (roots).count; root++) \
         if (root->path)
 
@@ -62,7 +62,8 @@ bool binding_in_run(const struct move *move, const struct input_set *set, struct
 }
 
 /* Calls `has` on overlapping windows of a file. A file that cannot be read has it. */
-static bool file_has(int fd, bool (*has)(const void *context, struct span text), const void *context) {
+static bool file_has(int fd, bool (*has)(const void *context, struct span text),
+                     const void *context) {
     AUTO(memory) char *window = malloc(WINDOW_BYTES);
     for (off_t at = 0; window; at += WINDOW_BYTES - 2 * PATH_MAX) {
         ssize_t size = pread(fd, window, WINDOW_BYTES, at);
@@ -86,7 +87,8 @@ static bool has_word(const void *words, struct span text) {
     return false;
 }
 
-/* The toolchain's own files name no checkout, and its headers hand __FILE__ on as a plain string. */
+/* The toolchain's own files name no checkout, and its headers hand __FILE__ on as a plain string.
+ */
 static bool is_standard(const struct move *move, const struct input *input, int fd) {
     FOR_EACH_MOVED(root, move->to) {
         if (path_below(input->path, root->path))
@@ -105,13 +107,16 @@ static bool binding_in_input(const struct move *move, const struct input *input,
     if (file_has(fd, has_root, &move->from) || file_has(fd, has_root, &move->to))
         return bind(cause, "", input->path, " names a checkout by its path");
     if (*words && file_has(fd, has_word, words))
-        return bind(cause, "its path could end up in the output, by way of __FILE__ or the like in ", input->path, REMAP_HINT);
+        return bind(cause,
+                    "its path could end up in the output, by way of __FILE__ or the like in ",
+                    input->path, REMAP_HINT);
     struct stat status;
     struct stamp now = fstat(fd, &status) == 0 ? stamp_from_stat(&status) : (struct stamp){0};
     return !stamp_equal(&now, &input->stamp) && bind(cause, "", input->path, " is changing");
 }
 
-bool binding_in_inputs(const struct move *move, const struct input_set *moved, struct span command, struct cause *cause) {
+bool binding_in_inputs(const struct move *move, const struct input_set *moved, struct span command,
+                       struct cause *cause) {
     const char *words[6] = {0};
     bool is_spelled = false;
     bool is_named = false;
@@ -124,9 +129,12 @@ bool binding_in_inputs(const struct move *move, const struct input_set *moved, s
     if (is_spelled && (moved->traits & TRAIT_CLANG))
         words[count++] = "__PRETTY_FUNCTION__";
     if (is_named)
-        memcpy(words + count, (const char *[]){"__FILE__", "__BASE_FILE__", "__builtin_FILE", "source_location"}, 4 * sizeof(*words));
+        memcpy(words + count,
+               (const char *[]){"__FILE__", "__BASE_FILE__", "__builtin_FILE", "source_location"},
+               4 * sizeof(*words));
     if (has_word(words, command))
-        return bind(cause, "its path could end up in the output, by way of a flag's __FILE__", "", REMAP_HINT);
+        return bind(cause, "its path could end up in the output, by way of a flag's __FILE__", "",
+                    REMAP_HINT);
     for (const struct input *input = moved->inputs; input < moved->inputs + moved->count; input++)
         if (input->kind == INPUT_FILE && binding_in_input(move, input, words, cause))
             return true;
@@ -151,7 +159,8 @@ bool binding_in_output(const struct move *move, const struct input_set *set, con
     FOR_EACH_MOVED(root, move->to) {
         /* Assembly escapes some characters, and cuts long strings into pieces. */
         if (kind == OUTPUT_KIND_TEXT && !(root->uses & ROOT_MAPPED) &&
-            (names_its_files(root) || !is_plain_ascii(move->from.items[root - move->to.items].path)))
+            (names_its_files(root) ||
+             !is_plain_ascii(move->from.items[root - move->to.items].path)))
             return bind(cause, "its path could end up in ", name, REMAP_HINT);
         /* A crate's hash covers the working directory. */
         if ((set->traits & TRAIT_RUST) && crate_is_file_name(name) &&

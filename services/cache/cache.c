@@ -76,7 +76,8 @@ static struct query complete(const struct cache *cache, struct query query) {
 
 /* On a hit, returns 1 and appends the result. Else explains the latest entry's mismatch, unless
  * `cause` is NULL or there is no entry. */
-static int match(struct cache *cache, const struct query *query, struct hit *hit, struct cause *cause) {
+static int match(struct cache *cache, const struct query *query, struct hit *hit,
+                 struct cause *cause) {
     int64_t mark = clock_monotonic_ns();
     hit->key = sha256_of(query->command);
     struct depgraph *graph;
@@ -144,10 +145,12 @@ static int64_t add_entry(struct cache *cache, const struct search *search, struc
                             adoption_offer(cache->dir_fd, search, &key));
 }
 
-static bool adopt(struct cache *cache, const struct search *search, struct hit *hit, struct cause *objection) {
+static bool adopt(struct cache *cache, const struct search *search, struct hit *hit,
+                  struct cause *objection) {
     int64_t mark = clock_monotonic_ns();
     uint64_t growth_bytes = 0;
-    AUTO(entry) struct entry *entry =
+    AUTO(entry)
+    struct entry *entry =
         adoption_find(cache->dir_fd, &cache->checker, search, &hit->key, objection, &growth_bytes);
     if (!entry)
         return false;
@@ -260,7 +263,8 @@ int cache_store(struct cache *cache, struct record *record, struct error *err) {
     struct cause *cause = &record->miss.cause;
     if (!cursor_is_done(&in))
         *cause = cause_of_reason(REASON_CANNOT_OBSERVE, NULL);
-    bool is_sealed = cursor_is_done(&in) && entry_seal(&cache->checker, record, &result, entry, cause);
+    bool is_sealed =
+        cursor_is_done(&in) && entry_seal(&cache->checker, record, &result, entry, cause);
     struct tally tally = {.miss_count = 1, .hash_all_ns = clock_lap_ns(&mark)};
 
     int r = is_sealed ? store(cache, record, &result, &entry) : 0;
@@ -268,7 +272,9 @@ int cache_store(struct cache *cache, struct record *record, struct error *err) {
         *cause = cause_of_reason(r == -ESTALE ? REASON_OUTPUT_CHANGED : REASON_STORE_FAILED, NULL);
     if (!is_sealed || r < 0) {
         cache_count_uncached(cache, &record->miss);
-        return r == 0 || r == -ESTALE ? 0 : error_wrap(err, r, "cannot write to KILN_DIR (%s)", cache->dir);
+        return r == 0 || r == -ESTALE
+                   ? 0
+                   : error_wrap(err, r, "cannot write to KILN_DIR (%s)", cache->dir);
     }
     miss_log_add(&cache->misses, &record->miss, &result);
     tally.artifact_store_ns = clock_lap_ns(&mark);
@@ -290,7 +296,8 @@ int cache_unshare(struct cache *cache, const char *path) {
     return artifact_store_unshare(cache->dir_fd, path);
 }
 
-int cache_digest(struct cache *cache, const char *path, const struct stamp *stamp, struct digest *ret) {
+int cache_digest(struct cache *cache, const char *path, const struct stamp *stamp,
+                 struct digest *ret) {
     struct stamp now;
     struct file_facts facts;
     if (cache->checker.disk->look(path, &now) < 0 || !stamp_equal(&now, stamp))

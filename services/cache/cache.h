@@ -44,7 +44,8 @@ void cache_count_uncached(struct cache *cache, const struct miss *miss);
 
 /* For the observer: see recorder.h. */
 int cache_unshare(struct cache *cache, const char *path);
-int cache_digest(struct cache *cache, const char *path, const struct stamp *stamp, struct digest *ret);
+int cache_digest(struct cache *cache, const char *path, const struct stamp *stamp,
+                 struct digest *ret);
 
 struct counters *cache_counters(struct cache *cache);
 struct miss_log *cache_misses(struct cache *cache);

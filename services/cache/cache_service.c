@@ -67,7 +67,8 @@ static int clear(struct rpc_call *call, const Kiln__Cache__V1__ClearRequest *req
     struct cache_service *service = rpc_call_context(call);
     struct cache_usage removed;
     int r = cache_clear(service->cache, &removed, err);
-    response->removed_bytes = removed.commands.bytes + removed.artifacts.bytes + removed.hints.bytes;
+    response->removed_bytes =
+        removed.commands.bytes + removed.artifacts.bytes + removed.hints.bytes;
     response->removed_command_count = removed.commands.file_count;
     return r;
 }

@@ -47,7 +47,8 @@ static int compress(int from, int to, const atomic_bool *stop) {
         ZSTD_inBuffer in = {plain, (size_t)count, 0};
         for (size_t left = 1; count ? in.pos < in.size : left > 0;) {
             ZSTD_outBuffer out = {packed, sizeof(packed), 0};
-            left = ZSTD_compressStream2(compressor, &out, &in, count ? ZSTD_e_continue : ZSTD_e_end);
+            left =
+                ZSTD_compressStream2(compressor, &out, &in, count ? ZSTD_e_continue : ZSTD_e_end);
             int r = ZSTD_isError(left) ? -EIO : fd_write_all(to, (struct span){packed, out.pos});
             if (r < 0)
                 return r;

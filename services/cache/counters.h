@@ -30,16 +30,16 @@
     X(hash_all_ns)             \
     X(artifact_store_ns)       \
     X(total_miss_ns)
-#define OTHER_COUNTERS(X) \
-    X(time_saved_ns)      \
-    X(reflink_count)      \
-    X(hard_link_count)    \
-    X(copy_count)         \
-    X(damaged_count) \
+#define OTHER_COUNTERS(X)   \
+    X(time_saved_ns)        \
+    X(reflink_count)        \
+    X(hard_link_count)      \
+    X(copy_count)           \
+    X(damaged_count)        \
     X(other_checkout_count) \
-    X(waited_count) \
-    X(evicted_file_count) \
-    X(evicted_bytes) \
+    X(waited_count)         \
+    X(evicted_file_count)   \
+    X(evicted_bytes)        \
     X(compressed_file_count)
 
 struct tally {

@@ -45,7 +45,8 @@ static size_t escape_count(struct span word) {
     const char *text = word.data;
     size_t count = 0;
     for (size_t i = 0; i < word.size; i++)
-        count += text[i] == ' ' || text[i] == '#' || (text[i] == '$' && i + 1 < word.size && text[++i] == '$');
+        count += text[i] == ' ' || text[i] == '#' ||
+                 (text[i] == '$' && i + 1 < word.size && text[++i] == '$');
     return count;
 }
 
@@ -70,7 +71,8 @@ static bool is_continuation(const char *at, const char *end) {
 }
 
 /* Lays a rule out anew; with the roots replaced, unless `move` is NULL. */
-static void put_rule(const struct move *move, unsigned traits, struct span rule, struct buffer *out) {
+static void put_rule(const struct move *move, unsigned traits, struct span rule,
+                     struct buffer *out) {
     struct layout layout = {traits, out, .has_targets_left = true};
     AUTO(buffer) struct buffer moved = {0};
     const char *end = (const char *)rule.data + rule.size;
@@ -122,11 +124,13 @@ static bool move_rule(const struct move *move, const struct move *escaped, unsig
         put_rule(escaped, traits, rule, out);
         return span_equal(buffer_span(&again), rule);
     }
-    /* The others break no lines by their length. rustc escapes all but its targets; linkers differ. */
+    /* The others break no lines by their length. rustc escapes all but its targets; linkers differ.
+     */
     const char *colon = traits & TRAIT_RUST ? memmem(rule.data, rule.size, ": ", 2) : NULL;
     size_t target_size = colon ? (size_t)(colon - (const char *)rule.data) : 0;
     move_text(move, (struct span){rule.data, target_size}, out);
-    move_text(escaped, (struct span){(const char *)rule.data + target_size, rule.size - target_size}, out);
+    move_text(escaped,
+              (struct span){(const char *)rule.data + target_size, rule.size - target_size}, out);
     return (traits & TRAIT_RUST) || (!has_space(&move->from) && !has_space(&move->to));
 }
 

@@ -1,8 +1,8 @@
 /* A command's part of the dependency graph: the input sets seen for it, each with its result.
  *
- * Its file is a sealed one (sealed_file.h), "KILNDEPS", version 1. The body is the number of entries,
- * and the entries. An entry is its identity, its input set and its sized result, in the encodings of
- * buffer.h. */
+ * Its file is a sealed one (sealed_file.h), "KILNDEPS", version 1. The body is the number of
+ * entries, and the entries. An entry is its identity, its input set and its sized result, in the
+ * encodings of buffer.h. */
 #pragma once
 
 #include <uthash.h>

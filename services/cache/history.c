@@ -97,7 +97,8 @@ static bool is_derived(const char *flag) {
 }
 
 /* Appends those of `words` that `others` lacks. */
-static void name_flags(struct words words, struct words others, bool even_derived, struct buffer *out) {
+static void name_flags(struct words words, struct words others, bool even_derived,
+                       struct buffer *out) {
     AUTO(buffer) struct buffer list = {0};
     subtract(words, others, &list);
     const char **flags = (void *)list.data;
@@ -106,7 +107,8 @@ static void name_flags(struct words words, struct words others, bool even_derive
     size_t named = 0;
     for (size_t i = 0; i < list.size / sizeof(char *); i++)
         if ((even_derived || !is_derived(flags[i])) && named++ <= MAX_NAMED_FLAGS)
-            buffer_printf(out, "%s%s", named > 1 ? " " : "", named > MAX_NAMED_FLAGS ? "..." : flags[i]);
+            buffer_printf(out, "%s%s", named > 1 ? " " : "",
+                          named > MAX_NAMED_FLAGS ? "..." : flags[i]);
 }
 
 static bool explain_flags(const struct parsed *now, const struct parsed *then, bool even_derived,

@@ -1,5 +1,5 @@
-/* The latest commands for each source, output and directory. They tell why a command that has no entries
- * has none. `dir_fd` is KILN_DIR. */
+/* The latest commands for each source, output and directory. They tell why a command that has no
+ * entries has none. `dir_fd` is KILN_DIR. */
 #pragma once
 
 #include "services/cache/common/protocol.h"

@@ -58,8 +58,7 @@ static bool symlink_matches(const struct input *input) {
            memcmp(target, input->target, (size_t)length) == 0;
 }
 
-bool structure_input_matches(const struct disk *disk, struct input_set *set,
-                                    struct input *input) {
+bool structure_input_matches(const struct disk *disk, struct input_set *set, struct input *input) {
     /* The stamp of a directory is from after the run, so it says nothing of what the run made. */
     bool vouched = set->inputs[input->parent].unchanged && !(input->flags & INPUT_IS_EDITED);
     struct stamp unused;
@@ -144,4 +143,3 @@ struct checksum twins_describe(const struct input_set *set) {
     }
     return step.so_far;
 }
-

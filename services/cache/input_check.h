@@ -26,7 +26,8 @@ bool structure_matches(const struct disk *disk, struct input_set *set);
 /* An archive hands its mode on to its next version. */
 static inline uint32_t mode_bits_that_count(const struct input *input) {
     return input->kind == INPUT_PROBED || (input->flags & INPUT_IS_EDITED) ? UINT32_MAX
-           : input->kind == INPUT_FILE ? S_IXUSR | S_IXGRP | S_IXOTH : 0;
+           : input->kind == INPUT_FILE ? S_IXUSR | S_IXGRP | S_IXOTH
+                                       : 0;
 }
 
 /* For a file, read or probed; true for any other. Takes the new stamp if only that has changed. */

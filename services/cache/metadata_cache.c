@@ -110,14 +110,16 @@ static int64_t read_facts(int fd, bool with_checksum, struct slot *slot) {
         .has_checksum = with_checksum,
         .markers = reading.markers.found,
     };
-    slot->facts.text_digest = reading.has_mark ? sha256_finish(&reading.text_hash) : slot->facts.digest;
+    slot->facts.text_digest =
+        reading.has_mark ? sha256_finish(&reading.text_hash) : slot->facts.digest;
     slot->is_product = with_checksum && reading.markers.is_binary;
     return size;
 }
 
 static bool is_same_product(int fd, const struct stamp *stamp, const struct slot *slot) {
     struct checksum checksum;
-    return slot->is_product && stamp_same_file(stamp, &slot->stamp) && stamp->size == slot->stamp.size &&
+    return slot->is_product && stamp_same_file(stamp, &slot->stamp) &&
+           stamp->size == slot->stamp.size &&
            checksum_of_file(fd, &checksum) == (int64_t)stamp->size &&
            checksum_equal(checksum, slot->facts.checksum);
 }
@@ -134,11 +136,13 @@ static int refresh(const struct disk *disk, const char *path, const struct stamp
     if (!stamp_same_file(&opened, stamp))
         return -ESTALE;
     with_checksum |= stamp->ctime_ns > now_ns - YOUNG_SECONDS * NS_PER_SECOND;
-    int64_t size = is_same_product(fd, stamp, slot) ? (int64_t)stamp->size : read_facts(fd, with_checksum, slot);
+    int64_t size = is_same_product(fd, stamp, slot) ? (int64_t)stamp->size
+                                                    : read_facts(fd, with_checksum, slot);
     if (size < 0)
         return (int)size;
     struct stamp after;
-    if ((uint64_t)size != stamp->size || disk->look(path, &after) < 0 || !stamp_equal(&after, stamp))
+    if ((uint64_t)size != stamp->size || disk->look(path, &after) < 0 ||
+        !stamp_equal(&after, stamp))
         return -ESTALE;
     slot->stamp = *stamp;
     slot->facts.stamp_vouches = stamp_will_vouch(disk, path, stamp, now_ns);

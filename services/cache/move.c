@@ -71,7 +71,8 @@ static uint32_t append(struct mover *mover, struct input input) {
     return (uint32_t)(mover->inputs.size / sizeof(input)) - 1;
 }
 
-/* rustup and clippy look for their settings in every directory above theirs, whichever those are. */
+/* rustup and clippy look for their settings in every directory above theirs, whichever those are.
+ */
 static bool is_sought_upwards(const struct mover *mover, const struct input *input) {
     return (mover->set->traits & TRAIT_RUST) && input != mover->set->inputs &&
            input->kind != INPUT_DIRECTORY && root_above(&mover->move->from, input->path) < 0 &&
@@ -79,20 +80,22 @@ static bool is_sought_upwards(const struct mover *mover, const struct input *inp
            (input->kind != INPUT_SYMLINK || input->parent > 0);
 }
 
-/* Adds the directories above a new root, in which nothing that was sought upwards may be. Returns the
- * index of the last. */
+/* Adds the directories above a new root, in which nothing that was sought upwards may be. Returns
+ * the index of the last. */
 static uint32_t add_ancestors(struct mover *mover, const char *root) {
     uint32_t parent = 0;
     for (const char *slash = root; (slash = strchr(slash + 1, '/'));) {
         const char *path = arena_strndup(mover->arena, root, (size_t)(slash - root));
-        parent = append(mover, (struct input){.path = path, .parent = parent, .kind = INPUT_DIRECTORY});
+        parent =
+            append(mover, (struct input){.path = path, .parent = parent, .kind = INPUT_DIRECTORY});
         for (uint32_t i = 0; path && i < mover->set->count; i++) {
             const struct input *sought = &mover->set->inputs[i];
             char absent[PATH_MAX];
             /* What was found is shared, or the move is refused; so is all that lies above it. */
             if (is_sought_upwards(mover, sought) && !is_above_a_root(&mover->move->from, path) &&
                 path_format(absent, "%s/%s", path, path_basename(sought->path)) == 0)
-                append(mover, (struct input){.path = arena_strdup(mover->arena, absent), .parent = parent});
+                append(mover, (struct input){.path = arena_strdup(mover->arena, absent),
+                                             .parent = parent});
         }
     }
     return parent;
@@ -110,7 +113,8 @@ static uint32_t place(struct mover *mover, uint32_t index) {
     input.twin = mover->places[input.twin];
     input.path = move_path(mover->move, input.path, mover->arena);
     if (input.target)
-        mover->inputs.failed |= !(input.target = move_path(mover->move, input.target, mover->arena));
+        mover->inputs.failed |=
+            !(input.target = move_path(mover->move, input.target, mover->arena));
     return mover->places[index] = append(mover, input);
 }
 
@@ -121,8 +125,8 @@ static bool looks_like_a_root(const struct move *move, const char *path) {
     if (roots_find(&move->from, span_of_text(path + (own >= 0)), &unused))
         return true;
     for (size_t i = 0; own < 0 && i < move->from.count; i++)
-        if (move->from.items[i].path &&
-            (text_after(path, move->from.items[i].path) || text_after(path, move->to.items[i].path)))
+        if (move->from.items[i].path && (text_after(path, move->from.items[i].path) ||
+                                         text_after(path, move->to.items[i].path)))
             return true;
     return false;
 }
@@ -159,7 +163,8 @@ int move_input_set(const struct move *move, const struct input_set *set, struct 
     if (!places)
         return -ENOMEM;
     struct mover mover = {move, set, arena, .places = places};
-    append(&mover, (struct input){.path = "/", .kind = set->inputs[0].kind, .digest = set->inputs[0].digest});
+    append(&mover, (struct input){
+                       .path = "/", .kind = set->inputs[0].kind, .digest = set->inputs[0].digest});
     uint32_t index = 1;
     while (index < set->count && move_input(&mover, index))
         index++;

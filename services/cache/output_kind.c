@@ -27,7 +27,7 @@ static bool has_dated_member(int fd, bool is_thin) {
 }
 
 static bool is_opaque(void *context, int fd, const char *name, const Elf64_Shdr *section) {
-    static const char *const names[] = {".zdebug*",  ".gnu.lto_*", ".gnu.c++*", ".llvmbc",
+    static const char *const names[] = {".zdebug*",  ".gnu.lto_*",  ".gnu.c++*",   ".llvmbc",
                                         ".llvm.lto", "__llvm_cov*", "__llvm_prf*", NULL};
     return (section->sh_flags & SHF_COMPRESSED) || text_matches_any(name, names);
 }

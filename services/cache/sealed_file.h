@@ -1,5 +1,5 @@
-/* The frame of the store's own files: eight letters for the kind, the version of its format, the key
- * that names the file, a body, and an XXH3-128 of all before. `dir_fd` is KILN_DIR. */
+/* The frame of the store's own files: eight letters for the kind, the version of its format, the
+ * key that names the file, a body, and an XXH3-128 of all before. `dir_fd` is KILN_DIR. */
 #pragma once
 
 #include "libs/base/buffer.h"
@@ -11,7 +11,8 @@ struct file_format {
 };
 
 /* Appends the head. Then append the body, and save. */
-void sealed_file_begin(const struct file_format *format, const struct digest *key, struct buffer *out);
+void sealed_file_begin(const struct file_format *format, const struct digest *key,
+                       struct buffer *out);
 int sealed_file_save(int dir_fd, const char *area, const struct digest *key, struct buffer *file);
 
 /* Reads into `file`, cold or not, and gives a cursor over the body. Returns -ENOENT if there is no

@@ -122,8 +122,10 @@ static bool is_clang_pch(bool is_clang_ast, const char *path) {
 }
 
 /* Sets `*has_pch` if it finds one. */
-static bool inspect_outputs(const struct sealing *sealing, const struct result *result, bool *has_pch) {
-    for (const struct output *output = result->outputs; output < result->outputs + result->output_count; output++) {
+static bool inspect_outputs(const struct sealing *sealing, const struct result *result,
+                            bool *has_pch) {
+    for (const struct output *output = result->outputs;
+         output < result->outputs + result->output_count; output++) {
         AUTO(fd) int fd = open(output->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
         enum output_kind kind = output_kind_by_head(fd);
         if (kind == OUTPUT_KIND_DATED)
@@ -140,7 +142,8 @@ static void mark_mtimes(const struct sealing *sealing, bool makes_pch) {
     bool uses_pch = span_contains(sealing->record->search.query.command, "-include-pch");
     for (uint32_t i = 0; i < set->count; i++)
         uses_pch |= is_clang_pch(sealing->facts[i].markers & MARKER_CLANG_AST, set->inputs[i].path);
-    bool runs_other_code = (set->relevant & 1U << CONDITION_ENVIRONMENT) || (set->traits & TRAIT_MACROS);
+    bool runs_other_code =
+        (set->relevant & 1U << CONDITION_ENVIRONMENT) || (set->traits & TRAIT_MACROS);
     for (uint32_t i = 0; i < set->count; i++) {
         struct input *input = &set->inputs[i];
         bool is_in_pch = (makes_pch || (uses_pch && i != set->source)) &&

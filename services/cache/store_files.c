@@ -78,7 +78,8 @@ static int visit_entry(void *context, int dir_fd, const char *name, int type) {
 }
 
 int store_files_visit(int dir_fd, const char *area, stored_file_visitor *visit, void *context) {
-    int r = directory_visit(dir_fd, area, visit_entry, &(struct visit){dir_fd, area, visit, context});
+    int r =
+        directory_visit(dir_fd, area, visit_entry, &(struct visit){dir_fd, area, visit, context});
     return r == -ENOENT ? 0 : r;
 }
 

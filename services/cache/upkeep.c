@@ -146,9 +146,8 @@ static void evict(void *context, const atomic_bool *stop) {
         return;
     uint64_t growth_bytes = upkeep->growth_bytes;
     struct space space = space_of(upkeep);
-    uint64_t wanted_bytes = space.free_bytes < 2 * space.reserve_bytes
-                                ? 3 * space.reserve_bytes - space.free_bytes
-                                : 0;
+    uint64_t wanted_bytes =
+        space.free_bytes < 2 * space.reserve_bytes ? 3 * space.reserve_bytes - space.free_bytes : 0;
     uint64_t hint_bytes = trim(upkeep, hint_areas, limit_of(upkeep) / HINT_SHARE, 0, stop);
     upkeep->measured_bytes =
         hint_bytes + trim(upkeep, entry_areas, limit_of(upkeep) - hint_bytes, wanted_bytes, stop);
@@ -171,7 +170,8 @@ static int freeze_if_cold(void *context, const struct stored_file *file) {
 static void freeze(void *context, const atomic_bool *stop) {
     struct upkeep *upkeep = context;
     int64_t cold_ns = upkeep->options.cold_seconds * NS_PER_SECOND;
-    AUTO(walk) struct walk walk = {upkeep, stop, .cutoff_ns = clock_read_ns(CLOCK_REALTIME) - cold_ns};
+    AUTO(walk)
+    struct walk walk = {upkeep, stop, .cutoff_ns = clock_read_ns(CLOCK_REALTIME) - cold_ns};
     walk_areas(&walk, entry_areas, freeze_if_cold);
 }
 
@@ -180,7 +180,8 @@ int upkeep_new(const struct upkeep_options *options, struct upkeep **ret) {
     if (!upkeep)
         return -ENOMEM;
     upkeep->options = *options;
-    struct chore_options chore = {evict, upkeep, FIRST_DELAY_SECONDS * NS_PER_SECOND, HOUR_NS, false};
+    struct chore_options chore = {evict, upkeep, FIRST_DELAY_SECONDS * NS_PER_SECOND, HOUR_NS,
+                                  false};
     int r = chore_new(&chore, &upkeep->evictor);
     int64_t cold_ns = options->cold_seconds * NS_PER_SECOND;
     chore.work = freeze;

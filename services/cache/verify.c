@@ -31,7 +31,8 @@ static void add_to_buffer(void *buffer, struct span piece) {
 static bool is_intact(int fd, const char *path) {
     if (!text_after(path, ARTIFACTS_DIR)) {
         AUTO(buffer) struct buffer file = {0};
-        return scan(fd, path, add_to_buffer, &file) == 0 && sealed_file_is_intact(buffer_span(&file));
+        return scan(fd, path, add_to_buffer, &file) == 0 &&
+               sealed_file_is_intact(buffer_span(&file));
     }
     struct sha256 hash;
     sha256_start(&hash);
@@ -49,7 +50,8 @@ static int inspect(void *context, const struct stored_file *file) {
     if (fd >= 0 && is_intact(fd, file->path))
         return 0;
     usage_add(&inspection->verdict->damaged, file);
-    return unlinkat(inspection->dir_fd, file->path, 0) < 0 && errno != ENOENT ? negative_errno() : 0;
+    return unlinkat(inspection->dir_fd, file->path, 0) < 0 && errno != ENOENT ? negative_errno()
+                                                                              : 0;
 }
 
 int verify_store(int dir_fd, struct verdict *ret) {

@@ -40,7 +40,9 @@ static bool is_asked_for(const Kiln__Cache__V1__WhyRequest *request, const char 
     for (size_t i = 0; *path && i < request->n_paths; i++) {
         const char *wanted = request->paths[i];
         if (*wanted && text_ends_with(path, wanted) &&
-            (*wanted == '/' ? strcmp(path, wanted) == 0 : strlen(path) > strlen(wanted) && path[strlen(path) - strlen(wanted) - 1] == '/'))
+            (*wanted == '/'
+                 ? strcmp(path, wanted) == 0
+                 : strlen(path) > strlen(wanted) && path[strlen(path) - strlen(wanted) - 1] == '/'))
             return true;
     }
     return false;
@@ -115,27 +117,31 @@ static int add_miss(void *context, const struct logged_miss *logged) {
 }
 
 static int compare_ranks(const struct rank *a, const struct rank *b) {
-    return (a->total.duration_ns < b->total.duration_ns) - (a->total.duration_ns > b->total.duration_ns)
+    return (a->total.duration_ns < b->total.duration_ns) -
+                   (a->total.duration_ns > b->total.duration_ns)
                ?: (a->total.count < b->total.count) - (a->total.count > b->total.count);
 }
 
-int why_answer(struct rpc_call *call, struct miss_log *log, const Kiln__Cache__V1__WhyRequest *request,
-               Kiln__Cache__V1__WhyResponse *response) {
+int why_answer(struct rpc_call *call, struct miss_log *log,
+               const Kiln__Cache__V1__WhyRequest *request, Kiln__Cache__V1__WhyResponse *response) {
     Kiln__Cache__V1__Miss *rows[MAX_ROWS];
     struct inquiry inquiry = {call, request, .rows = rows};
     response->misses = rpc_call_allocate(call, MAX_ROWS, sizeof(void *));
     response->causes = rpc_call_allocate(call, MAX_ROWS, sizeof(void *));
-    int r = response->misses && response->causes ? miss_log_visit(log, count_miss, &inquiry) : -ENOMEM;
+    int r =
+        response->misses && response->causes ? miss_log_visit(log, count_miss, &inquiry) : -ENOMEM;
     inquiry.skipped_count = inquiry.count > MAX_ROWS ? inquiry.count - MAX_ROWS : 0;
     inquiry.count = 0;
     if (r >= 0)
         r = miss_log_visit(log, add_miss, &inquiry);
     HASH_SORT(inquiry.ranks, compare_ranks);
-    for (struct rank *rank = inquiry.ranks; rank && response->n_causes < MAX_ROWS; rank = rank->hh.next)
+    for (struct rank *rank = inquiry.ranks; rank && response->n_causes < MAX_ROWS;
+         rank = rank->hh.next)
         response->causes[response->n_causes++] = &rank->total;
     HASH_CLEAR(hh, inquiry.ranks);
     response->miss_count = inquiry.count;
-    for (uint64_t i = inquiry.count; r >= 0 && i > inquiry.skipped_count && response->n_misses < MAX_ROWS; i--)
+    for (uint64_t i = inquiry.count;
+         r >= 0 && i > inquiry.skipped_count && response->n_misses < MAX_ROWS; i--)
         response->misses[response->n_misses++] = rows[(i - 1) % MAX_ROWS];
     return r;
 }

@@ -11,3 +11,10 @@ c_binary(
     srcs = ["empty.c"],
     linkopts = ["-static"],
 )
+
+c_binary(
+    name = "stand-in-gcc",
+    srcs = ["stand_in.c"],
+    linkopts = ["-static"],
+    deps = ["//libs/base"],
+)

@@ -1,61 +1,28 @@
 """The compile cache against ccache, sccache and the bare compiler. See docs/benchmarks.md."""
 
-import argparse
 import hashlib
-import json
 import os
-import re
-import shutil
-import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
-from typing import Callable, Sequence
+
+from harness import (
+    Contender,
+    Verdicts,
+    bench_cold,
+    kiln_in,
+    parse_options,
+    program,
+    run,
+    sccache_in,
+)
 
 GOOGLETEST = Path("/usr/src/googletest")
 HIT_SPEEDUP_TARGET = 6
 COLD_OVERHEAD_TARGET = 0.03
 DAEMON_MEGABYTES_TARGET = 50
-
-
-def program(name: str) -> str:
-    return shutil.which(name) or sys.exit(f"bench: {name} is not on PATH")
-
-
-def run(command: Sequence[str | Path], env: dict[str, str], cwd: Path | None = None) -> str:
-    done = subprocess.run(command, env=os.environ | env, cwd=cwd, capture_output=True, text=True)
-    if done.returncode != 0:
-        sys.exit(f"bench: failed: {' '.join(map(str, command))}\n{done.stdout}{done.stderr}")
-    return done.stdout
-
-
-@dataclass
-class Contender:
-    name: str
-    launcher: list[str] = field(default_factory=list)
-    env: dict[str, str] = field(default_factory=dict)
-    hits: Callable[[dict[str, str]], int] | None = None
-    stop: list[str] = field(default_factory=list)
-
-    def hit_count(self) -> int:
-        return self.hits(self.env) if self.hits else 0
-
-    def shut_down(self) -> None:
-        if self.stop:
-            subprocess.run(self.stop, env=os.environ | self.env, capture_output=True)
-
-    def expect_hits(self, since: int, count: int) -> None:
-        """A peer that does not hit is no yardstick."""
-        if self.hits and (hits := self.hit_count() - since) != count:
-            sys.exit(f"bench: {self.name} hit {hits} times, not {count}")
-
-
-def kiln_hits(env: dict[str, str]) -> int:
-    stats = json.loads(run(["kiln", "cache", "stats", "--json"], env))
-    return int(stats["phase_profile"]["hit_count"])
 
 
 def ccache_hits(env: dict[str, str]) -> int:
@@ -64,33 +31,15 @@ def ccache_hits(env: dict[str, str]) -> int:
     return int(stats["direct_cache_hit"])
 
 
-def sccache_hits(env: dict[str, str]) -> int:
-    stats = json.loads(run(["sccache", "--show-stats", "--stats-format=json"], env))
-    return int(sum(stats["stats"]["cache_hits"]["counts"].values()))
-
-
 def make_caches(root: Path) -> list[Contender]:
     ccache = [program("ccache")]
     tuned = {"CCACHE_DIR": f"{root}/tuned", "CCACHE_HARDLINK": "1", "CCACHE_DEPEND": "1"}
-    sccache = {"SCCACHE_DIR": f"{root}/sccache", "SCCACHE_SERVER_UDS": f"{root}/sccache.sock"}
-    kiln = {"KILN_DIR": f"{root}/kiln"}
     return [
-        Contender("Kiln", [program("kiln-cc")], kiln, kiln_hits, ["kiln", "down"]),
+        kiln_in(root),
         Contender("ccache", ccache, {"CCACHE_DIR": f"{root}/ccache"}, ccache_hits),
         Contender("ccache, tuned", ccache, tuned, ccache_hits),
-        Contender(
-            "sccache", [program("sccache")], sccache, sccache_hits, ["sccache", "--stop-server"]
-        ),
+        sccache_in(root),
     ]
-
-
-class Verdicts:
-    def __init__(self) -> None:
-        self.missed = 0
-
-    def add(self, met: bool, text: str) -> None:
-        self.missed += not met
-        print(f"  {'met   ' if met else 'MISSED'} {text}", flush=True)
 
 
 def write_c_file(path: Path, function_count: int) -> None:
@@ -175,28 +124,6 @@ class Build:
         return run(["ninja", "-t", "commands"], {}, self.directory).count(" -c ")
 
 
-def bench_cold(bare: Build, kiln: Build, rounds: int, verdicts: Verdicts) -> None:
-    pairs = []
-    for index in range(rounds):
-        # No entries, no digests in memory, and the daemon's start is part of the build.
-        run(["kiln", "cache", "clear"], kiln.contender.env)
-        kiln.contender.shut_down()
-        order = (bare, kiln) if index % 2 else (kiln, bare)
-        times = {build: build.time_clean_build() for build in order}
-        pairs.append((times[bare], times[kiln]))
-    overheads = sorted(through / without - 1 for without, through in pairs)
-    # The ranks that hold the true median with 95% confidence, whatever the distribution.
-    margin = max(0, round(rounds / 2 - 0.98 * rounds**0.5) - 1)
-    print(f"\nCold googletest build, {rounds} pairs")
-    print(f"  {'bare compiler':15}{median(pair[0] for pair in pairs):10.2f} s")
-    print(f"  {'Kiln':15}{median(pair[1] for pair in pairs):10.2f} s")
-    verdicts.add(
-        median(overheads) <= COLD_OVERHEAD_TARGET,
-        f"{median(overheads):+.1%} over bare; with 95% confidence {overheads[margin]:+.1%} to"
-        f" {overheads[-1 - margin]:+.1%} (target: {COLD_OVERHEAD_TARGET:.0%})",
-    )
-
-
 def bench_warm(builds: list[Build], verdicts: Verdicts) -> None:
     rounds = 21
     for build in builds:
@@ -214,24 +141,8 @@ def bench_warm(builds: list[Build], verdicts: Verdicts) -> None:
     verdicts.add(kiln < min(peers), "faster than every peer")
 
 
-def bench_memory(kiln: Contender, verdicts: Verdicts) -> None:
-    log = Path(kiln.env["KILN_DIR"], "run/cache.log").read_text()
-    status = Path("/proc", re.findall(r"as process (\d+)", log)[-1], "status").read_text()
-    peak = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
-    print("\nThe daemon, after a cold build and the warm ones")
-    text = f"{peak:.1f} MB resident at its peak (target: {DAEMON_MEGABYTES_TARGET} MB)"
-    verdicts.add(peak < DAEMON_MEGABYTES_TARGET, text)
-
-
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="tools/bench cache", description=__doc__)
-    parser.add_argument("--scratch", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--only", choices=("hits", "builds"))
-    parser.add_argument("--cold-pairs", type=int, default=41, metavar="N")
-    options = parser.parse_args()
-    for name in [name for name in os.environ if name.startswith(("CCACHE_", "SCCACHE_", "KILN_"))]:
-        del os.environ[name]
-
+    options = parse_options("cache", __doc__, cold_pairs=41, parts=("hits", "builds"))
     work = options.scratch / "work"
     work.mkdir()
     caches = make_caches(options.scratch)
@@ -248,10 +159,12 @@ def main() -> int:
         if options.only != "hits":
             builds = [Build(cache, work / f"build{index}") for index, cache in enumerate(caches)]
             bare = Build(Contender("bare"), work / "bare")
-            bench_cold(bare, builds[0], options.cold_pairs, verdicts)
+            pairs = options.cold_pairs
+            bench_cold("googletest", bare, builds[0], pairs, COLD_OVERHEAD_TARGET, verdicts)
             bench_warm(builds, verdicts)
-            bench_memory(caches[0], verdicts)
-    return 1 if verdicts.missed else 0
+            print("\nThe daemon, after a cold build and the warm ones")
+            verdicts.add_memory(caches[0], DAEMON_MEGABYTES_TARGET)
+    return verdicts.status()
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 /* stopwatch RUNS FILE... -- COMMAND...
  *
  * Prints the nanoseconds from spawn to exit of each run. The files are removed before each, outside
- * the timed span. It is in C because a script's own overhead is a good part of a hit. */
+ * the timed span. With "-" for RUNS there is a run for each line of stdin, which becomes the
+ * command's last argument. It is in C because a script's own overhead is a good part of a hit. */
 #include <spawn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +22,14 @@ int main(int argc, char **argv) {
         return 2;
     }
     char **command = argv + dashes + 1;
-    for (long runs = strtol(argv[1], NULL, 10); runs > 0; runs--) {
+    bool reads_lines = strcmp(argv[1], "-") == 0;
+    char line[256];
+    for (long runs = strtol(argv[1], NULL, 10);
+         reads_lines ? !!fgets(line, sizeof(line), stdin) : runs > 0; runs--) {
+        if (reads_lines) {
+            line[strcspn(line, "\n")] = '\0';
+            argv[argc - 1] = line;
+        }
         for (int i = 2; i < dashes; i++)
             unlink(argv[i]);
         int64_t mark = clock_monotonic_ns();

@@ -9,6 +9,7 @@ BAZEL=()
 # For the tests. Always set, since Bazel analyzes everything anew when they change.
 export KILN_TEST_TOOLS=$TOOLS/bin KILN_TEST_FULL=${KILN_TEST_FULL-}
 MISSING=()
+CRATES=/usr/share/cargo/registry
 
 # PACKAGE:PROOF, where the proof is a command or a file that the package provides. Elsewhere than
 # on Debian 12 the proofs tell what is missing.
@@ -26,7 +27,10 @@ declare -A PACKAGES=(
     clang-tidy:clang-tidy shellcheck:shellcheck black:python:black flake8:python:flake8
     mypy:python:mypy
     python3-pytest:python:pytest python3-grpcio:python:grpc make:make git:git strace:strace
-    xfsprogs:/sbin/mkfs.xfs mount:mount"
+    xfsprogs:/sbin/mkfs.xfs mount:mount lld:ld.lld mold:mold meson:meson gdb:gdb"
+  [rust]="librust-clap-dev:$CRATES librust-clap-derive-dev:$CRATES librust-serde-json-dev:$CRATES
+    librust-regex-dev:$CRATES"
+  [rust_toolchain]="rustc-web:rustc cargo-web:cargo rust-web-clippy:cargo-clippy"
   [bench]=""
   [locale]="locales:/usr/share/i18n/locales/en_US"
 )
@@ -145,6 +149,28 @@ need_program() {
   fi
 }
 
+# The sysroot of the rustc on PATH, if that is 1.80 or later and has cargo and clippy beside it.
+find_rust() {
+  local sysroot
+  sysroot=$(rustc --print sysroot 2>/dev/null) &&
+    [[ -x $sysroot/bin/cargo && -x $sysroot/bin/cargo-clippy ]] &&
+    (($("$sysroot/bin/rustc" --version | cut -d. -f2) >= 80)) && echo "$sysroot"
+}
+
+# Links $TOOLS/rust to a toolchain: that on PATH, else conda-forge's, else Debian's newer one.
+need_rust() {
+  local sysroot
+  if ! sysroot=$(find_rust); then
+    sysroot=$TOOLS/rust-1.96
+    if ! conda_install "$sysroot" rust=1.96; then
+      need_packages rust_toolchain
+      sysroot=$(PATH=/usr/bin:$PATH find_rust) || MISSING+=("Rust 1.80 or later, with cargo and clippy")
+    fi
+  fi
+  mkdir -p "$TOOLS"
+  [[ -z $sysroot ]] || ln -sfn "$sysroot" "$TOOLS/rust"
+}
+
 # conda-forge's `bazel` is a script that splits arguments at spaces, so call what it calls.
 use_conda_bazel() {
   BAZEL=(env "JAVA_HOME=$1/lib/jvm" "$1/bin/bazel-real" "--output_user_root=$1/share/bazel")
@@ -187,7 +213,7 @@ stop_if_missing() {
   exit 1
 }
 
-# setup build [demo] [test] [bench]: Bazel, and what the named groups need.
+# setup build [demo] [test] [rust] [bench]: Bazel, and what the named groups need.
 setup() {
   need_packages "$@"
   stop_if_missing
@@ -198,6 +224,7 @@ setup() {
     need_program buf 1.66.0
     need_program grpcurl 1.9.3
   fi
+  [[ " $* " != *" rust "* ]] || need_rust
   if [[ " $* " == *" bench "* ]]; then
     need_program ccache 4.14
     need_program sccache 0.11.0

@@ -14,4 +14,3 @@ static inline void call_observer(enum agent_call call, const void *argument) {
     syscall(SYS_prctl, (long)AGENT_OPTION, (long)call, argument, 0L, 0L);
     errno = saved;
 }
-

@@ -60,8 +60,8 @@ static void leave(const struct journal *journal) {
 }
 
 /* `status` is NULL for an absent path. The kernel has accepted the path, so it is not too long. */
-static void add_note(struct journal *journal, bool is_open, const char *path, const struct stat *status,
-                     const char *resolved) {
+static void add_note(struct journal *journal, bool is_open, const char *path,
+                     const struct stat *status, const char *resolved) {
     size_t path_size = strlen(path) + 1;
     struct note note = {.is_open = is_open, .text_size = path_size + strlen(resolved) + 1};
     if (status)

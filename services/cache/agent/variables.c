@@ -1,4 +1,5 @@
-/* What rustc's agent has beside paths.c: its macros read variables and the clock with no system call to show it. */
+/* What rustc's agent has beside paths.c: its macros read variables and the clock with no system
+ * call to show it. */
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>

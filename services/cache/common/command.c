@@ -84,24 +84,46 @@ static const char *const c_options_with_value[] = {
 };
 
 static const char *const rust_options_with_value[] = {
-    "-o", "-L", "-l", "-C", "-Z", "-A", "-W", "-D", "-F", "--out-dir", "--extern", "--cfg",
-    "--check-cfg", "--crate-name", "--crate-type", "--edition", "--emit", "--print", "--target",
-    "--cap-lints", "--sysroot", "--codegen", "--remap-path-prefix", "--explain", NULL,
+    "-o",
+    "-L",
+    "-l",
+    "-C",
+    "-Z",
+    "-A",
+    "-W",
+    "-D",
+    "-F",
+    "--out-dir",
+    "--extern",
+    "--cfg",
+    "--check-cfg",
+    "--crate-name",
+    "--crate-type",
+    "--edition",
+    "--emit",
+    "--print",
+    "--target",
+    "--cap-lints",
+    "--sysroot",
+    "--codegen",
+    "--remap-path-prefix",
+    "--explain",
+    NULL,
 };
 
 static const char *const source_extensions[] = {
-    ".c", ".i", ".cc", ".cp", ".cxx", ".cpp", ".c++", ".C",   ".CPP", ".ii",
-    ".s", ".S", ".sx", ".m",  ".mi",  ".mm",  ".M",   ".mii",
-    ".h",   ".hh",   ".hp",  ".hxx",  ".hpp",  ".h++", ".H",   ".HPP",
-    ".tcc", ".cppm", ".ccm", ".cxxm", ".c++m", ".ixx", ".pcm", NULL,
+    ".c",    ".i",   ".cc",   ".cp",   ".cxx", ".cpp", ".c++", ".C",   ".CPP",
+    ".ii",   ".s",   ".S",    ".sx",   ".m",   ".mi",  ".mm",  ".M",   ".mii",
+    ".h",    ".hh",  ".hp",   ".hxx",  ".hpp", ".h++", ".H",   ".HPP", ".tcc",
+    ".cppm", ".ccm", ".cxxm", ".c++m", ".ixx", ".pcm", NULL,
 };
 static const char *const source_languages[] = {
     "c", "c-header", "c++*", "cpp-output", "assembler*", "objective-c*", NULL,
 };
 
 bool command_option_takes_value(enum family family, const char *option) {
-    return text_matches_any(option, family == FAMILY_RUST ? rust_options_with_value
-                                                          : c_options_with_value);
+    return text_matches_any(option,
+                            family == FAMILY_RUST ? rust_options_with_value : c_options_with_value);
 }
 
 enum reason command_argument_reason(enum family family, const char *argument) {
@@ -139,8 +161,8 @@ static const char *extension_of(const char *path) {
 
 /* A wrapper may have any name. If its arguments are a toolchain's, observation will tell. */
 static void parse_c(struct command *command, bool is_known) {
-    static const char *const compiling[] = {"-c", "-S", "-fsyntax-only", "--compile", "--analyze",
-                                            "--precompile", NULL};
+    static const char *const compiling[] = {
+        "-c", "-S", "-fsyntax-only", "--compile", "--analyze", "--precompile", NULL};
     static const char *const preprocessing[] = {"-E", "-M", "-MM", "--preprocess", NULL};
     static const char *const linked[] = {".o", ".a", ".so", NULL};
     const char *language = "none";
@@ -235,7 +257,9 @@ void command_parse(char *const *argv, struct command *ret) {
                    (program == PROGRAM_FOREIGN && argv[1] && program_of(argv[1]) == PROGRAM_RUSTC);
     *ret = (struct command){
         .arguments = argv + 1,
-        .family = is_rust ? FAMILY_RUST : is_archiver ? FAMILY_ARCHIVER : FAMILY_C,
+        .family = is_rust       ? FAMILY_RUST
+                  : is_archiver ? FAMILY_ARCHIVER
+                                : FAMILY_C,
     };
     enum reason file_reason = response_files_expand(ret);
     if (is_rust)

@@ -6,8 +6,9 @@
 #include "libs/base/text.h"
 
 bool crate_is_file_name(const char *name) {
-    return text_after(name, "lib") && (text_ends_with(name, ".rlib") ||
-                                       text_ends_with(name, ".rmeta") || text_ends_with(name, ".so"));
+    return text_after(name, "lib") &&
+           (text_ends_with(name, ".rlib") || text_ends_with(name, ".rmeta") ||
+            text_ends_with(name, ".so"));
 }
 
 void crate_filter_add(struct buffer *filter, const char *name, bool is_indirect) {

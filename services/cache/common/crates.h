@@ -1,8 +1,8 @@
 /* Which names count in a directory that rustc searches for crates.
  *
- * rustc lists such a directory while its siblings write there, but uses only the files of the crates
- * that it looks for. A filter is a run of items that each end in a slash: the start of such a
- * file's name, or "!" and the name of one of the run's own outputs. */
+ * rustc lists such a directory while its siblings write there, but uses only the files of the
+ * crates that it looks for. A filter is a run of items that each end in a slash: the start of such
+ * a file's name, or "!" and the name of one of the run's own outputs. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,8 +12,8 @@
 /* lib*.rlib, lib*.rmeta or lib*.so. */
 bool crate_is_file_name(const char *name);
 
-/* Admits the other files of the crate that has a file of this name. Indirect dependencies are looked
- * for by their whole stem, hash and all: `is_indirect`. */
+/* Admits the other files of the crate that has a file of this name. Indirect dependencies are
+ * looked for by their whole stem, hash and all: `is_indirect`. */
 void crate_filter_add(struct buffer *filter, const char *name, bool is_indirect);
 void crate_filter_exclude(struct buffer *filter, const char *name);
 

@@ -35,8 +35,8 @@ enum condition {
 
 /* What took part in a run. */
 enum trait {
-    TRAIT_C = 1 << 0,      /* a front end for C or its kin */
-    TRAIT_GCC = 1 << 1,    /* gcc's */
+    TRAIT_C = 1 << 0,   /* a front end for C or its kin */
+    TRAIT_GCC = 1 << 1, /* gcc's */
     TRAIT_CLANG = 1 << 2,
     TRAIT_RUST = 1 << 3,
     TRAIT_MACROS = 1 << 4, /* procedural ones */

@@ -12,8 +12,8 @@
  *     DIGEST (path, stamp) -> DONE (digest), or MISS if the file has changed
  *     PING              -> DONE
  *
- * LOOKUP is the quick way to an ordinary hit. SEARCH follows if that brought none: it also tries cold
- * files and other checkouts, and finds the cause.
+ * LOOKUP is the quick way to an ordinary hit. SEARCH follows if that brought none: it also tries
+ * cold files and other checkouts, and finds the cause.
  *
  * Any request may get REFUSED (text) instead, which the launcher passes on to the user. */
 #pragma once
@@ -98,7 +98,7 @@ struct search search_decode(struct cursor *in);
 struct record {
     struct search search;
     struct miss miss;
-    int64_t start_ns; /* by the clock that stamps files */
+    int64_t start_ns;        /* by the clock that stamps files */
     unsigned relevant;       /* conditions that count, beyond those of the observation */
     struct span observation; /* an input set, then a result without artifacts */
     struct span streams[STREAM_COUNT];

@@ -67,7 +67,7 @@ static const char *const toolchain_variables[] = {
 
 static const char *const volatile_variables[] = {
     "_=*",         "OLDPWD=*",   "SHLVL=*",           "MAKEFLAGS=*", "MFLAGS=*",
-    "MAKELEVEL=*", "MAKE_TERM*", "CARGO_MAKEFLAGS=*", "KILN_*", NULL,
+    "MAKELEVEL=*", "MAKE_TERM*", "CARGO_MAKEFLAGS=*", "KILN_*",      NULL,
 };
 
 bool variable_is_keyed(const char *entry) {

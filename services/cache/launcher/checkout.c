@@ -36,8 +36,8 @@ static bool is_repository(const char *directory) {
            !span_contains(buffer_span(&link), "/modules/");
 }
 
-/* The nearest repository above `start`; else the top of the nearest unbroken run of directories that
- * belong to a build system. */
+/* The nearest repository above `start`; else the top of the nearest unbroken run of directories
+ * that belong to a build system. */
 static bool find_top(const char *start, char *ret) {
     char directory[PATH_MAX];
     path_format(directory, "%s", start);
@@ -136,7 +136,8 @@ static const char *alias_of(const struct roots *roots, size_t index) {
                                                                               : SOURCE_ALIAS;
 }
 
-char **checkout_remap(const struct checkout *checkout, enum family family, char **argv, struct arena *arena) {
+char **checkout_remap(const struct checkout *checkout, enum family family, char **argv,
+                      struct arena *arena) {
     /* gcc before 13 tells the assembler of the first of these only. */
     static const char *const c_options[] = {"-fdebug-prefix-map", "-ffile-prefix-map", NULL};
     static const char *const rust_options[] = {"--remap-path-prefix", NULL};

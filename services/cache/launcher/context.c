@@ -33,7 +33,8 @@ static void add_environment(struct context *context) {
     for (char **entry = environ; *entry; entry++) {
         struct span text = span_of_text(*entry);
         buffer_append(&context->environment, text.data, text.size + 1);
-        if ((has_terminal && variable_is_for_terminal(*entry)) || (!context->prints_json && variable_is_for_colour(*entry)))
+        if ((has_terminal && variable_is_for_terminal(*entry)) ||
+            (!context->prints_json && variable_is_for_colour(*entry)))
             checksum_mix(&context->query.conditions.values[CONDITION_TERMINAL], text);
         else if (variable_is_keyed(*entry))
             buffer_append(&keyed, entry, sizeof(*entry));
@@ -53,10 +54,12 @@ static void add_environment(struct context *context) {
 
 static void add_arguments(const struct tool *tool, enum family family, struct context *context) {
     for (char **argument = tool->argv; *argument; argument++) {
-        context->prints_json |= family == FAMILY_RUST && strcmp(*argument, "--error-format=json") == 0;
+        context->prints_json |=
+            family == FAMILY_RUST && strcmp(*argument, "--error-format=json") == 0;
         /* cargo passes it on a terminal, and not in a CI job. */
         if (family == FAMILY_RUST && text_after(*argument, "--diagnostic-width="))
-            checksum_mix(&context->query.conditions.values[CONDITION_TERMINAL], span_of_text(*argument));
+            checksum_mix(&context->query.conditions.values[CONDITION_TERMINAL],
+                         span_of_text(*argument));
         else
             buffer_put_string(&context->command, *argument);
     }

@@ -174,7 +174,8 @@ static int place(const char *kiln_dir, const struct parcel *parcel, struct deliv
             delivery->reflink_count++;
             return 0;
         }
-        if (!(output->flags & OUTPUT_EDITED) && would_look_new(parcel, directory) && lend(kiln_dir, parcel, directory) == 0) {
+        if (!(output->flags & OUTPUT_EDITED) && would_look_new(parcel, directory) &&
+            lend(kiln_dir, parcel, directory) == 0) {
             delivery->hard_link_count++;
             return 0;
         }

@@ -145,12 +145,13 @@ static void prepare_search(struct launch *launch) {
 static int begin_flight(struct launch *launch) {
     const struct search *search = &launch->search;
     /* Links of different checkouts have no source to tell them apart. */
-    bool is_shared = launch->checkout.source[0] && search->portable_command.size > 0 &&
-                     portable_is_likely(&launch->command, &search->roots, launch->context.directory);
+    bool is_shared =
+        launch->checkout.source[0] && search->portable_command.size > 0 &&
+        portable_is_likely(&launch->command, &search->roots, launch->context.directory);
     int64_t mark = clock_monotonic_ns();
-    struct flight flight =
-        flight_begin(launch->daemon.dir, is_shared ? search->portable_command : search->query.command,
-                     launch->checkout.source);
+    struct flight flight = flight_begin(
+        launch->daemon.dir, is_shared ? search->portable_command : search->query.command,
+        launch->checkout.source);
     launch->delivery.has_waited = flight.has_waited;
     /* The wait is the other's compile, not a cost of this hit. */
     if (flight.has_waited)
@@ -281,7 +282,8 @@ static void remap(struct launch *launch) {
         return;
     checkout_find_files(command, &launch->checkout);
     checkout_find_roots(command, directory, &launch->checkout);
-    char **argv = checkout_remap(&launch->checkout, command->family, launch->tool.argv, &launch->remapped);
+    char **argv =
+        checkout_remap(&launch->checkout, command->family, launch->tool.argv, &launch->remapped);
     if (!argv)
         return;
     launch->tool.argv = argv;

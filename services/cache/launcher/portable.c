@@ -8,35 +8,63 @@
 /* With these a path can reach an output in a form that no search finds: hashed, compressed, or as
  * the width of a column. */
 static const char *const binding_flags[] = {
-    "--coverage", "-coverage", "-ftest-coverage", "-fprofile-*", "-fcoverage-*", "-fcs-profile*",
-    "-fauto-profile*", "-fmemory-profile*", "-funique-*", "-fembed-*", "-foffload*",
-    "-fopenmp-targets*", "-fmessage-length=*", "-fdump-*", "-fdiagnostics-parseable-fixits", "-save-temps*",
-    "-fsave-optimization-record*", "-Wl,-M", "-Wl,--print-map*", "--print-map*",
-    "-Z*", "--remap-path-scope*", "instrument-coverage*", "-Cinstrument-coverage*", "profile-*",
-    "-Cprofile-*", NULL,
+    "--coverage",
+    "-coverage",
+    "-ftest-coverage",
+    "-fprofile-*",
+    "-fcoverage-*",
+    "-fcs-profile*",
+    "-fauto-profile*",
+    "-fmemory-profile*",
+    "-funique-*",
+    "-fembed-*",
+    "-foffload*",
+    "-fopenmp-targets*",
+    "-fmessage-length=*",
+    "-fdump-*",
+    "-fdiagnostics-parseable-fixits",
+    "-save-temps*",
+    "-fsave-optimization-record*",
+    "-Wl,-M",
+    "-Wl,--print-map*",
+    "--print-map*",
+    "-Z*",
+    "--remap-path-scope*",
+    "instrument-coverage*",
+    "-Cinstrument-coverage*",
+    "profile-*",
+    "-Cprofile-*",
+    NULL,
 };
 static const char *const binding_variables[] = {
-    "BUILD_PATH_PREFIX_MAP", "CCC_OVERRIDE_OPTIONS", "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES",
+    "BUILD_PATH_PREFIX_MAP",
+    "CCC_OVERRIDE_OPTIONS",
+    "DEPENDENCIES_OUTPUT",
+    "SUNPRO_DEPENDENCIES",
 };
 
 /* The tool only opens their values, or copies them as they are. */
 static const char *const path_options[] = {
-    "-I", "-L", "-B", "-T", "-o", "-isystem", "-iquote", "-idirafter", "-include", "-imacros",
-    "-isysroot", "--sysroot", "--sysroot=", "-MF", "-MT", "-MQ", "-Xlinker", "@", "--out-dir",
-    "--out-dir=", "--extern", "--extern=",
+    "-I",         "-L",         "-B",       "-T",        "-o",        "-isystem",
+    "-iquote",    "-idirafter", "-include", "-imacros",  "-isysroot", "--sysroot",
+    "--sysroot=", "-MF",        "-MT",      "-MQ",       "-Xlinker",  "@",
+    "--out-dir",  "--out-dir=", "--extern", "--extern=",
 };
 
 /* `option` is that of which `argument` is the value, or NULL. `at` is where a root starts in it. */
-static bool is_path_at(enum family family, const char *option, const char *argument, const char *at) {
-    if (!option && (at == argument || ((text_after(argument, "-Wl,") || text_after(argument, "-Wp,-M")) &&
-                                       (strchr(",=:", at[-1]) || text_after(at - 3, ",-L")))))
+static bool is_path_at(enum family family, const char *option, const char *argument,
+                       const char *at) {
+    if (!option &&
+        (at == argument || ((text_after(argument, "-Wl,") || text_after(argument, "-Wp,-M")) &&
+                            (strchr(",=:", at[-1]) || text_after(at - 3, ",-L")))))
         return true;
     for (size_t i = 0; i < ARRAY_SIZE(path_options); i++) {
-        const char *value = !option                                ? text_after(argument, path_options[i])
+        const char *value = !option ? text_after(argument, path_options[i])
                             : strcmp(option, path_options[i]) == 0 ? argument
                                                                    : NULL;
         /* rustc's are KIND=PATH. */
-        if (value == at || (value && family == FAMILY_RUST && value + strcspn(value, "=/") + 1 == at))
+        if (value == at ||
+            (value && family == FAMILY_RUST && value + strcspn(value, "=/") + 1 == at))
             return true;
     }
     return false;
@@ -62,8 +90,8 @@ static void add_map(struct root *root, const char *name, const char *map) {
 
 static void add_argument(enum family family, struct root *root, const char *option,
                          const char *argument) {
-    static const char *const maps[] = {"-ffile-prefix-map=", "-fdebug-prefix-map=",
-                                       "-fmacro-prefix-map=", "--remap-path-prefix="};
+    static const char *const maps[] = {
+        "-ffile-prefix-map=", "-fdebug-prefix-map=", "-fmacro-prefix-map=", "--remap-path-prefix="};
     for (size_t i = 0; i < ARRAY_SIZE(maps); i++) {
         const char *map = option && strcmp(option, "--remap-path-prefix") == 0 && i == 3
                               ? argument
@@ -118,7 +146,8 @@ static void encode_string(struct span text, bool is_argument, const struct roots
     const char *end = start + text.size;
     const char *done = start;
     size_t index = 0;
-    for (const char *at = start; (at = roots_find(roots, (struct span){at, (size_t)(end - at)}, &index));) {
+    for (const char *at = start;
+         (at = roots_find(roots, (struct span){at, (size_t)(end - at)}, &index));) {
         const char *after = at + strlen(roots->items[index].path);
         if (is_argument || ((at == start || strchr("=:", at[-1])) && strchr("/:", *after))) {
             buffer_put_sized(out, (struct span){done, (size_t)(at - done)});
@@ -132,7 +161,9 @@ static void encode_string(struct span text, bool is_argument, const struct roots
 }
 
 void portable_encode(struct span command, const struct roots *roots, struct buffer *out) {
-    enum { FIRST_ARGUMENT = 4 }; /* after the tool's path, two directories and the tool's name */
+    enum {
+        FIRST_ARGUMENT = 4
+    }; /* after the tool's path, two directories and the tool's name */
     buffer_put_number(out, roots->count);
     struct cursor in = cursor_over(command);
     bool has_arguments_left = true;

@@ -9,7 +9,7 @@ struct run {
     int wait_status;
     enum reason reason; /* why it is not to be stored */
     char culprit[1024];
-    bool retry_bare;    /* it failed, and observing it may be why */
+    bool retry_bare; /* it failed, and observing it may be why */
     uint64_t wall_ns;
     uint64_t held_ns;
     struct buffer observation;

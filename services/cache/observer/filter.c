@@ -24,8 +24,8 @@ static int add_inherited(void *context, int dir_fd, const char *name, int type) 
     struct inherited *inherited = context;
     int fd = (int)strtol(name, NULL, 10);
     struct stat status;
-    if (jobserver_owns_fd(fd) || fd == STDOUT_FILENO || fd == STDERR_FILENO || fcntl(fd, F_GETFD) != 0 ||
-        fstat(fd, &status) < 0)
+    if (jobserver_owns_fd(fd) || fd == STDOUT_FILENO || fd == STDERR_FILENO ||
+        fcntl(fd, F_GETFD) != 0 || fstat(fd, &status) < 0)
         return 0;
     if (inherited->count == MAX_INHERITED)
         return -EMFILE;

@@ -11,8 +11,8 @@ enum {
     MAX_INHERITED = 64,
 };
 
-/* The descriptors that the tool will inherit, but for stdout, stderr and the jobserver's. What passes through them
- * is beyond the cache's sight. */
+/* The descriptors that the tool will inherit, but for stdout, stderr and the jobserver's. What
+ * passes through them is beyond the cache's sight. */
 struct inherited {
     size_t count;
     int fds[MAX_INHERITED];

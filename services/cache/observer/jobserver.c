@@ -26,7 +26,8 @@ static const char *find_address(void) {
 /* make names the descriptors to commands that do not inherit them, too. */
 static int pipe_or_none(long fd) {
     struct stat status;
-    return fd > STDERR_FILENO && fstat((int)fd, &status) == 0 && S_ISFIFO(status.st_mode) ? (int)fd : -1;
+    return fd > STDERR_FILENO && fstat((int)fd, &status) == 0 && S_ISFIFO(status.st_mode) ? (int)fd
+                                                                                          : -1;
 }
 
 /* Found once: the observer asks again after it has closed the descriptors. */

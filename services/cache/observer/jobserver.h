@@ -1,5 +1,5 @@
-/* The pipe through which make and cargo share out cores. A tool takes tokens from it, and gives them
- * back; how many it gets changes no output. */
+/* The pipe through which make and cargo share out cores. A tool takes tokens from it, and gives
+ * them back; how many it gets changes no output. */
 #pragma once
 
 #include <stdbool.h>

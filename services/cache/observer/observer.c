@@ -101,7 +101,8 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
         journals_release(&decoder->journals, pid);
         journals_close(&decoder->journals, pid);
         decoder_replay_journal(decoder, pid);
-    } else if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE) {
+    } else if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK ||
+               event == PTRACE_EVENT_CLONE) {
         /* The child may change what the notes tell of. It starts stopped, and makes no change
          * without a stop. */
         take_journal(tracer, pid);

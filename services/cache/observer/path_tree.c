@@ -118,7 +118,8 @@ static bool is_virtual(const char *rest) {
     return text_matches_any(rest, roots) && !text_matches_any(rest, ordinary);
 }
 
-/* `start` is that of the absolute path being walked, or NULL; `end` is how far the walk has come. */
+/* `start` is that of the absolute path being walked, or NULL; `end` is how far the walk has come.
+ */
 static void enter_root(struct root *root, const char *start, const char *end,
                        struct resolution *ret) {
     if (start && text_after(start, root->path) == end)

@@ -88,14 +88,15 @@ void path_tree_cleanup(struct path_tree *tree);
 struct resolution {
     /* Where the walk ended; NULL if it entered /proc, /sys or /dev, as `virtual_path`. */
     struct path_node *node;
-    bool complete; /* `node` is the last component, not an obstacle on the way */
-    bool followed; /* the last component was a symbolic link */
+    bool complete;        /* `node` is the last component, not an obstacle on the way */
+    bool followed;        /* the last component was a symbolic link */
     struct root *spelled; /* the root whose own path the walk began with, if any */
     char virtual_path[PATH_MAX];
 };
 
-/* Walks `path` from `base`, and marks the links and ".." steps on the way as needed, and a root that it leaves or enters sideways. Marking the
- * end is up to the caller. Fails only past a limit or out of memory. */
+/* Walks `path` from `base`, and marks the links and ".." steps on the way as needed, and a root
+ * that it leaves or enters sideways. Marking the end is up to the caller. Fails only past a limit
+ * or out of memory. */
 int path_tree_resolve(struct path_tree *tree, struct path_node *base, const char *path, bool follow,
                       struct resolution *ret);
 

@@ -41,7 +41,8 @@ void recorder_refuse(struct recorder *recorder, enum reason reason) {
     recorder->reason = recorder->reason ?: reason;
 }
 
-static struct expectation refuse_for(struct recorder *recorder, enum reason reason, const char *path) {
+static struct expectation refuse_for(struct recorder *recorder, enum reason reason,
+                                     const char *path) {
     if (!recorder->reason)
         recorder->culprit = arena_strdup(&recorder->tree.arena, path);
     recorder_refuse(recorder, reason);
@@ -76,7 +77,8 @@ static bool resolve(struct recorder *recorder, struct named_path named, enum acc
 static struct path_node *find_named(struct recorder *recorder, const char *path) {
     struct resolution found;
     struct named_path named = {NULL, path, true};
-    return path && resolve(recorder, named, ACCESS_LOOK, &found) && found.complete ? found.node : NULL;
+    return path && resolve(recorder, named, ACCESS_LOOK, &found) && found.complete ? found.node
+                                                                                   : NULL;
 }
 
 int recorder_new(const struct recorder_options *options, struct recorder **ret) {
@@ -196,8 +198,9 @@ static void keep_old_archive(struct recorder *recorder, struct path_node *node) 
     node->before.error = node->error;
     node->before.stamp = node->stamp;
     struct stamp unused;
-    if (node->error ? options->disk->look(node->path, &unused) != -ENOENT
-                    : options->digest(options->context, node->path, &node->stamp, &node->before.digest) < 0)
+    if (node->error
+            ? options->disk->look(node->path, &unused) != -ENOENT
+            : options->digest(options->context, node->path, &node->stamp, &node->before.digest) < 0)
         refuse_for(recorder, REASON_INPUT_CHANGED, node->path);
 }
 
@@ -251,12 +254,14 @@ static struct expectation write_node(struct recorder *recorder, pid_t pid,
         refuse_for(recorder, REASON_UNUSUAL_OUTPUT, node->path);
     if (!node->own) {
         /* What was in the file before would show in what is there after. */
-        if (!exclusive && (flags & (O_CREAT | O_TRUNC)) != (O_CREAT | O_TRUNC) && node != recorder->archive)
+        if (!exclusive && (flags & (O_CREAT | O_TRUNC)) != (O_CREAT | O_TRUNC) &&
+            node != recorder->archive)
             refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
         node->made.temporary = exclusive;
         /* A writer that looks first, as the assembler does, removes a file that has content. */
         node->made.in_place = !exclusive && !node->cleared &&
-                              (node->prober != pid || is_in_rustc(recorder) || (node->error == 0 && node->stamp.size > 0));
+                              (node->prober != pid || is_in_rustc(recorder) ||
+                               (node->error == 0 && node->stamp.size > 0));
     }
     if (!node->own || node->error) {
         node->made.mode = mode & 07777;
@@ -336,7 +341,8 @@ struct expectation recorder_connect(struct recorder *recorder, struct named_path
     return depend_on(recorder, found.node);
 }
 
-struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path, mode_t mode) {
+struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path,
+                                           mode_t mode) {
     struct resolution found;
     if (!resolve(recorder, path, ACCESS_LOOK, &found))
         return no_expectation;

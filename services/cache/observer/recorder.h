@@ -60,7 +60,8 @@ struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct na
                                  int flags, mode_t mode);
 struct expectation recorder_execute(struct recorder *recorder, struct named_path path);
 struct expectation recorder_connect(struct recorder *recorder, struct named_path path);
-struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path, mode_t mode);
+struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path,
+                                           mode_t mode);
 struct expectation recorder_remove(struct recorder *recorder, struct named_path path);
 struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct named_path from,
                                    struct named_path to, bool replaces);

@@ -98,8 +98,8 @@ static enum reason add_input(struct path_node *node, struct input_set *set) {
         .digest = node->before.digest,
         .parent = node->parent->index,
         .kind = (uint8_t)kind_of(node),
-        .flags = (node->is_program ? INPUT_IS_PROGRAM : 0) |
-                 (node->before.counts ? INPUT_IS_EDITED : 0),
+        .flags =
+            (node->is_program ? INPUT_IS_PROGRAM : 0) | (node->before.counts ? INPUT_IS_EDITED : 0),
     };
     return REASON_NONE;
 }

@@ -7,9 +7,9 @@
 #include "services/cache/observer/path_tree.h"
 
 struct summary_options {
-    const struct path_node *source; /* may be NULL */
+    const struct path_node *source;  /* may be NULL */
     const struct path_node *depfile; /* may be NULL */
-    struct input_set set; /* all but its inputs and roots */
+    struct input_set set;            /* all but its inputs and roots */
     bool may_leave_directories;
 };
 

@@ -127,7 +127,8 @@ static struct expectation decode_chdir(const struct syscall *call) {
 }
 
 static struct expectation decode_mkdir(const struct syscall *call) {
-    return recorder_make_directory(call->recorder, call->path, (mode_t)argument(call, call->rule->path + 1U));
+    return recorder_make_directory(call->recorder, call->path,
+                                   (mode_t)argument(call, call->rule->path + 1U));
 }
 
 static struct expectation decode_remove(const struct syscall *call) {

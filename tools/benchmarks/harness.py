@@ -1,0 +1,139 @@
+"""What the benchmarks share: the contenders, the verdicts, and the cold build."""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+from typing import Callable, Protocol, Sequence
+
+
+def program(name: str) -> str:
+    return shutil.which(name) or sys.exit(f"bench: {name} is not on PATH")
+
+
+def run(
+    command: Sequence[str | Path], env: dict[str, str], cwd: Path | None = None, stdin: str = ""
+) -> str:
+    done = subprocess.run(
+        command, env=os.environ | env, cwd=cwd, input=stdin, capture_output=True, text=True
+    )
+    if done.returncode != 0:
+        sys.exit(f"bench: failed: {' '.join(map(str, command))}\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+@dataclass
+class Contender:
+    name: str
+    launcher: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    hits: Callable[[dict[str, str]], int] | None = None
+    stop: list[str] = field(default_factory=list)
+
+    def hit_count(self) -> int:
+        return self.hits(self.env) if self.hits else 0
+
+    def shut_down(self) -> None:
+        if self.stop:
+            subprocess.run(self.stop, env=os.environ | self.env, capture_output=True)
+
+    def expect_hits(self, since: int, count: int) -> None:
+        """A peer that does not hit is no yardstick."""
+        if self.hits and (hits := self.hit_count() - since) != count:
+            sys.exit(f"bench: {self.name} hit {hits} times, not {count}")
+
+
+def phase_profile(env: dict[str, str]) -> dict[str, int]:
+    return dict(json.loads(run(["kiln", "cache", "stats", "--json"], env))["phase_profile"])
+
+
+def kiln_hits(env: dict[str, str]) -> int:
+    return phase_profile(env)["hit_count"]
+
+
+def sccache_hits(env: dict[str, str]) -> int:
+    stats = json.loads(run(["sccache", "--show-stats", "--stats-format=json"], env))
+    return int(sum(stats["stats"]["cache_hits"]["counts"].values()))
+
+
+def kiln_in(root: Path) -> Contender:
+    env = {"KILN_DIR": f"{root}/kiln"}
+    return Contender("Kiln", [program("kiln-cc")], env, kiln_hits, ["kiln", "down"])
+
+
+def sccache_in(root: Path) -> Contender:
+    env = {"SCCACHE_DIR": f"{root}/sccache", "SCCACHE_SERVER_UDS": f"{root}/sccache.sock"}
+    stop = ["sccache", "--stop-server"]
+    return Contender("sccache", [program("sccache")], env, sccache_hits, stop)
+
+
+class Verdicts:
+    def __init__(self) -> None:
+        self.missed = 0
+
+    def add(self, met: bool, text: str) -> None:
+        self.missed += not met
+        print(f"  {'met   ' if met else 'MISSED'} {text}", flush=True)
+
+    def add_memory(self, kiln: Contender, target_megabytes: int) -> None:
+        log = Path(kiln.env["KILN_DIR"], "run/cache.log").read_text()
+        status = Path("/proc", re.findall(r"as process (\d+)", log)[-1], "status").read_text()
+        peak = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+        text = f"{peak:.1f} MB resident at its peak (target: {target_megabytes} MB)"
+        self.add(peak < target_megabytes, text)
+
+    def status(self) -> int:
+        return 1 if self.missed else 0
+
+
+class CleanBuild(Protocol):
+    contender: Contender
+
+    def time_clean_build(self) -> float:
+        ...
+
+
+def bench_cold(
+    name: str, bare: CleanBuild, kiln: CleanBuild, rounds: int, target: float, verdicts: Verdicts
+) -> None:
+    pairs = []
+    for index in range(rounds):
+        # No entries, no digests in memory, and the daemon's start is part of the build.
+        run(["kiln", "cache", "clear"], kiln.contender.env)
+        kiln.contender.shut_down()
+        order = (bare, kiln) if index % 2 else (kiln, bare)
+        times = {build: build.time_clean_build() for build in order}
+        pairs.append((times[bare], times[kiln]))
+    overheads = sorted(through / without - 1 for without, through in pairs)
+    # The ranks that hold the true median with 95% confidence, whatever the distribution.
+    margin = max(0, round(rounds / 2 - 0.98 * rounds**0.5) - 1)
+    print(f"\nCold {name} build, {rounds} pairs")
+    print(f"  {'bare compiler':15}{median(pair[0] for pair in pairs):10.2f} s")
+    print(f"  {'Kiln':15}{median(pair[1] for pair in pairs):10.2f} s")
+    verdicts.add(
+        median(overheads) <= target,
+        f"{median(overheads):+.1%} over bare; with 95% confidence {overheads[margin]:+.1%} to"
+        f" {overheads[-1 - margin]:+.1%} (target: {target:.0%})",
+    )
+
+
+def parse_options(
+    name: str, description: str, cold_pairs: int = 0, parts: Sequence[str] = ()
+) -> argparse.Namespace:
+    """Also rids the environment of the contenders' settings."""
+    parser = argparse.ArgumentParser(prog=f"tools/bench {name}", description=description)
+    parser.add_argument("--scratch", type=Path, required=True, help=argparse.SUPPRESS)
+    if parts:
+        parser.add_argument("--only", choices=parts)
+    if cold_pairs:
+        parser.add_argument("--cold-pairs", type=int, default=cold_pairs, metavar="N")
+    for variable in list(os.environ):
+        if variable.startswith(("CCACHE_", "SCCACHE_", "KILN_", "CARGO_", "RUSTC_", "RUSTFLAGS")):
+            del os.environ[variable]
+    return parser.parse_args()

@@ -1,0 +1,88 @@
+"""A cargo workspace through Kiln, against sccache and bare rustc. See docs/benchmarks.md."""
+
+import os
+import shutil
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+from harness import (
+    Contender,
+    Verdicts,
+    bench_cold,
+    kiln_in,
+    parse_options,
+    phase_profile,
+    run,
+    sccache_in,
+)
+
+WORKSPACE = Path(__file__).parents[2] / "integration_tests/testdata/workspace"
+WARM_SPEEDUP_TARGET = 5
+COLD_OVERHEAD_TARGET = 0.05
+
+
+class Build:
+    """A copy of the workspace for one contender."""
+
+    def __init__(self, contender: Contender, directory: Path) -> None:
+        self.contender = contender
+        self.directory = shutil.copytree(WORKSPACE, directory)
+        self.env = contender.env | {
+            "CARGO_HOME": str(directory / "home"),
+            "CARGO_INCREMENTAL": "0",
+            "RUSTC_WRAPPER": "".join(contender.launcher),
+        }
+
+    def time_clean_build(self) -> float:
+        run(["cargo", "clean"], self.env, self.directory)
+        start = time.perf_counter()
+        run(["cargo", "build"], self.env, self.directory)
+        seconds = time.perf_counter() - start
+        if run(["target/debug/app", "a+", "banana"], {}, self.directory) != '{"matches":3}\n':
+            sys.exit(f"bench: the program that {self.contender.name} built is wrong")
+        return seconds
+
+
+def bench_warm(kiln: Build, sccache: Build, verdicts: Verdicts) -> None:
+    rounds = 7
+    run(["kiln", "cache", "clear"], kiln.env)
+    run(["kiln", "cache", "zero"], kiln.env)
+    for build in (kiln, sccache):
+        build.time_clean_build()
+    compile_count = phase_profile(kiln.env)["miss_count"]
+    samples = [(kiln.time_clean_build(), sccache.time_clean_build()) for _ in range(rounds)]
+    kiln.contender.expect_hits(0, rounds * compile_count)
+    sccache_hits = sccache.contender.hit_count() // rounds
+    if sccache_hits == 0:
+        sys.exit("bench: sccache never hit")
+    ours, theirs = (median(column) for column in zip(*samples))
+    print(f"\nWarm build, {compile_count} compiles")
+    print(f"  {'Kiln':15}{ours:10.2f} s, {compile_count} hits")
+    print(f"  {'sccache':15}{theirs:10.2f} s, {sccache_hits} hits")
+    text = f"{theirs / ours:.1f}x faster than sccache (target: {WARM_SPEEDUP_TARGET}x)"
+    verdicts.add(theirs / ours >= WARM_SPEEDUP_TARGET, text)
+
+
+def main() -> int:
+    options = parse_options("rust", __doc__, cold_pairs=21)
+    versions = [run([name, "--version"], {}).strip() for name in ("rustc", "sccache")]
+    print(f"{os.cpu_count()} cores; {'; '.join(versions)}")
+    contenders = [Contender("bare"), kiln_in(options.scratch), sccache_in(options.scratch)]
+    verdicts = Verdicts()
+    with ExitStack() as stack:
+        for contender in contenders:
+            stack.callback(contender.shut_down)
+        bare, kiln, sccache = (
+            Build(contender, options.scratch / f"workspace{index}")
+            for index, contender in enumerate(contenders)
+        )
+        bench_warm(kiln, sccache, verdicts)
+        bench_cold("cargo", bare, kiln, options.cold_pairs, COLD_OVERHEAD_TARGET, verdicts)
+    return verdicts.status()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
