@@ -10,6 +10,7 @@ load("//tools/rules:pytest.bzl", "pytest_test")
         data = [
             "conftest.py",
             "harness.py",
+            "tsan.supp",
             "//:programs",
             "//libs/rpc/testing:echo_proto_descriptors",
             "//libs/rpc/testing:kiln-echo",
@@ -18,7 +19,7 @@ load("//tools/rules:pytest.bzl", "pytest_test")
             "//protos:grpc_reflection_v1_descriptors",
             "//protos:grpc_reflection_v1alpha_descriptors",
             "//tools:setup",
-        ],
+        ] + glob(["testdata/**"]),
         tags = ["no-sandbox"],
     )
     for test in glob(["test_*.py"])

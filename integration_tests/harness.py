@@ -70,6 +70,11 @@ def grpcurl():
     return path or pytest.skip("grpcurl is not installed; tools/test installs it")
 
 
+def rust_bin():
+    path = Path(os.environ.get("KILN_TEST_TOOLS", "/"), "../rust/bin").resolve()
+    return path if path.is_dir() else pytest.skip("Rust is not installed; tools/test installs it")
+
+
 class Stub:
     """Calls a service's methods with grpcio, knowing only its descriptor set."""
 
@@ -108,6 +113,7 @@ class Workspace:
         self.dir.mkdir()
         self.kiln_dir = root / "kiln"
         self.env = {"PATH": f"{bin_dir}:/usr/bin:/bin", "LANG": "C.UTF-8"}
+        self.env["TSAN_OPTIONS"] = f"suppressions={RUNFILES}/integration_tests/tsan.supp"
         self.process_options = {"umask": 0o022}
 
     def close(self):
@@ -148,11 +154,11 @@ class Workspace:
             **defaults | pipes | self.process_options | options,
         )
 
-    def run(self, command, input=None, **options):
+    def run(self, command, input=None, timeout=TIMEOUT, **options):
         if input is not None:
             options["stdin"] = subprocess.PIPE
         process = self.start(command, **options)
-        stdout, stderr = process.communicate(input, timeout=TIMEOUT)
+        stdout, stderr = process.communicate(input, timeout=timeout)
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
     def must(self, command, **options):
@@ -173,6 +179,12 @@ class Workspace:
         counts = {row["reason"]: row["count"] for row in stats["uncached"]}
         counts |= {"hit": profile["hit_count"], "miss": profile["miss_count"]}
         return {name: count for name, count in counts.items() if count}
+
+    def why(self, paths=""):
+        return json.loads(self.must(f"kiln cache why --json {paths}").stdout)
+
+    def stored_files(self, area="*"):
+        return sorted(self.kiln_dir.glob(f"cache/v1/{area}/*/*"))
 
     def log(self):
         with contextlib.suppress(OSError):
@@ -211,7 +223,8 @@ class Workspace:
 
     def same_as_bare(self, command, **options):
         """Kiln goes first, so that its compile follows an edit at once."""
-        through = self.effect(f"kiln-cc {command}", **options)
+        words = shlex.split(command) if isinstance(command, str) else command
+        through = self.effect(["kiln-cc", *words], **options)
         bare = self.effect(command, **options)
         assert (through.status, through.stdout, through.stderr) == bare[:3]
         names = through.files.keys() | bare.files.keys()

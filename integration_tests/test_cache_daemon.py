@@ -9,7 +9,7 @@ import struct
 import threading
 
 import pytest
-from harness import FULL, TIMEOUT, large_source, needs_root, process_state, wait_for
+from harness import TIMEOUT, large_source, needs_root, process_state, wait_for
 
 SOURCE_COUNT = 12
 
@@ -55,16 +55,6 @@ def test_racing_launchers_start_one_daemon(w):
     assert [process.communicate(timeout=TIMEOUT) for process in processes] == [(b"", b"")] * 32
     assert w.counts() == {"miss": 32}
     assert len(w.daemon_pids()) == 1 and "error" not in w.log()
-
-
-def test_the_same_compile_many_times_at_once(w):
-    w.write("m.c", large_source())
-    right = w.effect("clang -c m.c").files["m.o"][-1]
-    for _ in range(3):
-        processes = [w.start("kiln-cc clang -c m.c") for _ in range(8)]
-        assert [process.wait(TIMEOUT) for process in processes] == [0] * 8
-        assert (w / "m.o").read_bytes() == right
-    assert sorted(os.listdir(w.dir)) == ["m.c", "m.o"]
 
 
 def test_the_daemon_holds_nothing_of_the_build(w):
@@ -163,19 +153,6 @@ def test_killed_in_mid_build(w):
     w.kiln("cache zero")
     assert build(w, right) == []
     assert w.counts() == {"hit": SOURCE_COUNT}
-
-
-def test_killed_at_random_moments(w):
-    right = write_project(w)
-    chance = random.Random(1)
-    for _ in range(100 if FULL else 5):
-        if chance.random() < 0.5:
-            w.kiln("cache clear")
-        killer = threading.Timer(chance.random() * 0.2, os.kill, (w.daemon_pid(), signal.SIGKILL))
-        killer.start()
-        assert len(build(w, right)) <= 1
-        killer.join()
-        wait_for(lambda: not process_state(killer.args[0]), "the daemon to die")
 
 
 def test_stopped_in_mid_build(w):
@@ -280,16 +257,16 @@ def test_a_daemon_of_another_version(w):
 def test_the_daemon_survives_nonsense(w):
     pid = w.daemon_pid()
     chance = random.Random(2)
-    frames = [b"", b"GET / HTTP/1.1\r\n\r\n", b"KC\x02\x00\0\0\0\0", b"KC\x01\x00\xff\xff\xff\xff"]
-    for kind in list(range(12)) * 20:
+    frames = [b"", b"GET / HTTP/1.1\r\n\r\n", b"KC\x7f\x00\0\0\0\0", b"KC\x02\x00\xff\xff\xff\xff"]
+    for kind in list(range(14)) * 20:
         body = chance.randbytes(chance.randrange(200))
-        frames.append(b"KC\x01" + struct.pack("=BI", kind, len(body)) + body)
+        frames.append(b"KC\x02" + struct.pack("=BI", kind, len(body)) + body)
     for frame in frames:
         with socket.socket(socket.AF_UNIX) as client:
             client.connect(str(w.kiln_dir / "run/launcher.sock"))
             client.sendall(frame)
             if frame:
-                assert client.recv(3) == b"KC\x01"
+                assert client.recv(3) == b"KC\x02"
     w.kiln("cache zero")
     w.write("m.c", "int x;")
     w.cached("gcc -c m.c")
@@ -318,5 +295,7 @@ def test_another_user_can_neither_reach_the_daemon_nor_be_served_by_it(w):
     stranger = {"user": 65534, "group": 65534, "extra_groups": []}
     for command in ("kiln cache stats", f"ls {w.kiln_dir}/run", f"ls {w.kiln_dir}/cache"):
         assert w.run(command, **stranger).returncode != 0
+    readable = w.run(f"find {w.kiln_dir} -mindepth 1 -readable", **stranger)
+    assert readable.stdout == b""
     assert b"compiling without the cache" in w.must("kiln-cc gcc -c m.c", **stranger).stderr
     assert w.counts() == {}

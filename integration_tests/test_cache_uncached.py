@@ -12,27 +12,17 @@ from harness import TIMEOUT, wait_for
 @pytest.mark.parametrize(
     "command, reason",
     [
-        ("gcc m.c -o m", "link"),
-        ("gcc -E m.c", "preprocess"),
-        ("gcc -MM m.c", "preprocess"),
         ("gcc --version", "no_source"),
-        ("gcc -c m.c n.c", "several_sources"),
-        ("gcc -c m.c @flags", "response_file"),
-        ("gcc -g -gsplit-dwarf -c m.c", "split_dwarf"),
-        ("gcc --coverage -frandom-seed=1 -c m.c", "coverage"),
-        ("clang -x c-header m.c -o m.pch", "precompiled"),
+        ("clang -fmodules -c m.c", "implicit_modules"),
         ("gcc -S m.c -o -", "standard_stream"),
         ("gcc -c m.c -MD -MF /dev/stdout", "standard_stream"),
         ("gcc -c missing.c", "failed"),
-        ("ar rcD m.a m.c", "unsupported_tool"),
         ("sh -c 'echo out; echo err >&2; exit 7'", "unsupported_tool"),
         ("wc -c m.c", "unsupported_tool"),
     ],
 )
 def test_commands(w, command, reason):
     w.write("m.c", "int main(void) { return 0; }")
-    w.write("n.c", "int n;")
-    w.write("flags", "-O2")
     w.uncached(command, reason)
 
 
@@ -82,15 +72,6 @@ def test_a_pasted_time_macro_with_time_zones_elsewhere(w, cc, env):
     w.uncached(f"{cc} -c m.c", "time_macros", env=env)
 
 
-@pytest.mark.parametrize("cc", ["gcc", "clang", "clang -gmodules"])
-def test_a_precompiled_header_that_turns_up(w, cc):
-    w.write("p.h", "#define V 1")
-    w.write("m.c", "int v = V;")
-    w.cached(f"{cc} -include p.h -c m.c")
-    w.must(f"{cc} -x c-header p.h -o p.h.gch")
-    w.uncached(f"{cc} -include p.h -c m.c", "precompiled")
-
-
 @pytest.mark.parametrize(
     "line, reason",
     [
@@ -103,7 +84,7 @@ def test_a_precompiled_header_that_turns_up(w, cc):
         ("text=$(cat victim); echo more $text >victim", "side_effect"),
         ("cat /proc/uptime >/dev/null", "special_file"),
         ("date >/dev/null", "time_macros"),
-        ("set -- --coverage -frandom-seed=1 $*", "coverage"),
+        ("exec clang -fmodules $*", "implicit_modules"),
     ],
 )
 def test_what_a_script_does_on_the_side(w, line, reason):

@@ -53,6 +53,34 @@ TEST_F(Flags, TheCommandLineBeatsTheVariableWhichBeatsTheDefault) {
     EXPECT_FALSE(on);
 }
 
+TEST_F(Flags, SizesTakeUnits) {
+    const std::pair<const char *, uint64_t> cases[] = {
+        {"0", 0},
+        {"4096", 4096},
+        {"500M", 500 << 20},
+        {"1.5g", 3ULL << 29},
+        {"10 GiB", 10ULL << 30},
+    };
+    uint64_t bytes;
+    for (auto [text, expected] : cases) {
+        ASSERT_EQ(flags_parse_size(text, &bytes), 0) << text;
+        EXPECT_EQ(bytes, expected);
+    }
+    for (const char *text : {"", "G", "-1", "1e9", "0x10", "1X", "1GG", "1.2.3", "99999999999T"})
+        EXPECT_EQ(flags_parse_size(text, &bytes), -EINVAL) << text;
+}
+
+TEST_F(Flags, OperandsAreToldFromValues) {
+    flag flags[] = {{"name", FLAG_TEXT, &name, "", ""}, {"on", FLAG_SWITCH, &on, nullptr, ""}, {}};
+    const char *arguments[] = {"a", "--name", "b", "--on", "c", "--", "--on", nullptr};
+    char **operands = flags_take_operands(flags, const_cast<char **>(arguments));
+    using words = std::vector<std::string>;
+    EXPECT_EQ(words(operands, operands + 3), (words{"a", "c", "--on"}));
+    EXPECT_EQ(words(arguments, arguments + 3), (words{"--name", "b", "--on"}));
+    EXPECT_TRUE(!operands[3] && !arguments[3]);
+    free(operands);
+}
+
 TEST_F(Flags, ErrorsNameTheFlagAndTheValue) {
     const std::pair<const char *, const char *> cases[] = {
         {"--test", "unknown flag --test"},

@@ -107,7 +107,7 @@ class Cache : public testing::Test {
     bool compile(const std::function<void(recorder *)> &meanwhile = nullptr) {
         observe(meanwhile);
         uint64_t before = counters_read(cache_counters(core)).miss_count;
-        record run = {.query = make_query(),
+        record run = {.search = {.query = make_query(), .subject = "", .output = ""},
                       .observation = {observation.data(), observation.size()}};
         if (!refusal) {
             EXPECT_EQ(cache_store(core, &run, nullptr), 0);
@@ -117,9 +117,10 @@ class Cache : public testing::Test {
     bool hits() {
         coarse.looks.clear();
         query question = make_query();
-        AUTO(buffer) buffer result = {};
-        tally phases = {};
-        return cache_lookup(core, &question, &result, &phases) == 1;
+        hit found = {};
+        int r = cache_lookup(core, &question, &found);
+        buffer_cleanup(&found.result);
+        return r == 1;
     }
 
     Scratch state;
@@ -281,7 +282,8 @@ TEST_F(Cache, StoredFilesStartWithTheirVersion) {
         if (entry.is_regular_file() && std::ifstream(entry.path()).read(start.data(), 18))
             starts.insert(start[0] == 'K' ? start.substr(0, 9) : start);
     }
-    EXPECT_EQ(starts, (std::set<std::string>{"KILNDEPS\x01", "kiln-cache-stats 1"}));
+    EXPECT_EQ(starts, (std::set<std::string>{"KILNDEPS\x01", "KILNLIST\x01", "KILNMISS\x01",
+                                             "kiln-cache-stats 1"}));
 }
 
 TEST_F(Cache, AMangledObservationDoesNoHarm) {
@@ -291,7 +293,8 @@ TEST_F(Cache, AMangledObservationDoesNoHarm) {
         std::string mangled =
             observation.substr(0, i % 10 ? std::string::npos : chance() % 200 + 1);
         mangled[chance() % mangled.size()] = static_cast<char>(chance());
-        record run = {.query = make_query(), .observation = {mangled.data(), mangled.size()}};
+        record run = {.search = {.query = make_query(), .subject = "", .output = ""},
+                      .observation = {mangled.data(), mangled.size()}};
         ASSERT_EQ(cache_store(core, &run, nullptr), 0);
     }
     EXPECT_GT(counters_read(cache_counters(core)).uncached[REASON_CANNOT_OBSERVE], 300U);

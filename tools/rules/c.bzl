@@ -55,17 +55,21 @@ def embedded_library(name, srcs, hdrs):
     c_library(name = name, srcs = [name + ".c"], deps = ["//libs/base"])
 
 def _musl_transition_impl(settings, _attr):
-    if any([option.startswith("-fsanitize") for option in settings["//command_line_option:copt"]]):
+    if "-fsanitize=address,undefined" in settings["//command_line_option:copt"]:
         return {}
+    copts, linkopts = [
+        [option for option in settings["//command_line_option:" + name] if option != "-fsanitize=thread"]
+        for name in ("copt", "linkopt")
+    ]
     specs = "-specs=/usr/lib/{}-linux-musl/musl-gcc.specs".format(_machine(settings))
     return {
-        "//command_line_option:copt": settings["//command_line_option:copt"] + [
+        "//command_line_option:copt": copts + [
             specs,
             # The kernel's headers and header-only libraries, after all of musl's.
             "-idirafter/usr/include/{}-linux-gnu".format(_machine(settings)),
             "-idirafter/usr/include",
         ],
-        "//command_line_option:linkopt": settings["//command_line_option:linkopt"] + [specs, "-static"],
+        "//command_line_option:linkopt": linkopts + [specs, "-static"],
     }
 
 def _machine(settings):
@@ -86,7 +90,8 @@ def _static_program_impl(ctx):
 static_program = rule(
     doc = """A c_binary and all of its libraries, built again as a static program on musl.
 
-    Under --config=sanitize it is the plain binary, since the sanitizers need glibc.""",
+    Under --config=sanitize it is the plain binary, since the sanitizers need glibc. Under
+    --config=thread it is built as ever: such a program has one thread.""",
     implementation = _static_program_impl,
     attrs = {"binary": attr.label(cfg = _musl_transition, executable = True, mandatory = True)},
     executable = True,

@@ -18,7 +18,10 @@ c_library(
 [
     c_test(
         name = name + "_test",
-        deps = [":common"],
+        deps = [
+            ":common",
+            "//libs/testing:scratch",
+        ],
     )
     for name in ("command", "markers", "stamp")
 ]

@@ -25,7 +25,7 @@ TEST(Markers, AreFoundWhereverAPieceEnds) {
 TEST(Markers, TellTheirKind) {
     EXPECT_EQ(scan("-mtune=native"), MARKER_PROCESSOR);
     EXPECT_EQ(scan("%:getenv(A /b)"), MARKER_ENVIRONMENT);
-    EXPECT_EQ(scan("CPCH __TIME__"), MARKER_PRECOMPILED);
+    EXPECT_EQ(scan("CPCH __TIME__"), MARKER_CLANG_AST);
     EXPECT_EQ(scan("std::getenv(); // a dependency of __TIME"), 0U);
     EXPECT_EQ(scan("\177ELF __TIME__"), 0U);
 }

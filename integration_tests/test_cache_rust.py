@@ -1,0 +1,328 @@
+"""rustc and clippy, by hand and under cargo."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import RUNFILES, SANITIZED, TIMEOUT, rust_bin
+
+LIBRARY = "rustc --edition 2021 --crate-type lib --emit=dep-info,metadata,link l.rs"
+NEW_SHELL = {"CI": "1", "TERM": "vt100", "NO_COLOR": "1", "RUST_BACKTRACE": "1", "JOB": "42"}
+
+
+@pytest.fixture(autouse=True)
+def rust(w):
+    w.env["PATH"] = f"{rust_bin()}:{w.env['PATH']}"
+    w.env |= {"CARGO_HOME": str(w.root / "home"), "CARGO_INCREMENTAL": "0"}
+
+
+def macro(w, expression):
+    """Builds libp.so, whose g!() is the expression's debug text, and an l.rs that uses it."""
+    w.write(
+        "p.rs",
+        "extern crate proc_macro; use proc_macro::*;",
+        "#[proc_macro] pub fn g(_: TokenStream) -> TokenStream {",
+        f'    TokenTree::from(Literal::string(&format!("{{:?}}", {expression}))).into()',
+        "}",
+    )
+    w.write("l.rs", "pub static V: &str = p::g!();")
+    w.must("rustc --edition 2021 --crate-type proc-macro p.rs")
+    return f"{LIBRARY} --extern p=libp.so"
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--crate-type lib --emit=dep-info,metadata,link",
+        "--crate-type lib --emit=metadata --out-dir made/here",
+        "--crate-type lib --emit=asm,llvm-ir,obj",
+        "--crate-type cdylib -g",
+        "--crate-type bin -O",
+        "--test",
+        "@flags",
+    ],
+)
+def test_kinds_of_crate(w, flags):
+    w.write("flags", "--crate-type", "lib")
+    w.write("m.rs", "mod part; pub fn main() { let unused = part::V; }")
+    for value in (1, 2):
+        w.write("part.rs", f"pub const V: u8 = {value};")
+        effect = w.cached(f"rustc {flags} m.rs")
+        assert effect.status == 0 and b"unused variable" in effect.stderr
+
+
+def test_what_the_source_includes(w):
+    w.write(
+        "l.rs", 'pub static V: (&str, Option<&str>) = (include_str!("t"), option_env!("TERM"));'
+    )
+    for text, env in (("1", {}), ("2", {}), ("2", {"TERM": ""}), ("2", {"TERM": "dumb"})):
+        w.write("t", text)
+        w.cached(LIBRARY, env=env)
+
+
+def test_a_macro_reads_a_file(w):
+    command = macro(w, 'std::fs::read_to_string("k").ok()')
+    w.cached(command)
+    for value in (1, 2):
+        w.write("k", value)
+        w.cached(command)
+
+
+def test_a_macro_lists_a_directory_that_rustc_searches_too(w):
+    command = macro(w, 'std::fs::read_dir("d").unwrap().count()') + " -L d"
+    for name in "ab":
+        w.write(f"d/{name}")
+        w.cached(command)
+
+
+@pytest.mark.parametrize("name", ["KNOB", "SHLVL", "TMPDIR"])
+def test_a_macro_reads_a_variable(w, name):
+    command = macro(w, f'std::env::var("{name}").ok()')
+    for env in ({}, {name: "/tmp"}, {name: "/var/tmp"}):
+        w.cached(command, env=env)
+    w.check(command, "hit", env=NEW_SHELL)
+
+
+def test_a_macro_walks_the_environment(w):
+    command = macro(w, 'std::env::vars().filter(|v| v.0.starts_with("APP_")).count()')
+    for env in ({}, {"APP_A": "1"}, {"APP_A": "1", "APP_B": "1"}):
+        w.cached(command, env=env)
+
+
+def test_a_macro_sees_nothing_of_the_agent(w):
+    command = macro(w, '(std::env::var("LD_PRELOAD"), std::env::vars().count())')
+    w.cached(command)
+
+
+def test_without_the_agent_every_variable_counts(w):
+    command = macro(w, 'std::env::var("KNOB").ok()')
+    if SANITIZED:
+        pytest.skip("a sanitized launcher refuses LD_PRELOAD")
+    for value in "12":
+        w.cached(command, env={"LD_PRELOAD": "libm.so.6", "KNOB": value})
+
+
+def test_a_macro_reads_the_clock(w):
+    command = macro(w, "std::time::SystemTime::now() > std::time::UNIX_EPOCH")
+    w.uncached(command, "time_macros")
+
+
+def test_a_macro_runs_a_program(w):
+    command = macro(w, 'std::process::Command::new("./helper").output().unwrap().stdout')
+    w.script("helper", "echo $KNOB; cat k")
+    for text, value in ("11", "21", "22"):
+        w.write("k", text)
+        w.cached(command, env={"KNOB": value})
+
+
+def test_only_the_crates_that_it_looks_for_count_in_a_searched_directory(w):
+    w.write("dep.rs", "pub const V: u8 = 1;")
+    w.write("l.rs", "extern crate dep; pub static V: u8 = dep::V;")
+    build_dep = "rustc --crate-type lib --out-dir deps dep.rs"
+    w.must(f"{build_dep} -C metadata=1 -C extra-filename=-1")
+    w.cached(f"{LIBRARY} -L deps")
+    w.must(f"{build_dep} --crate-name unrelated")
+    w.write("deps/notes.txt")
+    w.check(f"{LIBRARY} -L deps", "hit")
+    w.must(f"{build_dep} -C metadata=2 -C extra-filename=-2")
+    assert b"multiple candidates" in w.check(f"{LIBRARY} -L deps", "failed").stderr
+
+
+def test_an_rlib_that_pipelining_has_not_written_yet(w):
+    w.write("low.rs", "pub const V: u8 = 1;")
+    w.write("mid.rs", "pub const V: u8 = low::V;")
+    w.write("l.rs", "pub static V: u8 = mid::V;")
+    build = "rustc --edition 2021 --crate-type lib --emit=metadata,link --out-dir deps"
+    w.must(f"{build} low.rs")
+    w.must(f"{build} mid.rs --extern low=deps/liblow.rmeta")
+    command = f"{LIBRARY} -L dependency=deps --extern mid=deps/libmid.rmeta"
+    (w / "deps/liblow.rlib").rename(w.root / "aside")
+    w.check(command, "miss")
+    (w.root / "aside").rename(w / "deps/liblow.rlib")
+    w.check(command, "hit")
+
+
+def test_metadata_is_announced_while_a_miss_is_still_running(w):
+    """Its linker waits for a pipe, which this test opens only once it has the notice."""
+    w.write("l.rs", "pub fn f() {}")
+    os.mkfifo(w / "gate")
+    w.script("linker", "cat gate", 'exec cc "$@"')
+    process = w.start(
+        "kiln-cc rustc --crate-type lib,cdylib --emit=metadata,link -C linker=./linker l.rs"
+        " --error-format=json --json=artifacts"
+    )
+    assert json.loads(process.stderr.readline())["emit"] == "metadata"
+    assert (w / "libl.rmeta").exists() and process.poll() is None
+    (w / "gate").write_text("")
+    assert process.wait(TIMEOUT) == 0
+
+
+def test_a_hit_announces_metadata_too(w):
+    w.write("l.rs", "pub fn f() {}")
+    effect = w.cached(f"{LIBRARY} --error-format=json --json=artifacts")
+    assert b'"emit":"metadata"' in effect.stderr
+
+
+@pytest.mark.parametrize("style", ["pipe", "fifo"])
+def test_the_jobserver_lends_its_tokens_and_gets_them_back(w, style):
+    w.write(
+        "l.rs",
+        *(f"pub mod m{i} {{ pub fn f() -> String {{ {i}.to_string() }} }}" for i in range(8)),
+    )
+    os.mkfifo(w.root / "tokens")
+    reader = os.open(w.root / "tokens", os.O_RDWR)
+    writer = os.open(w.root / "tokens", os.O_WRONLY)
+    os.write(writer, b"+++")
+    address = f"{reader},{writer}" if style == "pipe" else f"fifo:{w.root}/tokens"
+    effect = w.cached(
+        f"{LIBRARY} -C codegen-units=8",
+        env={"CARGO_MAKEFLAGS": f"-j --jobserver-auth={address}"},
+        pass_fds=[reader, writer] if style == "pipe" else [],
+    )
+    assert effect.stderr == b"" and len(os.read(reader, 10)) == 3
+    os.close(reader)
+    os.close(writer)
+
+
+def small_workspace(w):
+    """A binary with a warning and a test, a build script, a macro and a library."""
+    w.write("Cargo.toml", "[workspace]", 'members = ["app"]', 'resolver = "2"')
+    for name, more in (
+        ("app", '[dependencies]\nlow = { path = "../low" }\nmac = { path = "../mac" }'),
+        ("low", ""),
+        ("mac", "[lib]\nproc-macro = true"),
+    ):
+        w.write(
+            f"{name}/Cargo.toml",
+            f'[package]\nname = "{name}"\nedition = "2021"',
+            'version = "0.1.0"',
+            more,
+        )
+    w.write("low/build.rs", 'fn main() { println!("cargo:rustc-env=BUILT=1") }')
+    w.write("low/src/lib.rs", 'pub fn f() -> &\'static str { return env!("BUILT"); }')
+    w.write(
+        "mac/src/lib.rs",
+        "use proc_macro::TokenStream;",
+        '#[proc_macro] pub fn two(_: TokenStream) -> TokenStream { "2".parse().unwrap() }',
+    )
+    w.write(
+        "app/src/main.rs",
+        'fn main() { let unused = 0; println!("{}{}", low::f(), mac::two!()) }',
+        "#[test] fn it_runs() {}",
+    )
+
+
+def cargo(w, arguments, env=None, **options):
+    """Returns the run, and its counts without cargo's questions about the compiler."""
+    w.kiln("cache zero")
+    done = w.must(f"cargo {arguments}", env={"RUSTC_WRAPPER": "kiln-cc"} | (env or {}), **options)
+    counts = w.counts()
+    return done, {name: counts[name] for name in counts.keys() - {"no_source", "standard_stream"}}
+
+
+@pytest.mark.parametrize(
+    "arguments, evidence",
+    [
+        ("run", b"12\n"),
+        ("run --release", b"12\n"),
+        ("test", b"1 passed"),
+        ("clippy", b"needless_return"),
+    ],
+)
+def test_cargo(w, arguments, evidence):
+    small_workspace(w)
+    cold, counts = cargo(w, arguments)
+    assert evidence in cold.stdout + cold.stderr and list(counts) == ["miss"]
+    assert cargo(w, arguments)[1] == {}, "cargo takes the outputs for fresh"
+    cargo(w, "clean")
+    warm, again = cargo(w, arguments, NEW_SHELL)
+    assert evidence in warm.stdout + warm.stderr and again == {"hit": counts["miss"]}
+    assert cargo(w, arguments)[1] == {}
+
+
+def test_cargo_rebuilds_what_an_edit_touches(w):
+    small_workspace(w)
+    cargo(w, "build")
+    source = w / "mac/src/lib.rs"
+    original = source.read_text()
+    for text, printed, outcome in (
+        (original.replace('"2"', '"3"'), b"13\n", "miss"),
+        (original, b"12\n", "hit"),
+    ):
+        source.write_text(text)
+        done, counts = cargo(w, "run")
+        assert (done.stdout, counts) == (printed, {outcome: 2})
+
+
+def test_incremental_compiles_pass_through(w):
+    small_workspace(w)
+    done, counts = cargo(w, "run", {"CARGO_INCREMENTAL": "1"})
+    assert (done.stdout, counts) == (b"12\n", {"incremental": 4})
+    assert "incremental" in w.must("kiln cache why app/src/main.rs").stdout.decode()
+
+
+@pytest.mark.parametrize("name", ["second", "sec ond é"])
+def test_a_second_checkout(w, name):
+    small_workspace(w)
+    first = w.dir
+    second = shutil.copytree(first, w.root / "deeper" / name)
+    cargo(w, "build")
+    w.dir = second
+    assert cargo(w, "build")[1].get("miss", 0) >= 3
+    assert "KILN_REMAP=1" in w.must("kiln cache why").stdout.decode()
+
+    def build(directory, env):
+        w.dir = directory
+        cargo(w, "clean")
+        done, counts = cargo(w, "build", {"KILN_REMAP": "1"} | env)
+        files = {path: path.read_bytes() for path in directory.glob("target/debug/deps/*")}
+        return counts, files, [line for line in done.stderr.splitlines() if b"-->" in line]
+
+    build(first, {})
+    counts, *adopted = build(second, {})
+    assert counts == {"hit": 4}
+    assert adopted == list(build(second, {"KILN_RECOMPUTE": "1"})[1:])
+
+
+def test_a_binary_without_paths_serves_another_checkout_as_it_is(w):
+    for name, outcome in (("one", "miss"), ("another", "hit")):
+        w.dir = w.root / name
+        w.write("m.rs", 'fn main() { println!("{}", file!()) }')
+        w.check("rustc m.rs", outcome)
+
+
+def test_a_macro_that_is_told_the_checkouts_path(w):
+    for name in ("one", "another"):
+        w.dir = w.root / name
+        w.write("m.rs", 'const N: usize = env!("HERE").len(); fn main() { println!("{N}") }')
+        w.check("rustc m.rs", "miss", env={"HERE": str(w.dir)})
+
+
+def test_settings_above_another_checkout_are_noticed(w):
+    for name in ("one", "two"):
+        w.dir = w.root / name / "checkout"
+        w.write("l.rs", "pub fn f(_a: u8, _b: u8) {}")
+    (w.root / "two/clippy.toml").write_text("too-many-arguments-threshold = 1\n")
+    for name in ("one", "two"):
+        w.dir = w.root / name / "checkout"
+        w.kiln("cache zero")
+        done = w.must(
+            "kiln-cc clippy-driver --crate-type lib --emit=metadata l.rs", env={"KILN_REMAP": "1"}
+        )
+        assert (b"too many arguments" in done.stderr) == (name == "two")
+
+
+def test_a_workspace_of_debians_crates(w):
+    if SANITIZED:
+        pytest.skip("the small workspace covers the same code, in a tenth of the time")
+    if not list(Path("/usr/share/cargo/registry").glob("clap-4*")):
+        pytest.skip("Debian's crates are not installed; tools/test installs them")
+    shutil.copytree(RUNFILES / "integration_tests/testdata/workspace", w.dir, dirs_exist_ok=True)
+    _, cold = cargo(w, "build", timeout=600)
+    assert list(cold) == ["miss"] and cold["miss"] > 30
+    cargo(w, "clean")
+    assert cargo(w, "build")[1] == {"hit": cold["miss"]}
+    assert subprocess.check_output([w / "target/debug/app", "a+", "banana"]) == b'{"matches":3}\n'
