@@ -14,7 +14,7 @@ static int down(const struct options *options, struct error *err) {
     int r = local_find_dir(options->dir, dir, err);
     for (size_t i = 0; i < ARRAY_SIZE(services) && r >= 0; i++)
         r = local_stop(dir, services[i], STOP_TIMEOUT_MS, err);
-    return r;
+    return r < 0 ? r : 0;
 }
 
 const struct command service_commands[] = {

@@ -3,7 +3,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import Workspace, install
+
+pytest.register_assert_rewrite("harness")
+from harness import Workspace, install  # noqa: E402
 
 
 @pytest.fixture(scope="session")

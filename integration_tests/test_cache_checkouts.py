@@ -214,7 +214,7 @@ def test_kiln_root_names_a_root_that_nothing_marks(w):
             w.check(f"gcc -I{w.dir}/include -c m.c", expected, cwd=w / "src", env=env_of())
 
 
-@pytest.mark.parametrize("source", ["src/m.c", "src/m.s"])
+@pytest.mark.parametrize("cc, source", [("gcc", "m.c"), ("clang", "m.c"), ("gcc", "m.s")])
 def test_remap_makes_debug_builds_hit(w, cc, source):
     objects = []
     for name, env in (("one", {}), ("another", {}), ("another", {"KILN_RECOMPUTE": "1"})):
@@ -227,9 +227,10 @@ def test_remap_makes_debug_builds_hit(w, cc, source):
     assert len(set(objects)) == 1 and b"/kiln-source" in objects[0]
 
 
-def test_remap_yields_to_the_commands_own_map(w, cc):
+@pytest.mark.parametrize("kind", ["file", "macro"])
+def test_remap_yields_to_the_commands_own_map(w, cc, kind):
     w.write("m.c", "char *s = __FILE__;")
-    w.must(f"kiln-cc {cc} -ffile-prefix-map={w.dir}=/mine -c {w.dir}/m.c", env=REMAP)
+    w.must(f"kiln-cc {cc} -f{kind}-prefix-map={w.dir}=/mine -c {w.dir}/m.c", env=REMAP)
     assert b"/mine/m.c" in (w / "m.o").read_bytes()
 
 

@@ -14,9 +14,9 @@ MISS_PHASES = "compiler_exec include_scan hash_all artifact_store".split()
 
 @pytest.fixture
 def used(w):
-    """One miss, two hits and a link."""
+    """One miss, two hits and an uncached run."""
     w.write("m.c", "#include <stdio.h>", "int main(void) { return 0; }")
-    for command in ["gcc -c m.c"] * 3 + ["gcc m.o"]:
+    for command in ["gcc -c m.c"] * 3 + ["gcc --version"]:
         w.must(f"kiln-cc {command}")
     return w
 
@@ -48,7 +48,12 @@ def test_a_slow_compile_shows_in_its_phase_and_in_the_time_saved(w):
 
 def test_the_report_for_people(used):
     text = used.kiln("cache stats")
-    for pattern in (r"Hits +2 +66\.7%", r"Misses +1", r"Uncached +1\n  link +1", r"Time saved +\d"):
+    for pattern in (
+        r"Hits +2 +66\.7%",
+        r"Misses +1",
+        r"Uncached +1\n  no_source +1",
+        r"Time saved +\d",
+    ):
         assert re.search(pattern, text), text
     assert re.search(r"Size +[\d.]+ KiB", text)
     profile = used.stats()["phase_profile"]

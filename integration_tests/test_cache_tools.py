@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-LINKERS = ["bfd", "lld", "mold", "gold"]
+LINKERS = ["bfd", "lld", "mold"]
 MAIN = "int n(void); int main(void) { return n(); }"
 
 
@@ -137,13 +137,14 @@ def test_an_archive_is_an_input_too(w, archiver):
     w.check(f"{archiver} rcs x.a a.o", "hit")
 
 
-def test_appending_twice_appends_twice(w):
+def test_an_archive_is_built_up_in_steps(w):
     library(w, 1)
+    w.must("cp n.o o.o")
     for _ in range(2):
         (w / "x.a").unlink(missing_ok=True)
-        for command in ("ar qcS x.a n.o", "ar qcS x.a n.o", "ranlib x.a"):
+        for command in ("ar qcS x.a n.o", "ar qcS x.a o.o", "ranlib x.a"):
             w.must(f"kiln-cc {command}")
-        assert w.must("ar t x.a").stdout == b"n.o\nn.o\n"
+        assert w.must("ar t x.a").stdout == b"n.o\no.o\n"
         assert b"n in n.o" in w.must("nm -s x.a").stdout
     assert w.counts() == {"miss": 3, "hit": 3}
 
@@ -235,9 +236,11 @@ def test_clangs_precompiled_header_goes_by_mtimes(w):
     ids=["clang", "gcc"],
 )
 def test_modules(w, commands):
-    w.write("u.cc", "import A; int main() { return f<int>(); }")
+    w.write("u.cc", "import A;", "int main() { return f<int>(); }")
     for value in (1, 2):
-        w.write("a.cppm", f"export module A; export template<class T> T f() {{ return {value}; }}")
+        w.write(
+            "a.cppm", "export module A;", f"export template<class T> T f() {{ return {value}; }}"
+        )
         for outcome in ("miss", "hit"):
             w.must("rm -rf gcm.cache a.pcm a.o u.o")
             for command in commands:

@@ -116,9 +116,12 @@ static int link_twins(struct input_set *set, struct file_facts *facts) {
     return 0;
 }
 
-/* A PCH holds the mtimes of its sources, and clang checks them at each use. A module holds none. */
-static bool is_clang_pch(bool is_clang_ast, const char *path) {
-    return is_clang_ast && !text_ends_with(path, ".pcm");
+/* A PCH holds the mtimes of its sources, and clang checks them at each use. A module holds none.
+ * Under -gmodules either is an ELF file, and only the name tells. */
+static bool is_clang_pch(const struct input_set *set, bool is_clang_ast, const char *path) {
+    return (set->traits & TRAIT_CLANG) &&
+           (text_ends_with(path, ".pch") || text_ends_with(path, ".gch") || strstr(path, ".gch/") ||
+            (is_clang_ast && !text_ends_with(path, ".pcm")));
 }
 
 /* Sets `*has_pch` if it finds one. */
@@ -130,7 +133,7 @@ static bool inspect_outputs(const struct sealing *sealing, const struct result *
         enum output_kind kind = output_kind_by_head(fd);
         if (kind == OUTPUT_KIND_DATED)
             return refuse(sealing, REASON_TIME, output->path);
-        *has_pch |= is_clang_pch(kind == OUTPUT_KIND_CLANG_AST, output->path);
+        *has_pch |= is_clang_pch(sealing->set, kind == OUTPUT_KIND_CLANG_AST, output->path);
     }
     return true;
 }
@@ -141,13 +144,16 @@ static void mark_mtimes(const struct sealing *sealing, bool makes_pch) {
     struct input_set *set = sealing->set;
     bool uses_pch = span_contains(sealing->record->search.query.command, "-include-pch");
     for (uint32_t i = 0; i < set->count; i++)
-        uses_pch |= is_clang_pch(sealing->facts[i].markers & MARKER_CLANG_AST, set->inputs[i].path);
+        uses_pch |=
+            set->inputs[i].kind == INPUT_FILE &&
+            is_clang_pch(set, sealing->facts[i].markers & MARKER_CLANG_AST, set->inputs[i].path);
     bool runs_other_code =
         (set->relevant & 1U << CONDITION_ENVIRONMENT) || (set->traits & TRAIT_MACROS);
     for (uint32_t i = 0; i < set->count; i++) {
         struct input *input = &set->inputs[i];
         bool is_in_pch = (makes_pch || (uses_pch && i != set->source)) &&
-                         !(sealing->facts[i].markers & MARKER_CLANG_AST);
+                         !(sealing->facts[i].markers & MARKER_CLANG_AST) &&
+                         !is_clang_pch(set, false, input->path);
         if ((input->kind == INPUT_PROBED && (is_in_pch || runs_other_code)) ||
             (input->kind == INPUT_FILE && is_in_pch))
             input->flags |= INPUT_MTIME_COUNTS;
@@ -173,7 +179,8 @@ bool entry_seal(const struct checker *checker, const struct record *record,
     AUTO(memory) struct file_facts *facts = calloc(set->count + 1, sizeof(*facts));
     struct sealing sealing = {checker, record, set, facts, .cause = ret_cause};
     unsigned markers = markers_in(query->command);
-    bool makes_pch = false;
+    bool makes_pch =
+        span_contains(query->command, "-gmodules") && span_contains(query->command, "-header");
     if (!facts)
         return refuse(&sealing, REASON_TOO_LARGE, NULL);
     if ((markers & MARKER_TIME) && (set->traits & TRAIT_C))

@@ -136,11 +136,33 @@ static const char *alias_of(const struct roots *roots, size_t index) {
                                                                               : SOURCE_ALIAS;
 }
 
-char **checkout_remap(const struct checkout *checkout, enum family family, char **argv,
-                      struct arena *arena) {
+static bool has_own_map(char *const *argv, const char *option, const char *root) {
+    char prefix[PATH_MAX];
+    path_format(prefix, "%s=%s=", option, root);
+    while (*argv && !text_after(*argv, prefix))
+        argv++;
+    return *argv;
+}
+
+/* Of two maps for one path gcc takes the later and clang the earlier, so there must be no two. */
+static const char *const *options_for(enum family family, char *const *argv, const char *root) {
+    static const char *const rust[] = {"--remap-path-prefix", NULL};
     /* gcc before 13 tells the assembler of the first of these only. */
-    static const char *const c_options[] = {"-fdebug-prefix-map", "-ffile-prefix-map", NULL};
-    static const char *const rust_options[] = {"--remap-path-prefix", NULL};
+    static const char *const all[] = {"-fdebug-prefix-map", "-ffile-prefix-map", NULL};
+    static const char *const debug[] = {"-fdebug-prefix-map", NULL};
+    static const char *const macro[] = {"-fmacro-prefix-map", NULL};
+    static const char *const none[] = {NULL};
+    if (strchr(root, '=') || has_own_map(argv, "-ffile-prefix-map", root))
+        return none;
+    if (family == FAMILY_RUST)
+        return rust;
+    if (has_own_map(argv, "-fdebug-prefix-map", root))
+        return has_own_map(argv, "-fmacro-prefix-map", root) ? none : macro;
+    return has_own_map(argv, "-fmacro-prefix-map", root) ? debug : all;
+}
+
+char **checkout_remap(const struct checkout *checkout, const struct command *command, char **argv,
+                      struct arena *arena) {
     const struct roots *roots = &checkout->roots;
     size_t count = 0;
     while (argv[count])
@@ -155,11 +177,15 @@ char **checkout_remap(const struct checkout *checkout, enum family family, char 
     while (*argv && **argv != '-' && **argv != '@');
     /* Of two maps that match, the later prevails; so the longer comes later. */
     bool swaps = roots->count == 2 && strlen(roots->items[0].path) > strlen(roots->items[1].path);
+    /* For plain assembly clang would warn of any map but that for debug information. */
+    bool is_assembly = text_ends_with(command->source, ".s");
     for (size_t i = 0; i < roots->count; i++) {
         const char *path = roots->items[i ^ swaps].path;
-        for (const char *const *option = family == FAMILY_RUST ? rust_options : c_options;
-             *option && !strchr(path, '='); option++) {
+        for (const char *const *option = options_for(command->family, command->arguments, path);
+             *option; option++) {
             char flag[PATH_MAX];
+            if (is_assembly && strcmp(*option, "-fdebug-prefix-map") != 0)
+                continue;
             if (path_format(flag, "%s=%s=%s", *option, path, alias_of(roots, i ^ swaps)) < 0 ||
                 !(*end++ = arena_strdup(arena, flag)))
                 return NULL;

@@ -21,6 +21,6 @@ void checkout_find_roots(const struct command *command, const char *directory,
                          struct checkout *checkout);
 
 /* `argv` with flags that give the roots fixed names in the outputs, or NULL. The command's own maps
- * come later, and so prevail. */
-char **checkout_remap(const struct checkout *checkout, enum family family, char **argv,
+ * prevail. */
+char **checkout_remap(const struct checkout *checkout, const struct command *command, char **argv,
                       struct arena *arena);

@@ -1,6 +1,7 @@
 #include "services/cache/launcher/context.h"
 #include "services/cache/common/variables.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -77,7 +78,16 @@ static const char *spelled_directory(const char *directory) {
     return pwd;
 }
 
-static bool add_streams(struct context *context) {
+/* rustc goes by the width of its controlling terminal, wherever its diagnostics go. */
+static unsigned controlling_width(void) {
+    struct winsize size = {0};
+    AUTO(fd) int fd = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0 || ioctl(fd, TIOCGWINSZ, &size) == 0
+               ? size.ws_col
+               : 0;
+}
+
+static bool add_streams(struct context *context, enum family family) {
     struct stat status[STREAM_COUNT];
     /* gcc fits its diagnostics to the width of the terminal on its standard input. */
     struct winsize input = {0};
@@ -95,14 +105,14 @@ static bool add_streams(struct context *context) {
     }
     context->streams_merged = file_is_same(&status[0], &status[1]);
     traits[0] = context->streams_merged;
-    traits[1] = input.ws_col;
+    traits[1] = family == FAMILY_RUST ? controlling_width() : input.ws_col;
     checksum_mix(&context->query.conditions.values[CONDITION_TERMINAL],
                  (struct span){traits, sizeof(traits)});
     return true;
 }
 
 enum reason context_build(const struct tool *tool, enum family family, struct context *context) {
-    if (!add_streams(context))
+    if (!add_streams(context, family))
         return REASON_STANDARD_STREAM;
     if (!getcwd(context->directory, sizeof(context->directory)) || context->directory[0] != '/' ||
         view_of_self(&context->query.view) < 0)

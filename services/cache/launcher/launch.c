@@ -282,8 +282,7 @@ static void remap(struct launch *launch) {
         return;
     checkout_find_files(command, &launch->checkout);
     checkout_find_roots(command, directory, &launch->checkout);
-    char **argv =
-        checkout_remap(&launch->checkout, command->family, launch->tool.argv, &launch->remapped);
+    char **argv = checkout_remap(&launch->checkout, command, launch->tool.argv, &launch->remapped);
     if (!argv)
         return;
     launch->tool.argv = argv;

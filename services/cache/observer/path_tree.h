@@ -61,6 +61,7 @@ struct path_node {
     struct {
         bool existed;   /* before that */
         bool temporary; /* created exclusively, so under a name of the run's choosing */
+        bool kept_old;  /* opened so that what was in it would have stayed */
         bool in_place;  /* written into, whatever was there */
         bool sealed;    /* its writer has exited, and `stamp` is from then */
         bool removed;   /* the last thing that the run did to it */

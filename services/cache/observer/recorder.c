@@ -254,8 +254,8 @@ static struct expectation write_node(struct recorder *recorder, pid_t pid,
         refuse_for(recorder, REASON_UNUSUAL_OUTPUT, node->path);
     if (!node->own) {
         /* What was in the file before would show in what is there after. */
-        if (!exclusive && (flags & (O_CREAT | O_TRUNC)) != (O_CREAT | O_TRUNC) &&
-            node != recorder->archive)
+        node->made.kept_old = !exclusive && !(flags & O_TRUNC) && node != recorder->archive;
+        if (node->error == 0 && !(flags & O_CREAT) && node != recorder->archive)
             refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
         node->made.temporary = exclusive;
         /* A writer that looks first, as the assembler does, removes a file that has content. */
@@ -270,6 +270,12 @@ static struct expectation write_node(struct recorder *recorder, pid_t pid,
     return take_over(recorder, node, pid);
 }
 
+/* It fits its diagnostics to that terminal's width, which is part of the terminal's condition. */
+static bool is_rustcs_look_at_terminal(const struct recorder *recorder, const char *path) {
+    return is_in_rustc(recorder) && !recorder->programs.has_foreign &&
+           strcmp(path, "/dev/tty") == 0;
+}
+
 struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct named_path path,
                                  int flags, mode_t mode) {
     path.follow = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
@@ -280,7 +286,7 @@ struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct na
                          : (flags & ~O_CLOEXEC) == (O_RDWR | O_NONBLOCK) ? ACCESS_TRY_TERMINAL
                                                                          : ACCESS_WRITE;
     struct resolution found;
-    if (!resolve(recorder, path, access, &found))
+    if (is_rustcs_look_at_terminal(recorder, path.path) || !resolve(recorder, path, access, &found))
         return no_expectation;
     return writes ? write_node(recorder, pid, &found, flags, mode) : read_node(recorder, &found);
 }
@@ -299,7 +305,8 @@ static bool agrees(const struct past_call *call, const struct resolution *found)
 
 void recorder_recall(struct recorder *recorder, const struct past_call *call) {
     struct resolution found;
-    if (!resolve(recorder, call->path, call->is_open ? ACCESS_READ : ACCESS_LOOK, &found))
+    if (is_rustcs_look_at_terminal(recorder, call->path.path) ||
+        !resolve(recorder, call->path, call->is_open ? ACCESS_READ : ACCESS_LOOK, &found))
         return;
     if (call->is_open)
         mark_read(recorder, &found);

@@ -52,7 +52,7 @@ static enum reason settle_own_node(struct path_tree *tree, struct path_node *nod
         /* What the run did below it went by its being empty. */
         node->before.counts = true;
         node->before.error = -ENOENT;
-    } else if (!path_node_is(node, S_IFREG) || node->made.temporary ||
+    } else if (!path_node_is(node, S_IFREG) || node->made.temporary || node->made.kept_old ||
                ((flags & OUTPUT_IN_PLACE) && (flags & OUTPUT_EXACT_MODE))) {
         return REASON_SIDE_EFFECT;
     }
