@@ -79,7 +79,7 @@ def test_clear_keeps_the_counters_and_the_outputs(used):
     assert cleared == {"removed_bytes": size, "removed_command_count": 1}
     assert used.stats()["size_bytes"] == 0 and (used / "m.o").exists()
     used.must("kiln-cc gcc -c m.c")
-    assert used.counts() == {"hit": 2, "miss": 2, "link": 1}
+    assert used.counts() == {"hit": 2, "miss": 2, "no_source": 1}
     assert used.stats()["damaged_count"] == 0
 
 

@@ -25,6 +25,7 @@ _CORE = [
     "sealed_file",
     "sealer",
     "store_files",
+    "toolchain_digests",
     "upkeep",
     "verify",
 ]

@@ -96,7 +96,6 @@ static bool move_result(const struct adoption *adoption, struct result *result) 
 static bool has_same_source(const struct adoption *adoption, const struct input_set *set) {
     struct input source = set->inputs[set->source];
     source.path = move_path(&adoption->move, source.path, &adoption->entry->arena);
-    source.stamp_vouches = false;
     return source.path && file_matches(adoption->checker, &source);
 }
 

@@ -34,18 +34,10 @@ static bool reuse_stored(int dir_fd, const struct artifact *artifact) {
     return artifact_store_check(dir_fd, artifact) == 0;
 }
 
-static bool has_stamp(int fd, const struct stamp *expected) {
-    struct stat status;
-    if (fstat(fd, &status) < 0)
-        return false;
-    struct stamp stamp = stamp_from_stat(&status);
-    return stamp_equal(&stamp, expected);
-}
-
 int artifact_store_put_output(int dir_fd, struct metadata_cache *metadata, struct output *output) {
     AUTO(fd) int fd = open_for_reading(AT_FDCWD, output->path);
     struct file_facts facts;
-    if (fd < 0 || !has_stamp(fd, &output->stamp) ||
+    if (fd < 0 || !stamp_is_of(&output->stamp, fd) ||
         metadata_cache_get_output(metadata, output->path, &output->stamp, &facts) < 0)
         return -ESTALE;
     output->artifact = (struct artifact){output->stamp.size, facts.digest, facts.checksum};

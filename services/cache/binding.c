@@ -110,9 +110,7 @@ static bool binding_in_input(const struct move *move, const struct input *input,
         return bind(cause,
                     "its path could end up in the output, by way of __FILE__ or the like in ",
                     input->path, REMAP_HINT);
-    struct stat status;
-    struct stamp now = fstat(fd, &status) == 0 ? stamp_from_stat(&status) : (struct stamp){0};
-    return !stamp_equal(&now, &input->stamp) && bind(cause, "", input->path, " is changing");
+    return !stamp_is_of(&input->stamp, fd) && bind(cause, "", input->path, " is changing");
 }
 
 bool binding_in_inputs(const struct move *move, const struct input_set *moved, struct span command,

@@ -44,6 +44,8 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
                                     options->cold_seconds};
     if (r < 0 || (r = cache->dir ? 0 : -ENOMEM) < 0 ||
         (r = metadata_cache_new(cache->checker.disk, &cache->checker.metadata)) < 0 ||
+        (r = toolchain_digests_new(cache->dir_fd, cache->checker.disk, &cache->checker.toolchain)) <
+            0 ||
         (r = helper_new(&cache->checker.helper)) < 0 ||
         (r = request_cache_new(cache->dir_fd, options->max_memory_bytes ?: DEFAULT_MAX_MEMORY_BYTES,
                                &cache->requests)) < 0 ||
@@ -59,6 +61,7 @@ void cache_free(struct cache *cache) {
     upkeep_free(cache->upkeep);
     cache_save_counters(cache);
     request_cache_free(cache->requests);
+    toolchain_digests_free(cache->checker.toolchain);
     helper_free(cache->checker.helper);
     metadata_cache_free(cache->checker.metadata);
     fd_cleanup(&cache->dir_fd);

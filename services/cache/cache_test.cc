@@ -2,6 +2,7 @@
 // files so finely that they hide the races of older ones.
 #include <fcntl.h>
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -56,6 +57,7 @@ class Cache : public testing::Test {
         options.dir = state.root().c_str();
         options.disk = &coarse_disk;
         reopen();
+        write("gcc", "");
         write("m.c", "int a;");
         write("inc/v.h", "1");
         age();
@@ -89,10 +91,10 @@ class Cache : public testing::Test {
 
     // Plays a compiler that reads m.c, looks for inc/first.h, reads inc/v.h and writes m.o.
     void observe(const std::function<void(recorder *)> &meanwhile = nullptr) {
-        recorder_options settings = {&coarse_disk, work.root().c_str(), "m.c"};
+        recorder_options settings = {options.disk, work.root().c_str(), "m.c"};
         AUTO(recorder) recorder *observer = nullptr;
         ASSERT_EQ(recorder_new(&settings, &observer), 0);
-        recorder_program_started(observer, "/usr/bin/gcc", {"", 0});
+        recorder_program_started(observer, (work / "gcc").c_str(), {"", 0});
         for (const char *name : {"m.c", "inc/first.h", "inc/v.h"})
             open_as_tool(observer, work / name, O_RDONLY);
         if (meanwhile)
@@ -227,6 +229,34 @@ TEST_F(Cache, AnUnchangedDirectoryVouchesForItsAbsentPaths) {
     }
 }
 
+TEST_F(Cache, ALargeOldBinaryGoesByItsStampUntilItsDigestIsKnown) {
+    std::string binary = "\177ELF" + std::string(2 << 20, 'a');
+    work.write("libLLVM.so", binary);
+    // That module also asks an open file for its stamp, so this test needs the real ones.
+    static disk later = real_disk;
+    later.now_ns = [] { return real_disk.now_ns() + 7200 * NS_PER_SECOND; };
+    options.disk = &later;
+    reopen();
+    ASSERT_TRUE(compile(
+        [this](recorder *observer) { open_as_tool(observer, work / "libLLVM.so", O_RDONLY); }));
+    EXPECT_TRUE(hits());
+    auto is_digest = [](const fs::directory_entry &entry) {
+        return entry.path().parent_path().parent_path().filename() == "digests";
+    };
+    for (int waited_ms = 0; waited_ms < 60000; waited_ms++) {
+        fs::recursive_directory_iterator files(state.root());
+        if (std::any_of(begin(files), end(files), is_digest))
+            break;
+        clock_sleep_ns(NS_PER_MS);
+    }
+    reopen();
+    work.write("libLLVM.so", binary);
+    EXPECT_TRUE(hits());
+    binary.back() = 'b';
+    work.write("libLLVM.so", binary);
+    EXPECT_FALSE(hits());
+}
+
 TEST_F(Cache, StampsMeanNothingWhereCtimeIsNotKept) {
     coarse.keeps_ctime = false;
     ASSERT_TRUE(compile());
@@ -243,8 +273,8 @@ TEST_F(Cache, OnlyNativeCodeDependsOnTheProcessor) {
     command = "gcc -march=native -c m.c";
     ASSERT_TRUE(compile());
     command = "a wrapper that adds the flag";
-    ASSERT_TRUE(compile([](recorder *observer) {
-        recorder_program_started(observer, "/usr/bin/gcc", {"gcc\0-march=native", 18});
+    ASSERT_TRUE(compile([this](recorder *observer) {
+        recorder_program_started(observer, (work / "gcc").c_str(), {"gcc\0-march=native", 18});
     }));
     ASSERT_TRUE(hits());
     options.processor.bytes[0] = 1;

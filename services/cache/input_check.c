@@ -106,6 +106,11 @@ bool file_matches(const struct checker *checker, struct input *input) {
     if (input->stamp_vouches && stamp_equal(&now, &input->stamp))
         return true;
 
+    if (input->flags & INPUT_LACKS_DIGEST) {
+        if (!toolchain_digests_find(checker->toolchain, &input->stamp, &input->digest))
+            return false;
+        input->flags &= ~INPUT_LACKS_DIGEST;
+    }
     struct file_facts facts;
     if (!S_ISREG(now.mode) || now.size != input->stamp.size ||
         ((now.mode ^ input->stamp.mode) & mode_bits_that_count(input)) ||

@@ -4,10 +4,12 @@
 #include "services/cache/common/input_set.h"
 #include "services/cache/helper.h"
 #include "services/cache/metadata_cache.h"
+#include "services/cache/toolchain_digests.h"
 
 struct checker {
     const struct disk *disk;
     struct metadata_cache *metadata;
+    struct toolchain_digests *toolchain;
     struct helper *helper;
 };
 

@@ -65,7 +65,9 @@ struct mover {
 };
 
 static uint32_t append(struct mover *mover, struct input input) {
-    input.stamp_vouches = false;
+    /* A file's stamp speaks of that inode wherever it is; a directory's, of the paths in this set.
+     */
+    input.stamp_vouches &= input.kind == INPUT_FILE;
     mover->inputs.failed |= !input.path;
     buffer_append(&mover->inputs, &input, sizeof(input));
     return (uint32_t)(mover->inputs.size / sizeof(input)) - 1;

@@ -17,7 +17,7 @@ const char *move_path(const struct move *move, const char *path, struct arena *a
 /* Appends `text` with each root replaced. */
 void move_text(const struct move *move, struct span text, struct buffer *out);
 
-/* The set that the same run would have had in the other checkout, with no stamp that vouches.
+/* The set that the same run would have had in the other checkout.
  * Returns -EXDEV, and the path to blame, if the run was not just in its own checkout and in places
  * that both share. */
 int move_input_set(const struct move *move, const struct input_set *set, struct arena *arena,

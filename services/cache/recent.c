@@ -21,6 +21,13 @@ void recent_cleanup(struct recent *recent) {
     buffer_cleanup(&recent->file);
 }
 
+void recent_set(int dir_fd, const char *area, const struct digest *key, struct span item) {
+    AUTO(buffer) struct buffer file = {0};
+    sealed_file_begin(&format, key, &file);
+    buffer_put_sized(&file, item);
+    sealed_file_save(dir_fd, area, key, &file);
+}
+
 static size_t add(int dir_fd, const char *area, const struct digest *key, struct span item) {
     AUTO(recent) struct recent old;
     recent_load(dir_fd, area, key, &old);

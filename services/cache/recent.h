@@ -22,5 +22,8 @@ struct recent {
 void recent_load(int dir_fd, const char *area, const struct digest *key, struct recent *ret);
 void recent_cleanup(struct recent *recent);
 
+/* Makes it the only item. Takes no lock, so a thread of low priority may call it. */
+void recent_set(int dir_fd, const char *area, const struct digest *key, struct span item);
+
 /* Puts the item first. Returns the number of bytes written. */
 size_t recent_add(int dir_fd, const char *area, const struct digest *key, struct span item);

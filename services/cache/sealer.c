@@ -65,6 +65,11 @@ static bool seal_input(struct sealing *sealing, struct input *input, struct file
         return false;
     if (input->kind != INPUT_FILE)
         return true;
+    if (toolchain_digests_take_on(checker->toolchain, input->path, &now)) {
+        input->flags |= INPUT_LACKS_DIGEST;
+        input->stamp_vouches = true;
+        return true;
+    }
     if (metadata_cache_get(checker->metadata, input->path, &now, facts) < 0)
         return false;
     input->digest = facts->digest;
@@ -106,7 +111,7 @@ static int link_twins(struct input_set *set, struct file_facts *facts) {
         return -ENOMEM;
     size_t count = 0;
     for (uint32_t i = 0; i < set->count; i++)
-        if (set->inputs[i].kind == INPUT_FILE)
+        if (set->inputs[i].kind == INPUT_FILE && !(set->inputs[i].flags & INPUT_LACKS_DIGEST))
             files[count++] = i;
     qsort_r(files, count, sizeof(*files), compare_by_digest, facts);
     for (size_t i = 1; i < count; i++)
@@ -217,6 +222,7 @@ struct digest input_set_identity(const struct input_set *set) {
             input->kind == INPUT_ABSENT ? 0 : stamp->mode & mode_bits_that_count(input),
             input->kind == INPUT_PROBED ? stamp->size : 0,
             input->flags & INPUT_MTIME_COUNTS ? (uint64_t)stamp->mtime_ns : 0,
+            input->flags & INPUT_LACKS_DIGEST ? stamp->inode ^ (uint64_t)stamp->ctime_ns : 0,
         };
         sha256_add(&hash, (struct span){traits, sizeof(traits)});
         sha256_add(&hash, (struct span){input->path, strlen(input->path) + 1});

@@ -25,7 +25,7 @@ enum {
 };
 
 static const char *const entry_areas[] = {COMMANDS_DIR, ARTIFACTS_DIR, NULL};
-static const char *const hint_areas[] = {SIBLINGS_DIR, HISTORY_DIR, NULL};
+static const char *const hint_areas[] = {SIBLINGS_DIR, HISTORY_DIR, DIGESTS_DIR, NULL};
 
 struct upkeep {
     struct upkeep_options options;

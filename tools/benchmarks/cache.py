@@ -126,6 +126,7 @@ class Build:
 
 def bench_warm(builds: list[Build], verdicts: Verdicts) -> None:
     rounds = 21
+    run(["kiln", "cache", "clear"], builds[0].contender.env)
     for build in builds:
         build.time_clean_build()
     before = [build.contender.hit_count() for build in builds]

@@ -104,11 +104,16 @@ def bench_cold(
 ) -> None:
     pairs = []
     for index in range(rounds):
-        # No entries, no digests in memory, and the daemon's start is part of the build.
-        run(["kiln", "cache", "clear"], kiln.contender.env)
+        # No entries, no digests, and the daemon's start is part of the build.
         kiln.contender.shut_down()
+        shutil.rmtree(kiln.contender.env["KILN_DIR"], ignore_errors=True)
         order = (bare, kiln) if index % 2 else (kiln, bare)
-        times = {build: build.time_clean_build() for build in order}
+        times = {}
+        for build in order:
+            times[build] = build.time_clean_build()
+            # Neither build is to pay for what the other left to do.
+            kiln.contender.shut_down()
+            os.sync()
         pairs.append((times[bare], times[kiln]))
     overheads = sorted(through / without - 1 for without, through in pairs)
     # The ranks that hold the true median with 95% confidence, whatever the distribution.

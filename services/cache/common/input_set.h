@@ -47,6 +47,7 @@ enum input_flag {
     INPUT_IS_PROGRAM = 1 << 0, /* it was executed, or is a link to what was */
     INPUT_IS_EDITED = 1 << 1,  /* the run went on to change it; this is how it was before */
     INPUT_MTIME_COUNTS = 1 << 2,
+    INPUT_LACKS_DIGEST = 1 << 3, /* it may be known by the stamp: see toolchain_digests.h */
 };
 
 /* A variable that the run read. */

@@ -5,6 +5,7 @@
  *     run/flights                  empty; launchers lock its bytes (flight.h)
  *     cache/stats                  the counters (counters.h)
  *     cache/misses, misses.old     the latest misses and their causes (miss_log.h)
+ *     cache/digests/AB/KEY         the digest of the file with some stamp (toolchain_digests.h)
  *     cache/v1/commands/AB/KEY     a command's entries (depgraph.h)
  *     cache/v1/artifacts/AB/SHA    an output's bytes. They are bare, so that they can be linked
  *                                  into place; the directory carries their format's version.
@@ -29,6 +30,7 @@
 #define COMMANDS_DIR "cache/v1/commands"
 #define ARTIFACTS_DIR "cache/v1/artifacts"
 #define SIBLINGS_DIR "cache/v1/siblings"
+#define DIGESTS_DIR "cache/digests"
 #define HISTORY_DIR "cache/v1/history"
 #define COLD_SUFFIX ".zst"
 #define STAGING_DIR "cache/v1/staging"

@@ -14,6 +14,14 @@ bool stamp_equal(const struct stamp *a, const struct stamp *b) {
            a->ctime_ns == b->ctime_ns && a->mode == b->mode;
 }
 
+bool stamp_is_of(const struct stamp *stamp, int fd) {
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return false;
+    struct stamp now = stamp_from_stat(&status);
+    return stamp_equal(&now, stamp);
+}
+
 /* No call tells how a file system rounds, but a round timestamp betrays it. */
 static int64_t step_of(int64_t time_ns) {
     if (time_ns % NS_PER_SECOND == 0)

@@ -29,6 +29,8 @@ static inline struct stamp stamp_from_stat(const struct stat *status) {
 }
 
 bool stamp_equal(const struct stamp *a, const struct stamp *b);
+/* Whether the open file has that stamp. */
+bool stamp_is_of(const struct stamp *stamp, int fd);
 bool stamp_same_file(const struct stamp *a, const struct stamp *b);
 
 /* The clock-tick rule. Timestamps advance in steps, so a second change within the step of the first

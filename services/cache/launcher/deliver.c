@@ -62,9 +62,12 @@ static enum delivery_outcome prepare(const char *kiln_dir, struct parcel *parcel
     if (parcel->output->flags & OUTPUT_DIRECTORY)
         return exists ? DELIVERY_DECLINED : DELIVERY_DONE;
 
+    /* The daemon marks a file as used, off this launcher's time; but not one that is on loan. */
+    int flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
     char path[PATH_MAX];
     if (stored_path(kiln_dir, artifact, path) < 0 ||
-        (parcel->fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
+        ((artifact->size >= MIN_LENT_BYTES || (parcel->fd = open(path, flags | O_NOATIME)) < 0) &&
+         (parcel->fd = open(path, flags)) < 0))
         return DELIVERY_DAMAGED;
     /* The lock comes before the count of links: all who lend the file hold it. */
     bool locked = artifact->size < MIN_LENT_BYTES || flock(parcel->fd, LOCK_EX | LOCK_NB) == 0;
@@ -100,7 +103,7 @@ static int set_exact_mode(const struct parcel *parcel, int fd) {
 static int write_in_place(const struct parcel *parcel) {
     int flags = O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
     AUTO(fd) int fd = open(parcel->output->path, flags, parcel->output->mode);
-    int r = fd < 0 ? negative_errno() : copy_content(parcel, fd);
+    int r = fd < 0 ? negative_errno() : copy_content(parcel, fd) ?: set_exact_mode(parcel, fd);
     return r >= 0 && close(MOVE_FD(fd)) < 0 ? negative_errno() : r;
 }
 
@@ -131,8 +134,10 @@ static bool would_look_new(const struct parcel *parcel, const char *directory) {
 }
 
 static int refresh(const struct parcel *parcel) {
-    bool keeps_mode = (parcel->stored.st_mode & 07777) == parcel->mode ||
-                      (parcel->is_lent_here && (parcel->output->flags & OUTPUT_IN_PLACE));
+    bool keeps_mode =
+        (parcel->stored.st_mode & 07777) == parcel->mode ||
+        (parcel->is_lent_here &&
+         (parcel->output->flags & (OUTPUT_IN_PLACE | OUTPUT_EXACT_MODE)) == OUTPUT_IN_PLACE);
     if ((!keeps_mode && fchmod(parcel->fd, parcel->mode) < 0) || futimens(parcel->fd, NULL) < 0)
         return negative_errno();
     return 0;

@@ -272,7 +272,7 @@ static struct expectation write_node(struct recorder *recorder, pid_t pid,
 
 /* It fits its diagnostics to that terminal's width, which is part of the terminal's condition. */
 static bool is_rustcs_look_at_terminal(const struct recorder *recorder, const char *path) {
-    return is_in_rustc(recorder) && !recorder->programs.has_foreign &&
+    return (recorder->programs.traits & TRAIT_RUST) && !recorder->programs.has_foreign &&
            strcmp(path, "/dev/tty") == 0;
 }
 
@@ -531,7 +531,7 @@ enum reason recorder_finish(struct recorder *recorder, struct buffer *observatio
         .source = recorder->source,
         .depfile = find_named(recorder, recorder->options.depfile),
         .set = describe_run(recorder),
-        .may_leave_directories = !recorder->programs.has_foreign && !recorder->rust.has_macros,
+        .is_toolchain_only = !recorder->programs.has_foreign && !recorder->rust.has_macros,
     };
     const char *culprit = "";
     if (!recorder->reason) {

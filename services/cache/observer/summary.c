@@ -47,13 +47,15 @@ static enum reason settle_own_node(struct path_tree *tree, struct path_node *nod
         return settle_temporary(node);
     uint32_t flags = flags_of(node, options);
     if (flags & OUTPUT_DIRECTORY) {
-        if (!options->may_leave_directories || node->made.existed || node->made.mode_set)
+        if (!options->is_toolchain_only || node->made.existed || node->made.mode_set)
             return REASON_SIDE_EFFECT;
         /* What the run did below it went by its being empty. */
         node->before.counts = true;
         node->before.error = -ENOENT;
     } else if (!path_node_is(node, S_IFREG) || node->made.temporary || node->made.kept_old ||
-               ((flags & OUTPUT_IN_PLACE) && (flags & OUTPUT_EXACT_MODE))) {
+               ((flags & OUTPUT_IN_PLACE) && (flags & OUTPUT_EXACT_MODE) &&
+                !options->is_toolchain_only)) {
+        /* A script may have worked the new mode out from the old one. */
         return REASON_SIDE_EFFECT;
     }
     if (node->made.removed || !is_untouched(node, &left))

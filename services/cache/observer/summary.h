@@ -10,7 +10,7 @@ struct summary_options {
     const struct path_node *source;  /* may be NULL */
     const struct path_node *depfile; /* may be NULL */
     struct input_set set;            /* all but its inputs and roots */
-    bool may_leave_directories;
+    bool is_toolchain_only;
 };
 
 /* Appends an input set and a result. Or returns why the run cannot be told that way, and gives the

@@ -1,0 +1,145 @@
+#include "services/cache/toolchain_digests.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+
+#include "libs/base/file.h"
+#include "libs/base/sha256.h"
+#include "services/cache/chore.h"
+#include "services/cache/common/input_set.h"
+#include "services/cache/common/layout.h"
+#include "services/cache/common/markers.h"
+#include "services/cache/metadata_cache.h"
+#include "services/cache/recent.h"
+
+#define NEVER_NS (INT64_MAX / 2)
+
+enum {
+    MIN_BYTES = 1 << 20,
+    /* A build's own products are younger, or are hashed as its outputs. */
+    MIN_AGE_SECONDS = 3600,
+    MAX_FILES = 1024,
+};
+
+struct known_file {
+    char *path;
+    struct stamp stamp;
+};
+
+struct toolchain_digests {
+    int dir_fd;
+    const struct disk *disk;
+    struct chore *reader;
+    pthread_mutex_t mutex; /* for adding files, which do not change after that */
+    atomic_size_t count;
+    size_t read_count; /* the reader's own */
+    struct known_file files[MAX_FILES];
+};
+
+static struct digest key_of(const struct stamp *stamp) {
+    uint8_t storage[64];
+    AUTO(buffer) struct buffer encoded = BUFFER_ON(storage);
+    stamp_encode(stamp, &encoded);
+    return sha256_of(buffer_span(&encoded));
+}
+
+bool toolchain_digests_find(const struct toolchain_digests *digests, const struct stamp *stamp,
+                            struct digest *ret) {
+    struct digest key = key_of(stamp);
+    AUTO(recent) struct recent found;
+    recent_load(digests->dir_fd, DIGESTS_DIR, &key, &found);
+    if (found.count == 0 || found.items[0].size != sizeof(*ret))
+        return false;
+    memcpy(ret, found.items[0].data, sizeof(*ret));
+    return true;
+}
+
+static int open_with_stamp(const char *path, const struct stamp *stamp) {
+    AUTO(fd) int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0 && stamp_is_of(stamp, fd) ? MOVE_FD(fd) : -ESTALE;
+}
+
+static void read_file(const struct toolchain_digests *digests, const struct known_file *file,
+                      const atomic_bool *stop) {
+    struct digest digest;
+    AUTO(fd) int fd = open_with_stamp(file->path, &file->stamp);
+    if (fd < 0 || toolchain_digests_find(digests, &file->stamp, &digest))
+        return;
+    struct sha256 hash;
+    sha256_start(&hash);
+    char piece[64 * 1024];
+    ssize_t count = 1;
+    while (!*stop && (count = fd_read_full(fd, piece, sizeof(piece))) > 0)
+        sha256_add(&hash, (struct span){piece, (size_t)count});
+    digest = sha256_finish(&hash);
+    struct digest key = key_of(&file->stamp);
+    if (count == 0 && stamp_is_of(&file->stamp, fd))
+        recent_set(digests->dir_fd, DIGESTS_DIR, &key, (struct span){&digest, sizeof(digest)});
+}
+
+static void read_files(void *context, const atomic_bool *stop) {
+    struct toolchain_digests *digests = context;
+    while (!*stop && digests->read_count < digests->count)
+        read_file(digests, &digests->files[digests->read_count++], stop);
+}
+
+int toolchain_digests_new(int dir_fd, const struct disk *disk, struct toolchain_digests **ret) {
+    AUTO(memory) struct toolchain_digests *digests = calloc(1, sizeof(*digests));
+    if (!digests)
+        return -ENOMEM;
+    digests->dir_fd = dir_fd;
+    digests->disk = disk;
+    pthread_mutex_init(&digests->mutex, NULL);
+    int r = chore_new(&(struct chore_options){read_files, digests, NEVER_NS, NEVER_NS, true},
+                      &digests->reader);
+    if (r == 0)
+        *ret = MOVE(digests);
+    return r;
+}
+
+void toolchain_digests_free(struct toolchain_digests *digests) {
+    if (!digests)
+        return;
+    chore_free(digests->reader);
+    for (size_t i = 0; i < digests->count; i++)
+        free(digests->files[i].path);
+    free(digests);
+}
+
+static bool is_known(const struct toolchain_digests *digests, const struct stamp *stamp) {
+    for (size_t i = 0, count = digests->count; i < count; i++)
+        if (stamp_equal(&digests->files[i].stamp, stamp))
+            return true;
+    return false;
+}
+
+/* Any other file has to be searched for markers. */
+static bool is_plain_binary(const char *path, const struct stamp *stamp) {
+    AUTO(fd) int fd = open_with_stamp(path, stamp);
+    char head[16];
+    struct marker_scan scan = {0};
+    if (fd >= 0 && fd_read_full(fd, head, sizeof(head)) == sizeof(head))
+        marker_scan_add(&scan, (struct span){head, sizeof(head)});
+    return scan.is_binary && !scan.found;
+}
+
+bool toolchain_digests_take_on(struct toolchain_digests *digests, const char *path,
+                               const struct stamp *stamp) {
+    int64_t now_ns = digests->disk->now_ns();
+    if (stamp->size < MIN_BYTES || stamp->ctime_ns > now_ns - MIN_AGE_SECONDS * NS_PER_SECOND)
+        return false;
+    if (is_known(digests, stamp))
+        return true;
+    if (!stamp_will_vouch(digests->disk, path, stamp, now_ns) || !is_plain_binary(path, stamp))
+        return false;
+    pthread_mutex_lock(&digests->mutex);
+    size_t count = digests->count;
+    char *copy = count < MAX_FILES ? strdup(path) : NULL;
+    if (copy) {
+        digests->files[count] = (struct known_file){copy, *stamp};
+        digests->count = count + 1;
+    }
+    pthread_mutex_unlock(&digests->mutex);
+    chore_hasten(digests->reader);
+    return copy;
+}

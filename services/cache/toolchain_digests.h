@@ -1,0 +1,25 @@
+/* The digests of large, old binaries: the compiler, its libraries, the standard library.
+ *
+ * They come to hundreds of megabytes, which a build's first compiles would wait for. So an entry
+ * goes by such a file's stamp, and a thread reads the file when the processor is idle. The digest
+ * is kept under the stamp (recent.h), for the day on which the file is installed anew with the same
+ * content. Safe for any thread. */
+#pragma once
+
+#include "libs/base/digest.h"
+#include "services/cache/common/stamp.h"
+
+struct toolchain_digests;
+/* `dir_fd` is KILN_DIR. */
+int toolchain_digests_new(int dir_fd, const struct disk *disk, struct toolchain_digests **ret);
+/* Accepts NULL. */
+void toolchain_digests_free(struct toolchain_digests *digests);
+
+/* Returns whether it is such a file; its stamp then vouches for it, and its digest will be seen to.
+ */
+bool toolchain_digests_take_on(struct toolchain_digests *digests, const char *path,
+                               const struct stamp *stamp);
+
+/* The digest of the file that had this stamp, if it has been read. */
+bool toolchain_digests_find(const struct toolchain_digests *digests, const struct stamp *stamp,
+                            struct digest *ret);
