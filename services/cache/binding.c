@@ -5,6 +5,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
 #include "services/cache/common/crates.h"
+#include "services/cache/common/markers.h"
 #include "services/cache/output_kind.h"
 
 #define REMAP_HINT "; KILN_REMAP=1 hides it"
@@ -95,8 +96,7 @@ static bool is_standard(const struct move *move, const struct input *input, int 
             return false;
     }
     return strstr(input->path, "/include/c++/") || text_ends_with(input->path, "/assert.h") ||
-           crate_is_file_name(path_basename(input->path)) || text_ends_with(input->path, ".a") ||
-           output_kind_by_head(fd) == OUTPUT_KIND_OPAQUE;
+           marker_scan_head(fd).is_binary;
 }
 
 static bool binding_in_input(const struct move *move, const struct input *input,

@@ -116,10 +116,7 @@ static bool is_known(const struct toolchain_digests *digests, const struct stamp
 /* Any other file has to be searched for markers. */
 static bool is_plain_binary(const char *path, const struct stamp *stamp) {
     AUTO(fd) int fd = open_with_stamp(path, stamp);
-    char head[16];
-    struct marker_scan scan = {0};
-    if (fd >= 0 && fd_read_full(fd, head, sizeof(head)) == sizeof(head))
-        marker_scan_add(&scan, (struct span){head, sizeof(head)});
+    struct marker_scan scan = marker_scan_head(fd);
     return scan.is_binary && !scan.found;
 }
 

@@ -78,3 +78,12 @@ void marker_scan_add(struct marker_scan *scan, struct span piece) {
     scan->tail_size = latest.size < MARKER_OVERLAP_BYTES ? latest.size : MARKER_OVERLAP_BYTES;
     memmove(scan->tail, (const char *)latest.data + latest.size - scan->tail_size, scan->tail_size);
 }
+
+struct marker_scan marker_scan_head(int fd) {
+    char head[16];
+    struct marker_scan scan = {0};
+    ssize_t size = pread(fd, head, sizeof(head), 0);
+    if (size > 0)
+        marker_scan_add(&scan, (struct span){head, (size_t)size});
+    return scan;
+}

@@ -27,3 +27,5 @@ struct marker_scan {
     char tail[2 * MARKER_OVERLAP_BYTES];
 };
 void marker_scan_add(struct marker_scan *scan, struct span piece);
+/* Of only the first bytes of a file, which tell whether it is binary. */
+struct marker_scan marker_scan_head(int fd);

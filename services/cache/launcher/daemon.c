@@ -122,6 +122,12 @@ int daemon_ask(struct daemon *daemon, enum frame_type type, struct span body, st
     return error_wrap(err, r, "cannot talk to kiln-cache");
 }
 
+int daemon_tell(struct daemon *daemon, enum frame_type type, const struct buffer *body,
+                struct error *err) {
+    AUTO(buffer) struct buffer answer = {0};
+    return body->failed ? -ENOMEM : daemon_ask(daemon, type, buffer_span(body), &answer, err);
+}
+
 int daemon_ask_if_running(struct daemon *daemon, enum frame_type type, struct span body,
                           struct buffer *answer) {
     return exchange(daemon, local_connect(daemon->dir, LAUNCHER_SOCKET), type, body, answer);

@@ -22,7 +22,11 @@ int daemon_init(struct daemon *daemon, struct error *err);
 int daemon_ask(struct daemon *daemon, enum frame_type type, struct span body, struct buffer *answer,
                struct error *err);
 
-/* The same, but it starts no daemon. */
+/* The same, but it drops the answer. */
+int daemon_tell(struct daemon *daemon, enum frame_type type, const struct buffer *body,
+                struct error *err);
+
+/* daemon_ask, but it starts no daemon. */
 int daemon_ask_if_running(struct daemon *daemon, enum frame_type type, struct span body,
                           struct buffer *answer);
 

@@ -2,67 +2,21 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/wait.h>
 
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/launcher/checkout.h"
-#include "services/cache/launcher/daemon.h"
 #include "services/cache/launcher/deliver.h"
 #include "services/cache/launcher/flight.h"
+#include "services/cache/launcher/miss.h"
 #include "services/cache/launcher/notice.h"
 #include "services/cache/launcher/portable.h"
-#include "services/cache/launcher/run.h"
-
-struct launch {
-    int64_t start_ns;
-    struct arena remapped; /* the tool's arguments, under KILN_REMAP */
-    struct command command;
-    struct delivery delivery;
-    struct tool tool;
-    struct daemon daemon;
-    struct context context;
-    /* From here on, for misses only. */
-    struct buffer portable_command;
-    struct search search;
-    struct miss miss;
-    struct checkout checkout;
-};
+#include "services/cache/launcher/signals.h"
+#include "services/cache/observer/filter.h"
 
 static bool is_switched_on(const char *variable) {
     static const char *const off[] = {"", "0", "false", "no", "off", NULL};
     return !text_matches_any(getenv(variable) ?: "", off);
-}
-
-static int tell(struct daemon *daemon, enum frame_type type, const struct buffer *body,
-                struct error *err) {
-    AUTO(buffer) struct buffer answer = {0};
-    return body->failed ? -ENOMEM : daemon_ask(daemon, type, buffer_span(body), &answer, err);
-}
-
-static void describe_miss(struct launch *launch) {
-    checkout_find_files(&launch->command, &launch->checkout);
-    launch->miss.tool = path_basename(launch->tool.argv[0]);
-    launch->miss.source = launch->checkout.source;
-    launch->miss.output = launch->checkout.output;
-}
-
-static void count_uncached(struct launch *launch, enum reason reason, const char *culprit) {
-    if (reason == REASON_CANNOT_OBSERVE)
-        notice_once(launch->daemon.dir,
-                    "compiling without the cache: the compiler cannot be observed here, which "
-                    "takes /proc, ptrace and seccomp, and no other tracer");
-    describe_miss(launch);
-    launch->miss.cause = cause_of_reason(reason, culprit);
-    AUTO(buffer) struct buffer body = {0};
-    miss_encode(&launch->miss, &body);
-    tell(&launch->daemon, FRAME_UNCACHED, &body, NULL);
-}
-
-static _Noreturn void run_uncached(struct launch *launch, enum reason reason, const char *culprit) {
-    count_uncached(launch, reason, culprit);
-    tool_exec(&launch->tool);
 }
 
 static _Noreturn void run_without_cache(const struct launch *launch, const struct error *err,
@@ -124,7 +78,7 @@ static bool look_up(struct launch *launch) {
 
 static void prepare_search(struct launch *launch) {
     struct checkout *checkout = &launch->checkout;
-    describe_miss(launch);
+    miss_describe(launch);
     checkout_find_roots(&launch->command, launch->context.directory, checkout);
     portable_find_uses(&launch->command, &checkout->roots);
     if (checkout->roots.count > 0)
@@ -178,81 +132,6 @@ static bool search_further(struct launch *launch) {
     return false;
 }
 
-static void store(struct launch *launch, const struct run *run, int64_t start_ns) {
-    struct record record = {
-        .search = launch->search,
-        .miss = launch->miss,
-        .start_ns = start_ns,
-        .relevant = launch->context.relevant,
-        .observation = buffer_span(&run->observation),
-        .streams = {buffer_span(&run->captures[0].text), buffer_span(&run->captures[1].text)},
-        .compiler_exec_ns = run->wall_ns - run->held_ns,
-        .include_scan_ns = run->held_ns,
-        .elapsed_ns = (uint64_t)(clock_monotonic_ns() - launch->start_ns),
-    };
-    AUTO(buffer) struct buffer body = {0};
-    record_encode(&record, &body);
-    struct error err = {0};
-    int r = tell(&launch->daemon, FRAME_STORE, &body, &err);
-    if (r < 0)
-        notice_once(launch->daemon.dir, "compiling without the cache: %s", error_text(&err, r));
-}
-
-/* These two run in the observer. */
-
-static void unshare_file(void *context, const char *path) {
-    AUTO(buffer) struct buffer body = {0};
-    AUTO(buffer) struct buffer answer = {0};
-    buffer_put_string(&body, path);
-    daemon_ask_if_running(context, FRAME_UNSHARE, buffer_span(&body), &answer);
-}
-
-static int digest_file(void *context, const char *path, const struct stamp *stamp,
-                       struct digest *ret) {
-    AUTO(buffer) struct buffer body = {0};
-    AUTO(buffer) struct buffer answer = {0};
-    buffer_put_string(&body, path);
-    stamp_encode(stamp, &body);
-    if (daemon_ask_if_running(context, FRAME_DIGEST, buffer_span(&body), &answer) != FRAME_DONE ||
-        answer.size != sizeof(*ret))
-        return -EIO;
-    memcpy(ret, answer.data, sizeof(*ret));
-    return 0;
-}
-
-static int run_and_store(struct launch *launch) {
-    const struct command *command = &launch->command;
-    struct recorder_options options = {
-        .disk = &real_disk,
-        .directory = launch->context.directory,
-        .source = command->source,
-        .depfile = command->depfile,
-        .archive = command->family == FAMILY_ARCHIVER ? command->output : NULL,
-        .roots = launch->search.roots,
-        .temporary_directory = getenv("TMPDIR"),
-        .unshare = unshare_file,
-        .digest = digest_file,
-        .context = &launch->daemon,
-    };
-    int64_t start_ns = real_disk.now_ns();
-    /* They stay held to the end: once the tool has exited, no signal changes its status. */
-    struct signal_state signals;
-    signals_hold(&signals);
-    AUTO(run) struct run run;
-    if (run_tool(&launch->tool, &launch->context, &options, &signals, &run) < 0 || run.retry_bare) {
-        signals_restore(&signals);
-        run_uncached(launch, REASON_CANNOT_OBSERVE, NULL);
-    }
-    launch->miss.duration_ns = run.wall_ns;
-    if (run.reason)
-        count_uncached(launch, run.reason, run.culprit);
-    else
-        store(launch, &run, start_ns);
-    if (WIFSIGNALED(run.wait_status))
-        signals_die_of(WTERMSIG(run.wait_status));
-    return WEXITSTATUS(run.wait_status);
-}
-
 static int go_through_cache(struct launch *launch) {
     bool recomputes = is_switched_on("KILN_RECOMPUTE");
     if (!recomputes && look_up(launch))
@@ -262,16 +141,16 @@ static int go_through_cache(struct launch *launch) {
     AUTO(fd) int flight_fd = recomputes || is_read_only ? -1 : begin_flight(launch);
     if (recomputes) {
         /* The observer starts no daemon. */
-        tell(&launch->daemon, FRAME_PING, &(struct buffer){0}, NULL);
+        daemon_tell(&launch->daemon, FRAME_PING, &(struct buffer){0}, NULL);
         launch->miss.cause.kind = CAUSE_RECOMPUTED;
     } else if (search_further(launch)) {
         return EXIT_SUCCESS;
     }
     if (!is_read_only)
-        return run_and_store(launch);
+        return miss_run_and_store(launch);
     AUTO(buffer) struct buffer cause = {0};
     cause_describe(&launch->miss.cause, &cause);
-    run_uncached(launch, REASON_READ_ONLY, cause.failed ? NULL : (const char *)cause.data);
+    miss_run_uncached(launch, REASON_READ_ONLY, cause.failed ? NULL : (const char *)cause.data);
 }
 
 /* Also for a compile that is not cached, so that all of a program's paths are of one sort. */
@@ -324,7 +203,7 @@ int launch(char **argv, int64_t start_ns) {
     enum reason reason =
         command->reason ?: context_build(&launch.tool, command->family, &launch.context);
     if (reason)
-        run_uncached(&launch, reason, command->culprit);
+        miss_run_uncached(&launch, reason, command->culprit);
     launch.delivery.build_context_ns = clock_lap_ns(&mark);
 
     int status = go_through_cache(&launch);

@@ -54,6 +54,8 @@ struct expectation {
     struct path_node *node;
 };
 
+#define NO_EXPECTATION ((struct expectation){EXPECT_NOTHING, NULL})
+
 /* `pid` is 0 where the call only resolves the path, as readlink does. */
 struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct named_path path);
 struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct named_path path,

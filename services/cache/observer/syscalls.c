@@ -30,11 +30,9 @@ struct path_storage {
     char base[PATH_MAX];
 };
 
-static const struct expectation no_expectation = {EXPECT_NOTHING, NULL};
-
 static struct expectation refuse(const struct syscall *call, enum reason reason) {
     recorder_refuse(call->recorder, reason);
-    return no_expectation;
+    return NO_EXPECTATION;
 }
 
 static uint64_t argument(const struct syscall *call, unsigned position) {
@@ -123,7 +121,7 @@ static struct expectation decode_execute(const struct syscall *call) {
 
 static struct expectation decode_chdir(const struct syscall *call) {
     call->decoder->left_directory = true;
-    return call->rule->path ? recorder_look(call->recorder, 0, call->path) : no_expectation;
+    return call->rule->path ? recorder_look(call->recorder, 0, call->path) : NO_EXPECTATION;
 }
 
 static struct expectation decode_mkdir(const struct syscall *call) {
@@ -152,18 +150,18 @@ static struct expectation decode_list(const struct syscall *call) {
     if (!read_link(proc_path_of(call->pid, (int)argument(call, 1)).text, path))
         return refuse(call, REASON_OPAQUE_CALL);
     recorder_list(call->recorder, path);
-    return no_expectation;
+    return NO_EXPECTATION;
 }
 
 static struct expectation decode_chmod(const struct syscall *call) {
     recorder_set_mode(call->recorder, call->path);
-    return no_expectation;
+    return NO_EXPECTATION;
 }
 
 static struct expectation decode_umask(const struct syscall *call) {
     call->decoder->used_umask = true;
     recorder_use_umask(call->recorder);
-    return no_expectation;
+    return NO_EXPECTATION;
 }
 
 static struct expectation decode_fchmod(const struct syscall *call) {
@@ -171,11 +169,11 @@ static struct expectation decode_fchmod(const struct syscall *call) {
     if (!read_link(proc_path_of(call->pid, (int)argument(call, 1)).text, path))
         return refuse(call, REASON_SIDE_EFFECT);
     recorder_set_mode(call->recorder, (struct named_path){.path = path});
-    return no_expectation;
+    return NO_EXPECTATION;
 }
 
 static struct expectation decode_socket(const struct syscall *call) {
-    return argument(call, 1) == AF_UNIX ? no_expectation : refuse(call, REASON_SOCKET);
+    return argument(call, 1) == AF_UNIX ? NO_EXPECTATION : refuse(call, REASON_SOCKET);
 }
 
 static struct expectation decode_connect(const struct syscall *call) {
@@ -197,13 +195,13 @@ static struct expectation decode_connect(const struct syscall *call) {
 static struct expectation decode_descriptor(const struct syscall *call) {
     struct stat status;
     if (stat(proc_path_of(call->pid, (int)argument(call, 1)).text, &status) < 0)
-        return no_expectation;
+        return NO_EXPECTATION;
     struct stamp used = stamp_from_stat(&status);
     const struct inherited *inherited = call->decoder->inherited;
     for (size_t i = 0; i < inherited->count; i++)
         if (stamp_same_file(&used, &inherited->stamps[i]))
             return refuse(call, REASON_STANDARD_STREAM);
-    return no_expectation;
+    return NO_EXPECTATION;
 }
 
 static struct expectation decode_network(const struct syscall *call) {
@@ -216,7 +214,7 @@ static struct expectation decode_side_effect(const struct syscall *call) {
 
 static struct expectation decode_confinement(const struct syscall *call) {
     call->decoder->is_confined = true;
-    return no_expectation;
+    return NO_EXPECTATION;
 }
 
 static struct expectation decode_agent(const struct syscall *call) {
@@ -242,7 +240,7 @@ static struct expectation decode_agent(const struct syscall *call) {
     default:
         break;
     }
-    return no_expectation;
+    return NO_EXPECTATION;
 }
 
 static struct expectation decode_opaque(const struct syscall *call) {
@@ -373,11 +371,11 @@ struct expectation decoder_enter(struct decoder *decoder, pid_t pid, uint32_t ar
     if (call.rule->path) {
         /* Runtimes pass NULL to find out whether the kernel has the call. */
         if (!argument(&call, call.rule->path))
-            return no_expectation;
+            return NO_EXPECTATION;
         if (!read_path(&call, call.rule->path, call.rule->dir_fd, &storage, &call.path))
             return refuse(&call, REASON_OPAQUE_CALL);
         if (injector_owns(&decoder->injector, call.path.path))
-            return no_expectation;
+            return NO_EXPECTATION;
         call.path.follow = !call.rule->keeps_link;
     }
     return call.rule->decode(&call);

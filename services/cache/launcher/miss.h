@@ -1,0 +1,30 @@
+/* Runs the tool when there is no hit, and tells the daemon of it. */
+#pragma once
+
+#include "services/cache/launcher/checkout.h"
+#include "services/cache/launcher/context.h"
+#include "services/cache/launcher/daemon.h"
+
+struct launch {
+    int64_t start_ns;
+    struct arena remapped; /* the tool's arguments, under KILN_REMAP */
+    struct command command;
+    struct delivery delivery;
+    struct tool tool;
+    struct daemon daemon;
+    struct context context;
+    /* From here on, for misses only. */
+    struct buffer portable_command;
+    struct search search;
+    struct miss miss;
+    struct checkout checkout;
+};
+
+/* Fills in what `miss` says of the command. */
+void miss_describe(struct launch *launch);
+
+/* Counts the reason, and becomes the tool. `culprit` may be NULL. */
+_Noreturn void miss_run_uncached(struct launch *launch, enum reason reason, const char *culprit);
+
+/* Runs the tool observed. Returns its exit status, or dies of its signal. */
+int miss_run_and_store(struct launch *launch);

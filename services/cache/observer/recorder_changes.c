@@ -1,0 +1,152 @@
+/* Calls by which a run changes files: they make its outputs. */
+#include <fcntl.h>
+
+#include "services/cache/observer/recorder_parts.h"
+
+static void keep_old_archive(struct recorder *recorder, struct path_node *node) {
+    const struct recorder_options *options = &recorder->options;
+    node->before.counts = true;
+    node->before.error = node->error;
+    node->before.stamp = node->stamp;
+    struct stamp unused;
+    if (node->error
+            ? options->disk->look(node->path, &unused) != -ENOENT
+            : options->digest(options->context, node->path, &node->stamp, &node->before.digest) < 0)
+        recorder_refuse_for(recorder, REASON_INPUT_CHANGED, node->path);
+}
+
+/* The run is about to create, overwrite or remove `node`. */
+static struct expectation take_over(struct recorder *recorder, struct path_node *node, pid_t pid) {
+    if (node->made.sealed && !recorder_finds_unchanged(recorder, node))
+        recorder_refuse_for(recorder, REASON_OUTPUT_CHANGED, node->path);
+    if (node == recorder->archive && !node->own)
+        keep_old_archive(recorder, node);
+    if (node == recorder->archive ||
+        (node == recorder->just_opened && recorder_is_in_linker(recorder)))
+        node->read = false;
+    if (node->read)
+        recorder_refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
+    if (!node->own) {
+        path_tree_look(&recorder->tree, node, false);
+        node->made.existed = node->error == 0;
+        if (node->made.existed && !path_node_is(node, S_IFREG))
+            recorder_refuse_for(recorder, REASON_UNUSUAL_OUTPUT, node->path);
+    }
+    node->own = true;
+    node->made.sealed = false;
+    node->made.removed = false;
+    node->made.writer = pid;
+    return (struct expectation){EXPECT_CHANGE, node};
+}
+
+static struct expectation take_away(struct recorder *recorder, struct path_node *node) {
+    struct expectation expectation = take_over(recorder, node, 0);
+    node->made.in_place = false;
+    node->made.removed = true;
+    return expectation;
+}
+
+static void unshare_if_linked(const struct recorder *recorder, const struct path_node *node) {
+    struct stat status;
+    if (recorder->options.unshare && path_node_is(node, S_IFREG) &&
+        lstat(node->path, &status) == 0 && status.st_nlink > 1)
+        recorder->options.unshare(recorder->options.context, node->path);
+}
+
+struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,
+                                       const struct resolution *found, int flags, mode_t mode) {
+    struct path_node *node = found->node;
+    bool exclusive = (flags & O_CREAT) && (flags & O_EXCL);
+    if (node->error && !(flags & O_CREAT))
+        return recorder_read_node(recorder, found);
+    if (!found->complete || path_node_is(node, S_IFDIR) || (node->error == 0 && exclusive))
+        return recorder_depend_on(recorder, node);
+    unshare_if_linked(recorder, node);
+    if (found->followed)
+        recorder_refuse_for(recorder, REASON_UNUSUAL_OUTPUT, node->path);
+    if (!node->own) {
+        /* What was in the file before would show in what is there after. */
+        node->made.kept_old = !exclusive && !(flags & O_TRUNC) && node != recorder->archive;
+        if (node->error == 0 && !(flags & O_CREAT) && node != recorder->archive)
+            recorder_refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
+        node->made.temporary = exclusive;
+        /* A writer that looks first, as the assembler does, removes a file that has content. */
+        node->made.in_place = !exclusive && !node->cleared &&
+                              (node->prober != pid || recorder_is_in_rustc(recorder) ||
+                               (node->error == 0 && node->stamp.size > 0));
+    }
+    if (!node->own || node->error) {
+        node->made.mode = mode & 07777;
+        node->made.mode_set = false;
+    }
+    return take_over(recorder, node, pid);
+}
+
+struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path,
+                                           mode_t mode) {
+    struct resolution found;
+    if (!recorder_resolve(recorder, path, ACCESS_LOOK, &found))
+        return NO_EXPECTATION;
+    if (!found.complete || found.node->error == 0)
+        return recorder_depend_on(recorder, found.node);
+    found.node->made.temporary = true;
+    found.node->made.mode = mode & 07777;
+    return take_over(recorder, found.node, 0);
+}
+
+struct expectation recorder_remove(struct recorder *recorder, struct named_path path) {
+    struct resolution found;
+    if (!recorder_resolve(recorder, path, ACCESS_LOOK, &found))
+        return NO_EXPECTATION;
+    if (!found.complete || (found.node->error && found.node->error != -ENOENT))
+        return recorder_depend_on(recorder, found.node);
+    if (found.node->error) {
+        found.node->cleared = true;
+        return recorder_depend_on(recorder, found.node);
+    }
+    return take_away(recorder, found.node);
+}
+
+struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct named_path from,
+                                   struct named_path to, bool replaces) {
+    struct resolution source;
+    struct resolution target;
+    if (!recorder_resolve(recorder, from, ACCESS_LOOK, &source) ||
+        !recorder_resolve(recorder, to, ACCESS_LOOK, &target) || !source.complete ||
+        !target.complete)
+        return recorder_refuse_for(recorder, REASON_SIDE_EFFECT, from.path);
+    if (!source.node->own && target.node->own && recorder_is_in_linker(recorder)) {
+        if (source.node->error)
+            return recorder_remove(recorder, from);
+        take_away(recorder, source.node);
+        return take_over(recorder, target.node, pid);
+    }
+    if (!source.node->own || !path_node_is(source.node, S_IFREG))
+        return recorder_refuse_for(recorder, REASON_SIDE_EFFECT, source.node->path);
+    if (!replaces && target.node->error == 0)
+        return recorder_depend_on(recorder, target.node);
+    take_away(recorder, source.node);
+    struct expectation expectation = take_over(recorder, target.node, pid);
+    target.node->made.in_place = false;
+    target.node->made.mode = source.node->made.mode;
+    target.node->made.mode_set = source.node->made.mode_set;
+    return expectation;
+}
+
+void recorder_use_umask(struct recorder *recorder) {
+    recorder->programs.conditions |= 1U << CONDITION_UMASK;
+}
+
+void recorder_set_mode(struct recorder *recorder, struct named_path path) {
+    /* The new mode may have been worked out from the old one. */
+    recorder_use_umask(recorder);
+    struct resolution found;
+    if (!recorder_resolve(recorder, path, ACCESS_LOOK, &found))
+        return;
+    if (!found.node->own) {
+        recorder_refuse_for(recorder, REASON_SIDE_EFFECT, found.node->path);
+        return;
+    }
+    take_over(recorder, found.node, 0);
+    found.node->made.mode_set = true;
+}

@@ -1,0 +1,51 @@
+/* What the files of the recorder share. */
+#pragma once
+
+#include "services/cache/observer/ignored.h"
+#include "services/cache/observer/programs.h"
+#include "services/cache/observer/recorder.h"
+#include "services/cache/observer/rust_run.h"
+
+struct recorder {
+    struct recorder_options options;
+    struct path_tree tree;
+    struct path_node *directory;
+    struct path_node *source;
+    struct path_node *archive;
+    struct path_node *just_opened; /* for the first time, by the latest open */
+    struct programs programs;
+    struct rust_run rust;
+    int64_t start_ns;
+    enum reason reason;
+    const char *culprit;
+    bool saw_setuid;
+    bool has_read_time_zone;
+};
+
+/* rustc's linker comes last, so until then whatever happens is rustc's doing. */
+static inline bool recorder_is_in_rustc(const struct recorder *recorder) {
+    return (recorder->programs.traits & (TRAIT_RUST | TRAIT_LINKER)) == TRAIT_RUST;
+}
+
+/* lld and mold open or move their old output on the way to replacing it, and use none of it. */
+static inline bool recorder_is_in_linker(const struct recorder *recorder) {
+    return (recorder->programs.traits & TRAIT_LINKER) && !recorder->programs.has_foreign;
+}
+
+struct expectation recorder_refuse_for(struct recorder *recorder, enum reason reason,
+                                       const char *path);
+
+/* Returns false if there is nothing more to record: the path is ignored, or the run is refused. */
+bool recorder_resolve(struct recorder *recorder, struct named_path named, enum access access,
+                      struct resolution *ret);
+
+/* Whether the path still names the file that `node` describes, untouched. */
+bool recorder_finds_unchanged(const struct recorder *recorder, const struct path_node *node);
+
+/* The run has learnt what is at `node`. */
+struct expectation recorder_depend_on(const struct recorder *recorder, struct path_node *node);
+
+/* The two sorts of open. */
+struct expectation recorder_read_node(struct recorder *recorder, const struct resolution *found);
+struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,
+                                       const struct resolution *found, int flags, mode_t mode);

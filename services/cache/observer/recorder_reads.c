@@ -1,0 +1,182 @@
+/* Calls by which a run learns of files: they make its inputs. */
+#include <fcntl.h>
+
+#include "libs/base/text.h"
+#include "services/cache/common/crates.h"
+#include "services/cache/observer/recorder_parts.h"
+
+#define QUIET_NS (60 * NS_PER_SECOND)
+
+enum {
+    MAX_INTERPRETERS = 6, /* as the kernel */
+};
+
+bool recorder_finds_unchanged(const struct recorder *recorder, const struct path_node *node) {
+    struct stamp now;
+    return recorder->options.disk->look(node->path, &now) == 0 && stamp_equal(&now, &node->stamp);
+}
+
+struct expectation recorder_depend_on(const struct recorder *recorder, struct path_node *node) {
+    if (node->own)
+        return NO_EXPECTATION;
+    path_node_need(node);
+    if (node->error != -ENOENT)
+        return NO_EXPECTATION;
+    /* An absent path has no stamp to show that it came and went. That of a directory that has long
+     * been left alone does, and is cheaper than stopping the tool again for the call's result. The
+     * working directory is left out: other compiles are about to write there. */
+    const struct path_node *directory = node->parent;
+    bool quiet = stamp_unsettled_ns(&directory->stamp, recorder->start_ns, QUIET_NS) == 0 &&
+                 !text_after(directory->path, recorder->directory->path) && !directory->own &&
+                 !directory->listed && recorder_finds_unchanged(recorder, directory);
+    return (struct expectation){quiet ? EXPECT_QUIET_DIRECTORY : EXPECT_ABSENT, node};
+}
+
+/* rustc looks at crates that it never opens, which may or may not have been written yet. */
+static bool is_idle_crate(const struct recorder *recorder, const struct path_node *node) {
+    return recorder_is_in_rustc(recorder) && !recorder->programs.has_foreign &&
+           node->parent->crate_search && path_node_is(node, S_IFREG) &&
+           crate_is_file_name(path_basename(node->path));
+}
+
+struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct named_path path) {
+    struct resolution found;
+    if (!recorder_resolve(recorder, path, ACCESS_LOOK, &found))
+        return NO_EXPECTATION;
+    /* Where temporary files go changes no output, and often differs from job to job. */
+    const char *temporary = recorder->options.temporary_directory;
+    if (temporary && strcmp(path.path, temporary) == 0 && path_node_is(found.node, S_IFDIR))
+        return NO_EXPECTATION;
+    if (is_idle_crate(recorder, found.node))
+        return NO_EXPECTATION;
+    found.node->prober = pid ?: found.node->prober;
+    return recorder_depend_on(recorder, found.node);
+}
+
+/* Returns whether the run gets to read a file that it did not make. */
+static bool mark_read(struct recorder *recorder, const struct resolution *found) {
+    struct path_node *node = found->node;
+    recorder->just_opened = NULL;
+    if (!found->complete || node->own || node->cleared || path_node_is(node, S_IFDIR) ||
+        path_node_is(node, S_IFLNK))
+        return false;
+    bool is_first = !node->read;
+    recorder->just_opened = is_first ? node : NULL;
+    /* Even if it is absent: should the run go on to create it, the next would read that. */
+    node->read = true;
+    if (node->error)
+        return false;
+    if (!path_node_is(node, S_IFREG))
+        recorder_refuse_for(recorder, REASON_SPECIAL_FILE, node->path);
+    if (is_first && recorder_is_in_rustc(recorder) && recorder->rust.has_begun)
+        rust_run_add_file(&recorder->rust, node);
+    recorder->rust.has_begun |= node == recorder->source;
+    if (found->spelled && !node->is_crate && !(recorder->programs.traits & TRAIT_LINKER))
+        found->spelled->uses |= ROOT_SPELLED;
+    return true;
+}
+
+struct expectation recorder_read_node(struct recorder *recorder, const struct resolution *found) {
+    /* A directory above it may have been swapped for a while, which leaves its stamp alone. */
+    if (mark_read(recorder, found))
+        found->node->unstable |= !recorder_finds_unchanged(recorder, found->node);
+    return recorder_depend_on(recorder, found->node);
+}
+
+/* It fits its diagnostics to that terminal's width, which is part of the terminal's condition. */
+static bool is_rustcs_look_at_terminal(const struct recorder *recorder, const char *path) {
+    return (recorder->programs.traits & TRAIT_RUST) && !recorder->programs.has_foreign &&
+           strcmp(path, "/dev/tty") == 0;
+}
+
+struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct named_path path,
+                                 int flags, mode_t mode) {
+    path.follow = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
+    if (flags & (O_PATH | O_DIRECTORY))
+        return recorder_look(recorder, 0, path);
+    bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC));
+    enum access access = !writes                                         ? ACCESS_READ
+                         : (flags & ~O_CLOEXEC) == (O_RDWR | O_NONBLOCK) ? ACCESS_TRY_TERMINAL
+                                                                         : ACCESS_WRITE;
+    struct resolution found;
+    if (is_rustcs_look_at_terminal(recorder, path.path) ||
+        !recorder_resolve(recorder, path, access, &found))
+        return NO_EXPECTATION;
+    return writes ? recorder_write_node(recorder, pid, &found, flags, mode)
+                  : recorder_read_node(recorder, &found);
+}
+
+/* Whether the call would come out now as it did then. */
+static bool agrees(const struct past_call *call, const struct resolution *found) {
+    const struct path_node *node = found->node;
+    if (!call->stamp)
+        return node->error == -ENOENT;
+    if (!found->complete || node->error || !stamp_same_file(call->stamp, &node->stamp))
+        return false;
+    if (!call->is_open)
+        return strcmp(call->resolved, node->path) == 0;
+    return path_node_is(node, S_IFDIR) || stamp_equal(call->stamp, &node->stamp);
+}
+
+void recorder_recall(struct recorder *recorder, const struct past_call *call) {
+    struct resolution found;
+    if (is_rustcs_look_at_terminal(recorder, call->path.path) ||
+        !recorder_resolve(recorder, call->path, call->is_open ? ACCESS_READ : ACCESS_LOOK, &found))
+        return;
+    if (call->is_open)
+        mark_read(recorder, &found);
+    if (!agrees(call, &found))
+        recorder_refuse_for(recorder, REASON_INPUT_CHANGED, found.node->path);
+    if (!found.node->own && (call->is_open || !is_idle_crate(recorder, found.node)))
+        path_node_need(found.node);
+}
+
+struct expectation recorder_execute(struct recorder *recorder, struct named_path path) {
+    struct expectation first = NO_EXPECTATION;
+    const struct path_node *newest = recorder->tree.last;
+    char interpreter[PATH_MAX];
+    for (int depth = 0; depth < MAX_INTERPRETERS; depth++) {
+        struct resolution found;
+        if (!recorder_resolve(recorder, path, ACCESS_READ, &found))
+            break;
+        struct expectation expectation = recorder_read_node(recorder, &found);
+        first = depth == 0 ? expectation : first;
+        struct path_node *node = found.node;
+        if (!found.complete || !path_node_is(node, S_IFREG))
+            break;
+        node->is_program = true;
+        for (struct path_node *link = newest->next; link; link = link->next)
+            link->is_program = true;
+        recorder->saw_setuid |= (node->stamp.mode & (S_ISUID | S_ISGID)) != 0;
+        if (!program_interpreter(node->path, interpreter))
+            break;
+        path.path = interpreter;
+    }
+    return first;
+}
+
+struct expectation recorder_connect(struct recorder *recorder, struct named_path path) {
+    /* The C library tries nscd's socket. While that is absent, it is like any absent path. */
+    struct resolution found;
+    if (!recorder_resolve(recorder, path, ACCESS_WRITE, &found) || found.node->error == 0)
+        return recorder_refuse_for(recorder, REASON_SOCKET, path.path);
+    return recorder_depend_on(recorder, found.node);
+}
+
+void recorder_list(struct recorder *recorder, const char *directory) {
+    struct resolution found;
+    if (!recorder_resolve(recorder, (struct named_path){NULL, directory, true}, ACCESS_LIST,
+                          &found))
+        return;
+    struct path_node *node = found.node;
+    if (!path_node_is(node, S_IFDIR)) {
+        recorder_refuse_for(recorder, REASON_INPUT_CHANGED, node->path);
+    } else if (recorder_is_in_rustc(recorder) && !recorder->rust.has_begun && node->crate_search) {
+        node->listed_for_crates = true;
+        path_node_need(node);
+    } else if (!node->listed && !node->own) {
+        path_tree_look(&recorder->tree, node, true);
+        node->listed = true;
+        path_node_need(node);
+    }
+}
