@@ -113,6 +113,23 @@ def test_clang_names_a_lambda_by_its_file(w):
     in_two(w, command, "miss", lambda w: project(w, source))
 
 
+def test_a_sanitizer_cuts_the_path(w):
+    flags = "-fsanitize=undefined -fsanitize-undefined-strip-path-components=-3"
+    in_two(
+        w,
+        f"clang {flags} {COMPILE}",
+        "miss",
+        lambda w: project(w, "int f(int a) { return a + 1; }"),
+    )
+
+
+@pytest.mark.parametrize(
+    "command", ["ld -r -b binary ROOT/src/m.c", "ld.lld -m elf_x86_64 -r -b binary ROOT/src/m.c"]
+)
+def test_a_linker_names_symbols_after_the_path(w, command):
+    assert "KILN_REMAP" not in in_two(w, f"{command} -o m.o", "miss")["text"]
+
+
 def test_a_script_may_do_anything_with_the_path(w):
     def make(w):
         project(w, "int n = N;")
@@ -232,6 +249,30 @@ def test_remap_yields_to_the_commands_own_map(w, cc, kind):
     w.write("m.c", "char *s = __FILE__;")
     w.must(f"kiln-cc {cc} -f{kind}-prefix-map={w.dir}=/mine -c {w.dir}/m.c", env=REMAP)
     assert b"/mine/m.c" in (w / "m.o").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "nice -n 5 gcc -c m.c",
+        "env -u X gcc -c m.c",
+        "as m.s -o m.o",
+        "clang -cc1 -emit-obj m.c -o m.o",
+    ],
+)
+def test_remap_gives_no_flags_to_what_may_not_take_them(w, command):
+    w.write("m.c", "int x;")
+    w.write("m.s", "nop")
+    assert w.same_as_bare(command, env=REMAP).status == 0
+
+
+def test_remap_in_a_checkout_that_is_reached_through_a_link(w):
+    for name in ("one", "another"):
+        w.dir = w.root / name
+        w.write("m.c", "int x;")
+        (w.root / f"to {name}").symlink_to(name)
+        w.must("kiln-cc gcc -g -c m.c", env=REMAP | {"PWD": f"{w.root}/to {name}"})
+    assert w.counts() == {"miss": 1, "hit": 1} and b"/kiln-source" in (w / "m.o").read_bytes()
 
 
 def test_googletest_in_a_second_directory(w):

@@ -110,6 +110,11 @@ def test_a_macro_reads_the_clock(w):
     w.uncached(command, "time_macros")
 
 
+@pytest.mark.parametrize("path", ["/proc/sys/kernel/hostname", "/proc/cpuinfo"])
+def test_a_macro_reads_of_the_machine(w, path):
+    w.uncached(macro(w, f'std::fs::read("{path}").is_ok()'), "special_file")
+
+
 def test_a_macro_runs_a_program(w):
     command = macro(w, 'std::process::Command::new("./helper").output().unwrap().stdout')
     w.script("helper", "echo $KNOB; cat k")
@@ -294,11 +299,76 @@ def test_a_binary_without_paths_serves_another_checkout_as_it_is(w):
         w.check("rustc m.rs", outcome)
 
 
-def test_a_macro_that_is_told_the_checkouts_path(w):
-    for name in ("one", "another"):
+def in_two(w, prepare, outcome, env=lambda: {}):
+    """`prepare` gives the command. The second checkout is deeper, and remaps like the first."""
+    for name, expected in (("one", "miss"), ("deep er/another", outcome)):
         w.dir = w.root / name
-        w.write("m.rs", 'const N: usize = env!("HERE").len(); fn main() { println!("{N}") }')
-        w.check("rustc m.rs", "miss", env={"HERE": str(w.dir)})
+        (w / ".git").mkdir(parents=True)
+        command = [*prepare().split(), f"--remap-path-prefix={w.dir}=/here"]
+        assert w.check(command, expected, env=env()).status == 0
+
+
+@pytest.mark.parametrize(
+    "source, outcome",
+    [
+        ('pub const N: usize = env!("OUT_DIR").len();', "miss"),
+        ('include!(concat!(\n    env!("OUT_DIR"), "/made.rs"));', "hit"),
+    ],
+)
+def test_a_variable_that_holds_the_checkouts_path(w, source, outcome):
+    def prepare():
+        w.write("out/made.rs", "pub fn f() { panic!() }")
+        w.write("l.rs", source)
+        return LIBRARY
+
+    in_two(w, prepare, outcome, lambda: {"OUT_DIR": f"{w.dir}/out"})
+
+
+@pytest.mark.parametrize(
+    "expression, outcome",
+    [
+        ("1", "hit"),
+        ("std::env::current_dir().unwrap().file_name()", "miss"),
+        ('std::fs::canonicalize(".").unwrap().file_name()', "miss"),
+        ('std::env::var("OUT_DIR").unwrap().len()', "miss"),
+    ],
+)
+def test_a_macro_that_asks_for_the_checkouts_path(w, expression, outcome):
+    command = macro(w, expression).replace("p=", f"p={w.dir}/")
+
+    def prepare():
+        w.write("l.rs", "pub static V: &str = p::g!();")
+        return command
+
+    in_two(w, prepare, outcome, lambda: {"OUT_DIR": f"{w.dir}/out"})
+
+
+def test_an_rpath_is_relative_to_the_checkout(w):
+    def prepare():
+        w.write("m.rs", "fn main() {}")
+        return "rustc -Crpath -Cprefer-dynamic m.rs"
+
+    in_two(w, prepare, "miss")
+
+
+def test_rustups_overrides_above_a_checkout(w):
+    """A stand-in: all that Kiln knows of rustup is its name, and that it reads this file."""
+    (w.root / "settings.toml").write_text(f'[overrides]\n"{w.root}/deep er" = "nightly"\n')
+    w.write(
+        "rustup.c",
+        "#include <stdio.h>\n#include <unistd.h>",
+        f'int main(int n, char **v) {{ fopen("{w.root}/settings.toml", "r");',
+        '    return execvp(v[0] = "rustc", v); }',
+    )
+    w.must("gcc rustup.c -o rustup")
+    w.link("rustc", "rustup")
+    proxy = w / "rustc"
+
+    def prepare():
+        w.write("m.rs", "fn main() {}")
+        return f"{proxy} m.rs"
+
+    in_two(w, prepare, "miss")
 
 
 def test_settings_above_another_checkout_are_noticed(w):

@@ -67,6 +67,7 @@ def test_a_link_that_reads_its_own_output(w):
         "gcc --coverage -frandom-seed=1 -c m.c",
         "clang --coverage -c m.c",
         "gcc -flto -frandom-seed=1 -O2 m.c n.c -o m",
+        "gcc -flto=2 -flto-partition=max -frandom-seed=1 -O2 m.c n.c -o m",
     ],
 )
 def test_commands(w, cc, command):
@@ -253,8 +254,8 @@ def test_modules(w, commands):
 RECIPES = {
     "make": ("true", "make CC='kiln-cc gcc' AR='kiln-cc ar' RANLIB='kiln-cc ranlib'", 5),
     "cmake": (
-        "cmake -G Ninja -B out -DCMAKE_C_COMPILER_LAUNCHER=kiln-cc -DCMAKE_C_LINKER_LAUNCHER=kiln-cc"
-        " -DCMAKE_AR={links}/ar -DCMAKE_RANLIB={links}/ranlib",
+        "cmake -G Ninja -B out -DCMAKE_C_COMPILER_LAUNCHER=kiln-cc"
+        " -DCMAKE_C_LINKER_LAUNCHER=kiln-cc -DCMAKE_AR={links}/ar -DCMAKE_RANLIB={links}/ranlib",
         "ninja -C out",
         5,
     ),

@@ -82,6 +82,8 @@ def test_a_pasted_time_macro_with_time_zones_elsewhere(w, cc, env):
         ("mv victim moved", "side_effect"),
         ("chmod 600 victim", "side_effect"),
         ("text=$(cat victim); echo more $text >victim", "side_effect"),
+        ("touch -r victim made", "side_effect"),
+        ("cat /proc/sys/kernel/hostname >/dev/null", "special_file"),
         ("cat /proc/uptime >/dev/null", "special_file"),
         ("date >/dev/null", "time_macros"),
         ("exec clang -fmodules $*", "implicit_modules"),

@@ -7,6 +7,7 @@
 #include "services/cache/binding.h"
 #include "services/cache/common/layout.h"
 #include "services/cache/depfile.h"
+#include "services/cache/environment.h"
 #include "services/cache/recent.h"
 #include "services/cache/sealer.h"
 
@@ -105,6 +106,7 @@ static bool matches_here(const struct adoption *adoption, const struct input_set
     int r = move_input_set(&adoption->move, set, &adoption->entry->arena, moved, &culprit);
     if (r < 0)
         return r == -EXDEV && fail(adoption, "the two do not stand alike to ", culprit);
+    environment_move(adoption->search->query.environment, &adoption->move, moved);
     if (checker_matches(adoption->checker, moved, &adoption->search->query, &(struct tally){0}))
         return true;
     struct cause difference;

@@ -1,5 +1,6 @@
 #include "services/cache/binding.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 
 #include "libs/base/cleanup.h"
@@ -50,6 +51,8 @@ bool binding_in_run(const struct move *move, const struct input_set *set, struct
             return bind(cause, "one of their paths has a character that tools escape", "", "");
         if (root->uses & ROOT_IN_FLAG)
             return bind(cause, "a flag can put its path into the output", "", "");
+        if (root->uses & ROOT_KNOWN_TO_MACRO)
+            return bind(cause, "a procedural macro asked for its path", "", "");
         if (root->uses & ROOT_PART_MAPPED)
             return bind(cause, "a prefix map leaves part of its path in the output", "", "");
         if ((root->uses & ROOT_ENTERED) ||
@@ -81,6 +84,47 @@ static bool has_root(const void *roots, struct span text) {
     return roots_find(roots, text, &unused);
 }
 
+/* As a linker names the bytes of a file that it takes with `-b binary`. */
+static bool has_root_as_symbol(const void *context, struct span text) {
+    const struct roots *roots = context;
+    FOR_EACH_MOVED(root, *roots) {
+        char symbol[PATH_MAX];
+        path_format(symbol, "_binary_%s", root->path);
+        for (char *c = symbol; *c; c++)
+            *c = isalnum((unsigned char)*c) ? *c : '_';
+        if (span_contains(text, symbol))
+            return true;
+    }
+    return false;
+}
+
+/* Whether text[0, size) ends in `word`, white space aside. */
+static bool ends_in(const char *text, size_t size, const char *word) {
+    for (size_t left = strlen(word); left > 0; size--) {
+        if (size == 0 ||
+            (!isspace((unsigned char)text[size - 1]) && text[size - 1] != word[--left]))
+            return false;
+    }
+    return true;
+}
+
+/* Whether Rust source names the variable other than to include a file from its directory. */
+static bool has_other_use(const void *name, struct span text) {
+    char quoted[PATH_MAX];
+    path_format(quoted, "\"%s\"", (const char *)name);
+    const char *start = text.data;
+    const char *end = start + text.size;
+    for (const char *at = start; (at = memmem(at, (size_t)(end - at), quoted, strlen(quoted)));
+         at++) {
+        size_t size = (size_t)(at - start);
+        if (!ends_in(start, size, "include!(concat!(env!(") &&
+            !ends_in(start, size, "include_str!(concat!(env!(") &&
+            !ends_in(start, size, "include_bytes!(concat!(env!("))
+            return true;
+    }
+    return false;
+}
+
 static bool has_word(const void *words, struct span text) {
     for (const char *const *word = words; *word; word++)
         if (span_contains(text, *word))
@@ -99,13 +143,24 @@ static bool is_standard(const struct move *move, const struct input *input, int 
            marker_scan_head(fd).is_binary;
 }
 
-static bool binding_in_input(const struct move *move, const struct input *input,
-                             const char *const *words, struct cause *cause) {
+static bool binding_in_input(const struct move *move, const struct input_set *set,
+                             const struct input *input, const char *const *words,
+                             struct cause *cause) {
     AUTO(fd) int fd = open(input->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd >= 0 && is_standard(move, input, fd))
         return false;
     if (file_has(fd, has_root, &move->from) || file_has(fd, has_root, &move->to))
         return bind(cause, "", input->path, " names a checkout by its path");
+    /* Its overrides go by the directories above the working one. */
+    if ((set->traits & TRAIT_RUST) && text_ends_with(input->path, "/settings.toml") &&
+        file_has(fd, has_word, (const char *[]){"\"/", "'/", NULL}))
+        return bind(cause, "rustup has overrides in ", input->path, "");
+    for (const struct variable *variable = set->variables;
+         variable < set->variables + set->variable_count; variable++)
+        if (variable->holds_root && text_ends_with(input->path, ".rs") &&
+            file_has(fd, has_other_use, variable->name))
+            return bind(cause, "its path could end up in the output, by way of ", variable->name,
+                        "");
     if (*words && file_has(fd, has_word, words))
         return bind(cause,
                     "its path could end up in the output, by way of __FILE__ or the like in ",
@@ -134,7 +189,7 @@ bool binding_in_inputs(const struct move *move, const struct input_set *moved, s
         return bind(cause, "its path could end up in the output, by way of a flag's __FILE__", "",
                     REMAP_HINT);
     for (const struct input *input = moved->inputs; input < moved->inputs + moved->count; input++)
-        if (input->kind == INPUT_FILE && binding_in_input(move, input, words, cause))
+        if (input->kind == INPUT_FILE && binding_in_input(move, moved, input, words, cause))
             return true;
     return false;
 }
@@ -148,9 +203,11 @@ static bool is_plain_ascii(const char *path) {
 bool binding_in_output(const struct move *move, const struct input_set *set, const char *directory,
                        const struct output *output, int fd, struct cause *cause) {
     const char *name = path_basename(output->path);
-    if (file_has(fd, has_root, &move->from))
-        return bind(cause, "its path would end up in the output", "",
-                    move->to.items[0].uses & ROOT_MAPPED ? "" : REMAP_HINT);
+    bool compiles = set->traits & (TRAIT_C | TRAIT_RUST);
+    if (file_has(fd, has_root, &move->from) || file_has(fd, has_root_as_symbol, &move->from))
+        return bind(cause, "its path would end up in the output",
+                    set->traits & TRAIT_LINKER ? ", perhaps as an rpath" : "",
+                    !compiles || (move->to.items[0].uses & ROOT_MAPPED) ? "" : REMAP_HINT);
     enum output_kind kind = output_kind_of(fd);
     if (kind != OUTPUT_KIND_TEXT && kind != OUTPUT_KIND_PLAIN)
         return bind(cause, "its path could be in ", name, ", whose format hides it");

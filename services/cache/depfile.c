@@ -124,10 +124,14 @@ static bool move_rule(const struct move *move, const struct move *escaped, unsig
         put_rule(escaped, traits, rule, out);
         return span_equal(buffer_span(&again), rule);
     }
-    /* The others break no lines by their length. rustc escapes all but its targets; linkers differ.
+    /* The others break no lines by their length. rustc escapes all but targets and comments;
+     * linkers differ.
      */
     const char *colon = traits & TRAIT_RUST ? memmem(rule.data, rule.size, ": ", 2) : NULL;
-    size_t target_size = colon ? (size_t)(colon - (const char *)rule.data) : 0;
+    bool is_comment = *(const char *)rule.data == '#';
+    size_t target_size = is_comment ? rule.size
+                         : colon    ? (size_t)(colon - (const char *)rule.data)
+                                    : 0;
     move_text(move, (struct span){rule.data, target_size}, out);
     move_text(escaped,
               (struct span){(const char *)rule.data + target_size, rule.size - target_size}, out);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "libs/base/cleanup.h"
 #include "libs/base/text.h"
 #include "services/cache/common/variables.h"
 
@@ -49,6 +50,25 @@ int environment_seal(struct span environment, struct arena *arena, struct input_
     for (uint32_t i = 0; i < set->variable_count; i++)
         set->variables[i].value = value_of(environment, set->variables[i].name);
     return r;
+}
+
+void environment_move(struct span environment, const struct move *move, struct input_set *set) {
+    struct move back = {move->to, move->from};
+    for (const char *entry = NULL; (entry = strings_next(environment, entry));) {
+        for (struct variable *variable = set->variables;
+             variable < set->variables + set->variable_count; variable++) {
+            size_t index;
+            if (!is_named(entry, variable->name) ||
+                !roots_find(&back.from, span_of_text(entry), &index) ||
+                !(back.from.items[index].uses & ROOT_MAPPED))
+                continue;
+            AUTO(buffer) struct buffer old = {0};
+            move_text(&back, span_of_text(entry), &old);
+            variable->holds_root = true;
+            if (!old.failed && checksum_equal(checksum_of(buffer_span(&old)), variable->value))
+                variable->value = checksum_of(span_of_text(entry));
+        }
+    }
 }
 
 const char *environment_difference(struct span environment, const struct input_set *set) {

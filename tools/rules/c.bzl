@@ -27,7 +27,13 @@ def c_test(name, deps, size = "small", **kwargs):
 def embedded_library(name, srcs, hdrs):
     """A shared library for other programs to preload, as the C constant `struct span NAME`.
 
-    It is built the same way in every configuration: for glibc, and without sanitizers."""
+    It is built the same way in every configuration: for glibc, and without sanitizers.
+
+    Args:
+      name: the target's, and the constant's.
+      srcs: all of its C files; it links no library of ours.
+      hdrs: all the headers that they include.
+    """
     options = _C_OPTIONS + ["-O2", "-s", "-shared", "-fPIC", "-fvisibility=hidden", "-U_FORTIFY_SOURCE"]
 
     # The C library's headers promise that paths are never NULL. Its callers do not.

@@ -1,7 +1,7 @@
 /* Agents are small libraries that the observer preloads into a compiler. This is their talk.
  *
- * An agent calls the observer with prctl(AGENT_OPTION, CALL, ARGUMENT), at which the filter stops
- * the thread. No kernel knows that option, so the call has no other effect. */
+ * An agent calls the observer with prctl(AGENT_OPTION, CALL, ARGUMENT, CALLER), at which the filter
+ * stops the thread. No kernel knows that option, so the call has no other effect. */
 #pragma once
 
 #include <stdint.h>
@@ -20,8 +20,10 @@ enum agent_call {
     AGENT_KEEPS_JOURNAL,   /* argument: the journal, in which the calling thread notes its calls */
     AGENT_JOURNAL_IS_FULL, /* the observer empties it at every stop of that thread */
     AGENT_REPORTS_VARIABLES,
+    /* With these, CALLER is the address of the code that asks. */
     AGENT_READS_VARIABLE, /* argument: its name */
-    AGENT_READS_CLOCK,    /* argument: the address of the code that asks */
+    AGENT_READS_CLOCK,
+    AGENT_READS_DIRECTORY, /* the path of the working one */
 };
 
 /* A call that the observer did not see. In the journal, two strings follow each note: the path,

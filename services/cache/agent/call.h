@@ -9,8 +9,10 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-static inline void call_observer(enum agent_call call, const void *argument) {
+#define CALLER __builtin_return_address(0)
+
+static inline void call_observer(enum agent_call call, const void *argument, const void *caller) {
     int saved = errno;
-    syscall(SYS_prctl, (long)AGENT_OPTION, (long)call, argument, 0L, 0L);
+    syscall(SYS_prctl, (long)AGENT_OPTION, (long)call, argument, caller, 0L);
     errno = saved;
 }

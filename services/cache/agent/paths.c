@@ -39,7 +39,7 @@ static struct journal *find_journal(void) {
     for (struct journal *journal = journals; journal < journals + MAX_THREADS; journal++) {
         if (!journal->keeper && getpid() == owner &&
             __sync_bool_compare_and_swap(&journal->keeper, 0, thread)) {
-            call_observer(AGENT_KEEPS_JOURNAL, journal);
+            call_observer(AGENT_KEEPS_JOURNAL, journal, NULL);
             return journal;
         }
     }
@@ -67,7 +67,7 @@ static void add_note(struct journal *journal, bool is_open, const char *path,
     if (status)
         note.stamp = stamp_from_stat(status);
     if (journal->size + sizeof(note) + note.text_size > JOURNAL_BYTES)
-        call_observer(AGENT_JOURNAL_IS_FULL, NULL);
+        call_observer(AGENT_JOURNAL_IS_FULL, NULL, NULL);
     if (journal->size + sizeof(note) + note.text_size > JOURNAL_BYTES)
         return; /* the observer has failed to empty it, and has given up on the run */
     char *end = journal->bytes + journal->size;
@@ -180,6 +180,8 @@ EXPORT char *realpath(const char *name, char *resolved) {
         leave(journal);
     }
     char *result = found < 0 ? canonicalize_file_name(name) : found ? strdup(own) : NULL;
+    if (result && *name != '/')
+        call_observer(AGENT_READS_DIRECTORY, NULL, CALLER);
     if (!result || !resolved)
         return result;
     size_t size = strlen(result) + 1;

@@ -54,6 +54,7 @@ enum input_flag {
 struct variable {
     const char *name;
     struct checksum value; /* zero if unset; the daemon fills it in */
+    bool holds_root;       /* scratch of a move to another checkout */
 };
 
 struct conditions {

@@ -19,6 +19,7 @@ enum root_use {
     ROOT_SPELLED = 1 << 3, /* a source below it was read by its absolute path */
     ROOT_LEFT = 1 << 4,    /* by ".." */
     ROOT_ENTERED = 1 << 5, /* by some other spelling than its own */
+    ROOT_KNOWN_TO_MACRO = 1 << 6,
 };
 
 struct root {

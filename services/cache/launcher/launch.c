@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
@@ -164,6 +165,9 @@ static void remap(struct launch *launch) {
     char **argv = checkout_remap(&launch->checkout, command, launch->tool.argv, &launch->remapped);
     if (!argv)
         return;
+    /* Compilers would record that spelling of the directory, which no map covers. */
+    if (getenv("PWD"))
+        setenv("PWD", directory, true);
     launch->tool.argv = argv;
     command_cleanup(command);
     command_parse(argv, command);

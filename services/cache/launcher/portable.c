@@ -22,6 +22,7 @@ static const char *const binding_flags[] = {
     "-fopenmp-targets*",
     "-fmessage-length=*",
     "-fdump-*",
+    "-fsanitize-undefined-strip-path*",
     "-fdiagnostics-parseable-fixits",
     "-save-temps*",
     "-fsave-optimization-record*",
@@ -30,12 +31,10 @@ static const char *const binding_flags[] = {
     "--print-map*",
     "-Z*",
     "--remap-path-scope*",
-    "instrument-coverage*",
-    "-Cinstrument-coverage*",
-    "profile-*",
-    "-Cprofile-*",
     NULL,
 };
+static const char *const binding_codegen_options[] = {"instrument-coverage*", "profile-*", "rpath*",
+                                                      NULL};
 static const char *const binding_variables[] = {
     "BUILD_PATH_PREFIX_MAP",
     "CCC_OVERRIDE_OPTIONS",
@@ -103,8 +102,10 @@ static void add_argument(enum family family, struct root *root, const char *opti
     }
     /* A make target is not escaped in a depfile, so there is no telling where it ends. */
     bool is_raw_target = text_after(option ?: argument, "-MT") && strchr(root->path, ' ');
-    if (text_matches_any(argument, binding_flags) || strstr(argument, "prefix-map") ||
-        strstr(argument, "hwaddress"))
+    const char *codegen = text_after(argument, "-C") ?: text_after(argument, "--codegen=") ?: argument;
+    if (text_matches_any(argument, binding_flags) ||
+        (family == FAMILY_RUST && text_matches_any(codegen, binding_codegen_options)) ||
+        strstr(argument, "prefix-map") || strstr(argument, "hwaddress"))
         root->uses |= ROOT_IN_FLAG;
     for (const char *at = argument; (at = root_find(root->path, span_of_text(at))); at++)
         if (is_raw_target || !is_path_at(family, option, argument, at) ||

@@ -45,8 +45,14 @@ static const struct {
     {"/proc/cpuinfo", INSPECT},
     {"/proc/meminfo", INSPECT},
     {"/proc/stat", INSPECT},
-    {"/proc/sys/*", INSPECT},
-    {"/sys/*", INSPECT | ACCESS_LIST},
+    {"/proc/sys/vm/*", INSPECT},
+    {"/sys/devices/system/*", INSPECT | ACCESS_LIST},
+    {"/sys/kernel/mm/*", INSPECT | ACCESS_LIST},
+    {"/sys/fs/*", INSPECT | ACCESS_LIST},
+    /* Limits and policies that libraries look up as they start. */
+    {"/proc/sys/crypto/fips_enabled", INSPECT},
+    {"/proc/sys/kernel/ngroups_max", INSPECT},
+    {"/proc/sys/kernel/cap_last_cap", INSPECT},
     /* libselinux, in the shell tools of a wrapper script. */
     {"/proc/filesystems", INSPECT},
     {"/proc/mounts", INSPECT},
@@ -58,6 +64,12 @@ bool path_is_ignored(const char *path, enum access access) {
         if ((ignored[i].accesses & access) && text_matches(path, ignored[i].pattern))
             return !strstr(path, "/..");
     return jobserver_owns_path(path);
+}
+
+bool path_tells_of_machine(const char *path) {
+    static const char *const paths[] = {"/proc/cpuinfo", "/proc/meminfo", "/dev/urandom",
+                                        "/dev/random", NULL};
+    return text_matches_any(path, paths);
 }
 
 bool path_tells_time(const char *path) {

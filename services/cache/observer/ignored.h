@@ -13,6 +13,9 @@ enum access {
 
 bool path_is_ignored(const char *path, enum access access);
 
+/* An ignored path that rustc has no use for, and from which a macro could make its output. */
+bool path_tells_of_machine(const char *path);
+
 /* Whether a program that touches this path is finding out the time. The C library loads the time
  * zone when a compiler expands a time macro, even one that was pasted together from pieces. */
 bool path_tells_time(const char *path);

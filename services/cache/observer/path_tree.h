@@ -66,6 +66,7 @@ struct path_node {
         bool sealed;    /* its writer has exited, and `stamp` is from then */
         bool removed;   /* the last thing that the run did to it */
         bool mode_set;  /* by a chmod; else `mode` is what it was created with */
+        bool times_set;
         mode_t mode;
         pid_t writer;
         int pin_fd; /* keeps the inode's number from being reused; 0 if none */

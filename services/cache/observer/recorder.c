@@ -21,6 +21,9 @@ struct expectation recorder_refuse_for(struct recorder *recorder, enum reason re
 bool recorder_resolve(struct recorder *recorder, struct named_path named, enum access access,
                       struct resolution *ret) {
     recorder->has_read_time_zone |= path_tells_time(named.path);
+    if (recorder->rust.has_macros && recorder_is_in_rustc(recorder) &&
+        path_tells_of_machine(named.path))
+        recorder_refuse_for(recorder, REASON_SPECIAL_FILE, named.path);
     if (!named.path[0] || path_is_ignored(named.path, access))
         return false;
     struct path_tree *tree = &recorder->tree;
@@ -123,15 +126,32 @@ void recorder_hear_from_agent(struct recorder *recorder) {
     recorder->programs.unreported_count--;
 }
 
-void recorder_read_variable(struct recorder *recorder, const char *name) {
+bool recorder_has_macros(const struct recorder *recorder) {
+    return recorder->rust.has_macros;
+}
+
+bool recorder_read_variable(struct recorder *recorder, const char *name) {
     if (rust_run_add_variable(&recorder->rust, &recorder->tree.arena, name) < 0)
         recorder_refuse(recorder, REASON_TOO_LARGE);
+    size_t unused;
+    return roots_find(&recorder->tree.roots, span_of_text(getenv(name) ?: ""), &unused);
+}
+
+static bool is_macros_code(const struct recorder *recorder, const char *caller) {
+    for (const struct path_node *node = recorder->tree.root; node; node = node->next)
+        if (node->is_macro && strcmp(node->path, caller) == 0)
+            return true;
+    return false;
+}
+
+void recorder_learn_path(struct recorder *recorder, const char *caller) {
+    for (size_t i = 0; i < recorder->tree.roots.count && is_macros_code(recorder, caller); i++)
+        recorder->tree.roots.items[i].uses |= ROOT_KNOWN_TO_MACRO;
 }
 
 void recorder_read_clock(struct recorder *recorder, const char *caller) {
-    for (const struct path_node *node = recorder->tree.root; node; node = node->next)
-        if (node->is_macro && strcmp(node->path, caller) == 0)
-            recorder_refuse_for(recorder, REASON_TIME, caller);
+    if (is_macros_code(recorder, caller))
+        recorder_refuse_for(recorder, REASON_TIME, caller);
 }
 
 /* mold reports success from a parent process, while its child is still letting go of its memory. */

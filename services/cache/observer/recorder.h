@@ -69,6 +69,7 @@ struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct 
                                    struct named_path to, bool replaces);
 void recorder_list(struct recorder *recorder, const char *directory);
 void recorder_set_mode(struct recorder *recorder, struct named_path path);
+void recorder_set_times(struct recorder *recorder, struct named_path path);
 /* A process has read or changed its umask. */
 void recorder_use_umask(struct recorder *recorder);
 
@@ -89,9 +90,13 @@ enum agent recorder_program_started(struct recorder *recorder, const char *image
                                     struct span arguments);
 void recorder_process_ended(struct recorder *recorder, pid_t pid);
 
-/* What the agent of rustc reports. `caller` is the file whose code asks for the time. */
+/* What the agent of rustc reports. `caller` is the file whose code asks; it matters only in a run
+ * that has macros. */
+bool recorder_has_macros(const struct recorder *recorder);
 void recorder_hear_from_agent(struct recorder *recorder);
-void recorder_read_variable(struct recorder *recorder, const char *name);
+/* Returns whether its value holds a root's path. */
+bool recorder_read_variable(struct recorder *recorder, const char *name);
+void recorder_learn_path(struct recorder *recorder, const char *caller);
 void recorder_read_clock(struct recorder *recorder, const char *caller);
 
 /* Whether a descendant that outlives the tool is about to end, and should be waited for. */

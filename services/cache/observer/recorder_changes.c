@@ -129,6 +129,7 @@ struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct 
     struct expectation expectation = take_over(recorder, target.node, pid);
     target.node->made.in_place = false;
     target.node->made.mode = source.node->made.mode;
+    target.node->made.times_set = source.node->made.times_set;
     target.node->made.mode_set = source.node->made.mode_set;
     return expectation;
 }
@@ -149,4 +150,16 @@ void recorder_set_mode(struct recorder *recorder, struct named_path path) {
     }
     take_over(recorder, found.node, 0);
     found.node->made.mode_set = true;
+}
+
+/* gcc's LTO does so to its temporary files. A hit gives every output a fresh mtime. */
+void recorder_set_times(struct recorder *recorder, struct named_path path) {
+    struct resolution found;
+    if (!recorder_resolve(recorder, path, ACCESS_LOOK, &found))
+        return;
+    if (found.node->own)
+        take_over(recorder, found.node, 0);
+    else
+        recorder_refuse_for(recorder, REASON_SIDE_EFFECT, found.node->path);
+    found.node->made.times_set = true;
 }

@@ -53,6 +53,7 @@ static enum reason settle_own_node(struct path_tree *tree, struct path_node *nod
         node->before.counts = true;
         node->before.error = -ENOENT;
     } else if (!path_node_is(node, S_IFREG) || node->made.temporary || node->made.kept_old ||
+               node->made.times_set ||
                ((flags & OUTPUT_IN_PLACE) && (flags & OUTPUT_EXACT_MODE) &&
                 !options->is_toolchain_only)) {
         /* A script may have worked the new mode out from the old one. */

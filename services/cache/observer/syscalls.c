@@ -172,6 +172,14 @@ static struct expectation decode_fchmod(const struct syscall *call) {
     return NO_EXPECTATION;
 }
 
+static struct expectation decode_set_times(const struct syscall *call) {
+    char path[PATH_MAX];
+    if (argument(call, 2) || !read_link(proc_path_of(call->pid, (int)argument(call, 1)).text, path))
+        return refuse(call, REASON_SIDE_EFFECT);
+    recorder_set_times(call->recorder, (struct named_path){.path = path});
+    return NO_EXPECTATION;
+}
+
 static struct expectation decode_socket(const struct syscall *call) {
     return argument(call, 1) == AF_UNIX ? NO_EXPECTATION : refuse(call, REASON_SOCKET);
 }
@@ -217,6 +225,12 @@ static struct expectation decode_confinement(const struct syscall *call) {
     return NO_EXPECTATION;
 }
 
+static bool find_caller(const struct syscall *call, char *ret) {
+    if (!recorder_has_macros(call->recorder))
+        return false;
+    return tracee_file_at(call->pid, argument(call, 4), ret);
+}
+
 static struct expectation decode_agent(const struct syscall *call) {
     uint64_t operand = argument(call, 3);
     char text[PATH_MAX];
@@ -231,11 +245,16 @@ static struct expectation decode_agent(const struct syscall *call) {
     case AGENT_READS_VARIABLE:
         if (!tracee_read_string(call->pid, operand, text))
             return refuse(call, REASON_OPAQUE_CALL);
-        recorder_read_variable(call->recorder, text);
+        if (recorder_read_variable(call->recorder, text) && find_caller(call, text))
+            recorder_learn_path(call->recorder, text);
         break;
     case AGENT_READS_CLOCK:
-        if (tracee_file_at(call->pid, operand, text))
+        if (find_caller(call, text))
             recorder_read_clock(call->recorder, text);
+        break;
+    case AGENT_READS_DIRECTORY:
+        if (find_caller(call, text))
+            recorder_learn_path(call->recorder, text);
         break;
     default:
         break;
@@ -324,7 +343,7 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_truncate, .decode = decode_side_effect},
     {SYS_fchown, .decode = decode_side_effect},
     {SYS_fchownat, .decode = decode_side_effect},
-    {SYS_utimensat, .decode = decode_side_effect},
+    {SYS_utimensat, .decode = decode_set_times},
     {SYS_setxattr, .decode = decode_side_effect},
     {SYS_lsetxattr, .decode = decode_side_effect},
     {SYS_fsetxattr, .decode = decode_side_effect},
