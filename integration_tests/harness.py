@@ -32,6 +32,7 @@ def install(directory):
         "services/cache/kiln-cache",
         "services/cache/launcher/kiln-cc",
         "libs/rpc/testing/kiln-echo",
+        "integration_tests/tsan.supp",
     ):
         shutil.copy(RUNFILES / program, directory)
     return directory
@@ -113,7 +114,7 @@ class Workspace:
         self.dir.mkdir()
         self.kiln_dir = root / "kiln"
         self.env = {"PATH": f"{bin_dir}:/usr/bin:/bin", "LANG": "C.UTF-8"}
-        self.env["TSAN_OPTIONS"] = f"suppressions={RUNFILES}/integration_tests/tsan.supp"
+        self.env["TSAN_OPTIONS"] = f"suppressions={bin_dir}/tsan.supp"
         self.process_options = {"umask": 0o022}
 
     def close(self):

@@ -43,7 +43,7 @@ static void complete_operation(struct completion *completion, bool ok) {
 static void start_operation(struct rpc_call *call, struct call_operation *operation,
                             const grpc_op *ops, size_t count) {
     *operation = (struct call_operation){.completion = {complete_operation}, .call = call};
-    if (grpc_call_start_batch(call->call, ops, count, operation, NULL) != GRPC_CALL_OK)
+    if (grpc_call_start_batch(call->call, ops, count, TAG_GIVEN(operation), NULL) != GRPC_CALL_OK)
         complete_operation(&operation->completion, false);
 }
 

@@ -15,6 +15,17 @@ struct completion {
     void (*complete)(struct completion *completion, bool ok);
 };
 
+/* gRPC orders all that precedes the handing over of a tag before its completion. It is not built
+ * for ThreadSanitizer, which therefore has to be told. */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define TAG_GIVEN(tag) (__tsan_release(tag), (tag))
+#define TAG_TAKEN(tag) (__tsan_acquire(tag), (tag))
+#else
+#define TAG_GIVEN(tag) (tag)
+#define TAG_TAKEN(tag) (tag)
+#endif
+
 struct call_operation {
     struct completion completion;
     struct rpc_call *call;

@@ -176,7 +176,7 @@ static int expect_call(struct rpc_server *server) {
         return -ENOMEM;
     call->arrival.complete = call_arrived;
     if (grpc_server_request_call(server->server, &call->call, &call->details, &call->metadata,
-                                 server->queue, server->queue, call) != GRPC_CALL_OK) {
+                                 server->queue, server->queue, TAG_GIVEN(call)) != GRPC_CALL_OK) {
         call_free(call);
         return -EIO;
     }
@@ -189,7 +189,7 @@ static void *poll_queue(void *queue) {
             grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
         if (event.type == GRPC_QUEUE_SHUTDOWN)
             return NULL;
-        struct completion *completion = event.tag;
+        struct completion *completion = TAG_TAKEN(event.tag);
         completion->complete(completion, event.success);
     }
 }
@@ -226,7 +226,7 @@ void rpc_server_drain(struct rpc_server *server, uint32_t timeout_ms) {
     for (struct rpc_call *call = server->calls; call; call = call->next)
         call_notify_draining(call);
     server->shutdown.complete = shutdown_completed;
-    grpc_server_shutdown_and_notify(server->server, server->queue, &server->shutdown);
+    grpc_server_shutdown_and_notify(server->server, server->queue, TAG_GIVEN(&server->shutdown));
 
     int64_t deadline = clock_monotonic_ns() + timeout_ms * NS_PER_MS;
     while (server->calls && wait_until(server, deadline))

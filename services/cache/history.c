@@ -102,8 +102,9 @@ static void name_flags(struct words words, struct words others, bool even_derive
     AUTO(buffer) struct buffer list = {0};
     subtract(words, others, &list);
     const char **flags = (void *)list.data;
-    if (flags)
-        qsort(flags, list.size / sizeof(char *), sizeof(char *), compare_places);
+    if (!flags)
+        return;
+    qsort(flags, list.size / sizeof(char *), sizeof(char *), compare_places);
     size_t named = 0;
     for (size_t i = 0; i < list.size / sizeof(char *); i++)
         if ((even_derived || !is_derived(flags[i])) && named++ <= MAX_NAMED_FLAGS)

@@ -34,7 +34,7 @@ def embedded_library(name, srcs, hdrs):
       srcs: all of its C files; it links no library of ours.
       hdrs: all the headers that they include.
     """
-    options = _C_OPTIONS + ["-O2", "-s", "-shared", "-fPIC", "-fvisibility=hidden", "-U_FORTIFY_SOURCE"]
+    options = _C_OPTIONS + ["-O2", "-s", "-shared", "-fPIC", "-fvisibility=hidden"]
 
     # The C library's headers promise that paths are never NULL. Its callers do not.
     options += ["-fno-delete-null-pointer-checks", "-Wno-nonnull-compare"]

@@ -2,6 +2,7 @@
  * without a stop, and notes what came of each.
  *
  * It only saves time: a call that it declines, or never sees, stops as in any other program. */
+#undef _FORTIFY_SOURCE /* its headers would define these functions too */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>

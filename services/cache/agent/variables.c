@@ -1,5 +1,6 @@
 /* What rustc's agent has beside paths.c. Its macros read variables, the clock and the working
  * directory with no observed call to show it. */
+#undef _FORTIFY_SOURCE /* its headers would define these functions too */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,4 @@
 #include "services/cache/launcher/context.h"
-#include "services/cache/common/variables.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -139,7 +139,8 @@ static int go_through_cache(struct launch *launch) {
         return EXIT_SUCCESS;
     prepare_search(launch);
     bool is_read_only = launch->search.is_read_only;
-    AUTO(fd) int flight_fd = recomputes || is_read_only ? -1 : begin_flight(launch);
+    __attribute__((unused)) AUTO(fd) int flight_fd =
+        recomputes || is_read_only ? -1 : begin_flight(launch);
     if (recomputes) {
         /* The observer starts no daemon. */
         daemon_tell(&launch->daemon, FRAME_PING, &(struct buffer){0}, NULL);

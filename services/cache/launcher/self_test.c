@@ -6,7 +6,7 @@
 int self_test(void) {
     static struct tool tool;
     static struct context context;
-    char *argv[] = {"kiln-cc", "--version", NULL};
+    static char *argv[] = {"kiln-cc", "--version", NULL};
     tool.argv = argv;
     if (filter_is_installed() || !realpath("/proc/self/exe", tool.path) ||
         context_build(&tool, FAMILY_C, &context) != REASON_NONE)

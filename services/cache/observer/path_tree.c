@@ -65,12 +65,12 @@ int path_tree_init(struct path_tree *tree, const struct disk *disk) {
 
 int path_tree_set_roots(struct path_tree *tree, const struct roots *roots) {
     tree->roots = *roots;
-    for (size_t i = 0; i < roots->count; i++) {
+    for (size_t i = 0; tree->root && i < roots->count; i++) {
         struct resolution found;
         int r = path_tree_resolve(tree, tree->root, roots->items[i].path, true, &found);
         if (r < 0)
             return r;
-        if (found.node && strcmp(found.node->path, roots->items[i].path) == 0)
+        if (found.complete && found.node && strcmp(found.node->path, roots->items[i].path) == 0)
             found.node->root = &tree->roots.items[i];
         else
             tree->roots.items[i].uses |= ROOT_ENTERED;

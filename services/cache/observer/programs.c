@@ -83,6 +83,9 @@ enum agent programs_add(struct programs *programs, const char *image, struct spa
     if (strcmp(path_basename(image), "kiln-cc") == 0)
         return AGENT_NONE;
     enum program program = program_of(image);
+    programs->has_lto_wrapper |= strcmp(path_basename(image), "lto-wrapper") == 0;
+    programs->has_lto_make |=
+        programs->has_lto_wrapper && strcmp(path_basename(image), "make") == 0;
     if (program == PROGRAM_FOREIGN) {
         add_foreign(programs);
         return AGENT_NONE;

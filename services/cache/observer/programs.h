@@ -22,6 +22,8 @@ struct programs {
     bool has_foreign;
     bool has_mold;
     bool has_gcc_modules;
+    bool has_lto_wrapper;
+    bool has_lto_make; /* which lto-wrapper runs to compile in parallel */
     /* Programs that may read any variable, and whose agent has not yet been heard from. */
     int unreported_count;
 };

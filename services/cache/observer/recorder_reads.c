@@ -165,7 +165,9 @@ struct expectation recorder_connect(struct recorder *recorder, struct named_path
 
 void recorder_list(struct recorder *recorder, const char *directory) {
     struct resolution found;
-    if (!recorder_resolve(recorder, (struct named_path){NULL, directory, true}, ACCESS_LIST,
+    /* That make lists the working directory for its built-in rules, and uses none of them. */
+    if (recorder->programs.has_lto_make ||
+        !recorder_resolve(recorder, (struct named_path){NULL, directory, true}, ACCESS_LIST,
                           &found))
         return;
     struct path_node *node = found.node;
