@@ -7,6 +7,7 @@
 #include "libs/base/arena.h"
 #include "libs/base/buffer.h"
 #include "libs/base/clock.h"
+#include "libs/base/file.h"
 #include "libs/base/text.h"
 
 enum {
@@ -64,14 +65,8 @@ static void print_misses(const Kiln__Cache__V1__WhyResponse *response) {
 /* As the launcher records it: absolute, with no links among its directories. A name that leads to
  * no file here is left as it is, and matches the end of any path. */
 static char *path_to_ask_for(char *operand, struct arena *arena) {
-    char directory[PATH_MAX];
-    char resolved[PATH_MAX];
     char path[PATH_MAX];
-    const char *name = path_basename(operand);
-    if ((access(operand, F_OK) < 0 && !strchr("./", *operand)) ||
-        path_format(directory, "%.*s.", (int)(name - operand), operand) < 0 ||
-        !realpath(directory, resolved) ||
-        path_format(path, "%s/%s", resolved[1] ? resolved : "", name) < 0)
+    if ((access(operand, F_OK) < 0 && !strchr("./", *operand)) || file_locate(operand, path) < 0)
         return operand;
     return arena_strdup(arena, path) ?: operand;
 }

@@ -127,6 +127,16 @@ int file_read(int dir_fd, const char *path, size_t max_bytes, struct buffer *con
     return fd < 0 ? negative_errno() : fd_read_all(fd, max_bytes, content);
 }
 
+int file_locate(const char *path, char *ret) {
+    char directory[PATH_MAX];
+    char resolved[PATH_MAX];
+    const char *name = path_basename(path);
+    int r = *name ? path_format(directory, "%.*s.", (int)(name - path), path) : -EISDIR;
+    if (r < 0 || !realpath(directory, resolved))
+        return r ?: negative_errno();
+    return path_format(ret, "%s/%s", resolved[1] ? resolved : "", name);
+}
+
 int directory_create(int dir_fd, const char *path, mode_t mode) {
     char prefix[PATH_MAX];
     int r = path_format(prefix, "%s/", path);

@@ -45,6 +45,10 @@ static inline bool file_is_same(const struct stat *a, const struct stat *b) {
 
 int file_read(int dir_fd, const char *path, size_t max_bytes, struct buffer *content);
 
+/* The absolute path, with no links among its directories, in PATH_MAX bytes. The file itself need
+ * not exist, and is not followed. */
+int file_locate(const char *path, char *ret);
+
 /* Like `mkdir -p`. */
 int directory_create(int dir_fd, const char *path, mode_t mode);
 

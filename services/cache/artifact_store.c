@@ -24,13 +24,8 @@ int artifact_store_check(int dir_fd, const struct artifact *artifact) {
     return fd < 0 ? fd : artifact_is_in(artifact, fd) ? 0 : -EBADMSG;
 }
 
-int artifact_store_touch(int dir_fd, const struct artifact *artifact) {
-    store_files_touch(dir_fd, stored_path_of(ARTIFACTS_DIR, &artifact->digest).text);
-    return 0;
-}
-
 static bool reuse_stored(int dir_fd, const struct artifact *artifact) {
-    artifact_store_touch(dir_fd, artifact);
+    store_files_touch(dir_fd, stored_path_of(ARTIFACTS_DIR, &artifact->digest).text);
     return artifact_store_check(dir_fd, artifact) == 0;
 }
 

@@ -15,8 +15,5 @@ int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret
 int artifact_store_open(int dir_fd, const struct artifact *artifact);
 int artifact_store_check(int dir_fd, const struct artifact *artifact);
 
-/* Marks it as used. Returns 0. */
-int artifact_store_touch(int dir_fd, const struct artifact *artifact);
-
 /* If `path` is a stored file on loan, gives the store a copy of its own. */
 int artifact_store_unshare(int dir_fd, const char *path);

@@ -115,9 +115,19 @@ int cache_lookup(struct cache *cache, const struct query *query, struct hit *hit
     return match(cache, &completed, hit, NULL);
 }
 
+static int check_artifact(const struct cache *cache, const struct artifact *artifact) {
+    return artifact_store_check(cache->dir_fd, artifact);
+}
+
+static int note_use(const struct cache *cache, const struct artifact *artifact) {
+    upkeep_note_use(cache->upkeep, ARTIFACTS_DIR, &artifact->digest);
+    return 0;
+}
+
 /* Returns the first error. */
 static int visit_artifacts(const struct cache *cache, const struct hit *hit,
-                           int (*visit)(int dir_fd, const struct artifact *artifact)) {
+                           int (*visit)(const struct cache *cache,
+                                        const struct artifact *artifact)) {
     struct output outputs[MAX_OUTPUTS];
     struct result result = {0};
     struct cursor in = cursor_over(buffer_span(&hit->result));
@@ -125,10 +135,10 @@ static int visit_artifacts(const struct cache *cache, const struct hit *hit,
     int r = in.failed ? -EBADMSG : 0;
     for (size_t i = 0; i < result.output_count && r >= 0; i++)
         if (!(outputs[i].flags & OUTPUT_DIRECTORY))
-            r = visit(cache->dir_fd, &outputs[i].artifact);
+            r = visit(cache, &outputs[i].artifact);
     for (int i = 0; i < STREAM_COUNT && r >= 0; i++)
         if (result.streams[i].size > 0)
-            r = visit(cache->dir_fd, &result.streams[i]);
+            r = visit(cache, &result.streams[i]);
     return r;
 }
 
@@ -176,7 +186,7 @@ int cache_search(struct cache *cache, const struct search *request, struct hit *
         return r;
     if (r > 0) {
         int64_t mark = clock_monotonic_ns();
-        r = visit_artifacts(cache, hit, artifact_store_check);
+        r = visit_artifacts(cache, hit, check_artifact);
         hit->tally.artifact_lookup_ns = clock_lap_ns(&mark);
         if (r == 0)
             return 1;
@@ -211,8 +221,8 @@ void cache_count_hit(struct cache *cache, const struct hit *hit, const struct de
     if (delivery->compile_ns > delivery->total_ns)
         tally.time_saved_ns = delivery->compile_ns - delivery->total_ns;
     counters_add(&cache->counters, &tally);
-    store_files_touch(cache->dir_fd, stored_path_of(COMMANDS_DIR, &hit->key).text);
-    visit_artifacts(cache, hit, artifact_store_touch);
+    upkeep_note_use(cache->upkeep, COMMANDS_DIR, &hit->key);
+    visit_artifacts(cache, hit, note_use);
 }
 
 /* --- Misses. */

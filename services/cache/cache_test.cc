@@ -2,7 +2,6 @@
 // files so finely that they hide the races of older ones.
 #include <fcntl.h>
 
-#include <algorithm>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -240,15 +239,6 @@ TEST_F(Cache, ALargeOldBinaryGoesByItsStampUntilItsDigestIsKnown) {
     ASSERT_TRUE(compile(
         [this](recorder *observer) { open_as_tool(observer, work / "libLLVM.so", O_RDONLY); }));
     EXPECT_TRUE(hits());
-    auto is_digest = [](const fs::directory_entry &entry) {
-        return entry.path().parent_path().parent_path().filename() == "digests";
-    };
-    for (int waited_ms = 0; waited_ms < 60000; waited_ms++) {
-        fs::recursive_directory_iterator files(state.root());
-        if (std::any_of(begin(files), end(files), is_digest))
-            break;
-        clock_sleep_ns(NS_PER_MS);
-    }
     reopen();
     work.write("libLLVM.so", binary);
     EXPECT_TRUE(hits());

@@ -12,13 +12,14 @@
 #include "services/cache/metadata_cache.h"
 #include "services/cache/recent.h"
 
-#define NEVER_NS (INT64_MAX / 2)
+#define LULL_NS (5 * NS_PER_SECOND)
 
 enum {
     MIN_BYTES = 1 << 20,
     /* A build's own products are younger, or are hashed as its outputs. */
     MIN_AGE_SECONDS = 3600,
     MAX_FILES = 1024,
+    MAX_PUT_OFF_COUNT = 12,
 };
 
 struct known_file {
@@ -32,7 +33,10 @@ struct toolchain_digests {
     struct chore *reader;
     pthread_mutex_t mutex; /* for adding files, which do not change after that */
     atomic_size_t count;
-    size_t read_count; /* the reader's own */
+    atomic_bool was_asked;
+    /* The reader's own. */
+    size_t read_count;
+    unsigned put_off_count;
     struct known_file files[MAX_FILES];
 };
 
@@ -77,10 +81,22 @@ static void read_file(const struct toolchain_digests *digests, const struct know
         recent_set(digests->dir_fd, DIGESTS_DIR, &key, (struct span){&digest, sizeof(digest)});
 }
 
-static void read_files(void *context, const atomic_bool *stop) {
+static void read_files(struct toolchain_digests *digests, const atomic_bool *stop) {
+    while (digests->read_count < digests->count) {
+        read_file(digests, &digests->files[digests->read_count], stop);
+        if (*stop)
+            return;
+        digests->read_count++;
+    }
+}
+
+/* Even an idle core may share its hardware with a busy one, so let a short build end first. */
+static void read_in_a_lull(void *context, const atomic_bool *stop) {
     struct toolchain_digests *digests = context;
-    while (!*stop && digests->read_count < digests->count)
-        read_file(digests, &digests->files[digests->read_count++], stop);
+    bool is_busy = atomic_exchange(&digests->was_asked, false);
+    digests->put_off_count = digests->read_count < digests->count ? digests->put_off_count + 1 : 0;
+    if (!is_busy || digests->put_off_count > MAX_PUT_OFF_COUNT)
+        read_files(digests, stop);
 }
 
 int toolchain_digests_new(int dir_fd, const struct disk *disk, struct toolchain_digests **ret) {
@@ -90,7 +106,7 @@ int toolchain_digests_new(int dir_fd, const struct disk *disk, struct toolchain_
     digests->dir_fd = dir_fd;
     digests->disk = disk;
     pthread_mutex_init(&digests->mutex, NULL);
-    int r = chore_new(&(struct chore_options){read_files, digests, NEVER_NS, NEVER_NS, true},
+    int r = chore_new(&(struct chore_options){read_in_a_lull, digests, LULL_NS, LULL_NS, true},
                       &digests->reader);
     if (r == 0)
         *ret = MOVE(digests);
@@ -101,6 +117,8 @@ void toolchain_digests_free(struct toolchain_digests *digests) {
     if (!digests)
         return;
     chore_free(digests->reader);
+    /* The next daemon may be on a new machine, which has these files under other stamps. */
+    read_files(digests, &(atomic_bool){false});
     for (size_t i = 0; i < digests->count; i++)
         free(digests->files[i].path);
     free(digests);
@@ -125,6 +143,7 @@ bool toolchain_digests_take_on(struct toolchain_digests *digests, const char *pa
     int64_t now_ns = digests->disk->now_ns();
     if (stamp->size < MIN_BYTES || stamp->ctime_ns > now_ns - MIN_AGE_SECONDS * NS_PER_SECOND)
         return false;
+    digests->was_asked = true;
     if (is_known(digests, stamp))
         return true;
     if (!stamp_will_vouch(digests->disk, path, stamp, now_ns) || !is_plain_binary(path, stamp))
@@ -137,6 +156,5 @@ bool toolchain_digests_take_on(struct toolchain_digests *digests, const char *pa
         digests->count = count + 1;
     }
     pthread_mutex_unlock(&digests->mutex);
-    chore_hasten(digests->reader);
     return copy;
 }

@@ -1,9 +1,9 @@
 /* The digests of large, old binaries: the compiler, its libraries, the standard library.
  *
  * They come to hundreds of megabytes, which a build's first compiles would wait for. So an entry
- * goes by such a file's stamp, and a thread reads the file when the processor is idle. The digest
- * is kept under the stamp (recent.h), for the day on which the file is installed anew with the same
- * content. Safe for any thread. */
+ * goes by such a file's stamp, and a thread reads the file in a lull, or within a minute or so. The
+ * digest is kept under the stamp (recent.h), for the day on which the file is installed anew with
+ * the same content. Safe for any thread. */
 #pragma once
 
 #include "libs/base/digest.h"
@@ -12,7 +12,7 @@
 struct toolchain_digests;
 /* `dir_fd` is KILN_DIR. */
 int toolchain_digests_new(int dir_fd, const struct disk *disk, struct toolchain_digests **ret);
-/* Accepts NULL. */
+/* First reads the files that are still waiting. Accepts NULL. */
 void toolchain_digests_free(struct toolchain_digests *digests);
 
 /* Returns whether it is such a file; its stamp then vouches for it, and its digest will be seen to.

@@ -1,5 +1,6 @@
 #include "services/cache/upkeep.h"
 
+#include <pthread.h>
 #include <sys/statvfs.h>
 
 #include "libs/base/cleanup.h"
@@ -31,6 +32,10 @@ struct upkeep {
     struct upkeep_options options;
     struct chore *evictor;
     struct chore *freezer;
+    struct chore *marker;
+    pthread_mutex_t mutex;
+    struct buffer used; /* struct stored_path, under the mutex */
+    pthread_mutex_t marking;
     atomic_bool is_measured;
     /* The size at the latest walk, plus the growth since that began, is never too low. */
     _Atomic uint64_t measured_bytes;
@@ -49,6 +54,28 @@ static struct space space_of(const struct upkeep *upkeep) {
     uint64_t reserve = disk.f_blocks * disk.f_frsize / RESERVE_SHARE;
     return (struct space){disk.f_bavail * disk.f_frsize,
                           reserve < MAX_RESERVE_BYTES ? reserve : MAX_RESERVE_BYTES};
+}
+
+/* --- Uses. */
+
+static void mark_uses(void *context, const atomic_bool *stop) {
+    struct upkeep *upkeep = context;
+    pthread_mutex_lock(&upkeep->marking);
+    pthread_mutex_lock(&upkeep->mutex);
+    AUTO(buffer) struct buffer used = upkeep->used;
+    upkeep->used = (struct buffer){0};
+    pthread_mutex_unlock(&upkeep->mutex);
+    const struct stored_path *paths = (const void *)used.data;
+    for (size_t i = 0; i < used.size / sizeof(*paths); i++)
+        store_files_touch(upkeep->options.dir_fd, paths[i].text);
+    pthread_mutex_unlock(&upkeep->marking);
+}
+
+void upkeep_note_use(struct upkeep *upkeep, const char *area, const struct digest *name) {
+    struct stored_path path = stored_path_of(area, name);
+    pthread_mutex_lock(&upkeep->mutex);
+    buffer_append(&upkeep->used, &path, sizeof(path));
+    pthread_mutex_unlock(&upkeep->mutex);
 }
 
 /* --- Eviction. One walk finds the time before which files must go, and a second removes those that
@@ -144,6 +171,7 @@ static void evict(void *context, const atomic_bool *stop) {
     struct upkeep *upkeep = context;
     if (!needs_eviction(upkeep))
         return;
+    mark_uses(upkeep, stop);
     uint64_t growth_bytes = upkeep->growth_bytes;
     struct space space = space_of(upkeep);
     uint64_t wanted_bytes =
@@ -179,10 +207,15 @@ int upkeep_new(const struct upkeep_options *options, struct upkeep **ret) {
     struct upkeep *upkeep = calloc(1, sizeof(*upkeep));
     if (!upkeep)
         return -ENOMEM;
-    upkeep->options = *options;
+    *upkeep = (struct upkeep){*options, .mutex = PTHREAD_MUTEX_INITIALIZER,
+                              .marking = PTHREAD_MUTEX_INITIALIZER};
     struct chore_options chore = {evict, upkeep, FIRST_DELAY_SECONDS * NS_PER_SECOND, HOUR_NS,
                                   false};
     int r = chore_new(&chore, &upkeep->evictor);
+    if (r == 0)
+        r = chore_new(
+            &(struct chore_options){mark_uses, upkeep, NS_PER_SECOND, NS_PER_SECOND, false},
+            &upkeep->marker);
     int64_t cold_ns = options->cold_seconds * NS_PER_SECOND;
     chore.work = freeze;
     chore.first_delay_ns = cold_ns < chore.first_delay_ns ? cold_ns : chore.first_delay_ns;
@@ -201,6 +234,8 @@ void upkeep_free(struct upkeep *upkeep) {
         return;
     chore_free(upkeep->freezer);
     chore_free(upkeep->evictor);
+    chore_free(upkeep->marker);
+    mark_uses(upkeep, NULL);
     free(upkeep);
 }
 

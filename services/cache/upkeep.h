@@ -2,6 +2,7 @@
  * their own that take no lock that a compile needs: whoever finds a file gone has a miss. */
 #pragma once
 
+#include "libs/base/digest.h"
 #include "services/cache/counters.h"
 
 struct upkeep_options {
@@ -18,5 +19,7 @@ void upkeep_free(struct upkeep *upkeep);
 
 /* Whether the disk can take that much and still leave the build some room. */
 bool upkeep_has_room(struct upkeep *upkeep, uint64_t bytes);
+/* A hit has used that file. Marking it so waits for a batch. */
+void upkeep_note_use(struct upkeep *upkeep, const char *area, const struct digest *name);
 /* The store has grown by that much, at most. */
 void upkeep_note_growth(struct upkeep *upkeep, uint64_t bytes);

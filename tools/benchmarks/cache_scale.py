@@ -59,11 +59,21 @@ class Store:
             sys.exit(f"bench: the cache has {stats['command_count']} entries, not {self.size}")
         os.sync()
 
+    def load(self) -> None:
+        """A machine may page out the older files during the fill. The disk is not on trial."""
+        for area in ("commands", "artifacts"):
+            for path in self.root.glob(f"kiln/cache/v1/{area}/*/*"):
+                file = os.open(path, os.O_RDONLY | os.O_NOATIME)
+                os.read(file, 1 << 20)
+                os.close(file)
+
 
 def bench_hits(stores: list[Store], verdicts: Verdicts) -> None:
     chance = random.Random(1)
     rounds, runs = 200, 20
     for compiler, title in (("gcc", "gcc's entries"), ("stand-in-gcc", "any entry, at random")):
+        for store in stores:
+            store.load()
         samples: list[list[float]] = [[] for _ in stores]
         before = [store.kiln.hit_count() for store in stores]
         for index in range(rounds):

@@ -55,20 +55,11 @@ static bool find_top(const char *start, char *ret) {
     return is_found;
 }
 
-/* Its directory has no links. The file need not exist. */
-static void make_absolute(const char *path, char *ret) {
-    char directory[PATH_MAX];
-    char resolved[PATH_MAX];
-    const char *name = path ? path_basename(path) : "";
-    if (!*name || path_format(directory, "%.*s.", (int)(name - path), path) < 0 ||
-        !realpath(directory, resolved) ||
-        path_format(ret, "%s/%s", resolved[1] ? resolved : "", name) < 0)
-        *ret = '\0';
-}
-
 void checkout_find_files(const struct command *command, struct checkout *ret) {
-    make_absolute(command->source, ret->source);
-    make_absolute(command->output, ret->output);
+    if (!command->source || file_locate(command->source, ret->source) < 0)
+        ret->source[0] = '\0';
+    if (!command->output || file_locate(command->output, ret->output) < 0)
+        ret->output[0] = '\0';
 }
 
 /* Keeps the outer of two that nest, or the first if that was given. */
