@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import RUNFILES, SANITIZED, TIMEOUT, rust_bin
+from harness import PRELOAD, RUNFILES, SANITIZED, TIMEOUT, rust_bin
 
 LIBRARY = "rustc --edition 2021 --crate-type lib --emit=dep-info,metadata,link l.rs"
 NEW_SHELL = {"CI": "1", "TERM": "vt100", "NO_COLOR": "1", "RUST_BACKTRACE": "1", "JOB": "42"}
@@ -99,10 +99,8 @@ def test_a_macro_sees_nothing_of_the_agent(w):
 
 def test_without_the_agent_every_variable_counts(w):
     command = macro(w, 'std::env::var("KNOB").ok()')
-    if SANITIZED:
-        pytest.skip("a sanitized launcher refuses LD_PRELOAD")
     for value in "12":
-        w.cached(command, env={"LD_PRELOAD": "libm.so.6", "KNOB": value})
+        w.cached(command, env=PRELOAD | {"KNOB": value})
 
 
 def test_a_macro_reads_the_clock(w):

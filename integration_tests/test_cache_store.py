@@ -155,6 +155,8 @@ def test_nobody_waits_for_a_launcher_that_is_dead_or_stopped(w, number):
 
 
 def doctor(w, prefix="", **options):
+    # It has the launcher observe itself, and LeakSanitizer does not work under a tracer.
+    w.env["ASAN_OPTIONS"] = "detect_leaks=0"
     done = w.run(f"{prefix} kiln doctor --json", **options)
     report = json.loads(done.stdout)
     assert done.returncode == (not report["healthy"])
@@ -172,7 +174,7 @@ def test_doctor_finds_all_well(w):
 
 def test_doctor_finds_that_observation_does_not_work(w):
     w.stats()
-    findings = doctor(w, "strace -f -o /dev/null", env={"ASAN_OPTIONS": "detect_leaks=0"})
+    findings = doctor(w, "strace -f -o /dev/null")
     assert findings["observation"][0] == "problem"
 
 

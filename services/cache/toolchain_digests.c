@@ -118,7 +118,8 @@ void toolchain_digests_free(struct toolchain_digests *digests) {
         return;
     chore_free(digests->reader);
     /* The next daemon may be on a new machine, which has these files under other stamps. */
-    read_files(digests, &(atomic_bool){false});
+    static const atomic_bool never;
+    read_files(digests, &never);
     for (size_t i = 0; i < digests->count; i++)
         free(digests->files[i].path);
     free(digests);
