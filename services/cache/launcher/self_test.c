@@ -17,6 +17,7 @@ int self_test(void) {
     AUTO(run) struct run run;
     int r = run_tool(&tool, &context, &options, &signals, &run);
     context_cleanup(&context);
-    /* The observer saw it through, and found no compiler. */
-    return r == 0 && run.reason == REASON_UNSUPPORTED_TOOL ? EXIT_SUCCESS : EXIT_FAILURE;
+    /* It is no compiler, so there is always some reason. */
+    bool was_observed = r == 0 && run.wait_status == 0 && run.reason != REASON_CANNOT_OBSERVE;
+    return was_observed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
