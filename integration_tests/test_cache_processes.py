@@ -266,3 +266,20 @@ def test_a_script_without_an_interpreter_line(w):
     for _ in range(2):
         assert "m.o" in w.effect("kiln-cc ./cc -c m.c").files
     assert w.counts() == {"miss": 1, "hit": 1}
+
+
+def test_programs_keep_their_cores_under_a_library_path(w):
+    w.write("m.c", "int m;")
+    w.write(
+        "cores.c",
+        "#define _GNU_SOURCE\n#include <sched.h>\n#include <stdio.h>",
+        "__attribute__((constructor)) static void early(void) {",
+        "    cpu_set_t cores; sched_getaffinity(0, sizeof(cores), &cores);",
+        '    printf("%d\\n", CPU_COUNT(&cores)); }',
+    )
+    w.write("main.c", "int main(void) { return 0; }")
+    w.must("gcc -shared -fPIC cores.c -o libcores.so")
+    w.must("gcc main.c -Wl,--no-as-needed -L. -lcores -o cores")
+    w.script("cc", "./cores & ./cores; wait", 'exec gcc "$@"')
+    effect = w.check("./cc -c m.c", "miss", env={"LD_LIBRARY_PATH": str(w.dir)})
+    assert effect.stdout.split() == [str(len(os.sched_getaffinity(0))).encode()] * 2

@@ -394,3 +394,18 @@ def test_a_workspace_of_debians_crates(w):
     cargo(w, "clean")
     assert cargo(w, "build")[1] == {"hit": cold["miss"]}
     assert subprocess.check_output([w / "target/debug/app", "a+", "banana"]) == b'{"matches":3}\n'
+
+
+def test_a_linked_output_that_is_edited_is_not_delivered(w):
+    w.write("l.rs", "pub static TABLE: [u8; 100000] = [7; 100000];")
+    w.must(f"kiln-cc {LIBRARY}")
+    assert (w / "libl.rmeta").stat().st_nlink == 1
+    if (w / "libl.rlib").stat().st_nlink == 1:
+        pytest.skip("this file system has reflinks, so the store links nothing")
+    with open(w / "libl.rlib", "r+b") as output:
+        output.seek(50000)
+        output.write(b"edited")
+    for name in ("libl.rlib", "libl.rmeta", "l.d"):
+        (w / name).unlink()
+    w.kiln("cache zero")
+    w.cached(LIBRARY)

@@ -3,11 +3,13 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #include "libs/base/cleanup.h"
@@ -90,6 +92,12 @@ void fd_writer_add(void *writer, struct span piece) {
         to->result = fd_write_all(to->fd, piece);
 }
 
+bool fd_may_reflink(int fd) {
+    struct statfs status;
+    return fstatfs(fd, &status) == 0 && status.f_type != EXT4_SUPER_MAGIC &&
+           status.f_type != TMPFS_MAGIC;
+}
+
 int fd_copy(int from, int to) {
     if (fd_reflink(from, to) == 0)
         return 0;
@@ -120,6 +128,11 @@ void fd_close_from(int first, int keep) {
         first = keep + 1;
     }
     close_span(first, INT_MAX);
+}
+
+int file_open_plain(int dir_fd, const char *path, int more_flags) {
+    int fd = openat(dir_fd, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | more_flags);
+    return fd < 0 ? negative_errno() : fd;
 }
 
 int file_read(int dir_fd, const char *path, size_t max_bytes, struct buffer *content) {

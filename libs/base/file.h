@@ -34,6 +34,8 @@ fd_consumer fd_writer_add;
 int fd_copy(int from, int to);
 /* The same, but only as a reflink. */
 int fd_reflink(int from, int to);
+/* Trying costs as much as a small copy. This rules out the common file systems that have none. */
+bool fd_may_reflink(int fd);
 
 /* Closes every descriptor from `first` up, except `keep` (which may be -1). */
 void fd_close_from(int first, int keep);
@@ -43,6 +45,8 @@ static inline bool file_is_same(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+/* For reading what should be a regular file: follows no final link, and waits for no pipe. */
+int file_open_plain(int dir_fd, const char *path, int more_flags);
 int file_read(int dir_fd, const char *path, size_t max_bytes, struct buffer *content);
 
 /* The absolute path, with no links among its directories, in PATH_MAX bytes. The file itself need

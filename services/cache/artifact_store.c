@@ -10,11 +10,6 @@
 #include "services/cache/common/layout.h"
 #include "services/cache/store_files.h"
 
-static int open_for_reading(int dir_fd, const char *path) {
-    int fd = openat(dir_fd, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    return fd < 0 ? negative_errno() : fd;
-}
-
 int artifact_store_open(int dir_fd, const struct artifact *artifact) {
     return cold_open(dir_fd, stored_path_of(ARTIFACTS_DIR, &artifact->digest).text);
 }
@@ -29,21 +24,42 @@ static bool reuse_stored(int dir_fd, const struct artifact *artifact) {
     return artifact_store_check(dir_fd, artifact) == 0;
 }
 
-int artifact_store_put_output(int dir_fd, struct metadata_cache *metadata, struct output *output) {
-    AUTO(fd) int fd = open_for_reading(AT_FDCWD, output->path);
+static int put_copy(int dir_fd, int fd, const char *stored) {
+    AUTO(staged_file) struct staged_file file = {0};
+    return store_files_stage(dir_fd, &file) ?: fd_copy(fd, file.fd)
+                                            ?: store_files_commit(&file, stored);
+}
+
+/* Takes the output itself, which is then on loan as after a hit. Where that cannot be, or where a
+ * reflink is as cheap, it fails. */
+static int put_link(int dir_fd, int fd, const char *path, const char *stored) {
+    struct stat ours;
+    struct stat linked;
+    if (fstat(fd, &ours) < 0 || ours.st_nlink != 1 || ours.st_uid != geteuid() ||
+        ours.st_size < MIN_LENT_BYTES || fd_may_reflink(fd))
+        return -EXDEV;
+    AUTO(staged_file) struct staged_file file = {0};
+    int r = store_files_stage_link(dir_fd, path, &file);
+    if (r < 0 || fstatat(dir_fd, file.path, &linked, AT_SYMLINK_NOFOLLOW) < 0 ||
+        !file_is_same(&ours, &linked))
+        return -ESTALE;
+    return store_files_commit(&file, stored);
+}
+
+int artifact_store_put_output(int dir_fd, struct metadata_cache *metadata, bool may_link,
+                              struct output *output) {
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, output->path, 0);
     struct file_facts facts;
     if (fd < 0 || !stamp_is_of(&output->stamp, fd) ||
         metadata_cache_get_output(metadata, output->path, &output->stamp, &facts) < 0)
         return -ESTALE;
     output->artifact = (struct artifact){output->stamp.size, facts.digest, facts.checksum};
-    if (reuse_stored(dir_fd, &output->artifact))
+    struct stored_path stored = stored_path_of(ARTIFACTS_DIR, &facts.digest);
+    /* Should the stored file differ from what was hashed, it will fail its checksum. */
+    if (reuse_stored(dir_fd, &output->artifact) ||
+        (may_link && put_link(dir_fd, fd, output->path, stored.text) == 0))
         return 0;
-    /* Should the copy differ from what was hashed, it will fail its checksum. */
-    AUTO(staged_file) struct staged_file file = {0};
-    int r = store_files_stage(dir_fd, &file);
-    if (r < 0 || (r = fd_copy(fd, file.fd)) < 0)
-        return r;
-    return store_files_commit(&file, stored_path_of(ARTIFACTS_DIR, &facts.digest).text);
+    return put_copy(dir_fd, fd, stored.text);
 }
 
 int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret) {
@@ -57,7 +73,7 @@ int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret
 }
 
 int artifact_store_unshare(int dir_fd, const char *path) {
-    AUTO(fd) int fd = open_for_reading(AT_FDCWD, path);
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
     struct digest digest;
     int64_t size = fd < 0 ? fd : sha256_of_file(fd, &digest);
     if (size < 0)
@@ -68,9 +84,5 @@ int artifact_store_unshare(int dir_fd, const char *path) {
     if (fstatat(dir_fd, stored.text, &ours, 0) < 0 || fstat(fd, &theirs) < 0 ||
         !file_is_same(&ours, &theirs))
         return 0;
-    AUTO(staged_file) struct staged_file file = {0};
-    int r = store_files_stage(dir_fd, &file);
-    if (r >= 0)
-        r = fd_copy(fd, file.fd);
-    return r < 0 ? r : store_files_commit(&file, stored.text);
+    return put_copy(dir_fd, fd, stored.text);
 }

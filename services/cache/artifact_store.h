@@ -5,9 +5,10 @@
 #include "services/cache/common/result.h"
 #include "services/cache/metadata_cache.h"
 
-/* Copies the output, and fills in its artifact. Returns -ESTALE if it is no longer as the tool left
- * it. */
-int artifact_store_put_output(int dir_fd, struct metadata_cache *metadata, struct output *output);
+/* Copies or links the output, and fills in its artifact. Returns -ESTALE if it is no longer as the
+ * tool left it. */
+int artifact_store_put_output(int dir_fd, struct metadata_cache *metadata, bool may_link,
+                              struct output *output);
 int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret);
 
 /* These thaw a cold file. They return -ENOENT if it is gone, or -EBADMSG if they find it damaged;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "libs/base/cleanup.h"
+#include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/common/crates.h"
 #include "services/cache/common/markers.h"
@@ -146,7 +147,7 @@ static bool is_standard(const struct move *move, const struct input *input, int 
 static bool binding_in_input(const struct move *move, const struct input_set *set,
                              const struct input *input, const char *const *words,
                              struct cause *cause) {
-    AUTO(fd) int fd = open(input->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, input->path, 0);
     if (fd >= 0 && is_standard(move, input, fd))
         return false;
     if (file_has(fd, has_root, &move->from) || file_has(fd, has_root, &move->to))

@@ -4,6 +4,7 @@
 
 #include "libs/base/clock.h"
 #include "libs/base/sha256.h"
+#include "libs/base/text.h"
 #include "services/cache/adoption.h"
 #include "services/cache/artifact_store.h"
 #include "services/cache/common/layout.h"
@@ -234,6 +235,13 @@ static uint64_t size_of(const struct record *record, const struct result *result
     return bytes;
 }
 
+/* rustc's outputs are large, and it never writes into an old one. But under cargo's pipelining
+ * others are reading an .rmeta by now, and would take its new ctime for a change. */
+static bool may_link(const struct entry *entry, const struct output *output) {
+    return (entry->inputs.traits & TRAIT_RUST) && !(output->flags & ~OUTPUT_EXACT_MODE) &&
+           !text_ends_with(output->path, ".rmeta");
+}
+
 /* Returns -ESTALE if an output has changed. */
 static int store_result(struct cache *cache, const struct record *record, struct result *result,
                         struct entry *entry) {
@@ -241,7 +249,8 @@ static int store_result(struct cache *cache, const struct record *record, struct
     for (size_t i = 0; i < result->output_count && r >= 0; i++) {
         struct output *output = &result->outputs[i];
         if (!(output->flags & OUTPUT_DIRECTORY))
-            r = artifact_store_put_output(cache->dir_fd, cache->checker.metadata, output);
+            r = artifact_store_put_output(cache->dir_fd, cache->checker.metadata,
+                                          may_link(entry, output), output);
         output->stamp = (struct stamp){0};
     }
     for (int i = 0; i < STREAM_COUNT && r >= 0; i++)

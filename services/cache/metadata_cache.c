@@ -128,10 +128,10 @@ static bool is_same_product(int fd, const struct stamp *stamp, const struct slot
 static int refresh(const struct disk *disk, const char *path, const struct stamp *stamp,
                    bool with_checksum, struct slot *slot) {
     int64_t now_ns = disk->now_ns();
-    AUTO(fd) int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
-        return negative_errno();
+        return fd < 0 ? fd : negative_errno();
     struct stamp opened = stamp_from_stat(&status);
     if (!stamp_same_file(&opened, stamp))
         return -ESTALE;

@@ -134,7 +134,7 @@ static bool inspect_outputs(const struct sealing *sealing, const struct result *
                             bool *has_pch) {
     for (const struct output *output = result->outputs;
          output < result->outputs + result->output_count; output++) {
-        AUTO(fd) int fd = open(output->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        AUTO(fd) int fd = file_open_plain(AT_FDCWD, output->path, 0);
         enum output_kind kind = output_kind_by_head(fd);
         if (kind == OUTPUT_KIND_DATED)
             return refuse(sealing, REASON_TIME, output->path);

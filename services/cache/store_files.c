@@ -18,6 +18,13 @@ int store_files_stage(int dir_fd, struct staged_file *file) {
     return r;
 }
 
+int store_files_stage_link(int dir_fd, const char *source, struct staged_file *file) {
+    int r = staged_file_link(file, dir_fd, STAGING_DIR, source);
+    if (r == -ENOENT && (r = directory_create(dir_fd, STAGING_DIR, 0700)) >= 0)
+        r = staged_file_link(file, dir_fd, STAGING_DIR, source);
+    return r;
+}
+
 int store_files_commit(struct staged_file *file, const char *path) {
     int r = staged_file_commit(file, path);
     if (r != -ENOENT)
@@ -37,11 +44,8 @@ int store_files_write(int dir_fd, const char *path, struct span bytes) {
 }
 
 int store_files_open(int dir_fd, const char *path) {
-    int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
-    int fd = openat(dir_fd, path, flags | O_NOATIME);
-    if (fd < 0 && errno == EPERM)
-        fd = openat(dir_fd, path, flags);
-    return fd < 0 ? negative_errno() : fd;
+    int fd = file_open_plain(dir_fd, path, O_NOATIME);
+    return fd == -EPERM ? file_open_plain(dir_fd, path, 0) : fd;
 }
 
 void store_files_touch(int dir_fd, const char *path) {

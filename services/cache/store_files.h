@@ -8,8 +8,9 @@
 #include "libs/base/staged_file.h"
 
 int store_files_stage(int dir_fd, struct staged_file *file);
+int store_files_stage_link(int dir_fd, const char *source, struct staged_file *file);
 int store_files_commit(struct staged_file *file, const char *path);
-/* Both, for bytes that are in memory. */
+/* Stages and commits bytes that are in memory. */
 int store_files_write(int dir_fd, const char *path, struct span bytes);
 
 /* For reading. That does not count as a use. */

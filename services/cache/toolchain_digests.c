@@ -59,7 +59,7 @@ bool toolchain_digests_find(const struct toolchain_digests *digests, const struc
 }
 
 static int open_with_stamp(const char *path, const struct stamp *stamp) {
-    AUTO(fd) int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
     return fd >= 0 && stamp_is_of(stamp, fd) ? MOVE_FD(fd) : -ESTALE;
 }
 

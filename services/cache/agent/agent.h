@@ -26,11 +26,17 @@ enum agent_call {
     AGENT_READS_DIRECTORY, /* the path of the working one */
 };
 
+enum note_kind {
+    NOTE_OPEN, /* for reading */
+    NOTE_REALPATH,
+    NOTE_STAT,
+};
+
 /* A call that the observer did not see. In the journal, two strings follow each note: the path,
  * and what realpath made of it (else an empty one). */
 struct note {
     struct stamp stamp; /* of what the path led to; zero if it was absent */
-    uint32_t is_open;   /* else realpath */
+    uint32_t kind;
     uint32_t text_size;
 };
 

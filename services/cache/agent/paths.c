@@ -1,5 +1,5 @@
-/* Compilers look for headers and crates by the thousand. This makes their open and realpath calls
- * without a stop, and notes what came of each.
+/* Compilers look for headers and crates by the thousand. This makes their open, realpath and
+ * statx calls without a stop, and notes what came of each.
  *
  * It only saves time: a call that it declines, or never sees, stops as in any other program. */
 #undef _FORTIFY_SOURCE /* its headers would define these functions too */
@@ -61,10 +61,10 @@ static void leave(const struct journal *journal) {
 }
 
 /* `status` is NULL for an absent path. The kernel has accepted the path, so it is not too long. */
-static void add_note(struct journal *journal, bool is_open, const char *path,
+static void add_note(struct journal *journal, enum note_kind kind, const char *path,
                      const struct stat *status, const char *resolved) {
     size_t path_size = strlen(path) + 1;
-    struct note note = {.is_open = is_open, .text_size = path_size + strlen(resolved) + 1};
+    struct note note = {.kind = kind, .text_size = path_size + strlen(resolved) + 1};
     if (status)
         note.stamp = stamp_from_stat(status);
     if (journal->size + sizeof(note) + note.text_size > JOURNAL_BYTES)
@@ -93,7 +93,7 @@ static bool open_unobserved(struct journal *journal, const char *path, int flags
     int fd = *ret = (int)syscall(SYS_openat, UNOBSERVED_CWD, path, (long)flags);
     if (fd < 0) {
         if (errno == ENOENT)
-            add_note(journal, true, path, NULL, "");
+            add_note(journal, NOTE_OPEN, path, NULL, "");
         return errno == ENOENT;
     }
     struct stat status;
@@ -101,7 +101,7 @@ static bool open_unobserved(struct journal *journal, const char *path, int flags
         close(fd);
         return false;
     }
-    add_note(journal, true, path, &status, "");
+    add_note(journal, NOTE_OPEN, path, &status, "");
     return true;
 }
 
@@ -125,6 +125,27 @@ EXPORT int open(const char *file, int oflag, ...) {
 }
 
 EXPORT int open64(const char *file, int oflag, ...) __attribute__((alias("open")));
+
+/* Only for the files of crates, at which rustc looks a hundred times in each run. */
+EXPORT int statx(int dirfd, const char *path, int flags, unsigned mask, struct statx *buf) {
+    bool is_plain =
+        dirfd == AT_FDCWD && !flags && path && (strstr(path, ".rmeta") || strstr(path, ".rlib"));
+    struct journal *journal = is_plain ? enter(path) : NULL;
+    if (journal) {
+        /* The stamp comes first, so any later change shows. */
+        struct stat status;
+        bool is_done = syscall(SYS_newfstatat, UNOBSERVED_CWD, path, &status, 0L) == 0 &&
+                       S_ISREG(status.st_mode) && !is_fresh(&status) &&
+                       syscall(SYS_statx, UNOBSERVED_CWD, path, 0L, (long)mask, buf) == 0 &&
+                       buf->stx_ino == status.st_ino;
+        if (is_done)
+            add_note(journal, NOTE_STAT, path, &status, "");
+        leave(journal);
+        if (is_done)
+            return 0;
+    }
+    return (int)syscall(SYS_statx, (long)dirfd, path, (long)flags, (long)mask, buf);
+}
 
 /* Appends `path` to `resolved`, which has no links and no final slash. */
 static bool walk(const char *path, char *resolved, int *link_count) {
@@ -162,13 +183,13 @@ static int resolve_unobserved(struct journal *journal, const char *path, char *r
     if (syscall(SYS_newfstatat, UNOBSERVED_CWD, path, &status, 0L) < 0) {
         if (errno != ENOENT)
             return -1;
-        add_note(journal, false, path, NULL, "");
+        add_note(journal, NOTE_REALPATH, path, NULL, "");
         return 0;
     }
     int link_count = 0;
     if (*path != '/' || !walk(path, resolved, &link_count) || !*resolved)
         return -1;
-    add_note(journal, false, path, &status, resolved);
+    add_note(journal, NOTE_REALPATH, path, &status, resolved);
     return 1;
 }
 

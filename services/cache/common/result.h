@@ -9,6 +9,8 @@
 enum {
     MAX_OUTPUTS = 512,
     MAX_STREAM_BYTES = 16 << 20,
+    /* Below this a copy is as quick as a link, and has none of its risks. */
+    MIN_LENT_BYTES = 32 * 1024,
     STREAM_COUNT = 2, /* stream i is descriptor i + 1 */
 };
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/statfs.h>
 #include <sys/xattr.h>
 
 #include "libs/base/cleanup.h"
@@ -12,13 +11,6 @@
 #include "libs/base/staged_file.h"
 #include "libs/base/text.h"
 #include "services/cache/common/layout.h"
-
-enum {
-    /* Below this a copy is as quick as a link, and has none of its risks. */
-    MIN_LENT_BYTES = 32 * 1024,
-    EXT4_MAGIC = 0xef53,
-    TMPFS_MAGIC_NUMBER = 0x01021994,
-};
 
 /* One output on its way. */
 struct parcel {
@@ -117,13 +109,6 @@ static int write_new_file(const struct parcel *parcel, const char *directory, bo
     return staged_file_commit(&file, parcel->output->path);
 }
 
-/* Trying costs as much as a small copy, so skip the common file systems that have no reflinks. */
-static bool may_reflink(const struct parcel *parcel) {
-    struct statfs status;
-    return fstatfs(parcel->fd, &status) == 0 && status.f_type != EXT4_MAGIC &&
-           status.f_type != TMPFS_MAGIC_NUMBER;
-}
-
 /* A link keeps its owner, group and attributes, where a new file would get its directory's. */
 static bool would_look_new(const struct parcel *parcel, const char *directory) {
     struct stat status;
@@ -175,7 +160,7 @@ static int place(const char *kiln_dir, const struct parcel *parcel, struct deliv
     char directory[PATH_MAX];
     path_format(directory, "%.*s", (int)(path_basename(output->path) - output->path), output->path);
     if (parcel->is_private && output->artifact.size >= MIN_LENT_BYTES) {
-        if (may_reflink(parcel) && write_new_file(parcel, directory, true) == 0) {
+        if (fd_may_reflink(parcel->fd) && write_new_file(parcel, directory, true) == 0) {
             delivery->reflink_count++;
             return 0;
         }

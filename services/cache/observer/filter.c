@@ -112,8 +112,9 @@ static void emit_rule(struct program *program, const struct syscall_rule *rule) 
     }
 }
 
-/* Lets through the three calls that an agent makes on its own account. */
+/* Lets through the four calls that an agent makes on its own account. */
 static void emit_agent_rule(struct program *program) {
+    emit(program, BPF_JMP | BPF_JEQ | BPF_K, SYS_statx, 3, 0);
     emit(program, BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 2, 0);
     emit(program, BPF_JMP | BPF_JEQ | BPF_K, SYS_newfstatat, 1, 0);
     emit_if_equal(program, SYS_readlinkat, 4);

@@ -64,7 +64,7 @@ void journals_replay(struct journals *journals, const char *base, struct recorde
         text[note.text_size] = text[note.text_size + 1] = '\0';
         struct past_call call = {
             .path = {base, text, true},
-            .is_open = note.is_open,
+            .kind = note.kind,
             .stamp = note.stamp.mode ? &note.stamp : NULL,
             .resolved = text + strlen(text) + 1,
         };

@@ -9,6 +9,7 @@
 #include "libs/base/buffer.h"
 #include "libs/base/cleanup.h"
 #include "libs/base/digest.h"
+#include "services/cache/agent/agent.h"
 #include "services/cache/common/cause.h"
 #include "services/cache/common/root.h"
 #include "services/cache/common/stamp.h"
@@ -76,10 +77,10 @@ void recorder_use_umask(struct recorder *recorder);
 /* `result` is the call's return value, or a negative errno. */
 void recorder_confirm(struct recorder *recorder, struct expectation expectation, int64_t result);
 
-/* A call that an agent made unobserved, some time ago: an open for reading, or realpath. */
+/* A call that an agent made unobserved, some time ago. */
 struct past_call {
     struct named_path path;
-    bool is_open;
+    enum note_kind kind;
     const struct stamp *stamp; /* of what it found; NULL for nothing */
     const char *resolved;      /* by realpath */
 };

@@ -113,21 +113,23 @@ static bool agrees(const struct past_call *call, const struct resolution *found)
         return node->error == -ENOENT;
     if (!found->complete || node->error || !stamp_same_file(call->stamp, &node->stamp))
         return false;
-    if (!call->is_open)
+    if (call->kind == NOTE_REALPATH)
         return strcmp(call->resolved, node->path) == 0;
     return path_node_is(node, S_IFDIR) || stamp_equal(call->stamp, &node->stamp);
 }
 
 void recorder_recall(struct recorder *recorder, const struct past_call *call) {
+    bool is_open = call->kind == NOTE_OPEN;
     struct resolution found;
     if (is_rustcs_look_at_terminal(recorder, call->path.path) ||
-        !recorder_resolve(recorder, call->path, call->is_open ? ACCESS_READ : ACCESS_LOOK, &found))
+        !recorder_resolve(recorder, call->path, is_open ? ACCESS_READ : ACCESS_LOOK, &found))
         return;
-    if (call->is_open)
+    bool counts = !found.node->own && (is_open || !is_idle_crate(recorder, found.node));
+    if (is_open)
         mark_read(recorder, &found);
-    if (!agrees(call, &found))
+    if ((counts || call->kind != NOTE_STAT) && !agrees(call, &found))
         recorder_refuse_for(recorder, REASON_INPUT_CHANGED, found.node->path);
-    if (!found.node->own && (call->is_open || !is_idle_crate(recorder, found.node)))
+    if (counts)
         path_node_need(found.node);
 }
 

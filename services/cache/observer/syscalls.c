@@ -11,6 +11,7 @@
 
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/observer/programs.h"
 #include "services/cache/observer/tracee.h"
 
 /* Newer than Debian 12's headers; the same on every architecture. */
@@ -225,6 +226,11 @@ static struct expectation decode_confinement(const struct syscall *call) {
     return NO_EXPECTATION;
 }
 
+static struct expectation decode_loaded(const struct syscall *call) {
+    escort_end(&call->decoder->escort, call->pid);
+    return NO_EXPECTATION;
+}
+
 static bool find_caller(const struct syscall *call, char *ret) {
     if (!recorder_has_macros(call->recorder))
         return false;
@@ -299,6 +305,7 @@ const struct syscall_rule syscall_rules[] = {
     {NUMBER_OF_FCHMODAT2, decode_chmod, AT},
     {SYS_fchmod, .decode = decode_fchmod},
     {SYS_umask, .decode = decode_umask},
+    {SYS_set_tid_address, .decode = decode_loaded},
 #ifdef SYS_open
     {SYS_readlink, decode_readlink, .path = 1, .keeps_link = true},
     {SYS_access, decode_look, .path = 1},
@@ -421,4 +428,6 @@ void decoder_program_started(struct decoder *decoder, pid_t pid) {
     enum agent agent = recorder_program_started(decoder->recorder, image, buffer_span(&arguments));
     if (agent && !decoder->is_confined)
         injector_add(&decoder->injector, pid, agent);
+    if (getenv("LD_LIBRARY_PATH") && !decoder->is_confined && program_uses_glibc(image))
+        escort_begin(&decoder->escort, pid);
 }

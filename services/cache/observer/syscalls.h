@@ -3,6 +3,7 @@
 
 #include <linux/audit.h>
 
+#include "services/cache/observer/escort.h"
 #include "services/cache/observer/filter.h"
 #include "services/cache/observer/journals.h"
 
@@ -23,6 +24,7 @@ struct decoder {
     mode_t umask;        /* the run's own */
     bool disturbed;      /* some process tried what cannot work while it is observed */
     bool is_confined;    /* some process has given up rights */
+    struct escort escort;
     struct injector injector;
     struct journals journals;
 };

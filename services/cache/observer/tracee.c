@@ -14,6 +14,7 @@ enum {
     STRING_PIECE_BYTES = 256,
     PAGE_BYTES = 4096,
     MAX_FILE_BYTES = 64 << 20,
+    STAT_FIELD_OF_CORE = 39,
 };
 
 long tracee_request(int request, pid_t pid, uintptr_t address, uintptr_t data) {
@@ -50,6 +51,17 @@ int tracee_read_file(pid_t pid, const char *name, struct buffer *content) {
     char path[64];
     snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
     return file_read(AT_FDCWD, path, MAX_FILE_BYTES, content);
+}
+
+int tracee_last_core(pid_t pid) {
+    AUTO(buffer) struct buffer status = {0};
+    int r = tracee_read_file(pid, "stat", &status);
+    buffer_append(&status, "", 1);
+    /* The second field is the program's name, in brackets. */
+    const char *at = r < 0 || status.failed ? NULL : strrchr((const char *)status.data, ')');
+    for (int field = 2; at && field < STAT_FIELD_OF_CORE; field++)
+        at = strchr(at + 1, ' ');
+    return at ? (int)strtol(at, NULL, 10) : -1;
 }
 
 bool tracee_file_at(pid_t pid, uint64_t address, char *ret) {

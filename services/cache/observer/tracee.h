@@ -17,5 +17,8 @@ bool tracee_read_string(pid_t pid, uint64_t address, char *text);
 /* Appends /proc/PID/NAME. */
 int tracee_read_file(pid_t pid, const char *name, struct buffer *content);
 
+/* The core on which it last ran, or -1. */
+int tracee_last_core(pid_t pid);
+
 /* The file that is mapped at `address`, in PATH_MAX bytes. */
 bool tracee_file_at(pid_t pid, uint64_t address, char *ret);
