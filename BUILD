@@ -7,6 +7,7 @@ filegroup(
         "//cli:kiln",
         "//services/cache:kiln-cache",
         "//services/cache/launcher:kiln-cc",
+        "//services/store:kiln-store",
     ],
     visibility = ["//integration_tests:__pkg__"],
 )

@@ -5,3 +5,7 @@ modules:
 lint:
   use:
     - STANDARD
+  # Their names are not ours to choose.
+  ignore:
+    - protos/build
+    - protos/google

@@ -28,3 +28,19 @@ c_proto_library(
     )
     for version in ("v1", "v1alpha")
 ]
+
+c_proto_library(
+    name = "store",
+    src = "kiln/store/v1/store.proto",
+    deps = [":service"],
+)
+
+c_proto_library(
+    name = "remote_execution",
+    src = "build/bazel/remote/execution/v2/remote_execution.proto",
+)
+
+c_proto_library(
+    name = "bytestream",
+    src = "google/bytestream/bytestream.proto",
+)

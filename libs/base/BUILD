@@ -20,6 +20,7 @@ c_library(
         "flags.c",
         "staged_file.c",
         "text.c",
+        "text_file.c",
         "utf8.c",
     ],
     hdrs = [
@@ -28,15 +29,39 @@ c_library(
         "checksum.h",
         "cleanup.h",
         "clock.h",
+        "counter.h",
         "digest.h",
         "error.h",
         "file.h",
         "flags.h",
+        "quota.h",
         "staged_file.h",
         "text.h",
+        "text_file.h",
         "utf8.h",
         "version.h",
     ],
+)
+
+c_library(
+    name = "compression",
+    srcs = ["compression.c"],
+    hdrs = ["compression.h"],
+    deps = [
+        ":base",
+        "//tools/system:zstd",
+    ],
+)
+
+c_library(
+    name = "threads",
+    srcs = ["parallel.c"],
+    hdrs = [
+        "lock.h",
+        "parallel.h",
+    ],
+    linkopts = ["-pthread"],
+    deps = [":base"],
 )
 
 c_library(

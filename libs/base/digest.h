@@ -25,3 +25,15 @@ static inline struct digest_hex digest_to_hex(const struct digest *digest) {
     }
     return hex;
 }
+
+/* Reads the 64 lower-case digits at the start of `text`. */
+static inline bool digest_from_hex(const char *text, struct digest *ret) {
+    for (size_t i = 0; i < 2 * sizeof(ret->bytes); i++) {
+        bool is_letter = text[i] >= 'a' && text[i] <= 'f';
+        if (!is_letter && (text[i] < '0' || text[i] > '9'))
+            return false;
+        int value = is_letter ? text[i] - 'a' + 10 : text[i] - '0';
+        ret->bytes[i / 2] = (uint8_t)(i % 2 ? ret->bytes[i / 2] | value : value << 4);
+    }
+    return true;
+}

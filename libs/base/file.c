@@ -38,6 +38,16 @@ ssize_t fd_read_full(int fd, void *data, size_t size) {
     return (ssize_t)done;
 }
 
+int fd_read_at(int fd, uint64_t offset, void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(fd, (char *)data + done, size - done, (off_t)(offset + done));
+        if (count == 0 || (count < 0 && errno != EINTR))
+            return count == 0 ? -ENODATA : negative_errno();
+        done += count < 0 ? 0 : (size_t)count;
+    }
+    return 0;
+}
+
 int fd_read_all(int fd, size_t max_bytes, struct buffer *content) {
     for (;;) {
         void *room = buffer_reserve(content, PIECE_BYTES);
@@ -148,6 +158,16 @@ int file_locate(const char *path, char *ret) {
     if (r < 0 || !realpath(directory, resolved))
         return r ?: negative_errno();
     return path_format(ret, "%s/%s", resolved[1] ? resolved : "", name);
+}
+
+int file_create_nameless(const char *directory) {
+    char path[PATH_MAX];
+    int r = path_format(path, "%s/.kiln-XXXXXX", directory);
+    int fd = r < 0 ? r : mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        return r < 0 ? r : negative_errno();
+    unlink(path);
+    return fd;
 }
 
 int directory_create(int dir_fd, const char *path, mode_t mode) {

@@ -14,6 +14,8 @@
 
 /* Reads until `size` bytes or the end of the file. Returns the number read. */
 ssize_t fd_read_full(int fd, void *data, size_t size);
+/* Exactly `size` bytes from `offset`; -ENODATA if the file ends sooner. */
+int fd_read_at(int fd, uint64_t offset, void *data, size_t size);
 /* Appends the rest of the file to `content`; -EFBIG if that grows past `max_bytes`. */
 int fd_read_all(int fd, size_t max_bytes, struct buffer *content);
 /* Waits for room even if `fd` does not block. */
@@ -52,6 +54,9 @@ int file_read(int dir_fd, const char *path, size_t max_bytes, struct buffer *con
 /* The absolute path, with no links among its directories, in PATH_MAX bytes. The file itself need
  * not exist, and is not followed. */
 int file_locate(const char *path, char *ret);
+
+/* A file in `directory` that has no name, open for reading and writing. */
+int file_create_nameless(const char *directory);
 
 /* Like `mkdir -p`. */
 int directory_create(int dir_fd, const char *path, mode_t mode);

@@ -57,6 +57,28 @@ int staged_file_commit(struct staged_file *file, const char *path) {
     return 0;
 }
 
+int staged_file_link_deep(struct staged_file *file, int dir_fd, const char *staging,
+                          const char *source) {
+    int r = stage(file, dir_fd, staging, source, 0600);
+    if (r == -ENOENT && (r = directory_create(dir_fd, staging, 0700)) >= 0)
+        r = stage(file, dir_fd, staging, source, 0600);
+    return r;
+}
+
+int staged_file_open_deep(struct staged_file *file, int dir_fd, const char *staging) {
+    return staged_file_link_deep(file, dir_fd, staging, NULL);
+}
+
+int staged_file_commit_deep(struct staged_file *file, const char *path) {
+    int r = staged_file_commit(file, path);
+    if (r != -ENOENT)
+        return r;
+    char directory[PATH_MAX];
+    path_format(directory, "%.*s", (int)(path_basename(path) - path), path);
+    r = directory_create(file->dir_fd, directory, 0700);
+    return r < 0 ? r : staged_file_commit(file, path);
+}
+
 void staged_file_cleanup(struct staged_file *file) {
     if (!file->path[0])
         return;

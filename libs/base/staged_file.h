@@ -18,4 +18,11 @@ int staged_file_open(struct staged_file *file, int dir_fd, const char *staging, 
 int staged_file_link(struct staged_file *file, int dir_fd, const char *staging, const char *source);
 /* Replaces any file at `path`, with no moment at which there is none. */
 int staged_file_commit(struct staged_file *file, const char *path);
+/* The same three for files and directories that only their owner can open, and that make missing
+ * directories. So removing any under a running program does it no harm. */
+int staged_file_open_deep(struct staged_file *file, int dir_fd, const char *staging);
+int staged_file_link_deep(struct staged_file *file, int dir_fd, const char *staging,
+                          const char *source);
+int staged_file_commit_deep(struct staged_file *file, const char *path);
+
 void staged_file_cleanup(struct staged_file *file);

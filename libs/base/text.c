@@ -36,6 +36,11 @@ bool text_matches_any(const char *text, const char *const *patterns) {
     return false;
 }
 
+bool text_is_on(const char *text) {
+    static const char *const off[] = {"", "0", "false", "no", "off", NULL};
+    return text && !text_matches_any(text, off);
+}
+
 const char *path_basename(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;

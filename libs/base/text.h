@@ -15,6 +15,9 @@ bool text_matches(const char *text, const char *pattern);
 /* The same for a list of patterns that ends in NULL. */
 bool text_matches_any(const char *text, const char *const *patterns);
 
+/* Of a variable that is a switch: false for NULL, "", 0, false, no and off. */
+bool text_is_on(const char *text);
+
 /* What follows the last slash. */
 const char *path_basename(const char *path);
 /* The rest of `path` after `directory`: empty, or from a slash on. NULL if it lies elsewhere. Both

@@ -2,26 +2,22 @@ load("//tools/rules:c.bzl", "c_library", "c_test")
 
 package(default_visibility = ["//visibility:public"])
 
+_PUBLIC = ["client", "message", "server", "url"]
+
+_PRIVATE = ["call", "connection", "guard", "tls", "tokens", "transport", "workers"]
+
 # Server and client. Generated bindings depend on this.
 c_library(
     name = "core",
-    srcs = [
-        "call.c",
-        "call.h",
-        "client.c",
-        "server.c",
-        "transport.c",
-        "transport.h",
-    ],
-    hdrs = [
-        "client.h",
-        "method.h",
-        "server.h",
-    ],
+    srcs = [name + suffix for name in _PRIVATE for suffix in (".c", ".h")] + [name + ".c" for name in _PUBLIC],
+    hdrs = [name + ".h" for name in _PUBLIC] + ["method.h"],
     deps = [
         "//libs/base",
         "//libs/base:log",
+        "//libs/base:sha256",
+        "//libs/base:threads",
         "//libs/local",
+        "//tools/system:crypto",
         "//tools/system:grpc",
         "//tools/system:protobuf_c",
     ],

@@ -20,7 +20,10 @@ struct rpc_call *call_new(struct rpc_server *server) {
 
 void call_free(struct rpc_call *call) {
     protobuf_c_message_free_unpacked(call->received, NULL);
+    claim_cleanup(&call->received_claim);
+    grpc_byte_buffer_destroy(call->last_response);
     arena_cleanup(&call->arena);
+    claim_cleanup(&call->claim);
     grpc_call_details_destroy(&call->details);
     grpc_metadata_array_destroy(&call->metadata);
     if (call->call)
@@ -67,11 +70,17 @@ static bool await_operation(struct call_operation *operation, const struct times
     return done;
 }
 
-static bool run_operation(struct rpc_call *call, const grpc_op *ops, size_t count) {
+/* Ends the call if its client stalls. Returns -ETIMEDOUT then; else whether it went well. */
+static int run_operation(struct rpc_call *call, const grpc_op *ops, size_t count,
+                         const char *complaint, struct error *err) {
     struct call_operation operation;
     start_operation(call, &operation, ops, count);
+    struct timespec deadline = deadline_in(call->stall_timeout_ms);
+    if (await_operation(&operation, &deadline))
+        return operation.ok;
+    grpc_call_cancel_with_status(call->call, GRPC_STATUS_DEADLINE_EXCEEDED, complaint, NULL);
     await_operation(&operation, NULL);
-    return operation.ok;
+    return error_set(err, -ETIMEDOUT, "%s", complaint);
 }
 
 static int explain_end(const struct rpc_call *call, struct error *err) {
@@ -107,54 +116,63 @@ void call_notify_draining(struct rpc_call *call) {
     pthread_mutex_unlock(&call->mutex);
 }
 
-/* Sends a message, a status or both, after the headers if those are still due. */
-static bool send_parts(struct rpc_call *call, const ProtobufCMessage *message,
-                       const grpc_op *status) {
+/* Sends a message, a status or both, after the headers if those are still due. Consumes `bytes`. */
+static int send_parts(struct rpc_call *call, grpc_byte_buffer *bytes, const grpc_op *status,
+                      struct error *err) {
     grpc_op ops[3];
     size_t count = 0;
     if (!call->headers_sent)
         ops[count++] = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA};
     call->headers_sent = true;
-    grpc_byte_buffer *bytes = message ? transport_pack(message) : NULL;
     if (bytes)
         ops[count++] = (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message = {bytes}};
     if (status)
         ops[count++] = *status;
-    bool ok = run_operation(call, ops, count);
+    int r = run_operation(call, ops, count, "the client did not take the response in time", err);
     grpc_byte_buffer_destroy(bytes);
-    return ok;
+    return r > 0 ? 0 : r < 0 ? r : explain_end(call, err);
+}
+
+static int check_response(const struct rpc_call *call, const ProtobufCMessage *message, bool is_last,
+                          struct error *err) {
+    if ((is_last || call->method->streams_responses) &&
+        message->descriptor == call->method->response && !call->last_response)
+        return 0;
+    return error_set(err, -EIO, "%s streams no further %s", call->method->path,
+                     message->descriptor->name);
 }
 
 int rpc_call_send(struct rpc_call *call, const ProtobufCMessage *message, struct error *err) {
-    if (!call->method->streams_responses || message->descriptor != call->method->response)
-        return error_set(err, -EIO, "%s streams no %s", call->method->path,
-                         message->descriptor->name);
-    return send_parts(call, message, NULL) ? 0 : explain_end(call, err);
+    return check_response(call, message, false, err) ?: send_parts(call, transport_pack(message), NULL, err);
 }
 
-static int receive(struct rpc_call *call, const struct timespec *deadline, struct error *err) {
+int rpc_call_send_last(struct rpc_call *call, const ProtobufCMessage *message, struct error *err) {
+    int r = check_response(call, message, true, err);
+    if (r == 0)
+        call->last_response = transport_pack(message);
+    return r;
+}
+
+static int receive(struct rpc_call *call, struct error *err) {
     protobuf_c_message_free_unpacked(MOVE(call->received), NULL);
+    claim_cleanup(&call->received_claim);
     grpc_byte_buffer *bytes = NULL;
-    struct call_operation operation;
-    start_operation(call, &operation,
-                    &(grpc_op){.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&bytes}}, 1);
-    if (!await_operation(&operation, deadline)) {
-        grpc_call_cancel_with_status(call->call, GRPC_STATUS_DEADLINE_EXCEEDED,
-                                     "the request did not arrive in time", NULL);
-        await_operation(&operation, NULL);
+    int r = run_operation(call, &(grpc_op){.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&bytes}},
+                          1, "the request did not arrive in time", err);
+    if (r <= 0 || !bytes) {
+        grpc_byte_buffer_destroy(bytes);
+        return r < 0 ? r : r > 0 ? rpc_call_check(call, err) : explain_end(call, err);
     }
-    if (!bytes)
-        return operation.ok ? rpc_call_check(call, err) : explain_end(call, err);
-    call->received = transport_unpack(call->method->request, bytes);
-    if (!call->received)
-        return error_set(err, -EINVAL, "the request is not a %s", call->method->request->name);
-    return 1;
+    r = transport_unpack(call->method->request, bytes, &call->received_claim, &call->received);
+    if (r == -EINVAL)
+        return error_set(err, r, "the request is not a %s", call->method->request->name);
+    return r < 0 ? r : 1;
 }
 
 int rpc_call_receive(struct rpc_call *call, const ProtobufCMessage **ret, struct error *err) {
     if (!call->method->streams_requests)
         return error_set(err, -EIO, "%s streams no requests", call->method->path);
-    int r = receive(call, NULL, err);
+    int r = receive(call, err);
     /* gRPC ends the requests of a cancelled call just as it ends those of a complete one, and may
      * tell of the cancellation later. A handler must never take half an upload for a whole one. */
     if (r == 0 && grpc_call_failed_before_recv_message(call->call))
@@ -164,15 +182,14 @@ int rpc_call_receive(struct rpc_call *call, const ProtobufCMessage **ret, struct
     return r;
 }
 
-int call_invoke(struct rpc_call *call, uint32_t request_timeout_ms, struct error *err) {
+int call_invoke(struct rpc_call *call, struct error *err) {
     const struct rpc_method *method = call->method;
     start_operation(call, &call->closing,
                     &(grpc_op){.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
                                .data.recv_close_on_server = {&call->cancelled}},
                     1);
     if (!method->streams_requests) {
-        struct timespec deadline = deadline_in(request_timeout_ms);
-        int r = receive(call, &deadline, err);
+        int r = receive(call, err);
         if (r <= 0)
             return r < 0 ? r : error_set(err, -EINVAL, "the call has no request");
     }
@@ -190,10 +207,12 @@ void call_finish(struct rpc_call *call, int result, struct error *err) {
     grpc_slice details = grpc_slice_from_copied_string(result < 0 ? error_text(err, result) : "");
     grpc_op status = {
         .op = GRPC_OP_SEND_STATUS_FROM_SERVER,
-        .data.send_status_from_server = {.status = transport_status_of(result),
+        .data.send_status_from_server = {.status = rpc_status_of(result),
                                          .status_details = &details},
     };
-    if (!send_parts(call, result < 0 ? NULL : call->response, &status))
+    if (result >= 0 && call->response && !call->last_response)
+        call->last_response = transport_pack(call->response);
+    if (send_parts(call, result < 0 ? NULL : MOVE(call->last_response), &status, NULL) < 0)
         grpc_call_cancel(call->call, NULL);
     grpc_slice_unref(details);
     await_operation(&call->closing, NULL);
@@ -208,7 +227,18 @@ void *rpc_call_context(const struct rpc_call *call) {
 }
 
 void *rpc_call_allocate(struct rpc_call *call, size_t count, size_t item_size) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, item_size, &bytes) || claim_add(&call->claim, bytes) < 0)
+        return NULL;
     return arena_new_array(&call->arena, count, item_size);
+}
+
+struct claim *rpc_call_claim(struct rpc_call *call) {
+    return &call->claim;
+}
+
+bool rpc_call_may_write(const struct rpc_call *call) {
+    return call->may_write;
 }
 
 int rpc_call_unimplemented(struct rpc_call *call, struct error *err) {

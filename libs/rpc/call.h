@@ -45,8 +45,14 @@ struct rpc_call {
     const struct rpc_method *method;
     struct rpc_method_counters *counters;
 
+    uint32_t stall_timeout_ms;
+    bool may_write;
+
     struct arena arena;
+    struct claim claim;
     ProtobufCMessage *received;
+    struct claim received_claim;
+    grpc_byte_buffer *last_response; /* goes out with the status */
     ProtobufCMessage *response;
     bool headers_sent;
 
@@ -61,7 +67,7 @@ struct rpc_call *call_new(struct rpc_server *server);
 void call_free(struct rpc_call *call);
 
 /* Runs the handler, and returns its result. */
-int call_invoke(struct rpc_call *call, uint32_t request_timeout_ms, struct error *err);
+int call_invoke(struct rpc_call *call, struct error *err);
 /* After call_invoke: sends the response and the status, and waits until gRPC is done with it. */
 void call_finish(struct rpc_call *call, int result, struct error *err);
 

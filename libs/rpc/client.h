@@ -7,20 +7,38 @@
 #pragma once
 
 #include "libs/base/cleanup.h"
+#include "libs/rpc/message.h"
 #include "libs/rpc/method.h"
 
 #define RPC_NO_TIMEOUT UINT32_MAX
 
+/* Paths of PEM files, but for the token; any may be NULL. A file that changes is in use within a
+ * second. */
+struct rpc_client_security {
+    const char *authorities; /* default: the system's */
+    const char *certificate;
+    const char *key;
+    const char *token;
+    const char *token_file;
+};
+
 struct rpc_client_options {
     uint32_t timeout_ms;        /* the deadline of each call. Default 30 s */
     uint32_t max_message_bytes; /* of a response. Default 16 MiB */
+    bool uses_tls;
+    struct rpc_client_security security;
 };
 
-/* Safe to share between threads. */
-struct rpc_client;
+/* Safe to share between threads. A copy with other timeouts is a client of the same connection. */
+struct rpc_client {
+    struct rpc_connection *connection;
+    uint32_t timeout_ms;
+    uint32_t stall_timeout_ms; /* for each message; 0 for none */
+};
+
 /* `address` is HOST:PORT or unix:PATH. It connects at the first call. */
 int rpc_client_new(const char *address, const struct rpc_client_options *options,
-                   struct rpc_client **ret);
+                   struct rpc_client **ret, struct error *err);
 /* A client of this user's service kiln-NAME, which it starts if need be. A NULL `dir` is KILN_DIR.
  */
 int rpc_client_new_local(const char *dir, const char *name,
@@ -29,14 +47,12 @@ int rpc_client_new_local(const char *dir, const char *name,
 /* After its streams. Accepts NULL. */
 void rpc_client_free(struct rpc_client *client);
 DEFINE_AUTO(rpc_client)
+/* Cancels the calls under way, and all that follow. */
+void rpc_client_abort(struct rpc_client *client);
 
 /* The caller owns the response: hold it in an AUTO(rpc_message). */
 int rpc_client_call(struct rpc_client *client, const struct rpc_method *method,
                     const ProtobufCMessage *request, ProtobufCMessage **ret, struct error *err);
-
-static inline void rpc_message_cleanup(void *held) {
-    protobuf_c_message_free_unpacked(*(ProtobufCMessage **)held, NULL);
-}
 
 /* One thread may write while another reads; any may cancel. */
 struct rpc_stream;

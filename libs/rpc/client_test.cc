@@ -15,12 +15,12 @@ using EchoResponse = Kiln__Testing__V1__EchoResponse;
 class Client : public testing::Test {
   protected:
     void start(rpc_server_options server_options = {}, rpc_client_options client_options = {}) {
-        ASSERT_EQ(rpc_server_new(&server_options, &server), 0);
+        ASSERT_EQ(rpc_server_new(&server_options, &server, nullptr), 0);
         ASSERT_EQ(rpc_server_add(server, echo_service(), &err), 0);
         int port = rpc_server_listen(server, "127.0.0.1:0", &err);
         ASSERT_EQ(rpc_server_start(server, &err), 0);
         std::string address = "127.0.0.1:" + std::to_string(port);
-        ASSERT_EQ(rpc_client_new(address.c_str(), &client_options, &client), 0);
+        ASSERT_EQ(rpc_client_new(address.c_str(), &client_options, &client, nullptr), 0);
     }
     void TearDown() override {
         rpc_stream_free(stream);
@@ -133,7 +133,7 @@ TEST_F(Client, CancelsAStream) {
 }
 
 TEST_F(Client, ThatNeverSendsItsRequestIsCutOff) {
-    start({.request_timeout_ms = 20}, {.timeout_ms = RPC_NO_TIMEOUT});
+    start({.stall_timeout_ms = 20}, {.timeout_ms = RPC_NO_TIMEOUT});
     ASSERT_EQ(kiln_testing_v1_echo_service_count_start(client, &stream, &err), 0);
     const Kiln__Testing__V1__CountResponse *response = nullptr;
     EXPECT_EQ(kiln_testing_v1_echo_service_count_read(stream, &response, &err), -ETIMEDOUT);

@@ -41,5 +41,8 @@ static int watch(struct rpc_call *call, const Grpc__Health__V1__HealthCheckReque
 
 int rpc_add_health(struct rpc_server *server, struct error *err) {
     static const struct grpc_health_v1_health_handlers handlers = {.check = check, .watch = watch};
-    return rpc_server_add(server, grpc_health_v1_health_bind(&handlers, server), err);
+    struct rpc_service service = grpc_health_v1_health_bind(&handlers, server);
+    /* Kubernetes' probes have no token. */
+    service.access = RPC_ACCESS_PUBLIC;
+    return rpc_server_add(server, service, err);
 }

@@ -40,8 +40,15 @@ static int parse_flags(const struct rpc_program *program, char **argv, struct se
     const struct flag flags[] = {
         {"dir", FLAG_TEXT, &settings->dir, "DIR", "State and sockets. Default: ~/.cache/kiln."},
         {"listen", FLAG_TEXT, &settings->listen, "HOST:PORT", "Also serve gRPC over TCP."},
+        {"tls-cert", FLAG_TEXT, &settings->server.security.certificate, "FILE",
+         "Serve TLS with this certificate and its chain, in PEM. Reloaded when it changes."},
+        {"tls-key", FLAG_TEXT, &settings->server.security.key, "FILE", "The certificate's key."},
+        {"tls-client-ca", FLAG_TEXT, &settings->server.security.client_authorities, "FILE",
+         "Require of each client a certificate from one of these authorities."},
+        {"auth-tokens", FLAG_TEXT, &settings->server.security.tokens, "FILE",
+         "Require a bearer token. Each line is \"read-only TOKEN\" or \"read-write TOKEN\"."},
         {"insecure", FLAG_SWITCH, &settings->insecure, NULL,
-         "Allow --listen beyond loopback, where anyone can call."},
+         "Allow --listen beyond loopback without TLS or without authentication."},
         {"idle-timeout-secs", FLAG_NUMBER, &settings->idle_timeout_secs, "N",
          "Leave after this long without work; 0 is never. Default: 1800, or 0 with --listen."},
         {"drain-timeout-secs", FLAG_NUMBER, &settings->drain_timeout_secs, "N",
@@ -50,6 +57,10 @@ static int parse_flags(const struct rpc_program *program, char **argv, struct se
          "Calls at once; more are refused. Default: 1024."},
         {"max-message-bytes", FLAG_NUMBER, &settings->server.max_message_bytes, "N",
          "The largest request. Default: 16777216."},
+        {"max-buffer-size", FLAG_SIZE, &settings->server.max_buffer_bytes, "SIZE",
+         "Memory for data in transit, and the same again for calls at work. Default: 512M."},
+        {"stall-timeout-ms", FLAG_NUMBER, &settings->server.stall_timeout_ms, "N",
+         "End a call whose client neither sends nor takes a message for so long. Default: 30000."},
         {"log-level", FLAG_CHOICE, &settings->log_level, LOG_LEVEL_NAMES, "Default: info."},
         {"log-format", FLAG_CHOICE, &settings->log_format, LOG_FORMAT_NAMES, "Default: text."},
         {.type = FLAG_TABLE, .target = (void *)program->flags},
@@ -83,10 +94,12 @@ static int check_listen_address(const struct settings *settings, struct error *e
     for (const struct addrinfo *entry = found; entry; entry = entry->ai_next)
         loopback = loopback && is_loopback(entry->ai_addr);
     freeaddrinfo(found);
-    if (!loopback && !settings->insecure)
+    const struct rpc_server_security *security = &settings->server.security;
+    bool authenticates = security->tokens || security->client_authorities;
+    if (!loopback && !settings->insecure && !(security->certificate && authenticates))
         return error_set(err, -EPERM,
-                         "--listen %s is reachable from other machines, with no TLS and no "
-                         "authentication; use a loopback address, or pass --insecure",
+                         "--listen %s is reachable from other machines, so it takes TLS (--tls-cert) "
+                         "and authentication (--auth-tokens or --tls-client-ca), or else --insecure",
                          address);
     return 0;
 }
@@ -128,6 +141,7 @@ static const char *wait_for_end(const struct rpc_program *program, const struct 
         if (fstat(lock_fd, &lock) == 0 && lock.st_nlink == 0)
             return "KILN_DIR was removed";
 
+        rpc_server_reload(server);
         struct rpc_server_load load = rpc_server_load(server);
         bool busy = program->tick && program->tick(program->context);
         if (busy || load.active_call_count > 0 || load.started_call_count != seen_call_count)
@@ -143,7 +157,7 @@ static int serve(const struct rpc_program *program, const struct settings *setti
                  struct rpc_host *host, int lock_fd, struct error *err) {
     struct rpc_identity identity = {.name = settings->program, .start_ns = clock_monotonic_ns()};
     AUTO(rpc_server) struct rpc_server *server = NULL;
-    int r = rpc_server_new(&settings->server, &server);
+    int r = rpc_server_new(&settings->server, &server, err);
     host->server = identity.server = server;
     if (r < 0 || (r = program->start(program->context, host, err)) < 0 ||
         (r = rpc_add_stats(&identity, err)) < 0 || (r = rpc_add_health(server, err)) < 0 ||

@@ -150,6 +150,7 @@ static int serve(struct rpc_call *call, struct error *err) {
 int rpc_add_reflection(struct rpc_server *server, struct error *err) {
     static const struct grpc_reflection_v1_server_reflection_handlers handlers = {serve};
     struct rpc_service v1 = grpc_reflection_v1_server_reflection_bind(&handlers, server);
+    v1.access = RPC_ACCESS_READ;
     int r = rpc_server_add(server, v1, err);
     if (r < 0)
         return r;
@@ -161,6 +162,7 @@ int rpc_add_reflection(struct rpc_server *server, struct error *err) {
         alias = v1.methods[0];
         alias.path = v1alpha.methods[0].path;
     }
+    v1alpha.access = RPC_ACCESS_READ;
     v1alpha.methods = &alias;
     v1alpha.handlers = &handlers;
     return rpc_server_add(server, v1alpha, err);

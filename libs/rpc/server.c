@@ -5,15 +5,23 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "libs/base/clock.h"
+#include "libs/base/lock.h"
 #include "libs/base/log.h"
+#include "libs/base/text.h"
 #include "libs/rpc/call.h"
+#include "libs/rpc/guard.h"
 #include "libs/rpc/transport.h"
+#include "libs/rpc/workers.h"
 
 enum {
     MAX_SERVICES = 16,
     DEFAULT_MAX_CALLS = 1024,
-    DEFAULT_REQUEST_TIMEOUT_MS = 30000,
+    DEFAULT_STALL_TIMEOUT_MS = 30000,
+    DEFAULT_MAX_BUFFER_BYTES = 512 << 20,
+    /* So one client cannot take all the threads. Its further calls wait their turn. */
+    MAX_CALLS_PER_CONNECTION = 256,
+    IDLE_CONNECTION_TIMEOUT_MS = 600000,
+    MIN_PING_INTERVAL_MS = 5000,
     /* How long idle connections get to take their leave after the last call. */
     GOODBYE_TIMEOUT_MS = 250,
 };
@@ -21,6 +29,9 @@ enum {
 struct rpc_server {
     struct completion shutdown;
     struct rpc_server_options options;
+    struct guard *guard;
+    struct workers *workers;
+    struct quota quota;
     grpc_server *server;
     grpc_completion_queue *queue;
     pthread_t poller;
@@ -39,30 +50,57 @@ struct rpc_server {
     bool is_shut_down;
 };
 
-int rpc_server_new(const struct rpc_server_options *options, struct rpc_server **ret) {
-    struct rpc_server *server = calloc(1, sizeof(*server));
-    if (!server)
-        return -ENOMEM;
+static grpc_server *create_grpc_server(const struct rpc_server_options *options) {
+    /* gRPC takes in a whole message before it looks at its size. Over this quota it ends calls. */
+    grpc_resource_quota *quota = grpc_resource_quota_create("server");
+    grpc_resource_quota_resize(quota, options->max_buffer_bytes);
+    grpc_arg arguments[] = {
+        transport_number_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, options->max_message_bytes),
+        {GRPC_ARG_POINTER, GRPC_ARG_RESOURCE_QUOTA, {.pointer = {quota, grpc_resource_quota_arg_vtable()}}},
+        /* It would inflate a compressed message with no bound. */
+        transport_number_argument(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET,
+                                  1U << GRPC_COMPRESS_NONE),
+        transport_number_argument(GRPC_ARG_MAX_CONCURRENT_STREAMS, MAX_CALLS_PER_CONNECTION),
+        transport_number_argument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, options->stall_timeout_ms),
+        transport_number_argument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, IDLE_CONNECTION_TIMEOUT_MS),
+        /* Clients may ping to keep a connection through a load balancer. */
+        transport_number_argument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                                  MIN_PING_INTERVAL_MS),
+        transport_number_argument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1),
+        /* Or a second server on the same port would silently get half of the calls. */
+        transport_number_argument(GRPC_ARG_ALLOW_REUSEPORT, 0),
+    };
+    grpc_server *server =
+        grpc_server_create(&(grpc_channel_args){ARRAY_SIZE(arguments), arguments}, NULL);
+    grpc_resource_quota_unref(quota);
+    return server;
+}
+
+static void serve_call(void *job);
+
+int rpc_server_new(const struct rpc_server_options *options, struct rpc_server **ret,
+                   struct error *err) {
+    AUTO(guard) struct guard *guard = NULL;
+    AUTO(memory) struct rpc_server *server = calloc(1, sizeof(*server));
+    int r = server ? guard_new(&options->security, &guard, err) : -ENOMEM;
+    if (r < 0 || (r = workers_new(serve_call, &server->workers)) < 0)
+        return r;
+    server->guard = MOVE(guard);
     server->options = (struct rpc_server_options){
         .max_calls = options->max_calls ?: DEFAULT_MAX_CALLS,
         .max_message_bytes = options->max_message_bytes ?: RPC_DEFAULT_MAX_MESSAGE_BYTES,
-        .request_timeout_ms = options->request_timeout_ms ?: DEFAULT_REQUEST_TIMEOUT_MS,
+        .stall_timeout_ms = options->stall_timeout_ms ?: DEFAULT_STALL_TIMEOUT_MS,
+        .max_buffer_bytes = options->max_buffer_bytes ?: DEFAULT_MAX_BUFFER_BYTES,
     };
+    server->quota.max_bytes = server->options.max_buffer_bytes;
     pthread_mutex_init(&server->mutex, NULL);
     pthread_cond_init(&server->changed, NULL);
 
     transport_start();
-    grpc_arg arguments[] = {
-        transport_number_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH,
-                                  server->options.max_message_bytes),
-        /* Or a second server on the same port would silently get half of the calls. */
-        transport_number_argument(GRPC_ARG_ALLOW_REUSEPORT, 0),
-    };
-    server->server =
-        grpc_server_create(&(grpc_channel_args){ARRAY_SIZE(arguments), arguments}, NULL);
+    server->server = create_grpc_server(&server->options);
     server->queue = grpc_completion_queue_create_for_next(NULL);
     grpc_server_register_completion_queue(server->server, server->queue, NULL);
-    *ret = server;
+    *ret = MOVE(server);
     return 0;
 }
 
@@ -79,7 +117,7 @@ int rpc_server_add(struct rpc_server *server, struct rpc_service service, struct
 }
 
 int rpc_server_listen(struct rpc_server *server, const char *address, struct error *err) {
-    grpc_server_credentials *credentials = grpc_insecure_server_credentials_create();
+    grpc_server_credentials *credentials = text_after(address, "unix:") ? grpc_insecure_server_credentials_create() : guard_credentials(server->guard);
     int port = grpc_server_add_http2_port(server->server, address, credentials);
     grpc_server_credentials_release(credentials);
     if (port <= 0)
@@ -104,20 +142,30 @@ static bool find_method(struct rpc_server *server, struct rpc_call *call) {
     return false;
 }
 
-static void *serve_call(void *argument) {
-    struct rpc_call *call = argument;
+static void count_call(struct rpc_method_counters *counters, int result, uint64_t duration_ns) {
+    size_t bucket = 0;
+    while (bucket < RPC_LATENCY_BUCKET_COUNT - 1 && duration_ns > RPC_LATENCY_UNIT_NS << bucket)
+        bucket++;
+    counters->latency_counts[bucket]++;
+    counters->call_count++;
+    counters->error_count += result < 0;
+    counters->total_ns += duration_ns;
+}
+
+static void serve_call(void *job) {
+    struct rpc_call *call = job;
     struct rpc_server *server = call->server;
     int64_t mark = clock_monotonic_ns();
     struct error err = {0};
-    int r = call_invoke(call, server->options.request_timeout_ms, &err);
-    log_write(transport_status_of(r) == GRPC_STATUS_INTERNAL ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG,
+    int r = call_invoke(call, &err);
+    if ((r == -ENOBUFS || r == -ENOMEM) && !err.message[0])
+        error_set(&err, r, "the server is out of buffers; retry later, or raise --max-buffer-size");
+    log_write(rpc_status_of(r) == GRPC_STATUS_INTERNAL ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG,
               "%s: %s", call->method->path, r < 0 ? error_text(&err, r) : "OK");
 
     /* Counted before the client can see the status. */
     pthread_mutex_lock(&server->mutex);
-    call->counters->call_count++;
-    call->counters->error_count += r < 0;
-    call->counters->total_ns += clock_lap_ns(&mark);
+    count_call(call->counters, r, clock_lap_ns(&mark));
     pthread_mutex_unlock(&server->mutex);
     call_finish(call, r, &err);
 
@@ -127,24 +175,40 @@ static void *serve_call(void *argument) {
     server->load.active_call_count--;
     pthread_cond_broadcast(&server->changed);
     pthread_mutex_unlock(&server->mutex);
-    return NULL;
 }
 
-/* With the mutex held. Returns whether a thread now owns the call. */
+static int authorize(struct rpc_server *server, struct rpc_call *call, struct error *err) {
+    if (call->service->access == RPC_ACCESS_PUBLIC)
+        return 0;
+    int scope = guard_scope_of(server->guard, call->call, &call->metadata, err);
+    call->may_write = scope == SCOPE_WRITE;
+    if (scope == SCOPE_READ && !call->method->only_reads && call->service->access != RPC_ACCESS_READ)
+        return error_set(err, -EACCES, "the token is read-only");
+    return scope;
+}
+
+/* With the mutex held. Returns whether a thread now owns the call. No byte of a request is read
+ * before this has let it in. */
 static bool dispatch(struct rpc_server *server, struct rpc_call *call) {
     if (!find_method(server, call)) {
         call_refuse(call, GRPC_STATUS_UNIMPLEMENTED, "this server has no such method");
         return false;
     }
+    struct error err;
+    int r = authorize(server, call, &err);
+    if (r < 0) {
+        server->load.denied_call_count++;
+        log_debug("%s: %s", call->method->path, err.message);
+        call_refuse(call, rpc_status_of(r), err.message);
+        return false;
+    }
     call->draining = server->draining;
-    pthread_t thread;
     if (server->load.active_call_count >= server->options.max_calls ||
-        pthread_create(&thread, NULL, serve_call, call) != 0) {
+        workers_start(server->workers, call) < 0) {
         call_refuse(call, GRPC_STATUS_RESOURCE_EXHAUSTED,
                     "too many calls at once; retry later, or raise --max-calls");
         return false;
     }
-    pthread_detach(thread);
     DL_APPEND(server->calls, call);
     server->load.active_call_count++;
     server->load.started_call_count++;
@@ -175,6 +239,8 @@ static int expect_call(struct rpc_server *server) {
     if (!call)
         return -ENOMEM;
     call->arrival.complete = call_arrived;
+    call->stall_timeout_ms = server->options.stall_timeout_ms;
+    call->claim.quota = call->received_claim.quota = &server->quota;
     if (grpc_server_request_call(server->server, &call->call, &call->details, &call->metadata,
                                  server->queue, server->queue, TAG_GIVEN(call)) != GRPC_CALL_OK) {
         call_free(call);
@@ -204,6 +270,10 @@ int rpc_server_start(struct rpc_server *server, struct error *err) {
     return r < 0 ? error_wrap(err, r, "start the server") : 0;
 }
 
+void rpc_server_reload(struct rpc_server *server) {
+    guard_refresh(server->guard);
+}
+
 static void shutdown_completed(struct completion *completion, bool ok) {
     struct rpc_server *server = (struct rpc_server *)completion;
     pthread_mutex_lock(&server->mutex);
@@ -214,8 +284,7 @@ static void shutdown_completed(struct completion *completion, bool ok) {
 
 /* With the mutex held. Returns false once the deadline has passed. */
 static bool wait_until(struct rpc_server *server, int64_t deadline_ns) {
-    struct timespec deadline = timespec_from_ns(deadline_ns);
-    return !pthread_cond_clockwait(&server->changed, &server->mutex, CLOCK_MONOTONIC, &deadline);
+    return condition_wait_until(&server->changed, &server->mutex, deadline_ns);
 }
 
 void rpc_server_drain(struct rpc_server *server, uint32_t timeout_ms) {
@@ -252,12 +321,14 @@ void rpc_server_free(struct rpc_server *server) {
         rpc_server_start(server, NULL);
     }
     rpc_server_drain(server, 0);
+    workers_free(server->workers);
     grpc_server_destroy(server->server);
     grpc_completion_queue_shutdown(server->queue);
     if (server->started)
         pthread_join(server->poller, NULL);
     grpc_completion_queue_destroy(server->queue);
     transport_stop();
+    guard_free(server->guard);
     arena_cleanup(&server->arena);
     pthread_cond_destroy(&server->changed);
     pthread_mutex_destroy(&server->mutex);

@@ -23,25 +23,41 @@
 #pragma once
 
 #include "libs/base/cleanup.h"
+#include "libs/rpc/message.h"
 #include "libs/rpc/method.h"
 
+/* Paths; any may be NULL. They guard TCP ports, not unix sockets. */
+struct rpc_server_security {
+    const char *certificate; /* PEM, with its chain */
+    const char *key;
+    const char *client_authorities; /* a client needs a certificate from one of these */
+    const char *tokens;             /* a call needs one of these: see tokens.h */
+};
+
 struct rpc_server_options {
-    uint32_t max_calls;          /* at once; more are refused. Default 1,024 */
-    uint32_t max_message_bytes;  /* of a request. Default 16 MiB */
-    uint32_t request_timeout_ms; /* for a call's only request to arrive. Default 30 s */
+    uint32_t max_calls;         /* at once; more are refused. Default 1,024 */
+    uint32_t max_message_bytes; /* of a request. Default 16 MiB */
+    uint32_t stall_timeout_ms;  /* for a client to send or take a message. Default 30 s */
+    /* For gRPC's buffers, and the same again for the calls' own memory. Default 512 MiB */
+    uint64_t max_buffer_bytes;
+    struct rpc_server_security security;
 };
 
 struct rpc_server;
-int rpc_server_new(const struct rpc_server_options *options, struct rpc_server **ret);
+int rpc_server_new(const struct rpc_server_options *options, struct rpc_server **ret,
+                   struct error *err);
 /* Cancels what is still running, and waits for the handlers. Accepts NULL. */
 void rpc_server_free(struct rpc_server *server);
 DEFINE_AUTO(rpc_server)
 
 /* Before rpc_server_start. The handlers and the context must outlive the server. */
 int rpc_server_add(struct rpc_server *server, struct rpc_service service, struct error *err);
-/* Before rpc_server_start. `address` is HOST:PORT or unix:PATH. Returns the port. */
+/* Before rpc_server_start. `address` is unix:PATH, or once HOST:PORT. Returns the port. */
 int rpc_server_listen(struct rpc_server *server, const char *address, struct error *err);
 int rpc_server_start(struct rpc_server *server, struct error *err);
+
+/* Takes up changes to the files of its security. */
+void rpc_server_reload(struct rpc_server *server);
 
 /* Takes no more calls, lets the running ones finish for up to `timeout_ms`, and cancels the rest.
  * Returns when every handler has. */
@@ -55,13 +71,20 @@ struct rpc_server_load {
     uint32_t active_call_count;
     uint64_t started_call_count;
     uint64_t refused_call_count;
+    uint64_t denied_call_count; /* those of the refused that lacked the right token */
 };
 struct rpc_server_load rpc_server_load(struct rpc_server *server);
+
+/* Bucket i holds the calls that took at most RPC_LATENCY_UNIT_NS << i and fit no earlier one. The
+ * last has no bound. */
+#define RPC_LATENCY_UNIT_NS UINT64_C(32000)
+#define RPC_LATENCY_BUCKET_COUNT 22
 
 struct rpc_method_counters {
     uint64_t call_count;
     uint64_t error_count;
     uint64_t total_ns;
+    uint64_t latency_counts[RPC_LATENCY_BUCKET_COUNT];
 };
 struct rpc_method_counters rpc_server_counters(struct rpc_server *server, size_t service_index,
                                                size_t method_index);
@@ -70,8 +93,15 @@ struct rpc_method_counters rpc_server_counters(struct rpc_server *server, size_t
 
 void *rpc_call_context(const struct rpc_call *call);
 
-/* Zeroed memory that lasts until the call ends, or NULL. */
+/* Whether the caller's token allows more than reading. */
+bool rpc_call_may_write(const struct rpc_call *call);
+
+/* Zeroed memory that lasts until the call ends; NULL if the server has none to spare. */
 void *rpc_call_allocate(struct rpc_call *call, size_t count, size_t item_size);
+/* For other memory whose size the client decides. It is given back when the call ends. */
+struct claim *rpc_call_claim(struct rpc_call *call);
+
+
 
 /* 0 while the client wants an answer; else -ECANCELED, or -ETIMEDOUT past its deadline. */
 int rpc_call_check(struct rpc_call *call, struct error *err);
@@ -81,8 +111,13 @@ int rpc_call_check(struct rpc_call *call, struct error *err);
 int rpc_call_wait(struct rpc_call *call, uint32_t timeout_ms, struct error *err);
 
 /* Behind the generated p_s_m_send. Blocks while the client is not reading: that is flow control.
+ * Here and in a receive, a client that stalls for too long gives -ETIMEDOUT.
  * One thread may send while another receives. */
 int rpc_call_send(struct rpc_call *call, const ProtobufCMessage *message, struct error *err);
+
+/* Has a stream's last message go out with its status, which saves a packet and a wait. Where there
+ * is a single response, this message takes its place, and need not outlive the handler. */
+int rpc_call_send_last(struct rpc_call *call, const ProtobufCMessage *message, struct error *err);
 
 /* Behind the generated p_s_m_receive. Returns 1 and a message that lasts until the next receive,
  * or 0 when the client has sent its last. Until it is called, the client is held back. */

@@ -1,6 +1,7 @@
 /* The services that every Kiln server has. Each describes the server that it is added to. */
 #pragma once
 
+#include "kiln/service/v1/service.pb-c.h"
 #include "libs/rpc/server.h"
 
 /* grpc.health.v1: SERVING for "" and for each service's name, until the server drains. */
@@ -16,3 +17,6 @@ struct rpc_identity {
     int64_t start_ns; /* on the monotonic clock */
 };
 int rpc_add_stats(struct rpc_identity *identity, struct error *err);
+/* Its rows, for a service's own statistics. They last until the call ends. */
+int rpc_list_method_stats(struct rpc_call *call, struct rpc_server *server,
+                          Kiln__Service__V1__MethodStats ***ret, size_t *ret_count);

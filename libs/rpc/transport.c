@@ -6,11 +6,12 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/log.h"
+#include "libs/rpc/method.h"
 
 /* A status becomes the first errno that is listed for it. server.h documents this table. */
 static const struct {
     int number;
-    grpc_status_code status;
+    int status;
 } statuses[] = {
     {0, GRPC_STATUS_OK},
     {ECANCELED, GRPC_STATUS_CANCELLED},
@@ -35,14 +36,14 @@ static const struct {
     {ENOKEY, GRPC_STATUS_UNAUTHENTICATED},
 };
 
-grpc_status_code transport_status_of(int code) {
+int rpc_status_of(int result) {
     for (size_t i = 0; i < ARRAY_SIZE(statuses); i++)
-        if (statuses[i].number == (code < 0 ? -code : 0))
+        if (statuses[i].number == (result < 0 ? -result : 0))
             return statuses[i].status;
     return GRPC_STATUS_INTERNAL;
 }
 
-int transport_code_of(grpc_status_code status) {
+int rpc_result_of(int status) {
     for (size_t i = 0; i < ARRAY_SIZE(statuses); i++)
         if (statuses[i].status == status)
             return -statuses[i].number;
@@ -71,19 +72,22 @@ grpc_byte_buffer *transport_pack(const ProtobufCMessage *message) {
     return bytes;
 }
 
-ProtobufCMessage *transport_unpack(const ProtobufCMessageDescriptor *type,
-                                   grpc_byte_buffer *bytes) {
-    ProtobufCMessage *message = NULL;
+int transport_unpack(const ProtobufCMessageDescriptor *type, grpc_byte_buffer *bytes,
+                     struct claim *claim, ProtobufCMessage **ret) {
+    AUTO(claim) struct claim copy = {.quota = claim ? claim->quota : NULL};
     grpc_byte_buffer_reader reader;
-    if (grpc_byte_buffer_reader_init(&reader, bytes)) {
+    int r = claim_add(&copy, grpc_byte_buffer_length(bytes));
+    if (r == 0 && !grpc_byte_buffer_reader_init(&reader, bytes))
+        r = -EINVAL;
+    if (r == 0) {
         grpc_slice slice = grpc_byte_buffer_reader_readall(&reader);
-        message = protobuf_c_message_unpack(type, NULL, GRPC_SLICE_LENGTH(slice),
-                                            GRPC_SLICE_START_PTR(slice));
+        r = rpc_message_unpack(
+            type, (struct span){GRPC_SLICE_START_PTR(slice), GRPC_SLICE_LENGTH(slice)}, claim, ret);
         grpc_slice_unref(slice);
         grpc_byte_buffer_reader_destroy(&reader);
     }
     grpc_byte_buffer_destroy(bytes);
-    return message;
+    return r;
 }
 
 grpc_arg transport_number_argument(const char *name, uint32_t value) {

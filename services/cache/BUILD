@@ -36,9 +36,9 @@ c_library(
     hdrs = [name + ".h" for name in _CORE],
     deps = [
         "//libs/base",
+        "//libs/base:compression",
         "//libs/base:sha256",
         "//services/cache/common",
-        "//tools/system:zstd",
     ],
 )
 

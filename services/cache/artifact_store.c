@@ -27,7 +27,7 @@ static bool reuse_stored(int dir_fd, const struct artifact *artifact) {
 static int put_copy(int dir_fd, int fd, const char *stored) {
     AUTO(staged_file) struct staged_file file = {0};
     return store_files_stage(dir_fd, &file) ?: fd_copy(fd, file.fd)
-                                            ?: store_files_commit(&file, stored);
+                                            ?: staged_file_commit_deep(&file, stored);
 }
 
 /* Takes the output itself, which is then on loan as after a hit. Where that cannot be, or where a
@@ -39,11 +39,11 @@ static int put_link(int dir_fd, int fd, const char *path, const char *stored) {
         ours.st_size < MIN_LENT_BYTES || fd_may_reflink(fd))
         return -EXDEV;
     AUTO(staged_file) struct staged_file file = {0};
-    int r = store_files_stage_link(dir_fd, path, &file);
+    int r = staged_file_link_deep(&file, dir_fd, STAGING_DIR, path);
     if (r < 0 || fstatat(dir_fd, file.path, &linked, AT_SYMLINK_NOFOLLOW) < 0 ||
         !file_is_same(&ours, &linked))
         return -ESTALE;
-    return store_files_commit(&file, stored);
+    return staged_file_commit_deep(&file, stored);
 }
 
 int artifact_store_put_output(int dir_fd, struct metadata_cache *metadata, bool may_link,

@@ -1,15 +1,16 @@
 #include "services/cache/cold.h"
 
 #include <fcntl.h>
-#include <zstd.h>
 
 #include "libs/base/cleanup.h"
+#include "libs/base/compression.h"
 #include "libs/base/error.h"
 #include "libs/base/text.h"
 #include "services/cache/common/layout.h"
 #include "services/cache/store_files.h"
 
 enum {
+    LEVEL = 3,
     PIECE_BYTES = 64 * 1024,
     /* Less saves no block. */
     MIN_SAVED_BYTES = 4096,
@@ -17,45 +18,37 @@ enum {
     TRIAL_BYTES = 4 << 20,
 };
 
-static void compressor_cleanup(ZSTD_CCtx **held) {
-    ZSTD_freeCCtx(*held);
-}
-
-static void decompressor_cleanup(ZSTD_DCtx **held) {
-    ZSTD_freeDCtx(*held);
-}
-
 static bool pays(uint64_t plain_bytes, uint64_t packed_bytes) {
     return packed_bytes + MIN_SAVED_BYTES <= plain_bytes && packed_bytes <= plain_bytes / 8 * 7;
 }
 
+struct packed_file {
+    int fd;
+    uint64_t bytes;
+};
+
+static int write_packed(void *context, struct span piece) {
+    struct packed_file *file = context;
+    file->bytes += piece.size;
+    return fd_write_all(file->fd, piece);
+}
+
 /* Returns whether it paid. */
 static int compress(int from, int to, const atomic_bool *stop) {
-    AUTO(compressor) ZSTD_CCtx *compressor = ZSTD_createCCtx();
-    if (!compressor)
-        return -ENOMEM;
-    ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, 1);
+    struct packed_file packed = {.fd = to};
+    AUTO(compressor) struct compressor compressor = {write_packed, &packed, .level = LEVEL};
     char plain[PIECE_BYTES];
-    char packed[PIECE_BYTES];
     uint64_t plain_bytes = 0;
-    uint64_t packed_bytes = 0;
     for (ssize_t count = 1; count > 0; plain_bytes += (uint64_t)count) {
-        if (*stop || (plain_bytes >= TRIAL_BYTES && !pays(plain_bytes, packed_bytes)))
+        if (*stop || (plain_bytes >= TRIAL_BYTES && !pays(plain_bytes, packed.bytes)))
             return 0;
-        if ((count = fd_read_full(from, plain, sizeof(plain))) < 0)
-            return (int)count;
-        ZSTD_inBuffer in = {plain, (size_t)count, 0};
-        for (size_t left = 1; count ? in.pos < in.size : left > 0;) {
-            ZSTD_outBuffer out = {packed, sizeof(packed), 0};
-            left =
-                ZSTD_compressStream2(compressor, &out, &in, count ? ZSTD_e_continue : ZSTD_e_end);
-            int r = ZSTD_isError(left) ? -EIO : fd_write_all(to, (struct span){packed, out.pos});
-            if (r < 0)
-                return r;
-            packed_bytes += out.pos;
-        }
+        count = fd_read_full(from, plain, sizeof(plain));
+        int r = count < 0 ? (int)count
+                          : compressor_add(&compressor, (struct span){plain, (size_t)count}, !count);
+        if (r < 0)
+            return r;
     }
-    return pays(plain_bytes, packed_bytes);
+    return pays(plain_bytes, packed.bytes);
 }
 
 int cold_freeze(int dir_fd, const char *path, const atomic_bool *stop) {
@@ -77,30 +70,31 @@ int cold_freeze(int dir_fd, const char *path, const atomic_bool *stop) {
     futimens(file.fd, (struct timespec[]){before.st_atim, before.st_mtim});
     char cold_path[PATH_MAX];
     path_format(cold_path, "%s" COLD_SUFFIX, path);
-    if ((r = store_files_commit(&file, cold_path)) < 0)
+    if ((r = staged_file_commit_deep(&file, cold_path)) < 0)
         return r;
     unlinkat(dir_fd, path, 0);
     return 1;
 }
 
+struct consumer {
+    fd_consumer *consume;
+    void *context;
+};
+
+static int pass_on(void *context, struct span piece) {
+    const struct consumer *consumer = context;
+    consumer->consume(consumer->context, piece);
+    return 0;
+}
+
 int cold_scan(int fd, fd_consumer *consume, void *context) {
-    AUTO(decompressor) ZSTD_DCtx *decompressor = ZSTD_createDCtx();
-    if (!decompressor)
-        return -ENOMEM;
+    struct consumer consumer = {consume, context};
+    AUTO(decompressor) struct decompressor decompressor = {pass_on, &consumer, .is_in_frame = true};
     char packed[PIECE_BYTES];
-    char plain[PIECE_BYTES];
-    size_t wanted = 1;
-    for (ssize_t count; (count = fd_read_full(fd, packed, sizeof(packed))) > 0;) {
-        /* zstd keeps a frame's last byte until it has given all that the frame holds. */
-        for (ZSTD_inBuffer in = {packed, (size_t)count, 0}; in.pos < in.size;) {
-            ZSTD_outBuffer out = {plain, sizeof(plain), 0};
-            wanted = ZSTD_decompressStream(decompressor, &out, &in);
-            if (ZSTD_isError(wanted))
-                return -EBADMSG;
-            consume(context, (struct span){plain, out.pos});
-        }
-    }
-    return wanted == 0 ? 0 : -EBADMSG;
+    int r = 0;
+    for (ssize_t count; r == 0 && (count = fd_read_full(fd, packed, sizeof(packed))) > 0;)
+        r = decompressor_add(&decompressor, (struct span){packed, (size_t)count});
+    return r == -ENOMEM ? r : r < 0 || decompressor.is_in_frame ? -EBADMSG : 0;
 }
 
 static int thaw(int dir_fd, const char *path) {
@@ -112,7 +106,7 @@ static int thaw(int dir_fd, const char *path) {
     if (r < 0)
         return r;
     struct fd_writer writer = {.fd = file.fd};
-    r = cold_scan(fd, fd_writer_add, &writer) ?: writer.result ?: store_files_commit(&file, path);
+    r = cold_scan(fd, fd_writer_add, &writer) ?: writer.result ?: staged_file_commit_deep(&file, path);
     if (r == 0 || r == -EBADMSG)
         unlinkat(dir_fd, cold_path, 0);
     return r;

@@ -12,27 +12,7 @@
 #include "services/cache/common/layout.h"
 
 int store_files_stage(int dir_fd, struct staged_file *file) {
-    int r = staged_file_open(file, dir_fd, STAGING_DIR, 0600);
-    if (r == -ENOENT && (r = directory_create(dir_fd, STAGING_DIR, 0700)) >= 0)
-        r = staged_file_open(file, dir_fd, STAGING_DIR, 0600);
-    return r;
-}
-
-int store_files_stage_link(int dir_fd, const char *source, struct staged_file *file) {
-    int r = staged_file_link(file, dir_fd, STAGING_DIR, source);
-    if (r == -ENOENT && (r = directory_create(dir_fd, STAGING_DIR, 0700)) >= 0)
-        r = staged_file_link(file, dir_fd, STAGING_DIR, source);
-    return r;
-}
-
-int store_files_commit(struct staged_file *file, const char *path) {
-    int r = staged_file_commit(file, path);
-    if (r != -ENOENT)
-        return r;
-    char directory[PATH_MAX];
-    path_format(directory, "%.*s", (int)(path_basename(path) - path), path);
-    r = directory_create(file->dir_fd, directory, 0700);
-    return r < 0 ? r : staged_file_commit(file, path);
+    return staged_file_open_deep(file, dir_fd, STAGING_DIR);
 }
 
 int store_files_write(int dir_fd, const char *path, struct span bytes) {
@@ -40,7 +20,7 @@ int store_files_write(int dir_fd, const char *path, struct span bytes) {
     int r = store_files_stage(dir_fd, &file);
     if (r >= 0)
         r = fd_write_all(file.fd, bytes);
-    return r < 0 ? r : store_files_commit(&file, path);
+    return r < 0 ? r : staged_file_commit_deep(&file, path);
 }
 
 int store_files_open(int dir_fd, const char *path) {

@@ -7,9 +7,8 @@
 #include "libs/base/buffer.h"
 #include "libs/base/staged_file.h"
 
+/* To be ended with staged_file_commit_deep. */
 int store_files_stage(int dir_fd, struct staged_file *file);
-int store_files_stage_link(int dir_fd, const char *source, struct staged_file *file);
-int store_files_commit(struct staged_file *file, const char *path);
 /* Stages and commits bytes that are in memory. */
 int store_files_write(int dir_fd, const char *path, struct span bytes);
 

@@ -143,10 +143,12 @@ def generate_service(
     rows = []
     for index, method in enumerate(service.method):
         generate_method(out, prefix, index, method)
+        only_reads = method.options.idempotency_level == pb.MethodOptions.NO_SIDE_EFFECTS
         rows.append(
             f'{{"/{full_name}/{method.name}", &{c_descriptor(method.input_type)},'
             f" &{c_descriptor(method.output_type)}, {int(method.client_streaming)},"
-            f" {int(method.server_streaming)}, invoke_{prefix}_{snake_case(method.name)}}}"
+            f" {int(method.server_streaming)}, {int(only_reads)},"
+            f" invoke_{prefix}_{snake_case(method.name)}}}"
         )
     out.source.append(
         f"static const struct rpc_method {prefix}_methods[{count}] = {{{', '.join(rows)}}};"
@@ -155,7 +157,7 @@ def generate_service(
         f"struct rpc_service {prefix}_bind(const struct {prefix}_handlers *handlers,"
         " void *context)",
         f'return (struct rpc_service){{"{full_name}", {prefix}_methods, {count}, files,'
-        f" {file_count}, handlers, context}};",
+        f" {file_count}, handlers, context, RPC_ACCESS_BY_METHOD}};",
     )
 
 

@@ -11,6 +11,7 @@ package(default_visibility = ["//visibility:public"])
     )
     for name, linkopts in {
         "crypto": ["-lcrypto"],
+        "curl": ["-lcurl"],
         "googletest": [
             "-lgtest_main",
             "-lgtest",

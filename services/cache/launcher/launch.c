@@ -16,8 +16,7 @@
 #include "services/cache/observer/filter.h"
 
 static bool is_switched_on(const char *variable) {
-    static const char *const off[] = {"", "0", "false", "no", "off", NULL};
-    return !text_matches_any(getenv(variable) ?: "", off);
+    return text_is_on(getenv(variable));
 }
 
 static _Noreturn void run_without_cache(const struct launch *launch, const struct error *err,

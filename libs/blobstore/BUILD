@@ -1,0 +1,54 @@
+load("//tools/rules:c.bzl", "c_library", "c_test")
+
+package(default_visibility = ["//visibility:public"])
+
+c_library(
+    name = "blobstore",
+    srcs = [
+        "blobstore.c",
+        "checked.c",
+        "disk.c",
+        "disk_index.c",
+        "disk_index.h",
+        "tiered.c",
+    ],
+    hdrs = [
+        "blobstore.h",
+        "checked.h",
+        "disk.h",
+        "tiered.h",
+    ],
+    deps = [
+        "//libs/base",
+        "//libs/base:threads",
+    ],
+)
+
+c_library(
+    name = "s3",
+    srcs = [
+        "aws_settings.c",
+        "aws_settings.h",
+        "s3.c",
+        "s3_client.c",
+        "s3_client.h",
+        "s3_multipart.c",
+        "s3_multipart.h",
+    ],
+    hdrs = ["s3.h"],
+    deps = [
+        ":blobstore",
+        "//libs/base",
+        "//libs/base:sha256",
+        "//libs/base:threads",
+        "//tools/system:curl",
+    ],
+)
+
+c_test(
+    name = "blobstore_test",
+    deps = [
+        ":blobstore",
+        "//libs/testing:scratch",
+    ],
+)

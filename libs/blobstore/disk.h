@@ -1,0 +1,17 @@
+/* Objects as the files DIR/objects/KEY, within a size limit; DIR/staging holds those being written.
+ * One process at a time may use a DIR.
+ *
+ * A write evicts the least recently used objects as its bytes arrive. Opening the store walks DIR,
+ * and each object takes about 200 bytes of memory. Nothing is synced, so wrap it in checked.h. */
+#pragma once
+
+#include "libs/blobstore/blobstore.h"
+
+struct disk_blobstore_options {
+    const char *dir;    /* created if need be */
+    uint64_t max_bytes; /* 0 for as much as the disk holds */
+    struct blob_counters *counters;
+};
+
+int disk_blobstore_new(const struct disk_blobstore_options *options, struct blobstore **ret,
+                       struct error *err);

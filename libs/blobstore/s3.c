@@ -1,0 +1,276 @@
+#include "libs/blobstore/s3.h"
+
+#include <inttypes.h>
+
+#include "libs/base/file.h"
+#include "libs/base/parallel.h"
+#include "libs/base/sha256.h"
+#include "libs/blobstore/s3_multipart.h"
+
+enum {
+    PART_BYTES = 16 << 20,
+    MAX_PARTS = 10000, /* as S3 allows */
+    /* A reader's first window is small, so that its first bytes come soon. */
+    FIRST_WINDOW_BYTES = 2 << 20,
+    PARALLELISM = 16,
+};
+
+struct s3 {
+    struct blobstore base;
+    struct s3_blobstore_options options;
+    struct s3_client *client;
+};
+
+static uint64_t part_bytes_of(uint64_t size) {
+    return size / MAX_PARTS < PART_BYTES ? PART_BYTES : size / MAX_PARTS + 1;
+}
+
+static size_t part_count_of(uint64_t size) {
+    return (size + part_bytes_of(size) - 1) / part_bytes_of(size);
+}
+
+static int open_spool(const struct s3 *s3, struct s3_spool *ret, struct error *err) {
+    *ret = (struct s3_spool){.fd = file_create_nameless(s3->options.spool_dir)};
+    if (ret->fd < 0)
+        return error_set(err, -EAGAIN, "spool in %s: %s", s3->options.spool_dir, strerror(-ret->fd));
+    return 0;
+}
+
+/* --- Keeping what is in use young. */
+
+struct self_copy {
+    struct s3_multipart upload;
+    uint64_t size;
+};
+
+static int copy_part(void *context, size_t index, struct error *err) {
+    struct self_copy *copy = context;
+    uint64_t start = index * part_bytes_of(copy->size);
+    uint64_t end = start + part_bytes_of(copy->size);
+    char range[96];
+    snprintf(range, sizeof(range), "x-amz-copy-source-range: bytes=%" PRIu64 "-%" PRIu64, start,
+             (end < copy->size ? end : copy->size) - 1);
+    struct s3_request part = {"PUT", .headers = {range}, .copies_itself = true};
+    return s3_multipart_send(&copy->upload, index, part, err);
+}
+
+static int copy_onto_itself(struct s3 *s3, const char *key, uint64_t size) {
+    if (part_count_of(size) <= 1) {
+        AUTO(s3_response) struct s3_response response = {0};
+        struct s3_request request = {"PUT", key, .headers = {"x-amz-metadata-directive: REPLACE"},
+                                     .copies_itself = true};
+        return s3_client_send(s3->client, &request, &response, NULL);
+    }
+    struct self_copy copy = {.size = size};
+    int r = s3_multipart_begin(&copy.upload, s3->client, key, part_count_of(size), NULL)
+                ?: parallel_for(part_count_of(size), PARALLELISM, copy_part, &copy, NULL)
+                ?: s3_multipart_complete(&copy.upload, NULL);
+    s3_multipart_cleanup(&copy.upload);
+    return r;
+}
+
+static bool is_due(const struct s3 *s3, const struct s3_response *found) {
+    return s3->options.refresh_seconds && found->age_seconds >= s3->options.refresh_seconds;
+}
+
+/* If this fails the object is still there, and its next use tries again. */
+static void refresh(struct s3 *s3, const char *key, uint64_t size) {
+    counter_add(&s3->options.counters->s3_refresh_count, copy_onto_itself(s3, key, size) == 0);
+}
+
+static int touch(struct blobstore *base, const char *key, uint64_t *ret_size, struct error *err) {
+    struct s3 *s3 = (struct s3 *)base;
+    AUTO(s3_response) struct s3_response response = {0};
+    int r = s3_client_send(s3->client, &(struct s3_request){"HEAD", .key = key}, &response, err);
+    if (r == 0 && is_due(s3, &response))
+        refresh(s3, key, response.object_size);
+    *ret_size = response.object_size;
+    return r;
+}
+
+static int remove_object(struct blobstore *base, const char *key, struct error *err) {
+    AUTO(s3_response) struct s3_response response = {0};
+    struct s3_request request = {"DELETE", .key = key};
+    int r = s3_client_send(((struct s3 *)base)->client, &request, &response, err);
+    return r == -ENOENT ? 0 : r;
+}
+
+/* --- Reading, a window at a time. */
+
+struct reader {
+    struct blob_reader base;
+    struct s3 *s3;
+    char key[BLOB_MAX_KEY_BYTES + 1];
+    char condition[160]; /* that it is still the same object */
+    struct s3_spool window;
+    uint64_t window_offset;
+};
+
+static int fetch(struct reader *reader, uint64_t offset, uint64_t size, struct s3_response *response,
+                 struct error *err) {
+    char range[64];
+    snprintf(range, sizeof(range), "Range: bytes=%" PRIu64 "-%" PRIu64, offset, offset + size - 1);
+    struct s3_request request = {"GET", reader->key, .download = &reader->window,
+                                 .headers = {range, *reader->condition ? reader->condition : NULL}};
+    int r = s3_client_send(reader->s3->client, &request, response, err);
+    /* A server may ignore the range. */
+    reader->window_offset = response->status == 206 ? offset : 0;
+    reader->window.size = r < 0 ? 0 : reader->window.size;
+    return r;
+}
+
+static bool window_has(const struct reader *reader, uint64_t offset) {
+    return offset >= reader->window_offset && offset - reader->window_offset < reader->window.size;
+}
+
+static int read_range(struct blob_reader *base, uint64_t offset, void *data, size_t size,
+                      struct error *err) {
+    struct reader *reader = (struct reader *)base;
+    for (size_t done = 0, part; done < size; done += part) {
+        AUTO(s3_response) struct s3_response response = {0};
+        uint64_t at = offset + done;
+        int r = window_has(reader, at) ? 0 : fetch(reader, at, PART_BYTES, &response, err);
+        if (r < 0 || !window_has(reader, at))
+            return r < 0 ? r : error_set(err, -EAGAIN, "S3 gave less of %s than it has", reader->key);
+        uint64_t rest = reader->window_offset + reader->window.size - at;
+        part = rest < size - done ? rest : size - done;
+        r = fd_read_at(reader->window.fd, at - reader->window_offset, (char *)data + done, part);
+        if (r < 0)
+            return error_set(err, -EIO, "read a spool: %s", strerror(-r));
+    }
+    return 0;
+}
+
+static void free_reader(struct blob_reader *base) {
+    fd_cleanup(&((struct reader *)base)->window.fd);
+    free(base);
+}
+
+static int open_object(struct blobstore *base, const char *key, struct blob_reader **ret,
+                       struct error *err) {
+    struct s3 *s3 = (struct s3 *)base;
+    struct reader *reader = malloc(sizeof(*reader));
+    if (!reader)
+        return -ENOMEM;
+    *reader = (struct reader){{0, read_range, free_reader}, .s3 = s3};
+    AUTO(blob_reader) struct blob_reader *held = &reader->base;
+    snprintf(reader->key, sizeof(reader->key), "%s", key);
+    AUTO(s3_response) struct s3_response response = {0};
+    struct error own = {0};
+    int r = open_spool(s3, &reader->window, &own) ?: fetch(reader, 0, FIRST_WINDOW_BYTES, &response, &own);
+    if (r == 0 && is_due(s3, &response)) {
+        refresh(s3, key, response.object_size);
+        /* The copy may have another ETag. */
+        if (response.object_size > reader->window.size)
+            r = fetch(reader, 0, FIRST_WINDOW_BYTES, &response, &own);
+    }
+    /* An empty object has no range at all. */
+    if (r < 0 && response.status != 416)
+        return error_set(err, r, "%s", own.message);
+    reader->base.size = r < 0 ? 0 : response.status == 206 ? response.object_size : reader->window.size;
+    if (*response.etag)
+        snprintf(reader->condition, sizeof(reader->condition), "If-Match: %s", response.etag);
+    *ret = MOVE(held);
+    return 0;
+}
+
+/* --- Writing, a part at a time. */
+
+struct writer {
+    struct blob_writer base;
+    struct s3 *s3;
+    char key[BLOB_MAX_KEY_BYTES + 1];
+    uint64_t size;
+    struct s3_spool part;
+    struct sha256 part_hash;
+    size_t sent_count;
+    struct s3_multipart upload;
+};
+
+static struct s3_request request_of(struct writer *writer) {
+    return (struct s3_request){"PUT", writer->key, .upload = &writer->part,
+                               .upload_digest = sha256_finish(&writer->part_hash)};
+}
+
+static int send_part(struct writer *writer, struct error *err) {
+    int r = writer->sent_count > 0 ? 0
+                                   : s3_multipart_begin(&writer->upload, writer->s3->client,
+                                                        writer->key, part_count_of(writer->size), err);
+    if (r == 0 && writer->sent_count == writer->upload.part_count)
+        r = error_set(err, -EINVAL, "%s is longer than announced", writer->key);
+    if (r == 0)
+        r = s3_multipart_send(&writer->upload, writer->sent_count++, request_of(writer), err);
+    writer->part.size = 0;
+    lseek(writer->part.fd, 0, SEEK_SET);
+    sha256_start(&writer->part_hash);
+    return r;
+}
+
+static int write_bytes(struct blob_writer *base, struct span bytes, struct error *err) {
+    struct writer *writer = (struct writer *)base;
+    uint64_t part_bytes = part_bytes_of(writer->size);
+    for (size_t done = 0; done < bytes.size;) {
+        int r = writer->part.size == part_bytes ? send_part(writer, err) : 0;
+        if (r < 0)
+            return r;
+        uint64_t room = part_bytes - writer->part.size;
+        struct span piece = {(const char *)bytes.data + done,
+                             room < bytes.size - done ? room : bytes.size - done};
+        if ((r = fd_write_all(writer->part.fd, piece)) < 0)
+            return error_set(err, -EAGAIN, "spool on the disk: %s", strerror(-r));
+        sha256_add(&writer->part_hash, piece);
+        writer->part.size += piece.size;
+        done += piece.size;
+    }
+    return 0;
+}
+
+static int commit(struct blob_writer *base, struct error *err) {
+    struct writer *writer = (struct writer *)base;
+    if (writer->sent_count > 0)
+        return send_part(writer, err) ?: s3_multipart_complete(&writer->upload, err);
+    AUTO(s3_response) struct s3_response response = {0};
+    struct s3_request request = request_of(writer);
+    return s3_client_send(writer->s3->client, &request, &response, err);
+}
+
+static void free_writer(struct blob_writer *base) {
+    struct writer *writer = (struct writer *)base;
+    s3_multipart_cleanup(&writer->upload);
+    fd_cleanup(&writer->part.fd);
+    free(writer);
+}
+
+static int create(struct blobstore *base, const char *key, uint64_t size, struct blob_writer **ret,
+                  struct error *err) {
+    struct writer *writer = malloc(sizeof(*writer));
+    if (!writer)
+        return -ENOMEM;
+    *writer = (struct writer){{write_bytes, commit, free_writer}, (struct s3 *)base, .size = size};
+    AUTO(blob_writer) struct blob_writer *held = &writer->base;
+    snprintf(writer->key, sizeof(writer->key), "%s", key);
+    sha256_start(&writer->part_hash);
+    int r = open_spool(writer->s3, &writer->part, err);
+    if (r == 0)
+        *ret = MOVE(held);
+    return r;
+}
+
+static void free_store(struct blobstore *base) {
+    s3_client_free(((struct s3 *)base)->client);
+    free(base);
+}
+
+int s3_blobstore_new(const struct s3_blobstore_options *options, struct blobstore **ret,
+                     struct error *err) {
+    struct s3 *s3 = malloc(sizeof(*s3));
+    if (!s3)
+        return -ENOMEM;
+    *s3 = (struct s3){{touch, open_object, create, remove_object, free_store, PARALLELISM},
+                      .options = *options};
+    AUTO(blobstore) struct blobstore *held = &s3->base;
+    int r = s3_client_new(options, &s3->client, err);
+    if (r == 0)
+        *ret = MOVE(held);
+    return r;
+}

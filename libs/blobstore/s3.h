@@ -1,0 +1,21 @@
+/* Objects as PREFIX/AREA/KEY in an S3 bucket. Region, endpoint and credentials come from AWS's usual
+ * variables, which docs/store.md lists.
+ *
+ * Eviction is left to a lifecycle rule, which goes by an object's age. So a use of one that is older
+ * than `refresh_seconds` copies it onto itself, inside the bucket, which makes it new. */
+#pragma once
+
+#include "libs/blobstore/blobstore.h"
+
+struct s3_blobstore_options {
+    const char *url;          /* s3://BUCKET[/PREFIX] */
+    const char *area;         /* like a key */
+    const char *endpoint;     /* overrides the variables; may be NULL */
+    const char *spool_dir;    /* for a part of each object in transit; must outlive the store */
+    uint32_t refresh_seconds; /* 0 for never */
+    struct blob_counters *counters;
+};
+
+/* Sends no request yet. */
+int s3_blobstore_new(const struct s3_blobstore_options *options, struct blobstore **ret,
+                     struct error *err);

@@ -1,0 +1,194 @@
+#include "libs/rpc/connection.h"
+
+#include <grpc/grpc_security.h>
+#include <grpc/support/time.h>
+#include <stdio.h>
+#include <utlist.h>
+
+#include "libs/base/arena.h"
+#include "libs/base/lock.h"
+#include "libs/base/text_file.h"
+#include "libs/rpc/tls.h"
+#include "libs/rpc/tokens.h"
+#include "libs/rpc/transport.h"
+
+#define REFRESH_NS NS_PER_SECOND
+
+struct rpc_connection {
+    struct arena arena;
+    const char *address;
+    bool uses_tls;
+    struct tls_files paths;
+    const char *token_path;
+    uint32_t max_message_bytes;
+    int kept_fd;
+
+    pthread_mutex_t mutex; /* guards all below */
+    int64_t refreshed_ns;
+    struct tls_files texts;
+    char *authorization;
+    grpc_channel *channel; /* NULL until the next call */
+    unsigned channel_number;
+    struct connected_call *calls;
+    bool is_aborted;
+};
+
+static int set_token(struct rpc_connection *connection, const char *given, struct error *err) {
+    AUTO(memory) char *copy = strdup(given);
+    char *header;
+    const char *token = copy ? text_trim(copy) : "";
+    if (!token_is_well_formed(token))
+        return error_set(err, -EINVAL, "a token is one word of printable ASCII");
+    if (asprintf(&header, "Bearer %s", token) < 0)
+        return -ENOMEM;
+    free(connection->authorization);
+    connection->authorization = header;
+    return 0;
+}
+
+/* Calls under way keep it alive. */
+static void drop_channel(struct rpc_connection *connection) {
+    if (connection->channel)
+        grpc_channel_destroy(MOVE(connection->channel));
+    connection->channel_number++;
+}
+
+static int refresh(struct rpc_connection *connection, struct error *err) {
+    connection->refreshed_ns = clock_monotonic_ns();
+    AUTO(memory) char *token = NULL;
+    int r = connection->token_path ? text_file_read(connection->token_path, &token, err) : 0;
+    if (token && (r = set_token(connection, token, err)) < 0)
+        error_wrap(err, r, "%s", connection->token_path);
+    int changed = tls_files_refresh(&connection->paths, &connection->texts, r < 0 ? NULL : err);
+    if (changed > 0)
+        drop_channel(connection);
+    return r < 0 ? r : changed;
+}
+
+static grpc_channel *channel_of(struct rpc_connection *connection) {
+    if (connection->channel)
+        return connection->channel;
+    grpc_arg arguments[] = {
+        transport_number_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH,
+                                  connection->max_message_bytes),
+        /* Two clients' /proc/self/fd addresses may read alike and mean different servers. */
+        transport_number_argument(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),
+        /* A name may stand for many replicas. */
+        {GRPC_ARG_STRING, GRPC_ARG_LB_POLICY_NAME, {.string = "round_robin"}},
+        transport_number_argument(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
+    };
+    const struct tls_files *texts = &connection->texts;
+    grpc_ssl_pem_key_cert_pair pair = {texts->key, texts->certificate};
+    grpc_channel_credentials *credentials =
+        connection->uses_tls ? grpc_ssl_credentials_create_ex(texts->authorities,
+                                                              texts->key ? &pair : NULL, NULL, NULL)
+                             : grpc_insecure_credentials_create();
+    connection->channel = grpc_channel_create(
+        connection->address, credentials, &(grpc_channel_args){ARRAY_SIZE(arguments), arguments});
+    grpc_channel_credentials_release(credentials);
+    return connection->channel;
+}
+
+static const char *copy(struct arena *arena, const char *text, bool *has_failed) {
+    const char *kept = text ? arena_strdup(arena, text) : NULL;
+    *has_failed |= text && !kept;
+    return kept;
+}
+
+int rpc_connection_new(const char *address, const struct rpc_client_options *options,
+                       struct rpc_connection **ret, struct error *err) {
+    AUTO(rpc_connection) struct rpc_connection *connection = malloc(sizeof(*connection));
+    if (!connection)
+        return -ENOMEM;
+    transport_start();
+    *connection = (struct rpc_connection){
+        .uses_tls = options->uses_tls,
+        .max_message_bytes = options->max_message_bytes ?: RPC_DEFAULT_MAX_MESSAGE_BYTES,
+        .kept_fd = -1,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+    };
+    const struct rpc_client_security *security = &options->security;
+    struct arena *arena = &connection->arena;
+    bool has_failed = false;
+    connection->address = copy(arena, address, &has_failed);
+    connection->token_path = copy(arena, security->token_file, &has_failed);
+    if (options->uses_tls)
+        connection->paths = (struct tls_files){copy(arena, security->certificate, &has_failed),
+                                               copy(arena, security->key, &has_failed),
+                                               copy(arena, security->authorities, &has_failed)};
+    int r = has_failed ? -ENOMEM : security->token ? set_token(connection, security->token, err) : 0;
+    if (r < 0 || (r = refresh(connection, err)) < 0)
+        return r;
+    *ret = MOVE(connection);
+    return 0;
+}
+
+void rpc_connection_free(struct rpc_connection *connection) {
+    if (!connection)
+        return;
+    drop_channel(connection);
+    transport_stop();
+    fd_cleanup(&connection->kept_fd);
+    tls_files_cleanup(&connection->texts);
+    free(connection->authorization);
+    arena_cleanup(&connection->arena);
+    free(connection);
+}
+
+void rpc_connection_keep(struct rpc_connection *connection, int fd) {
+    connection->kept_fd = fd;
+}
+
+bool rpc_connection_is_greeted(struct rpc_connection *connection, gpr_timespec deadline) {
+    grpc_channel *channel = channel_of(connection);
+    grpc_completion_queue *queue = grpc_completion_queue_create_for_next(NULL);
+    grpc_connectivity_state state;
+    for (bool in_time = true;
+         (state = grpc_channel_check_connectivity_state(channel, true)) != GRPC_CHANNEL_READY &&
+         in_time;) {
+        grpc_channel_watch_connectivity_state(channel, state, deadline, queue, NULL);
+        in_time = grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL).success;
+    }
+    grpc_completion_queue_shutdown(queue);
+    grpc_completion_queue_destroy(queue);
+    return state == GRPC_CHANNEL_READY;
+}
+
+int rpc_connection_begin_call(struct rpc_connection *connection, const char *path,
+                              grpc_completion_queue *queue, gpr_timespec deadline,
+                              struct connected_call *call, struct error *err) {
+    HOLD(&connection->mutex);
+    if (connection->is_aborted)
+        return error_set(err, -ECANCELED, "the client is shutting down");
+    /* Files that are being replaced will be whole the next time. */
+    if (clock_monotonic_ns() - connection->refreshed_ns > REFRESH_NS)
+        refresh(connection, NULL);
+    *call = (struct connected_call){
+        .call = grpc_channel_create_call(channel_of(connection), NULL, GRPC_PROPAGATE_DEFAULTS, queue,
+                                         grpc_slice_from_static_string(path), NULL, deadline, NULL),
+        .channel_number = connection->channel_number,
+        .header_count = connection->authorization != NULL,
+        .header = {.key = grpc_slice_from_static_string("authorization"),
+                   .value = grpc_slice_from_copied_string(connection->authorization ?: "")},
+    };
+    DL_APPEND(connection->calls, call);
+    return 0;
+}
+
+void rpc_connection_end_call(struct rpc_connection *connection, struct connected_call *call,
+                             bool was_unavailable) {
+    pthread_mutex_lock(&connection->mutex);
+    DL_DELETE(connection->calls, call);
+    if (was_unavailable && call->channel_number == connection->channel_number)
+        drop_channel(connection);
+    pthread_mutex_unlock(&connection->mutex);
+    grpc_slice_unref(call->header.value);
+    grpc_call_unref(call->call);
+}
+
+void rpc_connection_abort(struct rpc_connection *connection) {
+    HOLD(&connection->mutex);
+    connection->is_aborted = true;
+    for (struct connected_call *call = connection->calls; call; call = call->next)
+        grpc_call_cancel(call->call, NULL);
+}

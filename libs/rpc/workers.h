@@ -1,0 +1,11 @@
+/* Threads that are made as jobs need them, and end after a while without one. Private to this
+ * library. */
+#pragma once
+
+struct workers;
+int workers_new(void (*work)(void *job), struct workers **ret);
+/* Waits for the jobs and the threads. Accepts NULL. */
+void workers_free(struct workers *workers);
+
+/* The job starts at once. Fails if that takes a new thread, and there is none to be had. */
+int workers_start(struct workers *workers, void *job);

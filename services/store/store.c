@@ -1,0 +1,113 @@
+#include "services/store/store.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "libs/base/sha256.h"
+#include "libs/base/text.h"
+#include "libs/blobstore/checked.h"
+#include "libs/blobstore/disk.h"
+#include "libs/blobstore/s3.h"
+#include "libs/blobstore/tiered.h"
+
+#define VERSION_DIR "v1"
+
+enum {
+    MAX_INSTANCE_NAME_BYTES = 1024,
+    MAX_MESSAGE_BYTES = 16 << 20,
+    /* Spares a build the same question to the bucket for each action that names one blob. */
+    TRUST_SECONDS = 60,
+};
+
+static int open_bucket(struct store *store, struct error *err) {
+    const struct store_options *options = &store->options;
+    struct s3_blobstore_options s3 = {
+        .url = options->s3_url,
+        .area = VERSION_DIR,
+        .endpoint = options->s3_endpoint,
+        .spool_dir = store->dir,
+        .refresh_seconds = options->s3_refresh_secs,
+        .counters = &store->blob_counters,
+    };
+    struct blobstore *plain;
+    int r = s3_blobstore_new(&s3, &plain, err);
+    if (r < 0 || !(store->bucket = checked_blobstore_new(plain, &store->blob_counters)))
+        return r < 0 ? r : -ENOMEM;
+    store->actions = store->bucket;
+    store->blobs = store->tiers = tiered_blobstore_new(&(struct tiered_blobstore_options){
+        store->disk, store->bucket, TRUST_SECONDS, &store->blob_counters});
+    return store->tiers ? 0 : -ENOMEM;
+}
+
+int store_open(const struct store_options *options, struct store **ret, struct error *err) {
+    AUTO(store) struct store *store = calloc(1, sizeof(*store));
+    if (!store)
+        return -ENOMEM;
+    store->options = *options;
+    if (options->s3_endpoint && !options->s3_url)
+        return error_set(err, -EINVAL, "--s3-endpoint needs --s3 s3://BUCKET too");
+    struct disk_blobstore_options disk = {store->dir, options->max_size_bytes, &store->blob_counters};
+    struct blobstore *plain;
+    int r = path_format(store->dir, "%s/store/" VERSION_DIR, options->dir);
+    if (r < 0 || (r = disk_blobstore_new(&disk, &plain, err)) < 0)
+        return r;
+    store->blobs = store->actions = store->disk = checked_blobstore_new(plain, &store->blob_counters);
+    r = !store->disk ? -ENOMEM : options->s3_url ? open_bucket(store, err) : 0;
+    if (r == 0)
+        *ret = MOVE(store);
+    return r;
+}
+
+void store_free(struct store *store) {
+    if (!store)
+        return;
+    blobstore_free(store->tiers);
+    blobstore_free(store->bucket);
+    blobstore_free(store->disk);
+    free(store);
+}
+
+int store_check_bucket(struct store *store, struct error *err) {
+    AUTO(blob_reader) struct blob_reader *reader = NULL;
+    struct error own = {0};
+    int r = store->bucket ? store->bucket->open(store->bucket, "absent", &reader, &own) : 0;
+    if (r == 0 || r == -ENOENT)
+        return 0;
+    return error_set(err, r, "%s: %s", store->options.s3_url, error_text(&own, r));
+}
+
+int instance_init(struct instance *instance, struct store *store, struct span name, int function,
+                  struct quota *quota, struct error *err) {
+    *instance = (struct instance){store, .quota = quota};
+    if (function != 0 && function != RE_SHA256)
+        return error_set(err, -EINVAL, "the only digest function here is SHA-256");
+    if (name.size > MAX_INSTANCE_NAME_BYTES)
+        return error_set(err, -EINVAL, "an instance's name has %d bytes at most", MAX_INSTANCE_NAME_BYTES);
+    if (name.size > 0) {
+        struct digest digest = sha256_of(name);
+        snprintf(instance->suffix, sizeof(instance->suffix), "-%.32s", digest_to_hex(&digest).text);
+    }
+    return 0;
+}
+
+struct object_key instance_key(const struct instance *instance, const char *area,
+                               const struct blob_id *id) {
+    struct object_key key;
+    struct digest_hex hex = digest_to_hex(&id->digest);
+    snprintf(key.text, sizeof(key.text), "%s/%.2s/%s-%" PRIu64 "%s", area, hex.text, hex.text,
+             id->size, instance->suffix);
+    return key;
+}
+
+int store_read_message(struct blob_reader *reader, uint64_t offset, uint64_t size,
+                       const ProtobufCMessageDescriptor *type, struct claim *claim,
+                       ProtobufCMessage **ret, struct error *err) {
+    if (size > MAX_MESSAGE_BYTES)
+        return error_set(err, -EINVAL, "a %s has 16 MiB at most", type->short_name);
+    AUTO(claim) struct claim copy = {.quota = claim->quota};
+    AUTO(memory) void *bytes = claim_add(&copy, size) < 0 ? NULL : malloc(size + 1);
+    int r = bytes ? reader->read(reader, offset, bytes, size, err) : -ENOBUFS;
+    if (r == 0 && (r = rpc_message_unpack(type, (struct span){bytes, size}, claim, ret)) == -EINVAL)
+        return error_set(err, r, "a blob that should be a %s is none", type->short_name);
+    return r;
+}

@@ -1,0 +1,84 @@
+/* The shared store's back ends and counters. Its core is this, cas.h, actions.h, trees.h and
+ * uploads.h, which know nothing of gRPC and are safe for any thread.
+ *
+ * Under KILN_DIR/store/v1/objects, or PREFIX/v1 in a bucket, as blobstore/checked.h frames them:
+ *
+ *     cas/AB/HASH-SIZE[-INSTANCE]    a blob
+ *     ac/AB/HASH-SIZE[-INSTANCE]     an action's ActionResult message
+ *
+ * INSTANCE is the first 32 hex digits of the SHA-256 of an instance's name, unless that is empty. */
+#pragma once
+
+#include <limits.h>
+
+#include "libs/base/quota.h"
+#include "libs/blobstore/blobstore.h"
+#include "libs/reapi/blob_id.h"
+
+struct store_options {
+    const char *dir;         /* KILN_DIR */
+    uint64_t max_size_bytes; /* of the disk; 0 for no limit */
+    const char *s3_url;      /* NULL for the disk alone */
+    const char *s3_endpoint;
+    uint32_t s3_refresh_secs;
+};
+
+/* Named as their fields in store.proto. */
+#define STORE_COUNTERS(X)      \
+    X(action_hit_count)        \
+    X(action_miss_count)       \
+    X(action_incomplete_count) \
+    X(action_write_count)      \
+    X(blob_hit_count)          \
+    X(blob_miss_count)         \
+    X(blob_write_count)        \
+    X(read_bytes)              \
+    X(written_bytes)
+
+struct store_counters {
+#define X(name) uint64_t name;
+    STORE_COUNTERS(X)
+#undef X
+};
+
+struct store {
+    struct store_options options;
+    char dir[PATH_MAX];
+    struct blobstore *disk;
+    struct blobstore *bucket;
+    struct blobstore *tiers;
+    /* Two of those. An action's result can be replaced, so it is never read through a tier. */
+    struct blobstore *blobs;
+    struct blobstore *actions;
+    struct store_counters counters;
+    struct blob_counters blob_counters;
+};
+
+int store_open(const struct store_options *options, struct store **ret, struct error *err);
+void store_free(struct store *store);
+DEFINE_AUTO(store)
+
+/* Returns -EAGAIN if the bucket is away, and another error if it is not fit for use. */
+int store_check_bucket(struct store *store, struct error *err);
+
+/* The part of the store that one request is about. */
+struct instance {
+    struct store *store;
+    struct quota *quota; /* for memory whose size the request or a stored message decides */
+    char suffix[34];
+};
+
+/* `function` is the request's digest function. */
+int instance_init(struct instance *instance, struct store *store, struct span name, int function,
+                  struct quota *quota, struct error *err);
+
+struct object_key {
+    char text[BLOB_MAX_KEY_BYTES + 1];
+};
+struct object_key instance_key(const struct instance *instance, const char *area,
+                               const struct blob_id *id);
+
+/* Reads a stored message of up to 16 MiB. Returns -EINVAL for one that is larger, or is none. */
+int store_read_message(struct blob_reader *reader, uint64_t offset, uint64_t size,
+                       const ProtobufCMessageDescriptor *type, struct claim *claim,
+                       ProtobufCMessage **ret, struct error *err);
