@@ -11,8 +11,10 @@ c_binary(
         "//libs/base",
         "//libs/base:log",
         "//libs/local",
+        "//libs/reapi",
         "//libs/rpc:core",
         "//libs/rpc:json",
         "//protos:cache",
+        "//protos:store",
     ],
 )

@@ -65,6 +65,34 @@ static void print_profile(const Kiln__Cache__V1__PhaseProfile *profile) {
                  profile->miss_count);
 }
 
+static void print_remote(const Kiln__Cache__V1__GetStatsResponse *stats) {
+    const struct {
+        const char *name;
+        uint64_t count;
+        struct quantity bytes;
+    } rows[] = {
+        {"hits", stats->remote_hit_count, quantity_of_bytes(stats->remote_download_bytes)},
+        {"misses", stats->remote_miss_count, {""}},
+        {"errors", stats->remote_error_count, {""}},
+        {"not asked", stats->remote_skipped_count, {""}},
+        {"uploads", stats->remote_upload_count, quantity_of_bytes(stats->remote_upload_bytes)},
+        {"failed uploads", stats->remote_upload_failed_count, {""}},
+        {"kept local", stats->remote_kept_local_count, {""}},
+    };
+    const char *title = "\nShared store\n";
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+        if (rows[i].count > 0)
+            printf("%s  %-22s %10" PRIu64 "%s%s\n", MOVE_LEAVING(title, ""), rows[i].name,
+                   rows[i].count, *rows[i].bytes.text ? "  " : "", rows[i].bytes.text);
+    for (size_t i = 0; i < stats->n_remotes; i++) {
+        const Kiln__Cache__V1__Remote *remote = stats->remotes[i];
+        printf("%s  %s", MOVE_LEAVING(title, ""), remote->url);
+        if (remote->pending_count > 0)
+            printf(" has %" PRIu64 " uploads to come%s", remote->pending_count, remote->is_away ? ", and" : "");
+        printf("%s%s\n", remote->is_away ? " is away: " : "", remote->is_away ? remote->trouble : "");
+    }
+}
+
 static void print_stats(const Kiln__Cache__V1__GetStatsResponse *stats) {
     const Kiln__Cache__V1__PhaseProfile *profile = stats->phase_profile;
     uint64_t cacheable = profile->hit_count + profile->miss_count;
@@ -73,6 +101,8 @@ static void print_stats(const Kiln__Cache__V1__GetStatsResponse *stats) {
         printf(" %5.1f%% of cacheable compiles", percent(profile->hit_count, cacheable));
     if (stats->other_checkout_count > 0)
         printf("\n  %-22s %10" PRIu64, "from other checkouts", stats->other_checkout_count);
+    if (stats->remote_hit_count > 0)
+        printf("\n  %-22s %10" PRIu64, "from the shared store", stats->remote_hit_count);
     if (stats->waited_count > 0)
         printf("\n  %-22s %10" PRIu64, "shared while running", stats->waited_count);
     printf("\n%-24s %10" PRIu64 "\n", "Misses", profile->miss_count);
@@ -90,6 +120,7 @@ static void print_stats(const Kiln__Cache__V1__GetStatsResponse *stats) {
            stats->command_count);
     if (stats->evicted_file_count > 0)
         printf("%-24s %10s\n", "Evicted", quantity_of_bytes(stats->evicted_bytes).text);
+    print_remote(stats);
     print_profile(profile);
 }
 
@@ -154,12 +185,28 @@ static int verify(const struct options *options, struct error *err) {
     return 0;
 }
 
+int flush_cache(const struct options *options, struct error *err) {
+    AUTO(rpc_client) struct rpc_client *client = NULL;
+    AUTO(rpc_message) Kiln__Cache__V1__FlushResponse *response = NULL;
+    Kiln__Cache__V1__FlushRequest request = KILN__CACHE__V1__FLUSH_REQUEST__INIT;
+    int r = connect_to_cache(options, &client, err);
+    if (r < 0 || (r = kiln_cache_v1_cache_service_flush(client, &request, &response, err)) < 0)
+        return r;
+    uint64_t lost_count = response->pending_count + response->failed_count;
+    if (options->json)
+        r = print_json(&response->base);
+    else if (lost_count > 0)
+        fprintf(stderr, "kiln: entries not uploaded: %" PRIu64 "; %s\n", lost_count, response->trouble);
+    return r ?: lost_count > 0;
+}
+
 const struct command cache_commands[] = {
     {"cache stats", "Show hits, misses, size, time saved, and where a compile's time goes.", true,
      stats, false},
     {"cache zero", "Reset the statistics, and forget the recent misses. The entries are kept.",
      true, zero, false},
     {"cache clear", "Remove all entries. The statistics are kept.", true, clear, false},
+    {"cache flush", "Wait until the entries on their way to the shared store are there.", true, flush_cache, false},
     {"cache verify", "Read every stored file, and remove those that are damaged.", true, verify,
      false},
     {0},

@@ -4,7 +4,7 @@
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
 
-#include "libs/rpc/client.h"
+#include "libs/rpc/url.h"
 
 struct options {
     const char *dir; /* NULL for the default */
@@ -25,9 +25,16 @@ struct command {
 extern const struct command cache_commands[];
 extern const struct command doctor_commands[];
 extern const struct command service_commands[];
+extern const struct command store_commands[];
 extern const struct command why_commands[];
 
 /* Starts the cache's daemon if need be. */
 int connect_to_cache(const struct options *options, struct rpc_client **ret, struct error *err);
+
+/* Waits for the daemon's uploads. Returns 1 if some did not get through, which it has reported. */
+int flush_cache(const struct options *options, struct error *err);
+
+/* To KILN_REMOTE, which must be set. */
+int connect_to_remote(struct rpc_url *ret_url, struct rpc_client **ret, struct error *err);
 
 int print_json(const ProtobufCMessage *message);

@@ -8,6 +8,7 @@
 
 #include "cli/command.h"
 #include "kiln/cache/v1/cache.rpc.h"
+#include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/flags.h"
 #include "libs/base/staged_file.h"
@@ -15,6 +16,9 @@
 #include "libs/base/utf8.h"
 #include "libs/base/version.h"
 #include "libs/local/local.h"
+#include "libs/reapi/client.h"
+
+#define REMOTE_TIMEOUT_NS (10 * NS_PER_SECOND)
 
 enum {
     MAX_FINDINGS = 16,
@@ -164,6 +168,27 @@ static void examine_directory(struct examination *examination, const struct opti
     examine_delivery(examination, &file);
 }
 
+static void examine_remote(struct examination *examination) {
+    const char *name = rpc_own_variable(NULL, "KILN_REMOTE");
+    if (!name)
+        return;
+    struct rpc_url url;
+    AUTO(rpc_client) struct rpc_client *client = NULL;
+    struct error err = {0};
+    int r = connect_to_remote(&url, &client, &err);
+    if (r < 0) {
+        find(examination, "remote", problem, "%s", error_text(&err, r));
+        return;
+    }
+    struct reapi reapi = {*client, url.path, .deadline_ns = clock_monotonic_ns() + REMOTE_TIMEOUT_NS};
+    r = reapi_ask_abilities(&reapi, &err) ?: reapi_probe(&reapi, &err);
+    if (r < 0)
+        find(examination, "remote", problem, "%s: %s", name, error_text(&err, r));
+    else
+        find(examination, "remote", ok, "%s answers, and takes %s from this client", name,
+             reapi.abilities.takes_actions ? "uploads" : "no uploads");
+}
+
 static int doctor(const struct options *options, struct error *err) {
     struct examination examination = {.report = KILN__CACHE__V1__DOCTOR_REPORT__INIT};
     examination.report.findings = examination.list;
@@ -176,6 +201,7 @@ static int doctor(const struct options *options, struct error *err) {
     examine_launcher(&examination);
     examine_daemon(&examination, options);
     examine_directory(&examination, options);
+    examine_remote(&examination);
 
     int r = options->json ? print_json(&examination.report.base) : 0;
     for (size_t i = 0; !options->json && i < examination.report.n_findings; i++)
@@ -185,7 +211,7 @@ static int doctor(const struct options *options, struct error *err) {
 }
 
 const struct command doctor_commands[] = {
-    {"doctor", "Check versions, observation, and links between KILN_DIR and this directory.", true,
+    {"doctor", "Check versions, observation, links between KILN_DIR and here, and the shared store.", true,
      doctor, false},
     {0},
 };

@@ -9,15 +9,18 @@ enum {
 };
 
 static int down(const struct options *options, struct error *err) {
-    static const char *const services[] = {"cache"};
+    static const char *const services[] = {"cache", "store"};
     char dir[PATH_MAX];
     int r = local_find_dir(options->dir, dir, err);
+    /* A daemon that does not answer is stopped all the same, and a cache fails no CI job. */
+    if (r >= 0 && local_is_running(dir, "cache"))
+        flush_cache(options, NULL);
     for (size_t i = 0; i < ARRAY_SIZE(services) && r >= 0; i++)
         r = local_stop(dir, services[i], STOP_TIMEOUT_MS, err);
     return r < 0 ? r : 0;
 }
 
 const struct command service_commands[] = {
-    {"down", "Stop the local services. What they store is kept.", false, down, false},
+    {"down", "Finish the uploads, and stop the local services. What they store is kept.", false, down, false},
     {0},
 };

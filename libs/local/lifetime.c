@@ -60,7 +60,7 @@ int local_claim(int run_fd, const char *name, struct error *err) {
     return r < 0 ? error_wrap(err, r, "lock run/%s.lock", name) : MOVE_FD(fd);
 }
 
-static bool answers(const char *dir, const char *name) {
+bool local_is_running(const char *dir, const char *name) {
     char file[NAME_MAX];
     snprintf(file, sizeof(file), "%s.sock", name);
     AUTO(fd) int fd = local_connect(dir, file);
@@ -143,7 +143,7 @@ static int spawn(const char *dir, int run_fd, const char *name, struct error *er
 
     for (int64_t deadline = deadline_in(START_TIMEOUT_MS); clock_monotonic_ns() < deadline;) {
         bool exited = poll(&(struct pollfd){.fd = lifeline_fd}, 1, POLL_MS) > 0;
-        if (answers(dir, name))
+        if (local_is_running(dir, name))
             return 1;
         if (exited)
             return explain_failure(log_fd, log_start, name, err);
@@ -153,7 +153,7 @@ static int spawn(const char *dir, int run_fd, const char *name, struct error *er
 }
 
 int local_start(const char *dir, const char *name, struct error *err) {
-    if (answers(dir, name))
+    if (local_is_running(dir, name))
         return 0;
     AUTO(fd) int run_fd = local_open_run_dir(dir, err);
     if (run_fd < 0)
@@ -162,7 +162,7 @@ int local_start(const char *dir, const char *name, struct error *err) {
     if (start_fd < 0)
         return error_wrap(err, start_fd, "cannot write to KILN_DIR (%s)", dir);
     int r = lock_until(start_fd, deadline_in(START_TIMEOUT_MS));
-    if (answers(dir, name))
+    if (local_is_running(dir, name))
         return 0;
     if (r == -EBUSY)
         return error_set(err, -ETIMEDOUT, "process %d has been starting kiln-%s for too long",

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "libs/base/error.h"
@@ -37,6 +38,9 @@ int local_connect(const char *dir, const char *file);
 /* The pid at the other end of a socket, 0 if that is in another pid namespace, or -EPERM if it
  * belongs to another user. */
 pid_t local_peer(int socket_fd);
+
+/* Whether its gRPC socket takes connections. */
+bool local_is_running(const char *dir, const char *name);
 
 /* For clients: starts kiln-NAME, found beside this program or on PATH, unless its gRPC socket
  * answers. However many race, one starts it and the others wait. The service

@@ -101,6 +101,12 @@ int reapi_get_result(struct reapi *reapi, const char *const *words, RE(ActionRes
     return action_encode(words, &action) ?: REAPI_CALL(action_cache_get_action_result, reapi, &request, ret, err);
 }
 
+int reapi_probe(struct reapi *reapi, struct error *err) {
+    AUTO(rpc_message) RE(ActionResult) *result = NULL;
+    int r = reapi_get_result(reapi, (const char *[]){"kiln-probe", NULL}, &result, err);
+    return r == -ENOENT ? 0 : r;
+}
+
 int reapi_put_result(struct reapi *reapi, const char *const *words, RE(ActionResult) *result,
                      struct error *err) {
     AUTO(action) struct action action = {0};

@@ -24,6 +24,9 @@ struct reapi {
 /* Fills in the abilities, which the calls that move blobs go by. */
 int reapi_ask_abilities(struct reapi *reapi, struct error *err);
 
+/* Whether look-ups work, through to the server's own back end. */
+int reapi_probe(struct reapi *reapi, struct error *err);
+
 /* An action is named by the words of its command. The caller owns the result. */
 int reapi_get_result(struct reapi *reapi, const char *const *words, RE(ActionResult) **ret,
                      struct error *err);

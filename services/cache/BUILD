@@ -12,6 +12,7 @@ _CORE = [
     "depfile",
     "depgraph",
     "environment",
+    "farm",
     "helper",
     "history",
     "input_check",
@@ -21,12 +22,17 @@ _CORE = [
     "output_kind",
     "processor",
     "recent",
+    "remote",
+    "remote_entry",
+    "remote_fetch",
+    "remote_publish",
     "request_cache",
     "sealed_file",
     "sealer",
     "store_files",
     "toolchain_digests",
     "upkeep",
+    "uploader",
     "verify",
 ]
 
@@ -37,7 +43,11 @@ c_library(
     deps = [
         "//libs/base",
         "//libs/base:compression",
+        "//libs/base:log",
         "//libs/base:sha256",
+        "//libs/base:threads",
+        "//libs/reapi",
+        "//libs/rpc:core",
         "//services/cache/common",
     ],
 )

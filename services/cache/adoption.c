@@ -5,6 +5,7 @@
 #include "libs/base/text.h"
 #include "services/cache/artifact_store.h"
 #include "services/cache/binding.h"
+#include "services/cache/common/allowance.h"
 #include "services/cache/common/layout.h"
 #include "services/cache/depfile.h"
 #include "services/cache/environment.h"
@@ -23,6 +24,8 @@ struct adoption {
     struct entry *entry; /* the new one */
     struct cause *cause;
     uint64_t *growth_bytes;
+    artifact_supplier *supply;
+    void *supplier_context;
 };
 
 size_t adoption_offer(int dir_fd, const struct search *search, const struct digest *key) {
@@ -81,16 +84,24 @@ static bool has_unbound_outputs(const struct adoption *adoption, const struct re
     return printed.artifact.size == 0 || is_unbound(adoption, &printed);
 }
 
-static bool move_result(const struct adoption *adoption, struct result *result) {
+static bool move_paths(const struct adoption *adoption, struct result *result) {
     for (struct output *output = result->outputs; output < result->outputs + result->output_count;
          output++) {
-        output->path = move_path(&adoption->move, output->path, &adoption->entry->arena);
-        if (!output->path || ((output->flags & OUTPUT_DEPFILE) &&
-                              !move_text_artifact(adoption, &output->artifact, output->path)))
+        if (!(output->path = move_path(&adoption->move, output->path, &adoption->entry->arena)))
             return false;
+        if (adoption->supply && !allowance_admits(adoption->search->allowance, output))
+            return fail(adoption, "the command line does not name its output ", output->path);
     }
-    return move_text_artifact(adoption, &result->streams[1], NULL) &&
-           entry_encode_result(adoption->entry, result) == 0;
+    return true;
+}
+
+static bool move_texts(const struct adoption *adoption, struct result *result) {
+    for (struct output *output = result->outputs; output < result->outputs + result->output_count;
+         output++)
+        if ((output->flags & OUTPUT_DEPFILE) &&
+            !move_text_artifact(adoption, &output->artifact, output->path))
+            return false;
+    return move_text_artifact(adoption, &result->streams[1], NULL);
 }
 
 /* A quick way to pass over other versions, and unrelated projects with the same command. */
@@ -116,46 +127,60 @@ static bool matches_here(const struct adoption *adoption, const struct input_set
     return !text.failed && fail(adoption, "", (const char *)text.data);
 }
 
+/* Checks the cheap things first, and all that it can before the artifacts are needed. */
 static bool adopt(struct adoption *adoption, const struct entry *foreign) {
     const struct search *search = adoption->search;
+    const struct move *move = &adoption->move;
+    struct input_set *moved = &adoption->entry->inputs;
     struct output outputs[MAX_OUTPUTS];
     struct result result = {0};
     struct cursor in = cursor_over(foreign->result);
     result_decode(&in, outputs, &result);
-    if (in.failed || !move_init(&adoption->move, &foreign->inputs.roots, &search->roots) ||
-        !has_same_source(adoption, &foreign->inputs) ||
-        binding_in_run(&adoption->move, &foreign->inputs, adoption->cause) ||
-        !matches_here(adoption, &foreign->inputs) || !has_unbound_outputs(adoption, &result) ||
-        binding_in_inputs(&adoption->move, &adoption->entry->inputs, search->query.command,
-                          adoption->cause) ||
-        !move_result(adoption, &result))
+    bool moves = move_init(&adoption->move, &foreign->inputs.roots, &search->roots);
+    if (!cursor_is_done(&in) || foreign->inputs.roots.count != search->roots.count ||
+        !(moves || adoption->supply) || !has_same_source(adoption, &foreign->inputs) ||
+        (moves && binding_in_run(move, &foreign->inputs, adoption->cause)) ||
+        !matches_here(adoption, &foreign->inputs) || !move_paths(adoption, &result))
         return false;
-    adoption->entry->identity = input_set_identity(&adoption->entry->inputs);
-    return true;
+    if (adoption->supply && !adoption->supply(adoption->supplier_context, &result))
+        return fail(adoption, "its files could not be fetched", "");
+    if (moves && (!has_unbound_outputs(adoption, &result) ||
+                  binding_in_inputs(move, moved, search->query.command, adoption->cause) ||
+                  !move_texts(adoption, &result)))
+        return false;
+    adoption->entry->identity = input_set_identity(moved);
+    return entry_encode_result(adoption->entry, &result) == 0;
 }
 
-struct entry *adoption_find(int dir_fd, const struct checker *checker, const struct search *search,
-                            const struct digest *key, struct cause *cause, uint64_t *growth_bytes) {
-    if (search->portable_command.size == 0)
+struct entry *adoption_try(const struct adopter *adopter, const struct entry *foreign,
+                           artifact_supplier *supply, void *context) {
+    AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
+    struct cause objection = {0};
+    struct adoption adoption = {adopter->dir_fd, adopter->checker, adopter->search, .entry = entry,
+                                &objection, adopter->growth_bytes, supply, context};
+    if (entry && adopt(&adoption, foreign))
+        return MOVE(entry);
+    if (supply && objection.kind == CAUSE_OTHER_CHECKOUT)
+        objection.kind = CAUSE_OTHER_MACHINE;
+    if (adopter->cause->kind == CAUSE_FIRST_SEEN)
+        *adopter->cause = objection;
+    return NULL;
+}
+
+struct entry *adoption_find(const struct adopter *adopter, const struct digest *key) {
+    if (adopter->search->portable_command.size == 0)
         return NULL;
-    struct digest portable_key = sha256_of(search->portable_command);
+    struct digest portable_key = sha256_of(adopter->search->portable_command);
     AUTO(recent) struct recent siblings;
-    recent_load(dir_fd, SIBLINGS_DIR, &portable_key, &siblings);
-    for (size_t i = 0; i < siblings.count; i++) {
+    recent_load(adopter->dir_fd, SIBLINGS_DIR, &portable_key, &siblings);
+    struct entry *entry = NULL;
+    for (size_t i = 0; i < siblings.count && !entry; i++) {
         AUTO(depgraph) struct depgraph *graph = NULL;
         if (siblings.items[i].size != sizeof(*key) || digest_equal(siblings.items[i].data, key) ||
-            depgraph_load(dir_fd, siblings.items[i].data, &graph) < 0)
+            depgraph_load(adopter->dir_fd, siblings.items[i].data, &graph) < 0)
             continue;
-        for (size_t j = 0; j < graph->count; j++) {
-            AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
-            struct cause objection = {0};
-            struct adoption adoption = {dir_fd,         checker,    search,
-                                        .entry = entry, &objection, growth_bytes};
-            if (entry && adopt(&adoption, graph->entries[j]))
-                return MOVE(entry);
-            if (cause->kind == CAUSE_FIRST_SEEN)
-                *cause = objection;
-        }
+        for (size_t j = 0; j < graph->count && !entry; j++)
+            entry = adoption_try(adopter, graph->entries[j], NULL, NULL);
     }
-    return NULL;
+    return entry;
 }

@@ -1,4 +1,4 @@
-/* Serves a command from an entry of another checkout.
+/* Serves a command from an entry of another checkout, on this machine or another.
  *
  * Entries are kept under the exact command. A list of siblings (recent.h), under the command with
  * marks for its roots, holds the keys of the same command elsewhere. An entry that is adopted is
@@ -13,7 +13,21 @@
 /* Returns the number of bytes written. */
 size_t adoption_offer(int dir_fd, const struct search *search, const struct digest *key);
 
-/* Gives a new entry that matches. Or returns NULL; then, if another checkout has compiled the same
- * source, `cause` says why that is of no use. Adds the bytes that it stored to `*growth_bytes`. */
-struct entry *adoption_find(int dir_fd, const struct checker *checker, const struct search *search,
-                            const struct digest *key, struct cause *cause, uint64_t *growth_bytes);
+struct adopter {
+    int dir_fd;
+    const struct checker *checker;
+    const struct search *search;
+    /* If the same source has been compiled elsewhere, why that is of no use. The first stands. */
+    struct cause *cause;
+    uint64_t *growth_bytes; /* of the store */
+};
+
+/* These give a new entry that matches, or NULL. */
+struct entry *adoption_find(const struct adopter *adopter, const struct digest *key);
+
+/* Puts the result's artifacts into the store, or returns false. */
+typedef bool artifact_supplier(void *context, const struct result *result);
+/* `supply` is NULL for an entry of this machine. One of another may have the same roots, and its
+ * outputs must be within the search's allowance; `supply` is called once its inputs have matched. */
+struct entry *adoption_try(const struct adopter *adopter, const struct entry *foreign,
+                           artifact_supplier *supply, void *context);

@@ -19,7 +19,7 @@ int artifact_store_check(int dir_fd, const struct artifact *artifact) {
     return fd < 0 ? fd : artifact_is_in(artifact, fd) ? 0 : -EBADMSG;
 }
 
-static bool reuse_stored(int dir_fd, const struct artifact *artifact) {
+bool artifact_store_reuse(int dir_fd, const struct artifact *artifact) {
     store_files_touch(dir_fd, stored_path_of(ARTIFACTS_DIR, &artifact->digest).text);
     return artifact_store_check(dir_fd, artifact) == 0;
 }
@@ -56,7 +56,7 @@ int artifact_store_put_output(int dir_fd, struct metadata_cache *metadata, bool 
     output->artifact = (struct artifact){output->stamp.size, facts.digest, facts.checksum};
     struct stored_path stored = stored_path_of(ARTIFACTS_DIR, &facts.digest);
     /* Should the stored file differ from what was hashed, it will fail its checksum. */
-    if (reuse_stored(dir_fd, &output->artifact) ||
+    if (artifact_store_reuse(dir_fd, &output->artifact) ||
         (may_link && put_link(dir_fd, fd, output->path, stored.text) == 0))
         return 0;
     return put_copy(dir_fd, fd, stored.text);
@@ -67,7 +67,7 @@ int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret
     if (bytes.size == 0)
         return 0;
     *ret = (struct artifact){bytes.size, sha256_of(bytes), checksum_of(bytes)};
-    if (reuse_stored(dir_fd, ret))
+    if (artifact_store_reuse(dir_fd, ret))
         return 0;
     return store_files_write(dir_fd, stored_path_of(ARTIFACTS_DIR, &ret->digest).text, bytes);
 }

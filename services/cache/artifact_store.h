@@ -16,5 +16,8 @@ int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret
 int artifact_store_open(int dir_fd, const struct artifact *artifact);
 int artifact_store_check(int dir_fd, const struct artifact *artifact);
 
+/* Whether it is there, intact. That counts as a use. */
+bool artifact_store_reuse(int dir_fd, const struct artifact *artifact);
+
 /* If `path` is a stored file on loan, gives the store a copy of its own. */
 int artifact_store_unshare(int dir_fd, const char *path);

@@ -8,6 +8,7 @@
 #include "services/cache/adoption.h"
 #include "services/cache/artifact_store.h"
 #include "services/cache/common/layout.h"
+#include "services/cache/farm.h"
 #include "services/cache/history.h"
 #include "services/cache/request_cache.h"
 #include "services/cache/sealer.h"
@@ -26,6 +27,7 @@ struct cache {
     struct counters counters;
     struct miss_log misses;
     struct upkeep *upkeep;
+    struct farm *farm;
 };
 
 int cache_open(const struct cache_options *options, struct cache **ret, struct error *err) {
@@ -50,7 +52,8 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
         (r = helper_new(&cache->checker.helper)) < 0 ||
         (r = request_cache_new(cache->dir_fd, options->max_memory_bytes ?: DEFAULT_MAX_MEMORY_BYTES,
                                &cache->requests)) < 0 ||
-        (r = upkeep_new(&upkeep, &cache->upkeep)) < 0)
+        (r = upkeep_new(&upkeep, &cache->upkeep)) < 0 ||
+ (r = farm_new(&(struct farm_options){cache->dir_fd, &cache->checker, &cache->counters, cache->upkeep}, &cache->farm)) < 0)
         return error_wrap(err, r, "open the cache in %s", options->dir);
     *ret = MOVE(cache);
     return 0;
@@ -59,6 +62,7 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
 void cache_free(struct cache *cache) {
     if (!cache)
         return;
+    farm_free(cache->farm);
     upkeep_free(cache->upkeep);
     cache_save_counters(cache);
     request_cache_free(cache->requests);
@@ -133,13 +137,10 @@ static int visit_artifacts(const struct cache *cache, const struct hit *hit,
     struct result result = {0};
     struct cursor in = cursor_over(buffer_span(&hit->result));
     result_decode(&in, outputs, &result);
+    struct artifact artifacts[MAX_ARTIFACTS];
     int r = in.failed ? -EBADMSG : 0;
-    for (size_t i = 0; i < result.output_count && r >= 0; i++)
-        if (!(outputs[i].flags & OUTPUT_DIRECTORY))
-            r = visit(cache, &outputs[i].artifact);
-    for (int i = 0; i < STREAM_COUNT && r >= 0; i++)
-        if (result.streams[i].size > 0)
-            r = visit(cache, &result.streams[i]);
+    for (size_t i = 0, count = result_list_artifacts(&result, artifacts); i < count && r >= 0; i++)
+        r = visit(cache, &artifacts[i]);
     return r;
 }
 
@@ -160,25 +161,28 @@ static int64_t add_entry(struct cache *cache, const struct search *search, struc
 }
 
 static bool adopt(struct cache *cache, const struct search *search, struct hit *hit,
-                  struct cause *objection) {
+                  struct cause *objection, struct error *notice) {
     int64_t mark = clock_monotonic_ns();
     uint64_t growth_bytes = 0;
-    AUTO(entry)
-    struct entry *entry =
-        adoption_find(cache->dir_fd, &cache->checker, search, &hit->key, objection, &growth_bytes);
+    struct adopter adopter = {cache->dir_fd, &cache->checker, search, objection, &growth_bytes};
+    AUTO(entry) struct entry *entry = adoption_find(&adopter, &hit->key);
+    hit->tally.other_checkout_count = entry != NULL;
     if (!entry)
-        return false;
+        hit->tally.remote_hit_count = (entry = farm_find(cache->farm, &adopter, notice)) != NULL;
+    bool is_found = entry;
     hit->result.size = 0;
-    buffer_append(&hit->result, entry->result.data, entry->result.size);
-    int64_t size = search->is_read_only ? 0 : add_entry(cache, search, MOVE(entry));
-    upkeep_note_growth(cache->upkeep, growth_bytes + (size > 0 ? (uint64_t)size : 0));
-    hit->tally.other_checkout_count = 1;
+    if (is_found)
+        buffer_append(&hit->result, entry->result.data, entry->result.size);
+    int64_t size = !is_found || search->is_read_only ? 0 : add_entry(cache, search, MOVE(entry));
+    growth_bytes += size > 0 ? (uint64_t)size : 0;
+    if (growth_bytes > 0)
+        upkeep_note_growth(cache->upkeep, growth_bytes);
     hit->tally.cross_root_validate_ns = clock_lap_ns(&mark);
-    return !hit->result.failed;
+    return is_found && !hit->result.failed;
 }
 
 int cache_search(struct cache *cache, const struct search *request, struct hit *hit,
-                 struct cause *ret_cause) {
+                 struct cause *ret_cause, struct error *notice) {
     struct search search = *request;
     search.query = complete(cache, search.query);
     struct cause cause = {0};
@@ -197,12 +201,13 @@ int cache_search(struct cache *cache, const struct search *request, struct hit *
         counters_add(&cache->counters, &(struct tally){.damaged_count = 1});
 
     struct cause objection = {0};
-    if (adopt(cache, &search, hit, &objection))
+    if (adopt(cache, &search, hit, &objection, notice))
         return 1;
     if (cause.kind == CAUSE_FIRST_SEEN)
         history_explain(cache->dir_fd, &search, &cause);
     /* For a crate from a registry, the flags that differ are just the other checkout's paths. */
-    bool prefers_objection = cause.kind == CAUSE_FIRST_SEEN || cause.kind == CAUSE_FLAG_DIFFERS;
+    bool prefers_objection = cause.kind == CAUSE_FIRST_SEEN ||
+                             (cause.kind == CAUSE_FLAG_DIFFERS && objection.kind != CAUSE_REMOTE_AWAY);
     *ret_cause = prefers_objection && objection.kind != CAUSE_FIRST_SEEN ? objection : cause;
     return 0;
 }
@@ -265,8 +270,11 @@ static int store(struct cache *cache, const struct record *record, struct result
     if (!upkeep_has_room(cache->upkeep, bytes))
         return -ENOSPC;
     int64_t r = store_result(cache, record, result, *entry);
+    struct digest identity = (*entry)->identity;
     if (r >= 0)
         r = add_entry(cache, &record->search, MOVE(*entry));
+    if (r >= 0)
+        farm_offer(cache->farm, &record->search, result, &identity);
     upkeep_note_growth(cache->upkeep, bytes + (r > 0 ? (uint64_t)r : 0));
     return r < 0 ? (int)r : 0;
 }
@@ -334,6 +342,10 @@ int cache_digest(struct cache *cache, const char *path, const struct stamp *stam
 
 struct counters *cache_counters(struct cache *cache) {
     return &cache->counters;
+}
+
+struct farm *cache_farm(struct cache *cache) {
+    return cache->farm;
 }
 
 struct miss_log *cache_misses(struct cache *cache) {

@@ -33,7 +33,7 @@ struct hit {
 /* These return 1 on a hit, which counts once it has been delivered. See protocol.h. */
 int cache_lookup(struct cache *cache, const struct query *query, struct hit *hit);
 int cache_search(struct cache *cache, const struct search *request, struct hit *hit,
-                 struct cause *ret_cause);
+                 struct cause *ret_cause, struct error *notice);
 void cache_count_hit(struct cache *cache, const struct hit *hit, const struct delivery *delivery);
 
 /* Stores a run and counts a miss, or counts the reason not to. Fails only where the user should
@@ -48,6 +48,7 @@ int cache_digest(struct cache *cache, const char *path, const struct stamp *stam
                  struct digest *ret);
 
 struct counters *cache_counters(struct cache *cache);
+struct farm *cache_farm(struct cache *cache);
 struct miss_log *cache_misses(struct cache *cache);
 int cache_save_counters(struct cache *cache);
 

@@ -1,14 +1,24 @@
 #include "services/cache/cache_service.h"
 
 #include "kiln/cache/v1/cache.rpc.h"
+#include "libs/base/clock.h"
+#include "libs/base/utf8.h"
 #include "libs/base/version.h"
+#include "services/cache/farm.h"
 #include "services/cache/why.h"
+
+enum {
+    DEFAULT_FLUSH_MS = 600000,
+};
 
 /* All that a GetStatsResponse points to. */
 struct stats_parts {
     Kiln__Cache__V1__PhaseProfile profile;
     Kiln__Cache__V1__UncachedRuns rows[REASON_COUNT];
     Kiln__Cache__V1__UncachedRuns *row_list[REASON_COUNT];
+    struct farm_row farm[MAX_REMOTES];
+    Kiln__Cache__V1__Remote remotes[MAX_REMOTES];
+    Kiln__Cache__V1__Remote *remote_list[MAX_REMOTES];
 };
 
 static void add_uncached(const struct tally *tally, struct stats_parts *parts,
@@ -22,6 +32,22 @@ static void add_uncached(const struct tally *tally, struct stats_parts *parts,
         row->count = tally->uncached[reason];
         response->uncached[response->n_uncached++] = row;
         response->uncached_count += row->count;
+    }
+}
+
+static void add_remotes(struct farm *farm, struct stats_parts *parts,
+                        Kiln__Cache__V1__GetStatsResponse *response) {
+    response->remotes = parts->remote_list;
+    response->n_remotes = farm_list(farm, parts->farm);
+    for (size_t i = 0; i < response->n_remotes; i++) {
+        Kiln__Cache__V1__Remote *row = response->remotes[i] = &parts->remotes[i];
+        kiln__cache__v1__remote__init(row);
+        utf8_repair(parts->farm[i].status.url);
+        utf8_repair(parts->farm[i].status.trouble.message);
+        row->url = parts->farm[i].status.url;
+        row->is_away = parts->farm[i].status.is_away;
+        row->trouble = parts->farm[i].status.trouble.message;
+        row->pending_count = parts->farm[i].pending_count;
     }
 }
 
@@ -50,6 +76,7 @@ static int get_stats(struct rpc_call *call, const Kiln__Cache__V1__GetStatsReque
     OTHER_COUNTERS(X)
 #undef X
     add_uncached(&tally, parts, response);
+    add_remotes(cache_farm(service->cache), parts, response);
     return 0;
 }
 
@@ -91,6 +118,25 @@ static int verify(struct rpc_call *call, const Kiln__Cache__V1__VerifyRequest *r
     return r;
 }
 
+static int flush(struct rpc_call *call, const Kiln__Cache__V1__FlushRequest *request,
+                 Kiln__Cache__V1__FlushResponse *response, struct error *err) {
+    struct cache_service *service = rpc_call_context(call);
+    struct flush_report *report = rpc_call_allocate(call, 1, sizeof(*report));
+    if (!report)
+        return -ENOMEM;
+    int64_t end_ns = clock_monotonic_ns() + (request->timeout_ms ?: DEFAULT_FLUSH_MS) * NS_PER_MS;
+    /* In short spells, so that neither a client that has gone nor a shutdown waits for it. */
+    do {
+        int64_t spell_end_ns = clock_monotonic_ns() + NS_PER_SECOND;
+        farm_flush(cache_farm(service->cache), spell_end_ns < end_ns ? spell_end_ns : end_ns, report);
+    } while (report->is_under_way && clock_monotonic_ns() < end_ns && rpc_call_wait(call, 0, NULL) == 0);
+    utf8_repair(report->trouble.message);
+    response->pending_count = report->pending_count;
+    response->failed_count = report->failed_count;
+    response->trouble = report->pending_count || report->failed_count ? report->trouble.message : "";
+    return 0;
+}
+
 struct rpc_service cache_service_bind(struct cache_service *service) {
     static const struct kiln_cache_v1_cache_service_handlers handlers = {
         .get_stats = get_stats,
@@ -98,6 +144,7 @@ struct rpc_service cache_service_bind(struct cache_service *service) {
         .clear = clear,
         .why = why,
         .verify = verify,
+        .flush = flush,
     };
     return kiln_cache_v1_cache_service_bind(&handlers, service);
 }

@@ -40,7 +40,16 @@
     X(waited_count)         \
     X(evicted_file_count)   \
     X(evicted_bytes)        \
-    X(compressed_file_count)
+    X(compressed_file_count) \
+    X(remote_hit_count) \
+    X(remote_miss_count) \
+    X(remote_error_count) \
+    X(remote_skipped_count) \
+    X(remote_download_bytes) \
+    X(remote_upload_count) \
+    X(remote_upload_bytes) \
+    X(remote_upload_failed_count) \
+    X(remote_kept_local_count)
 
 struct tally {
 #define X(name) uint64_t name;

@@ -11,7 +11,7 @@ void entry_free(struct entry *entry) {
     free(entry);
 }
 
-static int entry_set_result(struct entry *entry, struct span result) {
+int entry_set_result(struct entry *entry, struct span result) {
     entry->result =
         (struct span){arena_strndup(&entry->arena, result.data, result.size), result.size};
     return entry->result.data ? 0 : -ENOMEM;

@@ -24,6 +24,8 @@ struct entry {
 
 void entry_free(struct entry *entry);
 DEFINE_AUTO(entry)
+/* These keep a copy. */
+int entry_set_result(struct entry *entry, struct span result);
 int entry_encode_result(struct entry *entry, const struct result *result);
 
 struct depgraph {

@@ -11,11 +11,17 @@ static bool is_named(const char *entry, const char *name) {
     return rest && *rest == '=';
 }
 
-static struct checksum value_of(struct span environment, const char *name) {
+const char *environment_value(struct span environment, const char *name) {
     for (const char *entry = NULL; (entry = strings_next(environment, entry));)
         if (is_named(entry, name))
-            return checksum_of(span_of_text(entry));
-    return (struct checksum){0};
+            return entry + strlen(name) + 1;
+    return NULL;
+}
+
+/* That of NAME=VALUE. */
+static struct checksum value_of(struct span environment, const char *name) {
+    const char *value = environment_value(environment, name);
+    return value ? checksum_of(span_of_text(value - strlen(name) - 1)) : (struct checksum){0};
 }
 
 static bool is_unlisted(const struct input_set *set, const char *entry) {

@@ -3,6 +3,9 @@
 
 #include "services/cache/move.h"
 
+/* NULL if it is unset. */
+const char *environment_value(struct span environment, const char *name);
+
 /* Fills in the values. A run that may have read any variable gets all of them. */
 int environment_seal(struct span environment, struct arena *arena, struct input_set *set);
 

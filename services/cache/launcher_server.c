@@ -99,9 +99,11 @@ static int serve_lookup(struct connection *connection, struct cursor *in, struct
 static int serve_search(struct connection *connection, struct cursor *in, struct error *err) {
     struct search search = search_decode(in);
     struct cause cause = {0};
+    struct error notice = {0};
     int r = check_request(connection, in, &search.query, err)
-                ?: cache_search(connection->cache, &search, &connection->hit, &cause);
+                ?: cache_search(connection->cache, &search, &connection->hit, &cause, &notice);
     cause_encode(&cause, &connection->answer);
+    buffer_put_string(&connection->answer, notice.message);
     return r < 0 ? r : r > 0 ? FRAME_HIT : FRAME_MISS;
 }
 

@@ -1,10 +1,15 @@
 #include <string.h>
 
+#include "libs/base/clock.h"
 #include "libs/base/log.h"
 #include "libs/rpc/program.h"
 #include "services/cache/cache_service.h"
 #include "services/cache/common/layout.h"
+#include "services/cache/farm.h"
 #include "services/cache/processor.h"
+
+/* After SIGTERM. `kiln down` waits for the uploads before it sends that. */
+#define LAST_FLUSH_NS (10 * NS_PER_SECOND)
 
 static int start(void *context, const struct rpc_host *host, struct error *err) {
     struct cache_service *service = context;
@@ -21,12 +26,17 @@ static bool tick(void *context) {
     int r = cache_save_counters(service->cache);
     if (r < 0)
         log_warning("cannot save the statistics: %s", strerror(-r));
-    return launcher_server_tick(service->launchers);
+    return launcher_server_tick(service->launchers) || farm_is_busy(cache_farm(service->cache));
 }
 
 static void stop(void *context) {
     struct cache_service *service = context;
     launcher_server_free(service->launchers);
+    struct flush_report report = {0};
+    if (service->cache)
+        farm_flush(cache_farm(service->cache), clock_monotonic_ns() + LAST_FLUSH_NS, &report);
+    if (report.pending_count > 0)
+        log_warning("leaving with entries not uploaded: %s", report.trouble.message);
     cache_free(service->cache);
 }
 

@@ -1,9 +1,9 @@
 #include "services/cache/toolchain_digests.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 
 #include "libs/base/file.h"
+#include "libs/base/lock.h"
 #include "libs/base/sha256.h"
 #include "services/cache/chore.h"
 #include "services/cache/common/input_set.h"
@@ -32,6 +32,7 @@ struct toolchain_digests {
     const struct disk *disk;
     struct chore *reader;
     pthread_mutex_t mutex; /* for adding files, which do not change after that */
+    pthread_mutex_t reading; /* for those who cannot wait for the reader */
     atomic_size_t count;
     atomic_bool was_asked;
     /* The reader's own. */
@@ -39,6 +40,8 @@ struct toolchain_digests {
     unsigned put_off_count;
     struct known_file files[MAX_FILES];
 };
+
+static const atomic_bool never;
 
 static struct digest key_of(const struct stamp *stamp) {
     uint8_t storage[64];
@@ -81,6 +84,15 @@ static void read_file(const struct toolchain_digests *digests, const struct know
         recent_set(digests->dir_fd, DIGESTS_DIR, &key, (struct span){&digest, sizeof(digest)});
 }
 
+bool toolchain_digests_get(struct toolchain_digests *digests, const char *path,
+                           const struct stamp *stamp, struct digest *ret) {
+    if (toolchain_digests_find(digests, stamp, ret))
+        return true;
+    HOLD(&digests->reading);
+    read_file(digests, &(struct known_file){(char *)path, *stamp}, &never);
+    return toolchain_digests_find(digests, stamp, ret);
+}
+
 static void read_files(struct toolchain_digests *digests, const atomic_bool *stop) {
     while (digests->read_count < digests->count) {
         read_file(digests, &digests->files[digests->read_count], stop);
@@ -106,6 +118,7 @@ int toolchain_digests_new(int dir_fd, const struct disk *disk, struct toolchain_
     digests->dir_fd = dir_fd;
     digests->disk = disk;
     pthread_mutex_init(&digests->mutex, NULL);
+    pthread_mutex_init(&digests->reading, NULL);
     int r = chore_new(&(struct chore_options){read_in_a_lull, digests, LULL_NS, LULL_NS, true},
                       &digests->reader);
     if (r == 0)
@@ -118,7 +131,6 @@ void toolchain_digests_free(struct toolchain_digests *digests) {
         return;
     chore_free(digests->reader);
     /* The next daemon may be on a new machine, which has these files under other stamps. */
-    static const atomic_bool never;
     read_files(digests, &never);
     for (size_t i = 0; i < digests->count; i++)
         free(digests->files[i].path);

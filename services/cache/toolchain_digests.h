@@ -23,3 +23,6 @@ bool toolchain_digests_take_on(struct toolchain_digests *digests, const char *pa
 /* The digest of the file that had this stamp, if it has been read. */
 bool toolchain_digests_find(const struct toolchain_digests *digests, const struct stamp *stamp,
                             struct digest *ret);
+/* The same, but reads the file now if need be. Fails if it has another stamp by now. */
+bool toolchain_digests_get(struct toolchain_digests *digests, const char *path,
+                           const struct stamp *stamp, struct digest *ret);

@@ -147,8 +147,7 @@ static bool names_a_stream(const char *argument) {
            (path && !text_after(argument, "-D") && text_matches_any(path, streams));
 }
 
-/* The value of the option `name` at `at`: joined to it, or the next argument. */
-static const char *value_of(char *const *at, const char *name) {
+const char *command_option_value(char *const *at, const char *name) {
     const char *rest = text_after(*at, name);
     if (rest && *rest && name[1] == '-')
         return text_after(rest, "=");
@@ -157,6 +156,10 @@ static const char *value_of(char *const *at, const char *name) {
 
 static const char *extension_of(const char *path) {
     return strrchr(path, '.') ?: "";
+}
+
+bool command_is_source(const char *path) {
+    return text_matches_any(extension_of(path), source_extensions);
 }
 
 /* A wrapper may have any name. If its arguments are a toolchain's, observation will tell. */
@@ -173,16 +176,16 @@ static void parse_c(struct command *command, bool is_known) {
     for (char *const *at = command->arguments; *at; at++) {
         if (**at != '-') {
             bool is_source = strcmp(language, "none") == 0
-                                 ? text_matches_any(extension_of(*at), source_extensions)
+                                 ? command_is_source(*at)
                                  : text_matches_any(language, source_languages);
             command->source = command->source ?: is_source ? *at : NULL;
             has_object |= text_matches_any(extension_of(*at), linked);
             has_operand = true;
             continue;
         }
-        language = value_of(at, "-x") ?: language;
-        command->output = value_of(at, "-o") ?: command->output;
-        command->depfile = value_of(at, "-MF") ?: text_after(*at, "-Wp,-MD,")
+        language = command_option_value(at, "-x") ?: language;
+        command->output = command_option_value(at, "-o") ?: command->output;
+        command->depfile = command_option_value(at, "-MF") ?: text_after(*at, "-Wp,-MD,")
                            ?: text_after(*at, "-Wp,-MMD,") ?: command->depfile;
         compiles |= text_matches_any(*at, compiling);
         lists_only |= strcmp(*at, "-M") == 0 || strcmp(*at, "-MM") == 0;
@@ -206,8 +209,8 @@ static void parse_rust(struct command *command) {
                 command->source = *at;
             continue;
         }
-        command->output = value_of(at, "-o") ?: command->output;
-        command->output_directory = value_of(at, "--out-dir") ?: command->output_directory;
+        command->output = command_option_value(at, "-o") ?: command->output;
+        command->output_directory = command_option_value(at, "--out-dir") ?: command->output_directory;
         if (at[1] && command_option_takes_value(FAMILY_RUST, *at))
             at++;
     }

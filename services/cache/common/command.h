@@ -39,3 +39,8 @@ enum reason command_argument_reason(enum family family, const char *argument);
 
 /* Whether the option's value is the next argument. */
 bool command_option_takes_value(enum family family, const char *option);
+/* If the option `name` is at `at`, its value: joined to it, or the next argument. Else NULL. */
+const char *command_option_value(char *const *at, const char *name);
+
+/* By its extension, for gcc and clang. */
+bool command_is_source(const char *path);

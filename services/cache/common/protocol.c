@@ -129,6 +129,7 @@ void search_encode(const struct search *search, struct buffer *out) {
     buffer_put_string(out, search->subject ?: "");
     buffer_put_string(out, search->output ?: "");
     buffer_put_number(out, search->is_read_only);
+    buffer_put_sized(out, search->allowance);
 }
 
 struct search search_decode(struct cursor *in) {
@@ -138,6 +139,7 @@ struct search search_decode(struct cursor *in) {
     search.subject = cursor_string(in);
     search.output = cursor_string(in);
     search.is_read_only = cursor_number(in);
+    search.allowance = cursor_sized(in);
     return search;
 }
 

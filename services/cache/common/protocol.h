@@ -5,7 +5,7 @@
  * carries one exchange:
  *
  *     LOOKUP (query)    -> MISS, or HIT (result) -> DELIVERED (delivery)
- *     SEARCH (search)   -> MISS (cause), or the same HIT
+ *     SEARCH (search)   -> MISS (cause, notice), or the same HIT
  *     STORE (record)    -> DONE
  *     UNCACHED (miss)   -> DONE
  *     UNSHARE (path)    -> DONE
@@ -13,7 +13,8 @@
  *     PING              -> DONE
  *
  * LOOKUP is the quick way to an ordinary hit. SEARCH follows if that brought none: it also tries
- * cold files and other checkouts, and finds the cause.
+ * cold files, other checkouts and the shared store, and finds the cause. The notice, unless it is
+ * empty, tells the user why that store is of no use.
  *
  * Any request may get REFUSED (text) instead, which the launcher passes on to the user. */
 #pragma once
@@ -23,7 +24,7 @@
 #include "services/cache/common/result.h"
 
 enum {
-    PROTOCOL_VERSION = 2,
+    PROTOCOL_VERSION = 3,
     MAX_FRAME_BYTES = 128 << 20,
 };
 
@@ -90,6 +91,7 @@ struct search {
     const char *subject; /* the path of its source, or the name of an archiver */
     const char *output;
     bool is_read_only;
+    struct span allowance; /* of allowance.h; empty without KILN_REMOTE */
 };
 void search_encode(const struct search *search, struct buffer *out);
 struct search search_decode(struct cursor *in);

@@ -8,6 +8,17 @@ bool artifact_is_in(const struct artifact *artifact, int fd) {
            checksum_equal(checksum, artifact->checksum);
 }
 
+size_t result_list_artifacts(const struct result *result, struct artifact *ret) {
+    size_t count = 0;
+    for (size_t i = 0; i < result->output_count; i++)
+        if (!(result->outputs[i].flags & OUTPUT_DIRECTORY))
+            ret[count++] = result->outputs[i].artifact;
+    for (int i = 0; i < STREAM_COUNT; i++)
+        if (result->streams[i].size > 0)
+            ret[count++] = result->streams[i];
+    return count;
+}
+
 static void artifact_encode(const struct artifact *artifact, struct buffer *out) {
     buffer_put_number(out, artifact->size);
     buffer_append(out, &artifact->digest, sizeof(artifact->digest));

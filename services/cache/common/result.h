@@ -12,6 +12,7 @@ enum {
     /* Below this a copy is as quick as a link, and has none of its risks. */
     MIN_LENT_BYTES = 32 * 1024,
     STREAM_COUNT = 2, /* stream i is descriptor i + 1 */
+    MAX_ARTIFACTS = MAX_OUTPUTS + STREAM_COUNT,
 };
 
 /* Bytes in the store. The digest names them; the checksum is verified at each delivery. */
@@ -51,6 +52,9 @@ struct result {
     struct artifact streams[STREAM_COUNT]; /* an empty one is not in the store */
     uint64_t compile_ns;
 };
+
+/* Those that are files in the store. `ret` has room for MAX_ARTIFACTS. Returns their number. */
+size_t result_list_artifacts(const struct result *result, struct artifact *ret);
 
 void result_encode(const struct result *result, struct buffer *out);
 /* `outputs` has room for MAX_OUTPUTS. The paths point into the input. */

@@ -7,6 +7,7 @@
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/common/allowance.h"
 #include "services/cache/launcher/deliver.h"
 #include "services/cache/launcher/flight.h"
 #include "services/cache/launcher/miss.h"
@@ -85,6 +86,8 @@ static void prepare_search(struct launch *launch) {
         portable_encode(launch->context.query.command, &checkout->roots, &launch->portable_command);
     if (launch->portable_command.failed)
         buffer_cleanup(&launch->portable_command);
+    if (getenv("KILN_REMOTE"))
+        allowance_encode(&launch->command, &launch->allowance);
     launch->search = (struct search){
         .query = launch->context.query,
         .portable_command = buffer_span(&launch->portable_command),
@@ -92,6 +95,7 @@ static void prepare_search(struct launch *launch) {
         .subject = launch->command.family == FAMILY_ARCHIVER ? launch->miss.tool : checkout->source,
         .output = checkout->output,
         .is_read_only = is_switched_on("KILN_READ_ONLY"),
+        .allowance = buffer_span(&launch->allowance),
     };
 }
 
@@ -113,6 +117,14 @@ static int begin_flight(struct launch *launch) {
     return flight.fd;
 }
 
+static void take_miss(struct launch *launch, struct span answer) {
+    struct cursor in = cursor_over(answer);
+    cause_decode(&in, &launch->miss.cause);
+    const char *notice = cursor_string(&in);
+    if (*notice)
+        notice_once(launch->daemon.dir, "compiling without the shared store: %s", notice);
+}
+
 /* Returns whether a result was delivered; else it has found the cause of the miss. */
 static bool search_further(struct launch *launch) {
     AUTO(buffer) struct buffer request = {0};
@@ -122,9 +134,8 @@ static bool search_further(struct launch *launch) {
         if (ask(launch, FRAME_SEARCH, &request, &answer))
             return true;
     }
-    struct cursor in = cursor_over(buffer_span(&answer));
     if (launch->delivery.outcome == DELIVERY_DONE)
-        cause_decode(&in, &launch->miss.cause);
+        take_miss(launch, buffer_span(&answer));
     else if (launch->delivery.outcome == DELIVERY_DECLINED)
         launch->miss.cause.kind = CAUSE_OUTPUT_BLOCKED;
     else
@@ -212,6 +223,7 @@ int launch(char **argv, int64_t start_ns) {
 
     int status = go_through_cache(&launch);
     buffer_cleanup(&launch.portable_command);
+    buffer_cleanup(&launch.allowance);
     context_cleanup(&launch.context);
     command_cleanup(command);
     arena_cleanup(&launch.remapped);

@@ -15,6 +15,7 @@ struct launch {
     struct context context;
     /* From here on, for misses only. */
     struct buffer portable_command;
+    struct buffer allowance;
     struct search search;
     struct miss miss;
     struct checkout checkout;

@@ -1,0 +1,43 @@
+/* One shared store, as one set of a launcher's variables describes it. Safe for any thread.
+ *
+ * After a failure it is away: it is left alone, but for a probe now and then, until it answers. */
+#pragma once
+
+#include "libs/base/digest.h"
+#include "libs/reapi/client.h"
+
+struct remote_settings {
+    struct digest identity; /* of all that makes a remote */
+    const char *url;        /* NULL if there is none */
+    int64_t timeout_ns;
+    bool is_read_only;
+    struct span environment; /* as a query has it; the strings point there */
+};
+
+int remote_settings_read(struct span environment, struct remote_settings *ret, struct error *err);
+
+struct remote;
+int remote_new(const struct remote_settings *settings, struct remote **ret, struct error *err);
+/* After its calls. Accepts NULL. */
+void remote_free(struct remote *remote);
+DEFINE_AUTO(remote)
+/* Ends the calls under way, and fails all that follow. */
+void remote_abort(struct remote *remote);
+
+/* Prepares a run of calls that has one timeout in all. Returns -EHOSTDOWN while it is away. */
+int remote_begin(struct remote *remote, struct reapi *ret, struct error *err);
+/* Tells how that run ended. Returns whether the store is to blame, and is now away. */
+bool remote_end(struct remote *remote, int result, const struct error *err);
+
+/* Probes it at once if it is away. Returns whether it answers. */
+bool remote_recall(struct remote *remote);
+bool remote_is_away(struct remote *remote);
+
+struct remote_status {
+    char url[600];
+    bool is_away;
+    struct error trouble; /* the latest */
+};
+void remote_read_status(struct remote *remote, struct remote_status *ret);
+/* Once for each time that it goes away: sets `ret` to a notice for the user. */
+bool remote_take_news(struct remote *remote, struct error *ret);

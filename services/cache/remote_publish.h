@@ -1,0 +1,16 @@
+/* Copies one local entry to a shared store. */
+#pragma once
+
+#include "services/cache/checker.h"
+#include "services/cache/remote.h"
+
+struct publication {
+    struct digest local_key;
+    struct digest identity;
+    struct digest remote_key;
+};
+
+/* `dir_fd` is KILN_DIR. Returns -ESTALE if the entry or its files have gone here meanwhile, and
+ * -EACCES if the store takes none from this client. Adds the bytes that it sent to the tally. */
+int remote_publish(struct reapi *reapi, int dir_fd, const struct checker *checker,
+                   const struct publication *publication, struct tally *tally, struct error *err);
