@@ -1,11 +1,15 @@
+import contextlib
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
-from harness import Workspace, install  # noqa: E402
+pytest.register_assert_rewrite("harness", "store_harness")
+from harness import RUNFILES, Workspace, install  # noqa: E402
+
+sys.path.append(str(RUNFILES / "tools/lib"))
 
 
 @pytest.fixture(scope="session")
@@ -33,3 +37,39 @@ def w(root, bin_dir):
 @pytest.fixture(params=["gcc", "clang"])
 def cc(request):
     return request.param
+
+
+@pytest.fixture
+def start_store(w):
+    from store_harness import Store
+
+    with contextlib.ExitStack() as stack:
+
+        def start(*arguments, **options):
+            store = Store(w, *arguments, **options)
+            stack.callback(store.stop)
+            return store
+
+        yield start
+
+
+@pytest.fixture
+def store(start_store):
+    return start_store()
+
+
+@pytest.fixture
+def start_proxy():
+    from store_harness import Proxy
+
+    with contextlib.ExitStack() as stack:
+        yield lambda *ports: stack.enter_context(contextlib.closing(Proxy(*ports)))
+
+
+@pytest.fixture
+def other(root, bin_dir):
+    """A second checkout with a Kiln of its own."""
+    (root / "elsewhere é").mkdir()
+    workspace = Workspace(root / "elsewhere é", bin_dir)
+    yield workspace
+    workspace.close()

@@ -1,6 +1,7 @@
 """What the integration tests share: a workspace that compares Kiln with the bare compiler."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -33,6 +34,7 @@ def install(directory):
         "cli/kiln",
         "services/cache/kiln-cache",
         "services/cache/launcher/kiln-cc",
+        "services/store/kiln-store",
         "libs/rpc/testing/kiln-echo",
         "integration_tests/tsan.supp",
     ):
@@ -78,28 +80,31 @@ def rust_bin():
     return path if path.is_dir() else pytest.skip("Rust is not installed; tools/test installs it")
 
 
+@functools.cache
+def load_descriptors(descriptor_set):
+    """The last file, and the classes of its messages."""
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    files = descriptor_pb2.FileDescriptorSet.FromString((RUNFILES / descriptor_set).read_bytes())
+    pool = descriptor_pool.DescriptorPool()
+    factory = message_factory.MessageFactory(pool)
+    for file in files.file:
+        pool.Add(file)
+    types = (pool.FindMessageTypeByName(f"{file.package}.{m.name}") for m in file.message_type)
+    return file, {found.name: factory.GetPrototype(found) for found in types}
+
+
 class Stub:
-    """Calls a service's methods with grpcio, knowing only its descriptor set."""
+    """Calls a file's methods with grpcio, knowing only its descriptor set."""
 
     def __init__(self, channel, descriptor_set):
-        from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-        files = descriptor_pb2.FileDescriptorSet.FromString(
-            (RUNFILES / descriptor_set).read_bytes()
-        )
-        pool = descriptor_pool.DescriptorPool()
-        factory = message_factory.MessageFactory(pool)
-        for file in files.file:
-            pool.Add(file)
-        file = files.file[-1]
-        for message in file.message_type:
-            found = pool.FindMessageTypeByName(f"{file.package}.{message.name}")
-            setattr(self, message.name, factory.GetPrototype(found))
-        for method in file.service[0].method:
+        file, classes = load_descriptors(descriptor_set)
+        vars(self).update(classes)
+        for service, method in ((s, m) for s in file.service for m in s.method):
             ends = (method.client_streaming, method.server_streaming)
             kind = "_".join("stream" if streams else "unary" for streams in ends)
             call = getattr(channel, kind)(
-                f"/{file.package}.{file.service[0].name}/{method.name}",
+                f"/{file.package}.{service.name}/{method.name}",
                 request_serializer=lambda request: request.SerializeToString(),
                 response_deserializer=getattr(self, method.output_type.split(".")[-1]).FromString,
             )
@@ -118,6 +123,7 @@ class Workspace:
         self.env = {"PATH": f"{bin_dir}:/usr/bin:/bin", "LANG": "C.UTF-8"}
         self.env["TSAN_OPTIONS"] = f"suppressions={bin_dir}/tsan.supp"
         self.process_options = {"umask": 0o022}
+        self.prefix = []  # an nsenter command that leads to another machine
 
     def close(self):
         pids = self.daemon_pids()
@@ -151,8 +157,11 @@ class Workspace:
     def start(self, command, env=None, **options):
         defaults = {"cwd": self.dir, "stdin": subprocess.DEVNULL}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        words = shlex.split(command) if isinstance(command, str) else command
+        if self.prefix:
+            words = [*self.prefix, "env", "-C", (defaults | options)["cwd"], *words]
         return subprocess.Popen(
-            shlex.split(command) if isinstance(command, str) else command,
+            words,
             env={"KILN_DIR": str(self.kiln_dir)} | self.env | (env or {}),
             **defaults | pipes | self.process_options | options,
         )

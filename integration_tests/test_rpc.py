@@ -323,8 +323,8 @@ def test_a_port_that_is_taken(w, s):
 @pytest.mark.parametrize(
     "address, message",
     [
-        ("0.0.0.0:0", "pass --insecure"),
-        ("[::]:0", "pass --insecure"),
+        ("0.0.0.0:0", "or else --insecure"),
+        ("[::]:0", "or else --insecure"),
         ("8080", "is not HOST:PORT"),
         (":8080", "is not HOST:PORT"),
         ("127.0.0.1:65536", "is not HOST:PORT"),

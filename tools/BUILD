@@ -6,3 +6,12 @@ filegroup(
     ],
     visibility = ["//integration_tests:__pkg__"],
 )
+
+filegroup(
+    name = "farm",
+    srcs = [
+        "lib/other_machine.sh",
+        "lib/seaweed.py",
+    ],
+    visibility = ["//integration_tests:__pkg__"],
+)

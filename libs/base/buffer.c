@@ -1,5 +1,6 @@
 #include "libs/base/buffer.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -69,6 +70,12 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) {
     vsnprintf(room, length + 1, format, arguments);
     va_end(arguments);
     buffer->size += length;
+}
+
+int buffer_sink(void *context, struct span piece) {
+    struct buffer *buffer = context;
+    buffer_append(buffer, piece.data, piece.size);
+    return buffer->failed ? -ENOMEM : 0;
 }
 
 void buffer_put_number(struct buffer *buffer, uint64_t number) {

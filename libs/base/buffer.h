@@ -56,6 +56,11 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size);
 void buffer_printf(struct buffer *buffer, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* Takes a piece of the output. A negative result ends the work, and is passed on. */
+typedef int span_sink(void *context, struct span piece);
+/* Appends to a struct buffer. */
+span_sink buffer_sink;
+
 void buffer_put_number(struct buffer *buffer, uint64_t number);
 void buffer_put_sized(struct buffer *buffer, struct span bytes);
 void buffer_put_string(struct buffer *buffer, const char *text);

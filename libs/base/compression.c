@@ -8,12 +8,6 @@ enum {
     MAX_WINDOW_BITS = 23,
 };
 
-int buffer_sink(void *context, struct span piece) {
-    struct buffer *buffer = context;
-    buffer_append(buffer, piece.data, piece.size);
-    return buffer->failed ? -ENOMEM : 0;
-}
-
 int compressor_add(struct compressor *compressor, struct span piece, bool is_last) {
     if (!compressor->state) {
         if (!(compressor->state = ZSTD_createCCtx()))

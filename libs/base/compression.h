@@ -8,11 +8,6 @@ enum {
     COMPRESSOR_BYTES = 2 << 20,
 };
 
-/* Takes a piece of the output. A negative result ends the work, and is passed on. */
-typedef int span_sink(void *context, struct span piece);
-/* Appends to a struct buffer. */
-span_sink buffer_sink;
-
 /* Set the sink, and leave the rest zero. AUTO(compressor) releases one. */
 struct compressor {
     span_sink *sink;

@@ -8,6 +8,7 @@
 #include "libs/base/staged_file.h"
 #include "libs/base/text.h"
 #include "libs/blobstore/disk_index.h"
+#include "libs/blobstore/file_sink.h"
 
 #define OBJECTS "objects"
 #define STAGING "staging"
@@ -55,7 +56,8 @@ static bool keep_within_limit(struct disk *disk) {
 }
 
 /* Returns whether what failed with `result` is worth another try. */
-static bool relieve_full_disk(struct disk *disk, int result) {
+static bool relieve_full_disk(void *context, int result) {
+    struct disk *disk = context;
     if (result != -ENOSPC && result != -EDQUOT)
         return false;
     uint64_t wanted = disk_index_bytes(disk->index) / FULL_DISK_SHARE;
@@ -133,7 +135,7 @@ struct writer {
     struct blob_writer base;
     struct disk *disk;
     char key[BLOB_MAX_KEY_BYTES + 1];
-    uint64_t written;
+    struct file_sink sink;
     uint64_t staged_bytes;
     struct staged_file file;
 };
@@ -150,33 +152,33 @@ static void set_staged_bytes(struct writer *writer, uint64_t bytes) {
 
 static int write_bytes(struct blob_writer *base, struct span bytes, struct error *err) {
     struct writer *writer = (struct writer *)base;
-    set_staged_bytes(writer, disk_footprint(writer->written + bytes.size));
+    set_staged_bytes(writer, disk_footprint(writer->sink.size + bytes.size));
     if (!keep_within_limit(writer->disk))
         return error_set(err, -ENOSPC, "the uploads under way fill the store's size limit");
-    int r;
-    while ((r = fd_write_all(writer->file.fd, bytes)) < 0 && relieve_full_disk(writer->disk, r))
-        lseek(writer->file.fd, (off_t)writer->written, SEEK_SET);
-    writer->written += bytes.size;
+    int r = file_sink_add(&writer->sink, bytes);
     return r < 0 ? explain(r, err) : 0;
 }
 
 static int commit(struct blob_writer *base, struct error *err) {
     struct writer *writer = (struct writer *)base;
     struct disk *disk = writer->disk;
-    int r;
+    int r = file_sink_finish(&writer->sink);
+    if (r < 0)
+        return explain(r, err);
     do
         r = staged_file_commit_deep(&writer->file, path_of(writer->key).text);
     while (relieve_full_disk(disk, r));
     if (r < 0)
         return explain(r, err);
     set_staged_bytes(writer, 0);
-    disk_index_use(disk->index, writer->key, writer->written, (uint32_t)time(NULL));
+    disk_index_use(disk->index, writer->key, writer->sink.size, (uint32_t)time(NULL));
     keep_within_limit(disk);
     return 0;
 }
 
 static void free_writer(struct blob_writer *base) {
     struct writer *writer = (struct writer *)base;
+    file_sink_cleanup(&writer->sink);
     staged_file_cleanup(&writer->file);
     set_staged_bytes(writer, 0);
     free(writer);
@@ -200,6 +202,7 @@ static int create(struct blobstore *base, const char *key, uint64_t size, struct
     while (relieve_full_disk(disk, r));
     if (r < 0)
         return explain(r, err);
+    writer->sink = (struct file_sink){writer->file.fd, relieve_full_disk, .context = disk};
     *ret = MOVE(held);
     return 0;
 }

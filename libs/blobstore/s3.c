@@ -3,9 +3,11 @@
 #include <inttypes.h>
 
 #include "libs/base/file.h"
-#include "libs/base/parallel.h"
 #include "libs/base/sha256.h"
 #include "libs/blobstore/s3_multipart.h"
+
+/* As S3 allows in one request. */
+#define MAX_COPY_BYTES (UINT64_C(5) << 30)
 
 enum {
     PART_BYTES = 16 << 20,
@@ -38,54 +40,31 @@ static int open_spool(const struct s3 *s3, struct s3_spool *ret, struct error *e
 
 /* --- Keeping what is in use young. */
 
-struct self_copy {
-    struct s3_multipart upload;
-    uint64_t size;
-};
-
-static int copy_part(void *context, size_t index, struct error *err) {
-    struct self_copy *copy = context;
-    uint64_t start = index * part_bytes_of(copy->size);
-    uint64_t end = start + part_bytes_of(copy->size);
-    char range[96];
-    snprintf(range, sizeof(range), "x-amz-copy-source-range: bytes=%" PRIu64 "-%" PRIu64, start,
-             (end < copy->size ? end : copy->size) - 1);
-    struct s3_request part = {"PUT", .headers = {range}, .copies_itself = true};
-    return s3_multipart_send(&copy->upload, index, part, err);
-}
-
-static int copy_onto_itself(struct s3 *s3, const char *key, uint64_t size) {
-    if (part_count_of(size) <= 1) {
-        AUTO(s3_response) struct s3_response response = {0};
-        struct s3_request request = {"PUT", key, .headers = {"x-amz-metadata-directive: REPLACE"},
-                                     .copies_itself = true};
-        return s3_client_send(s3->client, &request, &response, NULL);
-    }
-    struct self_copy copy = {.size = size};
-    int r = s3_multipart_begin(&copy.upload, s3->client, key, part_count_of(size), NULL)
-                ?: parallel_for(part_count_of(size), PARALLELISM, copy_part, &copy, NULL)
-                ?: s3_multipart_complete(&copy.upload, NULL);
-    s3_multipart_cleanup(&copy.upload);
-    return r;
-}
-
 static bool is_due(const struct s3 *s3, const struct s3_response *found) {
     return s3->options.refresh_seconds && found->age_seconds >= s3->options.refresh_seconds;
 }
 
 /* If this fails the object is still there, and its next use tries again. */
-static void refresh(struct s3 *s3, const char *key, uint64_t size) {
-    counter_add(&s3->options.counters->s3_refresh_count, copy_onto_itself(s3, key, size) == 0);
+static void refresh(struct s3 *s3, const char *key) {
+    AUTO(s3_response) struct s3_response response = {0};
+    struct s3_request request = {"PUT", key, .headers = {"x-amz-metadata-directive: REPLACE"},
+                                 .copies_itself = true};
+    counter_add(&s3->options.counters->s3_refresh_count,
+                s3_client_send(s3->client, &request, &response, NULL) == 0);
 }
 
 static int touch(struct blobstore *base, const char *key, uint64_t *ret_size, struct error *err) {
     struct s3 *s3 = (struct s3 *)base;
     AUTO(s3_response) struct s3_response response = {0};
     int r = s3_client_send(s3->client, &(struct s3_request){"HEAD", .key = key}, &response, err);
-    if (r == 0 && is_due(s3, &response))
-        refresh(s3, key, response.object_size);
     *ret_size = response.object_size;
-    return r;
+    if (r < 0 || !is_due(s3, &response))
+        return r;
+    /* A copy in parts would do, but libcurl 7.88 signs its two headers in the wrong order. */
+    if (response.object_size > MAX_COPY_BYTES)
+        return error_set(err, -ENOENT, "%s is too large to be renewed", key);
+    refresh(s3, key);
+    return 0;
 }
 
 static int remove_object(struct blobstore *base, const char *key, struct error *err) {
@@ -158,8 +137,8 @@ static int open_object(struct blobstore *base, const char *key, struct blob_read
     AUTO(s3_response) struct s3_response response = {0};
     struct error own = {0};
     int r = open_spool(s3, &reader->window, &own) ?: fetch(reader, 0, FIRST_WINDOW_BYTES, &response, &own);
-    if (r == 0 && is_due(s3, &response)) {
-        refresh(s3, key, response.object_size);
+    if (r == 0 && is_due(s3, &response) && response.object_size <= MAX_COPY_BYTES) {
+        refresh(s3, key);
         /* The copy may have another ETag. */
         if (response.object_size > reader->window.size)
             r = fetch(reader, 0, FIRST_WINDOW_BYTES, &response, &own);

@@ -2,7 +2,8 @@
  * variables, which docs/store.md lists.
  *
  * Eviction is left to a lifecycle rule, which goes by an object's age. So a use of one that is older
- * than `refresh_seconds` copies it onto itself, inside the bucket, which makes it new. */
+ * than `refresh_seconds` copies it onto itself, inside the bucket, which makes it new. An object
+ * above 5 GiB cannot be copied so: `touch` then calls it missing, to have it written again. */
 #pragma once
 
 #include "libs/blobstore/blobstore.h"

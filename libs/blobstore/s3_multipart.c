@@ -36,9 +36,7 @@ int s3_multipart_send(struct s3_multipart *upload, size_t index, struct s3_reque
                       struct error *err) {
     AUTO(s3_response) struct s3_response response = {0};
     int r = send_within(upload, index + 1, part, &response, err);
-    char *etag = upload->etags[index];
-    if (r == 0 && !s3_response_find(&response, "ETag", etag, sizeof(*upload->etags)))
-        snprintf(etag, sizeof(*upload->etags), "%s", response.etag);
+    snprintf(upload->etags[index], sizeof(*upload->etags), "%s", response.etag);
     return r;
 }
 

@@ -15,7 +15,7 @@ struct s3_multipart {
 /* `key` must outlive it. */
 int s3_multipart_begin(struct s3_multipart *upload, struct s3_client *client, const char *key,
                        size_t part_count, struct error *err);
-/* `part` has the body, or says what to copy. Many threads may each send one. */
+/* `part` has the body. */
 int s3_multipart_send(struct s3_multipart *upload, size_t index, struct s3_request part,
                       struct error *err);
 int s3_multipart_complete(struct s3_multipart *upload, struct error *err);

@@ -13,6 +13,9 @@
 #define RE_SHA256 RE_CONSTANT(DIGEST_FUNCTION__VALUE__SHA256)
 #define RE_ZSTD RE_CONSTANT(COMPRESSOR__VALUE__ZSTD)
 
+/* In ByteStream's ReadResponse and WriteRequest. */
+#define BYTESTREAM_DATA_FIELD 10
+
 struct blob_id {
     struct digest digest;
     uint64_t size;

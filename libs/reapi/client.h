@@ -2,7 +2,6 @@
  */
 #pragma once
 
-#include "libs/base/compression.h"
 #include "libs/reapi/blob_id.h"
 
 /* What the server says of itself. */

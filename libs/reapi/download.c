@@ -45,6 +45,17 @@ static int read_batch(struct reapi *reapi, const struct reapi_blob **batch, size
     return r;
 }
 
+struct inflow {
+    struct intake *intake;
+    bool is_compressed;
+    struct error *err;
+};
+
+static int take_piece(void *context, struct span piece) {
+    const struct inflow *in = context;
+    return intake_add(in->intake, piece, in->is_compressed, in->err);
+}
+
 static int read_stream(struct reapi *reapi, const struct reapi_blob *blob, struct error *err) {
     AUTO(buffer) struct buffer name = {0};
     reapi_name_resource(reapi, "", &blob->id, &name);
@@ -57,9 +68,11 @@ static int read_stream(struct reapi *reapi, const struct reapi_blob *blob, struc
     google_bytestream_byte_stream_read_write(stream, &request, NULL);
     AUTO(intake) struct intake intake;
     intake_start(&intake, &blob->id, blob->sink, blob->context);
+    const struct rpc_bulk *data = rpc_stream_set_bulk(stream, BYTESTREAM_DATA_FIELD);
+    struct inflow in = {&intake, reapi->abilities.has_zstd, err};
     const Google__Bytestream__ReadResponse *response;
     while ((r = google_bytestream_byte_stream_read_read(stream, &response, err)) > 0)
-        if ((r = intake_add(&intake, span_of_field(response->data), reapi->abilities.has_zstd, err)) < 0)
+        if ((r = rpc_bulk_pour(data, take_piece, &in)) < 0)
             return blame_server(r);
     return r < 0 ? r : blame_server(intake_finish(&intake, err));
 }

@@ -2,6 +2,7 @@
 
 #include "google/bytestream/bytestream.rpc.h"
 #include "libs/base/arena.h"
+#include "libs/base/compression.h"
 #include "libs/base/file.h"
 #include "libs/reapi/calls.h"
 

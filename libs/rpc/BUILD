@@ -2,7 +2,7 @@ load("//tools/rules:c.bzl", "c_library", "c_test")
 
 package(default_visibility = ["//visibility:public"])
 
-_PUBLIC = ["client", "message", "server", "url"]
+_PUBLIC = ["bulk", "client", "message", "server", "url"]
 
 _PRIVATE = ["call", "connection", "guard", "tls", "tokens", "transport", "workers"]
 

@@ -2,9 +2,13 @@
 
 #include <grpc/support/time.h>
 
-#include "libs/base/clock.h"
 #include "libs/base/utf8.h"
 #include "libs/rpc/transport.h"
+
+enum {
+    /* How soon a handler that waits hears of a drain. */
+    DRAIN_NOTICE_MS = 100,
+};
 
 struct rpc_call *call_new(struct rpc_server *server) {
     struct rpc_call *call = calloc(1, sizeof(*call));
@@ -13,13 +17,15 @@ struct rpc_call *call_new(struct rpc_server *server) {
     call->server = server;
     grpc_call_details_init(&call->details);
     grpc_metadata_array_init(&call->metadata);
-    pthread_mutex_init(&call->mutex, NULL);
-    pthread_cond_init(&call->changed, NULL);
+    pthread_mutex_init(&call->closing, NULL);
+    grpc_completion_queue_attributes kind = {GRPC_CQ_CURRENT_VERSION, GRPC_CQ_PLUCK, GRPC_CQ_NON_POLLING, NULL};
+    call->queue = grpc_completion_queue_create(grpc_completion_queue_factory_lookup(&kind), &kind, NULL);
     return call;
 }
 
 void call_free(struct rpc_call *call) {
     protobuf_c_message_free_unpacked(call->received, NULL);
+    bulk_cleanup(&call->bulk);
     claim_cleanup(&call->received_claim);
     grpc_byte_buffer_destroy(call->last_response);
     arena_cleanup(&call->arena);
@@ -28,59 +34,41 @@ void call_free(struct rpc_call *call) {
     grpc_metadata_array_destroy(&call->metadata);
     if (call->call)
         grpc_call_unref(call->call);
-    pthread_cond_destroy(&call->changed);
-    pthread_mutex_destroy(&call->mutex);
+    grpc_completion_queue_shutdown(call->queue);
+    grpc_completion_queue_destroy(call->queue);
+    pthread_mutex_destroy(&call->closing);
     free(call);
 }
 
-static void complete_operation(struct completion *completion, bool ok) {
-    struct call_operation *operation = (struct call_operation *)completion;
-    struct rpc_call *call = operation->call;
-    pthread_mutex_lock(&call->mutex);
-    operation->done = true;
-    operation->ok = ok;
-    pthread_cond_broadcast(&call->changed);
-    pthread_mutex_unlock(&call->mutex);
+static gpr_timespec deadline_in(uint32_t ms) {
+    return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis(ms, GPR_TIMESPAN));
 }
 
-static void start_operation(struct rpc_call *call, struct call_operation *operation,
-                            const grpc_op *ops, size_t count) {
-    *operation = (struct call_operation){.completion = {complete_operation}, .call = call};
-    if (grpc_call_start_batch(call->call, ops, count, TAG_GIVEN(operation), NULL) != GRPC_CALL_OK)
-        complete_operation(&operation->completion, false);
-}
-
-static struct timespec deadline_in(uint32_t ms) {
-    return timespec_from_ns(clock_monotonic_ns() + ms * NS_PER_MS);
-}
-
-/* With the mutex held. Returns false once the deadline has passed. */
-static bool wait_for_change(struct rpc_call *call, const struct timespec *deadline) {
-    if (!deadline)
-        return pthread_cond_wait(&call->changed, &call->mutex) == 0;
-    return pthread_cond_clockwait(&call->changed, &call->mutex, CLOCK_MONOTONIC, deadline) == 0;
-}
-
-static bool await_operation(struct call_operation *operation, const struct timespec *deadline) {
-    pthread_mutex_lock(&operation->call->mutex);
-    while (!operation->done && wait_for_change(operation->call, deadline))
-        continue;
-    bool done = operation->done;
-    pthread_mutex_unlock(&operation->call->mutex);
-    return done;
+static grpc_event await(struct rpc_call *call, const void *tag, gpr_timespec deadline) {
+    return grpc_completion_queue_pluck(call->queue, (void *)tag, deadline, NULL);
 }
 
 /* Ends the call if its client stalls. Returns -ETIMEDOUT then; else whether it went well. */
 static int run_operation(struct rpc_call *call, const grpc_op *ops, size_t count,
                          const char *complaint, struct error *err) {
-    struct call_operation operation;
-    start_operation(call, &operation, ops, count);
-    struct timespec deadline = deadline_in(call->stall_timeout_ms);
-    if (await_operation(&operation, &deadline))
-        return operation.ok;
+    if (grpc_call_start_batch(call->call, ops, count, (void *)ops, NULL) != GRPC_CALL_OK)
+        return false;
+    grpc_event event = await(call, ops, deadline_in(call->stall_timeout_ms));
+    if (event.type != GRPC_QUEUE_TIMEOUT)
+        return event.success != 0;
     grpc_call_cancel_with_status(call->call, GRPC_STATUS_DEADLINE_EXCEEDED, complaint, NULL);
-    await_operation(&operation, NULL);
+    await(call, ops, gpr_inf_future(GPR_CLOCK_MONOTONIC));
     return error_set(err, -ETIMEDOUT, "%s", complaint);
+}
+
+/* Returns whether the call has closed by then. One thread at a time waits for that. */
+static bool await_closing(struct rpc_call *call, gpr_timespec deadline) {
+    if (!call->is_closed && pthread_mutex_trylock(&call->closing) == 0) {
+        if (!call->is_closed && await(call, &call->closing, deadline).type != GRPC_QUEUE_TIMEOUT)
+            call->is_closed = true;
+        pthread_mutex_unlock(&call->closing);
+    }
+    return call->is_closed;
 }
 
 static int explain_end(const struct rpc_call *call, struct error *err) {
@@ -92,28 +80,16 @@ static int explain_end(const struct rpc_call *call, struct error *err) {
 
 int rpc_call_check(struct rpc_call *call, struct error *err) {
     /* Before a status is sent, only a cancellation closes a call. */
-    pthread_mutex_lock(&call->mutex);
-    bool closed = call->closing.done;
-    pthread_mutex_unlock(&call->mutex);
-    return closed ? explain_end(call, err) : 0;
+    return await_closing(call, gpr_inf_past(GPR_CLOCK_MONOTONIC)) ? explain_end(call, err) : 0;
 }
 
 int rpc_call_wait(struct rpc_call *call, uint32_t timeout_ms, struct error *err) {
-    struct timespec deadline = deadline_in(timeout_ms);
-    pthread_mutex_lock(&call->mutex);
-    while (!call->closing.done && !call->draining && wait_for_change(call, &deadline))
+    gpr_timespec end = deadline_in(timeout_ms);
+    while (!call->draining && gpr_time_cmp(gpr_now(GPR_CLOCK_MONOTONIC), end) < 0 &&
+           !await_closing(call, gpr_time_min(end, deadline_in(DRAIN_NOTICE_MS))))
         continue;
-    bool draining = call->draining;
-    pthread_mutex_unlock(&call->mutex);
     int r = rpc_call_check(call, err);
-    return r == 0 && draining ? error_set(err, -EAGAIN, "the server is shutting down") : r;
-}
-
-void call_notify_draining(struct rpc_call *call) {
-    pthread_mutex_lock(&call->mutex);
-    call->draining = true;
-    pthread_cond_broadcast(&call->changed);
-    pthread_mutex_unlock(&call->mutex);
+    return r == 0 && call->draining ? error_set(err, -EAGAIN, "the server is shutting down") : r;
 }
 
 /* Sends a message, a status or both, after the headers if those are still due. Consumes `bytes`. */
@@ -155,6 +131,7 @@ int rpc_call_send_last(struct rpc_call *call, const ProtobufCMessage *message, s
 
 static int receive(struct rpc_call *call, struct error *err) {
     protobuf_c_message_free_unpacked(MOVE(call->received), NULL);
+    bulk_cleanup(&call->bulk);
     claim_cleanup(&call->received_claim);
     grpc_byte_buffer *bytes = NULL;
     int r = run_operation(call, &(grpc_op){.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&bytes}},
@@ -163,10 +140,15 @@ static int receive(struct rpc_call *call, struct error *err) {
         grpc_byte_buffer_destroy(bytes);
         return r < 0 ? r : r > 0 ? rpc_call_check(call, err) : explain_end(call, err);
     }
-    r = transport_unpack(call->method->request, bytes, &call->received_claim, &call->received);
+    r = bulk_unpack(&call->bulk, call->method->request, bytes, &call->received_claim, &call->received);
     if (r == -EINVAL)
         return error_set(err, r, "the request is not a %s", call->method->request->name);
     return r < 0 ? r : 1;
+}
+
+const struct rpc_bulk *rpc_call_set_bulk(struct rpc_call *call, uint32_t field_number) {
+    call->bulk.field_number = field_number;
+    return &call->bulk;
 }
 
 int rpc_call_receive(struct rpc_call *call, const ProtobufCMessage **ret, struct error *err) {
@@ -184,10 +166,10 @@ int rpc_call_receive(struct rpc_call *call, const ProtobufCMessage **ret, struct
 
 int call_invoke(struct rpc_call *call, struct error *err) {
     const struct rpc_method *method = call->method;
-    start_operation(call, &call->closing,
-                    &(grpc_op){.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
-                               .data.recv_close_on_server = {&call->cancelled}},
-                    1);
+    grpc_op closing = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+                       .data.recv_close_on_server = {&call->cancelled}};
+    call->is_closed =
+        grpc_call_start_batch(call->call, &closing, 1, &call->closing, NULL) != GRPC_CALL_OK;
     if (!method->streams_requests) {
         int r = receive(call, err);
         if (r <= 0)
@@ -215,7 +197,7 @@ void call_finish(struct rpc_call *call, int result, struct error *err) {
     if (send_parts(call, result < 0 ? NULL : MOVE(call->last_response), &status, NULL) < 0)
         grpc_call_cancel(call->call, NULL);
     grpc_slice_unref(details);
-    await_operation(&call->closing, NULL);
+    await_closing(call, gpr_inf_future(GPR_CLOCK_MONOTONIC));
 }
 
 void call_refuse(struct rpc_call *call, grpc_status_code status, const char *message) {

@@ -1,16 +1,18 @@
 /* The server's side of one call. Private to this library.
  *
- * One thread polls the server's completion queue. A handler's thread starts an operation, and
- * sleeps until the poller completes it. */
+ * One thread polls the network, and takes new calls. A handler's thread waits for its operations in
+ * the call's own queue, so one that can end at once wakes nobody. */
 #pragma once
 
 #include <grpc/grpc.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "libs/base/arena.h"
 #include "libs/rpc/server.h"
+#include "libs/rpc/workers.h"
 
-/* Every tag in the completion queue points to one of these. */
+/* Every tag in the server's completion queue points to one of these. */
 struct completion {
     void (*complete)(struct completion *completion, bool ok);
 };
@@ -26,19 +28,14 @@ struct completion {
 #define TAG_TAKEN(tag) (tag)
 #endif
 
-struct call_operation {
-    struct completion completion;
-    struct rpc_call *call;
-    bool done;
-    bool ok;
-};
-
 struct rpc_call {
     struct completion arrival;
+    struct job job;
     struct rpc_server *server;
     struct rpc_call *prev, *next; /* the server's list of running calls */
 
     grpc_call *call;
+    grpc_completion_queue *queue;
     grpc_call_details details;
     grpc_metadata_array metadata;
     const struct rpc_service *service;
@@ -51,16 +48,16 @@ struct rpc_call {
     struct arena arena;
     struct claim claim;
     ProtobufCMessage *received;
+    struct rpc_bulk bulk;
     struct claim received_claim;
     grpc_byte_buffer *last_response; /* goes out with the status */
     ProtobufCMessage *response;
     bool headers_sent;
 
-    pthread_mutex_t mutex; /* guards the operations and `draining` */
-    pthread_cond_t changed;
-    struct call_operation closing;
+    pthread_mutex_t closing; /* for the wait for the call's end; also that operation's tag */
+    atomic_bool is_closed;
     int cancelled;
-    bool draining;
+    atomic_bool draining;
 };
 
 struct rpc_call *call_new(struct rpc_server *server);
@@ -73,5 +70,3 @@ void call_finish(struct rpc_call *call, int result, struct error *err);
 
 /* Ends a call that was never invoked, without blocking. */
 void call_refuse(struct rpc_call *call, grpc_status_code status, const char *message);
-
-void call_notify_draining(struct rpc_call *call);

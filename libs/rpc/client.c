@@ -22,6 +22,7 @@ struct rpc_stream {
     bool headers_received;
     grpc_metadata_array headers;
     ProtobufCMessage *received;
+    struct rpc_bulk bulk;
 
     bool ended;
     grpc_metadata_array trailers;
@@ -136,6 +137,7 @@ void rpc_stream_free(struct rpc_stream *stream) {
                                     stream->status == GRPC_STATUS_DEADLINE_EXCEEDED);
     }
     protobuf_c_message_free_unpacked(stream->received, NULL);
+    bulk_cleanup(&stream->bulk);
     grpc_metadata_array_destroy(&stream->headers);
     grpc_metadata_array_destroy(&stream->trailers);
     grpc_slice_unref(stream->details);
@@ -168,6 +170,11 @@ void rpc_stream_close(struct rpc_stream *stream) {
     stream->closed = true;
 }
 
+const struct rpc_bulk *rpc_stream_set_bulk(struct rpc_stream *stream, uint32_t field_number) {
+    stream->bulk.field_number = field_number;
+    return &stream->bulk;
+}
+
 void rpc_stream_cancel(struct rpc_stream *stream) {
     grpc_call_cancel(stream->connected.call, NULL);
 }
@@ -189,6 +196,7 @@ static int await_status(struct rpc_stream *stream, struct error *err) {
 
 int rpc_stream_read(struct rpc_stream *stream, const ProtobufCMessage **ret, struct error *err) {
     protobuf_c_message_free_unpacked(MOVE(stream->received), NULL);
+    bulk_cleanup(&stream->bulk);
     grpc_byte_buffer *bytes = NULL;
     grpc_op ops[] = {
         {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&bytes}},
@@ -199,7 +207,7 @@ int rpc_stream_read(struct rpc_stream *stream, const ProtobufCMessage **ret, str
     stream->headers_received = true;
     if (!bytes)
         return await_status(stream, err);
-    if (transport_unpack(stream->method->response, bytes, NULL, &stream->received) < 0)
+    if (bulk_unpack(&stream->bulk, stream->method->response, bytes, NULL, &stream->received) < 0)
         return error_set(err, -EIO, "the response is not a %s", stream->method->response->name);
     *ret = stream->received;
     return 1;

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "libs/base/cleanup.h"
-#include "libs/rpc/message.h"
+#include "libs/rpc/bulk.h"
 #include "libs/rpc/method.h"
 
 #define RPC_NO_TIMEOUT UINT32_MAX
@@ -70,4 +70,6 @@ void rpc_stream_close(struct rpc_stream *stream);
 /* Returns 1 and a message that lasts until the next read, 0 when the call has ended with OK, or the
  * call's error. */
 int rpc_stream_read(struct rpc_stream *stream, const ProtobufCMessage **ret, struct error *err);
+/* Before the first read. Gives the bulk of whichever response is the latest. */
+const struct rpc_bulk *rpc_stream_set_bulk(struct rpc_stream *stream, uint32_t field_number);
 void rpc_stream_cancel(struct rpc_stream *stream);

@@ -31,8 +31,9 @@ static int refresh_tls(struct guard *guard, struct error *err) {
     const struct tls_files *texts = &guard->read_texts;
     HOLD(&guard->mutex);
     grpc_ssl_server_certificate_config_destroy(guard->next_config);
+    /* gRPC insists on authorities, even where it asks clients for no certificate. */
     guard->next_config = grpc_ssl_server_certificate_config_create(
-        texts->authorities, &(grpc_ssl_pem_key_cert_pair){texts->key, texts->certificate}, 1);
+        texts->authorities ?: texts->certificate, &(grpc_ssl_pem_key_cert_pair){texts->key, texts->certificate}, 1);
     return 1;
 }
 

@@ -11,7 +11,6 @@
 #include "libs/rpc/call.h"
 #include "libs/rpc/guard.h"
 #include "libs/rpc/transport.h"
-#include "libs/rpc/workers.h"
 
 enum {
     MAX_SERVICES = 16,
@@ -67,6 +66,7 @@ static grpc_server *create_grpc_server(const struct rpc_server_options *options)
         transport_number_argument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                                   MIN_PING_INTERVAL_MS),
         transport_number_argument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1),
+        transport_number_argument(GRPC_ARG_ENABLE_CHANNELZ, 0),
         /* Or a second server on the same port would silently get half of the calls. */
         transport_number_argument(GRPC_ARG_ALLOW_REUSEPORT, 0),
     };
@@ -76,7 +76,7 @@ static grpc_server *create_grpc_server(const struct rpc_server_options *options)
     return server;
 }
 
-static void serve_call(void *job);
+static void serve_call(struct job *job);
 
 int rpc_server_new(const struct rpc_server_options *options, struct rpc_server **ret,
                    struct error *err) {
@@ -152,8 +152,8 @@ static void count_call(struct rpc_method_counters *counters, int result, uint64_
     counters->total_ns += duration_ns;
 }
 
-static void serve_call(void *job) {
-    struct rpc_call *call = job;
+static void serve_call(struct job *job) {
+    struct rpc_call *call = (struct rpc_call *)((char *)job - offsetof(struct rpc_call, job));
     struct rpc_server *server = call->server;
     int64_t mark = clock_monotonic_ns();
     struct error err = {0};
@@ -171,10 +171,10 @@ static void serve_call(void *job) {
 
     pthread_mutex_lock(&server->mutex);
     DL_DELETE(server->calls, call);
-    call_free(call);
     server->load.active_call_count--;
     pthread_cond_broadcast(&server->changed);
     pthread_mutex_unlock(&server->mutex);
+    call_free(call);
 }
 
 static int authorize(struct rpc_server *server, struct rpc_call *call, struct error *err) {
@@ -204,7 +204,7 @@ static bool dispatch(struct rpc_server *server, struct rpc_call *call) {
     }
     call->draining = server->draining;
     if (server->load.active_call_count >= server->options.max_calls ||
-        workers_start(server->workers, call) < 0) {
+        workers_start(server->workers, &call->job) < 0) {
         call_refuse(call, GRPC_STATUS_RESOURCE_EXHAUSTED,
                     "too many calls at once; retry later, or raise --max-calls");
         return false;
@@ -242,7 +242,7 @@ static int expect_call(struct rpc_server *server) {
     call->stall_timeout_ms = server->options.stall_timeout_ms;
     call->claim.quota = call->received_claim.quota = &server->quota;
     if (grpc_server_request_call(server->server, &call->call, &call->details, &call->metadata,
-                                 server->queue, server->queue, TAG_GIVEN(call)) != GRPC_CALL_OK) {
+                                 call->queue, server->queue, TAG_GIVEN(call)) != GRPC_CALL_OK) {
         call_free(call);
         return -EIO;
     }
@@ -293,7 +293,7 @@ void rpc_server_drain(struct rpc_server *server, uint32_t timeout_ms) {
     pthread_mutex_lock(&server->mutex);
     server->draining = true;
     for (struct rpc_call *call = server->calls; call; call = call->next)
-        call_notify_draining(call);
+        call->draining = true;
     server->shutdown.complete = shutdown_completed;
     grpc_server_shutdown_and_notify(server->server, server->queue, TAG_GIVEN(&server->shutdown));
 

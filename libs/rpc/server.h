@@ -23,7 +23,7 @@
 #pragma once
 
 #include "libs/base/cleanup.h"
-#include "libs/rpc/message.h"
+#include "libs/rpc/bulk.h"
 #include "libs/rpc/method.h"
 
 /* Paths; any may be NULL. They guard TCP ports, not unix sockets. */
@@ -122,5 +122,8 @@ int rpc_call_send_last(struct rpc_call *call, const ProtobufCMessage *message, s
 /* Behind the generated p_s_m_receive. Returns 1 and a message that lasts until the next receive,
  * or 0 when the client has sent its last. Until it is called, the client is held back. */
 int rpc_call_receive(struct rpc_call *call, const ProtobufCMessage **ret, struct error *err);
+
+/* Before the first receive. Gives the bulk of whichever request is the latest. */
+const struct rpc_bulk *rpc_call_set_bulk(struct rpc_call *call, uint32_t field_number);
 
 int rpc_call_unimplemented(struct rpc_call *call, struct error *err);

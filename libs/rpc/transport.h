@@ -4,7 +4,7 @@
 #include <grpc/grpc.h>
 
 #include "libs/base/error.h"
-#include "libs/rpc/message.h"
+#include "libs/rpc/bulk.h"
 
 /* grpc_init, with gRPC's own messages sent to the log. Calls nest. */
 void transport_start(void);
@@ -14,5 +14,9 @@ grpc_byte_buffer *transport_pack(const ProtobufCMessage *message);
 /* Consumes `bytes`. See rpc_message_unpack. */
 int transport_unpack(const ProtobufCMessageDescriptor *type, grpc_byte_buffer *bytes,
                      struct claim *claim, ProtobufCMessage **ret);
+/* The same, leaving the bulk in place if there is one. */
+int bulk_unpack(struct rpc_bulk *bulk, const ProtobufCMessageDescriptor *type,
+                grpc_byte_buffer *bytes, struct claim *claim, ProtobufCMessage **ret);
+void bulk_cleanup(struct rpc_bulk *bulk);
 
 grpc_arg transport_number_argument(const char *name, uint32_t value);

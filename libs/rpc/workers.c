@@ -12,20 +12,24 @@ struct worker {
     struct worker *prev, *next; /* while it is idle */
     pthread_t thread;
     pthread_cond_t woken;
-    void *job;
+    bool is_summoned;
 };
 
+/* While a job waits, one worker is always on its way; but only one. Whoever ends a job first takes
+ * the next, so under load few threads sleep and wake. */
 struct workers {
-    void (*work)(void *job);
+    void (*work)(struct job *job);
     pthread_mutex_t mutex;
     pthread_cond_t one_ended;
+    struct job *jobs;
+    bool has_summoned;
     struct worker *idle;  /* the latest first, so that the others can end */
     struct worker *ended; /* the next to end joins it */
     unsigned count;
     bool is_closing;
 };
 
-int workers_new(void (*work)(void *job), struct workers **ret) {
+int workers_new(void (*work)(struct job *job), struct workers **ret) {
     struct workers *workers = malloc(sizeof(*workers));
     if (!workers)
         return -ENOMEM;
@@ -40,24 +44,56 @@ static void bury(struct worker *worker) {
     free(worker);
 }
 
-static void *await_job(struct worker *worker) {
+static void *serve(void *argument);
+
+/* With the mutex held. */
+static void summon(struct workers *workers) {
+    if (!workers->jobs || workers->has_summoned)
+        return;
+    struct worker *worker = workers->idle;
+    if (worker) {
+        DL_DELETE(workers->idle, worker);
+        workers->has_summoned = worker->is_summoned = true;
+        pthread_cond_signal(&worker->woken);
+    } else if ((worker = malloc(sizeof(*worker)))) {
+        *worker = (struct worker){workers, .woken = PTHREAD_COND_INITIALIZER, .is_summoned = true};
+        workers->has_summoned = pthread_create(&worker->thread, NULL, serve, worker) == 0;
+        workers->count += workers->has_summoned;
+        if (!workers->has_summoned)
+            free(worker);
+    }
+}
+
+/* With the mutex held. Returns whether it was summoned. */
+static bool rest(struct worker *worker) {
     struct workers *workers = worker->workers;
     int64_t deadline_ns = clock_monotonic_ns() + IDLE_NS;
-    HOLD(&workers->mutex);
-    worker->job = NULL;
     DL_PREPEND(workers->idle, worker);
-    while (!worker->job && !workers->is_closing &&
+    while (!worker->is_summoned && !workers->is_closing &&
            condition_wait_until(&worker->woken, &workers->mutex, deadline_ns))
         continue;
-    if (!worker->job)
+    if (!worker->is_summoned)
         DL_DELETE(workers->idle, worker);
-    return worker->job;
+    return worker->is_summoned;
+}
+
+static struct job *await_job(struct worker *worker) {
+    struct workers *workers = worker->workers;
+    HOLD(&workers->mutex);
+    do
+        workers->has_summoned &= !MOVE_LEAVING(worker->is_summoned, false);
+    while (!workers->jobs && rest(worker));
+    struct job *job = workers->jobs;
+    if (job)
+        DL_DELETE(workers->jobs, job);
+    summon(workers);
+    return job;
 }
 
 static void *serve(void *argument) {
     struct worker *worker = argument;
     struct workers *workers = worker->workers;
-    for (void *job = worker->job; job; job = await_job(worker))
+    for (struct job *job; (job = await_job(worker));)
         workers->work(job);
     pthread_mutex_lock(&workers->mutex);
     struct worker *previous = workers->ended;
@@ -69,22 +105,14 @@ static void *serve(void *argument) {
     return NULL;
 }
 
-int workers_start(struct workers *workers, void *job) {
+int workers_start(struct workers *workers, struct job *job) {
     HOLD(&workers->mutex);
-    struct worker *worker = workers->idle;
-    if (worker) {
-        DL_DELETE(workers->idle, worker);
-        worker->job = job;
-        return -pthread_cond_signal(&worker->woken);
-    }
-    if (!(worker = malloc(sizeof(*worker))))
-        return -ENOMEM;
-    *worker = (struct worker){workers, .woken = PTHREAD_COND_INITIALIZER, .job = job};
-    int r = -pthread_create(&worker->thread, NULL, serve, worker);
-    if (r < 0)
-        free(worker);
-    workers->count += r == 0;
-    return r;
+    DL_APPEND(workers->jobs, job);
+    summon(workers);
+    if (workers->has_summoned)
+        return 0;
+    DL_DELETE(workers->jobs, job);
+    return -EAGAIN;
 }
 
 void workers_free(struct workers *workers) {

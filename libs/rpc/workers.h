@@ -2,10 +2,15 @@
  * library. */
 #pragma once
 
+/* A part of what the work is about. */
+struct job {
+    struct job *prev, *next;
+};
+
 struct workers;
-int workers_new(void (*work)(void *job), struct workers **ret);
+int workers_new(void (*work)(struct job *job), struct workers **ret);
 /* Waits for the jobs and the threads. Accepts NULL. */
 void workers_free(struct workers *workers);
 
-/* The job starts at once. Fails if that takes a new thread, and there is none to be had. */
-int workers_start(struct workers *workers, void *job);
+/* The job waits for no other to end. Fails if that takes a new thread, and there is none to be had. */
+int workers_start(struct workers *workers, struct job *job);

@@ -82,16 +82,28 @@ static int check_sequel(const Google__Bytestream__WriteRequest *request, const c
     return 0;
 }
 
+struct inflow {
+    const struct rpc_bulk *data;
+    const char *name;
+    bool is_compressed;
+    struct upload *upload;
+    struct error *err;
+};
+
+static int take_piece(void *context, struct span piece) {
+    const struct inflow *in = context;
+    return upload_add(in->upload, piece, in->is_compressed, in->err);
+}
+
 /* From the first request on. For compressed data, offsets go on by its size as it is sent. */
 static int take_data(struct rpc_call *call, const Google__Bytestream__WriteRequest *request,
-                     const char *name, bool is_compressed, struct upload *upload, int64_t *ret_size,
-                     struct error *err) {
+                     struct inflow *in, int64_t *ret_size, struct error *err) {
+    struct upload *upload = in->upload;
     for (int64_t offset = request->write_offset;;) {
-        int r = check_sequel(request, name, offset, err)
-                    ?: upload_add(upload, span_of_field(request->data), is_compressed, err);
+        int r = check_sequel(request, in->name, offset, err) ?: rpc_bulk_pour(in->data, take_piece, in);
         if (r < 0)
             return r;
-        *ret_size = offset += (int64_t)request->data.len;
+        *ret_size = offset += (int64_t)in->data->size;
         if (request->finish_write)
             return upload_commit(upload, err);
         if ((r = google_bytestream_byte_stream_write_receive(call, &request, err)) <= 0) {
@@ -104,6 +116,7 @@ static int take_data(struct rpc_call *call, const Google__Bytestream__WriteReque
 static int write_blob(struct rpc_call *call, Google__Bytestream__WriteResponse *response,
                       struct error *err) {
     const struct store_services *services = rpc_call_context(call);
+    const struct rpc_bulk *data = rpc_call_set_bulk(call, BYTESTREAM_DATA_FIELD);
     const Google__Bytestream__WriteRequest *request;
     int r = google_bytestream_byte_stream_write_receive(call, &request, err);
     if (r <= 0)
@@ -121,7 +134,7 @@ static int write_blob(struct rpc_call *call, Google__Bytestream__WriteResponse *
     if (r == 0)
         r = upload_take(services->uploads, &instance, name, &resource.id,
                         (uint64_t)request->write_offset, &upload, err)
-                ?: take_data(call, request, name, resource.is_compressed, upload,
+                ?: take_data(call, request, &(struct inflow){data, name, resource.is_compressed, upload, err},
                              &response->committed_size, err);
     if (r <= 0 && r != -EEXIST)
         return r;

@@ -18,3 +18,19 @@ c_binary(
     linkopts = ["-static"],
     deps = ["//libs/base"],
 )
+
+c_binary(
+    name = "store-load",
+    srcs = [
+        "store_load.c",
+        "store_load.h",
+        "store_reads.c",
+    ],
+    deps = [
+        "//libs/base",
+        "//libs/base:sha256",
+        "//libs/reapi",
+        "//protos:bytestream",
+        "//tools/system:grpc",
+    ],
+)

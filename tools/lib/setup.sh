@@ -20,18 +20,20 @@ declare -A PACKAGES=(
     protobuf-c-compiler:/usr/bin/protoc-gen-c libprotobuf-c-dev:/usr/include/protobuf-c/protobuf-c.h
     libssl-dev:/usr/include/openssl/evp.h libjansson-dev:/usr/include/jansson.h
     libxxhash-dev:/usr/include/xxhash.h uthash-dev:/usr/include/uthash.h python3:/usr/bin/python3
-    libzstd-dev:/usr/include/zstd.h
+    libzstd-dev:/usr/include/zstd.h libcurl4-openssl-dev:curl-config
     python3-protobuf:python:google.protobuf curl:curl ca-certificates:/etc/ssl"
   [demo]="cmake:cmake ninja-build:ninja googletest:/usr/src/googletest/CMakeLists.txt"
   [test]="libgtest-dev:/usr/include/gtest/gtest.h clang:clang clang-format:clang-format
     clang-tidy:clang-tidy shellcheck:shellcheck black:python:black flake8:python:flake8
     mypy:python:mypy
     python3-pytest:python:pytest python3-grpcio:python:grpc make:make git:git strace:strace
-    xfsprogs:/sbin/mkfs.xfs mount:mount lld:ld.lld mold:mold meson:meson gdb:gdb"
+    xfsprogs:/sbin/mkfs.xfs mount:mount lld:ld.lld mold:mold meson:meson gdb:gdb
+    python3-zstandard:python:zstandard openssl:openssl"
   [rust]="librust-clap-dev:$CRATES librust-clap-derive-dev:$CRATES librust-serde-json-dev:$CRATES
     librust-regex-dev:$CRATES"
   [rust_toolchain]="rustc-web:rustc cargo-web:cargo rust-web-clippy:cargo-clippy"
   [bench]=""
+  [farm]=""
   [locale]="locales:/usr/share/i18n/locales/en_US"
 )
 
@@ -149,6 +151,28 @@ need_program() {
   fi
 }
 
+# Only conda-forge has a build with a checksum. Without it, what needs S3 is skipped.
+want_seaweedfs() {
+  local prefix=$TOOLS/seaweedfs-4.18
+  mkdir -p "$TOOLS/bin"
+  if conda_install "$prefix" seaweedfs=4.18; then
+    ln -sfn "$prefix/bin/weed" "$TOOLS/bin/weed"
+  elif have weed; then
+    ln -sfn "$(command -v weed)" "$TOOLS/bin/weed"
+  else
+    say "no SeaweedFS, so nothing runs against S3: install micromamba, or put weed on PATH"
+  fi
+}
+
+# For tests and benchmarks that run Bazel themselves.
+write_pinned_bazel() {
+  local file=$TOOLS/bin/pinned-bazel
+  mkdir -p "$TOOLS/bin"
+  printf '#!/bin/bash\nUSE_BAZEL_VERSION=%s exec %s"$@"\n' "$BAZEL_VERSION" "$(printf '%q ' "${BAZEL[@]}")" >"$file.$$"
+  chmod +x "$file.$$"
+  mv "$file.$$" "$file"
+}
+
 # The sysroot of the rustc on PATH, if that is 1.80 or later and has cargo and clippy beside it.
 find_rust() {
   local sysroot
@@ -213,7 +237,7 @@ stop_if_missing() {
   exit 1
 }
 
-# setup build [demo] [test] [rust] [bench]: Bazel, and what the named groups need.
+# setup build [demo] [test] [rust] [bench] [farm]: Bazel, and what the named groups need.
 setup() {
   need_packages "$@"
   stop_if_missing
@@ -230,6 +254,10 @@ setup() {
     need_program sccache 0.11.0
   fi
   stop_if_missing
+  if [[ " $* " == *" farm "* ]]; then
+    want_seaweedfs
+    write_pinned_bazel
+  fi
 }
 
 bazel() { (cd "$ROOT" && "${BAZEL[@]}" "$@"); }

@@ -23,5 +23,5 @@ c_library(
             "//libs/testing:scratch",
         ],
     )
-    for name in ("command", "markers", "stamp")
+    for name in ("allowance", "command", "markers", "stamp")
 ]

@@ -1,0 +1,361 @@
+"""kiln-cache as a shared store's client. `w` and `other` are two machines."""
+
+import contextlib
+import json
+import os
+import random
+import shutil
+import signal
+
+import pytest
+from foreign_cache import ForeignCache
+from harness import FULL, large_source, process_state, rust_bin, wait_for
+from store_harness import digest, secure_flags
+
+COMPILE = "gcc -c m.c -o m.o"
+
+
+def join(url, *machines):
+    for machine in machines:
+        machine.env["KILN_REMOTE"] = url
+        machine.env["KILN_REMOTE_TIMEOUT_MS"] = "10000"
+        machine.write("Makefile")
+        machine.write("m.c", '#include "v.h"', "int v = V;")
+        machine.write("v.h", "#define V 1")
+
+
+@pytest.fixture
+def farm(w, other, store):
+    join(store.url, w, other)
+    return store
+
+
+@pytest.fixture
+def foreign(w, other):
+    with contextlib.closing(ForeignCache()) as cache:
+        join(cache.url, w, other)
+        yield cache
+
+
+def remote_counts(machine):
+    stats = machine.stats().items()
+    names = {key: key.removeprefix("remote_").removesuffix("_count") for key, _ in stats}
+    return {names[k]: v for k, v in stats if k.startswith("remote_") and k.endswith("_count") and v}
+
+
+def publish(machine, command, **options):
+    machine.same_as_bare(command, **options)
+    machine.kiln("cache flush")
+    assert remote_counts(machine) == {"miss": 1, "upload": 1}
+    machine.kiln("cache zero")
+
+
+def fetch(machine, command, **options):
+    effect = machine.same_as_bare(command, **options)
+    assert remote_counts(machine) == {"hit": 1}, machine.why()
+    machine.kiln("cache zero")
+    return effect
+
+
+def cause_of_miss(machine, command, **options):
+    machine.same_as_bare(command, **options)
+    assert machine.counts() == {"miss": 1}
+    cause = machine.why()["misses"][0]["cause"]
+    machine.kiln("cache flush")
+    machine.kiln("cache zero")
+    return f"{cause['kind']}: {cause['text']}"
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-c m.c",
+        "-S m.c",
+        "-c m.c n.c -MD",
+        "-c m.c -o out/m.c.o -MD -MF deps/other.d -Wall",
+        "-c m.c -o out/m.o -g -gsplit-dwarf",
+        "-E m.c -o m.i",
+        "m.c n.c",
+        "-nostdlib -shared -o out/app -lm -Wl,-Map,deps/link.map",
+    ],
+)
+def test_a_compile_is_a_hit_on_another_machine(w, other, farm, cc, flags):
+    for machine in (w, other):
+        machine.env["KILN_REMAP"] = "1"
+        machine.write("n.c", "int main(void) { int unused; }", large_source().replace("200000", "2000000"))
+        machine.write("out/keep"), machine.write("deps/keep")
+    # These outputs hold the directory, so the second machine has the checkout in the same place.
+    if "-g" in flags or "-E" in flags:
+        w.env["KILN_REMAP"] = other.env["KILN_REMAP"] = "0"
+        other.dir = w.dir
+    publish(w, f"{cc} {flags}")
+    fetch(other, f"{cc} {flags}")
+    farm.kill()
+    other.check(f"{cc} {flags}", "hit")
+
+
+def test_archives_and_rust(w, other, farm):
+    for machine in (w, other):
+        machine.env["PATH"] = f"{rust_bin()}:{machine.env['PATH']}"
+        machine.write("my-app.rs", "fn main() {}")
+        machine.write("out/keep")
+        machine.must(COMPILE)
+    other.dir = w.dir
+    for command in (
+        "ar rcs x.a m.o",
+        "rustc my-app.rs",
+        "rustc my-app.rs --crate-type lib --emit=dep-info=out/d,link,metadata",
+        "rustc my-app.rs --crate-name x -C extra-filename=-1f --out-dir out --emit=dep-info,link",
+    ):
+        publish(w, command)
+        fetch(other, command)
+
+
+def test_an_entry_is_checked_against_the_local_files(w, other, farm):
+    command = f"{COMPILE} -Ifirst -Isecond"
+    for machine in (w, other):
+        machine.write("second/v.h", (machine / "v.h").read_text())
+        (machine / "v.h").unlink()
+    publish(w, command)
+    other.write("second/v.h", "#define V 2")
+    assert cause_of_miss(other, command) == f"other_machine: the shared store has it, but {other.dir}/second/v.h changed"
+    other.kiln("cache clear")
+    shutil.copy(w / "second/v.h", other / "second")
+    other.write("first/v.h", "#define V 3")
+    assert "first appeared" in cause_of_miss(other, command)
+    # All three versions are there by now.
+    other.kiln("cache clear")
+    shutil.rmtree(other / "first")
+    fetch(other, command)
+    w.write("second/v.h", "#define V 2")
+    fetch(w, command)
+
+
+def test_the_toolchain_is_checked_too(w, other, farm):
+    assembler = w.root / "tools/as"
+    assembler.parent.mkdir()
+    shutil.copy("/usr/bin/as", assembler)
+    command = f"{COMPILE} -B{assembler.parent}"
+    publish(w, command)
+    with open(assembler, "ab") as file:
+        file.write(b"patched")
+    assert cause_of_miss(other, command).endswith(f"the compiler changed: {assembler}")
+
+
+def test_a_path_in_the_output_is_explained(w, other, farm):
+    publish(w, f"{COMPILE} -g")
+    assert "KILN_REMAP=1" in cause_of_miss(other, f"{COMPILE} -g")
+
+
+@pytest.mark.parametrize("flags", ["-Wa,-al=listing.txt", "-save-temps", "-fdump-tree-original=sub/m.dump"])
+def test_a_result_with_other_outputs_stays_local(w, farm, flags):
+    w.write("sub/keep")
+    w.must(f"kiln-cc {COMPILE} {flags}")
+    w.kiln("cache flush")
+    assert remote_counts(w) == {"miss": 1, "kept_local": 1}
+    assert farm.stats()["blob_write_count"] == 0
+
+
+def test_any_cache_that_speaks_the_api_will_do(w, other, foreign):
+    for machine in (w, other):
+        machine.write("n.c", large_source(), "#warning on stderr")
+    publish(w, "gcc -c m.c n.c -MD")
+    assert fetch(other, "gcc -c m.c n.c -MD").stderr
+
+
+@pytest.mark.parametrize(
+    "forged",
+    ["out/../../abc.o", "out/./././abc.o", "out/abcdefghz.o", "out/abcdefghi.c", "out/abcdefghi.d/x", "lnk/abcdefghi.o", "./././././././.o"],
+)
+def test_an_entry_writes_nothing_but_the_commands_outputs(w, other, foreign, forged):
+    command = "gcc -c m.c -o out/abcdefghi.o"
+    for machine in (w, other):
+        machine.write("out/abcdefghi.d/keep")
+        machine.link("lnk", "out")
+    publish(w, command)
+    sized = lambda name: bytes([len(path := f"{w.dir}/{name}\0".encode())]) + path  # noqa: E731
+
+    def forge(entry):
+        """Keeps the size of the result, whose first number is the compile's time."""
+        old, new = sized("out/abcdefghi.o"), sized(forged)
+        at = entry.rindex(old)
+        start = next(i for i in range(at, 0, -1) if entry[i - 2] - 128 + 128 * entry[i - 1] == len(entry) - i)
+        size = len(entry) - start + len(new) - len(old)
+        return entry[: start - 2] + bytes([size % 128 + 128, size // 128]) + entry[start:].replace(old, new)
+
+    foreign.rewrite_entry(forge)
+    before = set(other.root.rglob("*.o"))
+    assert "does not name its output" in cause_of_miss(other, command)
+    assert set(other.root.rglob("*.o")) == before
+
+
+@pytest.mark.parametrize("harm", ["changed", "longer", "gone"])
+@pytest.mark.parametrize("size", [10, 200_000])
+def test_a_wrong_blob_is_never_delivered(w, other, foreign, harm, size):
+    for machine in (w, other):
+        machine.write("m.c", f'char table[{size}] = "PAYLOAD";')
+    publish(w, COMPILE)
+    w.must(COMPILE)
+    good = (w / "m.o").read_bytes()
+    del foreign.blobs[digest(good)["hash"]]
+    if harm != "gone":
+        foreign.blobs[digest(good)["hash"]] = good.replace(b"PAYLOAD", b"PAYLOAF" if harm == "changed" else b"PAYLOADS")
+    assert "could not be fetched" in cause_of_miss(other, COMPILE)
+
+
+def test_mangled_entries_do_the_daemon_no_harm(w, other, foreign):
+    publish(w, COMPILE)
+    original = []
+    foreign.rewrite_entry(lambda entry: original.append(entry) or entry)
+    chance = random.Random(1)
+    other.env["KILN_READ_ONLY"] = "1"
+    pid = other.daemon_pid()
+    for _ in range(1000 if FULL else 40):
+        entry = bytearray(original[0])
+        for _ in range(chance.choice([1, 1, 3, 20])):
+            at = chance.choice([chance.randrange(41, 200), -chance.randrange(1, 300), chance.randrange(len(entry))])
+            entry[at] = chance.choice([0, 1, 255, entry[at] ^ 1 << chance.randrange(8)])
+        foreign.rewrite_entry(lambda _: bytes(entry[: chance.choice([None, None, None, at])]))
+        assert other.effect(f"kiln-cc {COMPILE}").status == 0
+        assert [path.name for path in other.root.iterdir() if path.name not in ("work", "kiln")] == []
+    assert other.daemon_pid() == pid
+
+
+def test_two_writers_of_one_key(w, other, farm):
+    other.write("v.h", "#define V 2")
+    for _ in range(5):
+        for machine in (w, other):
+            machine.kiln("cache clear")
+        env = {"KILN_RECOMPUTE": "1"}
+        assert [p.wait() for p in [m.start(f"kiln-cc {COMPILE}", env, stdout=None, stderr=None) for m in (w, other)]] == [0, 0]
+        for machine in (w, other):
+            machine.kiln("cache flush"), machine.kiln("cache clear"), (machine / "m.o").unlink()
+            machine.same_as_bare(COMPILE)
+    assert remote_counts(w).get("hit", 0) + remote_counts(other).get("hit", 0) >= 5
+
+
+def compile_some(machine, first, count):
+    """Returns what they printed."""
+    for i in range(first, first + count):
+        machine.write(f"{i}.c", f"int v{i};")
+    return b"".join(machine.must(f"kiln-cc gcc -c {i}.c").stderr for i in range(first, first + count)).decode()
+
+
+@pytest.mark.parametrize("trouble", ["dead", "hung", "slow"])
+def test_a_store_in_trouble_is_asked_once_and_used_again_when_it_answers(w, store, start_proxy, trouble):
+    proxy = start_proxy(store.port)
+    join(f"grpc://127.0.0.1:{proxy.port}", w)
+    w.env["KILN_REMOTE_TIMEOUT_MS"] = "1500"
+    if trouble == "dead":
+        store.kill()
+    elif trouble == "hung":
+        proxy.flowing.clear()
+    else:
+        proxy.delay = 1
+    printed = compile_some(w, 0, 5)
+    assert printed.count("compiling without the shared store: grpc://") == printed.count("\n") == 1
+    assert remote_counts(w) == {"error": 1, "skipped": 4}
+    assert {miss["cause"]["kind"] for miss in w.why()["misses"]} == {"remote_away"}
+    assert "has 5 uploads to come, and is away" in w.kiln("cache stats")
+    flushed = w.run("kiln cache flush --json")
+    assert flushed.returncode == 1 and json.loads(flushed.stdout)["pending_count"] == 5
+
+    proxy.delay = 0
+    proxy.flowing.set()
+    if trouble == "dead":
+        store.start()
+    wait_for(lambda: store.stats()["action_write_count"] == 5, "the uploads")
+
+
+def test_a_store_that_was_restarted_meanwhile_costs_nothing(w, farm):
+    publish(w, COMPILE)
+    farm.kill(), farm.start()
+    w.kiln("cache clear")
+    fetch(w, COMPILE)
+
+
+@pytest.mark.parametrize("ending", ["down", "SIGTERM"])
+def test_uploads_run_in_the_background_and_are_flushed_at_the_end(w, store, start_proxy, ending):
+    proxy = start_proxy(store.port)
+    join(f"grpc://127.0.0.1:{proxy.port}", w)
+    w.env["KILN_RECOMPUTE"] = "1"
+    proxy.flowing.clear()
+    assert compile_some(w, 0, 8) == ""
+    assert w.stats()["remotes"][0]["pending_count"] == 8
+    pid = w.daemon_pid()
+    proxy.delay = 0.02
+    proxy.flowing.set()
+    if ending == "down":
+        assert w.must("kiln down").stderr == b""
+    else:
+        os.kill(pid, signal.SIGTERM)
+        wait_for(lambda: not process_state(pid))
+    assert store.stats()["action_write_count"] == 8
+
+
+def test_down_tells_of_what_it_could_not_upload(w, farm):
+    farm.kill()
+    compile_some(w, 0, 2)
+    assert b"entries not uploaded: 2; grpc://" in w.must("kiln down").stderr
+    assert remote_counts(w)["upload_failed"] == 2
+
+
+def test_an_entry_too_large_for_the_store_fails_alone(w, start_store):
+    join(start_store("--max-size 150K").url, w)
+    w.write("n.c", large_source())
+    w.must("kiln-cc gcc -c n.c")
+    assert b"size limit" in w.run("kiln cache flush").stderr
+    w.kiln("cache zero")
+    publish(w, COMPILE)
+
+
+def test_developers_read_and_ci_writes(w, other, start_store):
+    flags, authority = secure_flags(w)
+    store = start_store(flags)
+    join(f"grpcs://{store.address}", w, other)
+    for machine, token in ((w, "writer-secret"), (other, "reader-secret")):
+        machine.env |= {"KILN_TLS_CA": str(authority.certificate), "KILN_TOKEN": token}
+    publish(w, COMPILE)
+    fetch(other, COMPILE)
+    assert compile_some(other, 0, 2) == "" and other.must("kiln cache flush").stderr == b""
+    assert remote_counts(other) == {"miss": 2} and store.stats()["action_write_count"] == 1
+    assert "takes no uploads" in other.must("kiln doctor").stdout.decode()
+
+    other.env["KILN_TOKEN"] = "wrong-secret"
+    assert "does not know this token" in compile_some(other, 2, 1)
+    assert b"does not know this token" in other.run("kiln doctor").stdout
+    for machine in (w, other):
+        stored = (path.read_bytes() for path in machine.kiln_dir.rglob("*") if path.is_file())
+        assert not any(b"-secret" in data for data in stored)
+
+
+def test_each_command_goes_by_its_own_variables(w, farm, start_store):
+    second = start_store()
+    for i, env in enumerate([{"KILN_REMOTE": ""}, {"KILN_REMOTE_READ_ONLY": "1"}, {}, {"KILN_REMOTE": second.url}]):
+        w.write(f"{i}.c", f"int v{i};")
+        w.must(f"kiln-cc gcc -c {i}.c", env=env)
+    w.kiln("cache flush")
+    assert remote_counts(w) == {"miss": 3, "upload": 2}
+    assert [store.stats()["action_write_count"] for store in (farm, second)] == [1, 1]
+    # As CI jobs with a token each.
+    for i in range(4, 24):
+        w.env["KILN_TOKEN"] = f"job{i}"
+        assert compile_some(w, i, 1) == ""
+        w.kiln("cache flush")
+    assert farm.stats()["action_write_count"] == 21
+
+
+@pytest.mark.parametrize(
+    "env, words",
+    [
+        ({"KILN_REMOTE": "127.0.0.1:1"}, "is not grpc://HOST:PORT"),
+        ({"KILN_TOKEN_FILE": "token"}, "absolute"),
+        ({"KILN_TOKEN_FILE": "/absent/token"}, "No such file"),
+        ({"KILN_REMOTE_TIMEOUT_MS": "2s"}, "KILN_REMOTE_TIMEOUT_MS"),
+    ],
+)
+def test_wrong_settings_are_named_once_and_the_local_cache_works(w, farm, env, words):
+    w.env |= env
+    printed = compile_some(w, 0, 2)
+    assert words in printed and printed.count("\n") == 1
+    assert compile_some(w, 0, 2) == "" and w.counts() == {"miss": 2, "hit": 2}

@@ -1,0 +1,84 @@
+"""An S3 server on loopback, for the tests and the benchmarks."""
+
+import contextlib
+import json
+import socket
+import subprocess
+import time
+from pathlib import Path
+from typing import Optional
+
+KEY_ID, SECRET = "kiln-test", "kiln/test+secret"
+START_TIMEOUT_SECONDS = 120
+
+
+def free_ports(count: int) -> list[int]:
+    """They lie below those that the kernel hands out, so they stay free across a restart."""
+    found: list[int] = []
+    start = 12000 + time.monotonic_ns() % 18000
+    for port in range(start, 32000):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            found.append(port)
+        if len(found) == count:
+            break
+    return found
+
+
+class Seaweed:
+    def __init__(self, program: str, directory: Path) -> None:
+        self.program = program
+        self.directory = directory
+        self.ports = free_ports(8)
+        self.endpoint = f"http://127.0.0.1:{self.ports[0]}"
+        self.env = {
+            "AWS_ACCESS_KEY_ID": KEY_ID,
+            "AWS_SECRET_ACCESS_KEY": SECRET,
+            "AWS_ENDPOINT_URL": self.endpoint,
+        }
+        self.process: Optional[subprocess.Popen[bytes]] = None
+        identity = {
+            "name": "test",
+            "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}],
+            "actions": ["Admin", "Read", "Write", "List"],
+        }
+        (directory / "identities.json").write_text(json.dumps({"identities": [identity]}))
+
+    def start(self, bucket: str) -> None:
+        """Returns once the bucket takes writes."""
+        servers = ("s3", "master", "volume", "filer")
+        names = [f"{server}.port{kind}" for server in servers for kind in ("", ".grpc")]
+        flags = [f"-{name}={port}" for name, port in zip(names, self.ports)]
+        flags += """-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
+            -master.peers=none -master.volumeSizeLimitMB=256 -volume.max=64 -volume.minFreeSpace=0
+            -volume.preStopSeconds=0 -filer -filer.localSocket=f.sock -s3 -s3.port.iceberg=0
+            -s3.localSocket=s.sock -s3.config=identities.json""".split()
+        with open(self.directory / "log", "ab") as log:
+            command = [self.program, "server", *flags]
+            self.process = subprocess.Popen(
+                command, cwd=self.directory, env={}, stdout=log, stderr=log
+            )
+        deadline = time.monotonic() + START_TIMEOUT_SECONDS
+        written = 0
+        while written < 3:
+            if time.monotonic() > deadline or self.process.poll() is not None:
+                raise RuntimeError((self.directory / "log").read_text()[-4000:])
+            if self.request("PUT", bucket)[0] in (200, 409):
+                written += self.request("PUT", f"{bucket}/ready", b"ready")[0] == 200
+            time.sleep(0.1)
+
+    def kill(self) -> None:
+        """SIGTERM would take it half a minute."""
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def request(self, method: str, path: str, body: bytes = b"") -> tuple[int, bytes]:
+        """`path` may end in a query, in canonical form. The status is 0 if nobody answers."""
+        command = ["curl", "-s", "--noproxy", "*", "-m", "30", "-w", "%{http_code}", "-X", method]
+        command += ["--aws-sigv4", "aws:amz:us-east-1:s3", "-u", f"{KEY_ID}:{SECRET}"]
+        command += ["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", f"{self.endpoint}/{path}"]
+        if body:
+            command += ["-H", "Content-Type: application/octet-stream", "--data-binary", "@-"]
+        output = subprocess.run(command, input=body, capture_output=True, check=False).stdout
+        return int(output[-3:]), output[:-3]
