@@ -10,8 +10,6 @@ c_library(
         "disk.c",
         "disk_index.c",
         "disk_index.h",
-        "file_sink.c",
-        "file_sink.h",
         "tiered.c",
     ],
     hdrs = [

@@ -8,7 +8,6 @@
 #include "libs/base/staged_file.h"
 #include "libs/base/text.h"
 #include "libs/blobstore/disk_index.h"
-#include "libs/blobstore/file_sink.h"
 
 #define OBJECTS "objects"
 #define STAGING "staging"
@@ -16,6 +15,8 @@
 enum {
     /* Of what the store holds, when the disk fills before the limit is reached. */
     FULL_DISK_SHARE = 10,
+    /* Whole, aligned writes let the kernel use large pages. */
+    WRITE_BYTES = 256 * 1024,
 };
 
 struct disk {
@@ -56,8 +57,7 @@ static bool keep_within_limit(struct disk *disk) {
 }
 
 /* Returns whether what failed with `result` is worth another try. */
-static bool relieve_full_disk(void *context, int result) {
-    struct disk *disk = context;
+static bool relieve_full_disk(struct disk *disk, int result) {
     if (result != -ENOSPC && result != -EDQUOT)
         return false;
     uint64_t wanted = disk_index_bytes(disk->index) / FULL_DISK_SHARE;
@@ -135,7 +135,8 @@ struct writer {
     struct blob_writer base;
     struct disk *disk;
     char key[BLOB_MAX_KEY_BYTES + 1];
-    struct file_sink sink;
+    uint64_t written;
+    struct buffer pending;
     uint64_t staged_bytes;
     struct staged_file file;
 };
@@ -150,19 +151,35 @@ static void set_staged_bytes(struct writer *writer, uint64_t bytes) {
     writer->staged_bytes = bytes;
 }
 
+static int flush(struct writer *writer) {
+    struct span bytes = buffer_span(&writer->pending);
+    int r;
+    while ((r = fd_write_all(writer->file.fd, bytes)) < 0 && relieve_full_disk(writer->disk, r))
+        lseek(writer->file.fd, (off_t)writer->written, SEEK_SET);
+    writer->written += MOVE_LEAVING(writer->pending.size, 0);
+    return r;
+}
+
 static int write_bytes(struct blob_writer *base, struct span bytes, struct error *err) {
     struct writer *writer = (struct writer *)base;
-    set_staged_bytes(writer, disk_footprint(writer->sink.size + bytes.size));
+    struct buffer *pending = &writer->pending;
+    set_staged_bytes(writer, disk_footprint(writer->written + pending->size + bytes.size));
     if (!keep_within_limit(writer->disk))
         return error_set(err, -ENOSPC, "the uploads under way fill the store's size limit");
-    int r = file_sink_add(&writer->sink, bytes);
+    int r = 0;
+    for (size_t done = 0, part; done < bytes.size && r == 0; done += part) {
+        size_t room = WRITE_BYTES - pending->size;
+        part = room < bytes.size - done ? room : bytes.size - done;
+        buffer_append(pending, (const char *)bytes.data + done, part);
+        r = pending->failed ? -ENOMEM : part == room ? flush(writer) : 0;
+    }
     return r < 0 ? explain(r, err) : 0;
 }
 
 static int commit(struct blob_writer *base, struct error *err) {
     struct writer *writer = (struct writer *)base;
     struct disk *disk = writer->disk;
-    int r = file_sink_finish(&writer->sink);
+    int r = flush(writer);
     if (r < 0)
         return explain(r, err);
     do
@@ -171,14 +188,14 @@ static int commit(struct blob_writer *base, struct error *err) {
     if (r < 0)
         return explain(r, err);
     set_staged_bytes(writer, 0);
-    disk_index_use(disk->index, writer->key, writer->sink.size, (uint32_t)time(NULL));
+    disk_index_use(disk->index, writer->key, writer->written, (uint32_t)time(NULL));
     keep_within_limit(disk);
     return 0;
 }
 
 static void free_writer(struct blob_writer *base) {
     struct writer *writer = (struct writer *)base;
-    file_sink_cleanup(&writer->sink);
+    buffer_cleanup(&writer->pending);
     staged_file_cleanup(&writer->file);
     set_staged_bytes(writer, 0);
     free(writer);
@@ -202,7 +219,6 @@ static int create(struct blobstore *base, const char *key, uint64_t size, struct
     while (relieve_full_disk(disk, r));
     if (r < 0)
         return explain(r, err);
-    writer->sink = (struct file_sink){writer->file.fd, relieve_full_disk, .context = disk};
     *ret = MOVE(held);
     return 0;
 }

@@ -73,6 +73,11 @@ def sccache_in(root: Path) -> Contender:
     return Contender("sccache", [program("sccache")], env, sccache_hits, stop)
 
 
+def peak_megabytes(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+
 class Verdicts:
     def __init__(self) -> None:
         self.missed = 0
@@ -83,8 +88,7 @@ class Verdicts:
 
     def add_memory(self, kiln: Contender, target_megabytes: int) -> None:
         log = Path(kiln.env["KILN_DIR"], "run/cache.log").read_text()
-        status = Path("/proc", re.findall(r"as process (\d+)", log)[-1], "status").read_text()
-        peak = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+        peak = peak_megabytes(int(re.findall(r"as process (\d+)", log)[-1]))
         text = f"{peak:.1f} MB resident at its peak (target: {target_megabytes} MB)"
         self.add(peak < target_megabytes, text)
 
