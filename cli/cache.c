@@ -88,8 +88,10 @@ static void print_remote(const Kiln__Cache__V1__GetStatsResponse *stats) {
         const Kiln__Cache__V1__Remote *remote = stats->remotes[i];
         printf("%s  %s", MOVE_LEAVING(title, ""), remote->url);
         if (remote->pending_count > 0)
-            printf(" has %" PRIu64 " uploads to come%s", remote->pending_count, remote->is_away ? ", and" : "");
-        printf("%s%s\n", remote->is_away ? " is away: " : "", remote->is_away ? remote->trouble : "");
+            printf(" has %" PRIu64 " uploads to come%s", remote->pending_count,
+                   remote->is_away ? ", and" : "");
+        printf("%s%s\n", remote->is_away ? " is away: " : "",
+               remote->is_away ? remote->trouble : "");
     }
 }
 
@@ -196,7 +198,8 @@ int flush_cache(const struct options *options, struct error *err) {
     if (options->json)
         r = print_json(&response->base);
     else if (lost_count > 0)
-        fprintf(stderr, "kiln: entries not uploaded: %" PRIu64 "; %s\n", lost_count, response->trouble);
+        fprintf(stderr, "kiln: entries not uploaded: %" PRIu64 "; %s\n", lost_count,
+                response->trouble);
     return r ?: lost_count > 0;
 }
 
@@ -206,7 +209,8 @@ const struct command cache_commands[] = {
     {"cache zero", "Reset the statistics, and forget the recent misses. The entries are kept.",
      true, zero, false},
     {"cache clear", "Remove all entries. The statistics are kept.", true, clear, false},
-    {"cache flush", "Wait until the entries on their way to the shared store are there.", true, flush_cache, false},
+    {"cache flush", "Wait until the entries on their way to the shared store are there.", true,
+     flush_cache, false},
     {"cache verify", "Read every stored file, and remove those that are damaged.", true, verify,
      false},
     {0},

@@ -180,7 +180,8 @@ static void examine_remote(struct examination *examination) {
         find(examination, "remote", problem, "%s", error_text(&err, r));
         return;
     }
-    struct reapi reapi = {*client, url.path, .deadline_ns = clock_monotonic_ns() + REMOTE_TIMEOUT_NS};
+    struct reapi reapi = {*client, url.path,
+                          .deadline_ns = clock_monotonic_ns() + REMOTE_TIMEOUT_NS};
     r = reapi_ask_abilities(&reapi, &err) ?: reapi_probe(&reapi, &err);
     if (r < 0)
         find(examination, "remote", problem, "%s: %s", name, error_text(&err, r));
@@ -211,7 +212,8 @@ static int doctor(const struct options *options, struct error *err) {
 }
 
 const struct command doctor_commands[] = {
-    {"doctor", "Check versions, observation, links between KILN_DIR and here, and the shared store.", true,
+    {"doctor",
+     "Check versions, observation, links between KILN_DIR and here, and the shared store.", true,
      doctor, false},
     {0},
 };

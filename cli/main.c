@@ -9,8 +9,8 @@
 #include "libs/base/version.h"
 #include "libs/rpc/json.h"
 
-static const struct command *const groups[] = {cache_commands, why_commands, store_commands, doctor_commands,
-                                               service_commands};
+static const struct command *const groups[] = {cache_commands, why_commands, store_commands,
+                                               doctor_commands, service_commands};
 
 int print_json(const ProtobufCMessage *message) {
     json_auto_t *json = rpc_message_to_json(message);

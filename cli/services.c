@@ -21,6 +21,7 @@ static int down(const struct options *options, struct error *err) {
 }
 
 const struct command service_commands[] = {
-    {"down", "Finish the uploads, and stop the local services. What they store is kept.", false, down, false},
+    {"down", "Finish the uploads, and stop the local services. What they store is kept.", false,
+     down, false},
     {0},
 };

@@ -11,7 +11,8 @@ int connect_to_remote(struct rpc_url *ret_url, struct rpc_client **ret, struct e
     int r = rpc_url_parse(getenv("KILN_REMOTE") ?: "", ret_url, err);
     if (r < 0)
         return error_wrap(err, r, "KILN_REMOTE");
-    return rpc_client_new_remote(ret_url, rpc_own_variable, NULL, (struct rpc_client_options){0}, ret, err);
+    return rpc_client_new_remote(ret_url, rpc_own_variable, NULL, (struct rpc_client_options){0},
+                                 ret, err);
 }
 
 static int connect_to_store(const struct options *options, struct rpc_client **ret,
@@ -22,7 +23,8 @@ static int connect_to_store(const struct options *options, struct rpc_client **r
     int r = local_find_dir(options->dir, dir, err);
     if (r >= 0 && !local_is_running(dir, "store"))
         return error_set(err, -ENOENT, "KILN_REMOTE is not set, and no kiln-store runs in %s", dir);
-    return r < 0 ? r : rpc_client_new_local(dir, "store", &(struct rpc_client_options){0}, ret, err);
+    return r < 0 ? r
+                 : rpc_client_new_local(dir, "store", &(struct rpc_client_options){0}, ret, err);
 }
 
 /* The bound of the bucket that holds the call at this rank. */
@@ -36,27 +38,30 @@ static struct quantity percentile(const Kiln__Service__V1__MethodStats *method, 
 }
 
 static void print_stats(const Kiln__Store__V1__GetStatsResponse *stats) {
-    printf("Actions   %" PRIu64 " hits, %" PRIu64 " misses (%" PRIu64 " no longer whole), %" PRIu64 " written\n",
+    printf("Actions   %" PRIu64 " hits, %" PRIu64 " misses (%" PRIu64 " no longer whole), %" PRIu64
+           " written\n",
            stats->action_hit_count, stats->action_miss_count, stats->action_incomplete_count,
            stats->action_write_count);
     printf("Blobs     %" PRIu64 " hits (%s), %" PRIu64 " misses, %" PRIu64 " written (%s)\n",
            stats->blob_hit_count, quantity_of_bytes(stats->read_bytes).text, stats->blob_miss_count,
            stats->blob_write_count, quantity_of_bytes(stats->written_bytes).text);
-    printf("Disk      %s in %" PRIu64 " objects; limit: %s\n", quantity_of_bytes(stats->size_bytes).text,
-           stats->object_count, stats->max_size_bytes ? quantity_of_bytes(stats->max_size_bytes).text : "none");
+    printf("Disk      %s in %" PRIu64 " objects; limit: %s\n",
+           quantity_of_bytes(stats->size_bytes).text, stats->object_count,
+           stats->max_size_bytes ? quantity_of_bytes(stats->max_size_bytes).text : "none");
     printf("Removed   %" PRIu64 " evicted (%s), %" PRIu64 " damaged\n", stats->evicted_count,
            quantity_of_bytes(stats->evicted_bytes).text, stats->damaged_count);
     if (strcmp(stats->backend, "s3") == 0)
         printf("Tier      %" PRIu64 " hits, %" PRIu64 " misses\n"
-               "S3        %" PRIu64 " requests, %" PRIu64 " retries, %" PRIu64 " errors, %" PRIu64 " objects renewed\n",
+               "S3        %" PRIu64 " requests, %" PRIu64 " retries, %" PRIu64 " errors, %" PRIu64
+               " objects renewed\n",
                stats->tier_hit_count, stats->tier_miss_count, stats->s3_request_count,
                stats->s3_retry_count, stats->s3_error_count, stats->s3_refresh_count);
     printf("\n%-22s %10s %12s %12s\n", "Method", "Calls", "50% within", "99% within");
     for (size_t i = 0; i < stats->n_methods; i++) {
         const Kiln__Service__V1__MethodStats *method = stats->methods[i];
         if (method->call_count > 0)
-            printf("%-22s %10" PRIu64 " %12s %12s\n", path_basename(method->path), method->call_count,
-                   percentile(method, 50).text, percentile(method, 99).text);
+            printf("%-22s %10" PRIu64 " %12s %12s\n", path_basename(method->path),
+                   method->call_count, percentile(method, 50).text, percentile(method, 99).text);
     }
 }
 
@@ -76,6 +81,8 @@ static int stats(const struct options *options, struct error *err) {
 }
 
 const struct command store_commands[] = {
-    {"store stats", "Show the counts and latencies of the store at KILN_REMOTE, or of the local one.", true, stats, false},
+    {"store stats",
+     "Show the counts and latencies of the store at KILN_REMOTE, or of the local one.", true, stats,
+     false},
     {0},
 };

@@ -19,7 +19,12 @@ class ForeignCache:
         self.re, self.bs = self.client.re, self.client.bs
         self.add(f"{REAPI}.Capabilities", "GetCapabilities")
         self.add(f"{REAPI}.ActionCache", "GetActionResult", "UpdateActionResult")
-        self.add(f"{REAPI}.ContentAddressableStorage", "FindMissingBlobs", "BatchUpdateBlobs", "BatchReadBlobs")
+        self.add(
+            f"{REAPI}.ContentAddressableStorage",
+            "FindMissingBlobs",
+            "BatchUpdateBlobs",
+            "BatchReadBlobs",
+        )
         self.add("google.bytestream.ByteStream", "Read", "Write")
         self.server.start()
 
@@ -31,7 +36,9 @@ class ForeignCache:
             return make(getattr(self, method), request.FromString, lambda m: m.SerializeToString())
 
         handlers = {method: handler(method) for method in methods}
-        self.server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, handlers)])
+        self.server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(service, handlers)]
+        )
 
     def close(self):
         self.client.channel.close()
@@ -61,7 +68,9 @@ class ForeignCache:
         assert sum(len(item.data) for item in request.requests) <= BATCH_BYTES
         assert not any(item.compressor for item in request.requests)
         self.blobs |= {item.digest.hash: item.data for item in request.requests}
-        return self.re.BatchUpdateBlobsResponse(responses=[{"digest": item.digest} for item in request.requests])
+        return self.re.BatchUpdateBlobsResponse(
+            responses=[{"digest": item.digest} for item in request.requests]
+        )
 
     def BatchReadBlobs(self, request, context):
         assert sum(item.size_bytes for item in request.digests) <= BATCH_BYTES

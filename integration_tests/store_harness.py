@@ -166,6 +166,7 @@ class Proxy:
         self.delay = 0
         self.answers = []  # each is all that one new connection gets
         self.sent = bytearray()  # the start of what each piece from a client held
+        self.byte_count = 0
         self.sockets = []
         threading.Thread(target=self.accept, daemon=True).start()
 
@@ -195,6 +196,7 @@ class Proxy:
             while data := source.recv(MEBIBYTE):
                 if record is not None:
                     record += data[:1000]
+                self.byte_count += len(data)
                 self.flowing.wait()
                 time.sleep(self.delay)
                 target.sendall(data)

@@ -20,8 +20,15 @@ def machines(w, other, store):
             pytest.skip("this machine allows no mount namespace with an overlay")
         for machine in (w, other):
             (machine.root / "home").mkdir()
-            machine.env |= {"HOME": str(machine.root / "home"), "KILN_REMOTE": store.url, "KILN_REMAP": "1"}
-            machine.env |= {"PATH": f"{rust_bin()}:{machine.env['PATH']}", "KILN_REMOTE_TIMEOUT_MS": "10000"}
+            machine.env |= {
+                "HOME": str(machine.root / "home"),
+                "KILN_REMOTE": store.url,
+                "KILN_REMAP": "1",
+            }
+            machine.env |= {
+                "PATH": f"{rust_bin()}:{machine.env['PATH']}",
+                "KILN_REMOTE_TIMEOUT_MS": "10000",
+            }
         other.prefix = f"nsenter -t {holder.pid} -m -u -S {NOBODY} -G {NOBODY}".split()
         yield w, other
         other.kiln("down")
@@ -45,11 +52,17 @@ def build_on_both(machines, source, commands, outputs):
     assert [name for name in built[0] if built[0][name] != built[1][name]] == []
     first, second = (machine.stats() for machine in machines)
     assert first["remote_upload_count"] == first["phase_profile"]["miss_count"] > 0
-    assert second["remote_hit_count"] >= 0.95 * first["remote_upload_count"], machines[1].why()["causes"]
+    assert second["remote_hit_count"] >= 0.95 * first["remote_upload_count"], machines[1].why()[
+        "causes"
+    ]
 
 
 def test_the_second_machine_is_another(machines):
-    look = ["sh", "-c", "id -u; hostname; cksum </etc/ld.so.cache; ls /usr/bin | cksum; stat -c %d /usr/bin/gcc"]
+    look = [
+        "sh",
+        "-c",
+        "id -u; hostname; cksum </etc/ld.so.cache; ls /usr/bin | cksum; stat -c %d /usr/bin/gcc",
+    ]
     first, second = (machine.must(look).stdout.splitlines() for machine in machines)
     assert len(first) == 5 and all(a != b for a, b in zip(first, second))
 
@@ -61,7 +74,9 @@ def test_googletest(machines):
     configure = f"cmake -GNinja -B build -DCMAKE_BUILD_TYPE=Debug -Dgtest_build_samples=ON {flags}"
     targets = "all" if FULL else "sample1_unittest sample2_unittest sample4_unittest"
     outputs = ["build/**/*.o", "build/**/*.a", "build/googletest/*_unittest"]
-    build_on_both(machines, "/usr/src/googletest", [configure, f"ninja -C build {targets}"], outputs)
+    build_on_both(
+        machines, "/usr/src/googletest", [configure, f"ninja -C build {targets}"], outputs
+    )
     assert b"PASSED" in machines[1].must("build/googletest/sample1_unittest").stdout
 
 

@@ -19,6 +19,7 @@ def join(url, *machines):
     for machine in machines:
         machine.env["KILN_REMOTE"] = url
         machine.env["KILN_REMOTE_TIMEOUT_MS"] = "10000"
+        machine.env["KILN_REMOTE_COMPRESSION"] = "1"
         machine.write("Makefile")
         machine.write("m.c", '#include "v.h"', "int v = V;")
         machine.write("v.h", "#define V 1")
@@ -82,7 +83,9 @@ def cause_of_miss(machine, command, **options):
 def test_a_compile_is_a_hit_on_another_machine(w, other, farm, cc, flags):
     for machine in (w, other):
         machine.env["KILN_REMAP"] = "1"
-        machine.write("n.c", "int main(void) { int unused; }", large_source().replace("200000", "2000000"))
+        machine.write(
+            "n.c", "int main(void) { int unused; }", large_source().replace("200000", "2000000")
+        )
         machine.write("out/keep"), machine.write("deps/keep")
     # These outputs hold the directory, so the second machine has the checkout in the same place.
     if "-g" in flags or "-E" in flags:
@@ -92,6 +95,20 @@ def test_a_compile_is_a_hit_on_another_machine(w, other, farm, cc, flags):
     fetch(other, f"{cc} {flags}")
     farm.kill()
     other.check(f"{cc} {flags}", "hit")
+
+
+@pytest.mark.parametrize("setting, is_compressed", [("", False), ("0", False), ("1", True)])
+def test_compression_is_for_other_hosts_unless_asked_for(
+    w, store, start_proxy, setting, is_compressed
+):
+    proxy = start_proxy(store.port)
+    join(f"grpc://127.0.0.1:{proxy.port}", w)
+    w.env["KILN_REMOTE_COMPRESSION"] = setting
+    w.write("m.c", large_source().replace("200000", "2000000"))
+    publish(w, COMPILE)
+    w.kiln("cache clear")
+    fetch(w, COMPILE)
+    assert (proxy.byte_count < 200_000) if is_compressed else (proxy.byte_count > 4_000_000)
 
 
 def test_archives_and_rust(w, other, farm):
@@ -118,7 +135,10 @@ def test_an_entry_is_checked_against_the_local_files(w, other, farm):
         (machine / "v.h").unlink()
     publish(w, command)
     other.write("second/v.h", "#define V 2")
-    assert cause_of_miss(other, command) == f"other_machine: the shared store has it, but {other.dir}/second/v.h changed"
+    assert (
+        cause_of_miss(other, command)
+        == f"other_machine: the shared store has it, but {other.dir}/second/v.h changed"
+    )
     other.kiln("cache clear")
     shutil.copy(w / "second/v.h", other / "second")
     other.write("first/v.h", "#define V 3")
@@ -147,7 +167,9 @@ def test_a_path_in_the_output_is_explained(w, other, farm):
     assert "KILN_REMAP=1" in cause_of_miss(other, f"{COMPILE} -g")
 
 
-@pytest.mark.parametrize("flags", ["-Wa,-al=listing.txt", "-save-temps", "-fdump-tree-original=sub/m.dump"])
+@pytest.mark.parametrize(
+    "flags", ["-Wa,-al=listing.txt", "-save-temps", "-fdump-tree-original=sub/m.dump"]
+)
 def test_a_result_with_other_outputs_stays_local(w, farm, flags):
     w.write("sub/keep")
     w.must(f"kiln-cc {COMPILE} {flags}")
@@ -165,7 +187,15 @@ def test_any_cache_that_speaks_the_api_will_do(w, other, foreign):
 
 @pytest.mark.parametrize(
     "forged",
-    ["out/../../abc.o", "out/./././abc.o", "out/abcdefghz.o", "out/abcdefghi.c", "out/abcdefghi.d/x", "lnk/abcdefghi.o", "./././././././.o"],
+    [
+        "out/../../abc.o",
+        "out/./././abc.o",
+        "out/abcdefghz.o",
+        "out/abcdefghi.c",
+        "out/abcdefghi.d/x",
+        "lnk/abcdefghi.o",
+        "./././././././.o",
+    ],
 )
 def test_an_entry_writes_nothing_but_the_commands_outputs(w, other, foreign, forged):
     command = "gcc -c m.c -o out/abcdefghi.o"
@@ -179,9 +209,15 @@ def test_an_entry_writes_nothing_but_the_commands_outputs(w, other, foreign, for
         """Keeps the size of the result, whose first number is the compile's time."""
         old, new = sized("out/abcdefghi.o"), sized(forged)
         at = entry.rindex(old)
-        start = next(i for i in range(at, 0, -1) if entry[i - 2] - 128 + 128 * entry[i - 1] == len(entry) - i)
+        start = next(
+            i for i in range(at, 0, -1) if entry[i - 2] - 128 + 128 * entry[i - 1] == len(entry) - i
+        )
         size = len(entry) - start + len(new) - len(old)
-        return entry[: start - 2] + bytes([size % 128 + 128, size // 128]) + entry[start:].replace(old, new)
+        return (
+            entry[: start - 2]
+            + bytes([size % 128 + 128, size // 128])
+            + entry[start:].replace(old, new)
+        )
 
     foreign.rewrite_entry(forge)
     before = set(other.root.rglob("*.o"))
@@ -199,7 +235,9 @@ def test_a_wrong_blob_is_never_delivered(w, other, foreign, harm, size):
     good = (w / "m.o").read_bytes()
     del foreign.blobs[digest(good)["hash"]]
     if harm != "gone":
-        foreign.blobs[digest(good)["hash"]] = good.replace(b"PAYLOAD", b"PAYLOAF" if harm == "changed" else b"PAYLOADS")
+        foreign.blobs[digest(good)["hash"]] = good.replace(
+            b"PAYLOAD", b"PAYLOAF" if harm == "changed" else b"PAYLOADS"
+        )
     assert "could not be fetched" in cause_of_miss(other, COMPILE)
 
 
@@ -213,11 +251,15 @@ def test_mangled_entries_do_the_daemon_no_harm(w, other, foreign):
     for _ in range(1000 if FULL else 40):
         entry = bytearray(original[0])
         for _ in range(chance.choice([1, 1, 3, 20])):
-            at = chance.choice([chance.randrange(41, 200), -chance.randrange(1, 300), chance.randrange(len(entry))])
+            at = chance.choice(
+                [chance.randrange(41, 200), -chance.randrange(1, 300), chance.randrange(len(entry))]
+            )
             entry[at] = chance.choice([0, 1, 255, entry[at] ^ 1 << chance.randrange(8)])
         foreign.rewrite_entry(lambda _: bytes(entry[: chance.choice([None, None, None, at])]))
         assert other.effect(f"kiln-cc {COMPILE}").status == 0
-        assert [path.name for path in other.root.iterdir() if path.name not in ("work", "kiln")] == []
+        assert [
+            path.name for path in other.root.iterdir() if path.name not in ("work", "kiln")
+        ] == []
     assert other.daemon_pid() == pid
 
 
@@ -227,7 +269,12 @@ def test_two_writers_of_one_key(w, other, farm):
         for machine in (w, other):
             machine.kiln("cache clear")
         env = {"KILN_RECOMPUTE": "1"}
-        assert [p.wait() for p in [m.start(f"kiln-cc {COMPILE}", env, stdout=None, stderr=None) for m in (w, other)]] == [0, 0]
+        assert [
+            p.wait()
+            for p in [
+                m.start(f"kiln-cc {COMPILE}", env, stdout=None, stderr=None) for m in (w, other)
+            ]
+        ] == [0, 0]
         for machine in (w, other):
             machine.kiln("cache flush"), machine.kiln("cache clear"), (machine / "m.o").unlink()
             machine.same_as_bare(COMPILE)
@@ -238,11 +285,15 @@ def compile_some(machine, first, count):
     """Returns what they printed."""
     for i in range(first, first + count):
         machine.write(f"{i}.c", f"int v{i};")
-    return b"".join(machine.must(f"kiln-cc gcc -c {i}.c").stderr for i in range(first, first + count)).decode()
+    return b"".join(
+        machine.must(f"kiln-cc gcc -c {i}.c").stderr for i in range(first, first + count)
+    ).decode()
 
 
 @pytest.mark.parametrize("trouble", ["dead", "hung", "slow"])
-def test_a_store_in_trouble_is_asked_once_and_used_again_when_it_answers(w, store, start_proxy, trouble):
+def test_a_store_in_trouble_is_asked_once_and_used_again_when_it_answers(
+    w, store, start_proxy, trouble
+):
     proxy = start_proxy(store.port)
     join(f"grpc://127.0.0.1:{proxy.port}", w)
     w.env["KILN_REMOTE_TIMEOUT_MS"] = "1500"
@@ -331,7 +382,9 @@ def test_developers_read_and_ci_writes(w, other, start_store):
 
 def test_each_command_goes_by_its_own_variables(w, farm, start_store):
     second = start_store()
-    for i, env in enumerate([{"KILN_REMOTE": ""}, {"KILN_REMOTE_READ_ONLY": "1"}, {}, {"KILN_REMOTE": second.url}]):
+    for i, env in enumerate(
+        [{"KILN_REMOTE": ""}, {"KILN_REMOTE_READ_ONLY": "1"}, {}, {"KILN_REMOTE": second.url}]
+    ):
         w.write(f"{i}.c", f"int v{i};")
         w.must(f"kiln-cc gcc -c {i}.c", env=env)
     w.kiln("cache flush")

@@ -55,7 +55,9 @@ WRITES = [
 ]
 
 
-@pytest.mark.parametrize("token", [None, "wrong-secret", "writer-secre", "writer-secret2", "read-write"])
+@pytest.mark.parametrize(
+    "token", [None, "wrong-secret", "writer-secre", "writer-secret2", "read-write"]
+)
 def test_a_missing_or_wrong_token_is_unauthenticated(secure, token):
     client = connect(*secure, token)
     for call in READS + WRITES:
@@ -122,7 +124,9 @@ def test_a_client_trusts_no_other_server(w, secure, start_store):
 def test_mutual_tls(w, start_store):
     authority, clients, stranger = (Authority(w.root, name) for name in ("a", "b", "c"))
     certificate, key = authority.issue("server")
-    store = start_store(f"--tls-cert {certificate} --tls-key {key} --tls-client-ca {clients.certificate}")
+    store = start_store(
+        f"--tls-cert {certificate} --tls-key {key} --tls-client-ca {clients.certificate}"
+    )
     for identity in ((), stranger.issue("untrusted"), authority.issue("other")):
         with fails_with("UNAVAILABLE"):
             connect(store, authority, identity=identity).call("GetCapabilities")
@@ -130,7 +134,10 @@ def test_mutual_tls(w, start_store):
     connect(store, authority, identity=(certificate, key)).put(b"x")
     env = client_env(store, authority)
     assert w.run("kiln store stats", env=env).returncode == 1
-    w.must("kiln store stats", env=env | {"KILN_CLIENT_CERT": str(certificate), "KILN_CLIENT_KEY": str(key)})
+    w.must(
+        "kiln store stats",
+        env=env | {"KILN_CLIENT_CERT": str(certificate), "KILN_CLIENT_KEY": str(key)},
+    )
 
 
 def test_certificates_are_replaced_under_a_running_server(w, secure):
@@ -166,7 +173,10 @@ def test_a_daemon_takes_up_new_files(w, secure):
     trusted, token = w.root / "trusted é.pem", w.root / "token"
     shutil.copy(Authority(w.root, "stranger").certificate, trusted)
     token.write_text("expired\n")
-    w.env |= client_env(store, authority) | {"KILN_TLS_CA": str(trusted), "KILN_TOKEN_FILE": str(token)}
+    w.env |= client_env(store, authority) | {
+        "KILN_TLS_CA": str(trusted),
+        "KILN_TOKEN_FILE": str(token),
+    }
     w.write("m.c", "int m;")
     assert b"certificate verify failed" in w.must("kiln-cc gcc -c m.c").stderr
     trusted.write_bytes(authority.certificate.read_bytes().replace(b"\n", b"\r\n"))

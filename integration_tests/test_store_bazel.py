@@ -50,7 +50,9 @@ def bazel(w):
         """From nothing. Returns the number of remote hits, and the outputs."""
         w.must([*start, "clean", "--expunge"], env=env)
         common = "build //:all --noenable_bzlmod --incompatible_strict_action_env"
-        log = w.must(start + shlex.split(f"{common} --remote_download_all {flags}"), env=env).stderr.decode()
+        log = w.must(
+            start + shlex.split(f"{common} --remote_download_all {flags}"), env=env
+        ).stderr.decode()
         assert not re.search("WARNING: Remote Cache|ERROR", log), log
         files = sorted(path for path in (w / "bazel-bin").rglob("*") if path.is_file())
         hits = re.search(r"(\d+) remote cache hit", log)

@@ -58,7 +58,9 @@ def test_a_restart_keeps_the_objects_and_their_order(start_store):
     assert store.client.missing(*map(blob, range(5))) == [blob(1), blob(2)]
 
 
-@pytest.mark.parametrize("damage", ["head", "middle", "sum", "cut", "block cut", "empty", "misfiled"])
+@pytest.mark.parametrize(
+    "damage", ["head", "middle", "sum", "cut", "block cut", "empty", "misfiled"]
+)
 def test_no_damaged_byte_is_served(store, damage):
     data, other = blob(1, 600_000), blob(2, 600_000)
     store.client.put(data), store.client.put(other)
@@ -204,7 +206,9 @@ def test_requests_that_would_swell(start_store):
     resource = upload_name(name(b"x", "compressed-blobs/zstd"))
     with fails_with("INVALID_ARGUMENT", "longer"):
         store.client.write(resource, compress(bytes(200 * MEBIBYTE)))
-    wide = zstandard.ZstdCompressor(compression_params=zstandard.ZstdCompressionParameters(window_log=27))
+    wide = zstandard.ZstdCompressor(
+        compression_params=zstandard.ZstdCompressionParameters(window_log=27)
+    )
     stream = wide.compressobj()
     with fails_with("INVALID_ARGUMENT", "window"):
         store.client.write(resource, stream.compress(b"x") + stream.flush())

@@ -64,7 +64,9 @@ def test_reflection_lists_its_services(w, store):
 def test_a_blob_comes_back_in_either_form_whichever_it_went_in(c, size):
     plain, packed = DATA[:size], bytes(size - 1) + b"z"
     assert c.write(upload_name(name(plain)), plain, size=100_000) == size
-    assert c.write(upload_name(zstd_name(packed)), compress(packed), size=7) == len(compress(packed))
+    assert c.write(upload_name(zstd_name(packed)), compress(packed), size=7) == len(
+        compress(packed)
+    )
     for data in (plain, packed):
         assert c.read(name(data)) == decompress(c.read(zstd_name(data))) == data
 
@@ -245,7 +247,9 @@ def test_each_blob_of_a_batch_has_its_own_status(c):
     answer = c.call("BatchReadBlobs", digests=wanted)
     assert codes(answer) == [OK, OK, NOT_FOUND] + [INVALID_ARGUMENT] * len(BAD_DIGESTS)
     assert [item.data for item in answer.responses[:3]] == [b"a", text, b""]
-    small, large = c.call("BatchReadBlobs", digests=wanted[:2], acceptable_compressors=[ZSTD]).responses
+    small, large = c.call(
+        "BatchReadBlobs", digests=wanted[:2], acceptable_compressors=[ZSTD]
+    ).responses
     assert (small.compressor, small.data) == (0, b"a")
     assert (large.compressor, decompress(large.data)) == (ZSTD, text)
 
@@ -324,7 +328,11 @@ def test_a_result_comes_back_with_the_fields_that_the_server_does_not_know(c):
     result.output_files[0].MergeFromString(b"\x20\x01")
     result.MergeFromString(b"\x4a\x03\x0a\x01w\xf8\x07\x2a")
     answer = c.call("UpdateActionResult", action_digest=action, action_result=result)
-    assert answer.SerializeToString() == c.result(action).SerializeToString() == result.SerializeToString()
+    assert (
+        answer.SerializeToString()
+        == c.result(action).SerializeToString()
+        == result.SerializeToString()
+    )
     assert c.put_result(action, b"newer") == c.result(action) != result
 
 
@@ -367,7 +375,9 @@ def test_bad_digests_and_digest_functions(c):
             c.call(method, digest_function=BLAKE3)
 
 
-@pytest.mark.parametrize("lost", ["file", "stdout", "stderr", "tree", "in tree", "root", "below root"])
+@pytest.mark.parametrize(
+    "lost", ["file", "stdout", "stderr", "tree", "in tree", "root", "below root"]
+)
 def test_a_result_is_returned_only_with_all_of_its_blobs(store, c, lost):
     blobs = {word: word.encode() for word in ("file", "stdout", "stderr", "in tree", "below root")}
     child = directory(c, [digest(blobs["in tree"])]).SerializeToString()
@@ -377,12 +387,16 @@ def test_a_result_is_returned_only_with_all_of_its_blobs(store, c, lost):
     digests = {word: c.put(data) for word, data in blobs.items()}
     result = {
         "output_files": [{"digest": digests["file"]}],
-        "output_directories": [{"tree_digest": digests["tree"], "root_directory_digest": digests["root"]}],
+        "output_directories": [
+            {"tree_digest": digests["tree"], "root_directory_digest": digests["root"]}
+        ],
         "stdout_digest": digests["stdout"],
         "stderr_digest": digests["stderr"],
     }
     action = c.put_action()
-    assert c.call("UpdateActionResult", action_digest=action, action_result=result) == c.result(action)
+    assert c.call("UpdateActionResult", action_digest=action, action_result=result) == c.result(
+        action
+    )
     store.file_of(blobs[lost]).unlink()
     with fails_with("NOT_FOUND", digests[lost]["hash"]):
         c.result(action)

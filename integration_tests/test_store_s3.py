@@ -62,13 +62,18 @@ def test_what_goes_into_one_replica_comes_out_of_the_other(bucket):
     blobs = [SMALL, LARGE, LARGE[: 16 * MEBIBYTE - 9 - 16 * 64], LARGE[: 3 * MEBIBYTE]]
     action = one.client.put_action()
     assert one.client.put_result(action, *blobs) == two.client.result(action)
-    assert two.client.read(name(LARGE), read_offset=35 * MEBIBYTE + 1, read_limit=9) == LARGE[35 * MEBIBYTE + 1 :][:9]
+    assert (
+        two.client.read(name(LARGE), read_offset=35 * MEBIBYTE + 1, read_limit=9)
+        == LARGE[35 * MEBIBYTE + 1 :][:9]
+    )
     assert [two.client.read(name(data)) == data for data in blobs] == [True] * 4
     # A newer result is seen at once, also by a replica that has served the older.
     assert two.client.put_result(action, b"newer") == one.client.result(action)
     assert one.client.put_result(action, b"newest") == two.client.result(action)
     many = [b"%d" % i for i in range(100)]
-    one.client.call("BatchUpdateBlobs", requests=[{"digest": digest(b), "data": b} for b in many[::2]])
+    one.client.call(
+        "BatchUpdateBlobs", requests=[{"digest": digest(b), "data": b} for b in many[::2]]
+    )
     assert two.client.missing(*many) == many[1::2]
     assert bucket.open_uploads() == 0
     assert SANITIZED or max(one.peak_bytes(), two.peak_bytes()) < 100 * MEBIBYTE
@@ -81,7 +86,11 @@ def test_the_disk_is_a_read_through_tier(bucket):
     requests = two.stats()["s3_request_count"]
     assert two.client.read(name(LARGE)) == LARGE
     stats = two.stats()
-    assert (stats["tier_miss_count"], stats["tier_hit_count"], stats["s3_request_count"]) == (1, 1, requests)
+    assert (stats["tier_miss_count"], stats["tier_hit_count"], stats["s3_request_count"]) == (
+        1,
+        1,
+        requests,
+    )
     with open(two.file_of(LARGE), "r+b") as file:
         file.seek(20 * MEBIBYTE)
         file.write(b"damage")
@@ -125,7 +134,9 @@ def test_use_keeps_objects_young_for_a_lifecycle_rule(bucket):
     two = bucket.replica("--s3-refresh-secs 2")
     two.client.result(action)
     renewed = {key for key, modified in bucket.times().items() if modified > before[key]}
-    assert {key.split("/")[-1][:64] for key in renewed} == {d["hash"] for d in (action, digest(SMALL), digest(LARGE))}
+    assert {key.split("/")[-1][:64] for key in renewed} == {
+        d["hash"] for d in (action, digest(SMALL), digest(LARGE))
+    }
     assert len(renewed) == two.stats()["s3_refresh_count"] == 3
     assert [bucket.replica().client.read(name(data)) == data for data in (SMALL, LARGE)] == [1, 1]
 
@@ -152,7 +163,9 @@ def test_two_writers_of_one_key(bucket):
         client = replicas[index % 2].client
         client.put_result(action, LARGE[: 17 * MEBIBYTE], b"%d" % index, b"%d again" % index)
         files = client.result(action).output_files
-        large, first, second = (client.read(f"blobs/{f.digest.hash}/{f.digest.size_bytes}") for f in files)
+        large, first, second = (
+            client.read(f"blobs/{f.digest.hash}/{f.digest.size_bytes}") for f in files
+        )
         assert large == LARGE[: 17 * MEBIBYTE] and second == first + b" again"
 
     with ThreadPoolExecutor(4) as pool:
@@ -170,7 +183,9 @@ def test_requests_are_retried(s3, bucket, start_proxy):
     assert replica.client.read(name(SMALL)) == SMALL
     proxy.answers += [busy, busy]
     proxy.cut()
-    answer = replica.client.call("BatchUpdateBlobs", requests=[{"digest": digest(b"x"), "data": b"x"}])
+    answer = replica.client.call(
+        "BatchUpdateBlobs", requests=[{"digest": digest(b"x"), "data": b"x"}]
+    )
     assert answer.responses[0].status.code == 0 and bucket.replica().client.read(name(b"x")) == b"x"
     assert (replica.stats()["s3_retry_count"] >= 5, replica.stats()["s3_error_count"]) == (True, 0)
     proxy.answers += [busy] * 5
@@ -182,11 +197,20 @@ def test_requests_are_retried(s3, bucket, start_proxy):
 
 def test_the_usual_variables(w, s3, bucket, start_proxy, start_store):
     proxy = start_proxy(s3.ports[0])
-    file = w.write("credentials é", "\ufeff[default]\r\naws_access_key_id=other\r\n\r\n; ours\r\n[farm]\r")
+    file = w.write(
+        "credentials é", "\ufeff[default]\r\naws_access_key_id=other\r\n\r\n; ours\r\n[farm]\r"
+    )
     with open(file, "a") as text:
         text.write(f"aws_access_key_id = {KEY_ID}\r\naws_secret_access_key = {SECRET}")
-    env = {"AWS_SHARED_CREDENTIALS_FILE": str(file), "AWS_PROFILE": "farm", "AWS_DEFAULT_REGION": "eu-west-9"}
-    env |= {"AWS_ENDPOINT_URL": "http://127.0.0.1:1", "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{proxy.port}/"}
+    env = {
+        "AWS_SHARED_CREDENTIALS_FILE": str(file),
+        "AWS_PROFILE": "farm",
+        "AWS_DEFAULT_REGION": "eu-west-9",
+    }
+    env |= {
+        "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
+        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{proxy.port}/",
+    }
     replica = start_store(f"--s3 's3://farm/{bucket.prefix}/a b+é/'", env)
     replica.client.put(SMALL)
     assert b"/eu-west-9/s3/aws4_request" in proxy.sent

@@ -5,6 +5,7 @@
 
 enum {
     PIECE_BYTES = 128 * 1024,
+    DEFAULT_LEVEL = -3,
     MAX_WINDOW_BITS = 23,
 };
 
@@ -12,8 +13,9 @@ int compressor_add(struct compressor *compressor, struct span piece, bool is_las
     if (!compressor->state) {
         if (!(compressor->state = ZSTD_createCCtx()))
             return -ENOMEM;
-        ZSTD_CCtx_setParameter(compressor->state, ZSTD_c_compressionLevel, compressor->level ?: 1);
-        ZSTD_CCtx_setParameter(compressor->state, ZSTD_c_checksumFlag, 1);
+        ZSTD_CCtx_setParameter(compressor->state, ZSTD_c_compressionLevel,
+                               compressor->level ?: DEFAULT_LEVEL);
+        ZSTD_CCtx_setParameter(compressor->state, ZSTD_c_checksumFlag, compressor->has_checksum);
     }
     char packed[PIECE_BYTES];
     ZSTD_inBuffer in = {piece.data, piece.size, 0};
@@ -22,8 +24,8 @@ int compressor_add(struct compressor *compressor, struct span piece, bool is_las
         left = ZSTD_compressStream2(compressor->state, &out, &in,
                                     is_last ? ZSTD_e_end : ZSTD_e_continue);
         int r = ZSTD_isError(left) ? -ENOMEM
-                : out.pos          ? compressor->sink(compressor->context, (struct span){packed, out.pos})
-                                   : 0;
+                : out.pos ? compressor->sink(compressor->context, (struct span){packed, out.pos})
+                          : 0;
         if (r < 0)
             return r;
     }
@@ -49,7 +51,8 @@ int decompressor_add(struct decompressor *decompressor, struct span piece) {
         if (ZSTD_isError(wanted))
             return -EILSEQ;
         decompressor->is_in_frame = wanted > 0;
-        int r = out.pos ? decompressor->sink(decompressor->context, (struct span){plain, out.pos}) : 0;
+        int r =
+            out.pos ? decompressor->sink(decompressor->context, (struct span){plain, out.pos}) : 0;
         if (r < 0)
             return r;
     }

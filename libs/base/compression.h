@@ -4,7 +4,7 @@
 #include "libs/base/buffer.h"
 
 enum {
-    /* The memory of a compressor at level 1. */
+    /* The memory of a compressor at the default level. */
     COMPRESSOR_BYTES = 2 << 20,
 };
 
@@ -12,7 +12,8 @@ enum {
 struct compressor {
     span_sink *sink;
     void *context;
-    int level; /* default 1 */
+    int level; /* default -3, which keeps up with a fast network */
+    bool has_checksum;
     struct ZSTD_CCtx_s *state;
 };
 
@@ -28,7 +29,8 @@ struct decompressor {
     struct ZSTD_DCtx_s *state;
 };
 
-/* Returns -EILSEQ for what is not zstd, or needs a window above 8 MiB, as no level up to 19 does. */
+/* Returns -EILSEQ for what is not zstd, or needs a window above 8 MiB, as no level up to 19 does.
+ */
 int decompressor_add(struct decompressor *decompressor, struct span piece);
 /* What it holds now: a frame's head decides that. */
 size_t decompressor_memory_bytes(const struct decompressor *decompressor);

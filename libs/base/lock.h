@@ -11,7 +11,7 @@ static inline void lock_release(pthread_mutex_t *const *held) {
 }
 
 /* Holds the mutex until the end of the scope. */
-#define HOLD(mutex)                                                               \
+#define HOLD(mutex)                                                                       \
     __attribute__((cleanup(lock_release), unused)) pthread_mutex_t *const held = (mutex); \
     pthread_mutex_lock(held)
 

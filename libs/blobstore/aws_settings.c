@@ -22,7 +22,7 @@ static void read_profile(char *text, const char *profile, struct aws_credentials
             continue;
         }
         const char *name = text_trim(strsep(&line, "="));
-        const char **field = strcasecmp(name, "aws_access_key_id") == 0 ? &credentials->key_id
+        const char **field = strcasecmp(name, "aws_access_key_id") == 0       ? &credentials->key_id
                              : strcasecmp(name, "aws_secret_access_key") == 0 ? &credentials->secret
                              : strcasecmp(name, "aws_session_token") == 0
                                  ? &credentials->session_token
@@ -50,7 +50,8 @@ int aws_credentials_load(struct aws_credentials *ret, struct error *err) {
     AUTO(memory) char *text = NULL;
     int r = text_file_read(path, &text, err);
     if (r < 0)
-        return error_wrap(err, -EINVAL, "S3 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or a file");
+        return error_wrap(err, -EINVAL,
+                          "S3 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or a file");
     ret->session_token = NULL;
     read_profile(text, profile, ret);
     if (!ret->key_id || !ret->secret)

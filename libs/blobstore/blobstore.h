@@ -68,16 +68,16 @@ int blobstore_put(struct blobstore *store, const char *key, struct span bytes, s
 int blob_reader_read_all(struct blob_reader *reader, struct buffer *out, struct error *err);
 
 #define BLOB_COUNTERS(X) \
-    X(size_bytes) \
-    X(object_count) \
-    X(evicted_count) \
-    X(evicted_bytes) \
-    X(damaged_count) \
-    X(tier_hit_count) \
-    X(tier_miss_count) \
-    X(s3_request_count) \
-    X(s3_retry_count) \
-    X(s3_error_count) \
+    X(size_bytes)        \
+    X(object_count)      \
+    X(evicted_count)     \
+    X(evicted_bytes)     \
+    X(damaged_count)     \
+    X(tier_hit_count)    \
+    X(tier_miss_count)   \
+    X(s3_request_count)  \
+    X(s3_retry_count)    \
+    X(s3_error_count)    \
     X(s3_refresh_count)
 
 /* What the stores of one program add up to. Read them with counter_read. */

@@ -64,7 +64,10 @@ class Blobstore : public testing::Test {
 TEST_F(Blobstore, TheFormatIsTheDocumentedOne) {
     ASSERT_EQ(put(fast, "content"), 0);
     std::ifstream file(scratch / "fast/objects/a/key");
-    EXPECT_EQ(std::string(std::istreambuf_iterator<char>(file), {}), std::string("KILNBLOB\1content" "\x01\x18\x9f\xe0\x04\x20\x83\xd0\xd1\x49\xec\xca\xb4\x07\x66\x14", 32));
+    EXPECT_EQ(std::string(std::istreambuf_iterator<char>(file), {}),
+              std::string("KILNBLOB\1content"
+                          "\x01\x18\x9f\xe0\x04\x20\x83\xd0\xd1\x49\xec\xca\xb4\x07\x66\x14",
+                          32));
 }
 
 TEST_F(Blobstore, SizesAroundABlockComeBack) {

@@ -30,7 +30,8 @@ static bool find_size(uint64_t outer_size, uint64_t *ret) {
     return outer_size_of(*ret) == outer_size;
 }
 
-static struct checksum bind_sum(struct checksum sum, const char *key, uint64_t size, uint64_t index) {
+static struct checksum bind_sum(struct checksum sum, const char *key, uint64_t size,
+                                uint64_t index) {
     uint8_t storage[BLOB_MAX_KEY_BYTES + 64];
     AUTO(buffer) struct buffer place = BUFFER_ON(storage);
     buffer_put_number(&place, size);
@@ -157,7 +158,8 @@ struct writer {
 };
 
 static int end_block(struct writer *writer, uint64_t index, struct error *err) {
-    struct checksum sum = bind_sum(checksum_stream_finish(&writer->sum), writer->key, writer->size, index);
+    struct checksum sum =
+        bind_sum(checksum_stream_finish(&writer->sum), writer->key, writer->size, index);
     checksum_stream_start(&writer->sum);
     return writer->inner->write(writer->inner, (struct span){&sum, sizeof(sum)}, err);
 }
@@ -231,6 +233,8 @@ struct blobstore *checked_blobstore_new(struct blobstore *inner, struct blob_cou
         return NULL;
     }
     *store = (struct checked){
-        {touch, open_object, create, remove_object, free_store, inner->parallelism}, inner, counters};
+        {touch, open_object, create, remove_object, free_store, inner->parallelism},
+        inner,
+        counters};
     return &store->base;
 }

@@ -143,7 +143,8 @@ struct writer {
 
 static int explain(int result, struct error *err) {
     bool is_full = result == -ENOSPC || result == -EDQUOT;
-    return error_set(err, is_full ? -ENOSPC : -EIO, "write to the store's disk: %s", strerror(-result));
+    return error_set(err, is_full ? -ENOSPC : -EIO, "write to the store's disk: %s",
+                     strerror(-result));
 }
 
 static void set_staged_bytes(struct writer *writer, uint64_t bytes) {

@@ -85,7 +85,8 @@ void disk_index_sort(struct disk_index *index) {
 
 uint64_t disk_index_take_oldest(struct disk_index *index, char *ret_key) {
     HOLD(&index->mutex);
-    AUTO(memory) struct object *object = index->objects ? take_out(index, index->objects->key) : NULL;
+    AUTO(memory)
+    struct object *object = index->objects ? take_out(index, index->objects->key) : NULL;
     if (!object)
         return 0;
     memcpy(ret_key, object->key, strlen(object->key) + 1);

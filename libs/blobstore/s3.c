@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "libs/base/file.h"
+#include "libs/base/lock.h"
 #include "libs/base/sha256.h"
 #include "libs/blobstore/s3_multipart.h"
 
@@ -15,12 +16,17 @@ enum {
     /* A reader's first window is small, so that its first bytes come soon. */
     FIRST_WINDOW_BYTES = 2 << 20,
     PARALLELISM = 16,
+    MAX_SPARE_SPOOLS = 8,
 };
 
 struct s3 {
     struct blobstore base;
     struct s3_blobstore_options options;
     struct s3_client *client;
+    /* Writing over a file takes a third of the time of filling a new one. */
+    pthread_mutex_t mutex;
+    size_t spare_count;
+    int spare_fds[MAX_SPARE_SPOOLS];
 };
 
 static uint64_t part_bytes_of(uint64_t size) {
@@ -31,10 +37,25 @@ static size_t part_count_of(uint64_t size) {
     return (size + part_bytes_of(size) - 1) / part_bytes_of(size);
 }
 
-static int open_spool(const struct s3 *s3, struct s3_spool *ret, struct error *err) {
-    *ret = (struct s3_spool){.fd = file_create_nameless(s3->options.spool_dir)};
+static int take_spare_spool(struct s3 *s3) {
+    HOLD(&s3->mutex);
+    return s3->spare_count > 0 ? s3->spare_fds[--s3->spare_count] : -1;
+}
+
+static void close_spool(struct s3 *s3, struct s3_spool *spool) {
+    AUTO(fd) int fd = MOVE_FD(spool->fd);
+    HOLD(&s3->mutex);
+    if (fd >= 0 && s3->spare_count < MAX_SPARE_SPOOLS && lseek(fd, 0, SEEK_SET) == 0)
+        s3->spare_fds[s3->spare_count++] = MOVE_FD(fd);
+}
+
+static int open_spool(struct s3 *s3, struct s3_spool *ret, struct error *err) {
+    *ret = (struct s3_spool){.fd = take_spare_spool(s3)};
     if (ret->fd < 0)
-        return error_set(err, -EAGAIN, "spool in %s: %s", s3->options.spool_dir, strerror(-ret->fd));
+        ret->fd = file_create_nameless(s3->options.spool_dir);
+    if (ret->fd < 0)
+        return error_set(err, -EAGAIN, "spool in %s: %s", s3->options.spool_dir,
+                         strerror(-ret->fd));
     return 0;
 }
 
@@ -85,8 +106,8 @@ struct reader {
     uint64_t window_offset;
 };
 
-static int fetch(struct reader *reader, uint64_t offset, uint64_t size, struct s3_response *response,
-                 struct error *err) {
+static int fetch(struct reader *reader, uint64_t offset, uint64_t size,
+                 struct s3_response *response, struct error *err) {
     char range[64];
     snprintf(range, sizeof(range), "Range: bytes=%" PRIu64 "-%" PRIu64, offset, offset + size - 1);
     struct s3_request request = {"GET", reader->key, .download = &reader->window,
@@ -110,7 +131,8 @@ static int read_range(struct blob_reader *base, uint64_t offset, void *data, siz
         uint64_t at = offset + done;
         int r = window_has(reader, at) ? 0 : fetch(reader, at, PART_BYTES, &response, err);
         if (r < 0 || !window_has(reader, at))
-            return r < 0 ? r : error_set(err, -EAGAIN, "S3 gave less of %s than it has", reader->key);
+            return r < 0 ? r
+                         : error_set(err, -EAGAIN, "S3 gave less of %s than it has", reader->key);
         uint64_t rest = reader->window_offset + reader->window.size - at;
         part = rest < size - done ? rest : size - done;
         r = fd_read_at(reader->window.fd, at - reader->window_offset, (char *)data + done, part);
@@ -121,8 +143,9 @@ static int read_range(struct blob_reader *base, uint64_t offset, void *data, siz
 }
 
 static void free_reader(struct blob_reader *base) {
-    fd_cleanup(&((struct reader *)base)->window.fd);
-    free(base);
+    struct reader *reader = (struct reader *)base;
+    close_spool(reader->s3, &reader->window);
+    free(reader);
 }
 
 static int open_object(struct blobstore *base, const char *key, struct blob_reader **ret,
@@ -136,7 +159,8 @@ static int open_object(struct blobstore *base, const char *key, struct blob_read
     snprintf(reader->key, sizeof(reader->key), "%s", key);
     AUTO(s3_response) struct s3_response response = {0};
     struct error own = {0};
-    int r = open_spool(s3, &reader->window, &own) ?: fetch(reader, 0, FIRST_WINDOW_BYTES, &response, &own);
+    int r = open_spool(s3, &reader->window, &own)
+                ?: fetch(reader, 0, FIRST_WINDOW_BYTES, &response, &own);
     if (r == 0 && is_due(s3, &response) && response.object_size <= MAX_COPY_BYTES) {
         refresh(s3, key);
         /* The copy may have another ETag. */
@@ -146,7 +170,9 @@ static int open_object(struct blobstore *base, const char *key, struct blob_read
     /* An empty object has no range at all. */
     if (r < 0 && response.status != 416)
         return error_set(err, r, "%s", own.message);
-    reader->base.size = r < 0 ? 0 : response.status == 206 ? response.object_size : reader->window.size;
+    reader->base.size = r < 0                    ? 0
+                        : response.status == 206 ? response.object_size
+                                                 : reader->window.size;
     if (*response.etag)
         snprintf(reader->condition, sizeof(reader->condition), "If-Match: %s", response.etag);
     *ret = MOVE(held);
@@ -172,9 +198,10 @@ static struct s3_request request_of(struct writer *writer) {
 }
 
 static int send_part(struct writer *writer, struct error *err) {
-    int r = writer->sent_count > 0 ? 0
-                                   : s3_multipart_begin(&writer->upload, writer->s3->client,
-                                                        writer->key, part_count_of(writer->size), err);
+    int r = writer->sent_count > 0
+                ? 0
+                : s3_multipart_begin(&writer->upload, writer->s3->client, writer->key,
+                                     part_count_of(writer->size), err);
     if (r == 0 && writer->sent_count == writer->upload.part_count)
         r = error_set(err, -EINVAL, "%s is longer than announced", writer->key);
     if (r == 0)
@@ -216,7 +243,7 @@ static int commit(struct blob_writer *base, struct error *err) {
 static void free_writer(struct blob_writer *base) {
     struct writer *writer = (struct writer *)base;
     s3_multipart_cleanup(&writer->upload);
-    fd_cleanup(&writer->part.fd);
+    close_spool(writer->s3, &writer->part);
     free(writer);
 }
 
@@ -236,8 +263,11 @@ static int create(struct blobstore *base, const char *key, uint64_t size, struct
 }
 
 static void free_store(struct blobstore *base) {
-    s3_client_free(((struct s3 *)base)->client);
-    free(base);
+    struct s3 *s3 = (struct s3 *)base;
+    while (s3->spare_count > 0)
+        close(s3->spare_fds[--s3->spare_count]);
+    s3_client_free(s3->client);
+    free(s3);
 }
 
 int s3_blobstore_new(const struct s3_blobstore_options *options, struct blobstore **ret,
@@ -246,7 +276,8 @@ int s3_blobstore_new(const struct s3_blobstore_options *options, struct blobstor
     if (!s3)
         return -ENOMEM;
     *s3 = (struct s3){{touch, open_object, create, remove_object, free_store, PARALLELISM},
-                      .options = *options};
+                      *options,
+                      .mutex = PTHREAD_MUTEX_INITIALIZER};
     AUTO(blobstore) struct blobstore *held = &s3->base;
     int r = s3_client_new(options, &s3->client, err);
     if (r == 0)

@@ -1,9 +1,10 @@
-/* Objects as PREFIX/AREA/KEY in an S3 bucket. Region, endpoint and credentials come from AWS's usual
- * variables, which docs/store.md lists.
+/* Objects as PREFIX/AREA/KEY in an S3 bucket. Region, endpoint and credentials come from AWS's
+ * usual variables, which docs/store.md lists.
  *
- * Eviction is left to a lifecycle rule, which goes by an object's age. So a use of one that is older
- * than `refresh_seconds` copies it onto itself, inside the bucket, which makes it new. An object
- * above 5 GiB cannot be copied so: `touch` then calls it missing, to have it written again. */
+ * Eviction is left to a lifecycle rule, which goes by an object's age. So a use of one that is
+ * older than `refresh_seconds` copies it onto itself, inside the bucket, which makes it new. An
+ * object above 5 GiB cannot be copied so: `touch` then calls it missing, to have it written again.
+ */
 #pragma once
 
 #include "libs/blobstore/blobstore.h"

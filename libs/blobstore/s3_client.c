@@ -48,22 +48,27 @@ void s3_escape(const char *text, bool is_path, struct buffer *out) {
 static int locate(struct s3_client *client, const struct s3_blobstore_options *options,
                   struct error *err) {
     const char *bucket = text_after(options->url, "s3://") ?: "";
-    int length = (int)strspn(bucket, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_");
+    int length =
+        (int)strspn(bucket, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_");
     if (length == 0 || (bucket[length] && bucket[length] != '/'))
-        return error_set(err, -EINVAL, "\"%s\" is not s3://BUCKET or s3://BUCKET/PREFIX", options->url);
+        return error_set(err, -EINVAL, "\"%s\" is not s3://BUCKET or s3://BUCKET/PREFIX",
+                         options->url);
     AUTO(buffer) struct buffer prefix = {0};
     s3_escape(bucket + length, true, &prefix);
     buffer_printf(&prefix, "%s%s/", text_ends_with(bucket, "/") ? "" : "/", options->area);
 
     const char *region = aws_variable("AWS_REGION", "AWS_DEFAULT_REGION") ?: "us-east-1";
-    const char *endpoint = options->endpoint ?: aws_variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+    const char *endpoint =
+        options->endpoint ?: aws_variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
     const char *domain = text_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
     if (endpoint && !text_after(endpoint, "http://") && !text_after(endpoint, "https://"))
-        return error_set(err, -EINVAL, "the S3 endpoint \"%s\" starts with neither http:// nor https://",
+        return error_set(err, -EINVAL,
+                         "the S3 endpoint \"%s\" starts with neither http:// nor https://",
                          endpoint);
     struct buffer *url = &client->bucket_url;
     if (endpoint)
-        buffer_printf(url, "%s%s%.*s", endpoint, text_ends_with(endpoint, "/") ? "" : "/", length, bucket);
+        buffer_printf(url, "%s%s%.*s", endpoint, text_ends_with(endpoint, "/") ? "" : "/", length,
+                      bucket);
     else if (memchr(bucket, '.', (size_t)length)) /* no certificate covers such a host */
         buffer_printf(url, "https://s3.%s.%s/%.*s", region, domain, length, bucket);
     else
@@ -205,8 +210,8 @@ static void describe(struct attempt *attempt) {
     const struct s3_request *request = attempt->request;
     CURL *handle = attempt->handle;
     AUTO(buffer) struct buffer url = {0};
-    buffer_printf(&url, "%s%s%s%s", client->bucket_url.data, request->key, request->query ? "?" : "",
-                  request->query ?: "");
+    buffer_printf(&url, "%s%s%s%s", client->bucket_url.data, request->key,
+                  request->query ? "?" : "", request->query ?: "");
     struct digest digest = request->upload ? request->upload_digest : sha256_of(request->text);
     add_header(attempt, "x-amz-content-sha256: %s", digest_to_hex(&digest).text);
     if (request->copies_itself)
@@ -248,7 +253,8 @@ static const char *header_of(CURL *handle, const char *name) {
 static void read_headers(CURL *handle, struct s3_response *response) {
     curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &response->status);
     const char *total = strchr(header_of(handle, "Content-Range"), '/');
-    response->object_size = strtoull(total ? total + 1 : header_of(handle, "Content-Length"), NULL, 10);
+    response->object_size =
+        strtoull(total ? total + 1 : header_of(handle, "Content-Length"), NULL, 10);
     snprintf(response->etag, sizeof(response->etag), "%s", header_of(handle, "ETag"));
     time_t written = curl_getdate(header_of(handle, "Last-Modified"), NULL);
     time_t now = curl_getdate(header_of(handle, "Date"), NULL);

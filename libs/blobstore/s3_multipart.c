@@ -12,7 +12,8 @@ int s3_multipart_begin(struct s3_multipart *upload, struct s3_client *client, co
     if (!(upload->etags = calloc(part_count, sizeof(*upload->etags))))
         return -ENOMEM;
     AUTO(s3_response) struct s3_response response = {0};
-    int r = s3_client_send(client, &(struct s3_request){"POST", key, .query = "uploads="}, &response, err);
+    int r = s3_client_send(client, &(struct s3_request){"POST", key, .query = "uploads="},
+                           &response, err);
     char id[MAX_ID_BYTES];
     if (r < 0 || !s3_response_find(&response, "UploadId", id, sizeof(id)))
         return r < 0 ? r : error_set(err, -EIO, "S3 began an upload without giving its id");
@@ -21,8 +22,8 @@ int s3_multipart_begin(struct s3_multipart *upload, struct s3_client *client, co
 }
 
 /* `part_number` is 0 for the upload as a whole. */
-static int send_within(const struct s3_multipart *upload, size_t part_number, struct s3_request request,
-                struct s3_response *response, struct error *err) {
+static int send_within(const struct s3_multipart *upload, size_t part_number,
+                       struct s3_request request, struct s3_response *response, struct error *err) {
     AUTO(buffer) struct buffer query = {0};
     if (part_number)
         buffer_printf(&query, "partNumber=%zu&", part_number);

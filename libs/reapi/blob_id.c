@@ -34,7 +34,8 @@ int blob_id_parse(const RE(Digest) *message, struct blob_id *ret, struct error *
 
 struct blob_name blob_name_of(const struct blob_id *id) {
     struct blob_name name;
-    snprintf(name.text, sizeof(name.text), "%s/%" PRIu64, digest_to_hex(&id->digest).text, id->size);
+    snprintf(name.text, sizeof(name.text), "%s/%" PRIu64, digest_to_hex(&id->digest).text,
+             id->size);
     return name;
 }
 

@@ -15,9 +15,9 @@ struct rpc_client *reapi_next(struct reapi *reapi);
 
 /* A call that can be repeated is, once, if the server was unavailable: the connection may have been
  * one to a replica that has since gone. */
-#define REAPI_CALL(function, reapi, request, ret, err) \
-    ({ \
-        int outcome = RE_RPC(function)(reapi_next(reapi), request, ret, err); \
+#define REAPI_CALL(function, reapi, request, ret, err)                                         \
+    ({                                                                                         \
+        int outcome = RE_RPC(function)(reapi_next(reapi), request, ret, err);                  \
         outcome == -EAGAIN ? RE_RPC(function)(reapi_next(reapi), request, ret, err) : outcome; \
     })
 

@@ -9,7 +9,9 @@ enum {
 
 struct rpc_client *reapi_next(struct reapi *reapi) {
     int64_t left_ms = (reapi->deadline_ns - clock_monotonic_ns()) / NS_PER_MS;
-    reapi->client.timeout_ms = !reapi->deadline_ns ? RPC_NO_TIMEOUT : left_ms > 0 ? (uint32_t)left_ms : 1;
+    reapi->client.timeout_ms = !reapi->deadline_ns ? RPC_NO_TIMEOUT
+                               : left_ms > 0       ? (uint32_t)left_ms
+                                                   : 1;
     return &reapi->client;
 }
 
@@ -18,7 +20,8 @@ int reapi_in_batches(struct reapi *reapi, const struct reapi_blob **chosen, size
     int r = 0;
     for (size_t start = 0, end = 0; start < count && r >= 0; start = end) {
         for (uint64_t bytes = 0; end < count; end++)
-            if ((bytes += chosen[end]->id.size + BATCH_OVERHEAD_BYTES) > reapi->abilities.max_batch_bytes)
+            if ((bytes += chosen[end]->id.size + BATCH_OVERHEAD_BYTES) >
+                reapi->abilities.max_batch_bytes)
                 break;
         r = move(reapi, chosen + start, end - start, err);
     }
@@ -28,7 +31,8 @@ int reapi_in_batches(struct reapi *reapi, const struct reapi_blob **chosen, size
 void reapi_name_resource(const struct reapi *reapi, const char *middle, const struct blob_id *id,
                          struct buffer *out) {
     buffer_printf(out, "%s%s%s%s/%s", reapi->instance, *reapi->instance ? "/" : "", middle,
-                  reapi->abilities.has_zstd ? "compressed-blobs/zstd" : "blobs", blob_name_of(id).text);
+                  reapi->abilities.has_zstd ? "compressed-blobs/zstd" : "blobs",
+                  blob_name_of(id).text);
 }
 
 int reapi_result_of(const RE(Status) *status, struct error *err) {
@@ -45,7 +49,8 @@ int reapi_ask_abilities(struct reapi *reapi, struct error *err) {
         return r;
     const RE(CacheCapabilities) *cache = response->cache_capabilities;
     size_t found = 0;
-    while (cache && found < cache->n_digest_functions && cache->digest_functions[found] != RE_SHA256)
+    while (cache && found < cache->n_digest_functions &&
+           cache->digest_functions[found] != RE_SHA256)
         found++;
     if (!cache || found == cache->n_digest_functions)
         return error_set(err, -ENOSYS, "the server offers no cache with SHA-256");
@@ -53,11 +58,12 @@ int reapi_ask_abilities(struct reapi *reapi, struct error *err) {
     reapi->abilities = (struct reapi_abilities){
         .takes_actions = cache->action_cache_update_capabilities &&
                          cache->action_cache_update_capabilities->update_enabled,
-        .has_zstd = compressors_have_zstd(cache->supported_compressors, cache->n_supported_compressors),
+        .has_zstd =
+            compressors_have_zstd(cache->supported_compressors, cache->n_supported_compressors),
         .takes_zstd_in_batches = compressors_have_zstd(cache->supported_batch_update_compressors,
                                                        cache->n_supported_batch_update_compressors),
-        .max_batch_bytes =
-            batch_bytes > 0 && batch_bytes < MAX_BATCH_BYTES ? (uint64_t)batch_bytes : MAX_BATCH_BYTES,
+        .max_batch_bytes = batch_bytes > 0 && batch_bytes < MAX_BATCH_BYTES ? (uint64_t)batch_bytes
+                                                                            : MAX_BATCH_BYTES,
     };
     return 0;
 }
@@ -98,7 +104,8 @@ int reapi_get_result(struct reapi *reapi, const char *const *words, RE(ActionRes
     RE(GetActionResultRequest) request = RE_INIT(GetActionResultRequest, GET_ACTION_RESULT_REQUEST);
     request.instance_name = (char *)reapi->instance;
     request.action_digest = &action.digest.message;
-    return action_encode(words, &action) ?: REAPI_CALL(action_cache_get_action_result, reapi, &request, ret, err);
+    return action_encode(words, &action)
+               ?: REAPI_CALL(action_cache_get_action_result, reapi, &request, ret, err);
 }
 
 int reapi_probe(struct reapi *reapi, struct error *err) {
@@ -116,7 +123,8 @@ int reapi_put_result(struct reapi *reapi, const char *const *words, RE(ActionRes
                                  {blob_id_of(parts[1]), true, .bytes = parts[1]}};
     if (r < 0 || (r = reapi_upload(reapi, blobs, ARRAY_SIZE(blobs), err)) < 0)
         return r;
-    RE(UpdateActionResultRequest) request = RE_INIT(UpdateActionResultRequest, UPDATE_ACTION_RESULT_REQUEST);
+    RE(UpdateActionResultRequest) request =
+        RE_INIT(UpdateActionResultRequest, UPDATE_ACTION_RESULT_REQUEST);
     request.instance_name = (char *)reapi->instance;
     request.action_digest = &action.digest.message;
     request.action_result = result;
@@ -127,7 +135,8 @@ int reapi_put_result(struct reapi *reapi, const char *const *words, RE(ActionRes
 int reapi_find_missing(struct reapi *reapi, struct reapi_blob *blobs, size_t count,
                        struct error *err) {
     AUTO(arena) struct arena arena = {0};
-    RE(FindMissingBlobsRequest) request = RE_INIT(FindMissingBlobsRequest, FIND_MISSING_BLOBS_REQUEST);
+    RE(FindMissingBlobsRequest) request =
+        RE_INIT(FindMissingBlobsRequest, FIND_MISSING_BLOBS_REQUEST);
     request.instance_name = (char *)reapi->instance;
     request.blob_digests = arena_new_array(&arena, count, sizeof(void *));
     struct wire_digest *digests = arena_new_array(&arena, count, sizeof(*digests));
@@ -136,10 +145,12 @@ int reapi_find_missing(struct reapi *reapi, struct reapi_blob *blobs, size_t cou
     for (size_t i = 0; i < count; i++) {
         blobs[i].is_missing = false;
         if (!blob_id_is_empty(&blobs[i].id))
-            request.blob_digests[request.n_blob_digests++] = wire_digest_init(&digests[i], &blobs[i].id);
+            request.blob_digests[request.n_blob_digests++] =
+                wire_digest_init(&digests[i], &blobs[i].id);
     }
     AUTO(rpc_message) RE(FindMissingBlobsResponse) *response = NULL;
-    int r = REAPI_CALL(content_addressable_storage_find_missing_blobs, reapi, &request, &response, err);
+    int r =
+        REAPI_CALL(content_addressable_storage_find_missing_blobs, reapi, &request, &response, err);
     for (size_t i = 0; r >= 0 && i < response->n_missing_blob_digests; i++) {
         struct blob_id missing;
         if (blob_id_parse(response->missing_blob_digests[i], &missing, err) < 0)

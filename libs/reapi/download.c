@@ -39,7 +39,8 @@ static int read_batch(struct reapi *reapi, const struct reapi_blob **batch, size
     for (size_t i = 0; i < count; i++)
         request.digests[request.n_digests++] = wire_digest_init(&digests[i], &batch[i]->id);
     AUTO(rpc_message) RE(BatchReadBlobsResponse) *response = NULL;
-    int r = REAPI_CALL(content_addressable_storage_batch_read_blobs, reapi, &request, &response, err);
+    int r =
+        REAPI_CALL(content_addressable_storage_batch_read_blobs, reapi, &request, &response, err);
     for (size_t i = 0; i < count && r >= 0; i++)
         r = take_answer(batch[i], response, err);
     return r;
@@ -60,7 +61,8 @@ static int read_stream(struct reapi *reapi, const struct reapi_blob *blob, struc
     AUTO(buffer) struct buffer name = {0};
     reapi_name_resource(reapi, "", &blob->id, &name);
     AUTO(rpc_stream) struct rpc_stream *stream = NULL;
-    int r = name.failed ? -ENOMEM : google_bytestream_byte_stream_read_start(reapi_next(reapi), &stream, err);
+    int r = name.failed ? -ENOMEM
+                        : google_bytestream_byte_stream_read_start(reapi_next(reapi), &stream, err);
     if (r < 0)
         return r;
     Google__Bytestream__ReadRequest request = GOOGLE__BYTESTREAM__READ_REQUEST__INIT;

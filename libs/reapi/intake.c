@@ -19,7 +19,8 @@ int intake_add(struct intake *intake, struct span bytes, bool is_compressed, str
             : is_compressed ? decompressor_add(&intake->decompressor, bytes)
                             : add_plain(intake, bytes);
     if (r == -EOVERFLOW)
-        return error_set(err, -EINVAL, "the data is longer than %s", blob_name_of(&intake->id).text);
+        return error_set(err, -EINVAL, "the data is longer than %s",
+                         blob_name_of(&intake->id).text);
     if (r == -EILSEQ)
         return error_set(err, -EINVAL, "the data is not zstd with a window of 8 MiB at most");
     return r;

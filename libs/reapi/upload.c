@@ -58,7 +58,8 @@ static int add_to_batch(const struct reapi *reapi, const struct reapi_blob *blob
 static int write_batch(struct reapi *reapi, const struct reapi_blob **batch, size_t count,
                        struct error *err) {
     AUTO(arena) struct arena arena = {0};
-    RE(BatchUpdateBlobsRequest) request = RE_INIT(BatchUpdateBlobsRequest, BATCH_UPDATE_BLOBS_REQUEST);
+    RE(BatchUpdateBlobsRequest) request =
+        RE_INIT(BatchUpdateBlobsRequest, BATCH_UPDATE_BLOBS_REQUEST);
     request.instance_name = (char *)reapi->instance;
     request.requests = arena_new_array(&arena, count, sizeof(void *));
     int r = request.requests ? 0 : -ENOMEM;
@@ -66,7 +67,8 @@ static int write_batch(struct reapi *reapi, const struct reapi_blob **batch, siz
         r = add_to_batch(reapi, batch[i], &arena, &request);
     AUTO(rpc_message) RE(BatchUpdateBlobsResponse) *response = NULL;
     if (r >= 0)
-        r = REAPI_CALL(content_addressable_storage_batch_update_blobs, reapi, &request, &response, err);
+        r = REAPI_CALL(content_addressable_storage_batch_update_blobs, reapi, &request, &response,
+                       err);
     for (size_t i = 0; r >= 0 && i < response->n_responses; i++)
         r = reapi_result_of(response->responses[i]->status, err);
     return r;
@@ -100,7 +102,9 @@ static int write_stream(struct reapi *reapi, const struct reapi_blob *blob, stru
     AUTO(buffer) struct buffer name = {0};
     name_upload(reapi, &blob->id, &name);
     AUTO(rpc_stream) struct rpc_stream *stream = NULL;
-    int r = name.failed ? -ENOMEM : google_bytestream_byte_stream_write_start(reapi_next(reapi), &stream, err);
+    int r = name.failed
+                ? -ENOMEM
+                : google_bytestream_byte_stream_write_start(reapi_next(reapi), &stream, err);
     if (r < 0)
         return r;
     struct outflow out = {stream, GOOGLE__BYTESTREAM__WRITE_REQUEST__INIT};
@@ -118,7 +122,8 @@ static int write_stream(struct reapi *reapi, const struct reapi_blob *blob, stru
     if (r <= 0)
         return r < 0 ? r : error_set(err, -EIO, "the server did not confirm an upload");
     int64_t committed = response->committed_size;
-    if (committed != -1 && committed != (int64_t)blob->id.size && committed != out.request.write_offset)
+    if (committed != -1 && committed != (int64_t)blob->id.size &&
+        committed != out.request.write_offset)
         return error_set(err, -EIO, "the server took only a part of an upload");
     r = google_bytestream_byte_stream_write_read(stream, &response, err);
     return r < 0 ? r : 0;

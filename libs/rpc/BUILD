@@ -2,9 +2,23 @@ load("//tools/rules:c.bzl", "c_library", "c_test")
 
 package(default_visibility = ["//visibility:public"])
 
-_PUBLIC = ["bulk", "client", "message", "server", "url"]
+_PUBLIC = [
+    "bulk",
+    "client",
+    "message",
+    "server",
+    "url",
+]
 
-_PRIVATE = ["call", "connection", "guard", "tls", "tokens", "transport", "workers"]
+_PRIVATE = [
+    "call",
+    "connection",
+    "guard",
+    "tls",
+    "tokens",
+    "transport",
+    "workers",
+]
 
 # Server and client. Generated bindings depend on this.
 c_library(

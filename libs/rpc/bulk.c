@@ -29,7 +29,8 @@ static int pour_range(const grpc_byte_buffer *bytes, size_t offset, size_t size,
 int rpc_bulk_pour(const struct rpc_bulk *bulk, span_sink *sink, void *context) {
     if (!bulk->bytes)
         return sink(context, (struct span){bulk->data, bulk->size});
-    return pour_range(bulk->bytes, grpc_byte_buffer_length(bulk->bytes) - bulk->size, bulk->size, sink, context);
+    return pour_range(bulk->bytes, grpc_byte_buffer_length(bulk->bytes) - bulk->size, bulk->size,
+                      sink, context);
 }
 
 /* If the bulk is the message's last field: cuts `head` down to the others, and returns its size. */

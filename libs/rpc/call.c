@@ -18,8 +18,10 @@ struct rpc_call *call_new(struct rpc_server *server) {
     grpc_call_details_init(&call->details);
     grpc_metadata_array_init(&call->metadata);
     pthread_mutex_init(&call->closing, NULL);
-    grpc_completion_queue_attributes kind = {GRPC_CQ_CURRENT_VERSION, GRPC_CQ_PLUCK, GRPC_CQ_NON_POLLING, NULL};
-    call->queue = grpc_completion_queue_create(grpc_completion_queue_factory_lookup(&kind), &kind, NULL);
+    grpc_completion_queue_attributes kind = {GRPC_CQ_CURRENT_VERSION, GRPC_CQ_PLUCK,
+                                             GRPC_CQ_NON_POLLING, NULL};
+    call->queue =
+        grpc_completion_queue_create(grpc_completion_queue_factory_lookup(&kind), &kind, NULL);
     return call;
 }
 
@@ -109,8 +111,8 @@ static int send_parts(struct rpc_call *call, grpc_byte_buffer *bytes, const grpc
     return r > 0 ? 0 : r < 0 ? r : explain_end(call, err);
 }
 
-static int check_response(const struct rpc_call *call, const ProtobufCMessage *message, bool is_last,
-                          struct error *err) {
+static int check_response(const struct rpc_call *call, const ProtobufCMessage *message,
+                          bool is_last, struct error *err) {
     if ((is_last || call->method->streams_responses) &&
         message->descriptor == call->method->response && !call->last_response)
         return 0;
@@ -119,7 +121,8 @@ static int check_response(const struct rpc_call *call, const ProtobufCMessage *m
 }
 
 int rpc_call_send(struct rpc_call *call, const ProtobufCMessage *message, struct error *err) {
-    return check_response(call, message, false, err) ?: send_parts(call, transport_pack(message), NULL, err);
+    return check_response(call, message, false, err)
+               ?: send_parts(call, transport_pack(message), NULL, err);
 }
 
 int rpc_call_send_last(struct rpc_call *call, const ProtobufCMessage *message, struct error *err) {
@@ -134,13 +137,15 @@ static int receive(struct rpc_call *call, struct error *err) {
     bulk_cleanup(&call->bulk);
     claim_cleanup(&call->received_claim);
     grpc_byte_buffer *bytes = NULL;
-    int r = run_operation(call, &(grpc_op){.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&bytes}},
-                          1, "the request did not arrive in time", err);
+    int r =
+        run_operation(call, &(grpc_op){.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&bytes}},
+                      1, "the request did not arrive in time", err);
     if (r <= 0 || !bytes) {
         grpc_byte_buffer_destroy(bytes);
         return r < 0 ? r : r > 0 ? rpc_call_check(call, err) : explain_end(call, err);
     }
-    r = bulk_unpack(&call->bulk, call->method->request, bytes, &call->received_claim, &call->received);
+    r = bulk_unpack(&call->bulk, call->method->request, bytes, &call->received_claim,
+                    &call->received);
     if (r == -EINVAL)
         return error_set(err, r, "the request is not a %s", call->method->request->name);
     return r < 0 ? r : 1;

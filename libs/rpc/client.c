@@ -96,7 +96,8 @@ static bool run_batch(struct rpc_stream *stream, const grpc_op *ops, size_t coun
         return event.success;
     grpc_call_cancel_with_status(stream->connected.call, GRPC_STATUS_DEADLINE_EXCEEDED,
                                  "the server has stalled", NULL);
-    return grpc_completion_queue_pluck(stream->queue, tag, deadline_in(RPC_NO_TIMEOUT), NULL).success;
+    return grpc_completion_queue_pluck(stream->queue, tag, deadline_in(RPC_NO_TIMEOUT), NULL)
+        .success;
 }
 
 static grpc_op headers_of(struct connected_call *connected) {

@@ -118,7 +118,9 @@ int rpc_connection_new(const char *address, const struct rpc_client_options *opt
         connection->paths = (struct tls_files){copy(arena, security->certificate, &has_failed),
                                                copy(arena, security->key, &has_failed),
                                                copy(arena, security->authorities, &has_failed)};
-    int r = has_failed ? -ENOMEM : security->token ? set_token(connection, security->token, err) : 0;
+    int r = has_failed        ? -ENOMEM
+            : security->token ? set_token(connection, security->token, err)
+                              : 0;
     if (r < 0 || (r = refresh(connection, err)) < 0)
         return r;
     *ret = MOVE(connection);
@@ -149,7 +151,8 @@ bool rpc_connection_is_greeted(struct rpc_connection *connection, gpr_timespec d
          (state = grpc_channel_check_connectivity_state(channel, true)) != GRPC_CHANNEL_READY &&
          in_time;) {
         grpc_channel_watch_connectivity_state(channel, state, deadline, queue, NULL);
-        in_time = grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL).success;
+        in_time =
+            grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL).success;
     }
     grpc_completion_queue_shutdown(queue);
     grpc_completion_queue_destroy(queue);
@@ -166,8 +169,9 @@ int rpc_connection_begin_call(struct rpc_connection *connection, const char *pat
     if (clock_monotonic_ns() - connection->refreshed_ns > REFRESH_NS)
         refresh(connection, NULL);
     *call = (struct connected_call){
-        .call = grpc_channel_create_call(channel_of(connection), NULL, GRPC_PROPAGATE_DEFAULTS, queue,
-                                         grpc_slice_from_static_string(path), NULL, deadline, NULL),
+        .call =
+            grpc_channel_create_call(channel_of(connection), NULL, GRPC_PROPAGATE_DEFAULTS, queue,
+                                     grpc_slice_from_static_string(path), NULL, deadline, NULL),
         .channel_number = connection->channel_number,
         .header_count = connection->authorization != NULL,
         .header = {.key = grpc_slice_from_static_string("authorization"),

@@ -29,8 +29,8 @@ struct connected_call {
 int rpc_connection_begin_call(struct rpc_connection *connection, const char *path,
                               grpc_completion_queue *queue, gpr_timespec deadline,
                               struct connected_call *call, struct error *err);
-/* After a call that found the server unavailable or silent, the next one connects afresh: gRPC would fail it
- * at once until its own next attempt, which may be minutes away. */
+/* After a call that found the server unavailable or silent, the next one connects afresh: gRPC
+ * would fail it at once until its own next attempt, which may be minutes away. */
 void rpc_connection_end_call(struct rpc_connection *connection, struct connected_call *call,
                              bool was_unavailable);
 void rpc_connection_abort(struct rpc_connection *connection);

@@ -33,7 +33,8 @@ static int refresh_tls(struct guard *guard, struct error *err) {
     grpc_ssl_server_certificate_config_destroy(guard->next_config);
     /* gRPC insists on authorities, even where it asks clients for no certificate. */
     guard->next_config = grpc_ssl_server_certificate_config_create(
-        texts->authorities ?: texts->certificate, &(grpc_ssl_pem_key_cert_pair){texts->key, texts->certificate}, 1);
+        texts->authorities ?: texts->certificate,
+        &(grpc_ssl_pem_key_cert_pair){texts->key, texts->certificate}, 1);
     return 1;
 }
 
@@ -50,7 +51,8 @@ static int refresh_tokens(struct guard *guard, struct error *err) {
 
 int guard_new(const struct rpc_server_security *files, struct guard **ret, struct error *err) {
     if (files->client_authorities && !files->certificate)
-        return error_set(err, -EINVAL, "checking clients' certificates takes one for the server too");
+        return error_set(err, -EINVAL,
+                         "checking clients' certificates takes one for the server too");
     AUTO(guard) struct guard *guard = malloc(sizeof(*guard));
     if (!guard)
         return -ENOMEM;

@@ -97,10 +97,11 @@ static int check_listen_address(const struct settings *settings, struct error *e
     const struct rpc_server_security *security = &settings->server.security;
     bool authenticates = security->tokens || security->client_authorities;
     if (!loopback && !settings->insecure && !(security->certificate && authenticates))
-        return error_set(err, -EPERM,
-                         "--listen %s is reachable from other machines, so it takes TLS (--tls-cert) "
-                         "and authentication (--auth-tokens or --tls-client-ca), or else --insecure",
-                         address);
+        return error_set(
+            err, -EPERM,
+            "--listen %s is reachable from other machines, so it takes TLS (--tls-cert) "
+            "and authentication (--auth-tokens or --tls-client-ca), or else --insecure",
+            address);
     return 0;
 }
 

@@ -55,7 +55,9 @@ static grpc_server *create_grpc_server(const struct rpc_server_options *options)
     grpc_resource_quota_resize(quota, options->max_buffer_bytes);
     grpc_arg arguments[] = {
         transport_number_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, options->max_message_bytes),
-        {GRPC_ARG_POINTER, GRPC_ARG_RESOURCE_QUOTA, {.pointer = {quota, grpc_resource_quota_arg_vtable()}}},
+        {GRPC_ARG_POINTER,
+         GRPC_ARG_RESOURCE_QUOTA,
+         {.pointer = {quota, grpc_resource_quota_arg_vtable()}}},
         /* It would inflate a compressed message with no bound. */
         transport_number_argument(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET,
                                   1U << GRPC_COMPRESS_NONE),
@@ -117,7 +119,9 @@ int rpc_server_add(struct rpc_server *server, struct rpc_service service, struct
 }
 
 int rpc_server_listen(struct rpc_server *server, const char *address, struct error *err) {
-    grpc_server_credentials *credentials = text_after(address, "unix:") ? grpc_insecure_server_credentials_create() : guard_credentials(server->guard);
+    grpc_server_credentials *credentials = text_after(address, "unix:")
+                                               ? grpc_insecure_server_credentials_create()
+                                               : guard_credentials(server->guard);
     int port = grpc_server_add_http2_port(server->server, address, credentials);
     grpc_server_credentials_release(credentials);
     if (port <= 0)
@@ -182,7 +186,8 @@ static int authorize(struct rpc_server *server, struct rpc_call *call, struct er
         return 0;
     int scope = guard_scope_of(server->guard, call->call, &call->metadata, err);
     call->may_write = scope == SCOPE_WRITE;
-    if (scope == SCOPE_READ && !call->method->only_reads && call->service->access != RPC_ACCESS_READ)
+    if (scope == SCOPE_READ && !call->method->only_reads &&
+        call->service->access != RPC_ACCESS_READ)
         return error_set(err, -EACCES, "the token is read-only");
     return scope;
 }

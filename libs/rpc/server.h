@@ -101,8 +101,6 @@ void *rpc_call_allocate(struct rpc_call *call, size_t count, size_t item_size);
 /* For other memory whose size the client decides. It is given back when the call ends. */
 struct claim *rpc_call_claim(struct rpc_call *call);
 
-
-
 /* 0 while the client wants an answer; else -ECANCELED, or -ETIMEDOUT past its deadline. */
 int rpc_call_check(struct rpc_call *call, struct error *err);
 

@@ -21,7 +21,8 @@ struct method_row {
     Kiln__Service__V1__LatencyBucket *bucket_list[RPC_LATENCY_BUCKET_COUNT];
 };
 
-static void fill_row(const char *path, struct rpc_method_counters counters, struct method_row *row) {
+static void fill_row(const char *path, struct rpc_method_counters counters,
+                     struct method_row *row) {
     kiln__service__v1__method_stats__init(&row->stats);
     row->stats.path = (char *)path;
     row->stats.call_count = counters.call_count;

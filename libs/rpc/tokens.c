@@ -70,6 +70,7 @@ enum scope tokens_scope_of(const struct tokens *tokens, struct span token) {
     const struct entry *entries = (const void *)tokens->entries.data;
     uint32_t found = 0;
     for (size_t i = 0; i < tokens->entries.size / sizeof(*entries); i++)
-        found |= entries[i].scope * (CRYPTO_memcmp(&digest, &entries[i].digest, sizeof(digest)) == 0);
+        found |=
+            entries[i].scope * (CRYPTO_memcmp(&digest, &entries[i].digest, sizeof(digest)) == 0);
     return found & SCOPE_WRITE ? SCOPE_WRITE : found;
 }

@@ -60,8 +60,8 @@ static void forward_log(gpr_log_func_args *event) {
 /* Debian builds Abseil with its search for deadlocks on, which takes one global lock for each of
  * gRPC's mutexes. Only C++ can name the function that turns it off. */
 static void spare_mutexes(void) {
-    void (*set_mode)(int mode) =
-        dlsym(RTLD_DEFAULT, "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
+    void (*set_mode)(int mode) = dlsym(
+        RTLD_DEFAULT, "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
     if (set_mode)
         set_mode(0);
 }
@@ -69,7 +69,8 @@ static void spare_mutexes(void) {
 void transport_start(void) {
     spare_mutexes();
     gpr_set_log_function(forward_log);
-    /* By default malloc hands each large message's memory back to the kernel, and faults it in again. */
+    /* By default malloc hands each large message's memory back to the kernel, and faults it in
+     * again. */
     mallopt(M_MMAP_THRESHOLD, 2 << 20);
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
     grpc_init();

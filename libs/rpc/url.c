@@ -10,7 +10,8 @@
 static bool names_loopback(const char *host) {
     struct in_addr address;
     return strcmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0 ||
-           (inet_pton(AF_INET, host, &address) == 1 && ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET);
+           (inet_pton(AF_INET, host, &address) == 1 &&
+            ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET);
 }
 
 static bool parse(const char *text, struct rpc_url *url) {
@@ -18,8 +19,8 @@ static bool parse(const char *text, struct rpc_url *url) {
     *url = (struct rpc_url){.uses_tls = at};
     if (!at && !(at = text_after(text, "grpc://")))
         return false;
-    size_t length = *at == '[' ? strspn(at + 1, "0123456789abcdefABCDEF:.") + 2
-                               : strspn(at, NAME_CHARACTERS);
+    size_t length =
+        *at == '[' ? strspn(at + 1, "0123456789abcdefABCDEF:.") + 2 : strspn(at, NAME_CHARACTERS);
     char host[256];
     if (length == 0 || length >= sizeof(host) || (*at == '[' && at[length - 1] != ']'))
         return false;

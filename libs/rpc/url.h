@@ -19,8 +19,9 @@ typedef const char *rpc_variable_reader(const void *context, const char *name);
 rpc_variable_reader rpc_own_variable;
 
 /* The variables that rpc_client_new_remote reads. */
-#define RPC_CLIENT_VARIABLES \
-    "KILN_TLS_CA", "KILN_CLIENT_CERT", "KILN_CLIENT_KEY", "KILN_TOKEN", "KILN_TOKEN_FILE", "KILN_INSECURE"
+#define RPC_CLIENT_VARIABLES                                                               \
+    "KILN_TLS_CA", "KILN_CLIENT_CERT", "KILN_CLIENT_KEY", "KILN_TOKEN", "KILN_TOKEN_FILE", \
+        "KILN_INSECURE"
 
 /* A client whose security comes from those variables, as docs/services.md has them. */
 int rpc_client_new_remote(const struct rpc_url *url, rpc_variable_reader *read, const void *context,

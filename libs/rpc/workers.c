@@ -33,7 +33,8 @@ int workers_new(void (*work)(struct job *job), struct workers **ret) {
     struct workers *workers = malloc(sizeof(*workers));
     if (!workers)
         return -ENOMEM;
-    *workers = (struct workers){work, PTHREAD_MUTEX_INITIALIZER, .one_ended = PTHREAD_COND_INITIALIZER};
+    *workers =
+        (struct workers){work, PTHREAD_MUTEX_INITIALIZER, .one_ended = PTHREAD_COND_INITIALIZER};
     *ret = workers;
     return 0;
 }

@@ -12,5 +12,6 @@ int workers_new(void (*work)(struct job *job), struct workers **ret);
 /* Waits for the jobs and the threads. Accepts NULL. */
 void workers_free(struct workers *workers);
 
-/* The job waits for no other to end. Fails if that takes a new thread, and there is none to be had. */
+/* The job waits for no other to end. Fails if that takes a new thread, and there is none to be had.
+ */
 int workers_start(struct workers *workers, struct job *job);

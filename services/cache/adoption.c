@@ -156,8 +156,9 @@ struct entry *adoption_try(const struct adopter *adopter, const struct entry *fo
                            artifact_supplier *supply, void *context) {
     AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
     struct cause objection = {0};
-    struct adoption adoption = {adopter->dir_fd, adopter->checker, adopter->search, .entry = entry,
-                                &objection, adopter->growth_bytes, supply, context};
+    struct adoption adoption = {adopter->dir_fd, adopter->checker, adopter->search,
+                                .entry = entry,  &objection,       adopter->growth_bytes,
+                                supply,          context};
     if (entry && adopt(&adoption, foreign))
         return MOVE(entry);
     if (supply && objection.kind == CAUSE_OTHER_CHECKOUT)

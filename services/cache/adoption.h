@@ -28,6 +28,7 @@ struct entry *adoption_find(const struct adopter *adopter, const struct digest *
 /* Puts the result's artifacts into the store, or returns false. */
 typedef bool artifact_supplier(void *context, const struct result *result);
 /* `supply` is NULL for an entry of this machine. One of another may have the same roots, and its
- * outputs must be within the search's allowance; `supply` is called once its inputs have matched. */
+ * outputs must be within the search's allowance; `supply` is called once its inputs have matched.
+ */
 struct entry *adoption_try(const struct adopter *adopter, const struct entry *foreign,
                            artifact_supplier *supply, void *context);

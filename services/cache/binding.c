@@ -99,6 +99,15 @@ static bool has_root_as_symbol(const void *context, struct span text) {
     return false;
 }
 
+static bool has_root_in_any_form(const void *roots, struct span text) {
+    return has_root(roots, text) || has_root_as_symbol(roots, text);
+}
+
+static bool has_either_root(const void *context, struct span text) {
+    const struct move *move = context;
+    return has_root(&move->from, text) || has_root(&move->to, text);
+}
+
 /* Whether text[0, size) ends in `word`, white space aside. */
 static bool ends_in(const char *text, size_t size, const char *word) {
     for (size_t left = strlen(word); left > 0; size--) {
@@ -150,7 +159,7 @@ static bool binding_in_input(const struct move *move, const struct input_set *se
     AUTO(fd) int fd = file_open_plain(AT_FDCWD, input->path, 0);
     if (fd >= 0 && is_standard(move, input, fd))
         return false;
-    if (file_has(fd, has_root, &move->from) || file_has(fd, has_root, &move->to))
+    if (file_has(fd, has_either_root, move))
         return bind(cause, "", input->path, " names a checkout by its path");
     /* Its overrides go by the directories above the working one. */
     if ((set->traits & TRAIT_RUST) && text_ends_with(input->path, "/settings.toml") &&
@@ -205,7 +214,7 @@ bool binding_in_output(const struct move *move, const struct input_set *set, con
                        const struct output *output, int fd, struct cause *cause) {
     const char *name = path_basename(output->path);
     bool compiles = set->traits & (TRAIT_C | TRAIT_RUST);
-    if (file_has(fd, has_root, &move->from) || file_has(fd, has_root_as_symbol, &move->from))
+    if (file_has(fd, set->traits & TRAIT_LINKER ? has_root_in_any_form : has_root, &move->from))
         return bind(cause, "its path would end up in the output",
                     set->traits & TRAIT_LINKER ? ", perhaps as an rpath" : "",
                     !compiles || (move->to.items[0].uses & ROOT_MAPPED) ? "" : REMAP_HINT);

@@ -53,7 +53,9 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
         (r = request_cache_new(cache->dir_fd, options->max_memory_bytes ?: DEFAULT_MAX_MEMORY_BYTES,
                                &cache->requests)) < 0 ||
         (r = upkeep_new(&upkeep, &cache->upkeep)) < 0 ||
- (r = farm_new(&(struct farm_options){cache->dir_fd, &cache->checker, &cache->counters, cache->upkeep}, &cache->farm)) < 0)
+        (r = farm_new(&(struct farm_options){cache->dir_fd, &cache->checker, &cache->counters,
+                                             cache->upkeep},
+                      &cache->farm)) < 0)
         return error_wrap(err, r, "open the cache in %s", options->dir);
     *ret = MOVE(cache);
     return 0;
@@ -206,8 +208,9 @@ int cache_search(struct cache *cache, const struct search *request, struct hit *
     if (cause.kind == CAUSE_FIRST_SEEN)
         history_explain(cache->dir_fd, &search, &cause);
     /* For a crate from a registry, the flags that differ are just the other checkout's paths. */
-    bool prefers_objection = cause.kind == CAUSE_FIRST_SEEN ||
-                             (cause.kind == CAUSE_FLAG_DIFFERS && objection.kind != CAUSE_REMOTE_AWAY);
+    bool prefers_objection =
+        cause.kind == CAUSE_FIRST_SEEN ||
+        (cause.kind == CAUSE_FLAG_DIFFERS && objection.kind != CAUSE_REMOTE_AWAY);
     *ret_cause = prefers_objection && objection.kind != CAUSE_FIRST_SEEN ? objection : cause;
     return 0;
 }

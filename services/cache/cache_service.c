@@ -128,12 +128,15 @@ static int flush(struct rpc_call *call, const Kiln__Cache__V1__FlushRequest *req
     /* In short spells, so that neither a client that has gone nor a shutdown waits for it. */
     do {
         int64_t spell_end_ns = clock_monotonic_ns() + NS_PER_SECOND;
-        farm_flush(cache_farm(service->cache), spell_end_ns < end_ns ? spell_end_ns : end_ns, report);
-    } while (report->is_under_way && clock_monotonic_ns() < end_ns && rpc_call_wait(call, 0, NULL) == 0);
+        farm_flush(cache_farm(service->cache), spell_end_ns < end_ns ? spell_end_ns : end_ns,
+                   report);
+    } while (report->is_under_way && clock_monotonic_ns() < end_ns &&
+             rpc_call_wait(call, 0, NULL) == 0);
     utf8_repair(report->trouble.message);
     response->pending_count = report->pending_count;
     response->failed_count = report->failed_count;
-    response->trouble = report->pending_count || report->failed_count ? report->trouble.message : "";
+    response->trouble =
+        report->pending_count || report->failed_count ? report->trouble.message : "";
     return 0;
 }
 

@@ -36,15 +36,17 @@ static int write_packed(void *context, struct span piece) {
 /* Returns whether it paid. */
 static int compress(int from, int to, const atomic_bool *stop) {
     struct packed_file packed = {.fd = to};
-    AUTO(compressor) struct compressor compressor = {write_packed, &packed, .level = LEVEL};
+    AUTO(compressor)
+    struct compressor compressor = {write_packed, &packed, LEVEL, .has_checksum = true};
     char plain[PIECE_BYTES];
     uint64_t plain_bytes = 0;
     for (ssize_t count = 1; count > 0; plain_bytes += (uint64_t)count) {
         if (*stop || (plain_bytes >= TRIAL_BYTES && !pays(plain_bytes, packed.bytes)))
             return 0;
         count = fd_read_full(from, plain, sizeof(plain));
-        int r = count < 0 ? (int)count
-                          : compressor_add(&compressor, (struct span){plain, (size_t)count}, !count);
+        int r = count < 0
+                    ? (int)count
+                    : compressor_add(&compressor, (struct span){plain, (size_t)count}, !count);
         if (r < 0)
             return r;
     }

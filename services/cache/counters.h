@@ -30,24 +30,24 @@
     X(hash_all_ns)             \
     X(artifact_store_ns)       \
     X(total_miss_ns)
-#define OTHER_COUNTERS(X)   \
-    X(time_saved_ns)        \
-    X(reflink_count)        \
-    X(hard_link_count)      \
-    X(copy_count)           \
-    X(damaged_count)        \
-    X(other_checkout_count) \
-    X(waited_count)         \
-    X(evicted_file_count)   \
-    X(evicted_bytes)        \
-    X(compressed_file_count) \
-    X(remote_hit_count) \
-    X(remote_miss_count) \
-    X(remote_error_count) \
-    X(remote_skipped_count) \
-    X(remote_download_bytes) \
-    X(remote_upload_count) \
-    X(remote_upload_bytes) \
+#define OTHER_COUNTERS(X)         \
+    X(time_saved_ns)              \
+    X(reflink_count)              \
+    X(hard_link_count)            \
+    X(copy_count)                 \
+    X(damaged_count)              \
+    X(other_checkout_count)       \
+    X(waited_count)               \
+    X(evicted_file_count)         \
+    X(evicted_bytes)              \
+    X(compressed_file_count)      \
+    X(remote_hit_count)           \
+    X(remote_miss_count)          \
+    X(remote_error_count)         \
+    X(remote_skipped_count)       \
+    X(remote_download_bytes)      \
+    X(remote_upload_count)        \
+    X(remote_upload_bytes)        \
     X(remote_upload_failed_count) \
     X(remote_kept_local_count)
 

@@ -49,8 +49,8 @@ static struct member *choose_place(struct farm *farm, const struct digest *ident
         if (member->remote && digest_equal(&member->identity, identity))
             return member;
         bool is_idle = !member->remote ||
-                       (member->user_count == 0 &&
-                        (uploader_pending_count(member->uploader) == 0 || remote_is_away(member->remote)));
+                       (member->user_count == 0 && (uploader_pending_count(member->uploader) == 0 ||
+                                                    remote_is_away(member->remote)));
         if (is_idle && (!oldest || member->used_ns < oldest->used_ns))
             oldest = member;
     }
@@ -129,8 +129,9 @@ void farm_offer(struct farm *farm, const struct search *search, const struct res
     }
     AUTO(member) struct member *member = NULL;
     if (take(farm, &settings, &member, NULL) == 0)
-        uploader_add(member->uploader, &(struct publication){sha256_of(search->query.command), *identity,
-                                                             remote_key_of(farm->options.checker, search)});
+        uploader_add(member->uploader,
+                     &(struct publication){sha256_of(search->query.command), *identity,
+                                           remote_key_of(farm->options.checker, search)});
 }
 
 void farm_flush(struct farm *farm, int64_t deadline_ns, struct flush_report *report) {

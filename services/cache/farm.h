@@ -1,5 +1,6 @@
-/* The shared stores that this daemon's launchers have named. Each command goes by its own launcher's
- * variables, so one daemon serves builds with different stores, tokens, or none. Safe for any thread.
+/* The shared stores that this daemon's launchers have named. Each command goes by its own
+ * launcher's variables, so one daemon serves builds with different stores, tokens, or none. Safe
+ * for any thread.
  */
 #pragma once
 

@@ -184,3 +184,16 @@ int metadata_cache_get_output(struct metadata_cache *cache, const char *path,
                               const struct stamp *stamp, struct file_facts *ret) {
     return get(cache, path, stamp, true, ret);
 }
+
+void metadata_cache_add_product(struct metadata_cache *cache, int fd, const struct digest *digest,
+                                struct checksum checksum) {
+    struct marker_scan scan = marker_scan_head(fd);
+    struct stat status;
+    if (!scan.is_binary || scan.found || fstat(fd, &status) < 0)
+        return;
+    struct slot slot = {
+        stamp_from_stat(&status), {*digest, *digest, checksum, .has_checksum = true}, true};
+    pthread_mutex_lock(&cache->mutex);
+    *find_slot(cache, &slot.stamp) = slot;
+    pthread_mutex_unlock(&cache->mutex);
+}

@@ -32,3 +32,8 @@ int metadata_cache_get_output(struct metadata_cache *cache, const char *path,
 /* Whether a stamp will vouch for what is read at or after `now_ns`. */
 bool stamp_will_vouch(const struct disk *disk, const char *path, const struct stamp *stamp,
                       int64_t now_ns);
+
+/* The file has just been written and hashed, and a link to it is about to be some command's input.
+ */
+void metadata_cache_add_product(struct metadata_cache *cache, int fd, const struct digest *digest,
+                                struct checksum checksum);

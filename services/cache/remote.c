@@ -24,6 +24,7 @@ enum {
 struct remote {
     struct rpc_url url;
     int64_t timeout_ns;
+    bool compresses;
     struct rpc_client *client;
     struct chore *prober;
 
@@ -42,9 +43,12 @@ static const char *read_variable(const void *environment, const char *name) {
 }
 
 int remote_settings_read(struct span environment, struct remote_settings *ret, struct error *err) {
-    static const char *const names[] = {"KILN_REMOTE", "KILN_REMOTE_TIMEOUT_MS", RPC_CLIENT_VARIABLES};
-    static const char *const files[] = {"KILN_TLS_CA", "KILN_CLIENT_CERT", "KILN_CLIENT_KEY", "KILN_TOKEN_FILE"};
-    *ret = (struct remote_settings){.url = read_variable(&environment, "KILN_REMOTE"), .environment = environment};
+    static const char *const names[] = {"KILN_REMOTE", "KILN_REMOTE_TIMEOUT_MS",
+                                        "KILN_REMOTE_COMPRESSION", RPC_CLIENT_VARIABLES};
+    static const char *const files[] = {"KILN_TLS_CA", "KILN_CLIENT_CERT", "KILN_CLIENT_KEY",
+                                        "KILN_TOKEN_FILE"};
+    *ret = (struct remote_settings){.url = read_variable(&environment, "KILN_REMOTE"),
+                                    .environment = environment};
     if (!ret->url)
         return 0;
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
@@ -52,8 +56,10 @@ int remote_settings_read(struct span environment, struct remote_settings *ret, s
             return error_set(err, -EINVAL, "%s must be an absolute path", files[i]);
     const char *timeout = read_variable(&environment, "KILN_REMOTE_TIMEOUT_MS");
     unsigned long timeout_ms = timeout ? strtoul(timeout, NULL, 10) : DEFAULT_TIMEOUT_MS;
-    if (timeout && (timeout[strspn(timeout, "0123456789")] || timeout_ms == 0 || timeout_ms > MAX_TIMEOUT_MS))
-        return error_set(err, -EINVAL, "KILN_REMOTE_TIMEOUT_MS must be a number from 1 to %d", MAX_TIMEOUT_MS);
+    if (timeout &&
+        (timeout[strspn(timeout, "0123456789")] || timeout_ms == 0 || timeout_ms > MAX_TIMEOUT_MS))
+        return error_set(err, -EINVAL, "KILN_REMOTE_TIMEOUT_MS must be a number from 1 to %d",
+                         MAX_TIMEOUT_MS);
     ret->timeout_ns = (int64_t)timeout_ms * NS_PER_MS;
     ret->is_read_only = text_is_on(read_variable(&environment, "KILN_REMOTE_READ_ONLY"));
     struct sha256 hash;
@@ -75,6 +81,8 @@ static int ask_abilities(struct remote *remote, struct reapi *reapi, struct erro
     int r = reapi_ask_abilities(reapi, err);
     if (r < 0)
         return r == -ENOENT ? -ENOSYS : r;
+    reapi->abilities.has_zstd &= remote->compresses;
+    reapi->abilities.takes_zstd_in_batches &= remote->compresses;
     HOLD(&remote->mutex);
     remote->abilities = reapi->abilities;
     remote->abilities_expiry_ns = clock_monotonic_ns() + ABILITIES_NS;
@@ -95,8 +103,7 @@ bool remote_recall(struct remote *remote) {
         return true;
     struct reapi reapi = prepare(remote);
     struct error err = {0};
-    int r = ask_abilities(remote, &reapi, &err)
-                ?: reapi_probe(&reapi, &err);
+    int r = ask_abilities(remote, &reapi, &err) ?: reapi_probe(&reapi, &err);
     HOLD(&remote->mutex);
     if (r < 0) {
         put_off_probe(remote, r, &err);
@@ -126,9 +133,12 @@ int remote_new(const struct remote_settings *settings, struct remote **ret, stru
     int r = rpc_url_parse(settings->url, &remote->url, err);
     if (r < 0)
         return error_wrap(err, r, "KILN_REMOTE");
+    const char *compression = read_variable(&settings->environment, "KILN_REMOTE_COMPRESSION");
+    remote->compresses = compression ? text_is_on(compression) : !remote->url.is_loopback;
     r = rpc_client_new_remote(&remote->url, read_variable, &settings->environment,
                               (struct rpc_client_options){0}, &remote->client, err)
-            ?: chore_new(&(struct chore_options){probe_if_due, remote, FIRST_PAUSE_NS, FIRST_PAUSE_NS, false},
+            ?: chore_new(&(struct chore_options){probe_if_due, remote, FIRST_PAUSE_NS,
+                                                 FIRST_PAUSE_NS, false},
                          &remote->prober);
     if (r == 0)
         *ret = MOVE(remote);
@@ -160,7 +170,8 @@ int remote_begin(struct remote *remote, struct reapi *ret, struct error *err) {
 }
 
 bool remote_end(struct remote *remote, int result, const struct error *err) {
-    static const int faults[] = {EAGAIN, ETIMEDOUT, ENOKEY, EACCES, ENOSYS, EIO, ENOBUFS, ECANCELED};
+    static const int faults[] = {EAGAIN, ETIMEDOUT, ENOKEY,  EACCES,
+                                 ENOSYS, EIO,       ENOBUFS, ECANCELED};
     bool is_fault = false;
     for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
         is_fault |= result == -faults[i];

@@ -14,7 +14,8 @@ enum {
 };
 
 struct digest remote_key_of(const struct checker *checker, const struct search *search) {
-    /* Without it, all versions of a source, and all projects with a main.c, would share a manifest. */
+    /* Without it, all versions of a source, and all projects with a main.c, would share a manifest.
+     */
     struct file_facts source = {0};
     char path[PATH_MAX];
     struct stamp stamp;
@@ -38,8 +39,9 @@ int remote_manifest_get(struct reapi *reapi, const struct digest *key, RE(Action
     return reapi_get_result(reapi, WORDS_OF(hex), ret, err);
 }
 
-int remote_manifest_add(struct reapi *reapi, const struct digest *key, const struct digest *identity,
-                        const struct blob_id *entry, struct error *err) {
+int remote_manifest_add(struct reapi *reapi, const struct digest *key,
+                        const struct digest *identity, const struct blob_id *entry,
+                        struct error *err) {
     AUTO(rpc_message) RE(ActionResult) *old = NULL;
     int r = remote_manifest_get(reapi, key, &old, err);
     if (r < 0 && r != -ENOENT)
@@ -60,7 +62,8 @@ int remote_manifest_add(struct reapi *reapi, const struct digest *key, const str
     return reapi_put_result(reapi, WORDS_OF(hex), &manifest, err);
 }
 
-/* Two machines made from one image have the same inodes and times, whatever is in the files by now. */
+/* Two machines made from one image have the same inodes and times, whatever is in the files by now.
+ */
 static void forget_machine(struct input *input) {
     bool is_file = input->kind == INPUT_FILE || input->kind == INPUT_PROBED;
     input->stamp_vouches = false;
@@ -71,8 +74,8 @@ static void forget_machine(struct input *input) {
     };
 }
 
-int remote_entry_encode(const struct checker *checker, const struct digest *key, struct entry *entry,
-                        struct buffer *out) {
+int remote_entry_encode(const struct checker *checker, const struct digest *key,
+                        struct entry *entry, struct buffer *out) {
     struct input_set *set = &entry->inputs;
     for (struct input *input = set->inputs; input < set->inputs + set->count; input++) {
         if ((input->flags & INPUT_LACKS_DIGEST) &&
@@ -104,7 +107,8 @@ struct entry *remote_entry_decode(const struct digest *key, struct span bytes) {
     AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
     if (!entry || bytes.size < head.size || memcmp(bytes.data, head.data, head.size) != 0)
         return NULL;
-    struct cursor in = cursor_over((struct span){(const char *)bytes.data + head.size, bytes.size - head.size});
+    struct cursor in =
+        cursor_over((struct span){(const char *)bytes.data + head.size, bytes.size - head.size});
     struct input_set *set = &entry->inputs;
     input_set_decode(&in, &entry->arena, set);
     if (entry_set_result(entry, cursor_sized(&in)) < 0 || !cursor_is_done(&in))

@@ -5,8 +5,9 @@
  * for each of the latest MAX_ENTRIES entries, named by the entry's identity.
  *
  * That file is "KILNFARM", the version 1, the key, the input set and the sized result, in the
- * encodings of buffer.h. The result's artifacts are blobs. Two writers of one manifest may drop each
- * other's entry, and nothing worse: an entry is whole in itself, and is checked before any use. */
+ * encodings of buffer.h. The result's artifacts are blobs. Two writers of one manifest may drop
+ * each other's entry, and nothing worse: an entry is whole in itself, and is checked before any
+ * use. */
 #pragma once
 
 #include "libs/reapi/client.h"
@@ -18,13 +19,13 @@ struct digest remote_key_of(const struct checker *checker, const struct search *
 int remote_manifest_get(struct reapi *reapi, const struct digest *key, RE(ActionResult) **ret,
                         struct error *err);
 /* Puts the entry first. Its blob must be in the store. */
-int remote_manifest_add(struct reapi *reapi, const struct digest *key, const struct digest *identity,
-                        const struct blob_id *entry, struct error *err);
+int remote_manifest_add(struct reapi *reapi, const struct digest *key,
+                        const struct digest *identity, const struct blob_id *entry,
+                        struct error *err);
 
 /* First gives `entry` the digests that it lacks, and takes out what holds for this machine alone.
  * Returns -ESTALE if such a file has changed. */
-int remote_entry_encode(const struct checker *checker, const struct digest *key, struct entry *entry,
-                        struct buffer *out);
+int remote_entry_encode(const struct checker *checker, const struct digest *key,
+                        struct entry *entry, struct buffer *out);
 /* Returns NULL if it is not well-formed. None of its stamps vouches for anything. */
 struct entry *remote_entry_decode(const struct digest *key, struct span bytes);
-

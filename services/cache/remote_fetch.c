@@ -74,7 +74,8 @@ static int prepare_shipment(struct fetch *fetch, const struct result *result,
     for (size_t i = 0; i < count; i++) {
         struct arrival *arrival = &shipment->arrivals[i];
         arrival->artifact = artifacts[i];
-        shipment->blobs[i] = (struct reapi_blob){{artifacts[i].digest, artifacts[i].size}, .context = arrival};
+        shipment->blobs[i] =
+            (struct reapi_blob){{artifacts[i].digest, artifacts[i].size}, .context = arrival};
         if (artifact_store_reuse(dir_fd, &artifacts[i]))
             continue;
         shipment->blobs[i].sink = write_piece;
@@ -90,6 +91,9 @@ static int keep_arrival(struct fetch *fetch, struct arrival *arrival) {
     const struct artifact *artifact = &arrival->artifact;
     if (!artifact_is_in(artifact, arrival->file.fd))
         return error_set(&fetch->err, -EBADMSG, "an entry has the wrong checksum for its output");
+    if (artifact->size >= MIN_LENT_BYTES)
+        metadata_cache_add_product(fetch->adopter->checker->metadata, arrival->file.fd,
+                                   &artifact->digest, artifact->checksum);
     fetch->tally->remote_download_bytes += artifact->size;
     *fetch->adopter->growth_bytes += artifact->size;
     struct stored_path path = stored_path_of(ARTIFACTS_DIR, &artifact->digest);
@@ -108,7 +112,8 @@ static int download_artifacts(struct fetch *fetch, const struct result *result) 
     for (size_t i = 0; i < shipment.count && r >= 0; i++)
         r = shipment.blobs[i].sink && shipment.blobs[i].is_missing ? -ENOENT : 0;
     /* Bytes that keep coming are worth as long as the compile would take. */
-    start_waiting(fetch, (int64_t)(result->compile_ns < MAX_FETCH_NS ? result->compile_ns : MAX_FETCH_NS));
+    start_waiting(fetch,
+                  (int64_t)(result->compile_ns < MAX_FETCH_NS ? result->compile_ns : MAX_FETCH_NS));
     if (r >= 0)
         r = reapi_download(&fetch->reapi, shipment.blobs, shipment.count, &fetch->err);
     stop_waiting(fetch);
@@ -173,7 +178,8 @@ struct entry *remote_fetch(struct remote *remote, const struct adopter *adopter,
     struct fetch fetch = {.adopter = adopter, upkeep, tally, INT64_MAX, start_ns + MAX_FETCH_NS};
     struct entry *entry = NULL;
     int r = remote_begin(remote, &fetch.reapi, &fetch.err);
-    fetch.reapi.client.stall_timeout_ms = (uint32_t)((fetch.reapi.deadline_ns - start_ns) / NS_PER_MS);
+    fetch.reapi.client.stall_timeout_ms =
+        (uint32_t)((fetch.reapi.deadline_ns - start_ns) / NS_PER_MS);
     if (r >= 0)
         r = find(&fetch, &key, &entry);
     if (remote_end(remote, r, &fetch.err) && adopter->cause->kind == CAUSE_FIRST_SEEN)

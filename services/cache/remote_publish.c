@@ -21,7 +21,8 @@ static int list_cargo(const struct entry *entry, struct span encoded, struct car
     struct cursor in = cursor_over(entry->result);
     result_decode(&in, outputs, &result);
     size_t count = result_list_artifacts(&result, cargo->artifacts);
-    cargo->blobs[cargo->count++] = (struct reapi_blob){blob_id_of(encoded), .bytes = encoded, .fd = -1};
+    cargo->blobs[cargo->count++] =
+        (struct reapi_blob){blob_id_of(encoded), .bytes = encoded, .fd = -1};
     for (const struct artifact *at = cargo->artifacts; at < cargo->artifacts + count; at++)
         cargo->blobs[cargo->count++] = (struct reapi_blob){{at->digest, at->size}, .fd = -1};
     return in.failed ? -ESTALE : 0;
@@ -31,8 +32,9 @@ static int list_cargo(const struct entry *entry, struct span encoded, struct car
 static int open_missing(int dir_fd, struct cargo *cargo) {
     for (size_t i = 1; i < cargo->count; i++) {
         struct reapi_blob *blob = &cargo->blobs[i];
-        if (blob->is_missing && ((blob->fd = artifact_store_open(dir_fd, &cargo->artifacts[i - 1])) < 0 ||
-                                 !artifact_is_in(&cargo->artifacts[i - 1], blob->fd)))
+        if (blob->is_missing &&
+            ((blob->fd = artifact_store_open(dir_fd, &cargo->artifacts[i - 1])) < 0 ||
+             !artifact_is_in(&cargo->artifacts[i - 1], blob->fd)))
             return -ESTALE;
     }
     return 0;
@@ -54,7 +56,8 @@ int remote_publish(struct reapi *reapi, int dir_fd, const struct checker *checke
     struct entry *entry = find_entry(graph, &publication->identity);
     AUTO(buffer) struct buffer encoded = {0};
     AUTO(cargo) struct cargo cargo = {0};
-    int r = entry ? remote_entry_encode(checker, &publication->remote_key, entry, &encoded) : -ESTALE;
+    int r =
+        entry ? remote_entry_encode(checker, &publication->remote_key, entry, &encoded) : -ESTALE;
     if (r < 0 || (r = list_cargo(entry, buffer_span(&encoded), &cargo)) < 0 ||
         (r = reapi_find_missing(reapi, cargo.blobs, cargo.count, err)) < 0 ||
         (r = open_missing(dir_fd, &cargo)) < 0 ||
@@ -62,5 +65,6 @@ int remote_publish(struct reapi *reapi, int dir_fd, const struct checker *checke
         return r;
     for (size_t i = 0; i < cargo.count; i++)
         tally->remote_upload_bytes += cargo.blobs[i].is_missing ? cargo.blobs[i].id.size : 0;
-    return remote_manifest_add(reapi, &publication->remote_key, &entry->identity, &cargo.blobs[0].id, err);
+    return remote_manifest_add(reapi, &publication->remote_key, &entry->identity,
+                               &cargo.blobs[0].id, err);
 }

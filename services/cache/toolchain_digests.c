@@ -31,7 +31,7 @@ struct toolchain_digests {
     int dir_fd;
     const struct disk *disk;
     struct chore *reader;
-    pthread_mutex_t mutex; /* for adding files, which do not change after that */
+    pthread_mutex_t mutex;   /* for adding files, which do not change after that */
     pthread_mutex_t reading; /* for those who cannot wait for the reader */
     atomic_size_t count;
     atomic_bool was_asked;

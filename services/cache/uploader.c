@@ -40,16 +40,19 @@ int uploader_new(const struct uploader_options *options, struct uploader **ret) 
     struct uploader *uploader = malloc(sizeof(*uploader));
     if (!uploader)
         return -ENOMEM;
-    *uploader = (struct uploader){*options, PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *uploader =
+        (struct uploader){*options, PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     *ret = uploader;
     return 0;
 }
 
 static struct job *await_job(struct uploader *uploader) {
     HOLD(&uploader->mutex);
-    while (!uploader->is_stopping && (!uploader->queue || remote_is_away(uploader->options.remote))) {
+    while (!uploader->is_stopping &&
+           (!uploader->queue || remote_is_away(uploader->options.remote))) {
         if (uploader->queue)
-            condition_wait_until(&uploader->changed, &uploader->mutex, clock_monotonic_ns() + POLL_NS);
+            condition_wait_until(&uploader->changed, &uploader->mutex,
+                                 clock_monotonic_ns() + POLL_NS);
         else
             pthread_cond_wait(&uploader->changed, &uploader->mutex);
     }
@@ -68,13 +71,15 @@ static int attempt(const struct uploader_options *options, struct job *job, stru
     reapi.client.stall_timeout_ms = STALL_TIMEOUT_MS;
     bool has_begun = r >= 0;
     if (has_begun)
-        r = remote_publish(&reapi, options->dir_fd, options->checker, &job->publication, &tally, err);
+        r = remote_publish(&reapi, options->dir_fd, options->checker, &job->publication, &tally,
+                           err);
     /* A store that will not take an entry may serve look-ups well. */
     bool is_refusal = has_begun && (r == -EACCES || r == -ENOBUFS);
     bool is_away = !is_refusal && remote_end(options->remote, r, err);
     job->attempt_count += has_begun;
     /* Something that the manifest names may just have been evicted, or the store be busy. */
-    bool is_repeated = (is_away || r == -EBADFD || r == -ENOBUFS) && job->attempt_count < MAX_ATTEMPTS;
+    bool is_repeated =
+        (is_away || r == -EBADFD || r == -ENOBUFS) && job->attempt_count < MAX_ATTEMPTS;
     bool is_skipped = is_refusal && r == -EACCES;
     tally.remote_upload_count = r >= 0;
     tally.remote_upload_failed_count = r < 0 && !is_repeated && !is_skipped;
@@ -113,7 +118,9 @@ void uploader_add(struct uploader *uploader, const struct publication *publicati
     if (uploader->thread_count < THREAD_COUNT && uploader->thread_count <= uploader->pending_count)
         uploader->thread_count +=
             pthread_create(&uploader->threads[uploader->thread_count], NULL, work, uploader) == 0;
-    struct job *job = uploader->pending_count < MAX_PENDING && uploader->thread_count > 0 ? calloc(1, sizeof(*job)) : NULL;
+    struct job *job = uploader->pending_count < MAX_PENDING && uploader->thread_count > 0
+                          ? calloc(1, sizeof(*job))
+                          : NULL;
     if (!job) {
         uploader->failed_count++;
         error_set(&uploader->trouble, 0, "more than %d entries were waiting", MAX_PENDING);

@@ -23,6 +23,7 @@ static int update_action_result(struct rpc_call *call, const RE(UpdateActionResu
 }
 
 struct rpc_service action_service_bind(struct store_services *services) {
-    static const struct RE_RPC(action_cache_handlers) handlers = {get_action_result, update_action_result};
+    static const struct RE_RPC(action_cache_handlers)
+        handlers = {get_action_result, update_action_result};
     return RE_RPC(action_cache_bind)(&handlers, services);
 }

@@ -77,7 +77,8 @@ int action_get(const struct instance *instance, const struct blob_id *action, st
     struct store *store = instance->store;
     AUTO(blob_reader) struct blob_reader *reader = NULL;
     AUTO(rpc_message) RE(ActionResult) *result = NULL;
-    int r = store->actions->open(store->actions, instance_key(instance, AREA, action).text, &reader, err);
+    int r = store->actions->open(store->actions, instance_key(instance, AREA, action).text, &reader,
+                                 err);
     if (r == 0)
         r = store_read_message(reader, 0, reader->size, RE_DESCRIPTOR(action_result), claim,
                                (ProtobufCMessage **)&result, err);

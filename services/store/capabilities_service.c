@@ -24,7 +24,8 @@ static int get_capabilities(struct rpc_call *call, const RE(GetCapabilitiesReque
     cache->n_digest_functions = cache->n_supported_compressors = 1;
     cache->n_supported_batch_update_compressors = 1;
     cache->max_batch_total_size_bytes = MAX_BATCH_BYTES;
-    cache->symlink_absolute_path_strategy = RE_CONSTANT(SYMLINK_ABSOLUTE_PATH_STRATEGY__VALUE__ALLOWED);
+    cache->symlink_absolute_path_strategy =
+        RE_CONSTANT(SYMLINK_ABSOLUTE_PATH_STRATEGY__VALUE__ALLOWED);
     cache->action_cache_update_capabilities = &parts->update;
     parts->update.update_enabled = rpc_call_may_write(call);
 

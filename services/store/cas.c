@@ -12,7 +12,8 @@ static int explain(int result, const struct blob_id *id, struct error *err) {
     if (!is_absence(result))
         return result;
     return error_set(err, -ENOENT, "the blob %s %s", blob_name_of(id).text,
-                     result == -ENOENT ? "is not in the store" : "was damaged, and has been removed");
+                     result == -ENOENT ? "is not in the store"
+                                       : "was damaged, and has been removed");
 }
 
 int cas_has(const struct instance *instance, const struct blob_id *id, struct error *err) {
@@ -51,8 +52,7 @@ static int read_nothing(struct blob_reader *reader, uint64_t offset, void *data,
     return 0;
 }
 
-static void keep(struct blob_reader *reader) {
-}
+static void keep(struct blob_reader *reader) {}
 
 int cas_open(const struct instance *instance, const struct blob_id *id, struct blob_reader **ret,
              struct error *err) {
@@ -111,7 +111,8 @@ int cas_writer_begin(struct cas_writer *writer, const struct instance *instance,
     *writer = (struct cas_writer){instance->store, .claim = {.quota = instance->quota}};
     intake_start(&writer->intake, id, write_plain, writer);
     struct blobstore *blobs = instance->store->blobs;
-    return blobs->create(blobs, instance_key(instance, AREA, id).text, id->size, &writer->blob, err);
+    return blobs->create(blobs, instance_key(instance, AREA, id).text, id->size, &writer->blob,
+                         err);
 }
 
 int cas_writer_add(struct cas_writer *writer, struct span bytes, bool is_compressed,
@@ -119,7 +120,9 @@ int cas_writer_add(struct cas_writer *writer, struct span bytes, bool is_compres
     writer->err = err;
     int r = intake_add(&writer->intake, bytes, is_compressed, err);
     size_t held = is_compressed ? decompressor_memory_bytes(&writer->intake.decompressor) : 0;
-    return r < 0 || held <= writer->claim.bytes ? r : claim_add(&writer->claim, held - writer->claim.bytes);
+    return r < 0 || held <= writer->claim.bytes
+               ? r
+               : claim_add(&writer->claim, held - writer->claim.bytes);
 }
 
 void cas_writer_pause(struct cas_writer *writer) {

@@ -16,14 +16,16 @@ static int find_missing_blobs(struct rpc_call *call, const RE(FindMissingBlobsRe
     struct sought_blob *blobs = rpc_call_allocate(call, count, sizeof(*blobs));
     response->missing_blob_digests = rpc_call_allocate(call, count, sizeof(void *));
     struct instance instance;
-    int r = blobs && response->missing_blob_digests ? INSTANCE_OF(call, request, &instance, err) : -ENOMEM;
+    int r = blobs && response->missing_blob_digests ? INSTANCE_OF(call, request, &instance, err)
+                                                    : -ENOMEM;
     for (size_t i = 0; i < count && r >= 0; i++)
         r = blob_id_parse(request->blob_digests[i], &blobs[i].id, err);
     if (r < 0 || (r = cas_find(&instance, blobs, count, err)) < 0)
         return r;
     for (size_t i = 0; i < count; i++)
         if (!blobs[i].is_there)
-            response->missing_blob_digests[response->n_missing_blob_digests++] = request->blob_digests[i];
+            response->missing_blob_digests[response->n_missing_blob_digests++] =
+                request->blob_digests[i];
     return 0;
 }
 
@@ -49,7 +51,8 @@ struct batch {
 static int check_batch_size(uint64_t bytes, struct error *err) {
     if (bytes <= MAX_BATCH_BYTES)
         return 0;
-    return error_set(err, -EINVAL, "a batch holds %d bytes at most; use ByteStream for more", MAX_BATCH_BYTES);
+    return error_set(err, -EINVAL, "a batch holds %d bytes at most; use ByteStream for more",
+                     MAX_BATCH_BYTES);
 }
 
 static RE(Status) *status_of(struct batch_item *item, int result, const struct error *err) {
@@ -77,9 +80,11 @@ static int write_item(void *context, size_t index, struct error *err) {
     const struct batch *batch = context;
     const RE(BatchUpdateBlobsRequest) *request = batch->request;
     struct batch_item *item = &batch->items[index];
-    item->written = RE_INIT(BatchUpdateBlobsResponse__Response, BATCH_UPDATE_BLOBS_RESPONSE__RESPONSE);
+    item->written =
+        RE_INIT(BatchUpdateBlobsResponse__Response, BATCH_UPDATE_BLOBS_RESPONSE__RESPONSE);
     item->written.digest = request->requests[index]->digest;
-    item->written.status = status_of(item, write_blob(&batch->instance, request->requests[index], err), err);
+    item->written.status =
+        status_of(item, write_blob(&batch->instance, request->requests[index], err), err);
     return rpc_call_check(batch->call, err);
 }
 
@@ -113,7 +118,8 @@ static int append_to_field(void *context, struct span piece) {
 static void compress_if_it_pays(RE(BatchReadBlobsResponse__Response) *read) {
     AUTO(buffer) struct buffer packed = {0};
     AUTO(compressor) struct compressor compressor = {buffer_sink, .context = &packed};
-    if (compressor_add(&compressor, span_of_field(read->data), true) < 0 || packed.size >= read->data.len)
+    if (compressor_add(&compressor, span_of_field(read->data), true) < 0 ||
+        packed.size >= read->data.len)
         return;
     read->data.len = 0;
     append_to_field(&read->data, buffer_span(&packed));
@@ -124,8 +130,9 @@ static int read_item(void *context, size_t index, struct error *err) {
     const struct batch *batch = context;
     struct batch_item *item = &batch->items[index];
     struct blob_id id;
-    int r = blob_id_parse(item->read.digest, &id, err)
-                ?: cas_read(&batch->instance, &id, 0, id.size, append_to_field, &item->read.data, err);
+    int r =
+        blob_id_parse(item->read.digest, &id, err)
+            ?: cas_read(&batch->instance, &id, 0, id.size, append_to_field, &item->read.data, err);
     if (r < 0)
         item->read.data.len = 0;
     else if (batch->compresses)
@@ -144,8 +151,9 @@ static int batch_read_blobs(struct rpc_call *call, const RE(BatchReadBlobsReques
     uint64_t bytes = 0;
     for (size_t i = 0; i < count && bytes <= MAX_BATCH_BYTES; i++)
         bytes += size_of(request->digests[i]);
-    struct batch batch = {call, .compresses = compressors_have_zstd(request->acceptable_compressors,
-                                                                    request->n_acceptable_compressors)};
+    struct batch batch = {call,
+                          .compresses = compressors_have_zstd(request->acceptable_compressors,
+                                                              request->n_acceptable_compressors)};
     int r = check_batch_size(bytes, err) ?: INSTANCE_OF(call, request, &batch.instance, err);
     if (r < 0)
         return r;
@@ -187,7 +195,9 @@ static int send_page(struct pager *pager, bool is_last, struct error *err) {
     rpc_message_pack(&end.base, &pager->page);
     AUTO(claim) struct claim claim = {.quota = rpc_call_claim(pager->call)->quota};
     AUTO(rpc_message) ProtobufCMessage *page = NULL;
-    int r = pager->page.failed ? -ENOMEM : rpc_message_unpack(end.base.descriptor, buffer_span(&pager->page), &claim, &page);
+    int r = pager->page.failed
+                ? -ENOMEM
+                : rpc_message_unpack(end.base.descriptor, buffer_span(&pager->page), &claim, &page);
     pager->page.size = pager->held_count = 0;
     return r < 0 ? r : rpc_call_send(pager->call, page, err);
 }
@@ -218,7 +228,9 @@ static int get_tree(struct rpc_call *call, const RE(GetTreeRequest) *request, st
         return error_set(err, -EINVAL, "the page size is negative");
     if (token[strspn(token, "0123456789")])
         return error_set(err, -EINVAL, "the page token is not one that this server gave");
-    AUTO(pager) struct pager pager = {call, (uint64_t)request->page_size, .skipped_count = strtoull(token, NULL, 10)};
+    AUTO(pager)
+    struct pager pager = {call, (uint64_t)request->page_size,
+                          .skipped_count = strtoull(token, NULL, 10)};
     struct instance instance;
     struct blob_id root;
     int r = INSTANCE_OF(call, request, &instance, err) ?: blob_id_parse(request->root_digest, &root, err)

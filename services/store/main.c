@@ -14,8 +14,9 @@ static int start(void *context, const struct rpc_host *host, struct error *err) 
         r = error_set(err, 0, "%s", "");
     }
     struct rpc_service all[] = {
-        capabilities_service_bind(services), action_service_bind(services), cas_service_bind(services),
-        stream_service_bind(services),       stats_service_bind(services),
+        capabilities_service_bind(services), action_service_bind(services),
+        cas_service_bind(services),          stream_service_bind(services),
+        stats_service_bind(services),
     };
     for (size_t i = 0; i < ARRAY_SIZE(all) && r >= 0; i++)
         r = rpc_server_add(host->server, all[i], err);
@@ -40,18 +41,22 @@ int main(int argc, char **argv) {
     struct store_options *options = &services.options;
     const struct flag flags[] = {
         {"max-size", FLAG_SIZE, &options->max_size_bytes, "SIZE",
-         "Evict the disk's least recently used objects above this size; 0 for no limit. Default: 10G."},
+         "Evict the disk's least recently used objects above this size; 0 for no limit. Default: "
+         "10G."},
         {"s3", FLAG_TEXT, &options->s3_url, "s3://BUCKET[/PREFIX]",
-         "Keep everything in this bucket, with the disk as a tier. Reads the usual AWS_* variables."},
+         "Keep everything in this bucket, with the disk as a tier. Reads the usual AWS_* "
+         "variables."},
         {"s3-endpoint", FLAG_TEXT, &options->s3_endpoint, "URL",
          "An S3 server other than Amazon's. Default: AWS_ENDPOINT_URL."},
         {"s3-refresh-secs", FLAG_NUMBER, &options->s3_refresh_secs, "N",
-         "Renew an object of this age when it is used, for lifecycle rules; 0 is never. Default: 86400."},
+         "Renew an object of this age when it is used, for lifecycle rules; 0 is never. Default: "
+         "86400."},
         {0},
     };
     struct rpc_program program = {
         .name = "store",
-        .summary = "The cache that a farm shares, for Kiln and Bazel: the Remote Execution API's cache half.\n"
+        .summary = "The cache that a farm shares, for Kiln and Bazel: the Remote Execution API's "
+                   "cache half.\n"
                    "Try: kiln-store --listen 127.0.0.1:8980 --dir /var/cache/kiln",
         .flags = flags,
         .context = &services,

@@ -14,7 +14,8 @@ static const char *after_segment(const char *at) {
 
 /* No segment of an instance's name is one of these. */
 static bool is_at_keyword(const char *at) {
-    return text_after(at, "blobs/") || text_after(at, "uploads/") || text_after(at, "compressed-blobs/");
+    return text_after(at, "blobs/") || text_after(at, "uploads/") ||
+           text_after(at, "compressed-blobs/");
 }
 
 static bool parse_blob(const char *at, bool may_go_on, struct blob_id *ret) {
@@ -22,7 +23,8 @@ static bool parse_blob(const char *at, bool may_go_on, struct blob_id *ret) {
         return false;
     size_t length = strspn(at, "0123456789");
     ret->size = strtoull(at, NULL, 10);
-    return length > 0 && length <= MAX_SIZE_DIGITS && (!at[length] || (may_go_on && at[length] == '/'));
+    return length > 0 && length <= MAX_SIZE_DIGITS &&
+           (!at[length] || (may_go_on && at[length] == '/'));
 }
 
 int resource_parse(const char *name, bool is_upload, struct resource *ret, struct error *err) {

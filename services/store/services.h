@@ -29,5 +29,6 @@ static inline int instance_of_call(struct rpc_call *call, struct span name, int 
 }
 
 /* For a request with the usual two fields. */
-#define INSTANCE_OF(call, request, ret, err) \
-    instance_of_call(call, span_of_text((request)->instance_name), (request)->digest_function, ret, err)
+#define INSTANCE_OF(call, request, ret, err)                                                   \
+    instance_of_call(call, span_of_text((request)->instance_name), (request)->digest_function, \
+                     ret, err)

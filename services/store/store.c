@@ -46,12 +46,14 @@ int store_open(const struct store_options *options, struct store **ret, struct e
     store->options = *options;
     if (options->s3_endpoint && !options->s3_url)
         return error_set(err, -EINVAL, "--s3-endpoint needs --s3 s3://BUCKET too");
-    struct disk_blobstore_options disk = {store->dir, options->max_size_bytes, &store->blob_counters};
+    struct disk_blobstore_options disk = {store->dir, options->max_size_bytes,
+                                          &store->blob_counters};
     struct blobstore *plain;
     int r = path_format(store->dir, "%s/store/" VERSION_DIR, options->dir);
     if (r < 0 || (r = disk_blobstore_new(&disk, &plain, err)) < 0)
         return r;
-    store->blobs = store->actions = store->disk = checked_blobstore_new(plain, &store->blob_counters);
+    store->blobs = store->actions = store->disk =
+        checked_blobstore_new(plain, &store->blob_counters);
     r = !store->disk ? -ENOMEM : options->s3_url ? open_bucket(store, err) : 0;
     if (r == 0)
         *ret = MOVE(store);
@@ -82,7 +84,8 @@ int instance_init(struct instance *instance, struct store *store, struct span na
     if (function != 0 && function != RE_SHA256)
         return error_set(err, -EINVAL, "the only digest function here is SHA-256");
     if (name.size > MAX_INSTANCE_NAME_BYTES)
-        return error_set(err, -EINVAL, "an instance's name has %d bytes at most", MAX_INSTANCE_NAME_BYTES);
+        return error_set(err, -EINVAL, "an instance's name has %d bytes at most",
+                         MAX_INSTANCE_NAME_BYTES);
     if (name.size > 0) {
         struct digest digest = sha256_of(name);
         snprintf(instance->suffix, sizeof(instance->suffix), "-%.32s", digest_to_hex(&digest).text);

@@ -6,7 +6,8 @@
  *     cas/AB/HASH-SIZE[-INSTANCE]    a blob
  *     ac/AB/HASH-SIZE[-INSTANCE]     an action's ActionResult message
  *
- * INSTANCE is the first 32 hex digits of the SHA-256 of an instance's name, unless that is empty. */
+ * INSTANCE is the first 32 hex digits of the SHA-256 of an instance's name, unless that is empty.
+ */
 #pragma once
 
 #include <limits.h>

@@ -55,19 +55,23 @@ static int read_blob(struct rpc_call *call, const Google__Bytestream__ReadReques
     uint64_t offset = (uint64_t)request->read_offset;
     uint64_t limit = (uint64_t)request->read_limit;
     if (offset > resource.id.size)
-        return error_set(err, -ERANGE, "the offset %" PRId64 " is outside the blob", request->read_offset);
+        return error_set(err, -ERANGE, "the offset %" PRId64 " is outside the blob",
+                         request->read_offset);
     if (request->read_limit < 0 || (limit && resource.is_compressed))
-        return error_set(err, -EINVAL, "a read's limit is not negative, and is 0 if it is compressed");
+        return error_set(err, -EINVAL,
+                         "a read's limit is not negative, and is 0 if it is compressed");
     uint64_t size = limit && limit < resource.id.size - offset ? limit : resource.id.size - offset;
 
     AUTO(outflow) struct outflow out = {call, err, size, {send_packed, .context = &out}};
     if (resource.is_compressed)
-        r = claim_add(rpc_call_claim(call), size < COMPRESSOR_BYTES / 8 ? 8 * size : COMPRESSOR_BYTES);
+        r = claim_add(rpc_call_claim(call),
+                      size < COMPRESSOR_BYTES / 8 ? 8 * size : COMPRESSOR_BYTES);
     if (r == 0)
         r = cas_read(&instance, &resource.id, offset, offset + size,
                      resource.is_compressed ? compress_piece : send_plain, &out, err);
     /* Even nothing is a frame. */
-    return r == 0 && resource.is_compressed && size == 0 ? compress_piece(&out, (struct span){0}) : r;
+    return r == 0 && resource.is_compressed && size == 0 ? compress_piece(&out, (struct span){0})
+                                                         : r;
 }
 
 /* --- Write. */
@@ -77,7 +81,8 @@ static int check_sequel(const Google__Bytestream__WriteRequest *request, const c
     if (*request->resource_name && strcmp(request->resource_name, name) != 0)
         return error_set(err, -EINVAL, "the resource's name changes within the stream");
     if (request->write_offset != offset)
-        return error_set(err, -EINVAL, "the write offset is %" PRId64 ", but the upload is at %" PRId64,
+        return error_set(err, -EINVAL,
+                         "the write offset is %" PRId64 ", but the upload is at %" PRId64,
                          request->write_offset, offset);
     return 0;
 }
@@ -100,7 +105,8 @@ static int take_data(struct rpc_call *call, const Google__Bytestream__WriteReque
                      struct inflow *in, int64_t *ret_size, struct error *err) {
     struct upload *upload = in->upload;
     for (int64_t offset = request->write_offset;;) {
-        int r = check_sequel(request, in->name, offset, err) ?: rpc_bulk_pour(in->data, take_piece, in);
+        int r =
+            check_sequel(request, in->name, offset, err) ?: rpc_bulk_pour(in->data, take_piece, in);
         if (r < 0)
             return r;
         *ret_size = offset += (int64_t)in->data->size;
@@ -134,7 +140,8 @@ static int write_blob(struct rpc_call *call, Google__Bytestream__WriteResponse *
     if (r == 0)
         r = upload_take(services->uploads, &instance, name, &resource.id,
                         (uint64_t)request->write_offset, &upload, err)
-                ?: take_data(call, request, &(struct inflow){data, name, resource.is_compressed, upload, err},
+                ?: take_data(call, request,
+                             &(struct inflow){data, name, resource.is_compressed, upload, err},
                              &response->committed_size, err);
     if (r <= 0 && r != -EEXIST)
         return r;

@@ -84,7 +84,8 @@ static int read_field_head(struct blob_reader *reader, uint64_t *offset, uint64_
     uint64_t tag = cursor_number(&in);
     *ret_size = cursor_number(&in);
     *offset += size - in.rest.size;
-    if (in.failed || tag % (1 << WIRE_TYPE_BITS) != WIRE_TYPE_SIZED || *ret_size > reader->size - *offset)
+    if (in.failed || tag % (1 << WIRE_TYPE_BITS) != WIRE_TYPE_SIZED ||
+        *ret_size > reader->size - *offset)
         return error_set(err, -EINVAL, "a blob that should be a Tree is none");
     return tag >> WIRE_TYPE_BITS == TREE_ROOT_FIELD || tag >> WIRE_TYPE_BITS == TREE_CHILDREN_FIELD;
 }

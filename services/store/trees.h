@@ -4,8 +4,8 @@
 #include "services/store/cas.h"
 
 /* `directory` lasts until it returns, and is NULL for one that is missing. */
-typedef int tree_visitor(void *context, const struct blob_id *id,
-                                 const RE(Directory) *directory, struct error *err);
+typedef int tree_visitor(void *context, const struct blob_id *id, const RE(Directory) *directory,
+                         struct error *err);
 
 /* Each Directory is a blob of its own. Visits each distinct one once, the root first, in an order
  * that depends only on what is stored. */

@@ -90,8 +90,9 @@ static int resume(struct uploads *uploads, const char *name, uint64_t offset, st
     if (upload && !upload->parked_ns)
         return error_set(err, -EBUSY, "another stream is still writing this upload");
     if (!upload || upload->size != offset)
-        return error_set(err, -EINVAL, "the write offset is %" PRIu64 ", but the upload is at %" PRIu64,
-                         offset, upload ? upload->size : 0);
+        return error_set(err, -EINVAL,
+                         "the write offset is %" PRIu64 ", but the upload is at %" PRIu64, offset,
+                         upload ? upload->size : 0);
     upload->parked_ns = 0;
     uploads->parked_count--;
     *ret = upload;
@@ -140,7 +141,8 @@ void upload_free(struct upload *upload) {
 }
 
 int upload_add(struct upload *upload, struct span bytes, bool is_compressed, struct error *err) {
-    int r = upload->is_overtaken ? -EEXIST : cas_writer_add(&upload->writer, bytes, is_compressed, err);
+    int r =
+        upload->is_overtaken ? -EEXIST : cas_writer_add(&upload->writer, bytes, is_compressed, err);
     upload->size = upload->writer.intake.size;
     upload->has_ended = r < 0;
     /* They hold room that the next try can use. */

@@ -35,7 +35,11 @@ def secure_flags(scratch: Path) -> list[str | Path]:
     command += " -addext subjectAltName=IP:127.0.0.1 -out cert -keyout key"
     run(command.split(), {}, scratch)
     (scratch / "tokens").write_text("read-write bench\n")
-    return [f"--tls-cert={scratch}/cert", f"--tls-key={scratch}/key", f"--auth-tokens={scratch}/tokens"]
+    return [
+        f"--tls-cert={scratch}/cert",
+        f"--tls-key={scratch}/key",
+        f"--auth-tokens={scratch}/tokens",
+    ]
 
 
 def bench_bazel(scratch: Path, verdicts: Verdicts) -> None:

@@ -1,5 +1,5 @@
-/* usage: store-load ADDRESS large MEBIBYTES        prints the seconds to hash, write and read a blob
- *        store-load ADDRESS small CONNECTIONS CALLS SECONDS                prints the reads a second
+/* usage: store-load ADDRESS large MEBIBYTES        prints the seconds to hash, write and read a
+ * blob store-load ADDRESS small CONNECTIONS CALLS SECONDS                prints the reads a second
  */
 #include "tools/benchmarks/store_load.h"
 
@@ -50,7 +50,8 @@ static int compare_piece(void *context, struct span piece) {
     uint64_t *offset = context;
     size_t start = *offset % MEBIBYTE;
     *offset += piece.size;
-    bool is_right = piece.size <= MEBIBYTE - start && memcmp(piece.data, noise + start, piece.size) == 0;
+    bool is_right =
+        piece.size <= MEBIBYTE - start && memcmp(piece.data, noise + start, piece.size) == 0;
     return is_right ? 0 : -EBADMSG;
 }
 
@@ -112,7 +113,8 @@ int main(int argc, char **argv) {
         fail("no random bytes");
     struct error err = {0};
     AUTO(rpc_client) struct rpc_client *client = NULL;
-    int r = rpc_client_new(argv[1], &(struct rpc_client_options){.timeout_ms = RPC_NO_TIMEOUT}, &client, &err);
+    int r = rpc_client_new(argv[1], &(struct rpc_client_options){.timeout_ms = RPC_NO_TIMEOUT},
+                           &client, &err);
     if (r >= 0)
         r = is_large ? time_large(client, strtoull(argv[3], NULL, 10) * MEBIBYTE, &err)
                      : time_small(client, argv, &err);

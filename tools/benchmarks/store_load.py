@@ -22,7 +22,9 @@ def bench_large(scratch: Path, verdicts: Verdicts) -> None:
     with Store(scratch / "large", ["--max-size", f"{LARGE_MEBIBYTES + 12}M"]) as store:
         samples = [load(store, "large", LARGE_MEBIBYTES) for _ in range(22)][1:]
     hashing = median(sample[0] for sample in samples)
-    print(f"\nBlobs of {LARGE_MEBIBYTES} MiB; SHA-256 takes {LARGE_MEBIBYTES / hashing:.0f} MiB a second")
+    print(
+        f"\nBlobs of {LARGE_MEBIBYTES} MiB; SHA-256 takes {LARGE_MEBIBYTES / hashing:.0f} MiB a second"
+    )
     for column, name in ((1, "written"), (2, "read")):
         shares = sorted(sample[0] / sample[column] for sample in samples)
         text = f"{name} at {median(shares):.0%} of that, from {shares[0]:.0%} to {shares[-1]:.0%}"

@@ -89,17 +89,22 @@ def enter_other_machine(stack: ExitStack, scratch: Path) -> list[str]:
     toolchain = Path(program("cargo")).resolve().parents[1]
     command: list[str | Path] = ["unshare", "--mount", "--uts", ROOT / "tools/lib/other_machine.sh"]
     command += [scratch / "namespace", toolchain]
-    holder = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+    holder = stack.enter_context(
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    )
     assert holder.stdout and holder.stdout.readline() == b"ready\n"
     return ["nsenter", "-t", str(holder.pid), "-m", "-u", "-S", NOBODY, "-G", NOBODY]
 
 
-def time_kiln(checkout: Checkout, s3: Seaweed, scratch: Path) -> tuple[float, int, int]:
+def time_kiln(
+    checkout: Checkout, s3: Seaweed, scratch: Path, compression: str = ""
+) -> tuple[float, int, int]:
     """With a new daemon and a new replica, so all comes from S3. Also gives hits and misses."""
     shutil.rmtree(checkout.env["KILN_DIR"], ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=scratch) as tier:
         with Store(Path(tier, "replica"), ["--s3", "s3://bench/kiln"], s3.env) as store:
             checkout.env["KILN_REMOTE"] = f"grpc://{store.address}"
+            checkout.env["KILN_REMOTE_COMPRESSION"] = compression
             seconds = checkout.time_clean_build()
             stats = json.loads(checkout.run("kiln cache stats --json"))
             checkout.run("kiln down")
@@ -115,27 +120,43 @@ def time_sccache(checkout: Checkout) -> tuple[float, int]:
     return seconds, hits
 
 
-def bench_project(project: Project, s3: Seaweed, prefix: list[str], scratch: Path, verdicts: Verdicts) -> None:
+def bench_project(
+    project: Project, s3: Seaweed, prefix: list[str], scratch: Path, verdicts: Verdicts
+) -> None:
     first = Checkout(project, scratch / f"{project.name}-first", "kiln-cc", [])
     second = Checkout(project, scratch / f"{project.name}-second", "kiln-cc", prefix)
     # sccache shares nothing between paths, so both of its builds have one.
     peer = Checkout(project, scratch / f"{project.name}-peer", "sccache", [])
     peer.env |= s3.env | sccache_in(scratch).env | {"SCCACHE_ENDPOINT": s3.endpoint}
-    peer.env |= {"SCCACHE_BUCKET": "bench", "SCCACHE_REGION": "us-east-1", "SCCACHE_S3_KEY_PREFIX": "peer"}
+    peer.env |= {
+        "SCCACHE_BUCKET": "bench",
+        "SCCACHE_REGION": "us-east-1",
+        "SCCACHE_S3_KEY_PREFIX": "peer",
+    }
     total = time_kiln(first, s3, scratch)[2]
     time_sccache(peer)
-    samples = [(time_kiln(second, s3, scratch), time_sccache(peer)) for _ in range(7)]
-    ours, theirs = (median(sample[i][0] for sample in samples) for i in (0, 1))
+    samples = [
+        (time_kiln(second, s3, scratch), time_sccache(peer), time_kiln(second, s3, scratch, "1"))
+        for _ in range(7)
+    ]
+    ours, theirs = median(s[0][0] for s in samples), median(s[1][0] for s in samples)
+    compressed = median(s[2][0] for s in samples)
     hits = min(sample[0][1] for sample in samples)
     peer_hits = min(sample[1][1] for sample in samples)
     print(f"\n{project.name} on a second machine, {total} commands")
     print(f"  {'Kiln':15}{ours:10.2f} s, {hits} remote hits")
+    print(
+        f"  {'Kiln with zstd':15}{compressed:10.2f} s, {theirs / compressed:.1f}x faster than sccache"
+    )
     print(f"  {'sccache':15}{theirs:10.2f} s, {peer_hits} hits")
     if peer_hits == 0:
         raise SystemExit("bench: sccache never hit")
     is_same = first.outputs() == second.outputs() != {}
     text = f"{hits / total:.0%} hits (target: {HIT_SHARE_TARGET:.0%}); outputs"
-    verdicts.add(hits / total >= HIT_SHARE_TARGET and is_same, f"{text} {'identical' if is_same else 'DIFFER'}")
+    verdicts.add(
+        hits / total >= HIT_SHARE_TARGET and is_same,
+        f"{text} {'identical' if is_same else 'DIFFER'}",
+    )
     text = f"{theirs / ours:.1f}x faster than sccache (target: {SPEEDUP_TARGET}x)"
     verdicts.add(theirs / ours >= SPEEDUP_TARGET, text)
 

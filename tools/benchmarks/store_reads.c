@@ -27,20 +27,22 @@ static grpc_channel *connect_to(const char *address) {
         {GRPC_ARG_INTEGER, GRPC_ARG_ENABLE_RETRIES, {.integer = 0}},
     };
     grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
-    grpc_channel *channel =
-        grpc_channel_create(address, credentials, &(grpc_channel_args){ARRAY_SIZE(arguments), arguments});
+    grpc_channel *channel = grpc_channel_create(
+        address, credentials, &(grpc_channel_args){ARRAY_SIZE(arguments), arguments});
     grpc_channel_credentials_release(credentials);
     return channel;
 }
 
-static void begin(struct reading *reading, const struct reapi_blob *blob, grpc_completion_queue *queue) {
+static void begin(struct reading *reading, const struct reapi_blob *blob,
+                  grpc_completion_queue *queue) {
     char name[128];
     snprintf(name, sizeof(name), "blobs/%s", blob_name_of(&blob->id).text);
     Google__Bytestream__ReadRequest request = GOOGLE__BYTESTREAM__READ_REQUEST__INIT;
     request.resource_name = name;
     grpc_slice packed = grpc_slice_malloc(protobuf_c_message_get_packed_size(&request.base));
     protobuf_c_message_pack(&request.base, GRPC_SLICE_START_PTR(packed));
-    *reading = (struct reading){reading->channel, blob, .request = grpc_raw_byte_buffer_create(&packed, 1)};
+    *reading = (struct reading){reading->channel, blob,
+                                .request = grpc_raw_byte_buffer_create(&packed, 1)};
     grpc_slice_unref(packed);
     reading->call = grpc_channel_create_call(
         reading->channel, NULL, GRPC_PROPAGATE_DEFAULTS, queue,
@@ -53,7 +55,8 @@ static void begin(struct reading *reading, const struct reapi_blob *blob, grpc_c
         {.op = GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata = {&reading->headers}},
         {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&reading->response}},
         {.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
-         .data.recv_status_on_client = {&reading->trailers, &reading->status, &reading->details, NULL}},
+         .data.recv_status_on_client = {&reading->trailers, &reading->status, &reading->details,
+                                        NULL}},
     };
     if (grpc_call_start_batch(reading->call, ops, ARRAY_SIZE(ops), reading, NULL) != GRPC_CALL_OK)
         fail("a call did not start");
@@ -89,11 +92,13 @@ double read_small_blobs(const char *address, const struct reapi_blob *blobs, siz
     int64_t start_ns = clock_monotonic_ns();
     size_t begun_count = 0;
     for (size_t i = 0; i < call_count; i++) {
-        readings[i].channel = i < connection_count ? connect_to(address) : readings[i % connection_count].channel;
+        readings[i].channel =
+            i < connection_count ? connect_to(address) : readings[i % connection_count].channel;
         begin(&readings[i], &blobs[begun_count++ % blob_count], queue);
     }
     for (size_t ended_count = 0; ended_count < begun_count; ended_count++) {
-        struct reading *reading = grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL).tag;
+        struct reading *reading =
+            grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL).tag;
         finish(reading);
         if (clock_monotonic_ns() - start_ns < duration_ns)
             begin(reading, &blobs[begun_count++ % blob_count], queue);

@@ -16,7 +16,9 @@ class Store:
         log = directory.with_suffix(".log")
         command: list[str | Path] = ["kiln-store", "--listen", "127.0.0.1:0", "--dir", directory]
         with open(log, "w") as file:
-            self.process = subprocess.Popen([*command, *flags], env=os.environ | (env or {}), stderr=file)
+            self.process = subprocess.Popen(
+                [*command, *flags], env=os.environ | (env or {}), stderr=file
+            )
         while " serves " not in log.read_text():
             if self.process.poll() is not None:
                 sys.exit(f"bench: {log.read_text()}")

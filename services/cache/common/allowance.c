@@ -6,8 +6,15 @@
 
 /* Beside -o and the depfile. A value follows the option, an equals sign or a comma. */
 static const char *const output_options[] = {
-    "--output", "-MJ", "--serialize-diagnostics", "-Map", "--Map", "--dependency-file",
-    "-fmodule-output", "-aux-info", "--out-implib",
+    "--output",
+    "-MJ",
+    "--serialize-diagnostics",
+    "-Map",
+    "--Map",
+    "--dependency-file",
+    "-fmodule-output",
+    "-aux-info",
+    "--out-implib",
 };
 
 static void add(char kind, const char *path, const char *suffix, struct buffer *out) {
@@ -22,7 +29,8 @@ static void add(char kind, const char *path, const char *suffix, struct buffer *
 static bool find_stem(const char *path, char *ret) {
     const char *name = path_basename(path);
     const char *dot = *name ? strrchr(name + 1, '.') : NULL;
-    return *name && path_format(ret, "%.*s", (int)(dot ? (size_t)(dot - path) : strlen(path)), path) == 0;
+    return *name &&
+           path_format(ret, "%.*s", (int)(dot ? (size_t)(dot - path) : strlen(path)), path) == 0;
 }
 
 static void add_with_siblings(const char *path, struct buffer *out) {
@@ -50,7 +58,8 @@ static void add_named_by_options(char *const *arguments, struct buffer *out) {
         if (strcmp(*arguments, "-Xlinker") == 0 || path_format(copy, "%s", *arguments) < 0)
             continue;
         const char *separators = text_after(copy, "-Wl,") ? "," : "";
-        for (char *rest = copy + (*separators ? strlen("-Wl,") : 0), *word; (word = strsep(&rest, separators));) {
+        for (char *rest = copy + (*separators ? strlen("-Wl,") : 0), *word;
+             (word = strsep(&rest, separators));) {
             add_if_output(previous, word, out);
             path_format(previous, "%s", word);
         }
@@ -79,12 +88,14 @@ static void add_default_outputs(char *const *arguments, struct buffer *out) {
 /* --emit=KIND=PATH,KIND */
 static void add_emitted(const char *list, struct buffer *out) {
     char copy[PATH_MAX];
-    for (char *rest = path_format(copy, "%s", list) == 0 ? copy : NULL, *item; (item = strsep(&rest, ","));)
+    for (char *rest = path_format(copy, "%s", list) == 0 ? copy : NULL, *item;
+         (item = strsep(&rest, ","));)
         if (strsep(&item, "=") && item)
             add('=', item, "", out);
 }
 
-static void add_crate(const char *directory, const char *name, const char *extra, struct buffer *out) {
+static void add_crate(const char *directory, const char *name, const char *extra,
+                      struct buffer *out) {
     for (const char *const *prefix = (const char *[]){"", "lib", NULL}; *prefix; prefix++) {
         char path[PATH_MAX];
         if (strchr(name, '/') || strchr(extra, '/') ||
@@ -103,7 +114,8 @@ static void add_rust_outputs(const struct command *command, struct buffer *out) 
     const char *extra = "";
     for (char *const *at = command->arguments; *at; at++) {
         name = command_option_value(at, "--crate-name") ?: name;
-        const char *codegen = command_option_value(at, "-C") ?: command_option_value(at, "--codegen");
+        const char *codegen =
+            command_option_value(at, "-C") ?: command_option_value(at, "--codegen");
         extra = text_after(codegen ?: "", "extra-filename=") ?: extra;
         add_emitted(command_option_value(at, "--emit") ?: "", out);
     }
@@ -132,11 +144,13 @@ bool allowance_admits(struct span allowance, const struct output *output) {
     const char *path = output->path;
     if ((output->flags & OUTPUT_DIRECTORY) || (output->mode & ~0777U))
         return false;
-    bool is_source = (command_is_source(path) && !text_ends_with(path, ".pcm")) || text_ends_with(path, ".rs");
+    bool is_source =
+        (command_is_source(path) && !text_ends_with(path, ".pcm")) || text_ends_with(path, ".rs");
     for (const char *item = NULL; (item = strings_next(allowance, item));) {
         const char *rest = *item ? text_after(path, item + 1) : NULL;
-        if (rest && (*item == '=' ? !*rest : *rest && !strchr(rest, '/') && !is_source &&
-                                                  strcmp(path_basename(path), "..") != 0))
+        if (rest && (*item == '=' ? !*rest
+                                  : *rest && !strchr(rest, '/') && !is_source &&
+                                        strcmp(path_basename(path), "..") != 0))
             return true;
     }
     return false;

@@ -1,8 +1,9 @@
 /* The outputs that an entry from another machine may write: those that the command line names,
  * files beside its output with the same stem, and the files of its crate in its output directory.
  *
- * It is a run of strings that each end in NUL: "=PATH" for one file, or "*PATH." for the files whose
- * names go on from there. Directories are resolved, so a path that passes has no link and no "..". */
+ * It is a run of strings that each end in NUL: "=PATH" for one file, or "*PATH." for the files
+ * whose names go on from there. Directories are resolved, so a path that passes has no link and no
+ * "..". */
 #pragma once
 
 #include "libs/base/buffer.h"

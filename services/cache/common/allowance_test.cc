@@ -50,7 +50,8 @@ class Allowance : public testing::Test {
 };
 
 TEST_F(Allowance, SiblingsShareTheOutputsStemAndDirectory) {
-    EXPECT_EQ(admitted("gcc -c m.c -o out/m.c.o", "out/m.c.o out/m.c.dwo out/m.c out/m.d m.c.o out/m.c. out/m.c.d/x"),
+    EXPECT_EQ(admitted("gcc -c m.c -o out/m.c.o",
+                       "out/m.c.o out/m.c.dwo out/m.c out/m.d m.c.o out/m.c. out/m.c.d/x"),
               "out/m.c.o out/m.c.dwo");
 }
 
@@ -69,15 +70,19 @@ TEST_F(Allowance, PathsAreThoseWithoutLinks) {
 }
 
 TEST_F(Allowance, OtherNamedOutputsHaveNoSiblings) {
-    EXPECT_EQ(admitted("gcc m.c -o app -MF a.d -Wl,-Map=b.map,--dependency-file,c.d -Xlinker -Map -Xlinker d.map -include e.d",
+    EXPECT_EQ(admitted("gcc m.c -o app -MF a.d -Wl,-Map=b.map,--dependency-file,c.d -Xlinker -Map "
+                       "-Xlinker d.map -include e.d",
                        "a.d a.x b.map c.d d.map e.d a.out"),
               "a.d b.map c.d d.map");
 }
 
 TEST_F(Allowance, ACratesFilesHaveItsWholeName) {
-    EXPECT_EQ(admitted("rustc l.rs --crate-name x -Cextra-filename=-1 --out-dir out --emit=link,dep-info=l.dep",
-                       "out/libx-1.rlib out/x-1.d out/x-1 out/libx-12.rlib out/liby-1.rlib libx-1.rlib l.dep"),
-              "out/libx-1.rlib out/x-1.d out/x-1 l.dep");
+    EXPECT_EQ(
+        admitted(
+            "rustc l.rs --crate-name x -Cextra-filename=-1 --out-dir out "
+            "--emit=link,dep-info=l.dep",
+            "out/libx-1.rlib out/x-1.d out/x-1 out/libx-12.rlib out/liby-1.rlib libx-1.rlib l.dep"),
+        "out/libx-1.rlib out/x-1.d out/x-1 l.dep");
 }
 
 TEST_F(Allowance, NeitherSetuidNorDirectories) {

@@ -210,7 +210,8 @@ static void parse_rust(struct command *command) {
             continue;
         }
         command->output = command_option_value(at, "-o") ?: command->output;
-        command->output_directory = command_option_value(at, "--out-dir") ?: command->output_directory;
+        command->output_directory =
+            command_option_value(at, "--out-dir") ?: command->output_directory;
         if (at[1] && command_option_takes_value(FAMILY_RUST, *at))
             at++;
     }
