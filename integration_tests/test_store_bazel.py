@@ -29,7 +29,8 @@ step(name = "program", srcs = ["m.c"], command = "/usr/bin/gcc -B/usr/bin $2 -o 
 step(name = "empty", command = "touch $1")
 step(name = "large", command = "seq 3000000 >$1")
 step(name = "tree", is_tree = True, command = "mkdir -p $1/a/b; seq 9 >$1/a/b/c; seq 8 >$1/é")
-step(name = "sums", srcs = [":program", ":large", ":tree"], command = "find -L ${@:2} -type f | sort | xargs cksum >$1")
+step(name = "sums", srcs = [":program", ":large", ":tree"],
+     command = "find -L ${@:2} -type f | sort | xargs cksum >$1")
 """
 
 

@@ -49,7 +49,7 @@ static void *serve(void *argument);
 
 /* With the mutex held. */
 static void summon(struct workers *workers) {
-    if (!workers->jobs || workers->has_summoned)
+    if (workers->has_summoned)
         return;
     struct worker *worker = workers->idle;
     if (worker) {
@@ -87,7 +87,8 @@ static struct job *await_job(struct worker *worker) {
     struct job *job = workers->jobs;
     if (job)
         DL_DELETE(workers->jobs, job);
-    summon(workers);
+    if (workers->jobs)
+        summon(workers);
     return job;
 }
 
@@ -108,12 +109,11 @@ static void *serve(void *argument) {
 
 int workers_start(struct workers *workers, struct job *job) {
     HOLD(&workers->mutex);
-    DL_APPEND(workers->jobs, job);
     summon(workers);
-    if (workers->has_summoned)
-        return 0;
-    DL_DELETE(workers->jobs, job);
-    return -EAGAIN;
+    if (!workers->has_summoned)
+        return -EAGAIN;
+    DL_APPEND(workers->jobs, job);
+    return 0;
 }
 
 void workers_free(struct workers *workers) {

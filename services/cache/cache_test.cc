@@ -203,7 +203,7 @@ TEST_F(Cache, ACallThatIsReportedLateMustStillComeOutTheSame) {
         std::string path = work / name;
         bool existed = coarse_look(path.c_str(), &then) == 0;
         change();
-        past_call call = {{nullptr, name, true}, true, existed ? &then : nullptr, ""};
+        past_call call = {{nullptr, name, true}, NOTE_OPEN, existed ? &then : nullptr, ""};
         return compile([&call](recorder *observer) { recorder_recall(observer, &call); });
     };
     EXPECT_TRUE(compiles_after("late.h", [] {}));

@@ -61,8 +61,10 @@ static int take(struct farm *farm, const struct remote_settings *settings, struc
                 struct error *err) {
     HOLD(&farm->mutex);
     struct member *member = choose_place(farm, &settings->identity);
-    if (!member)
-        return error_set(err, -EBUSY, "%d other stores or tokens are in use", MAX_REMOTES);
+    if (!member) {
+        error_set(err, -EBUSY, "%d other stores or tokens are in use", MAX_REMOTES);
+        return -EBUSY;
+    }
     if (!member->remote || !digest_equal(&member->identity, &settings->identity)) {
         AUTO(remote) struct remote *remote = NULL;
         struct uploader *uploader = NULL;
@@ -70,7 +72,7 @@ static int take(struct farm *farm, const struct remote_settings *settings, struc
         const struct farm_options *options = &farm->options;
         if (r < 0 || (r = uploader_new(&(struct uploader_options){options->dir_fd, options->checker,
                                                                   options->counters, remote},
-                                       &uploader)) < 0)
+                                       &uploader)) != 0)
             return r;
         vacate(member);
         *member = (struct member){farm, settings->identity, MOVE(remote), .uploader = uploader};
@@ -101,7 +103,9 @@ struct entry *farm_find(struct farm *farm, const struct adopter *adopter, struct
     int r = remote_settings_read(adopter->search->query.environment, &settings, notice);
     if (r == 0 && !settings.url)
         return NULL;
-    if (r < 0 || (r = take(farm, &settings, &member, notice)) < 0) {
+    if (r == 0)
+        r = take(farm, &settings, &member, notice);
+    if (!member) {
         if (!notice->message[0])
             error_set(notice, r, "%s", error_text(NULL, r));
         counters_add(farm->options.counters, &(struct tally){.remote_skipped_count = 1});
@@ -128,7 +132,8 @@ void farm_offer(struct farm *farm, const struct search *search, const struct res
         }
     }
     AUTO(member) struct member *member = NULL;
-    if (take(farm, &settings, &member, NULL) == 0)
+    take(farm, &settings, &member, NULL);
+    if (member)
         uploader_add(member->uploader,
                      &(struct publication){sha256_of(search->query.command), *identity,
                                            remote_key_of(farm->options.checker, search)});

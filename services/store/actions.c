@@ -108,7 +108,7 @@ static int add_command(struct roll_call *roll, const struct blob_id *action, str
                                (ProtobufCMessage **)&message, err);
     if (r == -ENOENT || r == -EBADMSG)
         return error_wrap(err, -EBADFD, "upload the action before its result");
-    return r < 0 ? r : add_digest(roll, message->command_digest, err);
+    return !message ? r : add_digest(roll, message->command_digest, err);
 }
 
 int action_put(const struct instance *instance, const struct blob_id *action,

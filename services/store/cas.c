@@ -81,7 +81,7 @@ int cas_read(const struct instance *instance, const struct blob_id *id, uint64_t
     int r = cas_open(instance, id, &reader, err);
     counter_add(r == -ENOENT ? &counters->blob_miss_count : &counters->blob_hit_count,
                 r == 0 || r == -ENOENT);
-    if (r < 0)
+    if (!reader)
         return r;
     /* The piece, and the sink's copy of it. */
     size_t room = end - offset < BLOB_BLOCK_BYTES ? end - offset : BLOB_BLOCK_BYTES;

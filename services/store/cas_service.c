@@ -95,7 +95,7 @@ static int batch_update_blobs(struct rpc_call *call, const RE(BatchUpdateBlobsRe
     for (size_t i = 0; i < count; i++)
         bytes += request->requests[i]->data.len;
     struct batch batch = {call, .request = request};
-    int r = check_batch_size(bytes, err) ?: INSTANCE_OF(call, request, &batch.instance, err);
+    int r = INSTANCE_OF(call, request, &batch.instance, err) ?: check_batch_size(bytes, err);
     if (r < 0)
         return r;
     batch.items = rpc_call_allocate(call, count, sizeof(*batch.items));
@@ -154,7 +154,7 @@ static int batch_read_blobs(struct rpc_call *call, const RE(BatchReadBlobsReques
     struct batch batch = {call,
                           .compresses = compressors_have_zstd(request->acceptable_compressors,
                                                               request->n_acceptable_compressors)};
-    int r = check_batch_size(bytes, err) ?: INSTANCE_OF(call, request, &batch.instance, err);
+    int r = INSTANCE_OF(call, request, &batch.instance, err) ?: check_batch_size(bytes, err);
     if (r < 0)
         return r;
     batch.items = rpc_call_allocate(call, count, sizeof(*batch.items));

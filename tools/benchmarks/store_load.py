@@ -23,7 +23,7 @@ def bench_large(scratch: Path, verdicts: Verdicts) -> None:
         samples = [load(store, "large", LARGE_MEBIBYTES) for _ in range(22)][1:]
     hashing = median(sample[0] for sample in samples)
     print(
-        f"\nBlobs of {LARGE_MEBIBYTES} MiB; SHA-256 takes {LARGE_MEBIBYTES / hashing:.0f} MiB a second"
+        f"\nBlobs of {LARGE_MEBIBYTES} MiB; SHA-256: {LARGE_MEBIBYTES / hashing:.0f} MiB a second"
     )
     for column, name in ((1, "written"), (2, "read")):
         shares = sorted(sample[0] / sample[column] for sample in samples)

@@ -145,9 +145,7 @@ def bench_project(
     peer_hits = min(sample[1][1] for sample in samples)
     print(f"\n{project.name} on a second machine, {total} commands")
     print(f"  {'Kiln':15}{ours:10.2f} s, {hits} remote hits")
-    print(
-        f"  {'Kiln with zstd':15}{compressed:10.2f} s, {theirs / compressed:.1f}x faster than sccache"
-    )
+    print(f"  {'Kiln with zstd':15}{compressed:10.2f} s, {theirs / compressed:.1f}x faster")
     print(f"  {'sccache':15}{theirs:10.2f} s, {peer_hits} hits")
     if peer_hits == 0:
         raise SystemExit("bench: sccache never hit")

@@ -56,7 +56,7 @@ class Seaweed:
         with open(self.directory / "log", "ab") as log:
             command = [self.program, "server", *flags]
             self.process = subprocess.Popen(
-                command, cwd=self.directory, env={}, stdout=log, stderr=log
+                command, cwd=self.directory, env={"HOME": "."}, stdout=log, stderr=log
             )
         deadline = time.monotonic() + START_TIMEOUT_SECONDS
         written = 0

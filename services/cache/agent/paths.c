@@ -126,10 +126,14 @@ EXPORT int open(const char *file, int oflag, ...) {
 
 EXPORT int open64(const char *file, int oflag, ...) __attribute__((alias("open")));
 
+/* Runtimes pass NULL to find out whether the kernel has the call. */
+static bool is_crate(const char *path) {
+    return path && (strstr(path, ".rmeta") || strstr(path, ".rlib"));
+}
+
 /* Only for the files of crates, at which rustc looks a hundred times in each run. */
 EXPORT int statx(int dirfd, const char *path, int flags, unsigned mask, struct statx *buf) {
-    bool is_plain =
-        dirfd == AT_FDCWD && !flags && path && (strstr(path, ".rmeta") || strstr(path, ".rlib"));
+    bool is_plain = dirfd == AT_FDCWD && !flags && is_crate(path);
     struct journal *journal = is_plain ? enter(path) : NULL;
     if (journal) {
         /* The stamp comes first, so any later change shows. */

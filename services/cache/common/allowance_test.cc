@@ -22,6 +22,7 @@ class Allowance : public testing::Test {
                          uint32_t flags = 0) {
         std::vector<std::string> words = split(line);
         std::vector<char *> argv;
+        argv.reserve(words.size() + 1);
         for (std::string &word : words)
             argv.push_back(word.data());
         argv.push_back(nullptr);
