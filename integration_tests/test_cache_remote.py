@@ -178,6 +178,12 @@ def test_a_result_with_other_outputs_stays_local(w, farm, flags):
     assert farm.stats()["blob_write_count"] == 0
 
 
+def test_a_result_that_depends_on_the_whole_environment_stays_local(w, farm):
+    w.script("cc", 'exec gcc "$@"')
+    w.must("kiln-cc ./cc -c m.c")
+    assert remote_counts(w) == {"miss": 1, "kept_local": 1}
+
+
 def test_any_cache_that_speaks_the_api_will_do(w, other, foreign):
     for machine in (w, other):
         machine.write("n.c", large_source(), "#warning on stderr")

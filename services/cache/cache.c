@@ -274,10 +274,11 @@ static int store(struct cache *cache, const struct record *record, struct result
         return -ENOSPC;
     int64_t r = store_result(cache, record, result, *entry);
     struct digest identity = (*entry)->identity;
+    unsigned conditions = (*entry)->inputs.relevant;
     if (r >= 0)
         r = add_entry(cache, &record->search, MOVE(*entry));
     if (r >= 0)
-        farm_offer(cache->farm, &record->search, result, &identity);
+        farm_offer(cache->farm, &record->search, result, &identity, conditions);
     upkeep_note_growth(cache->upkeep, bytes + (r > 0 ? (uint64_t)r : 0));
     return r < 0 ? (int)r : 0;
 }

@@ -119,17 +119,26 @@ struct entry *farm_find(struct farm *farm, const struct adopter *adopter, struct
     return entry;
 }
 
+/* An entry that depends on the whole environment would match nowhere else, and its checksums of the
+ * values, which may be secrets, can be undone. */
+static bool may_leave(const struct search *search, const struct result *result,
+                      unsigned conditions) {
+    size_t count = 0;
+    while (count < result->output_count &&
+           allowance_admits(search->allowance, &result->outputs[count]))
+        count++;
+    return count == result->output_count && !(conditions & 1U << CONDITION_ENVIRONMENT);
+}
+
 void farm_offer(struct farm *farm, const struct search *search, const struct result *result,
-                const struct digest *identity) {
+                const struct digest *identity, unsigned conditions) {
     struct remote_settings settings;
     if (remote_settings_read(search->query.environment, &settings, NULL) < 0 || !settings.url ||
         settings.is_read_only)
         return;
-    for (size_t i = 0; i < result->output_count; i++) {
-        if (!allowance_admits(search->allowance, &result->outputs[i])) {
-            counters_add(farm->options.counters, &(struct tally){.remote_kept_local_count = 1});
-            return;
-        }
+    if (!may_leave(search, result, conditions)) {
+        counters_add(farm->options.counters, &(struct tally){.remote_kept_local_count = 1});
+        return;
     }
     AUTO(member) struct member *member = NULL;
     take(farm, &settings, &member, NULL);

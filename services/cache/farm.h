@@ -27,9 +27,9 @@ void farm_free(struct farm *farm);
 /* See remote_fetch. Sets `notice` if the user should hear why the store is of no use. */
 struct entry *farm_find(struct farm *farm, const struct adopter *adopter, struct error *notice);
 
-/* Has the entry uploaded, unless it must stay here. */
+/* Has the entry uploaded, unless it must stay here. `conditions` are those that count for it. */
 void farm_offer(struct farm *farm, const struct search *search, const struct result *result,
-                const struct digest *identity);
+                const struct digest *identity, unsigned conditions);
 
 /* See uploader_flush. Called again with the same report, it brings that up to date. */
 void farm_flush(struct farm *farm, int64_t deadline_ns, struct flush_report *report);

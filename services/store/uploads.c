@@ -58,8 +58,8 @@ static struct upload *take_stale(struct uploads *uploads, int64_t cutoff_ns) {
             oldest = upload;
     if (!oldest || (oldest->parked_ns > cutoff_ns && uploads->parked_count <= MAX_PARKED))
         return NULL;
-    DL_DELETE(uploads->list,
-              oldest); /* NOLINT(clang-analyzer-core.NullDereference): it is listed */
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that list */
+    DL_DELETE(uploads->list, oldest);
     uploads->parked_count--;
     return oldest;
 }
