@@ -1,5 +1,6 @@
 """A cache that is not kiln-store: no zstd, small batches, and no check of digests or of results."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -12,6 +13,8 @@ REAPI = "build.bazel.remote.execution.v2"
 class ForeignCache:
     def __init__(self):
         self.blobs, self.results = {}, {}
+        self.is_broken_for_writes = False
+        self.look_up_seconds = 0
         self.server = grpc.server(ThreadPoolExecutor(8))
         port = self.server.add_insecure_port("127.0.0.1:0")
         self.url = f"grpc://127.0.0.1:{port}/team/one"
@@ -51,6 +54,7 @@ class ForeignCache:
         return self.re.ServerCapabilities(cache_capabilities=cache)
 
     def GetActionResult(self, request, context):
+        time.sleep(self.look_up_seconds)
         found = self.results.get(request.action_digest.hash)
         return found or context.abort(grpc.StatusCode.NOT_FOUND, "")
 
@@ -65,6 +69,8 @@ class ForeignCache:
         return self.re.FindMissingBlobsResponse(missing_blob_digests=missing)
 
     def BatchUpdateBlobs(self, request, context):
+        if self.is_broken_for_writes:
+            context.abort(grpc.StatusCode.INTERNAL, "the disk is read-only")
         assert sum(len(item.data) for item in request.requests) <= BATCH_BYTES
         assert not any(item.compressor for item in request.requests)
         self.blobs |= {item.digest.hash: item.data for item in request.requests}

@@ -103,7 +103,7 @@ def test_compression_is_for_other_hosts_unless_asked_for(
 ):
     proxy = start_proxy(store.port)
     join(f"grpc://127.0.0.1:{proxy.port}", w)
-    w.env["KILN_REMOTE_COMPRESSION"] = setting
+    w.env |= {"KILN_REMOTE_COMPRESSION": setting, "http_proxy": "http://127.0.0.1:1"}
     w.write("m.c", large_source().replace("200000", "2000000"))
     publish(w, COMPILE)
     w.kiln("cache clear")
@@ -164,7 +164,9 @@ def test_the_toolchain_is_checked_too(w, other, farm):
 
 def test_a_path_in_the_output_is_explained(w, other, farm):
     publish(w, f"{COMPILE} -g")
-    assert "KILN_REMAP=1" in cause_of_miss(other, f"{COMPILE} -g")
+    other.must(f"kiln-cc {COMPILE} -g")
+    assert "KILN_REMAP=1" in other.why()["misses"][0]["cause"]["text"]
+    assert other.stats()["remote_download_bytes"] == 0
 
 
 @pytest.mark.parametrize(
@@ -184,6 +186,47 @@ def test_a_result_that_depends_on_the_whole_environment_stays_local(w, farm):
     assert remote_counts(w) == {"miss": 1, "kept_local": 1}
 
 
+def test_a_macro_that_can_ask_for_the_hosts_name_stays_local(w, farm):
+    w.env["PATH"] = f"{rust_bin()}:{w.env['PATH']}"
+    w.write(
+        "p.rs",
+        'extern crate proc_macro; extern "C" { fn gethostname(name: *mut u8, size: usize) -> i32; }',
+        "#[proc_macro] pub fn g(_: proc_macro::TokenStream) -> proc_macro::TokenStream {",
+        "    let mut name = [0; 99]; unsafe { gethostname(name.as_mut_ptr(), 99) };",
+        "    name[0].to_string().parse().unwrap() }",
+    )
+    w.write("l.rs", "pub static V: u8 = p::g!();")
+    w.must("rustc --edition 2021 --crate-type proc-macro p.rs")
+    w.must("kiln-cc rustc --edition 2021 --crate-type lib l.rs --extern p=libp.so")
+    assert remote_counts(w) == {"miss": 1, "kept_local": 1}
+
+
+def test_an_entry_that_is_gone_hides_no_other(w, other, foreign):
+    for value in (1, 2, 3):
+        w.write("v.h", f"#define V {value}")
+        publish(w, COMPILE)
+    (manifest,) = foreign.results.values()
+    for file in manifest.output_files[:2]:
+        del foreign.blobs[file.digest.hash]
+    fetch(other, COMPILE)
+
+
+def test_a_store_that_cannot_write_still_gives_its_hits(w, other, foreign):
+    publish(w, COMPILE)
+    foreign.is_broken_for_writes = True
+    assert compile_some(other, 0, 3) == ""
+    assert b"not uploaded: 3; grpc://" in (warning := other.run("kiln cache flush").stderr)
+    assert b"read-only" in warning and not other.stats()["remotes"][0]["is_away"]
+    other.kiln("cache zero")
+    fetch(other, COMPILE)
+
+
+def test_a_store_that_is_slow_but_within_the_timeout_is_left_alone_too(w, foreign):
+    w.env |= {"KILN_REMOTE_TIMEOUT_MS": "2000", "KILN_REMOTE_READ_ONLY": "1"}
+    foreign.look_up_seconds = 1.1
+    assert "took too long" in compile_some(w, 0, 2)
+
+
 def test_any_cache_that_speaks_the_api_will_do(w, other, foreign):
     for machine in (w, other):
         machine.write("n.c", large_source(), "#warning on stderr")
@@ -198,6 +241,7 @@ def test_any_cache_that_speaks_the_api_will_do(w, other, foreign):
         "out/./././abc.o",
         "out/abcdefghz.o",
         "out/abcdefghi.c",
+        "out/abcdefghi.sh",
         "out/abcdefghi.d/x",
         "lnk/abcdefghi.o",
         "./././././././.o",
@@ -348,6 +392,25 @@ def test_uploads_run_in_the_background_and_are_flushed_at_the_end(w, store, star
         os.kill(pid, signal.SIGTERM)
         wait_for(lambda: not process_state(pid))
     assert store.stats()["action_write_count"] == 8
+
+
+def test_a_flush_outlasts_a_restart_of_the_store(w, farm):
+    farm.kill()
+    compile_some(w, 0, 2)
+    down = w.start("kiln down")
+    farm.start()
+    assert down.communicate() == (b"", b"") and farm.stats()["action_write_count"] == 2
+
+
+def test_a_flush_gives_up_on_a_hung_store(w, farm):
+    w.env |= {"KILN_RECOMPUTE": "1", "KILN_REMOTE_TIMEOUT_MS": "1000"}
+    compile_some(w, 0, 1)
+    w.kiln("cache flush")
+    farm.process.send_signal(signal.SIGSTOP)
+    compile_some(w, 1, 1)
+    warning = w.must("kiln down").stderr
+    farm.process.send_signal(signal.SIGCONT)
+    assert b"not uploaded: 1" in warning and b"took too long" in warning
 
 
 def test_down_tells_of_what_it_could_not_upload(w, farm):

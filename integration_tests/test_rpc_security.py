@@ -99,6 +99,16 @@ def test_health_needs_no_token_and_reflection_does(w, secure):
     assert int(stats["deniedCallCount"]) > 0
 
 
+def test_clients_without_a_token_cannot_take_the_server(w, start_store):
+    flags, authority = secure_flags(w)
+    store = start_store(f"{flags} --max-calls 32")
+    health = Stub(connect(store, authority).channel, "protos/grpc/health/v1/health.binpb")
+    watches = [health.Watch(health.HealthCheckRequest()) for _ in range(64)]
+    wait_for(lambda: sum(watch.done() for watch in watches) == 61)
+    assert works(connect(store, authority, "reader-secret"))
+    assert health.Check(health.HealthCheckRequest(), timeout=TIMEOUT).status == 1
+
+
 def test_the_private_socket_needs_neither(secure):
     assert secure[0].stats()["backend"] == "disk"
 

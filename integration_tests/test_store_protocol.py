@@ -262,6 +262,13 @@ def test_a_batch_has_the_limit_that_the_server_names(c):
     assert codes(c.call("BatchReadBlobs", digests=digests[:1])) == [OK]
     with fails_with("INVALID_ARGUMENT"):
         c.call("BatchUpdateBlobs", requests=requests)
+    packed = {
+        "digest": digest(bytes(limit + 1)),
+        "data": compress(bytes(limit + 1)),
+        "compressor": ZSTD,
+    }
+    with fails_with("INVALID_ARGUMENT"):
+        c.call("BatchUpdateBlobs", requests=[packed])
     for too_much in (digests, [digest(b"x") | {"size_bytes": 2**63 - 1}] * 3):
         with fails_with("INVALID_ARGUMENT"):
             c.call("BatchReadBlobs", digests=too_much)

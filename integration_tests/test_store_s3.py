@@ -133,6 +133,7 @@ def test_use_keeps_objects_young_for_a_lifecycle_rule(bucket):
     assert bucket.times() == before
     two = bucket.replica("--s3-refresh-secs 2")
     two.client.result(action)
+    wait_for(lambda: two.stats()["s3_refresh_count"] >= 3)
     renewed = {key for key, modified in bucket.times().items() if modified > before[key]}
     assert {key.split("/")[-1][:64] for key in renewed} == {
         d["hash"] for d in (action, digest(SMALL), digest(LARGE))
@@ -193,6 +194,20 @@ def test_requests_are_retried(s3, bucket, start_proxy):
     with fails_with("UNAVAILABLE", "503"):
         replica.client.missing(b"y")
     assert replica.client.missing(b"y") == [b"y"]
+
+
+def test_a_client_that_has_gone_costs_no_more_requests(s3, bucket, start_proxy):
+    proxy = start_proxy(s3.ports[0])
+    replica = bucket.replica(f"--s3-endpoint http://127.0.0.1:{proxy.port}")
+    proxy.delay = 0.1
+    request = replica.client.re.FindMissingBlobsRequest(
+        blob_digests=[digest(b"%d" % i) for i in range(2000)]
+    )
+    call = replica.client.re.FindMissingBlobs.future(request)
+    wait_for(lambda: replica.stats()["s3_request_count"] > 10)
+    call.cancel()
+    wait_for(lambda: any(row["error_count"] for row in replica.stats()["methods"]))
+    assert replica.stats()["s3_request_count"] < 1000
 
 
 def test_the_usual_variables(w, s3, bucket, start_proxy, start_store):

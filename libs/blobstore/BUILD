@@ -34,6 +34,8 @@ c_library(
         "s3_client.h",
         "s3_multipart.c",
         "s3_multipart.h",
+        "s3_renewer.c",
+        "s3_renewer.h",
     ],
     hdrs = ["s3.h"],
     deps = [

@@ -21,5 +21,5 @@ uint64_t disk_index_bytes(struct disk_index *index);
 
 /* The room that a file takes. */
 static inline uint64_t disk_footprint(uint64_t size) {
-    return (size + 4095) / 4096 * 4096 ?: 4096;
+    return size == 0 ? 4096 : (size + 4095) / 4096 * 4096;
 }

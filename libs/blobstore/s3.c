@@ -5,7 +5,9 @@
 #include "libs/base/file.h"
 #include "libs/base/lock.h"
 #include "libs/base/sha256.h"
+#include "libs/base/text.h"
 #include "libs/blobstore/s3_multipart.h"
+#include "libs/blobstore/s3_renewer.h"
 
 /* As S3 allows in one request. */
 #define MAX_COPY_BYTES (UINT64_C(5) << 30)
@@ -23,6 +25,7 @@ struct s3 {
     struct blobstore base;
     struct s3_blobstore_options options;
     struct s3_client *client;
+    struct s3_renewer *renewer;
     /* Writing over a file takes a third of the time of filling a new one. */
     pthread_mutex_t mutex;
     size_t spare_count;
@@ -65,15 +68,6 @@ static bool is_due(const struct s3 *s3, const struct s3_response *found) {
     return s3->options.refresh_seconds && found->age_seconds >= s3->options.refresh_seconds;
 }
 
-/* If this fails the object is still there, and its next use tries again. */
-static void refresh(struct s3 *s3, const char *key) {
-    AUTO(s3_response) struct s3_response response = {0};
-    struct s3_request request = {"PUT", key, .headers = {"x-amz-metadata-directive: REPLACE"},
-                                 .copies_itself = true};
-    counter_add(&s3->options.counters->s3_refresh_count,
-                s3_client_send(s3->client, &request, &response, NULL) == 0);
-}
-
 static int touch(struct blobstore *base, const char *key, uint64_t *ret_size, struct error *err) {
     struct s3 *s3 = (struct s3 *)base;
     AUTO(s3_response) struct s3_response response = {0};
@@ -84,7 +78,7 @@ static int touch(struct blobstore *base, const char *key, uint64_t *ret_size, st
     /* A copy in parts would do, but libcurl 7.88 signs its two headers in the wrong order. */
     if (response.object_size > MAX_COPY_BYTES)
         return error_set(err, -ENOENT, "%s is too large to be renewed", key);
-    refresh(s3, key);
+    s3_renewer_add(s3->renewer, key);
     return 0;
 }
 
@@ -161,19 +155,16 @@ static int open_object(struct blobstore *base, const char *key, struct blob_read
     struct error own = {0};
     int r = open_spool(s3, &reader->window, &own)
                 ?: fetch(reader, 0, FIRST_WINDOW_BYTES, &response, &own);
-    if (r == 0 && is_due(s3, &response) && response.object_size <= MAX_COPY_BYTES) {
-        refresh(s3, key);
-        /* The copy may have another ETag. */
-        if (response.object_size > reader->window.size)
-            r = fetch(reader, 0, FIRST_WINDOW_BYTES, &response, &own);
-    }
+    if (r == 0 && is_due(s3, &response) && response.object_size <= MAX_COPY_BYTES)
+        s3_renewer_add(s3->renewer, key);
     /* An empty object has no range at all. */
     if (r < 0 && response.status != 416)
         return error_set(err, r, "%s", own.message);
     reader->base.size = r < 0                    ? 0
                         : response.status == 206 ? response.object_size
                                                  : reader->window.size;
-    if (*response.etag)
+    /* A renewal may change the ETag, so ask for it only where the content can change too. */
+    if (*response.etag && !text_after(key, s3->options.immutable_prefix ?: "/"))
         snprintf(reader->condition, sizeof(reader->condition), "If-Match: %s", response.etag);
     *ret = MOVE(held);
     return 0;
@@ -266,6 +257,7 @@ static void free_store(struct blobstore *base) {
     struct s3 *s3 = (struct s3 *)base;
     while (s3->spare_count > 0)
         close(s3->spare_fds[--s3->spare_count]);
+    s3_renewer_free(s3->renewer);
     s3_client_free(s3->client);
     free(s3);
 }
@@ -279,7 +271,8 @@ int s3_blobstore_new(const struct s3_blobstore_options *options, struct blobstor
                       *options,
                       .mutex = PTHREAD_MUTEX_INITIALIZER};
     AUTO(blobstore) struct blobstore *held = &s3->base;
-    int r = s3_client_new(options, &s3->client, err);
+    int r = s3_client_new(options, &s3->client, err)
+                ?: s3_renewer_new(s3->client, options->counters, &s3->renewer);
     if (r == 0)
         *ret = MOVE(held);
     return r;

@@ -2,7 +2,7 @@
  * usual variables, which docs/store.md lists.
  *
  * Eviction is left to a lifecycle rule, which goes by an object's age. So a use of one that is
- * older than `refresh_seconds` copies it onto itself, inside the bucket, which makes it new. An
+ * older than `refresh_seconds` has it copied onto itself, inside the bucket, which makes it new. An
  * object above 5 GiB cannot be copied so: `touch` then calls it missing, to have it written again.
  */
 #pragma once
@@ -10,11 +10,12 @@
 #include "libs/blobstore/blobstore.h"
 
 struct s3_blobstore_options {
-    const char *url;          /* s3://BUCKET[/PREFIX] */
-    const char *area;         /* like a key */
-    const char *endpoint;     /* overrides the variables; may be NULL */
-    const char *spool_dir;    /* for a part of each object in transit; must outlive the store */
-    uint32_t refresh_seconds; /* 0 for never */
+    const char *url;              /* s3://BUCKET[/PREFIX] */
+    const char *area;             /* like a key */
+    const char *endpoint;         /* overrides the variables; may be NULL */
+    const char *spool_dir;        /* for a part of each object in transit; must outlive the store */
+    uint32_t refresh_seconds;     /* 0 for never */
+    const char *immutable_prefix; /* of the keys that decide their content; may be NULL */
     struct blob_counters *counters;
 };
 

@@ -19,6 +19,7 @@ enum {
     FIRST_BACKOFF_MS = 50,
     CONNECT_TIMEOUT_SECS = 3,
     STALL_TIMEOUT_SECS = 15,
+    COPY_TIMEOUT_SECS = 600,
     MAX_IDLE_HANDLES = 64,
     MAX_TEXT_BYTES = 1 << 20,
 };
@@ -205,6 +206,11 @@ static size_t take_body(char *data, size_t one, size_t size, void *context) {
     return attempt->spool_result < 0 ? 0 : size;
 }
 
+static int is_stopped(void *stop, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                      curl_off_t sent) {
+    return *(const atomic_bool *)stop;
+}
+
 static void describe(struct attempt *attempt) {
     const struct s3_client *client = attempt->client;
     const struct s3_request *request = attempt->request;
@@ -239,7 +245,11 @@ static void describe(struct attempt *attempt) {
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_SECS);
     curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)STALL_TIMEOUT_SECS);
+    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME,
+                     (long)(request->copies_itself ? COPY_TIMEOUT_SECS : STALL_TIMEOUT_SECS));
+    curl_easy_setopt(handle, CURLOPT_NOPROGRESS, (long)!request->stop);
+    curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, is_stopped);
+    curl_easy_setopt(handle, CURLOPT_XFERINFODATA, request->stop);
     if (client->authorities)
         curl_easy_setopt(handle, CURLOPT_CAINFO, client->authorities);
 }
@@ -314,7 +324,7 @@ static int try_once(struct s3_client *client, const struct s3_request *request,
         return judge(request, response, ret_may_pass, err);
     }
     *ret_may_pass = code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE &&
-                    code != CURLE_URL_MALFORMAT;
+                    code != CURLE_URL_MALFORMAT && code != CURLE_ABORTED_BY_CALLBACK;
     return error_set(err, *ret_may_pass ? -EAGAIN : -EIO, "S3 is out of reach: %s",
                      *trouble ? trouble : curl_easy_strerror(code));
 }

@@ -1,6 +1,7 @@
 /* Signed requests to one bucket, with retries. Private to this library, and safe for any thread. */
 #pragma once
 
+#include <stdatomic.h>
 #include <time.h>
 
 #include "libs/base/digest.h"
@@ -20,9 +21,10 @@ struct s3_spool {
 struct s3_request {
     const char *method;
     const char *key;
-    const char *query;      /* sorted and escaped, as the signature needs it; or NULL */
-    const char *headers[2]; /* "Name: value", or NULL */
-    bool copies_itself;     /* the object is also the source of a copy */
+    const char *query;       /* sorted and escaped, as the signature needs it; or NULL */
+    const char *headers[2];  /* "Name: value", or NULL */
+    bool copies_itself;      /* the object is also the source of a copy, which may take minutes */
+    const atomic_bool *stop; /* ends the request within a second; may be NULL */
     /* The body: `text`, or `upload` with its digest, or none. */
     struct span text;
     const struct s3_spool *upload;

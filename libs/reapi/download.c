@@ -57,7 +57,8 @@ static int take_piece(void *context, struct span piece) {
     return intake_add(in->intake, piece, in->is_compressed, in->err);
 }
 
-static int read_stream(struct reapi *reapi, const struct reapi_blob *blob, struct error *err) {
+static int try_stream(struct reapi *reapi, const struct reapi_blob *blob, bool *ret_has_begun,
+                      struct error *err) {
     AUTO(buffer) struct buffer name = {0};
     reapi_name_resource(reapi, "", &blob->id, &name);
     AUTO(rpc_stream) struct rpc_stream *stream = NULL;
@@ -73,10 +74,19 @@ static int read_stream(struct reapi *reapi, const struct reapi_blob *blob, struc
     const struct rpc_bulk *data = rpc_stream_set_bulk(stream, BYTESTREAM_DATA_FIELD);
     struct inflow in = {&intake, reapi->abilities.has_zstd, err};
     const Google__Bytestream__ReadResponse *response;
-    while ((r = google_bytestream_byte_stream_read_read(stream, &response, err)) > 0)
+    while ((r = google_bytestream_byte_stream_read_read(stream, &response, err)) > 0) {
+        *ret_has_begun = true;
         if ((r = rpc_bulk_pour(data, take_piece, &in)) < 0)
             return blame_server(r);
+    }
     return r < 0 ? r : blame_server(intake_finish(&intake, err));
+}
+
+/* Repeated like REAPI_CALL, while the sink has had nothing. */
+static int read_stream(struct reapi *reapi, const struct reapi_blob *blob, struct error *err) {
+    bool has_begun = false;
+    int r = try_stream(reapi, blob, &has_begun, err);
+    return r == -EAGAIN && !has_begun ? try_stream(reapi, blob, &has_begun, err) : r;
 }
 
 int reapi_download(struct reapi *reapi, const struct reapi_blob *blobs, size_t count,

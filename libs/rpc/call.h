@@ -44,6 +44,7 @@ struct rpc_call {
 
     uint32_t stall_timeout_ms;
     bool may_write;
+    bool is_anonymous;
 
     struct arena arena;
     struct claim claim;

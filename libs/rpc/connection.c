@@ -75,7 +75,9 @@ static grpc_channel *channel_of(struct rpc_connection *connection) {
         transport_number_argument(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),
         /* A name may stand for many replicas. */
         {GRPC_ARG_STRING, GRPC_ARG_LB_POLICY_NAME, {.string = "round_robin"}},
-        /* For those, gRPC would keep a copy of what a stream has sent. */
+        /* A daemon would keep the proxy of whichever shell started it. */
+        transport_number_argument(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
+        /* For its own retries, gRPC would keep a copy of what a stream has sent. */
         transport_number_argument(GRPC_ARG_ENABLE_RETRIES, 0),
         transport_number_argument(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
     };

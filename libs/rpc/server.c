@@ -21,6 +21,8 @@ enum {
     MAX_CALLS_PER_CONNECTION = 256,
     IDLE_CONNECTION_TIMEOUT_MS = 600000,
     MIN_PING_INTERVAL_MS = 5000,
+    /* Of the calls at once, for health checks without a token. */
+    ANONYMOUS_SHARE = 8,
     /* How long idle connections get to take their leave after the last call. */
     GOODBYE_TIMEOUT_MS = 250,
 };
@@ -45,6 +47,7 @@ struct rpc_server {
     struct rpc_method_counters *counters[MAX_SERVICES];
     struct rpc_call *calls;
     struct rpc_server_load load;
+    uint32_t anonymous_count;
     bool draining;
     bool is_shut_down;
 };
@@ -176,18 +179,25 @@ static void serve_call(struct job *job) {
     pthread_mutex_lock(&server->mutex);
     DL_DELETE(server->calls, call);
     server->load.active_call_count--;
+    server->anonymous_count -= call->is_anonymous;
     pthread_cond_broadcast(&server->changed);
     pthread_mutex_unlock(&server->mutex);
     call_free(call);
 }
 
+/* With the mutex held. */
 static int authorize(struct rpc_server *server, struct rpc_call *call, struct error *err) {
-    if (call->service->access == RPC_ACCESS_PUBLIC)
-        return 0;
     int scope = guard_scope_of(server->guard, call->call, &call->metadata, err);
     call->may_write = scope == SCOPE_WRITE;
+    call->is_anonymous = scope < 0 && call->service->access == RPC_ACCESS_PUBLIC;
+    /* A stream may never end, so those get half of the share. */
+    uint32_t share = server->options.max_calls / ANONYMOUS_SHARE >> call->method->streams_responses;
+    if (call->is_anonymous)
+        return server->anonymous_count <= share
+                   ? 0
+                   : error_set(err, -ENOBUFS, "too many calls without a token");
     if (scope == SCOPE_READ && !call->method->only_reads &&
-        call->service->access != RPC_ACCESS_READ)
+        call->service->access == RPC_ACCESS_BY_METHOD)
         return error_set(err, -EACCES, "the token is read-only");
     return scope;
 }
@@ -216,6 +226,7 @@ static bool dispatch(struct rpc_server *server, struct rpc_call *call) {
     }
     DL_APPEND(server->calls, call);
     server->load.active_call_count++;
+    server->anonymous_count += call->is_anonymous;
     server->load.started_call_count++;
     return true;
 }
@@ -246,8 +257,9 @@ static int expect_call(struct rpc_server *server) {
     call->arrival.complete = call_arrived;
     call->stall_timeout_ms = server->options.stall_timeout_ms;
     call->claim.quota = call->received_claim.quota = &server->quota;
+    grpc_completion_queue *own_queue = call->queue;
     if (grpc_server_request_call(server->server, &call->call, &call->details, &call->metadata,
-                                 call->queue, server->queue, TAG_GIVEN(call)) != GRPC_CALL_OK) {
+                                 own_queue, server->queue, TAG_GIVEN(call)) != GRPC_CALL_OK) {
         call_free(call);
         return -EIO;
     }

@@ -60,8 +60,11 @@ bool binding_in_run(const struct move *move, const struct input_set *set, struct
             ((root->uses & ROOT_LEFT) && !have_one_parent(root->path, other)))
             return bind(cause, "the command goes through the directory above it", "",
                         "; KILN_ROOT can name a wider root");
-        if ((set->traits & TRAIT_RUST) && names_its_files(root))
-            return bind(cause, "its path would end up in the output", "", REMAP_HINT);
+        if ((root->uses & ROOT_IN_OUTPUT) || ((set->traits & TRAIT_RUST) && names_its_files(root)))
+            return bind(cause, "its path would end up in the output", "",
+                        (set->traits & (TRAIT_C | TRAIT_RUST)) && !(root->uses & ROOT_MAPPED)
+                            ? REMAP_HINT
+                            : "");
     }
     return false;
 }

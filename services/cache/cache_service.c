@@ -124,7 +124,8 @@ static int flush(struct rpc_call *call, const Kiln__Cache__V1__FlushRequest *req
     struct flush_report *report = rpc_call_allocate(call, 1, sizeof(*report));
     if (!report)
         return -ENOMEM;
-    int64_t end_ns = clock_monotonic_ns() + (request->timeout_ms ?: DEFAULT_FLUSH_MS) * NS_PER_MS;
+    report->start_ns = clock_monotonic_ns();
+    int64_t end_ns = report->start_ns + (request->timeout_ms ?: DEFAULT_FLUSH_MS) * NS_PER_MS;
     /* In short spells, so that neither a client that has gone nor a shutdown waits for it. */
     do {
         int64_t spell_end_ns = clock_monotonic_ns() + NS_PER_SECOND;

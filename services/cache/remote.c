@@ -12,6 +12,9 @@
 
 #define FIRST_PAUSE_NS (NS_PER_SECOND / 2)
 #define MAX_PAUSE_NS (30 * NS_PER_SECOND)
+/* A store may answer probes and fail look-ups, so the pause goes on growing unless it holds out. */
+#define FORGIVENESS_NS (120 * NS_PER_SECOND)
+#define TOO_SLOW "it took too long to answer"
 /* A token may have been replaced by one that can write. */
 #define ABILITIES_NS (60 * NS_PER_SECOND)
 
@@ -31,7 +34,8 @@ struct remote {
     pthread_mutex_t mutex; /* guards all below */
     struct remote_status status;
     bool has_news;
-    int64_t pause_ns; /* grows until a real request succeeds */
+    bool was_slow;
+    int64_t pause_ns;
     int64_t next_probe_ns;
     struct reapi_abilities abilities;
     int64_t abilities_expiry_ns;
@@ -92,35 +96,35 @@ static int ask_abilities(struct remote *remote, struct reapi *reapi, struct erro
 /* With the mutex held. */
 static void put_off_probe(struct remote *remote, int result, const struct error *err) {
     error_set(&remote->status.trouble, result, "%s",
-              result == -ETIMEDOUT ? "it took too long to answer" : error_text(err, result));
+              result == -ETIMEDOUT ? TOO_SLOW : error_text(err, result));
     remote->pause_ns = 2 * remote->pause_ns ?: FIRST_PAUSE_NS;
     remote->pause_ns = remote->pause_ns < MAX_PAUSE_NS ? remote->pause_ns : MAX_PAUSE_NS;
     remote->next_probe_ns = clock_monotonic_ns() + remote->pause_ns;
 }
 
-bool remote_recall(struct remote *remote) {
-    if (!remote_is_away(remote))
-        return true;
+int remote_probe(struct remote *remote, struct error *err) {
     struct reapi reapi = prepare(remote);
-    struct error err = {0};
-    int r = ask_abilities(remote, &reapi, &err) ?: reapi_probe(&reapi, &err);
+    int r = ask_abilities(remote, &reapi, err) ?: reapi_probe(&reapi, err);
+    if (r == -ETIMEDOUT)
+        error_set(err, r, TOO_SLOW);
     HOLD(&remote->mutex);
-    if (r < 0) {
-        put_off_probe(remote, r, &err);
-        return false;
+    if (r >= 0 && remote->status.is_away) {
+        log_info("%s answers again", remote->status.url);
+        remote->status.is_away = remote->has_news = false;
     }
-    log_info("%s answers again", remote->status.url);
-    remote->status.is_away = remote->has_news = false;
-    return true;
+    return r;
 }
 
 static void probe_if_due(void *context, const atomic_bool *stop) {
     struct remote *remote = context;
     pthread_mutex_lock(&remote->mutex);
-    bool is_due = clock_monotonic_ns() >= remote->next_probe_ns;
+    bool is_due = remote->status.is_away && clock_monotonic_ns() >= remote->next_probe_ns;
     pthread_mutex_unlock(&remote->mutex);
-    if (is_due)
-        remote_recall(remote);
+    struct error err = {0};
+    int r = is_due ? remote_probe(remote, &err) : 0;
+    HOLD(&remote->mutex);
+    if (r < 0)
+        put_off_probe(remote, r, &err);
 }
 
 int remote_new(const struct remote_settings *settings, struct remote **ret, struct error *err) {
@@ -169,6 +173,24 @@ int remote_begin(struct remote *remote, struct reapi *ret, struct error *err) {
     return is_away ? -EHOSTDOWN : are_known ? 0 : ask_abilities(remote, ret, err);
 }
 
+/* With the mutex held. */
+static void go_away(struct remote *remote, int result, const struct error *err) {
+    if (remote->status.is_away)
+        return;
+    if (clock_monotonic_ns() - remote->next_probe_ns > FORGIVENESS_NS)
+        remote->pause_ns = 0;
+    put_off_probe(remote, result, err);
+    remote->status.is_away = remote->has_news = true;
+    log_warning("%s is away: %s", remote->status.url, remote->status.trouble.message);
+}
+
+void remote_note_pace(struct remote *remote, int64_t left_ns) {
+    bool is_slow = left_ns < remote->timeout_ns / 2;
+    HOLD(&remote->mutex);
+    if (MOVE_LEAVING(remote->was_slow, is_slow) && is_slow)
+        go_away(remote, -ETIMEDOUT, NULL);
+}
+
 bool remote_end(struct remote *remote, int result, const struct error *err) {
     static const int faults[] = {EAGAIN, ETIMEDOUT, ENOKEY,  EACCES,
                                  ENOSYS, EIO,       ENOBUFS, ECANCELED};
@@ -176,13 +198,8 @@ bool remote_end(struct remote *remote, int result, const struct error *err) {
     for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
         is_fault |= result == -faults[i];
     HOLD(&remote->mutex);
-    if (result >= 0 || result == -ENOENT)
-        remote->pause_ns = remote->status.is_away ? remote->pause_ns : 0;
-    if (is_fault && !remote->status.is_away) {
-        put_off_probe(remote, result, err);
-        remote->status.is_away = remote->has_news = true;
-        log_warning("%s is away: %s", remote->status.url, remote->status.trouble.message);
-    }
+    if (is_fault)
+        go_away(remote, result, err);
     return is_fault || result == -EHOSTDOWN;
 }
 

@@ -1,6 +1,7 @@
 /* One shared store, as one set of a launcher's variables describes it. Safe for any thread.
  *
- * After a failure it is away: it is left alone, but for a probe now and then, until it answers. */
+ * After a failed look-up it is away: it is left alone, but for a probe now and then, until it
+ * answers. */
 #pragma once
 
 #include "libs/base/digest.h"
@@ -26,11 +27,14 @@ void remote_abort(struct remote *remote);
 
 /* Prepares a run of calls that has one timeout in all. Returns -EHOSTDOWN while it is away. */
 int remote_begin(struct remote *remote, struct reapi *ret, struct error *err);
-/* Tells how that run ended. Returns whether the store is to blame, and is now away. */
+/* Tells how much of the timeout its first answer left. A store that is slow twice in a row is away.
+ */
+void remote_note_pace(struct remote *remote, int64_t left_ns);
+/* Tells how a look-up ended. Returns whether the store is to blame, and is now away. */
 bool remote_end(struct remote *remote, int result, const struct error *err);
 
-/* Probes it at once if it is away. Returns whether it answers. */
-bool remote_recall(struct remote *remote);
+/* Asks it at once; if it answers, it is no longer away. */
+int remote_probe(struct remote *remote, struct error *err);
 bool remote_is_away(struct remote *remote);
 
 struct remote_status {

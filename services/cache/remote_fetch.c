@@ -21,7 +21,8 @@ struct fetch {
     struct tally *tally;
     int64_t patience_ns; /* what is left of the timeout; time spent on local files does not count */
     int64_t end_ns;
-    int result; /* of the latest download of artifacts */
+    int64_t first_patience_ns; /* after the first answer */
+    int result;                /* of the latest download of artifacts */
     struct error err;
 };
 
@@ -161,13 +162,17 @@ static int find(struct fetch *fetch, const struct digest *key, struct entry **re
     AUTO(rpc_message) RE(ActionResult) *manifest = NULL;
     int r = remote_manifest_get(&fetch->reapi, key, &manifest, &fetch->err);
     stop_waiting(fetch);
+    fetch->first_patience_ns = fetch->patience_ns;
     if (r < 0 || manifest->n_output_files == 0)
         return r;
     size_t count = manifest->n_output_files < MAX_ENTRIES ? manifest->n_output_files : MAX_ENTRIES;
-    /* Most often it is the latest. */
+    /* Most often it is the latest. Then all the others, unless one of them is gone. */
     r = try_entries(fetch, key, manifest->output_files, 1, ret);
-    if (r >= 0 && !*ret)
+    if ((r >= 0 || r == -ENOENT) && !*ret)
         r = try_entries(fetch, key, manifest->output_files + 1, count - 1, ret);
+    bool is_one_gone = r == -ENOENT;
+    for (size_t i = 1; is_one_gone && i < count && (r >= 0 || r == -ENOENT) && !*ret; i++)
+        r = try_entries(fetch, key, manifest->output_files + i, 1, ret);
     return r;
 }
 
@@ -182,6 +187,8 @@ struct entry *remote_fetch(struct remote *remote, const struct adopter *adopter,
         (uint32_t)((fetch.reapi.deadline_ns - start_ns) / NS_PER_MS);
     if (r >= 0)
         r = find(&fetch, &key, &entry);
+    if (r >= 0 || r == -ENOENT)
+        remote_note_pace(remote, fetch.first_patience_ns);
     if (remote_end(remote, r, &fetch.err) && adopter->cause->kind == CAUSE_FIRST_SEEN)
         adopter->cause->kind = CAUSE_REMOTE_AWAY;
     tally->remote_skipped_count = r == -EHOSTDOWN;

@@ -1,6 +1,7 @@
 #include "services/cache/remote_publish.h"
 
 #include "services/cache/artifact_store.h"
+#include "services/cache/binding.h"
 #include "services/cache/remote_entry.h"
 
 /* The entry's own blob comes first. */
@@ -15,17 +16,27 @@ static void cargo_cleanup(struct cargo *cargo) {
         fd_cleanup(&cargo->blobs[i].fd);
 }
 
-static int list_cargo(const struct entry *entry, struct span encoded, struct cargo *cargo) {
-    struct output outputs[MAX_OUTPUTS];
-    struct result result = {0};
-    struct cursor in = cursor_over(entry->result);
-    result_decode(&in, outputs, &result);
-    size_t count = result_list_artifacts(&result, cargo->artifacts);
+/* Spares other checkouts the download of outputs that they would then refuse. */
+static void mark_bound_roots(int dir_fd, const struct result *result, struct input_set *set) {
+    for (struct root *root = set->roots.items; root < set->roots.items + set->roots.count; root++) {
+        struct move move = {{1, {*root}}, {1, {*root}}};
+        for (const struct output *output = result->outputs;
+             output < result->outputs + result->output_count; output++) {
+            if ((output->flags & OUTPUT_DEPFILE) || output->artifact.size == 0)
+                continue;
+            AUTO(fd) int fd = artifact_store_open(dir_fd, &output->artifact);
+            if (fd >= 0 && binding_in_output(&move, set, "/", output, fd, &(struct cause){0}))
+                root->uses |= ROOT_IN_OUTPUT;
+        }
+    }
+}
+
+static void list_cargo(const struct result *result, struct span encoded, struct cargo *cargo) {
+    size_t count = result_list_artifacts(result, cargo->artifacts);
     cargo->blobs[cargo->count++] =
         (struct reapi_blob){blob_id_of(encoded), .bytes = encoded, .fd = -1};
     for (const struct artifact *at = cargo->artifacts; at < cargo->artifacts + count; at++)
         cargo->blobs[cargo->count++] = (struct reapi_blob){{at->digest, at->size}, .fd = -1};
-    return in.failed ? -ESTALE : 0;
 }
 
 /* A file on loan may have been edited, and not every server verifies what it is sent. */
@@ -54,12 +65,18 @@ int remote_publish(struct reapi *reapi, int dir_fd, const struct checker *checke
     AUTO(depgraph) struct depgraph *graph = NULL;
     depgraph_load(dir_fd, &publication->local_key, &graph);
     struct entry *entry = find_entry(graph, &publication->identity);
+    struct output outputs[MAX_OUTPUTS];
+    struct result result = {0};
+    struct cursor in = cursor_over(entry ? entry->result : (struct span){0});
+    result_decode(&in, outputs, &result);
+    if (!entry || in.failed)
+        return -ESTALE;
+    mark_bound_roots(dir_fd, &result, &entry->inputs);
     AUTO(buffer) struct buffer encoded = {0};
+    int r = remote_entry_encode(checker, &publication->remote_key, entry, &encoded);
     AUTO(cargo) struct cargo cargo = {0};
-    int r =
-        entry ? remote_entry_encode(checker, &publication->remote_key, entry, &encoded) : -ESTALE;
-    if (r < 0 || (r = list_cargo(entry, buffer_span(&encoded), &cargo)) < 0 ||
-        (r = reapi_find_missing(reapi, cargo.blobs, cargo.count, err)) < 0 ||
+    list_cargo(&result, buffer_span(&encoded), &cargo);
+    if (r < 0 || (r = reapi_find_missing(reapi, cargo.blobs, cargo.count, err)) < 0 ||
         (r = open_missing(dir_fd, &cargo)) < 0 ||
         (r = reapi_upload(reapi, cargo.blobs, cargo.count, err)) < 0)
         return r;

@@ -7,13 +7,18 @@
 #include "libs/base/log.h"
 
 #define POLL_NS (NS_PER_SECOND / 10)
+#define MAX_PAUSE_NS (30 * NS_PER_SECOND)
+#define FLUSH_STEP_NS (NS_PER_SECOND / 2)
+/* Covers a restart of the store. */
+#define FLUSH_GRACE_NS (5 * NS_PER_SECOND)
 
 enum {
     THREAD_COUNT = 4,
     MAX_PENDING = 200000,
-    MAX_ATTEMPTS = 5,
+    MAX_ATTEMPTS = 3,
+    MAX_OUTAGE_ATTEMPTS = 100,
     /* Nobody waits for an upload, and a store may have to wait for its bucket. */
-    STALL_TIMEOUT_MS = 60000,
+    STALL_TIMEOUT_MS = 30000,
     NICENESS = 10,
 };
 
@@ -30,7 +35,10 @@ struct uploader {
     struct job *queue;
     size_t pending_count;
     uint64_t failed_count;
-    struct error trouble; /* of the latest that failed */
+    int64_t failing_since_ns; /* 0 after a success */
+    int64_t failed_at_ns;
+    int64_t paused_until_ns;
+    struct error trouble; /* the latest */
     bool is_stopping;
     size_t thread_count;
     pthread_t threads[THREAD_COUNT];
@@ -46,10 +54,14 @@ int uploader_new(const struct uploader_options *options, struct uploader **ret) 
     return 0;
 }
 
+static bool is_held_up(const struct uploader *uploader) {
+    return clock_monotonic_ns() < uploader->paused_until_ns ||
+           remote_is_away(uploader->options.remote);
+}
+
 static struct job *await_job(struct uploader *uploader) {
     HOLD(&uploader->mutex);
-    while (!uploader->is_stopping &&
-           (!uploader->queue || remote_is_away(uploader->options.remote))) {
+    while (!uploader->is_stopping && (!uploader->queue || is_held_up(uploader))) {
         if (uploader->queue)
             condition_wait_until(&uploader->changed, &uploader->mutex,
                                  clock_monotonic_ns() + POLL_NS);
@@ -62,33 +74,42 @@ static struct job *await_job(struct uploader *uploader) {
     return job;
 }
 
-/* Returns 0, an error, or 1 if it is worth another attempt. */
-static int attempt(const struct uploader_options *options, struct job *job, struct error *err) {
+/* A client that may not write has nothing to do, which is no failure. */
+static int attempt(const struct uploader_options *options, const struct job *job,
+                   struct error *err) {
     struct reapi reapi;
     struct tally tally = {0};
     int r = remote_begin(options->remote, &reapi, err);
+    if (r < 0)
+        return r;
     reapi.deadline_ns = 0;
     reapi.client.stall_timeout_ms = STALL_TIMEOUT_MS;
-    bool has_begun = r >= 0;
-    if (has_begun)
-        r = remote_publish(&reapi, options->dir_fd, options->checker, &job->publication, &tally,
-                           err);
-    /* A store that will not take an entry may serve look-ups well. */
-    bool is_refusal = has_begun && (r == -EACCES || r == -ENOBUFS);
-    bool is_away = !is_refusal && remote_end(options->remote, r, err);
-    job->attempt_count += has_begun;
-    /* Something that the manifest names may just have been evicted, or the store be busy. */
-    bool is_repeated =
-        (is_away || r == -EBADFD || r == -ENOBUFS) && job->attempt_count < MAX_ATTEMPTS;
-    bool is_skipped = is_refusal && r == -EACCES;
+    r = remote_publish(&reapi, options->dir_fd, options->checker, &job->publication, &tally, err);
     tally.remote_upload_count = r >= 0;
-    tally.remote_upload_failed_count = r < 0 && !is_repeated && !is_skipped;
     counters_add(options->counters, &tally);
     if (r == -ESTALE)
         error_set(err, r, "an entry's files were evicted or changed here before their upload");
-    if (is_repeated && !is_away)
-        clock_sleep_ns(POLL_NS);
-    return is_repeated ? 1 : r >= 0 || is_skipped ? 0 : r;
+    return r == -EACCES ? 0 : r;
+}
+
+/* With the mutex held. */
+static void note_failure(struct uploader *uploader, int64_t start_ns, int result,
+                         const struct error *err) {
+    uploader->failing_since_ns = uploader->failing_since_ns ?: start_ns;
+    uploader->failed_at_ns = clock_monotonic_ns();
+    error_set(&uploader->trouble, result, "%s", error_text(err, result));
+}
+
+/* With the mutex held. A store that takes no uploads may serve look-ups well, so this pause is the
+ * uploads' own. Returns whether the job is worth another attempt. */
+static bool back_off(struct uploader *uploader, struct job *job, int result) {
+    bool is_outage =
+        result == -EAGAIN || result == -ETIMEDOUT || result == -ENOKEY || result == -ECANCELED;
+    int64_t now_ns = clock_monotonic_ns();
+    int64_t pause_ns = is_outage ? POLL_NS + (now_ns - uploader->failing_since_ns) / 2 : POLL_NS;
+    uploader->paused_until_ns = now_ns + (pause_ns < MAX_PAUSE_NS ? pause_ns : MAX_PAUSE_NS);
+    return result != -ESTALE &&
+           ++job->attempt_count < (is_outage ? MAX_OUTAGE_ATTEMPTS : MAX_ATTEMPTS);
 }
 
 static void *work(void *argument) {
@@ -96,19 +117,26 @@ static void *work(void *argument) {
     setpriority(PRIO_PROCESS, (id_t)gettid(), NICENESS);
     for (struct job *job; (job = await_job(uploader));) {
         struct error err = {0};
+        int64_t start_ns = clock_monotonic_ns();
         int r = attempt(&uploader->options, job, &err);
-        if (r < 0)
-            log_warning("upload: %s", error_text(&err, r));
         HOLD(&uploader->mutex);
-        if (r > 0)
+        if (r >= 0)
+            uploader->failing_since_ns = uploader->paused_until_ns = 0;
+        else if (r != -EHOSTDOWN)
+            note_failure(uploader, start_ns, r, &err);
+        if (r == -EHOSTDOWN || (r < 0 && back_off(uploader, job, r))) {
             DL_APPEND(uploader->queue, job);
-        else
-            free(job);
-        uploader->pending_count -= r <= 0;
-        uploader->failed_count += r < 0;
-        if (r < 0)
-            error_set(&uploader->trouble, r, "%s", error_text(&err, r));
+            continue;
+        }
+        free(job);
+        uploader->pending_count--;
         pthread_cond_broadcast(&uploader->changed);
+        if (r < 0) {
+            log_warning("upload: %s", uploader->trouble.message);
+            uploader->failed_count++;
+            counters_add(uploader->options.counters,
+                         &(struct tally){.remote_upload_failed_count = 1});
+        }
     }
     return NULL;
 }
@@ -138,32 +166,43 @@ size_t uploader_pending_count(struct uploader *uploader) {
     return uploader->pending_count;
 }
 
-/* Returns whether any is still pending. */
-static bool wait_while_it_answers(struct uploader *uploader, int64_t deadline_ns) {
+/* Waits for a moment at most. Returns whether to go on. */
+static bool await_uploads(struct uploader *uploader, int64_t start_ns) {
+    int64_t end_ns = clock_monotonic_ns() + FLUSH_STEP_NS;
     HOLD(&uploader->mutex);
-    while (uploader->pending_count > 0 && !remote_is_away(uploader->options.remote) &&
-           condition_wait_until(&uploader->changed, &uploader->mutex, deadline_ns))
+    int64_t since_ns =
+        uploader->failing_since_ns > start_ns ? uploader->failing_since_ns : start_ns;
+    if (uploader->failing_since_ns && uploader->failed_at_ns - since_ns >= FLUSH_GRACE_NS)
+        return false;
+    uploader->paused_until_ns = 0;
+    while (uploader->pending_count > 0 &&
+           condition_wait_until(&uploader->changed, &uploader->mutex, end_ns))
         continue;
     return uploader->pending_count > 0;
 }
 
 void uploader_flush(struct uploader *uploader, int64_t deadline_ns, struct flush_report *report) {
     struct remote *remote = uploader->options.remote;
-    bool may_answer = true;
-    while (wait_while_it_answers(uploader, deadline_ns) && clock_monotonic_ns() < deadline_ns &&
-           (may_answer = remote_recall(remote)))
-        continue;
+    bool goes_on;
+    while ((goes_on = await_uploads(uploader, report->start_ns)) &&
+           clock_monotonic_ns() < deadline_ns) {
+        /* That tells a hung store from a long upload, and ends its being away. */
+        struct error err = {0};
+        int64_t start_ns = clock_monotonic_ns();
+        int r = remote_probe(remote, &err);
+        HOLD(&uploader->mutex);
+        if (r < 0)
+            note_failure(uploader, start_ns, r, &err);
+    }
     struct remote_status status;
     remote_read_status(remote, &status);
     HOLD(&uploader->mutex);
-    report->is_under_way |= uploader->pending_count > 0 && may_answer;
+    report->is_under_way |= goes_on;
+    report->pending_count += uploader->pending_count;
     if (uploader->pending_count > 0 || uploader->failed_count > 0 ||
         (report->failed_count > 0 && uploader->trouble.message[0]))
         error_set(&report->trouble, 0, "%s: %s", status.url,
-                  uploader->pending_count == 0 ? uploader->trouble.message
-                  : status.is_away             ? status.trouble.message
-                                               : "the time ran out");
-    report->pending_count += uploader->pending_count;
+                  goes_on ? "the time ran out" : uploader->trouble.message);
     report->failed_count += MOVE_LEAVING(uploader->failed_count, 0);
 }
 

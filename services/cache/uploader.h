@@ -20,14 +20,15 @@ void uploader_add(struct uploader *uploader, const struct publication *publicati
 /* Those that wait, and those under way. */
 size_t uploader_pending_count(struct uploader *uploader);
 
-/* Zero is nothing amiss. */
 struct flush_report {
+    int64_t start_ns; /* the caller sets it; failures before then do not count */
     uint64_t pending_count;
     uint64_t failed_count; /* since the flush before */
     bool is_under_way;     /* waiting longer would help */
     struct error trouble;
 };
 
-/* Waits until none is pending, the store is away, or the deadline has passed. Adds to the report.
+/* Waits until none is pending, the store has failed for some seconds, or the deadline has passed.
+ * Adds to the report.
  */
 void uploader_flush(struct uploader *uploader, int64_t deadline_ns, struct flush_report *report);

@@ -2,8 +2,6 @@
 
 #include "services/store/trees.h"
 
-#define AREA "ac"
-
 /* Looks for blobs some hundreds at a time. Gives -EBADFD for the first that is missing. */
 struct roll_call {
     const struct instance *instance;
@@ -77,8 +75,8 @@ int action_get(const struct instance *instance, const struct blob_id *action, st
     struct store *store = instance->store;
     AUTO(blob_reader) struct blob_reader *reader = NULL;
     AUTO(rpc_message) RE(ActionResult) *result = NULL;
-    int r = store->actions->open(store->actions, instance_key(instance, AREA, action).text, &reader,
-                                 err);
+    int r = store->actions->open(store->actions, instance_key(instance, ACTIONS_AREA, action).text,
+                                 &reader, err);
     if (r == 0)
         r = store_read_message(reader, 0, reader->size, RE_DESCRIPTOR(action_result), claim,
                                (ProtobufCMessage **)&result, err);
@@ -122,9 +120,10 @@ int action_put(const struct instance *instance, const struct blob_id *action,
     AUTO(buffer) struct buffer bytes = {0};
     rpc_message_pack(&result->base, &bytes);
     struct store *store = instance->store;
-    r = bytes.failed ? -ENOMEM
-                     : blobstore_put(store->actions, instance_key(instance, AREA, action).text,
-                                     buffer_span(&bytes), err);
+    r = bytes.failed
+            ? -ENOMEM
+            : blobstore_put(store->actions, instance_key(instance, ACTIONS_AREA, action).text,
+                            buffer_span(&bytes), err);
     counter_add(&store->counters.action_write_count, r == 0);
     return r;
 }

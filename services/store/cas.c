@@ -2,8 +2,6 @@
 
 #include "libs/base/parallel.h"
 
-#define AREA "cas"
-
 static bool is_absence(int result) {
     return result == -ENOENT || result == -EBADMSG;
 }
@@ -23,7 +21,7 @@ int cas_has(const struct instance *instance, const struct blob_id *id, struct er
     uint64_t size = 0;
     struct error own;
     own.message[0] = '\0';
-    int r = blobs->touch(blobs, instance_key(instance, AREA, id).text, &size, &own);
+    int r = blobs->touch(blobs, instance_key(instance, BLOBS_AREA, id).text, &size, &own);
     if (r < 0 && !is_absence(r))
         return error_set(err, r, "%s", own.message);
     return r == 0 && size == id->size;
@@ -36,7 +34,9 @@ struct search {
 
 static int find_one(void *context, size_t index, struct error *err) {
     const struct search *search = context;
-    int r = cas_has(search->instance, &search->blobs[index].id, err);
+    const struct caller *caller = &search->instance->caller;
+    int r = caller->check(caller->context, err)
+                ?: cas_has(search->instance, &search->blobs[index].id, err);
     search->blobs[index].is_there = r > 0;
     return r;
 }
@@ -63,7 +63,7 @@ int cas_open(const struct instance *instance, const struct blob_id *id, struct b
     }
     struct blobstore *blobs = instance->store->blobs;
     AUTO(blob_reader) struct blob_reader *reader = NULL;
-    struct object_key key = instance_key(instance, AREA, id);
+    struct object_key key = instance_key(instance, BLOBS_AREA, id);
     int r = blobs->open(blobs, key.text, &reader, err);
     if (r == 0 && reader->size != id->size) {
         counter_add(&instance->store->blob_counters.damaged_count, 1);
@@ -111,8 +111,8 @@ int cas_writer_begin(struct cas_writer *writer, const struct instance *instance,
     *writer = (struct cas_writer){instance->store, .claim = {.quota = instance->quota}};
     intake_start(&writer->intake, id, write_plain, writer);
     struct blobstore *blobs = instance->store->blobs;
-    return blobs->create(blobs, instance_key(instance, AREA, id).text, id->size, &writer->blob,
-                         err);
+    return blobs->create(blobs, instance_key(instance, BLOBS_AREA, id).text, id->size,
+                         &writer->blob, err);
 }
 
 int cas_writer_add(struct cas_writer *writer, struct span bytes, bool is_compressed,

@@ -48,6 +48,10 @@ struct batch {
     bool compresses;
 };
 
+static uint64_t size_of(const RE(Digest) *digest) {
+    return !digest || digest->size_bytes < 0 ? 0 : (uint64_t)digest->size_bytes;
+}
+
 static int check_batch_size(uint64_t bytes, struct error *err) {
     if (bytes <= MAX_BATCH_BYTES)
         return 0;
@@ -92,8 +96,10 @@ static int batch_update_blobs(struct rpc_call *call, const RE(BatchUpdateBlobsRe
                               RE(BatchUpdateBlobsResponse) *response, struct error *err) {
     size_t count = request->n_requests;
     uint64_t bytes = 0;
-    for (size_t i = 0; i < count; i++)
-        bytes += request->requests[i]->data.len;
+    for (size_t i = 0; i < count && bytes <= MAX_BATCH_BYTES; i++) {
+        const RE(BatchUpdateBlobsRequest__Request) *item = request->requests[i];
+        bytes += item->compressor ? size_of(item->digest) : item->data.len;
+    }
     struct batch batch = {call, .request = request};
     int r = INSTANCE_OF(call, request, &batch.instance, err) ?: check_batch_size(bytes, err);
     if (r < 0)
@@ -139,10 +145,6 @@ static int read_item(void *context, size_t index, struct error *err) {
         compress_if_it_pays(&item->read);
     item->read.status = status_of(item, r, err);
     return rpc_call_check(batch->call, err);
-}
-
-static uint64_t size_of(const RE(Digest) *digest) {
-    return digest->size_bytes < 0 ? 0 : (uint64_t)digest->size_bytes;
 }
 
 static int batch_read_blobs(struct rpc_call *call, const RE(BatchReadBlobsRequest) *request,

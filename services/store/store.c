@@ -25,6 +25,7 @@ static int open_bucket(struct store *store, struct error *err) {
         .url = options->s3_url,
         .area = VERSION_DIR,
         .endpoint = options->s3_endpoint,
+        .immutable_prefix = BLOBS_AREA "/",
         .spool_dir = store->dir,
         .refresh_seconds = options->s3_refresh_secs,
         .counters = &store->blob_counters,
@@ -79,8 +80,8 @@ int store_check_bucket(struct store *store, struct error *err) {
 }
 
 int instance_init(struct instance *instance, struct store *store, struct span name, int function,
-                  struct quota *quota, struct error *err) {
-    *instance = (struct instance){store, .quota = quota};
+                  struct quota *quota, struct caller caller, struct error *err) {
+    *instance = (struct instance){store, quota, .caller = caller};
     if (function != 0 && function != RE_SHA256)
         return error_set(err, -EINVAL, "the only digest function here is SHA-256");
     if (name.size > MAX_INSTANCE_NAME_BYTES)

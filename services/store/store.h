@@ -16,6 +16,9 @@
 #include "libs/blobstore/blobstore.h"
 #include "libs/reapi/blob_id.h"
 
+#define BLOBS_AREA "cas"
+#define ACTIONS_AREA "ac"
+
 struct store_options {
     const char *dir;         /* KILN_DIR */
     uint64_t max_size_bytes; /* of the disk; 0 for no limit */
@@ -62,16 +65,23 @@ DEFINE_AUTO(store)
 /* Returns -EAGAIN if the bucket is away, and another error if it is not fit for use. */
 int store_check_bucket(struct store *store, struct error *err);
 
+/* Tells long work when nobody waits for it any more. */
+struct caller {
+    int (*check)(void *context, struct error *err);
+    void *context;
+};
+
 /* The part of the store that one request is about. */
 struct instance {
     struct store *store;
     struct quota *quota; /* for memory whose size the request or a stored message decides */
+    struct caller caller;
     char suffix[34];
 };
 
 /* `function` is the request's digest function. */
 int instance_init(struct instance *instance, struct store *store, struct span name, int function,
-                  struct quota *quota, struct error *err);
+                  struct quota *quota, struct caller caller, struct error *err);
 
 struct object_key {
     char text[BLOB_MAX_KEY_BYTES + 1];

@@ -17,6 +17,12 @@ static const char *const output_options[] = {
     "--out-implib",
 };
 
+/* What toolchains make, and people do not write: main.c and main.sh have main.o's stem too. */
+static const char *const sibling_extensions[] = {
+    ".o",  ".d",   ".dwo", ".dwp", ".gcno", ".su",    ".ci",  ".map",  ".pcm", ".gch",
+    ".bc", ".dia", ".a",   ".so",  ".rlib", ".rmeta", ".mir", ".wasm", NULL,
+};
+
 static void add(char kind, const char *path, const char *suffix, struct buffer *out) {
     char located[PATH_MAX];
     if (!path || !*path || file_locate(path, located) < 0)
@@ -144,13 +150,10 @@ bool allowance_admits(struct span allowance, const struct output *output) {
     const char *path = output->path;
     if ((output->flags & OUTPUT_DIRECTORY) || (output->mode & ~0777U))
         return false;
-    bool is_source =
-        (command_is_source(path) && !text_ends_with(path, ".pcm")) || text_ends_with(path, ".rs");
+    bool may_be_sibling = text_matches_any(strrchr(path, '.') ?: "", sibling_extensions);
     for (const char *item = NULL; (item = strings_next(allowance, item));) {
         const char *rest = *item ? text_after(path, item + 1) : NULL;
-        if (rest && (*item == '=' ? !*rest
-                                  : *rest && !strchr(rest, '/') && !is_source &&
-                                        strcmp(path_basename(path), "..") != 0))
+        if (rest && (*item == '=' ? !*rest : may_be_sibling && !strchr(rest, '/')))
             return true;
     }
     return false;

@@ -13,5 +13,5 @@
 /* For a command in the working directory. */
 void allowance_encode(const struct command *command, struct buffer *out);
 
-/* Also refuses a directory, a mode such as setuid, and a source that is not named as an output. */
+/* Also refuses a directory, a mode such as setuid, and a sibling that is no toolchain's product. */
 bool allowance_admits(struct span allowance, const struct output *output);

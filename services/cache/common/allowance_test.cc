@@ -57,7 +57,8 @@ TEST_F(Allowance, SiblingsShareTheOutputsStemAndDirectory) {
 }
 
 TEST_F(Allowance, ASourceIsNoSibling) {
-    EXPECT_EQ(admitted("gcc -c m.c -o m.o", "m.c m.h m.cpp m.s m.rs m.d m.pcm"), "m.d m.pcm");
+    EXPECT_EQ(admitted("gcc -c m.c -o m.o", "m.c m.h m.inc m.sh m.ld m.s m.rs m.d m.pcm"),
+              "m.d m.pcm");
     EXPECT_EQ(admitted("gcc -S m.c", "m.c m.s"), "m.s");
     EXPECT_EQ(admitted("rustc m.rs", "m.rs m m.d libm.rlib lib"), "m m.d libm.rlib");
 }

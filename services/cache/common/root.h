@@ -20,6 +20,8 @@ enum root_use {
     ROOT_LEFT = 1 << 4,    /* by ".." */
     ROOT_ENTERED = 1 << 5, /* by some other spelling than its own */
     ROOT_KNOWN_TO_MACRO = 1 << 6,
+    /* By its outputs; known only of an entry that has been to a shared store. */
+    ROOT_IN_OUTPUT = 1 << 7,
 };
 
 struct root {

@@ -91,6 +91,10 @@ int rust_run_set_filters(struct path_tree *tree) {
     return r;
 }
 
+static const char *const machine_functions[] = {
+    "gethostname", "gethostid", "uname", "getuid", "geteuid", "getlogin*", NULL,
+};
+
 static bool read_symbol_names(void *context, int fd, const char *name, const Elf64_Shdr *section) {
     struct buffer *names = context;
     if (strcmp(name, ".dynstr") != 0 || section->sh_size > MAX_SYMBOL_BYTES)
@@ -118,4 +122,7 @@ void rust_run_add_file(struct rust_run *run, struct path_node *file) {
     run->walks_environment |= memmem(names.data, names.size, array, sizeof(array)) ||
                               span_contains(buffer_span(&names), "3env4vars") ||
                               span_contains(buffer_span(&names), "3env7vars_os");
+    /* What asks for the host or the user must stay on this machine, as such a run does. */
+    for (const char *name = NULL; (name = strings_next(buffer_span(&names), name));)
+        run->walks_environment |= text_matches_any(name, machine_functions);
 }
