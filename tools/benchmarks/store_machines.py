@@ -9,7 +9,7 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import median, median_low
 
 from harness import Verdicts, program, run, sccache_hits, sccache_in
 from seaweed import Seaweed
@@ -142,7 +142,7 @@ def bench_project(
     ours, theirs = median(s[0][0] for s in samples), median(s[1][0] for s in samples)
     compressed = median(s[2][0] for s in samples)
     hits = min(sample[0][1] for sample in samples)
-    peer_hits = min(sample[1][1] for sample in samples)
+    peer_hits = median_low(sample[1][1] for sample in samples)
     print(f"\n{project.name} on a second machine, {total} commands")
     print(f"  {'Kiln':15}{ours:10.2f} s, {hits} remote hits")
     print(f"  {'Kiln with zstd':15}{compressed:10.2f} s, {theirs / compressed:.1f}x faster")
