@@ -190,7 +190,8 @@ def test_a_macro_that_can_ask_for_the_hosts_name_stays_local(w, farm):
     w.env["PATH"] = f"{rust_bin()}:{w.env['PATH']}"
     w.write(
         "p.rs",
-        'extern crate proc_macro; extern "C" { fn gethostname(name: *mut u8, size: usize) -> i32; }',
+        "extern crate proc_macro;",
+        'extern "C" { fn gethostname(name: *mut u8, size: usize) -> i32; }',
         "#[proc_macro] pub fn g(_: proc_macro::TokenStream) -> proc_macro::TokenStream {",
         "    let mut name = [0; 99]; unsafe { gethostname(name.as_mut_ptr(), 99) };",
         "    name[0].to_string().parse().unwrap() }",

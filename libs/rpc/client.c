@@ -120,9 +120,8 @@ int rpc_stream_start(struct rpc_client *client, const struct rpc_method *method,
                                       deadline_in(client->timeout_ms), connected, err);
     if (r < 0)
         return r;
-    /* A single request takes the headers along. If this fails, the first read gives the status. */
-    if (method->streams_requests)
-        run_batch(stream, (grpc_op[]){headers_of(connected)}, 1);
+    /* If this fails, the first read gives the status. */
+    run_batch(stream, (grpc_op[]){headers_of(connected)}, 1);
     *ret = MOVE(stream);
     return 0;
 }
@@ -156,18 +155,16 @@ int rpc_stream_write(struct rpc_stream *stream, const ProtobufCMessage *message,
     grpc_op ops[] = {
         {.op = GRPC_OP_SEND_MESSAGE, .data.send_message = {bytes}},
         {.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT},
-        headers_of(&stream->connected),
     };
     stream->closed = !stream->method->streams_requests;
-    bool ok = run_batch(stream, ops, stream->closed ? 3 : 1);
+    bool ok = run_batch(stream, ops, stream->closed ? 2 : 1);
     grpc_byte_buffer_destroy(bytes);
     return ok ? 0 : error_set(err, -EPIPE, "the call has ended");
 }
 
 void rpc_stream_close(struct rpc_stream *stream) {
-    grpc_op ops[] = {{.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT}, headers_of(&stream->connected)};
     if (!stream->closed)
-        run_batch(stream, ops, stream->method->streams_requests ? 1 : 2);
+        run_batch(stream, &(grpc_op){.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT}, 1);
     stream->closed = true;
 }
 
