@@ -440,11 +440,13 @@ def test_developers_read_and_ci_writes(w, other, start_store):
     fetch(other, COMPILE)
     assert compile_some(other, 0, 2) == "" and other.must("kiln cache flush").stderr == b""
     assert remote_counts(other) == {"miss": 2} and store.stats()["action_write_count"] == 1
-    assert "takes no uploads" in other.must("kiln doctor").stdout.decode()
+    # It has the launcher observe itself, and LeakSanitizer does not work under a tracer.
+    doctor = "env ASAN_OPTIONS=detect_leaks=0 kiln doctor"
+    assert "takes no uploads" in other.must(doctor).stdout.decode()
 
     other.env["KILN_TOKEN"] = "wrong-secret"
     assert "does not know this token" in compile_some(other, 2, 1)
-    assert b"does not know this token" in other.run("kiln doctor").stdout
+    assert b"does not know this token" in other.run(doctor).stdout
     for machine in (w, other):
         stored = (path.read_bytes() for path in machine.kiln_dir.rglob("*") if path.is_file())
         assert not any(b"-secret" in data for data in stored)
