@@ -12,7 +12,7 @@
 
 enum {
     MAX_WORKERS = 256,
-    WORKER_STACK_BYTES = 1 << 20,
+    WORKER_STACK_BYTES = 4 << 20,
     /* A launcher that is silent for longer has been stopped, and must not keep a thread. */
     SILENCE_TIMEOUT_MS = 30000,
     SETTLE_TIMEOUT_MS = 1000,
