@@ -20,11 +20,3 @@ int blobstore_put(struct blobstore *store, const char *key, struct span bytes, s
     int r = store->create(store, key, bytes.size, &writer, err);
     return r < 0 ? r : writer->write(writer, bytes, err) ?: writer->commit(writer, err);
 }
-
-int blob_reader_read_all(struct blob_reader *reader, struct buffer *out, struct error *err) {
-    void *room = buffer_reserve(out, reader->size + 1);
-    int r = room ? reader->read(reader, 0, room, reader->size, err) : -ENOMEM;
-    if (r == 0)
-        out->size += reader->size;
-    return r;
-}

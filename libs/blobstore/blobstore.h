@@ -64,8 +64,6 @@ DEFINE_AUTO(blob_reader)
 DEFINE_AUTO(blob_writer)
 
 int blobstore_put(struct blobstore *store, const char *key, struct span bytes, struct error *err);
-/* Appends all of the object. */
-int blob_reader_read_all(struct blob_reader *reader, struct buffer *out, struct error *err);
 
 #define BLOB_COUNTERS(X) \
     X(size_bytes)        \

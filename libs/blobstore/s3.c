@@ -26,7 +26,7 @@ struct s3 {
     struct s3_blobstore_options options;
     struct s3_client *client;
     struct s3_renewer *renewer;
-    /* Writing over a file takes a third of the time of filling a new one. */
+    /* A spool that is used again has its pages already. */
     pthread_mutex_t mutex;
     size_t spare_count;
     int spare_fds[MAX_SPARE_SPOOLS];
@@ -179,7 +179,6 @@ struct writer {
     uint64_t size;
     struct s3_spool part;
     struct sha256 part_hash;
-    size_t sent_count;
     struct s3_multipart upload;
 };
 
@@ -189,14 +188,14 @@ static struct s3_request request_of(struct writer *writer) {
 }
 
 static int send_part(struct writer *writer, struct error *err) {
-    int r = writer->sent_count > 0
+    struct s3_multipart *upload = &writer->upload;
+    int r = upload->part_count > 0
                 ? 0
-                : s3_multipart_begin(&writer->upload, writer->s3->client, writer->key,
-                                     part_count_of(writer->size), err);
-    if (r == 0 && writer->sent_count == writer->upload.part_count)
+                : s3_multipart_begin(upload, writer->s3->client, writer->key, err);
+    if (r == 0 && upload->part_count == part_count_of(writer->size))
         r = error_set(err, -EINVAL, "%s is longer than announced", writer->key);
     if (r == 0)
-        r = s3_multipart_send(&writer->upload, writer->sent_count++, request_of(writer), err);
+        r = s3_multipart_send(upload, request_of(writer), err);
     writer->part.size = 0;
     lseek(writer->part.fd, 0, SEEK_SET);
     sha256_start(&writer->part_hash);
@@ -224,7 +223,7 @@ static int write_bytes(struct blob_writer *base, struct span bytes, struct error
 
 static int commit(struct blob_writer *base, struct error *err) {
     struct writer *writer = (struct writer *)base;
-    if (writer->sent_count > 0)
+    if (writer->upload.part_count > 0)
         return send_part(writer, err) ?: s3_multipart_complete(&writer->upload, err);
     AUTO(s3_response) struct s3_response response = {0};
     struct s3_request request = request_of(writer);

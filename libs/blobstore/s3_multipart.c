@@ -1,16 +1,13 @@
 #include "libs/blobstore/s3_multipart.h"
 
-#include <stdio.h>
-
 enum {
     MAX_ID_BYTES = 1024,
 };
 
 int s3_multipart_begin(struct s3_multipart *upload, struct s3_client *client, const char *key,
-                       size_t part_count, struct error *err) {
-    *upload = (struct s3_multipart){client, key, .part_count = part_count};
-    if (!(upload->etags = calloc(part_count, sizeof(*upload->etags))))
-        return -ENOMEM;
+                       struct error *err) {
+    *upload = (struct s3_multipart){client, .key = key};
+    buffer_printf(&upload->list, "<CompleteMultipartUpload>");
     AUTO(s3_response) struct s3_response response = {0};
     int r = s3_client_send(client, &(struct s3_request){"POST", key, .query = "uploads="},
                            &response, err);
@@ -33,24 +30,19 @@ static int send_within(const struct s3_multipart *upload, size_t part_number,
     return query.failed ? -ENOMEM : s3_client_send(upload->client, &request, response, err);
 }
 
-int s3_multipart_send(struct s3_multipart *upload, size_t index, struct s3_request part,
-                      struct error *err) {
+int s3_multipart_send(struct s3_multipart *upload, struct s3_request part, struct error *err) {
     AUTO(s3_response) struct s3_response response = {0};
-    int r = send_within(upload, index + 1, part, &response, err);
-    snprintf(upload->etags[index], sizeof(*upload->etags), "%s", response.etag);
+    int r = send_within(upload, ++upload->part_count, part, &response, err);
+    buffer_printf(&upload->list, "<Part><PartNumber>%zu</PartNumber><ETag>%s</ETag></Part>",
+                  upload->part_count, response.etag);
     return r;
 }
 
 int s3_multipart_complete(struct s3_multipart *upload, struct error *err) {
-    AUTO(buffer) struct buffer list = {0};
-    buffer_printf(&list, "<CompleteMultipartUpload>");
-    for (size_t i = 0; i < upload->part_count; i++)
-        buffer_printf(&list, "<Part><PartNumber>%zu</PartNumber><ETag>%s</ETag></Part>", i + 1,
-                      upload->etags[i]);
-    buffer_printf(&list, "</CompleteMultipartUpload>");
+    buffer_printf(&upload->list, "</CompleteMultipartUpload>");
     AUTO(s3_response) struct s3_response response = {0};
-    struct s3_request request = {"POST", .text = buffer_span(&list)};
-    int r = list.failed ? -ENOMEM : send_within(upload, 0, request, &response, err);
+    struct s3_request request = {"POST", .text = buffer_span(&upload->list)};
+    int r = upload->list.failed ? -ENOMEM : send_within(upload, 0, request, &response, err);
     if (r == 0)
         buffer_cleanup(&upload->id);
     return r;
@@ -61,5 +53,5 @@ void s3_multipart_cleanup(struct s3_multipart *upload) {
     if (upload->id.size > 0)
         send_within(upload, 0, (struct s3_request){.method = "DELETE"}, &response, NULL);
     buffer_cleanup(&upload->id);
-    free(MOVE(upload->etags));
+    buffer_cleanup(&upload->list);
 }

@@ -7,16 +7,15 @@
 struct s3_multipart {
     struct s3_client *client;
     const char *key;
-    struct buffer id; /* escaped */
-    size_t part_count;
-    char (*etags)[128];
+    struct buffer id;   /* escaped */
+    size_t part_count;  /* so far */
+    struct buffer list; /* of those, as the request to complete it has them */
 };
 
 /* `key` must outlive it. */
 int s3_multipart_begin(struct s3_multipart *upload, struct s3_client *client, const char *key,
-                       size_t part_count, struct error *err);
-/* `part` has the body. */
-int s3_multipart_send(struct s3_multipart *upload, size_t index, struct s3_request part,
-                      struct error *err);
+                       struct error *err);
+/* `part` has the body of the next part. */
+int s3_multipart_send(struct s3_multipart *upload, struct s3_request part, struct error *err);
 int s3_multipart_complete(struct s3_multipart *upload, struct error *err);
 void s3_multipart_cleanup(struct s3_multipart *upload);

@@ -17,13 +17,10 @@ enum {
 };
 
 struct adoption {
-    int dir_fd;
-    const struct checker *checker;
-    const struct search *search;
+    const struct adopter *adopter;
     struct move move;
     struct entry *entry; /* the new one */
-    struct cause *cause;
-    uint64_t *growth_bytes;
+    struct cause *cause; /* this entry's own */
     artifact_supplier *supply;
     void *supplier_context;
 };
@@ -45,7 +42,7 @@ static bool move_text_artifact(const struct adoption *adoption, struct artifact 
                                const char *depfile) {
     if (artifact->size == 0)
         return true;
-    AUTO(fd) int fd = artifact_store_open(adoption->dir_fd, artifact);
+    AUTO(fd) int fd = artifact_store_open(adoption->adopter->dir_fd, artifact);
     AUTO(buffer) struct buffer text = {0};
     if (fd < 0 || fd_read_all(fd, MAX_TEXT_BYTES, &text) < 0 ||
         !checksum_equal(checksum_of(buffer_span(&text)), artifact->checksum))
@@ -56,17 +53,17 @@ static bool move_text_artifact(const struct adoption *adoption, struct artifact 
     else if (!depfile_move(&adoption->move, adoption->entry->inputs.traits, buffer_span(&text),
                            &moved))
         return fail(adoption, "Kiln cannot rewrite the paths in ", depfile);
-    *adoption->growth_bytes += moved.size;
-    return (!moved.failed &&
-            artifact_store_put_bytes(adoption->dir_fd, buffer_span(&moved), artifact) == 0) ||
+    *adoption->adopter->growth_bytes += moved.size;
+    return (!moved.failed && artifact_store_put_bytes(adoption->adopter->dir_fd,
+                                                      buffer_span(&moved), artifact) == 0) ||
            fail(adoption, "KILN_DIR cannot be written to", "");
 }
 
 static bool is_unbound(const struct adoption *adoption, const struct output *output) {
-    AUTO(fd) int fd = artifact_store_open(adoption->dir_fd, &output->artifact);
-    if (fd >= 0 &&
-        binding_in_output(&adoption->move, &adoption->entry->inputs,
-                          query_directory(&adoption->search->query), output, fd, adoption->cause))
+    AUTO(fd) int fd = artifact_store_open(adoption->adopter->dir_fd, &output->artifact);
+    if (fd >= 0 && binding_in_output(&adoption->move, &adoption->entry->inputs,
+                                     query_directory(&adoption->adopter->search->query), output, fd,
+                                     adoption->cause))
         return false;
     /* Damage could have hidden the path from that search. */
     return (fd >= 0 && artifact_is_in(&output->artifact, fd)) ||
@@ -89,7 +86,7 @@ static bool move_paths(const struct adoption *adoption, struct result *result) {
          output++) {
         if (!(output->path = move_path(&adoption->move, output->path, &adoption->entry->arena)))
             return false;
-        if (adoption->supply && !allowance_admits(adoption->search->allowance, output))
+        if (adoption->supply && !allowance_admits(adoption->adopter->search->allowance, output))
             return fail(adoption, "the command line does not name its output ", output->path);
     }
     return true;
@@ -108,7 +105,7 @@ static bool move_texts(const struct adoption *adoption, struct result *result) {
 static bool has_same_source(const struct adoption *adoption, const struct input_set *set) {
     struct input source = set->inputs[set->source];
     source.path = move_path(&adoption->move, source.path, &adoption->entry->arena);
-    return source.path && file_matches(adoption->checker, &source);
+    return source.path && file_matches(adoption->adopter->checker, &source);
 }
 
 static bool matches_here(const struct adoption *adoption, const struct input_set *set) {
@@ -117,11 +114,13 @@ static bool matches_here(const struct adoption *adoption, const struct input_set
     int r = move_input_set(&adoption->move, set, &adoption->entry->arena, moved, &culprit);
     if (r < 0)
         return r == -EXDEV && fail(adoption, "the two do not stand alike to ", culprit);
-    environment_move(adoption->search->query.environment, &adoption->move, moved);
-    if (checker_matches(adoption->checker, moved, &adoption->search->query, &(struct tally){0}))
+    environment_move(adoption->adopter->search->query.environment, &adoption->move, moved);
+    if (checker_matches(adoption->adopter->checker, moved, &adoption->adopter->search->query,
+                        &(struct tally){0}))
         return true;
     struct cause difference;
-    checker_explain(adoption->checker, moved, &adoption->search->query, &difference);
+    checker_explain(adoption->adopter->checker, moved, &adoption->adopter->search->query,
+                    &difference);
     AUTO(buffer) struct buffer text = {0};
     cause_describe(&difference, &text);
     return !text.failed && fail(adoption, "", (const char *)text.data);
@@ -129,7 +128,7 @@ static bool matches_here(const struct adoption *adoption, const struct input_set
 
 /* Checks the cheap things first, and all that it can before the artifacts are needed. */
 static bool adopt(struct adoption *adoption, const struct entry *foreign) {
-    const struct search *search = adoption->search;
+    const struct search *search = adoption->adopter->search;
     const struct move *move = &adoption->move;
     struct input_set *moved = &adoption->entry->inputs;
     struct output outputs[MAX_OUTPUTS];
@@ -156,9 +155,7 @@ struct entry *adoption_try(const struct adopter *adopter, const struct entry *fo
                            artifact_supplier *supply, void *context) {
     AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
     struct cause objection = {0};
-    struct adoption adoption = {adopter->dir_fd, adopter->checker, adopter->search,
-                                .entry = entry,  &objection,       adopter->growth_bytes,
-                                supply,          context};
+    struct adoption adoption = {adopter, .entry = entry, &objection, supply, context};
     if (entry && adopt(&adoption, foreign))
         return MOVE(entry);
     if (supply && objection.kind == CAUSE_OTHER_CHECKOUT)
