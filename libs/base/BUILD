@@ -18,10 +18,14 @@ c_library(
         "error.c",
         "file.c",
         "flags.c",
+        "id_map.c",
+        "mapping.c",
         "staged_file.c",
+        "string_table.c",
         "text.c",
         "text_file.c",
         "utf8.c",
+        "vector.c",
     ],
     hdrs = [
         "arena.h",
@@ -34,11 +38,15 @@ c_library(
         "error.h",
         "file.h",
         "flags.h",
+        "id_map.h",
+        "mapping.h",
         "quota.h",
         "staged_file.h",
+        "string_table.h",
         "text.h",
         "text_file.h",
         "utf8.h",
+        "vector.h",
         "version.h",
     ],
 )
@@ -93,5 +101,5 @@ c_library(
             "//libs/testing:scratch",
         ],
     )
-    for name in ("buffer", "file", "flags", "text")
+    for name in ("buffer", "containers", "file", "flags", "text")
 ]

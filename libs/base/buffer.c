@@ -8,7 +8,6 @@
 
 enum {
     MIN_CAPACITY = 1024,
-    MAX_NUMBER_BYTES = 10,
 };
 
 const char *strings_next(struct span strings, const char *previous) {
@@ -80,11 +79,7 @@ int buffer_sink(void *context, struct span piece) {
 
 void buffer_put_number(struct buffer *buffer, uint64_t number) {
     uint8_t bytes[MAX_NUMBER_BYTES];
-    size_t size = 0;
-    for (; number >= 0x80; number >>= 7)
-        bytes[size++] = (uint8_t)(number | 0x80);
-    bytes[size++] = (uint8_t)number;
-    buffer_append(buffer, bytes, size);
+    buffer_append(buffer, bytes, (size_t)(number_encode(bytes, number) - bytes));
 }
 
 void buffer_put_sized(struct buffer *buffer, struct span bytes) {
@@ -96,44 +91,27 @@ void buffer_put_string(struct buffer *buffer, const char *text) {
     buffer_put_sized(buffer, (struct span){text, strlen(text) + 1});
 }
 
-struct cursor cursor_over(struct span bytes) {
-    return (struct cursor){.rest = bytes};
-}
-
 bool cursor_is_done(const struct cursor *cursor) {
     return !cursor->failed && cursor->rest.size == 0;
 }
 
-static struct span cursor_take(struct cursor *cursor, size_t size) {
-    if (size > cursor->rest.size)
-        cursor->failed = true;
-    if (cursor->failed || size == 0)
-        return (struct span){"", 0};
-    const uint8_t *start = cursor->rest.data;
-    cursor->rest = (struct span){start + size, cursor->rest.size - size};
-    return (struct span){start, size};
-}
-
-void cursor_copy(struct cursor *cursor, void *target, size_t size) {
-    struct span bytes = cursor_take(cursor, size);
-    if (cursor->failed)
-        memset(target, 0, size);
-    else
-        memcpy(target, bytes.data, size);
-}
-
-uint64_t cursor_number(struct cursor *cursor) {
+int64_t cursor_signed(struct cursor *cursor) {
     uint64_t number = 0;
     for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = *(const uint8_t *)cursor_take(cursor, 1).data;
-        if (cursor->failed || (shift == 63 && byte > 1))
-            break;
-        number |= (uint64_t)(byte & 0x7f) << shift;
+        uint64_t byte = cursor_fixed(cursor, 1);
+        number |= (byte & 0x7f) << shift;
         if (byte < 0x80)
-            return number;
+            return cursor->failed
+                       ? 0
+                       : (int64_t)(byte & 0x40 ? number | ~UINT64_C(0x7f) << shift : number);
     }
     cursor->failed = true;
     return 0;
+}
+
+const char *cursor_text(struct cursor *cursor) {
+    size_t length = cursor->rest.size ? strnlen(cursor->rest.data, cursor->rest.size) : 0;
+    return cursor_take(cursor, length + 1).data;
 }
 
 uint64_t cursor_number_below(struct cursor *cursor, uint64_t limit) {

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "libs/base/vector.h"
 #include "libs/base/version.h"
 
 struct variable_name {
@@ -49,12 +51,36 @@ int flags_parse_size(const char *text, uint64_t *ret) {
     return 0;
 }
 
+static int parse_time(const char *text, uint64_t *ret) {
+    static const struct {
+        const char *name;
+        long double ns;
+    } units[] = {{"", 1}, {"ns", 1}, {"us", 1e3L}, {"µs", 1e3L}, {"ms", 1e6L}, {"s", 1e9L}};
+    char *end;
+    long double count = strtold(text, &end);
+    if (!isdigit((unsigned char)*text) || end != text + strspn(text, "0123456789."))
+        return -EINVAL;
+    for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+        if (strcmp(end + (*end == ' '), units[i].name) == 0 && count * units[i].ns < 0x1p63L) {
+            *ret = (uint64_t)(count * units[i].ns + 0.5L);
+            return 0;
+        }
+    }
+    return -EINVAL;
+}
+
 static int set_value(const struct flag *flag, const char *value, struct error *err) {
     if (flag->type == FLAG_TEXT) {
         *(const char **)flag->target = value;
+    } else if (flag->type == FLAG_LIST) {
+        if (vector_push((struct flag_list *)flag->target, value) < 0)
+            return error_set(err, -EINVAL, "%s", strerror(ENOMEM));
     } else if (flag->type == FLAG_SIZE) {
         if (flags_parse_size(value, flag->target) < 0)
             return error_set(err, -EINVAL, "\"%s\" is not a size, such as 500M or 10G", value);
+    } else if (flag->type == FLAG_TIME) {
+        if (parse_time(value, flag->target) < 0)
+            return error_set(err, -EINVAL, "\"%s\" is not a time, such as 250us or 1.5s", value);
     } else if (flag->type == FLAG_NUMBER) {
         char *end;
         unsigned long long number = strtoull(value, &end, 10);
@@ -77,7 +103,7 @@ static int set_value(const struct flag *flag, const char *value, struct error *e
 
 static const struct flag *find_flag(const struct flag *flags, const char *name, size_t length) {
     for (const struct flag *flag = flags; flag->target; flag++) {
-        if (flag->type == FLAG_TABLE) {
+        if (flag->type == FLAG_TABLE || flag->type == FLAG_BARE_TABLE) {
             const struct flag *found = find_flag(flag->target, name, length);
             if (found)
                 return found;
@@ -95,12 +121,20 @@ static int read_variables(const struct flag *flags, struct error *err) {
                 return -EINVAL;
             continue;
         }
+        if (flag->type == FLAG_BARE_TABLE)
+            continue;
         struct variable_name name = variable_of(flag);
-        const char *value = getenv(name.text);
+        const char *value = flag->name[1] ? getenv(name.text) : NULL;
         if (value && *value && set_value(flag, value, err) < 0)
             return error_wrap(err, -EINVAL, "%s", name.text);
     }
     return 0;
+}
+
+/* What follows the dashes, or NULL. */
+static const char *name_in(const char *argument) {
+    bool is_letter = argument[0] == '-' && isalpha((unsigned char)argument[1]) && !argument[2];
+    return is_letter ? argument + 1 : text_after(argument, "--");
 }
 
 int flags_parse(const struct flag *flags, char *const *arguments, struct error *err) {
@@ -111,21 +145,24 @@ int flags_parse(const struct flag *flags, char *const *arguments, struct error *
             return FLAGS_HELP;
         if (strcmp(*arguments, "--version") == 0)
             return FLAGS_VERSION;
-        const char *name = text_after(*arguments, "--");
+        const char *name = name_in(*arguments);
         if (!name)
             return error_set(err, -EINVAL, "unexpected argument \"%s\"", *arguments);
         size_t length = strcspn(name, "=");
         const struct flag *flag = find_flag(flags, name, length);
         if (!flag)
-            return error_set(err, -EINVAL, "unknown flag --%.*s", (int)length, name);
+            return error_set(err, -EINVAL, "unknown flag %.*s", (int)(name + length - *arguments),
+                             *arguments);
 
         const char *value = name[length]                ? name + length + 1
                             : flag->type == FLAG_SWITCH ? "true"
                                                         : *++arguments;
+        const char *dashes = flag->name[1] ? "--" : "-";
         if (!value)
-            return error_set(err, -EINVAL, "--%s needs a value: %s", flag->name, flag->value_name);
+            return error_set(err, -EINVAL, "%s%s needs a value: %s", dashes, flag->name,
+                             flag->value_name);
         if (set_value(flag, value, err) < 0)
-            return error_wrap(err, -EINVAL, "--%s", flag->name);
+            return error_wrap(err, -EINVAL, "%s%s", dashes, flag->name);
     }
     return 0;
 }
@@ -138,8 +175,8 @@ char **flags_take_operands(const struct flag *flags, char **arguments) {
     char **kept = arguments;
     bool has_flags_left = true;
     for (char **end = operands; operands && *arguments; arguments++) {
-        const char *name = text_after(*arguments, "--");
-        if (!has_flags_left || **arguments != '-') {
+        const char *name = name_in(*arguments);
+        if (!has_flags_left || **arguments != '-' || !(*arguments)[1]) {
             *end++ = *arguments;
         } else if (name && !*name) {
             has_flags_left = false;
@@ -155,14 +192,22 @@ char **flags_take_operands(const struct flag *flags, char **arguments) {
     return operands;
 }
 
-void flags_print(const struct flag *flags, FILE *out) {
+static void print_table(const struct flag *flags, bool has_variables, FILE *out) {
     for (const struct flag *flag = flags; flag->target; flag++) {
-        if (flag->type == FLAG_TABLE)
-            flags_print(flag->target, out);
-        else
-            fprintf(out, "  --%s%s%s  (%s)\n        %s\n", flag->name, flag->value_name ? " " : "",
-                    flag->value_name ? flag->value_name : "", variable_of(flag).text, flag->help);
+        if (flag->type == FLAG_TABLE || flag->type == FLAG_BARE_TABLE) {
+            print_table(flag->target, has_variables && flag->type == FLAG_TABLE, out);
+            continue;
+        }
+        fprintf(out, "  %s%s%s%s", flag->name[1] ? "--" : "-", flag->name,
+                flag->value_name ? " " : "", flag->value_name ?: "");
+        if (has_variables && flag->name[1])
+            fprintf(out, "  (%s)", variable_of(flag).text);
+        fprintf(out, "\n        %s\n", flag->help);
     }
+}
+
+void flags_print(const struct flag *flags, FILE *out) {
+    print_table(flags, true, out);
 }
 
 int flags_handle(const char *program, const char *summary, const struct flag *flags,

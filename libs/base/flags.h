@@ -15,11 +15,22 @@ enum flag_type {
     FLAG_TEXT,   /* const char *, which points into argv or the environment */
     FLAG_NUMBER, /* uint32_t */
     FLAG_SIZE,   /* uint64_t bytes, as 4096, 500M, 1.5G or 10GiB; the units are powers of 1024 */
+    FLAG_TIME,   /* uint64_t nanoseconds, as 800, 250us, 1.5ms or 2s */
     FLAG_CHOICE, /* an enum: the index of the word in `value_name`, "text|json" */
+    FLAG_LIST,   /* struct flag_list: a text that may be given again and again */
     FLAG_TABLE,  /* `target` is another table, included here */
+    /* The same, for flags that would be out of place as variables, and have none. */
+    FLAG_BARE_TABLE,
 };
 
-/* A table ends with a row of zeros. */
+/* AUTO(vector) releases one. */
+struct flag_list {
+    const char **items;
+    size_t count;
+    size_t capacity;
+};
+
+/* A table ends with a row of zeros. A name of one letter takes one dash, and has no variable. */
 struct flag {
     const char *name;
     enum flag_type type;

@@ -81,6 +81,28 @@ TEST_F(Flags, OperandsAreToldFromValues) {
     free(operands);
 }
 
+TEST_F(Flags, ABareTableTakesListsTimesAndLettersButNoVariables) {
+    flag_list words = {};
+    uint64_t ns = 0;
+    flag own[] = {{"test-count", FLAG_NUMBER, &count, "N", ""},
+                  {"w", FLAG_LIST, &words, "WORD", ""},
+                  {"time", FLAG_TIME, &ns, "TIME", ""},
+                  {}};
+    flag flags[] = {{nullptr, FLAG_BARE_TABLE, own}, {}};
+    setenv("KILN_TEST_COUNT", "8", 1);
+    const char *arguments[] = {"-w", "a", "--time=1.5ms", "-w", "b", nullptr};
+    ASSERT_EQ(flags_parse(flags, const_cast<char **>(arguments), &err), 0);
+    EXPECT_EQ(count, 7U);
+    EXPECT_EQ(ns, 1500000U);
+    EXPECT_EQ(std::vector<std::string>(words.items, words.items + words.count),
+              (std::vector<std::string>{"a", "b"}));
+    free(words.items);
+    for (const char *wrong : {"--time=-1", "--time=1h", "--time=1e3", "--time=99999999999s"}) {
+        const char *one[] = {wrong, nullptr};
+        EXPECT_EQ(flags_parse(flags, const_cast<char **>(one), &err), -EINVAL) << wrong;
+    }
+}
+
 TEST_F(Flags, ErrorsNameTheFlagAndTheValue) {
     const std::pair<const char *, const char *> cases[] = {
         {"--test", "unknown flag --test"},
