@@ -32,6 +32,8 @@ c_library(
         "s3.c",
         "s3_client.c",
         "s3_client.h",
+        "s3_list.c",
+        "s3_list.h",
         "s3_multipart.c",
         "s3_multipart.h",
         "s3_renewer.c",

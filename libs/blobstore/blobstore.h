@@ -40,6 +40,13 @@ struct blob_writer {
     void (*free)(struct blob_writer *writer);
 };
 
+struct blob_listing {
+    const char *name;     /* the key's last component */
+    uint64_t age_seconds; /* since it was written, or was last marked as used */
+};
+/* A negative result ends the list, and is passed on. */
+typedef int blob_visitor(void *context, const struct blob_listing *blob, struct error *err);
+
 /* `touch` and `open` count as a use of the object, which puts off its eviction. */
 struct blobstore {
     /* Whether it is there. */
@@ -50,6 +57,9 @@ struct blobstore {
                   struct error *err);
     /* An object that is not there is no error. */
     int (*remove)(struct blobstore *store, const char *key, struct error *err);
+    /* Visits the objects DIRECTORY/NAME, in any order. */
+    int (*list)(struct blobstore *store, const char *directory, blob_visitor *visit, void *context,
+                struct error *err);
     void (*free)(struct blobstore *store);
     /* How many threads one caller does well to use on many objects. */
     unsigned parallelism;
@@ -64,6 +74,9 @@ DEFINE_AUTO(blob_reader)
 DEFINE_AUTO(blob_writer)
 
 int blobstore_put(struct blobstore *store, const char *key, struct span bytes, struct error *err);
+/* Passes a whole object to `sink`, in pieces. */
+int blobstore_pour(struct blobstore *store, const char *key, span_sink *sink, void *context,
+                   struct error *err);
 
 #define BLOB_COUNTERS(X) \
     X(size_bytes)        \

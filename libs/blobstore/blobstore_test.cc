@@ -70,6 +70,20 @@ TEST_F(Blobstore, TheFormatIsTheDocumentedOne) {
                           32));
 }
 
+TEST_F(Blobstore, AListHasTheObjectsOfOneDirectory) {
+    for (const char *key : {"a/one", "a/two", "ab/three", "b/four"})
+        ASSERT_EQ(blobstore_put(slow, key, {"", 0}, nullptr), 0);
+    tier(0);
+    std::set<std::string> names;
+    auto add = [](void *context, const blob_listing *blob, error *) {
+        static_cast<std::set<std::string> *>(context)->insert(blob->name);
+        return 0;
+    };
+    ASSERT_EQ(tiered->list(tiered, "none", add, &names, nullptr), 0);
+    ASSERT_EQ(tiered->list(tiered, "a", add, &names, nullptr), 0);
+    EXPECT_EQ(names, (std::set<std::string>{"one", "two"}));
+}
+
 TEST_F(Blobstore, SizesAroundABlockComeBack) {
     for (size_t size : {0, 1, BLOB_BLOCK_BYTES - 1, +BLOB_BLOCK_BYTES, 2 * BLOB_BLOCK_BYTES + 1}) {
         std::string content;

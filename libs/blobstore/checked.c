@@ -221,6 +221,12 @@ static int remove_object(struct blobstore *base, const char *key, struct error *
     return inner->remove(inner, key, err);
 }
 
+static int list(struct blobstore *base, const char *directory, blob_visitor *visit, void *context,
+                struct error *err) {
+    struct blobstore *inner = ((struct checked *)base)->inner;
+    return inner->list(inner, directory, visit, context, err);
+}
+
 static void free_store(struct blobstore *base) {
     blobstore_free(((struct checked *)base)->inner);
     free(base);
@@ -233,7 +239,7 @@ struct blobstore *checked_blobstore_new(struct blobstore *inner, struct blob_cou
         return NULL;
     }
     *store = (struct checked){
-        {touch, open_object, create, remove_object, free_store, inner->parallelism},
+        {touch, open_object, create, remove_object, list, free_store, inner->parallelism},
         inner,
         counters};
     return &store->base;

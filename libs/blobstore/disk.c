@@ -23,6 +23,7 @@ struct disk {
     struct blobstore base;
     int dir_fd;
     uint64_t max_bytes;
+    bool is_durable;
     uint64_t staged_bytes;
     struct disk_index *index;
     struct blob_counters *counters;
@@ -58,7 +59,7 @@ static bool keep_within_limit(struct disk *disk) {
 
 /* Returns whether what failed with `result` is worth another try. */
 static bool relieve_full_disk(struct disk *disk, int result) {
-    if (result != -ENOSPC && result != -EDQUOT)
+    if (disk->is_durable || (result != -ENOSPC && result != -EDQUOT))
         return false;
     uint64_t wanted = disk_index_bytes(disk->index) / FULL_DISK_SHARE;
     uint64_t freed = 0;
@@ -177,16 +178,30 @@ static int write_bytes(struct blob_writer *base, struct span bytes, struct error
     return r < 0 ? explain(r, err) : 0;
 }
 
+/* Its own directory, and those above it, which may be new as well. */
+static int sync_directories(const struct disk *disk, const char *key) {
+    struct object_path path = path_of(key);
+    for (char *slash; (slash = strrchr(path.text, '/'));) {
+        *slash = '\0';
+        AUTO(fd) int fd = openat(disk->dir_fd, path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0 || fsync(fd) < 0)
+            return negative_errno();
+    }
+    return 0;
+}
+
 static int commit(struct blob_writer *base, struct error *err) {
     struct writer *writer = (struct writer *)base;
     struct disk *disk = writer->disk;
     int r = flush(writer);
+    if (r == 0 && disk->is_durable && fdatasync(writer->file.fd) < 0)
+        r = negative_errno();
     if (r < 0)
         return explain(r, err);
     do
         r = staged_file_commit_deep(&writer->file, path_of(writer->key).text);
     while (relieve_full_disk(disk, r));
-    if (r < 0)
+    if (r < 0 || (disk->is_durable && (r = sync_directories(disk, writer->key)) < 0))
         return explain(r, err);
     set_staged_bytes(writer, 0);
     disk_index_use(disk->index, writer->key, writer->written, (uint32_t)time(NULL));
@@ -245,6 +260,31 @@ static int add_found(void *context, int dir_fd, const char *name, int type) {
     return 0;
 }
 
+struct listing {
+    blob_visitor *visit;
+    void *context;
+    struct error *err;
+};
+
+static int list_found(void *context, int dir_fd, const char *name, int type) {
+    const struct listing *listing = context;
+    struct stat status;
+    if (type != DT_REG || fstatat(dir_fd, name, &status, 0) < 0)
+        return 0;
+    time_t age = time(NULL) - status.st_mtime;
+    struct blob_listing blob = {name, age > 0 ? (uint64_t)age : 0};
+    return listing->visit(listing->context, &blob, listing->err);
+}
+
+static int list(struct blobstore *base, const char *directory, blob_visitor *visit, void *context,
+                struct error *err) {
+    const struct disk *disk = (struct disk *)base;
+    if (faccessat(disk->dir_fd, path_of(directory).text, F_OK, 0) < 0 && errno == ENOENT)
+        return 0;
+    return directory_visit(disk->dir_fd, path_of(directory).text, list_found,
+                           &(struct listing){visit, context, err});
+}
+
 static int remove_found(void *context, int dir_fd, const char *name, int type) {
     unlinkat(dir_fd, name, 0);
     return 0;
@@ -263,9 +303,10 @@ int disk_blobstore_new(const struct disk_blobstore_options *options, struct blob
     if (!disk)
         return -ENOMEM;
     *disk = (struct disk){
-        {touch, open_object, create, remove_object, free_store, 1},
+        {touch, open_object, create, remove_object, list, free_store, 1},
         .dir_fd = -1,
         .max_bytes = options->max_bytes ?: UINT64_MAX,
+        .is_durable = options->is_durable,
         .index = disk_index_new(options->counters),
         .counters = options->counters,
     };

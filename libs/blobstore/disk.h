@@ -2,7 +2,8 @@
  * One process at a time may use a DIR.
  *
  * A write evicts the least recently used objects as its bytes arrive. Opening the store walks DIR,
- * and each object takes about 200 bytes of memory. Nothing is synced, so wrap it in checked.h. */
+ * and each object takes about 200 bytes of memory. By default nothing is synced, so wrap it in
+ * checked.h. */
 #pragma once
 
 #include "libs/blobstore/blobstore.h"
@@ -11,6 +12,8 @@ struct disk_blobstore_options {
     const char *dir;    /* created if need be */
     uint64_t max_bytes; /* 0 for as much as the disk holds */
     struct blob_counters *counters;
+    /* For what is no cache: a commit waits for the disk, and a full disk evicts nothing. */
+    bool is_durable;
 };
 
 int disk_blobstore_new(const struct disk_blobstore_options *options, struct blobstore **ret,

@@ -6,6 +6,7 @@
 #include "libs/base/lock.h"
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
+#include "libs/blobstore/s3_list.h"
 #include "libs/blobstore/s3_multipart.h"
 #include "libs/blobstore/s3_renewer.h"
 
@@ -87,6 +88,11 @@ static int remove_object(struct blobstore *base, const char *key, struct error *
     struct s3_request request = {"DELETE", .key = key};
     int r = s3_client_send(((struct s3 *)base)->client, &request, &response, err);
     return r == -ENOENT ? 0 : r;
+}
+
+static int list(struct blobstore *base, const char *directory, blob_visitor *visit, void *context,
+                struct error *err) {
+    return s3_list(((struct s3 *)base)->client, directory, visit, context, err);
 }
 
 /* --- Reading, a window at a time. */
@@ -266,7 +272,7 @@ int s3_blobstore_new(const struct s3_blobstore_options *options, struct blobstor
     struct s3 *s3 = malloc(sizeof(*s3));
     if (!s3)
         return -ENOMEM;
-    *s3 = (struct s3){{touch, open_object, create, remove_object, free_store, PARALLELISM},
+    *s3 = (struct s3){{touch, open_object, create, remove_object, list, free_store, PARALLELISM},
                       *options,
                       .mutex = PTHREAD_MUTEX_INITIALIZER};
     AUTO(blobstore) struct blobstore *held = &s3->base;

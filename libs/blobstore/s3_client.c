@@ -27,6 +27,8 @@ enum {
 struct s3_client {
     struct buffer bucket_url;  /* with the prefix and a final slash */
     struct buffer copy_source; /* the same, as that header has it */
+    int root_length;           /* of the URL without the prefix */
+    struct buffer prefix;      /* not escaped */
     struct buffer signing;
     const char *authorities;
     struct blob_counters *counters;
@@ -76,10 +78,17 @@ static int locate(struct s3_client *client, const struct s3_blobstore_options *o
         buffer_printf(url, "https://%.*s.s3.%s.%s", length, bucket, region, domain);
     if (prefix.failed)
         return -ENOMEM;
+    client->root_length = (int)url->size + 1;
     buffer_printf(url, "%s", prefix.data);
+    const char *path = bucket + length + (bucket[length] == '/');
+    buffer_printf(&client->prefix, "%s%s%s/", path, !*path || text_ends_with(path, "/") ? "" : "/",
+                  options->area);
     buffer_printf(&client->copy_source, "/%.*s%s", length, bucket, prefix.data);
     buffer_printf(&client->signing, "aws:amz:%s:s3", region);
-    return url->failed || client->copy_source.failed || client->signing.failed ? -ENOMEM : 0;
+    return url->failed || client->prefix.failed || client->copy_source.failed ||
+                   client->signing.failed
+               ? -ENOMEM
+               : 0;
 }
 
 int s3_client_new(const struct s3_blobstore_options *options, struct s3_client **ret,
@@ -109,8 +118,13 @@ void s3_client_free(struct s3_client *client) {
     aws_credentials_cleanup(&client->credentials);
     buffer_cleanup(&client->bucket_url);
     buffer_cleanup(&client->copy_source);
+    buffer_cleanup(&client->prefix);
     buffer_cleanup(&client->signing);
     free(client);
+}
+
+const char *s3_client_prefix(const struct s3_client *client) {
+    return (const char *)client->prefix.data;
 }
 
 /* --- One attempt. */
@@ -216,8 +230,10 @@ static void describe(struct attempt *attempt) {
     const struct s3_request *request = attempt->request;
     CURL *handle = attempt->handle;
     AUTO(buffer) struct buffer url = {0};
-    buffer_printf(&url, "%s%s%s%s", client->bucket_url.data, request->key,
-                  request->query ? "?" : "", request->query ?: "");
+    buffer_printf(&url, "%.*s%s%s%s",
+                  request->key ? (int)client->bucket_url.size : client->root_length,
+                  client->bucket_url.data, request->key ?: "", request->query ? "?" : "",
+                  request->query ?: "");
     struct digest digest = request->upload ? request->upload_digest : sha256_of(request->text);
     add_header(attempt, "x-amz-content-sha256: %s", digest_to_hex(&digest).text);
     if (request->copies_itself)
@@ -268,7 +284,8 @@ static void read_headers(CURL *handle, struct s3_response *response) {
     snprintf(response->etag, sizeof(response->etag), "%s", header_of(handle, "ETag"));
     time_t written = curl_getdate(header_of(handle, "Last-Modified"), NULL);
     time_t now = curl_getdate(header_of(handle, "Date"), NULL);
-    response->age_seconds = written < 0 ? 0 : (now < 0 ? time(NULL) : now) - written;
+    response->server_time = now < 0 ? time(NULL) : now;
+    response->age_seconds = written < 0 ? 0 : response->server_time - written;
 }
 
 bool s3_response_find(const struct s3_response *response, const char *element, char *ret,
@@ -291,7 +308,7 @@ static int judge(const struct s3_request *request, const struct s3_response *res
     if (status / 100 == 2 && !has_code)
         return 0;
     if (status == 404 && (!has_code || strcmp(code, "NoSuchKey") == 0))
-        return error_set(err, -ENOENT, "there is no %s", request->key);
+        return error_set(err, -ENOENT, "there is no %s", request->key ?: "such bucket");
     *ret_may_pass = status / 100 == 2 || status == 408 || status == 409 || status == 429 ||
                     (status >= 500 && status != 501) || strcmp(code, "RequestTimeout") == 0;
     bool is_transient = *ret_may_pass || status == 412 || strcmp(code, "NoSuchUpload") == 0;

@@ -12,6 +12,9 @@ int s3_client_new(const struct s3_blobstore_options *options, struct s3_client *
                   struct error *err);
 void s3_client_free(struct s3_client *client);
 
+/* What stands before each key in the bucket. */
+const char *s3_client_prefix(const struct s3_client *client);
+
 /* Bytes at the start of a file, which keeps them out of memory and lets a request be repeated. */
 struct s3_spool {
     int fd;
@@ -20,7 +23,7 @@ struct s3_spool {
 
 struct s3_request {
     const char *method;
-    const char *key;
+    const char *key;         /* NULL for the bucket itself */
     const char *query;       /* sorted and escaped, as the signature needs it; or NULL */
     const char *headers[2];  /* "Name: value", or NULL */
     bool copies_itself;      /* the object is also the source of a copy, which may take minutes */
@@ -37,6 +40,7 @@ struct s3_response {
     long status;
     uint64_t object_size;
     time_t age_seconds; /* since it was written, by the server's clock */
+    time_t server_time;
     char etag[128];
     struct buffer body; /* ends in NUL, outside its size */
 };

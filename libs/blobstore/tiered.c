@@ -53,6 +53,12 @@ static int remove_object(struct blobstore *base, const char *key, struct error *
     return options->slow->remove(options->slow, key, err);
 }
 
+static int list(struct blobstore *base, const char *directory, blob_visitor *visit, void *context,
+                struct error *err) {
+    struct blobstore *slow = ((struct tiered *)base)->options.slow;
+    return slow->list(slow, directory, visit, context, err);
+}
+
 /* Passes bytes on to the copy in `fast`, and gives that up if it fails. */
 static void add_to_copy(struct blob_writer **copy, struct span bytes) {
     if (*copy && (*copy)->write(*copy, bytes, NULL) < 0)
@@ -190,8 +196,8 @@ struct blobstore *tiered_blobstore_new(const struct tiered_blobstore_options *op
     struct tiered *store = calloc(1, sizeof(*store));
     if (!store)
         return NULL;
-    store->base = (struct blobstore){touch,         open_object, create,
-                                     remove_object, free_store,  options->slow->parallelism};
+    store->base = (struct blobstore){
+        touch, open_object, create, remove_object, list, free_store, options->slow->parallelism};
     store->options = *options;
     pthread_mutex_init(&store->mutex, NULL);
     return &store->base;

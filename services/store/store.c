@@ -48,7 +48,7 @@ int store_open(const struct store_options *options, struct store **ret, struct e
     if (options->s3_endpoint && !options->s3_url)
         return error_set(err, -EINVAL, "--s3-endpoint needs --s3 s3://BUCKET too");
     struct disk_blobstore_options disk = {store->dir, options->max_size_bytes,
-                                          &store->blob_counters};
+                                          .counters = &store->blob_counters};
     struct blobstore *plain;
     int r = path_format(store->dir, "%s/store/" VERSION_DIR, options->dir);
     if (r < 0 || (r = disk_blobstore_new(&disk, &plain, err)) < 0)
