@@ -122,6 +122,8 @@ static void *work(void *argument) {
         HOLD(&uploader->mutex);
         if (r >= 0)
             uploader->failing_since_ns = uploader->paused_until_ns = 0;
+        else if (r == -ESTALE) /* which says nothing of the store */
+            uploader->trouble = err;
         else if (r != -EHOSTDOWN)
             note_failure(uploader, start_ns, r, &err);
         if (r == -EHOSTDOWN || (r < 0 && back_off(uploader, job, r))) {
