@@ -21,9 +21,12 @@ declare -A PACKAGES=(
     libssl-dev:/usr/include/openssl/evp.h libjansson-dev:/usr/include/jansson.h
     libxxhash-dev:/usr/include/xxhash.h uthash-dev:/usr/include/uthash.h python3:/usr/bin/python3
     libzstd-dev:/usr/include/zstd.h libcurl4-openssl-dev:curl-config
+    libdw-dev:/usr/include/elfutils/libdw.h libiberty-dev:/usr/include/libiberty/demangle.h
+    zlib1g-dev:/usr/include/zlib.h libbpf-dev:/usr/include/bpf/libbpf.h clang:/usr/bin/clang
+    libzydis-dev:/usr/include/Zydis/Zydis.h
     python3-protobuf:python:google.protobuf curl:curl ca-certificates:/etc/ssl"
   [demo]="cmake:cmake ninja-build:ninja googletest:/usr/src/googletest/CMakeLists.txt"
-  [test]="libgtest-dev:/usr/include/gtest/gtest.h clang:clang clang-format:clang-format
+  [test]="libgtest-dev:/usr/include/gtest/gtest.h clang-format:clang-format
     clang-tidy:clang-tidy shellcheck:shellcheck black:python:black flake8:python:flake8
     mypy:python:mypy
     python3-pytest:python:pytest python3-grpcio:python:grpc make:make git:git strace:strace
@@ -32,6 +35,7 @@ declare -A PACKAGES=(
   [rust]="librust-clap-dev:$CRATES librust-clap-derive-dev:$CRATES librust-serde-json-dev:$CRATES
     librust-regex-dev:$CRATES"
   [rust_toolchain]="rustc-web:rustc cargo-web:cargo rust-web-clippy:cargo-clippy"
+  [trace]="llvm:llvm-xray libclang-rt-14-dev:/usr/lib/llvm-14/lib/clang linux-perf:perf dwz:dwz"
   [bench]=""
   [farm]=""
   [locale]="locales:/usr/share/i18n/locales/en_US"
@@ -237,7 +241,7 @@ stop_if_missing() {
   exit 1
 }
 
-# setup build [demo] [test] [rust] [bench] [farm]: Bazel, and what the named groups need.
+# setup build [demo] [test] [rust] [trace] [bench] [farm]: Bazel, and what the named groups need.
 setup() {
   need_packages "$@"
   stop_if_missing

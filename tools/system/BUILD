@@ -10,8 +10,13 @@ package(default_visibility = ["//visibility:public"])
         linkopts = linkopts,
     )
     for name, linkopts in {
+        "bpf": ["-lbpf"],
         "crypto": ["-lcrypto"],
         "curl": ["-lcurl"],
+        "dw": [
+            "-ldw",
+            "-lelf",
+        ],
         "googletest": [
             "-lgtest_main",
             "-lgtest",
@@ -23,8 +28,11 @@ package(default_visibility = ["//visibility:public"])
             "-lgpr",
             "-pthread",
         ],
+        "iberty": ["-liberty"],
         "jansson": ["-ljansson"],
         "protobuf_c": ["-lprotobuf-c"],
+        "zlib": ["-lz"],
         "zstd": ["-lzstd"],
+        "zydis": ["-lZydis"],
     }.items()
 ]

@@ -1,0 +1,57 @@
+load("//tools/rules:c.bzl", "c_library", "c_test")
+
+package(default_visibility = ["//visibility:public"])
+
+_PUBLIC = [
+    "debug_files",
+    "elf_file",
+    "index",
+    "index_builder",
+    "symbol_table",
+    "unwinder",
+]
+
+_PRIVATE = [
+    "debug_info",
+    "line_header",
+    "line_table",
+    "scope_table",
+    "split_units",
+]
+
+c_library(
+    name = "names",
+    srcs = [
+        "demangle.c",
+        "function_path.c",
+    ],
+    hdrs = [
+        "demangle.h",
+        "function_path.h",
+    ],
+    deps = [
+        "//libs/base",
+        "//tools/system:iberty",
+    ],
+)
+
+c_library(
+    name = "symbols",
+    srcs = [name + suffix for name in _PRIVATE for suffix in (".c", ".h")] + [name + ".c" for name in _PUBLIC] + [
+        "code_range.h",
+        "index_format.h",
+    ],
+    hdrs = [name + ".h" for name in _PUBLIC],
+    deps = [
+        "//libs/base",
+        "//libs/base:threads",
+        "//tools/system:dw",
+        "//tools/system:zlib",
+        "//tools/system:zstd",
+    ],
+)
+
+c_test(
+    name = "names_test",
+    deps = [":names"],
+)

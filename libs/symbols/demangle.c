@@ -1,0 +1,68 @@
+#include "libs/symbols/demangle.h"
+
+#include <setjmp.h>
+#include <stdio.h>
+
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+
+enum {
+    /* libiberty works on the stack. Its own limit, 1 KiB, is below the length of real templates. */
+    MAX_MANGLED_BYTES = 8192,
+    /* Back references let a short name stand for an endless one. */
+    MAX_DEMANGLED_BYTES = 65536,
+};
+
+struct output {
+    struct buffer *buffer;
+    size_t start;
+    jmp_buf overflow;
+};
+
+static void take_piece(const char *text, size_t size, void *context) {
+    struct output *out = context;
+    buffer_append(out->buffer, text, size);
+    if (out->buffer->failed || out->buffer->size - out->start > MAX_DEMANGLED_BYTES)
+        longjmp(out->overflow, 1);
+}
+
+/* A legacy name is also one of C++, but for its last component. */
+static bool is_rust(const char *name) {
+    const char *hash = strstr(name, "17h");
+    while (hash && (strspn(hash + 3, "0123456789abcdef") != 16 || hash[19] != 'E'))
+        hash = strstr(hash + 1, "17h");
+    return name[1] == 'R' || hash;
+}
+
+static bool try_demangle(const char *name, struct output *out) {
+    if (setjmp(out->overflow))
+        return false;
+    if (is_rust(name) && rust_demangle_callback(name, 0, take_piece, out))
+        return true;
+    out->buffer->size = out->start;
+    return cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
+                                      take_piece, out);
+}
+
+bool demangle(const char *name, struct buffer *out) {
+    size_t start = out->size;
+    size_t length = strcspn(name, "@");
+    bool is_mangled = name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+    if (is_mangled && length <= MAX_MANGLED_BYTES) {
+        char bare[MAX_MANGLED_BYTES + 1];
+        *(char *)mempcpy(bare, name, length) = '\0';
+        /* ThinLTO's mark differs from build to build. */
+        char *mark = strstr(bare, ".llvm.");
+        if (mark)
+            *mark = '\0';
+        is_mangled = try_demangle(bare, &(struct output){out, .start = start});
+    } else {
+        is_mangled = false;
+    }
+    if (!is_mangled)
+        out->size = start;
+    const char *rest = is_mangled ? name + length : name;
+    buffer_append(out, rest, strlen(rest) + 1);
+    out->size -= !out->failed;
+    return is_mangled;
+}
