@@ -36,6 +36,22 @@ c_proto_library(
 )
 
 c_proto_library(
+    name = "symbols",
+    src = "kiln/trace/v1/symbols.proto",
+)
+
+c_proto_library(
+    name = "run",
+    src = "kiln/trace/v1/run.proto",
+)
+
+c_proto_library(
+    name = "trace",
+    src = "kiln/trace/v1/trace.proto",
+    deps = [":run"],
+)
+
+c_proto_library(
     name = "remote_execution",
     src = "build/bazel/remote/execution/v2/remote_execution.proto",
 )

@@ -1,0 +1,39 @@
+#include "services/trace/pager.h"
+
+enum {
+    PAGE_BYTES = 1 << 20,
+};
+
+int pager_flush(struct pager *pager) {
+    char *response = (char *)pager->response;
+    if (pager->field) {
+        memcpy(response + pager->field->offset, &pager->rows.items, sizeof(void *));
+        memcpy(response + pager->field->quantifier_offset, &pager->rows.count, sizeof(size_t));
+    }
+    int r = rpc_call_send(pager->call, pager->response, pager->err);
+    protobuf_c_message_init(pager->response->descriptor, response);
+    arena_cleanup(&pager->arena);
+    pager->rows.count = pager->bytes = 0;
+    return r;
+}
+
+int pager_add(struct pager *pager, const ProtobufCMessage *row) {
+    bool is_other = !pager->field || pager->field->descriptor != row->descriptor;
+    bool is_full = pager->bytes >= PAGE_BYTES || pager->rows.count == pager->max_rows;
+    int r = pager->rows.count > 0 && (is_other || is_full) ? pager_flush(pager) : 0;
+    const ProtobufCMessageDescriptor *type = pager->response->descriptor;
+    for (unsigned i = 0; is_other && i < type->n_fields; i++)
+        if (type->fields[i].descriptor == row->descriptor &&
+            type->fields[i].label == PROTOBUF_C_LABEL_REPEATED)
+            pager->field = &type->fields[i];
+    void *copy = arena_new_array(&pager->arena, 1, row->descriptor->sizeof_message);
+    if (r < 0 || !copy)
+        return r ?: -ENOMEM;
+    pager->bytes += protobuf_c_message_get_packed_size(row);
+    return vector_push(&pager->rows, memcpy(copy, row, row->descriptor->sizeof_message));
+}
+
+void pager_cleanup(struct pager *pager) {
+    arena_cleanup(&pager->arena);
+    vector_cleanup(&pager->rows);
+}

@@ -1,0 +1,128 @@
+#include "services/trace/run/format.h"
+
+#include "libs/base/cleanup.h"
+#include "libs/base/compression.h"
+#include "services/trace/run/batch.h"
+
+#define COLUMN_COUNT(vector) (sizeof(VECTOR_ITEM(vector)) / sizeof(uint64_t))
+
+#define PUT_TABLE(out, vector) \
+    put_table(out, (const uint64_t *)(vector)->items, (vector)->count, COLUMN_COUNT(vector))
+
+#define GET_TABLE(in, vector, bytes)                                                       \
+    do {                                                                                   \
+        uint64_t row_count = cursor_number_below(in, (in)->rest.size + 1);                 \
+        (in)->failed |= vector_extend(vector, row_count) < 0;                              \
+        get_table(in, (uint64_t *)(vector)->items, (vector)->count, COLUMN_COUNT(vector)); \
+        *(bytes) += row_count * sizeof(VECTOR_ITEM(vector));                               \
+    } while (0)
+
+int format_open(struct span object, struct span *ret, struct error *err) {
+    struct cursor in = cursor_over(object);
+    uint64_t version = cursor_fixed(&in, 1);
+    if (version != RUN_FORMAT_VERSION)
+        return error_set(err, -EBADFD, "it has the format %d, which takes a later version of Kiln",
+                         (int)version);
+    *ret = in.rest;
+    return 0;
+}
+
+static void put_table(struct buffer *out, const uint64_t *cells, size_t rows, size_t columns) {
+    buffer_put_number(out, rows);
+    buffer_put_number(out, columns);
+    for (size_t column = 0; column < columns; column++) {
+        for (uint64_t row = 0, above = 0; row < rows; row++) {
+            uint64_t change = cells[row * columns + column] - above;
+            buffer_put_number(out, change << 1 ^ -(change >> 63));
+            above += change;
+        }
+    }
+}
+
+static void get_table(struct cursor *in, uint64_t *cells, size_t rows, size_t columns) {
+    uint64_t stored_columns = cursor_number_below(in, columns + 1);
+    for (size_t column = 0; column < stored_columns; column++) {
+        for (uint64_t row = 0, value = 0; row < rows; row++) {
+            uint64_t zigzag = cursor_number(in);
+            cells[row * columns + column] = value += zigzag >> 1 ^ -(zigzag & 1);
+        }
+    }
+}
+
+int format_write_tables(const struct run *run, struct buffer *out) {
+    AUTO(buffer) struct buffer plain = {0};
+    buffer_put_sized(&plain, buffer_span(&run->strings.bytes));
+    buffer_put_sized(&plain, buffer_span(&run->sketches));
+    PUT_TABLE(&plain, &run->functions);
+    PUT_TABLE(&plain, &run->threads);
+    PUT_TABLE(&plain, &run->blocks);
+    buffer_put_number(&plain, run->profiles.count);
+    VECTOR_EACH (profile, &run->profiles) {
+        PUT_TABLE(&plain, &profile->nodes);
+        PUT_TABLE(&plain, &profile->totals);
+        PUT_TABLE(&plain, &profile->edges);
+    }
+    buffer_append(out, &(uint8_t){RUN_FORMAT_VERSION}, 1);
+    AUTO(compressor) struct compressor compressor = {buffer_sink, out, .level = 1};
+    return plain.failed ? -ENOMEM : compressor_add(&compressor, buffer_span(&plain), true);
+}
+
+static bool is_sound_profile(const struct profile *profile, size_t function_count) {
+    const struct node *nodes = profile->nodes.items;
+    bool ok = profile->nodes.count > 0 && nodes[0].depth == 0;
+    for (size_t i = 1; i < profile->nodes.count && ok; i++)
+        ok = nodes[i].parent < i && nodes[i].function < function_count &&
+             nodes[i].depth == nodes[nodes[i].parent].depth + 1;
+    VECTOR_EACH (totals, &profile->totals)
+        ok &= totals->function < function_count;
+    VECTOR_EACH (edge, &profile->edges)
+        ok &= edge->caller < function_count && edge->callee < function_count;
+    return ok;
+}
+
+static bool is_sound(const struct run *run) {
+    const struct buffer *strings = &run->strings.bytes;
+    bool ok = run->profiles.count > 0 && !strings->failed && !run->sketches.failed &&
+              strings->size > 0 && strings->data[strings->size - 1] == '\0';
+    VECTOR_EACH (function, &run->functions)
+        ok &= function->symbol < strings->size && function->path < strings->size &&
+              function->file < strings->size;
+    VECTOR_EACH (thread, &run->threads)
+        ok &= thread->name < strings->size && thread->process_name < strings->size &&
+              thread->first_block <= run->blocks.count &&
+              thread->block_count <= run->blocks.count - thread->first_block;
+    VECTOR_EACH (block, &run->blocks)
+        ok = ok && block->count > 0 && block->count <= BATCH_EVENTS &&
+             block->start_node < run->profiles.items->nodes.count;
+    VECTOR_EACH (profile, &run->profiles)
+        ok &= is_sound_profile(profile, run->functions.count);
+    return ok;
+}
+
+int format_read_tables(struct span object, struct run *ret, size_t *ret_bytes, struct error *err) {
+    AUTO(buffer) struct buffer plain = {0};
+    AUTO(decompressor) struct decompressor decompressor = {buffer_sink, .context = &plain};
+    int r = format_open(object, &object, err) ?: decompressor_add(&decompressor, object);
+    if (r < 0 && r != -EILSEQ)
+        return r;
+    AUTO(run) struct run run = {0};
+    struct cursor in = cursor_over(buffer_span(&plain));
+    buffer_sink(&run.strings.bytes, cursor_sized(&in));
+    buffer_sink(&run.sketches, cursor_sized(&in));
+    size_t bytes = run.strings.bytes.size + run.sketches.size;
+    GET_TABLE(&in, &run.functions, &bytes);
+    GET_TABLE(&in, &run.threads, &bytes);
+    GET_TABLE(&in, &run.blocks, &bytes);
+    uint64_t profile_count = cursor_number_below(&in, in.rest.size + 1);
+    in.failed |= vector_extend(&run.profiles, profile_count) < 0;
+    VECTOR_EACH (profile, &run.profiles) {
+        GET_TABLE(&in, &profile->nodes, &bytes);
+        GET_TABLE(&in, &profile->totals, &bytes);
+        GET_TABLE(&in, &profile->edges, &bytes);
+    }
+    if (r < 0 || !cursor_is_done(&in) || !is_sound(&run))
+        return error_set(err, -EBADMSG, "its tables are damaged");
+    *ret = MOVE_LEAVING(run, (struct run){0});
+    *ret_bytes = bytes;
+    return 0;
+}

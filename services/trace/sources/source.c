@@ -1,0 +1,165 @@
+#include "services/trace/sources/source.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/text.h"
+#include "services/trace/run/finish.h"
+#include "services/trace/sources/unpacker.h"
+#include "services/trace/sources/xray.h"
+
+enum {
+    HEAD_BYTES = 64 * 1024,
+    /* Such as UTF-16 in gzip. */
+    MAX_LAYERS = 3,
+};
+
+static const struct format *const formats[] = {
+    &perf_format,     &probes_format,      &xray_basic_format,
+    &xray_fdr_format, &perf_script_format, &chrome_format,
+};
+
+int source_damaged(const struct source *source, uint64_t offset, const char *format, ...) {
+    char cause[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof(cause), format, arguments);
+    va_end(arguments);
+    return error_set(source->draft->err, -EINVAL, "at byte %" PRIu64 ": %s", offset, cause);
+}
+
+int source_cut_off(struct source *source, uint64_t offset) {
+    source->cut_offset = source->is_cut ? source->cut_offset : offset;
+    source->is_cut = true;
+    return 0;
+}
+
+/* Old versions of perf cut or pad every build id to 20 bytes. */
+static bool is_same_build(const char *recorded, const char *actual) {
+    size_t length = strlen(actual) < 40 ? strlen(actual) : 40;
+    return length > 0 && strncmp(recorded, actual, length) == 0 &&
+           (length == 40 || recorded[length + strspn(recorded + length, "0")] == '\0');
+}
+
+int64_t source_find_binary(struct source *source, const struct binary_wish *wish) {
+    struct draft *draft = source->draft;
+    struct draft_binary *namesake = NULL;
+    for (size_t i = 0; i < draft->binaries.count; i++) {
+        struct draft_binary *binary = draft->binaries.items[i];
+        bool has_name =
+            binary->is_given && strcmp(binary->message.name, path_basename(wish->path)) == 0;
+        if (*wish->build_id
+                ? binary->index && is_same_build(wish->build_id, binary->message.build_id)
+                : has_name) {
+            binary->is_used = true;
+            return (int64_t)i;
+        }
+        namesake = has_name ? binary : namesake;
+    }
+    if (namesake)
+        return error_set(draft->err, -EINVAL,
+                         "%s is not the binary that was recorded: its build id is %s, not %s",
+                         namesake->message.name,
+                         *namesake->message.build_id ? namesake->message.build_id : "missing",
+                         wish->build_id);
+    struct binary_offer offer = {.build_id = wish->build_id};
+    const struct import_host *host = &draft->host;
+    int r = host->find_binary ? host->find_binary(host->context, wish, &offer, draft->err) : 0;
+    offer.name = wish->path;
+    return r < 0 ? r : draft_add_binary(draft, &offer);
+}
+
+static int refuse_unknown(const struct source *source, struct span head) {
+    if (head.size == 0)
+        return error_set(source->draft->err, -EINVAL, "the file is empty");
+    if (elf_is_magic(head))
+        return source_damaged(source, 0, "a binary, not a recording; name it with --binary");
+    return source_damaged(source, 0,
+                          "no XRay log, perf.data, text of `perf script`, trace-event JSON or "
+                          "log of kiln-probe starts like this");
+}
+
+static int read_plain(struct source *source) {
+    struct input *input = source->input;
+    struct span head = input_peek(input, HEAD_BYTES);
+    if (head.size >= 3 && memcmp(head.data, "\xef\xbb\xbf", 3) == 0) {
+        input_skip(input, 3);
+        head = input_peek(input, 1);
+    }
+    head.size = head.size < HEAD_BYTES ? head.size : HEAD_BYTES;
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+        if (!formats[i]->recognizes(head))
+            continue;
+        struct sources *all = source->all;
+        *(formats[i]->has_samples ? &all->has_samples : &all->has_events) = true;
+        if (all->has_samples && all->has_events)
+            return error_set(source->draft->err, -EINVAL,
+                             "one run cannot have both samples and events; import them apart");
+        draft_source(source->draft)->format = (char *)formats[i]->name;
+        int r = formats[i]->read(source);
+        if (r == 0)
+            input_discard(input, UINT64_MAX);
+        draft_source(source->draft)->size_bytes = input->offset;
+        return r;
+    }
+    return refuse_unknown(source, head);
+}
+
+static int read_layer(struct source *source, struct input *input, int depth) {
+    AUTO(unpacker) struct unpacker unpacker = {0};
+    source->input = input;
+    int r = depth < MAX_LAYERS ? unpacker_open(input, &unpacker) : 0;
+    if (r >= 0)
+        r = r > 0 ? read_layer(source, &unpacker.output, depth + 1) : read_plain(source);
+    if (r == 0 && unpacker.is_cut)
+        source_cut_off(source, unpacker.output.offset);
+    if (input->result < 0)
+        return error_set(source->draft->err, input->result, "%s", input->error.message);
+    return r;
+}
+
+int sources_read(struct sources *sources, const char *name, bool is_unfiltered,
+                 struct input *input) {
+    struct draft *draft = sources->draft;
+    struct source source = {sources, draft, .is_unfiltered = is_unfiltered};
+    int r = draft_begin_source(draft, name);
+    if (r < 0)
+        return r;
+    if ((r = read_layer(&source, input, 0)) < 0)
+        return error_wrap(draft->err, r, "%s", draft_source(draft)->name);
+    if (source.is_cut)
+        draft_warn_of_source(draft, "is cut off; it was read up to byte %" PRIu64,
+                             source.cut_offset);
+    return 0;
+}
+
+static void warn_of_binaries(struct draft *draft) {
+    VECTOR_EACH (entry, &draft->binaries) {
+        const struct draft_binary *binary = *entry;
+        const char *name = binary->message.name;
+        if (binary->is_given && !binary->is_used)
+            draft_warn(draft, "%s: nothing in the recordings is of this binary", name);
+        if (binary->index && binary->index->facts.missing_file_count > 0)
+            draft_warn(draft, "%s: files of its debug info are missing (.dwo, .dwp or dwz's): %u",
+                       name, binary->index->facts.missing_file_count);
+    }
+}
+
+int sources_finish(struct sources *sources, int events_fd) {
+    struct draft *draft = sources->draft;
+    if (draft->sources.count == 0)
+        return error_set(draft->err, -EINVAL, "the import has no file");
+    int r = xray_check_pairing(sources);
+    if (r < 0)
+        return r;
+    warn_of_binaries(draft);
+    if ((r = draft_finish(draft, events_fd)) < 0)
+        return r;
+    if (draft->summary.total_events == 0 && draft->summary.total_samples == 0)
+        draft_warn(draft, "there are no %s in it", sources->has_samples ? "samples" : "events");
+    if (sources->may_lack_short_calls)
+        xray_warn_of_short_calls(draft);
+    return 0;
+}

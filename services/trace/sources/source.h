@@ -1,0 +1,61 @@
+/* Reads recordings into a draft. A reader gives what a cut-off file holds, with a warning, and
+ * returns -EINVAL with the cause and the offset for a file that is wrong or damaged. */
+#pragma once
+
+#include "services/trace/run/draft.h"
+#include "services/trace/sources/input.h"
+
+/* What the files of one import share. Set `draft`, and leave the rest zero. */
+struct sources {
+    struct draft *draft;
+    /* Private. */
+    bool has_events;
+    bool has_samples;
+    bool may_lack_short_calls;
+    size_t xray_log_count;
+    bool has_paired_by_order;
+};
+
+/* Tells the format by the content, and reads the input to its end. `is_unfiltered`: its recorder
+ * is known to have dropped no calls for being short or deep. */
+int sources_read(struct sources *sources, const char *name, bool is_unfiltered,
+                 struct input *input);
+
+/* After the last file: checks that the user's binaries fit, and does what finish.h says. */
+int sources_finish(struct sources *sources, int events_fd);
+
+/* --- For the readers. */
+
+struct source {
+    struct sources *all;
+    struct draft *draft;
+    struct input *input;
+    bool is_unfiltered;
+    bool is_cut;
+    uint64_t cut_offset;
+};
+
+struct format {
+    const char *name;
+    bool has_samples;
+    /* From the file's first 64 KiB. */
+    bool (*recognizes)(struct span head);
+    int (*read)(struct source *source);
+};
+
+extern const struct format chrome_format;
+extern const struct format perf_format;
+extern const struct format perf_script_format;
+extern const struct format probes_format;
+extern const struct format xray_basic_format;
+extern const struct format xray_fdr_format;
+
+/* Returns -EINVAL. */
+int source_damaged(const struct source *source, uint64_t offset, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* Notes that nothing from `offset` on was read. Returns 0. */
+int source_cut_off(struct source *source, uint64_t offset);
+
+/* The binary that a recording names: one of the user's, one that the host finds, or else one
+ * without an index. Refuses one of the user's that has the name but another build id. */
+int64_t source_find_binary(struct source *source, const struct binary_wish *wish);

@@ -1,0 +1,20 @@
+load("//tools/rules:c.bzl", "c_library")
+
+package(default_visibility = ["//services/trace:__subpackages__"])
+
+c_library(
+    name = "storage",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//libs/base",
+        "//libs/base:sha256",
+        "//libs/base:threads",
+        "//libs/blobstore",
+        "//libs/blobstore:s3",
+        "//libs/rpc:core",
+        "//libs/symbols",
+        "//services/trace/run",
+        "//tools/system:zstd",
+    ],
+)

@@ -1,0 +1,241 @@
+#include <inttypes.h>
+#include <sys/random.h>
+
+#include "libs/base/clock.h"
+#include "libs/base/file.h"
+#include "libs/base/text.h"
+#include "libs/rpc/message.h"
+#include "services/trace/run/format.h"
+#include "services/trace/storage/runs_parts.h"
+
+enum {
+    ID_LENGTH = sizeof(struct run_id) - 1,
+    SUMMARY_MEMORY_BYTES = 64 << 20,
+    TABLE_MEMORY_BYTES = 128 << 20,
+    /* No import takes so long from its first object to its summary. */
+    ORPHAN_SECONDS = 6 * 3600,
+};
+
+typedef VECTOR(struct run_id) id_vector;
+
+static void free_summary(void *summary) {
+    protobuf_c_message_free_unpacked(summary, NULL);
+}
+
+struct runs *runs_new(struct storage *storage, struct retention retention) {
+    struct runs *runs = malloc(sizeof(*runs));
+    if (runs)
+        *runs = (struct runs){storage, retention, memo_new(SUMMARY_MEMORY_BYTES, free_summary),
+                              memo_new(TABLE_MEMORY_BYTES, stored_run_free_tables)};
+    if (runs && (!runs->summaries || !runs->tables))
+        runs_free(MOVE(runs));
+    return runs;
+}
+
+void runs_free(struct runs *runs) {
+    if (!runs)
+        return;
+    memo_free(runs->summaries);
+    memo_free(runs->tables);
+    free(runs);
+}
+
+/* --- Adding and removing. */
+
+static int put_file(struct blobstore *store, const char *key, int fd, uint64_t size,
+                    struct error *err) {
+    AUTO(blob_writer) struct blob_writer *writer = NULL;
+    AUTO(memory) void *block = malloc(BLOB_BLOCK_BYTES);
+    int r = block ? store->create(store, key, size, &writer, err) : -ENOMEM;
+    for (uint64_t done = 0, part; done < size && r == 0; done += part) {
+        part = size - done < BLOB_BLOCK_BYTES ? size - done : BLOB_BLOCK_BYTES;
+        r = fd_read_at(fd, done, block, part)
+                ?: writer->write(writer, (struct span){block, part}, err);
+    }
+    return r ?: writer->commit(writer, err);
+}
+
+static int remove_objects(struct runs *runs, const char *id, struct error *err) {
+    struct blobstore *store = runs->storage->runs;
+    struct blobstore *data = runs->storage->run_data;
+    return store->remove(store, storage_key(SUMMARIES, id).text, err)
+               ?: data->remove(data, storage_key(TABLES, id).text, err)
+                      ?: data->remove(data, storage_key(EVENTS, id).text, err);
+}
+
+int runs_add(struct runs *runs, TRACE(Run) *summary, struct run_id *id, const struct run *run,
+             int events_fd, struct error *err) {
+    AUTO(buffer) struct buffer tables = {0};
+    struct stat events;
+    uint32_t luck;
+    if (fstat(events_fd, &events) < 0 || getrandom(&luck, sizeof(luck), 0) < 0)
+        return negative_errno();
+    int r = format_write_tables(run, &tables);
+    summary->created_unix_ns = clock_read_ns(CLOCK_REALTIME);
+    snprintf(summary->id = id->text, sizeof(id->text), "%011" PRIx64 "%08" PRIx32,
+             (uint64_t)(summary->created_unix_ns / NS_PER_MS) % (UINT64_C(1) << 44), luck);
+    summary->size_bytes =
+        tables.size + (uint64_t)events.st_size + protobuf_c_message_get_packed_size(&summary->base);
+    uint64_t max_bytes = runs->retention.max_bytes;
+    if (max_bytes && summary->size_bytes > max_bytes)
+        return error_set(err, -ENOSPC, "the run takes %s, and --max-runs-size allows %s",
+                         quantity_of_bytes(summary->size_bytes).text,
+                         quantity_of_bytes(max_bytes).text);
+    AUTO(buffer) struct buffer packed = {0};
+    buffer_append(&packed, &(uint8_t){RUN_FORMAT_VERSION}, 1);
+    rpc_message_pack(&summary->base, &packed);
+    struct blobstore *data = runs->storage->run_data;
+    if (r < 0 || packed.failed)
+        return -ENOMEM;
+    r = put_file(data, storage_key(EVENTS, id->text).text, events_fd, (uint64_t)events.st_size, err)
+            ?: blobstore_put(data, storage_key(TABLES, id->text).text, buffer_span(&tables), err)
+                   ?: blobstore_put(runs->storage->runs, storage_key(SUMMARIES, id->text).text, buffer_span(&packed), err);
+    if (r < 0 && r != -EAGAIN)
+        remove_objects(runs, id->text, NULL);
+    return r;
+}
+
+/* --- Finding. */
+
+static int add_id(void *ids, const struct blob_listing *blob, struct error *err) {
+    struct run_id id;
+    if (!storage_is_hex(blob->name, ID_LENGTH, ID_LENGTH))
+        return 0;
+    memcpy(id.text, blob->name, sizeof(id.text));
+    return vector_push((id_vector *)ids, id);
+}
+
+static int compare_ids(const void *a, const void *b) {
+    return strcmp(b, a);
+}
+
+static int list_ids(struct runs *runs, id_vector *ret, struct error *err) {
+    struct blobstore *store = runs->storage->runs;
+    int r = store->list(store, SUMMARIES, add_id, ret, err);
+    vector_sort(ret, compare_ids);
+    return r;
+}
+
+/* Another replica may have removed it, so this always asks the store. */
+static int find_id(struct runs *runs, const char *id, struct run_id *ret, struct error *err) {
+    struct blobstore *store = runs->storage->runs;
+    if (strcmp(id, "latest") == 0) {
+        AUTO(vector) id_vector ids = {0};
+        int r = list_ids(runs, &ids, err);
+        if (r < 0 || ids.count == 0)
+            return r ?: error_set(err, -ENOENT, "there are no runs yet");
+        *ret = ids.items[0];
+        return 0;
+    }
+    int r = storage_is_hex(id, ID_LENGTH, ID_LENGTH)
+                ? store->touch(store, storage_key(SUMMARIES, id).text, &(uint64_t){0}, err)
+                : -ENOENT;
+    if (r == 0)
+        memcpy(ret->text, id, sizeof(ret->text));
+    return r == -ENOENT ? error_set(err, r, "there is no run \"%.64s\"; see `kiln trace list`", id)
+                        : r;
+}
+
+struct summary_place {
+    struct blobstore *store;
+    const char *id;
+};
+
+static int load_summary(const void *context, void **ret, size_t *ret_bytes, struct error *err) {
+    const struct summary_place *place = context;
+    AUTO(buffer) struct buffer bytes = {0};
+    struct span packed;
+    struct quota memory = {.max_bytes = UINT64_MAX};
+    int r = blobstore_pour(place->store, storage_key(SUMMARIES, place->id).text, buffer_sink, &bytes, err)
+                ?: format_open(buffer_span(&bytes), &packed, err)
+                       ?: rpc_message_unpack(&kiln__trace__v1__run__descriptor, packed,
+                                             &(struct claim){.quota = &memory}, (ProtobufCMessage **)ret);
+    *ret_bytes = r < 0 ? 0 : memory.used_bytes;
+    return r < 0 ? error_wrap(err, r == -EINVAL ? -EBADMSG : r, "run %s", place->id) : 0;
+}
+
+static int get_summary(struct runs *runs, const char *id, struct memo_item **ret,
+                       struct error *err) {
+    return memo_get(runs->summaries, id, load_summary,
+                    &(struct summary_place){runs->storage->runs, id}, ret, err);
+}
+
+int runs_open(struct runs *runs, const char *id, struct stored_run *ret, struct error *err) {
+    struct run_id found;
+    *ret = (struct stored_run){.runs = runs};
+    int r =
+        find_id(runs, id, &found, err) ?: get_summary(runs, found.text, &ret->summary_item, err);
+    ret->summary = r < 0 ? NULL : memo_item_value(ret->summary_item);
+    return r;
+}
+
+int runs_remove(struct runs *runs, const char *id, struct error *err) {
+    struct run_id found;
+    return find_id(runs, id, &found, err) ?: remove_objects(runs, found.text, err);
+}
+
+static int visit_ids(struct runs *runs, const id_vector *ids, const char *after, run_visitor *visit,
+                     void *context, struct error *err) {
+    int r = 0;
+    for (size_t i = 0; i < ids->count && r == 0; i++) {
+        AUTO(memo_item) struct memo_item *summary = NULL;
+        struct error own = {0};
+        if (*after && strcmp(ids->items[i].text, after) >= 0)
+            continue;
+        /* One that has just gone, is damaged or is of a later version must not hide the others. */
+        r = get_summary(runs, ids->items[i].text, &summary, &own);
+        r = r == 0                                          ? visit(context, &summary, err)
+            : r == -ENOENT || r == -EBADMSG || r == -EBADFD ? 0
+                                                            : error_set(err, r, "%s", own.message);
+    }
+    return r < 0 ? r : 0;
+}
+
+int runs_visit(struct runs *runs, const char *after, run_visitor *visit, void *context,
+               struct error *err) {
+    AUTO(vector) id_vector ids = {0};
+    return list_ids(runs, &ids, err) ?: visit_ids(runs, &ids, after, visit, context, err);
+}
+
+/* --- Retention. */
+
+struct sweep {
+    struct runs *runs;
+    id_vector ids;
+    uint64_t bytes; /* of the newer runs */
+};
+
+static int expire(void *context, struct memo_item **item, struct error *err) {
+    struct sweep *sweep = context;
+    const TRACE(Run) *summary = memo_item_value(*item);
+    const struct retention *retention = &sweep->runs->retention;
+    int64_t age_ns = clock_read_ns(CLOCK_REALTIME) - summary->created_unix_ns;
+    sweep->bytes += summary->size_bytes;
+    if ((!retention->max_bytes || sweep->bytes <= retention->max_bytes) &&
+        (!retention->max_age_secs || age_ns <= retention->max_age_secs * NS_PER_SECOND))
+        return 0;
+    counter_add(&sweep->runs->storage->counters.expired_run_count, 1);
+    return remove_objects(sweep->runs, summary->id, err);
+}
+
+static int remove_orphan(void *context, const struct blob_listing *blob, struct error *err) {
+    const struct sweep *sweep = context;
+    struct blobstore *store = sweep->runs->storage->runs;
+    if (blob->age_seconds < ORPHAN_SECONDS || !storage_is_hex(blob->name, ID_LENGTH, ID_LENGTH) ||
+        (sweep->ids.count > 0 && bsearch(blob->name, sweep->ids.items, sweep->ids.count,
+                                         sizeof(struct run_id), compare_ids)) ||
+        store->touch(store, storage_key(SUMMARIES, blob->name).text, &(uint64_t){0}, NULL) !=
+            -ENOENT)
+        return 0;
+    return remove_objects(sweep->runs, blob->name, err);
+}
+
+int runs_sweep(struct runs *runs, struct error *err) {
+    struct blobstore *store = runs->storage->runs;
+    struct sweep sweep = {.runs = runs};
+    int r = list_ids(runs, &sweep.ids, err)
+                ?: visit_ids(runs, &sweep.ids, "", expire, &sweep, err)
+                       ?: store->list(store, EVENTS, remove_orphan, &sweep, err);
+    vector_cleanup(&sweep.ids);
+    return r;
+}

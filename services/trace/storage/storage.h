@@ -1,0 +1,54 @@
+/* Where the service keeps things: DIR/trace/v1, and with a bucket PREFIX/trace/v1 in that. */
+#pragma once
+
+#include <limits.h>
+
+#include "libs/blobstore/blobstore.h"
+
+struct storage_options {
+    const char *dir; /* KILN_DIR */
+    const char *s3_url;
+    const char *s3_endpoint;
+    uint64_t max_cache_bytes;
+};
+
+#define TRACE_COUNTERS(X)    \
+    X(import_count)          \
+    X(failed_import_count)   \
+    X(imported_bytes)        \
+    X(imported_event_count)  \
+    X(imported_sample_count) \
+    X(expired_run_count)     \
+    X(uploaded_file_count)   \
+    X(uploaded_bytes)        \
+    X(built_index_count)     \
+    X(symbolized_address_count)
+
+/* AUTO(storage) releases one; zero is one that is not open. It must not be moved. */
+struct storage {
+    char dir[PATH_MAX];      /* also for files with no name */
+    struct blobstore *runs;  /* keeps all that is not removed: the bucket, or a synced disk */
+    struct blobstore *cache; /* this machine's, and bounded */
+    /* Binaries are in the bucket, or else only in the cache. `files` reads them through it. */
+    struct blobstore *binaries;
+    struct blobstore *files;
+    struct blobstore *run_data; /* `runs`, and with a bucket through the cache */
+    bool has_bucket;
+    struct {
+#define X(name) uint64_t name;
+        TRACE_COUNTERS(X)
+#undef X
+    } counters;
+    struct blob_counters blob_counters;
+};
+
+int storage_open(struct storage *storage, const struct storage_options *options, struct error *err);
+void storage_cleanup(struct storage *storage);
+
+struct storage_key {
+    char text[BLOB_MAX_KEY_BYTES + 1];
+};
+struct storage_key storage_key(const char *area, const char *name);
+
+/* Whether a client's text may be part of a key: so many hexadecimal digits, in lower case. */
+bool storage_is_hex(const char *text, size_t min_length, size_t max_length);
