@@ -205,13 +205,13 @@ int flush_cache(const struct options *options, struct error *err) {
 
 const struct command cache_commands[] = {
     {"cache stats", "Show hits, misses, size, time saved, and where a compile's time goes.", true,
-     stats, false},
+     .run = stats},
     {"cache zero", "Reset the statistics, and forget the recent misses. The entries are kept.",
-     true, zero, false},
-    {"cache clear", "Remove all entries. The statistics are kept.", true, clear, false},
+     true, .run = zero},
+    {"cache clear", "Remove all entries. The statistics are kept.", true, .run = clear},
     {"cache flush", "Wait until the entries on their way to the shared store are there.", true,
-     flush_cache, false},
-    {"cache verify", "Read every stored file, and remove those that are damaged.", true, verify,
-     false},
+     .run = flush_cache},
+    {"cache verify", "Read every stored file, and remove those that are damaged.", true,
+     .run = verify},
     {0},
 };

@@ -4,6 +4,7 @@
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
 
+#include "libs/base/flags.h"
 #include "libs/rpc/url.h"
 
 struct options {
@@ -17,15 +18,22 @@ struct command {
     const char *name; /* its words, separated by single spaces */
     const char *summary;
     bool reports; /* takes --json */
-    /* Returns 0, a negative errno, or 1 for a failure that it has reported. */
+    /* Returns a negative errno, or the exit status: 1 for a failure that it has reported. */
     int (*run)(const struct options *options, struct error *err);
-    bool takes_operands;
+    /* For --help: how it is called, and examples. A command without it takes no operands. */
+    const char *usage;
+    const struct flag *flags; /* its own, or NULL */
 };
 
 extern const struct command cache_commands[];
 extern const struct command doctor_commands[];
 extern const struct command service_commands[];
 extern const struct command store_commands[];
+extern const struct command symbolize_commands[];
+extern const struct command trace_commands[];
+extern const struct command trace_event_commands[];
+extern const struct command trace_profile_commands[];
+extern const struct command trace_record_commands[];
 extern const struct command why_commands[];
 
 /* Starts the cache's daemon if need be. */

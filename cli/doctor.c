@@ -214,6 +214,6 @@ static int doctor(const struct options *options, struct error *err) {
 const struct command doctor_commands[] = {
     {"doctor",
      "Check versions, observation, links between KILN_DIR and here, and the shared store.", true,
-     doctor, false},
+     .run = doctor},
     {0},
 };

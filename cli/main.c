@@ -9,8 +9,10 @@
 #include "libs/base/version.h"
 #include "libs/rpc/json.h"
 
-static const struct command *const groups[] = {cache_commands, why_commands, store_commands,
-                                               doctor_commands, service_commands};
+static const struct command *const groups[] = {
+    cache_commands,  why_commands,           store_commands,       trace_record_commands,
+    trace_commands,  trace_profile_commands, trace_event_commands, symbolize_commands,
+    doctor_commands, service_commands};
 
 int print_json(const ProtobufCMessage *message) {
     json_auto_t *json = rpc_message_to_json(message);
@@ -37,7 +39,7 @@ static void print_usage(FILE *out) {
     fputs("usage: kiln COMMAND [FLAG...]\n\n", out);
     for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
         for (const struct command *command = groups[i]; command->name; command++)
-            fprintf(out, "  %-13s %s\n", command->name, command->summary);
+            fprintf(out, "  %-15s %s\n", command->name, command->summary);
     fputs("\n`kiln COMMAND --help` lists a command's flags. To compile through the cache, see "
           "`kiln-cc --help`.\n",
           out);
@@ -46,6 +48,7 @@ static void print_usage(FILE *out) {
 static int run(const struct command *command, char **arguments) {
     struct options options = {0};
     const struct flag flags[] = {
+        {"", FLAG_BARE_TABLE, (void *)(command->flags ?: &(const struct flag){0}), NULL, NULL},
         {"dir", FLAG_TEXT, &options.dir, "DIR", "State and sockets. Default: ~/.cache/kiln."},
         {"json", FLAG_SWITCH, command->reports ? &options.json : NULL, NULL,
          "Print the answer's proto message as JSON."},
@@ -54,20 +57,23 @@ static int run(const struct command *command, char **arguments) {
     char program[64];
     snprintf(program, sizeof(program), "kiln %s", command->name);
     AUTO(memory)
-    char **operands = command->takes_operands ? flags_take_operands(flags, arguments) : NULL;
+    char **operands = command->usage ? flags_take_operands(flags, arguments) : NULL;
     options.operands = operands;
-    int status = flags_handle(program, command->summary, flags, arguments);
+    char help[2048];
+    snprintf(help, sizeof(help), "%s%s%s", command->summary, command->usage ? "\n\n" : "",
+             command->usage ?: "");
+    int status = flags_handle(program, help, flags, arguments);
     if (status >= 0)
         return status;
 
     log_configure("kiln", LOG_LEVEL_ERROR, LOG_FORMAT_TEXT);
     struct error err = {0};
-    int r = command->takes_operands && !operands ? -ENOMEM : command->run(&options, &err);
+    int r = command->usage && !operands ? -ENOMEM : command->run(&options, &err);
     if (r >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
         r = error_wrap(&err, negative_errno(), "write to standard output");
     if (r < 0)
         fprintf(stderr, "%s: %s\n", program, error_text(&err, r));
-    return r != 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return r < 0 ? EXIT_FAILURE : r;
 }
 
 int main(int argc, char **argv) {

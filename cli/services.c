@@ -9,7 +9,7 @@ enum {
 };
 
 static int down(const struct options *options, struct error *err) {
-    static const char *const services[] = {"cache", "store"};
+    static const char *const services[] = {"cache", "store", "trace"};
     char dir[PATH_MAX];
     int r = local_find_dir(options->dir, dir, err);
     /* A daemon that does not answer is stopped all the same, and a cache fails no CI job. */
@@ -22,6 +22,6 @@ static int down(const struct options *options, struct error *err) {
 
 const struct command service_commands[] = {
     {"down", "Finish the uploads, and stop the local services. What they store is kept.", false,
-     down, false},
+     .run = down},
     {0},
 };

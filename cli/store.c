@@ -82,7 +82,7 @@ static int stats(const struct options *options, struct error *err) {
 
 const struct command store_commands[] = {
     {"store stats",
-     "Show the counts and latencies of the store at KILN_REMOTE, or of the local one.", true, stats,
-     false},
+     "Show the counts and latencies of the store at KILN_REMOTE, or of the local one.", true,
+     .run = stats},
     {0},
 };

@@ -99,6 +99,6 @@ static int why(const struct options *options, struct error *err) {
 const struct command why_commands[] = {
     {"cache why",
      "Rank the causes of recent misses; or, given an OUTPUT or a SOURCE, list its own.", true, why,
-     true},
+     .usage = "  kiln cache why [OUTPUT or SOURCE]..."},
     {0},
 };

@@ -1,0 +1,219 @@
+#include "cli/trace/importer.h"
+
+#include <fcntl.h>
+
+#include "cli/progress.h"
+#include "cli/trace/binaries.h"
+#include "libs/base/file.h"
+#include "libs/base/lock.h"
+#include "libs/base/text.h"
+#include "libs/base/utf8.h"
+
+/* Well within the time for which a server waits for a silent client. */
+#define HEARTBEAT_NS (NS_PER_SECOND)
+
+enum {
+    PIECE_BYTES = 512 * 1024,
+};
+
+struct import_settings import_settings;
+
+const struct flag import_flags[] = {
+    {"binary", FLAG_LIST, &import_settings.binaries, "ELF",
+     "A program or library that was recorded. May be repeated."},
+    {"debug-dir", FLAG_LIST, &import_settings.debug_dirs, "DIR",
+     "Look for separate debug files here, before /usr/lib/debug. May be repeated."},
+    {"label", FLAG_LIST, &import_settings.labels, "KEY=VALUE", "Label the run. May be repeated."},
+    {"max-events", FLAG_NUMBER, &import_settings.max_events, "N",
+     "Drop the latest events or samples beyond this. Default: 200000000."},
+    {0},
+};
+
+struct importer {
+    struct binary_sender sender;
+    struct arena arena;
+    struct rpc_stream *stream;
+    /* A pipe may be silent, or a binary may take, for longer than the server would wait. */
+    bool has_heart;
+    pthread_t heart;
+    pthread_mutex_t mutex; /* guards writes to the stream, and `is_over` */
+    pthread_cond_t end;
+    bool is_over;
+};
+
+static void *beat(void *context) {
+    struct importer *importer = context;
+    TRACE(ImportRequest) empty = TRACE_INIT(IMPORT_REQUEST);
+    HOLD(&importer->mutex);
+    while (!importer->is_over)
+        if (!condition_wait_until(&importer->end, &importer->mutex,
+                                  clock_monotonic_ns() + HEARTBEAT_NS) &&
+            !importer->is_over)
+            importer->is_over = rpc_stream_write(importer->stream, &empty.base, NULL) < 0;
+    return NULL;
+}
+
+static void stop_heart(struct importer *importer) {
+    pthread_mutex_lock(&importer->mutex);
+    importer->is_over = true;
+    pthread_cond_signal(&importer->end);
+    pthread_mutex_unlock(&importer->mutex);
+    if (MOVE_LEAVING(importer->has_heart, false))
+        pthread_join(importer->heart, NULL);
+}
+
+static void importer_cleanup(struct importer *importer) {
+    if (importer->stream)
+        rpc_stream_cancel(importer->stream);
+    stop_heart(importer);
+    rpc_stream_free(importer->stream);
+    rpc_client_free(importer->sender.client);
+    arena_cleanup(&importer->arena);
+    progress_clear();
+}
+
+/* After a failure, the next read tells the cause. */
+static bool write_request(struct importer *importer, const TRACE(ImportRequest) *request) {
+    HOLD(&importer->mutex);
+    return rpc_stream_write(importer->stream, &request->base, NULL) == 0;
+}
+
+static char *name_of(struct importer *importer, const char *path) {
+    char *name = arena_strdup(&importer->arena, path_basename(path));
+    if (name)
+        utf8_repair(name);
+    return name ?: "";
+}
+
+static int answer(struct importer *importer, const TRACE(WantedBinary) *wanted, struct error *err) {
+    struct sent_binary sent;
+    int r = send_wanted_binary(&importer->sender, wanted, &sent, err);
+    TRACE(ImportBinary) offer = TRACE_INIT(IMPORT_BINARY);
+    offer.id = sent.id.text;
+    offer.sha256 = sent.sha256.text;
+    TRACE(ImportRequest) request = TRACE_INIT(IMPORT_REQUEST);
+    request.offer = &offer;
+    if (r == 0)
+        write_request(importer, &request);
+    return r;
+}
+
+/* Reads up to the response that ends a file, or has the run. */
+static int await(struct importer *importer, const TRACE(ImportResponse) **ret, struct error *err) {
+    for (;;) {
+        int r = kiln_trace_v1_trace_service_import_read(importer->stream, ret, err);
+        if (r <= 0)
+            return r ?: error_set(err, -EIO, "the service ended the import without a run");
+        const TRACE(ImportResponse) *response = *ret;
+        if (response->file_is_read || response->run)
+            return 0;
+        if (response->progress)
+            progress_show(response->progress->stage, "", response->progress->done,
+                          response->progress->total);
+        if (response->wanted && (r = answer(importer, response->wanted, err)) < 0)
+            return r;
+    }
+}
+
+static int open_recording(const char *path, struct stat *ret, struct error *err) {
+    AUTO(fd)
+    int fd = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                    : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, ret) < 0)
+        return error_wrap(err, negative_errno(), "%s", path);
+    return S_ISDIR(ret->st_mode) ? error_wrap(err, -EISDIR, "%s", path) : MOVE_FD(fd);
+}
+
+static int send_file(struct importer *importer, const char *path, bool is_unfiltered,
+                     struct error *err) {
+    struct stat status = {0};
+    AUTO(fd) int fd = open_recording(path, &status, err);
+    AUTO(memory) uint8_t *piece = malloc(PIECE_BYTES);
+    if (fd < 0 || !piece)
+        return fd < 0 ? fd : -ENOMEM;
+    TRACE(ImportFile) file = TRACE_INIT(IMPORT_FILE);
+    file.name = strcmp(path, "-") == 0 ? "standard input" : name_of(importer, path);
+    file.is_unfiltered = is_unfiltered;
+    TRACE(ImportRequest) request = TRACE_INIT(IMPORT_REQUEST);
+    request.file = &file;
+    for (uint64_t done = 0; !request.awaits_file; done += request.data.len) {
+        progress_show("reading", file.name, done, (uint64_t)status.st_size);
+        ssize_t size = fd_read_full(fd, piece, PIECE_BYTES);
+        if (size < 0)
+            return error_wrap(err, (int)size, "%s", path);
+        request.data = (ProtobufCBinaryData){(size_t)size, piece};
+        request.awaits_file = size < PIECE_BYTES;
+        if (!write_request(importer, &request))
+            break;
+        request.file = NULL;
+    }
+    return await(importer, &(const TRACE(ImportResponse) *){NULL}, err);
+}
+
+static int add_binary(struct importer *importer, struct named_binary binary,
+                      TRACE(ImportStart) *start, struct error *err) {
+    struct sent_binary *sent = arena_new_array(&importer->arena, 1, sizeof(*sent));
+    TRACE(ImportBinary) *message = arena_new_array(&importer->arena, 1, sizeof(*message));
+    if (!sent || !message)
+        return -ENOMEM;
+    *(start->binaries[start->n_binaries++] = message) =
+        (TRACE(ImportBinary))TRACE_INIT(IMPORT_BINARY);
+    message->id = sent->id.text;
+    message->sha256 = sent->sha256.text;
+    message->name = name_of(importer, binary.name);
+    return send_binary(&importer->sender, binary.path, true, sent, err);
+}
+
+static int begin(struct importer *importer, const struct import_order *order, struct error *err) {
+    const struct import_settings *settings = &import_settings;
+    TRACE(ImportStart) start = TRACE_INIT(IMPORT_START);
+    start.max_events = settings->max_events;
+    start.binaries = arena_new_array(
+        &importer->arena, settings->binaries.count + order->binaries.count + 1, sizeof(void *));
+    int r = start.binaries ? parse_labels(&settings->labels, &importer->arena, &start.labels,
+                                          &start.n_labels, err)
+                           : -ENOMEM;
+    VECTOR_EACH (path, &settings->binaries)
+        r = r ?: add_binary(importer, (struct named_binary){*path, *path}, &start, err);
+    VECTOR_EACH (binary, &order->binaries)
+        r = r ?: add_binary(importer, *binary, &start, err);
+    if (r < 0 || (r = kiln_trace_v1_trace_service_import_start(importer->sender.client,
+                                                               &importer->stream, err)) < 0)
+        return r;
+    TRACE(ImportRequest) request = TRACE_INIT(IMPORT_REQUEST);
+    request.start = &start;
+    write_request(importer, &request);
+    importer->has_heart = pthread_create(&importer->heart, NULL, beat, importer) == 0;
+    return 0;
+}
+
+static int finish(struct importer *importer, TRACE(Run) **ret, struct error *err) {
+    stop_heart(importer);
+    rpc_stream_close(importer->stream);
+    const TRACE(ImportResponse) *response;
+    int r = await(importer, &response, err);
+    if (r < 0 || !response->run)
+        return r ?: error_set(err, -EIO, "the service ended the import without a run");
+    progress_clear();
+    print_warnings(response->run);
+    AUTO(buffer) struct buffer packed = {0};
+    rpc_message_pack(&response->run->base, &packed);
+    return packed.failed ? -ENOMEM
+                         : rpc_message_unpack(response->run->base.descriptor, buffer_span(&packed),
+                                              NULL, (ProtobufCMessage **)ret);
+}
+
+int import_recordings(const struct options *options, const struct import_order *order,
+                      TRACE(Run) **ret, struct error *err) {
+    VECTOR_EACH (path, &order->files)
+        if (strcmp(*path, "-") != 0 && access(*path, R_OK) < 0)
+            return error_wrap(err, negative_errno(), "%s", *path);
+    AUTO(importer)
+    struct importer importer = {{NULL, &import_settings.debug_dirs, order->is_recorder},
+                                .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                .end = PTHREAD_COND_INITIALIZER};
+    int r = connect_to_trace(options, &importer.sender.client, err) ?: begin(&importer, order, err);
+    VECTOR_EACH (path, &order->files)
+        r = r ?: send_file(&importer, *path, order->is_unfiltered, err);
+    return r ?: finish(&importer, ret, err);
+}

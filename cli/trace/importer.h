@@ -1,0 +1,30 @@
+/* Sends recordings and their binaries to the trace service. */
+#pragma once
+
+#include "cli/trace/client.h"
+
+/* What `import` and `record` take alike. */
+struct import_settings {
+    struct flag_list binaries;
+    struct flag_list debug_dirs;
+    struct flag_list labels;
+    uint32_t max_events;
+};
+extern struct import_settings import_settings;
+extern const struct flag import_flags[];
+
+struct import_order {
+    struct flag_list files; /* "-" is standard input */
+    /* Beside the user's. */
+    VECTOR(struct named_binary {
+        const char *path;
+        const char *name;
+    })
+    binaries;
+    bool is_recorder; /* as in binaries.h */
+    bool is_unfiltered;
+};
+
+/* Prints the warnings, and gives the run, which the caller holds in an AUTO(rpc_message). */
+int import_recordings(const struct options *options, const struct import_order *order,
+                      TRACE(Run) **ret, struct error *err);

@@ -1,0 +1,42 @@
+/* The ways of `kiln trace record`. Each prepares a command, and afterwards finds what it wrote. */
+#pragma once
+
+#include <limits.h>
+
+#include "cli/trace/importer.h"
+
+struct record_settings {
+    struct flag_list functions;
+    const char *pid;
+    const char *duration_secs;
+    const char *buffer_size;
+    const char *event;
+    const char *frequency;
+    const char *call_graph;
+};
+
+/* AUTO(recording) releases one. */
+struct recording {
+    const struct record_settings *settings;
+    char *const *command; /* the user's; may be empty if there is a pid */
+    char dir[PATH_MAX];   /* empty at first, and removed after the import */
+    struct arena arena;
+    struct flag_list arguments; /* of what is run, before the user's command */
+    struct flag_list variables; /* NAME=VALUE, for it alone */
+    struct import_order order;
+    bool is_out_of_memory;
+};
+void recording_cleanup(struct recording *recording);
+
+struct recorder {
+    int (*prepare)(struct recording *recording, struct error *err);
+    /* Fills in the order. */
+    int (*collect)(struct recording *recording, struct error *err);
+};
+
+extern const struct recorder xray_recorder;
+extern const struct recorder perf_recorder;
+extern const struct recorder ebpf_recorder;
+
+/* As a shell finds it. Returns -ENOENT or -EACCES. */
+int find_program(const char *name, char ret[PATH_MAX]);
