@@ -42,20 +42,40 @@ def embedded_library(name, srcs, hdrs):
     # What is unused must go, lest it ask for a newer glibc than an old toolchain brings.
     options += ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections,-z,now"]
     sources = " ".join(["$(location {})".format(src) for src in srcs])
+    _embed(name, srcs + hdrs, "$(CC) {} -I. {}".format(" ".join(options), sources))
+
+def embedded_bpf(name, src, hdrs):
+    """An object file of eBPF programs for libbpf, as the C constant `struct span NAME`.
+
+    Args:
+      name: the target's, and the constant's.
+      src: its C file.
+      hdrs: all of our headers that it includes.
+    """
+    options = _WARNINGS + ["-std=gnu17", "-target bpf", "-ffreestanding", "-O2", "-c"]
+
+    # libbpf learns the maps from the debug info.
+    options += ["-g", "-fdebug-compilation-dir=."]
+
+    # For this target, clang does not know where <asm/types.h> is.
+    options.append("-idirafter /usr/include/$$($(CC) -print-multiarch)")
+    _embed(name, [src] + hdrs, "clang {} -I. $(location {})".format(" ".join(options), src))
+
+def _embed(name, inputs, compile):
     native.genrule(
         name = name + "_source",
-        srcs = srcs + hdrs,
+        srcs = inputs,
         outs = [name + ".c"],
         cmd = """
-            $(CC) {options} -I. {sources} -o $@.so
+            {compile} -o $@.bin
             {{
                 echo '#include "libs/base/buffer.h"'
-                echo 'static const unsigned char bytes[] = {{'
-                od -An -v -tu1 $@.so | sed 's/[0-9]\\+/&,/g'
+                echo '_Alignas(8) static const unsigned char bytes[] = {{'
+                od -An -v -tu1 $@.bin | sed 's/[0-9]\\+/&,/g'
                 echo '}}; const struct span {name} = {{bytes, sizeof(bytes)}};'
             }} >$@
-            rm $@.so
-        """.format(name = name, sources = sources, options = " ".join(options)),
+            rm $@.bin
+        """.format(name = name, compile = compile),
         toolchains = ["@bazel_tools//tools/cpp:current_cc_toolchain"],
     )
     c_library(name = name, srcs = [name + ".c"], deps = ["//libs/base"])
