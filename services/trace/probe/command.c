@@ -1,0 +1,65 @@
+#include "services/trace/probe/command.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "libs/base/text.h"
+
+static int check_executable(const char *path) {
+    struct stat status;
+    if (stat(path, &status) < 0 || eaccess(path, X_OK) < 0)
+        return negative_errno();
+    return S_ISREG(status.st_mode) ? 0 : -EACCES;
+}
+
+static int search_path(const char *name, char *ret) {
+    int result = -ENOENT;
+    for (const char *rest = getenv("PATH") ?: "/bin:/usr/bin"; *name; rest++) {
+        int length = (int)strcspn(rest, ":");
+        int r = path_format(ret, "%.*s%s/%s", length, rest, length ? "" : ".", name)
+                    ?: check_executable(ret);
+        if (r == 0)
+            return 0;
+        if (r == -EACCES && access(ret, F_OK) == 0)
+            result = r;
+        rest += length;
+        if (!*rest)
+            break;
+    }
+    return result;
+}
+
+int command_find(const char *name, char *ret, struct error *err) {
+    int r = strchr(name, '/') ? path_format(ret, "%s", name) ?: check_executable(ret)
+                              : search_path(name, ret);
+    return r < 0 ? error_wrap(err, r, "run %s", name) : 0;
+}
+
+int command_status_of_error(int code) {
+    return code == -ENOENT ? 127 : 126;
+}
+
+pid_t command_start(char *const *arguments, const sigset_t *mask) {
+    /* While SIGCHLD is ignored, the kernel keeps no status to wait for. */
+    sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
+    pid_t id = fork();
+    if (id != 0)
+        return id < 0 ? negative_errno() : id;
+    signal(SIGCHLD, inherited);
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    execvp(arguments[0], arguments);
+    int code = negative_errno();
+    fprintf(stderr, "kiln-probe: run %s: %s\n", arguments[0], strerror(-code));
+    _exit(command_status_of_error(code));
+}
+
+int command_wait(pid_t id) {
+    int status;
+    if (TEMP_FAILURE_RETRY(waitpid(id, &status, 0)) < 0)
+        return negative_errno();
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
