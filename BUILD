@@ -8,6 +8,8 @@ filegroup(
         "//services/cache:kiln-cache",
         "//services/cache/launcher:kiln-cc",
         "//services/store:kiln-store",
+        "//services/trace:kiln-trace",
+        "//services/trace/probe:kiln-probe",
     ],
     visibility = ["//integration_tests:__pkg__"],
 )

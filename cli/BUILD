@@ -14,6 +14,7 @@ c_binary(
         ":witness_library",
         "//libs/base",
         "//libs/base:log",
+        "//libs/base:process",
         "//libs/base:sha256",
         "//libs/base:threads",
         "//libs/local",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "store_harness")
+pytest.register_assert_rewrite("harness", "store_harness", "trace_harness")
 from harness import RUNFILES, Workspace, install  # noqa: E402
 
 sys.path.append(str(RUNFILES / "tools/lib"))
@@ -64,6 +64,17 @@ def start_proxy():
 
     with contextlib.ExitStack() as stack:
         yield lambda *ports: stack.enter_context(contextlib.closing(Proxy(*ports)))
+
+
+@pytest.fixture(scope="module")
+def t(bin_dir):
+    """A trace service for a whole file of tests, which is quicker than one for each."""
+    from trace_harness import Tracer
+
+    with tempfile.TemporaryDirectory(prefix="kiln-trace é-", dir="/tmp") as directory:
+        workspace = Workspace(Path(directory), bin_dir)
+        yield Tracer(workspace)
+        workspace.close()
 
 
 @pytest.fixture

@@ -35,6 +35,8 @@ def install(directory):
         "services/cache/kiln-cache",
         "services/cache/launcher/kiln-cc",
         "services/store/kiln-store",
+        "services/trace/kiln-trace",
+        "services/trace/probe/kiln-probe",
         "libs/rpc/testing/kiln-echo",
         "integration_tests/tsan.supp",
     ):
@@ -126,11 +128,12 @@ class Workspace:
         self.prefix = []  # an nsenter command that leads to another machine
 
     def close(self):
-        pids = self.daemon_pids()
+        pids = self.daemon_pids() + self.daemon_pids("trace")
         self.kiln("down")
         # LeakSanitizer reports after the daemon has let go of its lock.
         wait_for(lambda: not any(map(process_state, pids)), "the daemon to exit")
-        assert not re.search("Sanitizer|runtime error", self.log()), self.log()
+        for log in self.log(), self.log("trace"):
+            assert not re.search("Sanitizer|runtime error", log), log
 
     def become_nobody(self):
         for path in (self.root, *self.root.rglob("*")):
@@ -198,13 +201,13 @@ class Workspace:
     def stored_files(self, area="*"):
         return sorted(self.kiln_dir.glob(f"cache/v1/{area}/*/*"))
 
-    def log(self):
+    def log(self, service="cache"):
         with contextlib.suppress(OSError):
-            return (self.kiln_dir / "run/cache.log").read_text(errors="replace")
+            return (self.kiln_dir / f"run/{service}.log").read_text(errors="replace")
         return ""
 
-    def daemon_pids(self):
-        return [int(pid) for pid in re.findall(r"serves .* as process (\d+)", self.log())]
+    def daemon_pids(self, service="cache"):
+        return [int(pid) for pid in re.findall(r"serves .* as process (\d+)", self.log(service))]
 
     def daemon_pid(self):
         self.stats()

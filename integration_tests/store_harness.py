@@ -105,6 +105,8 @@ class Client:
 class Store:
     """A kiln-store on a port that it keeps across restarts."""
 
+    program = "kiln-store"
+
     def __init__(self, w, flags="", env=None, dir=None):
         self.w, self.flags, self.env = w, flags, env
         self.port = free_ports(1)[0]
@@ -117,7 +119,7 @@ class Store:
 
     def start(self):
         with open(self.log, "w") as log:
-            command = f"kiln-store --listen {self.address} --dir '{self.dir}' {self.flags}"
+            command = f"{self.program} --listen {self.address} --dir '{self.dir}' {self.flags}"
             self.process = self.w.start(command, env=self.env, stdout=None, stderr=log)
         wait_for(lambda: " serves " in self.log.read_text() or self.process.poll(), "the store")
         assert self.process.poll() is None, self.log.read_text()

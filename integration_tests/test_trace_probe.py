@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import NOBODY, RUNFILES, TIMEOUT, needs_root, rust_bin
+from trace_harness import Tracer
 
 SOURCES = RUNFILES / "integration_tests/testdata/probe"
 HEADER = struct.Struct("<8s72sQII")
@@ -391,3 +392,30 @@ def test_mistakes_have_the_statuses_of_a_shell(w, calls):
     assert "overwrite" in failure(w, f"-o {calls} -- {calls}")
     assert b"--pid 4242" in w.must("kiln-probe --help").stdout
     assert w.must("kiln-probe --version").stdout.startswith(b"kiln-probe ")
+
+
+def test_kiln_trace_record_stores_the_calls_with_their_names(w, bpf):
+    t = Tracer(w)
+    t.build("shop", "g++ -O2 -g -pthread shop.cc")
+    run, output = t.record("--via ebpf --function 'shop::*' -- ./shop")
+    calls = t.calls(run, "path")
+    assert (output, run["lost_count"], run["unwound_call_count"]) == (b"sold\n", 0, 200)
+    assert calls["shop::refuse"] == calls["shop::attempt"] == calls["shop::Bag::operator<"] == 200
+    assert "main" not in calls and run["thread_count"] == 2
+    assert t.top(run)["shop::order(int)"]["file"] == str(w / "shop.cc")
+    assert "kiln-probe recorded nothing" in t.error("record --function absent -- ./shop")
+
+
+def test_kiln_trace_record_attaches_and_a_cut_off_log_gives_what_it_holds(w, bpf):
+    t = Tracer(w)
+    w.write("tick.c", "void tick(void) { usleep(1000); }", "int main(void) { for (;;) tick(); }")
+    w.must("gcc -w tick.c -o tick")
+    process = w.start("./tick")
+    try:
+        run, _ = t.record(f"--function tick --pid {process.pid} --duration-secs 1")
+    finally:
+        process.kill(), process.communicate()
+    assert t.json(f"top {run['id']}")["threads"] == [process.pid] and t.calls(run)["tick"] > 0
+    w.must(f"{PROBE} --function descend -- ./{t.build('shop', 'gcc -pthread shop.c till.c')}")
+    run = t.take_bytes((w / "log").read_bytes()[: -RECORD.size * 101 - 1])
+    assert run["total_events"] == 299 and "is cut off" in run["warnings"][0]

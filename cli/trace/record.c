@@ -7,12 +7,11 @@
 #include "cli/trace/binaries.h"
 #include "cli/trace/recorders.h"
 #include "libs/base/file.h"
+#include "libs/base/process.h"
 #include "libs/base/text.h"
 #include "libs/local/local.h"
 
 enum {
-    EXIT_CANNOT_RUN = 126,
-    EXIT_NOT_FOUND = 127,
     MAX_OPEN_DIRECTORIES = 4,
 };
 
@@ -32,7 +31,7 @@ static bool names_instrumented_program(char *const *command) {
     char path[PATH_MAX];
     bool is_found = false;
     for (; *command && !is_found; command++)
-        is_found = find_program(*command, path) == 0 && has_xray_map(path);
+        is_found = process_find_program(*command, path, NULL) == 0 && has_xray_map(path);
     VECTOR_EACH (binary, &import_settings.binaries)
         is_found |= has_xray_map(*binary);
     return is_found;
@@ -88,22 +87,13 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
-_Noreturn static void become_command(const struct recording *recording, const sigset_t *mask) {
-    VECTOR_EACH (variable, &recording->variables)
-        putenv((char *)*variable);
-    sigprocmask(SIG_SETMASK, mask, NULL);
-    execvp(recording->arguments.items[0], (char *const *)recording->arguments.items);
-    int cause = errno;
-    fprintf(stderr, "kiln: %s: %s\n", recording->arguments.items[0], strerror(cause));
-    _exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
-}
-
 /* Returns its exit status as a shell gives it. A signal ends the command and not the recording:
  * a terminal sends its own to both, and any other is passed on. */
 static int run_command(struct recording *recording, struct error *err) {
     for (char *const *word = recording->command; *word; word++)
         recording->is_out_of_memory |= vector_push(&recording->arguments, *word) < 0;
-    if (vector_push(&recording->arguments, NULL) < 0 || recording->is_out_of_memory)
+    if (vector_push(&recording->arguments, NULL) < 0 ||
+        vector_push(&recording->variables, NULL) < 0 || recording->is_out_of_memory)
         return -ENOMEM;
     static const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
     sigset_t awaited, original;
@@ -112,19 +102,18 @@ static int run_command(struct recording *recording, struct error *err) {
         sigaddset(&awaited, numbers[i]);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &awaited, &original);
-    pid_t child = fork();
-    if (child == 0)
-        become_command(recording, &original);
-    int r = child < 0 ? error_wrap(err, negative_errno(), "start the command") : 0;
-    int status = 0;
-    for (siginfo_t info; r == 0 && waitpid(child, &status, WNOHANG) == 0;)
+    pid_t child = process_start((char *const *)recording->arguments.items,
+                                (char *const *)recording->variables.items, &original);
+    for (siginfo_t info; child > 0 &&
+                         waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+                         info.si_pid == 0;)
         if (sigwaitinfo(&awaited, &info) > 0 && info.si_signo != SIGCHLD &&
             info.si_code != SI_KERNEL)
             kill(child, info.si_signo);
     while (sigtimedwait(&awaited, NULL, &(struct timespec){0}) > 0)
         continue;
     sigprocmask(SIG_SETMASK, &original, NULL);
-    return r ?: WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    return child < 0 ? error_wrap(err, child, "start the command") : process_wait(child);
 }
 
 /* Leaves the directory's name empty if it is to be kept. */
@@ -147,10 +136,10 @@ static int record(const struct options *options, struct error *err) {
     AUTO(recording)
     struct recording recording = {&settings, options->operands, .order.is_recorder = true};
     char path[PATH_MAX];
-    int r = *recording.command ? find_program(*recording.command, path) : 0;
+    int r = *recording.command ? process_find_program(*recording.command, path, err) : 0;
     if (r < 0) {
-        fprintf(stderr, "kiln trace record: %s: %s\n", *recording.command, strerror(-r));
-        return r == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+        fprintf(stderr, "kiln trace record: %s\n", error_text(err, r));
+        return process_status_of_error(r);
     }
     r = choose_recorder(recording.command, err) ?: check_import_settings(&recording.arena, err)
             ?: make_dir(options, &recording, err);
@@ -160,10 +149,12 @@ static int record(const struct options *options, struct error *err) {
     r = status < 0 ? status : store(options, &recording, err);
     if (*recording.dir)
         nftw(recording.dir, remove_entry, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
-    if (r < 0 && status > 0)
+    /* With --pid there is no command, and being told to stop is how the recording ends. */
+    if (r == -ESRCH || settings.pid || status <= 0)
+        return r;
+    if (r < 0)
         fprintf(stderr, "kiln trace record: %s\n", error_text(err, r));
-    /* Being told to stop is how a recording of another's process ends. */
-    return r == 0 && settings.pid ? 0 : status > 0 ? status : r;
+    return status;
 }
 
 static const struct flag flags[] = {

@@ -1,13 +1,13 @@
 #include "cli/trace/recorders.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <sys/utsname.h>
 
 #include "cli/trace/binaries.h"
 #include "cli/trace/witness.h"
 #include "libs/base/file.h"
+#include "libs/base/process.h"
 #include "libs/base/text.h"
 
 #define XRAY_LOG_PREFIX "xray-log."
@@ -23,20 +23,6 @@ void recording_cleanup(struct recording *recording) {
     vector_cleanup(&recording->variables);
     vector_cleanup(&recording->order.files);
     vector_cleanup(&recording->order.binaries);
-}
-
-int find_program(const char *name, char ret[PATH_MAX]) {
-    const char *rest = strchr(name, '/') ? "" : getenv("PATH") ?: "/usr/bin:/bin";
-    int r = -ENOENT;
-    do {
-        int length = (int)strcspn(rest, ":");
-        struct stat status;
-        if (path_format(ret, "%.*s%s%s", length, rest, length ? "/" : "", name) == 0 &&
-            stat(ret, &status) == 0)
-            r = S_ISREG(status.st_mode) && access(ret, X_OK) == 0 ? 0 : -EACCES;
-        rest += length;
-    } while (r < 0 && *rest++);
-    return r;
 }
 
 /* The text lasts as long as the recording. */
@@ -139,7 +125,7 @@ static int collect_xray(struct recording *recording, struct error *err) {
     char path[PATH_MAX];
     const char *name = path_basename(recording->command[0]);
     if (import_settings.binaries.count + recording->order.binaries.count == 0 &&
-        has_log(recording, name) && find_program(recording->command[0], path) == 0 &&
+        has_log(recording, name) && process_find_program(recording->command[0], path, NULL) == 0 &&
         has_xray_map(path))
         r = vector_add(&recording->order.binaries, add_text(recording, NULL, "%s", path), name);
     return r == -ENOENT ? 0 : r;
@@ -157,7 +143,7 @@ static bool has_build_ids_in_mappings(void) {
 static int prepare_perf(struct recording *recording, struct error *err) {
     const struct record_settings *settings = recording->settings;
     char path[PATH_MAX];
-    if (find_program("perf", path) < 0)
+    if (process_find_program("perf", path, NULL) < 0)
         return error_set(err, -ENOENT, "perf is not installed (Debian's linux-perf); or see --via");
     const char *const words[] = {path,
                                  "record",
@@ -209,7 +195,7 @@ static int prepare_ebpf(struct recording *recording, struct error *err) {
 static int collect_file(struct recording *recording, struct error *err) {
     struct stat status;
     if (stat(recording->order.files.items[0], &status) < 0 || status.st_size == 0)
-        return error_set(err, -ENODATA, "%s recorded nothing",
+        return error_set(err, -ESRCH, "%s recorded nothing",
                          path_basename(recording->arguments.items[0]));
     return 0;
 }

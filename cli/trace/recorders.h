@@ -30,13 +30,10 @@ void recording_cleanup(struct recording *recording);
 
 struct recorder {
     int (*prepare)(struct recording *recording, struct error *err);
-    /* Fills in the order. */
+    /* Fills in the order. Returns -ESRCH if the user's command never ran. */
     int (*collect)(struct recording *recording, struct error *err);
 };
 
 extern const struct recorder xray_recorder;
 extern const struct recorder perf_recorder;
 extern const struct recorder ebpf_recorder;
-
-/* As a shell finds it. Returns -ENOENT or -EACCES. */
-int find_program(const char *name, char ret[PATH_MAX]);

@@ -73,6 +73,13 @@ c_library(
 )
 
 c_library(
+    name = "process",
+    srcs = ["process.c"],
+    hdrs = ["process.h"],
+    deps = [":base"],
+)
+
+c_library(
     name = "log",
     srcs = ["log.c"],
     hdrs = ["log.h"],

@@ -87,3 +87,13 @@ size_t symbol_index_frames(const struct symbol_index *index, uint64_t address,
         frame->function = symbol.name;
     return (size_t)(frame - ret) + 1;
 }
+
+struct frame symbol_index_entry(const struct symbol_index *index, uint64_t address) {
+    struct frame frames[MAX_INLINE_FRAMES];
+    struct frame own = frames[symbol_index_frames(index, address, frames) - 1];
+    const struct index_row *row = ITEM_AT(index, TABLE_ROWS, struct index_row, address);
+    if (own.line == 0 && row && row > ITEMS(index, TABLE_ROWS, struct index_row) &&
+        row[-1].offset == address - index->base && row[-1].line > 0)
+        return (struct frame){own.function, text_of(index, row[-1].file), row[-1].line, 0};
+    return own;
+}

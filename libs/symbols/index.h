@@ -60,3 +60,7 @@ enum {
  * them. Returns their number, which is at least 1. */
 size_t symbol_index_frames(const struct symbol_index *index, uint64_t address,
                            struct frame ret[MAX_INLINE_FRAMES]);
+
+/* The function that starts at an address, with the place of its first instruction in its own
+ * source. Where that instruction is of no line, it is the line that opens the function. */
+struct frame symbol_index_entry(const struct symbol_index *index, uint64_t address);

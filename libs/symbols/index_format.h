@@ -39,7 +39,8 @@ struct index_symbol {
     uint32_t name;
 };
 
-/* It holds up to the next one. File 0 marks a gap. */
+/* It holds up to the next one. File 0 marks a gap. One of line 0 may follow another at its offset,
+ * as where clang starts a function. */
 struct index_row {
     uint32_t offset;
     uint32_t file;

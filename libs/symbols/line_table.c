@@ -30,9 +30,11 @@ static int add_row(struct machine *m) {
                             line_header_path(m->header, m->file, table->strings), m->line,
                             m->column};
     /* Of the rows at one address, the last describes its instruction. */
+    struct index_row hidden = {0};
     while (table->rows.count > m->first_row && vector_last(&table->rows)->offset >= row.offset)
-        table->rows.count--;
-    return vector_push(&table->rows, row);
+        hidden = table->rows.items[--table->rows.count];
+    bool keeps_hidden = row.line == 0 && hidden.line > 0 && hidden.offset == row.offset;
+    return (keeps_hidden ? vector_push(&table->rows, hidden) : 0) ?: vector_push(&table->rows, row);
 }
 
 static int end_sequence(struct machine *m) {

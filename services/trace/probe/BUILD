@@ -3,7 +3,6 @@ load("//tools/rules:c.bzl", "c_binary", "embedded_bpf")
 _MODULES = [
     "binary",
     "call_log",
-    "command",
     "functions",
     "instructions",
     "links",
@@ -28,6 +27,7 @@ c_binary(
     deps = [
         ":tracer_object",
         "//libs/base",
+        "//libs/base:process",
         "//libs/symbols",
         "//libs/symbols:names",
         "//services/trace/sources:probe_log",

@@ -4,12 +4,14 @@
 
 #include <limits.h>
 
+#include "libs/base/flags.h"
 #include "libs/base/mapping.h"
 #include "libs/symbols/elf_file.h"
 
-/* Start with `fd` at -1. AUTO(binary) releases one. */
+/* Start with `fd` at -1, and set `debug_dirs`. AUTO(binary) releases one. */
 struct binary {
     int fd;
+    const struct flag_list *debug_dirs;
     char path[PATH_MAX]; /* absolute */
     char fd_path[32];
     uint64_t inode;

@@ -90,7 +90,8 @@ static int add_debug_file(void *context, const char *path, struct error *err) {
 
 static int read_symbols(struct symbols *symbols, const struct binary *binary) {
     int r = add_table(symbols, &binary->file, ".symtab");
-    struct debug_search search = {.visit = add_debug_file, .context = symbols};
+    struct debug_search search = {binary->debug_dirs->items, binary->debug_dirs->count,
+                                  add_debug_file, symbols};
     if (r == 0 && symbols->list.count == 0 &&
         debug_files_find(binary->path, &binary->file, &search, NULL) == -ENOMEM)
         return -ENOMEM;

@@ -1,9 +1,9 @@
 #include <string.h>
 
 #include "libs/base/cleanup.h"
+#include "libs/base/process.h"
 #include "libs/base/text.h"
 #include "libs/base/vector.h"
-#include "services/trace/probe/command.h"
 #include "services/trace/probe/recording.h"
 
 enum {
@@ -32,22 +32,26 @@ static const char summary[] =
 
 /* Returns the status to exit with, or -1 to go on. */
 static int parse(char **arguments, struct recording_options *options) {
-    const struct flag flags[] = {
-        {"o", FLAG_TEXT, &options->log_path, "LOG", "where to write the log"},
+    const struct flag own[] = {
+        {"o", FLAG_TEXT, &options->log_path, "LOG", "Where to write the log."},
         {"binary", FLAG_TEXT, &options->binary_path, "ELF",
-         "the program or shared library to probe (default: that of the command or process)"},
+         "The program or shared library to probe. Default: that of the command or process."},
+        {"debug-dir", FLAG_LIST, &options->debug_dirs, "DIR",
+         "Look for a separate debug file here, before /usr/lib/debug. May be repeated."},
         {"function", FLAG_LIST, &options->globs, "GLOB",
-         "a mangled name, demangled name or path such as shop::Bag::*; repeatable (default: all)"},
+         "A symbol, mangled or not, or a path such as shop::Bag::*. May be repeated. Default: "
+         "all."},
         {"buffer-size", FLAG_SIZE, &options->buffer_bytes, "SIZE",
-         "the room for events in the kernel, up to 1G (default: 32M)"},
+         "The room for events in the kernel, up to 1G. Default: 32M."},
         {"pid", FLAG_NUMBER, &options->process_id, "PID",
-         "attach to this process, until it ends or kiln-probe is interrupted"},
+         "Attach to this process, until it ends or kiln-probe is interrupted."},
         {"duration-secs", FLAG_NUMBER, &options->duration_secs, "N",
-         "with --pid, stop after this long"},
+         "With --pid, stop after this long."},
         {"single-links", FLAG_SWITCH, &options->wants_single_links, NULL,
-         "attach each probe by itself, as on kernels before 6.6"},
+         "Attach each probe by itself, as on kernels before 6.6."},
         {0},
     };
+    const struct flag flags[] = {{"", FLAG_BARE_TABLE, (void *)own, NULL, NULL}, {0}};
     char **end = arguments;
     while (*end && strcmp(*end, "--") != 0)
         end++;
@@ -82,10 +86,10 @@ static int run(struct recording_options options) {
     }
     struct error err = {0};
     char program[PATH_MAX];
-    int r = options.command ? command_find(options.command[0], program, &err) : 0;
+    int r = options.command ? process_find_program(options.command[0], program, &err) : 0;
     if (r < 0) {
         fprintf(stderr, "kiln-probe: %s\n", err.message);
-        return command_status_of_error(r);
+        return process_status_of_error(r);
     }
     if (options.command && !options.binary_path)
         options.binary_path = program;
@@ -100,6 +104,7 @@ int main(int argc, char **argv) {
     int status = parse(argv + (argc > 0), &options);
     if (status < 0)
         status = run(options);
+    vector_cleanup(&options.debug_dirs);
     vector_cleanup(&options.globs);
     return status;
 }

@@ -8,8 +8,8 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
+#include "libs/base/process.h"
 #include "services/trace/probe/call_log.h"
-#include "services/trace/probe/command.h"
 #include "services/trace/probe/links.h"
 
 enum {
@@ -63,6 +63,7 @@ static int open_binary(struct recording *recording, struct error *err) {
     const struct recording_options *options = recording->options;
     char path[32];
     snprintf(path, sizeof(path), "/proc/%u/exe", options->process_id);
+    recording->binary.debug_dirs = &options->debug_dirs;
     int r = binary_open(&recording->binary, options->binary_path ?: path, err);
     if (r == -EACCES && !options->binary_path)
         return error_set(err, r,
@@ -160,7 +161,7 @@ static int finish_log(struct recording *recording, struct error *err) {
 }
 
 static int follow_command(struct recording *recording, struct error *err) {
-    pid_t id = command_start(recording->options->command, &recording->inherited_mask);
+    pid_t id = process_start(recording->options->command, NULL, &recording->inherited_mask);
     if (id < 0)
         return error_wrap(err, id, "start %s", recording->options->command[0]);
     recording->command_id = id;
@@ -169,7 +170,7 @@ static int follow_command(struct recording *recording, struct error *err) {
         follow(recording);
         r = finish_log(recording, err);
     }
-    int status = command_wait(id);
+    int status = process_wait(id);
     return r ?: status;
 }
 

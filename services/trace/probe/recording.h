@@ -8,6 +8,7 @@
 struct recording_options {
     const char *log_path;
     const char *binary_path;
+    struct flag_list debug_dirs;
     struct flag_list globs;
     uint64_t buffer_bytes;
     bool wants_single_links;

@@ -193,14 +193,12 @@ int64_t draft_function_at(struct draft *draft, uint32_t binary, uint64_t address
     uint32_t known = id_map_find(&owner->functions, symbol.address);
     if (known != ID_NONE)
         return known;
-    struct frame frames[MAX_INLINE_FRAMES];
-    const struct frame *own =
-        &frames[symbol_index_frames(owner->index, symbol.address, frames) - 1];
+    struct frame own = symbol_index_entry(owner->index, symbol.address);
     char nameless[MAX_FILE_NAME_BYTES + 32];
     snprintf(nameless, sizeof(nameless), "[%s+0x%" PRIx64 "]", owner->message.name, address);
     struct function function = {
-        .file = draft_string(draft, span_of_text(own->file)), own->line, binary};
-    int64_t index = add_function(draft, function, *own->function ? own->function : nameless, true);
+        .file = draft_string(draft, span_of_text(own.file)), own.line, binary};
+    int64_t index = add_function(draft, function, *own.function ? own.function : nameless, true);
     return index < 0 ? index : id_map_set(&owner->functions, symbol.address, (uint32_t)index) ?: index;
 }
 

@@ -8,6 +8,7 @@ enum {
     RECORD_FUNCTION = 0,
     RECORD_ARGUMENT = 1,
     DEFAULT_MAX_DEPTH = 64,
+    KILN_MAX_DEPTH = 1 << 20, /* as `kiln trace record` sets it */
 };
 
 struct record {
@@ -104,6 +105,11 @@ static int read_log(struct source *source) {
         draft_warn_of_source(source->draft,
                              "its stacks reach 64 frames, and by default XRay drops deeper calls; "
                              "raise max_stack_depth, or use `kiln trace record`");
+    if (reader.max_depth == KILN_MAX_DEPTH)
+        draft_warn_of_source(source->draft,
+                             "its stacks reach %d frames, counting those that exceptions left, and "
+                             "XRay drops deeper calls",
+                             KILN_MAX_DEPTH);
     source->all->may_lack_short_calls |= !source->is_unfiltered;
     return input_is_done(input) ? 0 : source_cut_off(source, input->offset);
 }

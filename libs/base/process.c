@@ -1,4 +1,4 @@
-#include "services/trace/probe/command.h"
+#include "libs/base/process.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,17 +33,17 @@ static int search_path(const char *name, char *ret) {
     return result;
 }
 
-int command_find(const char *name, char *ret, struct error *err) {
+int process_find_program(const char *name, char *ret, struct error *err) {
     int r = strchr(name, '/') ? path_format(ret, "%s", name) ?: check_executable(ret)
                               : search_path(name, ret);
     return r < 0 ? error_wrap(err, r, "run %s", name) : 0;
 }
 
-int command_status_of_error(int code) {
+int process_status_of_error(int code) {
     return code == -ENOENT ? 127 : 126;
 }
 
-pid_t command_start(char *const *arguments, const sigset_t *mask) {
+pid_t process_start(char *const *arguments, char *const *variables, const sigset_t *mask) {
     /* While SIGCHLD is ignored, the kernel keeps no status to wait for. */
     sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
     pid_t id = fork();
@@ -51,13 +51,16 @@ pid_t command_start(char *const *arguments, const sigset_t *mask) {
         return id < 0 ? negative_errno() : id;
     signal(SIGCHLD, inherited);
     sigprocmask(SIG_SETMASK, mask, NULL);
+    for (; variables && *variables; variables++)
+        putenv(*variables);
     execvp(arguments[0], arguments);
     int code = negative_errno();
-    fprintf(stderr, "kiln-probe: run %s: %s\n", arguments[0], strerror(-code));
-    _exit(command_status_of_error(code));
+    fprintf(stderr, "%s: run %s: %s\n", program_invocation_short_name, arguments[0],
+            strerror(-code));
+    _exit(process_status_of_error(code));
 }
 
-int command_wait(pid_t id) {
+int process_wait(pid_t id) {
     int status;
     if (TEMP_FAILURE_RETRY(waitpid(id, &status, 0)) < 0)
         return negative_errno();

@@ -1,0 +1,141 @@
+"""Recordings of perf, beside perf's own reading of them."""
+
+import re
+import shutil
+from collections import Counter
+
+import pytest
+from trace_harness import needs
+
+BUILDS = {
+    "pointers": "gcc -O1 -g -pthread -fno-omit-frame-pointer -no-pie busy.c",
+    "bare": "clang -O2 -g -pthread -fomit-frame-pointer busy.c",
+}
+RECORD = "perf record -q -N --no-bpf-event -F 2000"
+OWN = ("grind", "descend", "compare", "sort", "in_child", "main")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def perf(t):
+    needs("perf")
+    if t.w.run(f"{RECORD} -e cpu-clock -o probe.data true").returncode != 0:
+        pytest.skip("this kernel lets perf sample nothing")
+    for name, command in BUILDS.items():
+        t.build(name, command)
+
+
+def report(t):
+    """For each event: the samples that ended in each binary and function."""
+    command = "perf report -i perf.data --no-group -g none --no-children -F sample,dso,sym -t |"
+    tables = t.w.must(command).stdout.decode().split("# Samples: ")[1:]
+    rows = r"^ *(\d+) *\|(\S+) *\|\[.\] (.*?) *$"
+    found = {}
+    for table in tables:
+        counts = found[re.search("of events? '(.*)'", table)[1]] = Counter()
+        for count, binary, symbol in re.findall(rows, table, re.M):
+            counts[binary, symbol] += int(count)
+    return found
+
+
+def by_binary(counts):
+    sums = Counter()
+    for (binary, _), count in counts.items():
+        sums[binary] += count
+    return sums
+
+
+def check_against_report(t, run, name):
+    expected = report(t)
+    assert {e["name"]: e["sample_count"] for e in run["sampled_events"]} == {
+        event: counts.total() for event, counts in expected.items()
+    }
+    for event, theirs in expected.items():
+        ours = Counter()
+        for row in t.rows(run, f"--event {event}"):
+            ours[row["binary"], row["symbol"]] += row["self_samples"]
+        assert +by_binary(ours) == by_binary(theirs)
+        assert [ours[name, symbol] for symbol in OWN] == [theirs[name, symbol] for symbol in OWN]
+    assert t.top(run)["grind"]["self_samples"] > 10
+
+
+def chains(t):
+    """How many samples perf finds each function in. It cannot unwind from every place."""
+    text = t.w.must("perf script -i perf.data -F ip,sym --no-inline").stdout.decode()
+    samples = (set(re.findall(r"^\s+\w+ (\S+)", part, re.M)) for part in text.split("\n\n"))
+    return Counter(name for sample in samples for name in sample & {*OWN} or ["elsewhere"])
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-e cpu-clock",
+        "-e cpu-clock -g -z",
+        "-e cpu-clock,page-faults/period=1/,task-clock -g --buildid-mmap",
+        "-e {cpu-clock,task-clock}:S",
+    ],
+    ids=["plain", "compressed", "several", "group"],
+)
+def test_samples_are_those_of_perf_report(t, flags):
+    t.w.must(f"{RECORD} {flags} -o perf.data ./pointers")
+    check_against_report(t, t.take("perf.data"), "pointers")
+
+
+def test_a_pipe(t):
+    content = t.w.must(f"{RECORD} -e cpu-clock -g -o - ./pointers").stdout
+    (t.w / "perf.data").write_bytes(content)
+    check_against_report(t, t.take("-", input=content), "pointers")
+
+
+@pytest.mark.parametrize("name, graph", [("pointers", "fp"), ("bare", "dwarf")])
+def test_stacks_are_those_that_perf_finds_and_its_text_gives_the_same(t, name, graph):
+    t.w.must(f"{RECORD} -e cpu-clock:u --call-graph {graph} -o perf.data ./{name}")
+    run, theirs = t.take("perf.data"), chains(t)
+    text = t.w.must("perf script -i perf.data --no-inline").stdout
+    unwound = theirs["elsewhere"] if graph == "dwarf" else 0
+    for top, slack in (t.top(run), unwound), (t.top(t.take_bytes(text)), 0):
+        for symbol in OWN:
+            ours = top[symbol]["inclusive_samples"] if symbol in top else 0
+            assert 0 <= ours - theirs[symbol] <= slack, symbol
+        assert top["grind"]["self_ns"] == top["grind"]["self_samples"] * 500000
+    assert any(stack.endswith("main;" + "descend;" * 6 + "grind") for stack in t.stacks(run))
+    assert t.top(run)["grind"]["file"] == str(t.w / "busy.c")
+
+
+def test_a_binary_that_has_moved_is_named_and_one_that_was_rebuilt_is_refused(t):
+    shutil.copy(t.w / "pointers", t.w / "moving")
+    t.w.must(f"{RECORD} -e cpu-clock:u -o perf.data ./moving")
+    (t.w / "moving").unlink()
+    shutil.copy(t.w / "bare", t.w / "moving")
+    t.w.kiln("down")
+    shutil.rmtree(t.w.kiln_dir)
+    run = t.take("perf.data")
+    assert "[moving]" in t.top(run) and "grind" not in t.top(run)
+    assert re.search("not found, or has changed .*moving", "".join(run["warnings"]))
+    assert "moving is not the binary that was recorded" in t.error(
+        "import perf.data --binary moving"
+    )
+    assert "grind" in t.top(t.take("perf.data --binary pointers"))
+    assert "grind" in t.top(t.take("perf.data"))
+
+
+def test_each_of_several_files_gets_its_binaries(t):
+    for name in BUILDS:
+        t.w.must(f"{RECORD} -e cpu-clock:u -o {name}.data ./{name}")
+    rows = t.rows(t.take("pointers.data bare.data"))
+    assert {row["binary"] for row in rows if row["symbol"] == "grind"} == set(BUILDS)
+
+
+def test_record_samples_a_program_that_is_not_built_for_xray(t):
+    run, output = t.record("-- sh -c './bare; echo done; exit 3'", status=3)
+    assert (output, run["sources"][0]["format"]) == (b"done\n", "perf")
+    assert any(re.search(r"sort;.*qsort.*;compare$", stack) for stack in t.stacks(run))
+    assert "perf recorded nothing" in t.error("record --event nonsense -- true")
+
+
+def test_record_attaches_to_a_process(t):
+    process = t.w.start("sh -c 'while :; do :; done'")
+    try:
+        run, _ = t.record(f"--via perf --pid {process.pid} --duration-secs 1")
+    finally:
+        process.kill(), process.communicate()
+    assert t.json(f"top {run['id']}")["threads"] == [process.pid]
