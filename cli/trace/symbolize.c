@@ -3,18 +3,15 @@
 #include <inttypes.h>
 #include <poll.h>
 
-#include "cli/json_pages.h"
 #include "cli/progress.h"
 #include "cli/trace/binaries.h"
-#include "kiln/trace/v1/symbols.rpc.h"
-#include "libs/base/file.h"
+#include "cli/trace/frames.h"
 #include "libs/base/text.h"
 #include "libs/base/text_file.h"
 
 enum {
-    BATCH_ADDRESSES = 1 << 16,
+    BATCH_ADDRESSES = 1 << 18,
     READ_BYTES = 1 << 16,
-    WRITE_BYTES = 1 << 17,
     MAX_LINE_BYTES = 4096,
     /* For more of a pipe's addresses. One that is silent for longer may be waiting for answers. */
     PATIENCE_MS = 1,
@@ -34,101 +31,24 @@ struct symbolizer {
     VECTOR(uint64_t) addresses;
     uint64_t line_count;
     struct buffer unread;
-    struct buffer text;
 };
 
 static void symbolizer_cleanup(struct symbolizer *symbolizer) {
     rpc_client_free(symbolizer->sender.client);
     vector_cleanup(&symbolizer->addresses);
     buffer_cleanup(&symbolizer->unread);
-    buffer_cleanup(&symbolizer->text);
     progress_clear();
 }
 
-static char *put_name(char *out, const char *name, size_t length, char after) {
-    out = length ? mempcpy(out, name, length) : mempcpy(out, "??", 2);
-    *out = after;
-    return out + 1;
-}
-
-static char *put_number(char *out, uint32_t number, char after) {
-    char digits[10];
-    size_t count = 0;
-    do
-        digits[count++] = (char)('0' + number % 10);
-    while ((number /= 10) > 0);
-    while (count > 0)
-        *out++ = digits[--count];
-    *out = after;
-    return out + 1;
-}
-
-/* printf would take most of the time of a call that has its index. */
-static void put_frame(struct buffer *text, const TRACE(LocationTable) *table, size_t frame) {
-    const char *function = (const char *)table->strings.data + table->functions[frame];
-    const char *file = (const char *)table->strings.data + table->files[frame];
-    size_t function_length = strlen(function);
-    size_t file_length = strlen(file);
-    char *start = buffer_reserve(text, function_length + file_length + 32);
-    if (!start)
-        return;
-    char *out = put_name(put_name(start, function, function_length, '\n'), file, file_length, ':');
-    out = put_number(put_number(out, table->lines[frame], ':'), table->columns[frame], '\n');
-    text->size += (size_t)(out - start);
-}
-
-static bool is_sound(const TRACE(LocationTable) *table) {
-    size_t count = 0;
-    for (size_t i = 0; i < table->n_frame_counts; i++)
-        count += table->frame_counts[i];
-    bool ok = table->n_functions == count && table->n_files == count && table->n_lines == count &&
-              table->n_columns == count && table->strings.len > 0 &&
-              table->strings.data[table->strings.len - 1] == '\0';
-    for (size_t i = 0; i < count && ok; i++)
-        ok = table->functions[i] < table->strings.len && table->files[i] < table->strings.len;
-    return ok;
-}
-
-static int print_table(struct buffer *text, const TRACE(LocationTable) *table, struct error *err) {
-    int r = 0;
-    for (size_t i = 0, frame = 0; i < table->n_frame_counts && r == 0; i++) {
-        for (size_t end = frame + table->frame_counts[i]; frame < end; frame++)
-            put_frame(text, table, frame);
-        buffer_append(text, "\n", 1);
-        if (text->size < WRITE_BYTES && i + 1 < table->n_frame_counts)
-            continue;
-        r = text->failed ? -ENOMEM : fd_write_all(STDOUT_FILENO, buffer_span(text));
-        text->size = 0;
-    }
-    return r < 0 ? error_wrap(err, r, "write to standard output") : 0;
-}
-
 static int answer(struct symbolizer *symbolizer, struct error *err) {
-    TRACE(SymbolizeRequest) request = TRACE_INIT(SYMBOLIZE_REQUEST);
-    request.binary_id = symbolizer->binary.id.text;
-    request.keep_mangled = settings.keeps_mangled;
-    request.as_table = !symbolizer->is_json;
-    int r = 0;
-    for (size_t done = 0, left, count; (left = symbolizer->addresses.count - done) > 0 && r == 0;
-         done += count) {
-        request.addresses = symbolizer->addresses.items + done;
-        request.n_addresses = left < BATCH_ADDRESSES ? left : BATCH_ADDRESSES;
-        AUTO(rpc_message) TRACE(SymbolizeResponse) *response = NULL;
-        r = kiln_trace_v1_symbol_service_symbolize(symbolizer->sender.client, &request, &response,
-                                                   err);
-        if (r < 0)
-            return r;
-        const TRACE(LocationTable) *table = response->table;
-        count = !request.as_table          ? response->n_locations
-                : table && is_sound(table) ? table->n_frame_counts
-                                           : 0;
-        if (count == 0 || count > left)
-            return error_set(err, -EBADMSG, "the answer does not fit the addresses");
-        r = request.as_table ? print_table(&symbolizer->text, table, err)
-                             : json_pages_add(&symbolizer->pages, &response->base);
-    }
-    symbolizer->addresses.count = 0;
-    return r;
+    TRACE(SymbolizeRequest) question = TRACE_INIT(SYMBOLIZE_REQUEST);
+    question.binary_id = symbolizer->binary.id.text;
+    question.keep_mangled = settings.keeps_mangled;
+    question.addresses = symbolizer->addresses.items;
+    question.n_addresses = MOVE_LEAVING(symbolizer->addresses.count, 0);
+    struct rpc_client *client = symbolizer->sender.client;
+    return symbolizer->is_json ? frames_print_json(client, question, &symbolizer->pages, err)
+                               : frames_print(client, question, err);
 }
 
 static int add_address(struct symbolizer *symbolizer, const char *word, struct error *err) {
@@ -177,7 +97,7 @@ static int answer_input(struct symbolizer *symbolizer, struct error *err) {
         symbolizer->unread.size += (size_t)size ?: 1;
         r = parse_lines(symbolizer, err);
         /* What came before a wrong line is still answered. */
-        if (r < 0 || size == 0 || symbolizer->addresses.count + READ_BYTES / 8 >= BATCH_ADDRESSES ||
+        if (r < 0 || size == 0 || symbolizer->addresses.count >= BATCH_ADDRESSES ||
             poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, PATIENCE_MS) == 0)
             r = answer(symbolizer, err) ?: r;
     }

@@ -1,6 +1,8 @@
 #include "libs/base/utf8.h"
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 /* The length of the valid character at `bytes`, or 0. */
 static int character_length(const uint8_t *bytes) {
@@ -23,8 +25,12 @@ static int character_length(const uint8_t *bytes) {
 }
 
 void utf8_repair(char *text) {
-    while (*text) {
-        int length = character_length((const uint8_t *)text);
+    for (const char *end = text + strlen(text); text < end;) {
+        uint64_t word = UINT64_MAX;
+        if (end - text >= 8)
+            memcpy(&word, text, sizeof(word));
+        bool is_ascii = !(word & UINT64_C(0x8080808080808080));
+        int length = is_ascii ? 8 : character_length((const uint8_t *)text);
         if (length == 0)
             *text++ = '?';
         text += length;

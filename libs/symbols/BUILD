@@ -24,13 +24,16 @@ c_library(
     srcs = [
         "demangle.c",
         "function_path.c",
+        "name_cache.c",
     ],
     hdrs = [
         "demangle.h",
         "function_path.h",
+        "name_cache.h",
     ],
     deps = [
         "//libs/base",
+        "//libs/base:threads",
         "//tools/system:iberty",
     ],
 )

@@ -47,22 +47,20 @@ static bool try_demangle(const char *name, struct output *out) {
 bool demangle(const char *name, struct buffer *out) {
     size_t start = out->size;
     size_t length = strcspn(name, "@");
-    bool is_mangled = name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
-    if (is_mangled && length <= MAX_MANGLED_BYTES) {
+    bool is_done = false;
+    if (is_mangled(name) && length <= MAX_MANGLED_BYTES) {
         char bare[MAX_MANGLED_BYTES + 1];
         *(char *)mempcpy(bare, name, length) = '\0';
         /* ThinLTO's mark differs from build to build. */
         char *mark = strstr(bare, ".llvm.");
         if (mark)
             *mark = '\0';
-        is_mangled = try_demangle(bare, &(struct output){out, .start = start});
-    } else {
-        is_mangled = false;
+        is_done = try_demangle(bare, &(struct output){out, .start = start});
     }
-    if (!is_mangled)
+    if (!is_done)
         out->size = start;
-    const char *rest = is_mangled ? name + length : name;
+    const char *rest = is_done ? name + length : name;
     buffer_append(out, rest, strlen(rest) + 1);
     out->size -= !out->failed;
-    return is_mangled;
+    return is_done;
 }

@@ -1,8 +1,8 @@
 /* All that is needed to name a binary's addresses, in one block of bytes that can be stored.
  *
  * index_builder.h makes the bytes. An open index is only read, so any thread may use it. Addresses
- * are those that the linker gave, as `nm` prints them. Names are mangled, and last as long as the
- * bytes do. */
+ * are those that the linker gave, as `nm` prints them. Names are mangled and valid UTF-8, and
+ * last as long as the bytes do. */
 #pragma once
 
 #include "libs/base/buffer.h"

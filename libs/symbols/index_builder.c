@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "libs/base/cleanup.h"
+#include "libs/base/utf8.h"
 #include "libs/symbols/debug_files.h"
 #include "libs/symbols/line_table.h"
 #include "libs/symbols/scope_table.h"
@@ -113,7 +114,7 @@ static int add_unit(struct builder *builder, const struct debug_info *info,
         return 0;
     AUTO(line_header) struct line_header header;
     int r = line_header_read(info, supplement, &unit->root, &header, err)
-                ?: line_table_add(&builder->lines, &header, err);
+                ?: line_table_add(&builder->lines, &unit->root, &header, err);
     if (r < 0)
         return r;
     return unit->type == DW_UT_skeleton
@@ -226,8 +227,12 @@ static void write_stretches(struct builder *builder, struct buffer *out) {
 
 static void write_strings(struct builder *builder, struct buffer *out) {
     string_table_add(&builder->strings, (struct span){0});
-    buffer_append(out, builder->strings.bytes.data, builder->strings.bytes.size);
-    out->failed |= builder->strings.bytes.failed;
+    const struct buffer *strings = &builder->strings.bytes;
+    out->failed |= strings->failed;
+    for (const char *text = NULL;
+         !out->failed && (text = strings_next(buffer_span(strings), text));)
+        utf8_repair((char *)text);
+    buffer_append(out, strings->data, strings->size);
 }
 
 static int write_index(struct builder *builder, struct buffer *out) {

@@ -3,6 +3,8 @@
 #include <dwarf.h>
 #include <inttypes.h>
 
+#include "libs/base/cleanup.h"
+
 struct machine {
     struct line_table *table;
     struct line_header *header;
@@ -17,6 +19,41 @@ struct machine {
 
 static struct machine new_sequence(struct line_table *table, struct line_header *header) {
     return (struct machine){table, header, .file = 1, .line = 1, .first_row = table->rows.count};
+}
+
+struct range {
+    uint32_t start;
+    uint32_t end;
+};
+
+static int compare_ranges(const void *a, const void *b) {
+    return COMPARE(((const struct range *)a)->start, ((const struct range *)b)->start);
+}
+
+/* A sequence may run on through the padding between two of its unit's ranges, which has no line. */
+static int find_holes(struct line_table *table, Dwarf_Die *root) {
+    id_map_cleanup(&table->holes);
+    AUTO(vector) VECTOR(struct range) ranges = {0};
+    Dwarf_Addr base, start, end;
+    int r = 0;
+    for (ptrdiff_t next = 0; r == 0 && (next = dwarf_ranges(root, next, &base, &start, &end)) > 0;)
+        if (code_range_holds(table->code, start, end))
+            r = vector_add(&ranges, (uint32_t)(start - table->code.base),
+                           (uint32_t)(end - table->code.base));
+    vector_sort(&ranges, compare_ranges);
+    for (size_t i = 1; i < ranges.count && r == 0; i++)
+        if (ranges.items[i - 1].end < ranges.items[i].start)
+            r = id_map_set(&table->holes, ranges.items[i].start, ranges.items[i - 1].end);
+    return r;
+}
+
+static int add_gap_before(struct machine *m, uint32_t offset) {
+    struct line_table *table = m->table;
+    uint32_t start =
+        table->rows.count > m->first_row ? id_map_find(&table->holes, offset) : ID_NONE;
+    return start != ID_NONE && start >= vector_last(&table->rows)->offset
+               ? vector_add(&table->rows, .offset = start)
+               : 0;
 }
 
 static int add_row(struct machine *m) {
@@ -34,7 +71,7 @@ static int add_row(struct machine *m) {
     while (table->rows.count > m->first_row && vector_last(&table->rows)->offset >= row.offset)
         hidden = table->rows.items[--table->rows.count];
     bool keeps_hidden = row.line == 0 && hidden.line > 0 && hidden.offset == row.offset;
-    return (keeps_hidden ? vector_push(&table->rows, hidden) : 0) ?: vector_push(&table->rows, row);
+    return add_gap_before(m, row.offset) ?: (keeps_hidden ? vector_push(&table->rows, hidden) : 0) ?: vector_push(&table->rows, row);
 }
 
 static int end_sequence(struct machine *m) {
@@ -94,10 +131,11 @@ static int run_standard(struct machine *m, uint8_t opcode, struct cursor *in) {
     return 0;
 }
 
-int line_table_add(struct line_table *table, struct line_header *header, struct error *err) {
+int line_table_add(struct line_table *table, Dwarf_Die *root, struct line_header *header,
+                   struct error *err) {
     struct machine m = new_sequence(table, header);
     struct cursor in = cursor_over(header->program);
-    int r = 0;
+    int r = find_holes(table, root);
     while (r == 0 && in.rest.size > 0 && !in.failed) {
         uint8_t opcode = (uint8_t)cursor_fixed(&in, 1);
         if (opcode < header->opcode_base) {
@@ -138,4 +176,5 @@ void line_table_write(struct line_table *table, struct buffer *out) {
 void line_table_cleanup(struct line_table *table) {
     vector_cleanup(&table->rows);
     vector_cleanup(&table->sequences);
+    id_map_cleanup(&table->holes);
 }

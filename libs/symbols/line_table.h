@@ -20,9 +20,11 @@ struct line_table {
         size_t row_count;
     })
     sequences;
+    struct id_map holes; /* the start of each, by its end */
 };
 
-int line_table_add(struct line_table *table, struct line_header *header, struct error *err);
+int line_table_add(struct line_table *table, Dwarf_Die *root, struct line_header *header,
+                   struct error *err);
 /* Appends the rows of an index. Of sequences that overlap, the first one counts. */
 void line_table_write(struct line_table *table, struct buffer *out);
 void line_table_cleanup(struct line_table *table);

@@ -106,12 +106,10 @@ static int send_table(struct rpc_call *call, const struct locations *found, stru
     TRACE(LocationTable) table = TRACE_INIT(LOCATION_TABLE);
     table.frame_counts = found->frame_counts.items;
     table.n_frame_counts = found->frame_counts.count;
-    table.functions = found->functions.items;
-    table.files = found->files.items;
-    table.lines = found->lines.items;
-    table.columns = found->columns.items;
-    table.n_functions = table.n_files = table.n_lines = table.n_columns = found->functions.count;
-    table.strings = field_of_span(buffer_span(&found->strings));
+    table.frames = (uint32_t *)found->frames.items;
+    table.n_frames = found->frames.count * sizeof(struct location_frame) / sizeof(uint32_t);
+    table.strings = found->strings.items;
+    table.n_strings = found->strings.count;
     TRACE(SymbolizeResponse) response = TRACE_INIT(SYMBOLIZE_RESPONSE);
     response.table = &table;
     return rpc_call_send_last(call, &response.base, err);
@@ -122,17 +120,18 @@ static int send_locations(struct rpc_call *call, const uint64_t *addresses,
     TRACE(SymbolizeResponse) response = TRACE_INIT(SYMBOLIZE_RESPONSE);
     size_t count = found->frame_counts.count;
     TRACE(Location) *locations = rpc_call_allocate(call, count + 1, sizeof(*locations));
-    TRACE(Frame) *frames = rpc_call_allocate(call, found->functions.count + 1, sizeof(*frames));
-    TRACE(Frame) **list = rpc_call_allocate(call, found->functions.count + 1, sizeof(void *));
+    TRACE(Frame) *frames = rpc_call_allocate(call, found->frames.count + 1, sizeof(*frames));
+    TRACE(Frame) **list = rpc_call_allocate(call, found->frames.count + 1, sizeof(void *));
     if (!locations || !frames || !list ||
         !(response.locations = rpc_call_allocate(call, count + 1, sizeof(void *))))
         return -ENOBUFS;
-    for (size_t i = 0; i < found->functions.count; i++) {
+    for (size_t i = 0; i < found->frames.count; i++) {
+        const struct location_frame *frame = &found->frames.items[i];
         *(list[i] = &frames[i]) = (TRACE(Frame))TRACE_INIT(FRAME);
-        frames[i].function = (char *)found->strings.data + found->functions.items[i];
-        frames[i].file = (char *)found->strings.data + found->files.items[i];
-        frames[i].line = found->lines.items[i];
-        frames[i].column = found->columns.items[i];
+        frames[i].function = found->strings.items[frame->function];
+        frames[i].file = found->strings.items[frame->file];
+        frames[i].line = frame->line;
+        frames[i].column = frame->column;
     }
     for (size_t i = 0; i < count; list += locations[i++].n_frames) {
         *(response.locations[response.n_locations++] = &locations[i]) =
@@ -149,12 +148,11 @@ static int symbolize(struct rpc_call *call, const TRACE(SymbolizeRequest) *reque
     if (request->n_addresses > MAX_ADDRESSES)
         return error_set(err, -EINVAL, "a call has %d addresses at most", MAX_ADDRESSES);
     AUTO(binary) struct binary binary = {0};
+    int r = binaries_open(services_of(call)->binaries, request->binary_id, &binary, err);
     AUTO(locations)
-    struct locations found = {.keeps_mangled = request->keep_mangled,
+    struct locations found = {binary.index, request->keep_mangled ? NULL : binary.names,
                               .counts_repeats = !request->as_table};
-    int r = binaries_open(services_of(call)->binaries, request->binary_id, &binary, err)
-                ?: locations_find(&found, binary.index, request->addresses, request->n_addresses);
-    if (r < 0)
+    if (r < 0 || (r = locations_find(&found, request->addresses, request->n_addresses)) < 0)
         return r;
     counter_add(&services_of(call)->storage.counters.symbolized_address_count,
                 found.frame_counts.count);

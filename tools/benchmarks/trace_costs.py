@@ -39,7 +39,6 @@ def finish(process: subprocess.Popen[bytes], start: float) -> Cost:
 
 
 def measure(command: str, stdin: str = os.devnull, stdout: str = "output") -> Cost:
-    Path(stdout).unlink(missing_ok=True)
     with open(stdin) as source, open(stdout, "w") as sink, open("errors", "w") as errors:
         start = time.monotonic()
         env = os.environ | {"KILN_DIR": os.path.abspath("kiln")}
@@ -47,15 +46,28 @@ def measure(command: str, stdin: str = os.devnull, stdout: str = "output") -> Co
         return finish(subprocess.Popen(shlex.split(command), -1, None, *streams, env=env), start)
 
 
-def measure_kiln(*commands: str, stdin: str = os.devnull) -> Cost:
+def cpu_seconds_of(pid: int) -> float:
+    """The clock's number is what clock_getcpuclockid gives."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def measure_kiln(
+    *commands: str, stdin: str = os.devnull, stdout: str = "output", earlier_stdin: str = ""
+) -> Cost:
     """The service is started for these commands alone, so it holds nothing in memory yet, and its
-    start counts. Its peak is added to that of the largest command, and to its indexer's."""
+    start counts. Its peak is added to that of the largest command, and to its indexer's.
+
+    With `earlier_stdin` the commands first run on that, and only what follows counts."""
     start = time.monotonic()
     service = subprocess.Popen(["kiln-trace", "--dir", "kiln"], stderr=subprocess.PIPE)
     assert service.stderr and b" serves " in service.stderr.readline()
     try:
-        costs = [measure(f"kiln {command}", stdin) for command in commands]
-        seconds = time.monotonic() - start
+        if earlier_stdin:
+            for command in commands:
+                measure(f"kiln {command}", earlier_stdin, stdout)
+            start, earlier_cpu_seconds = time.monotonic(), cpu_seconds_of(service.pid)
+        costs = [measure(f"kiln {command}", stdin, stdout) for command in commands]
+        seconds, cpu_seconds = time.monotonic() - start, cpu_seconds_of(service.pid)
         status = Path(f"/proc/{service.pid}/status").read_text()
     finally:
         service.terminate()
@@ -64,7 +76,8 @@ def measure_kiln(*commands: str, stdin: str = os.devnull) -> Cost:
     indexer_megabytes = own.megabytes if own.megabytes > own_megabytes + 1 else 0
     return Cost(
         seconds,
-        own.cpu_seconds + sum(cost.cpu_seconds for cost in costs),
+        (cpu_seconds - earlier_cpu_seconds if earlier_stdin else own.cpu_seconds)
+        + sum(cost.cpu_seconds for cost in costs),
         own_megabytes + indexer_megabytes + max(cost.megabytes for cost in costs),
     )
 

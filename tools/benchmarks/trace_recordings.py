@@ -132,7 +132,7 @@ def bench_perf(verdicts: Verdicts) -> None:
     build_program("-fno-omit-frame-pointer")
     for graph, name, seconds, rate in (
         ("fp", "frame pointers", 10, 20000),
-        ("dwarf", "DWARF stacks", 5, 4000),
+        ("dwarf", "DWARF stacks", 5, 20000),
     ):
         cpu_seconds = measure("./program 10000000").cpu_seconds
         calls = round(10_000_000 * seconds / cpu_seconds)

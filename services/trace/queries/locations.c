@@ -1,62 +1,47 @@
 #include "services/trace/queries/locations.h"
 
-#include "libs/base/utf8.h"
-#include "libs/symbols/demangle.h"
-
 enum {
     MAX_ANSWER_BYTES = 3 << 20,
     FRAME_BYTES = 16,
+    STRING_OVERHEAD_BYTES = 8,
 };
 
-static uint32_t add_string(struct locations *found, const char *text, bool is_mangled) {
-    struct buffer *strings = &found->strings;
-    uint32_t *offset = id_map_at(&found->offsets, (uintptr_t)text);
-    strings->failed |= !offset;
-    if (strings->failed || *offset != ID_NONE)
-        return strings->failed ? 0 : *offset;
-    *offset = (uint32_t)strings->size;
-    if (is_mangled)
-        demangle(text, strings);
-    else
-        buffer_append(strings, text, strlen(text));
-    buffer_append(strings, "", 1);
-    if (!strings->failed)
-        utf8_repair((char *)strings->data + *offset);
-    return *offset;
+/* Returns ID_NONE when out of memory. */
+static uint32_t add_string(struct locations *found, const char *text, struct name_cache *names) {
+    uint32_t *index = id_map_at(&found->indexes, (uintptr_t)text);
+    bool is_new = index && *index == ID_NONE;
+    if (is_new && (text = names ? name_cache_demangle(names, text, &found->texts) : text) &&
+        vector_push(&found->strings, (char *)text) == 0)
+        *index = (uint32_t)found->strings.count - 1;
+    if (!index || *index == ID_NONE)
+        return ID_NONE;
+    if (is_new || found->counts_repeats)
+        found->answer_bytes += STRING_OVERHEAD_BYTES + strlen(found->strings.items[*index]);
+    return *index;
 }
 
-int locations_find(struct locations *found, const struct symbol_index *index,
-                   const uint64_t *addresses, size_t count) {
-    int r = 0;
-    size_t bytes = 0;
-    for (size_t i = 0; i < count && bytes + found->strings.size < MAX_ANSWER_BYTES && r == 0; i++) {
+int locations_find(struct locations *found, const uint64_t *addresses, size_t count) {
+    for (size_t i = 0; i < count && found->answer_bytes < MAX_ANSWER_BYTES; i++) {
         struct frame frames[MAX_INLINE_FRAMES];
-        size_t frame_count = symbol_index_frames(index, addresses[i], frames);
-        r = vector_push(&found->frame_counts, (uint32_t)frame_count);
-        for (const struct frame *frame = frames; frame < frames + frame_count && r == 0; frame++) {
-            uint32_t function = add_string(found, frame->function, !found->keeps_mangled);
-            uint32_t file = add_string(found, frame->file, false);
-            if (found->strings.failed || vector_push(&found->functions, function) < 0 ||
-                vector_push(&found->files, file) < 0 ||
-                vector_push(&found->lines, frame->line) < 0 ||
-                vector_push(&found->columns, frame->column) < 0)
+        size_t frame_count = symbol_index_frames(found->index, addresses[i], frames);
+        if (vector_push(&found->frame_counts, (uint32_t)frame_count) < 0)
+            return -ENOMEM;
+        for (const struct frame *frame = frames; frame < frames + frame_count; frame++) {
+            uint32_t function = add_string(found, frame->function, found->names);
+            uint32_t file = add_string(found, frame->file, NULL);
+            if (function == ID_NONE || file == ID_NONE ||
+                vector_add(&found->frames, function, file, frame->line, frame->column) < 0)
                 return -ENOMEM;
-            const char *strings = (const char *)found->strings.data;
-            bytes += FRAME_BYTES +
-                     (found->counts_repeats
-                          ? FRAME_BYTES + strlen(strings + function) + strlen(strings + file)
-                          : 0);
         }
+        found->answer_bytes += (frame_count + 1) * FRAME_BYTES;
     }
-    return r;
+    return 0;
 }
 
 void locations_cleanup(struct locations *found) {
     vector_cleanup(&found->frame_counts);
-    vector_cleanup(&found->functions);
-    vector_cleanup(&found->files);
-    vector_cleanup(&found->lines);
-    vector_cleanup(&found->columns);
-    buffer_cleanup(&found->strings);
-    id_map_cleanup(&found->offsets);
+    vector_cleanup(&found->frames);
+    vector_cleanup(&found->strings);
+    id_map_cleanup(&found->indexes);
+    arena_cleanup(&found->texts);
 }

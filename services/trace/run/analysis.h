@@ -14,6 +14,8 @@ enum {
     MAX_CALL_NODES = 1 << 21,
     MAX_OPEN_CALLS = 1 << 22,
     MAX_EDGES = 1 << 23,
+    NEAR_CHILDREN = 4,
+    MAX_ENDED_CALLS = 256,
 };
 
 /* AUTO(analysis) releases one. */
@@ -36,7 +38,23 @@ struct analysis {
         bool is_folded;
     })
     stack;
+    /* For each node, its first children: quicker to reach than through `index`. */
+    VECTOR(struct near_children {
+        uint32_t functions[NEAR_CHILDREN];
+        uint32_t nodes[NEAR_CHILDREN]; /* or 0 */
+        uint32_t edges[NEAR_CHILDREN];
+    })
+    near_children;
     VECTOR(uint32_t) node_edges;
+    /* The large tables take these many at a time, so that the waits for memory overlap. */
+    struct ended_call {
+        uint64_t ns;
+        uint64_t self_ns;
+        uint32_t function;
+        uint32_t node;
+        bool is_folded;
+    } ended[MAX_ENDED_CALLS];
+    size_t ended_count;
     VECTOR(uint32_t) open_functions; /* how often each is on the stack */
     VECTOR(uint32_t) open_edges;
 };

@@ -11,21 +11,31 @@ enum {
 /* Zero is an empty one. AUTO(durations) releases one. A function has a page for each doubling in
  * which it has had a call. */
 struct durations {
-    struct id_map page_indexes;
+    /* Each of these two holds an index into the next, plus 1; or 0. */
+    VECTOR(uint32_t) functions;
+    VECTOR(struct duration_book { uint32_t pages[DURATION_PAGES]; }) books;
     VECTOR(struct duration_page { uint32_t counts[1 << DURATION_BUCKET_BITS]; }) pages;
 };
+
+/* These two are behind durations_add. */
+uint32_t *durations_new_page(struct durations *durations, uint32_t function, uint32_t page);
+
+static inline uint32_t *durations_page(const struct durations *durations, uint32_t function,
+                                       uint32_t page) {
+    uint32_t book =
+        function < durations->functions.count ? durations->functions.items[function] : 0;
+    uint32_t index = book ? durations->books.items[book - 1].pages[page] : 0;
+    return index ? durations->pages.items[index - 1].counts : NULL;
+}
 
 static inline int durations_add(struct durations *durations, uint32_t function, uint64_t ns) {
     int bits = 64 - __builtin_clzll(ns | 1);
     uint32_t page = bits > DURATION_BUCKET_BITS ? (uint32_t)(bits - DURATION_BUCKET_BITS) : 0;
-    uint32_t *index = id_map_at(&durations->page_indexes, id_pair(function, page));
-    if (index && *index == ID_NONE &&
-        vector_extend(&durations->pages, durations->pages.count + 1) == 0)
-        *index = (uint32_t)durations->pages.count - 1;
-    if (!index || *index == ID_NONE)
+    uint32_t *counts =
+        durations_page(durations, function, page) ?: durations_new_page(durations, function, page);
+    if (!counts)
         return -ENOMEM;
-    durations->pages.items[*index]
-        .counts[(ns >> (page ? page - 1 : 0)) % (1 << DURATION_BUCKET_BITS)]++;
+    counts[(ns >> (page ? page - 1 : 0)) % (1 << DURATION_BUCKET_BITS)]++;
     return 0;
 }
 

@@ -1,6 +1,7 @@
 #include "services/trace/run/finish.h"
 
 #include <inttypes.h>
+#define ZSTD_STATIC_LINKING_ONLY
 #include <zstd.h>
 
 #include "libs/base/cleanup.h"
@@ -10,7 +11,7 @@
 #include "services/trace/run/sketch.h"
 
 enum {
-    COMPRESSION_LEVEL = 1,
+    COMPRESSION_LEVEL = -20,
     WRITE_BYTES = 256 * 1024,
 };
 
@@ -78,9 +79,8 @@ static int store_events(struct finisher *finisher, struct block *block) {
     size_t size = batch_encode(finisher->events, block->count, plain);
     struct buffer *out = &finisher->unwritten;
     void *room = buffer_reserve(out, ZSTD_compressBound(size));
-    if (!room ||
-        ZSTD_isError(size = ZSTD_compressCCtx(finisher->compressor, room, ZSTD_compressBound(size),
-                                              plain, size, COMPRESSION_LEVEL)))
+    if (!room || ZSTD_isError(size = ZSTD_compress2(finisher->compressor, room,
+                                                    ZSTD_compressBound(size), plain, size)))
         return -ENOMEM;
     block->offset = finisher->size + out->size;
     block->size = size;
@@ -176,9 +176,20 @@ static int describe_run(struct draft *draft) {
     return has_failed || !summary->binaries ? -ENOMEM : 0;
 }
 
+/* A close search for repeats would take a fifth of an import, and finds little in times. Coding
+ * the bytes that are left is cheap, though fast levels leave it out unless asked. */
+static ZSTD_CCtx *new_compressor(void) {
+    ZSTD_CCtx *compressor = ZSTD_createCCtx();
+    if (compressor) {
+        ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+        ZSTD_CCtx_setParameter(compressor, ZSTD_c_literalCompressionMode, ZSTD_ps_enable);
+    }
+    return compressor;
+}
+
 int draft_finish(struct draft *draft, int events_fd) {
     AUTO(finisher)
-    struct finisher finisher = {draft, .fd = events_fd, .compressor = ZSTD_createCCtx()};
+    struct finisher finisher = {draft, .fd = events_fd, .compressor = new_compressor()};
     buffer_append(&finisher.unwritten, &(uint8_t){RUN_FORMAT_VERSION}, 1);
     bool is_sampled = draft->samples.all.count > 0;
     struct run *run = &draft->run;

@@ -12,6 +12,7 @@ enum {
     /* Of all threads together. */
     MAX_PENDING_EVENTS = 4 << 20,
     WRITE_BYTES = 256 * 1024,
+    MAX_BLOCK_WORDS = 2 + 3 * BATCH_EVENTS,
     MAX_SEARCHES = 1 << 16,
 };
 
@@ -34,13 +35,29 @@ static int write_out(struct spool *spool, struct error *err) {
     return r < 0 ? error_wrap(err, r, "write to the service's disk") : 0;
 }
 
+/* In the file, a block is words of 32 bits: two for its first time, its codes, the lower halves
+ * of its times since the first, and their upper halves unless all are 0. That is larger than a
+ * stored block, and many times quicker to write and to read. */
+static size_t encode(const struct event *events, size_t count, uint32_t *words) {
+    bool is_wide = events[count - 1].time - events[0].time > UINT32_MAX;
+    *words++ = (uint32_t)events[0].time;
+    *words++ = (uint32_t)(events[0].time >> 32);
+    for (size_t i = 0; i < count; i++) {
+        words[i] = events[i].code;
+        words[count + i] = (uint32_t)(events[i].time - events[0].time);
+    }
+    for (size_t i = 0; i < count && is_wide; i++)
+        words[2 * count + i] = (uint32_t)((events[i].time - events[0].time) >> 32);
+    return (2 + (2 + is_wide) * count) * sizeof(*words);
+}
+
 static int seal(struct spool *spool, struct spool_thread *thread, struct error *err) {
     size_t count = MOVE_LEAVING(thread->pending.count, 0);
     if (count == 0)
         return 0;
     const struct event *events = thread->pending.items;
-    uint8_t *room = buffer_reserve(&spool->unwritten, MAX_BATCH_BYTES);
-    size_t size = room ? batch_encode(events, count, room) : 0;
+    uint32_t *room = buffer_reserve(&spool->unwritten, MAX_BLOCK_WORDS * sizeof(*room));
+    size_t size = room ? encode(events, count, room) : 0;
     if (!room || vector_add(&thread->blocks, events[0].time, events[count - 1].time, spool->size,
                             size, .count = count) < 0)
         return -ENOMEM;
@@ -81,11 +98,18 @@ int spool_break(struct spool *spool, uint32_t thread_index, struct error *err) {
 
 static int read_block(struct spool *spool, const struct block *block, struct event *ret,
                       struct error *err) {
-    uint8_t bytes[MAX_BATCH_BYTES];
-    int r = write_out(spool, err) ?: fd_read_at(spool->fd, block->offset, bytes, block->size);
-    if (r == 0 && !batch_decode((struct span){bytes, block->size}, block->count, ret))
-        r = -EIO;
-    return r < 0 ? error_wrap(err, r, "read from the service's disk") : 0;
+    uint32_t words[MAX_BLOCK_WORDS];
+    int r = write_out(spool, err) ?: fd_read_at(spool->fd, block->offset, words, block->size);
+    if (r < 0)
+        return error_wrap(err, r, "read from the service's disk");
+    size_t count = block->count;
+    uint64_t first = id_pair(words[1], words[0]);
+    const uint32_t *codes = words + 2;
+    for (size_t i = 0; i < count; i++)
+        ret[i] = (struct event){first + codes[count + i], .code = codes[i]};
+    for (size_t i = 0; i < count && block->size > (2 + 2 * count) * sizeof(*words); i++)
+        ret[i].time += (uint64_t)codes[2 * count + i] << 32;
+    return 0;
 }
 
 static bool is_among(const struct event *events, size_t count, uint64_t ticks, uint32_t code) {

@@ -53,6 +53,19 @@ static inline int spool_add(struct spool *spool, uint32_t thread_index, uint64_t
     return 0;
 }
 
+/* For a reader's inner loop: the place for so many more events, if any, which must be in order and
+ * not before `last_ticks`. */
+static inline struct event *spool_room(const struct spool_thread *thread, size_t *ret_count) {
+    *ret_count = thread->pending.capacity - thread->pending.count;
+    return *ret_count ? thread->pending.items + thread->pending.count : NULL;
+}
+
+static inline void spool_use_room(struct spool_thread *thread, size_t count) {
+    thread->pending.count += count;
+    if (count > 0)
+        thread->last_ticks = vector_last(&thread->pending)->time;
+}
+
 /* The thread's next events may belong before its others, as in a ring of buffers. */
 int spool_break(struct spool *spool, uint32_t thread_index, struct error *err);
 

@@ -80,6 +80,39 @@ static inline int add_record(struct reader *reader, const struct record *record,
                            (uint32_t)function, kind);
 }
 
+/* Takes the usual records, which follow their thread's last one and are of a known function, with
+ * all that it needs in registers. It leaves any other to add_record. */
+static void add_usual_records(struct reader *reader, struct cursor *rest) {
+    struct xray_log *log = &reader->log;
+    struct spool_thread *thread = &log->source->draft->spool.threads.items[reader->thread];
+    const uint32_t *functions = log->functions.items;
+    size_t function_count = log->functions.count;
+    uint64_t key = reader->thread_key, key_mask = log->version >= 3 ? UINT64_MAX : UINT32_MAX;
+    uint64_t ticks = thread->last_ticks;
+    int64_t depth = reader->depths.items[reader->thread], max_depth = reader->max_depth;
+    size_t room, count = 0;
+    struct event *events = spool_room(thread, &room);
+    struct cursor in = *rest;
+    for (struct record record; count < room; count++) {
+        cursor_copy(&in, &record, sizeof(record));
+        if (in.failed || record.type != RECORD_FUNCTION || record.kind > 3 ||
+            record.ticks < ticks ||
+            (id_pair(record.process_id, record.thread_id) & key_mask) != key ||
+            record.function_id >= function_count || !functions[record.function_id])
+            break;
+        enum event_kind kind = xray_event_kind(record.kind);
+        events[count].time = ticks = record.ticks;
+        events[count].code = event_code(functions[record.function_id] - 1, kind);
+        depth += kind == EVENT_ENTER ? 1 : -1;
+        max_depth = depth > max_depth ? depth : max_depth;
+    }
+    cursor_take(rest, count * sizeof(struct record));
+    spool_use_room(thread, count);
+    reader->depths.items[reader->thread] = depth;
+    reader->max_depth = max_depth;
+    log->event_count += count;
+}
+
 static int read_log(struct source *source) {
     AUTO(reader) struct reader reader = {.thread = -1};
     struct input *input = source->input;
@@ -87,11 +120,13 @@ static int read_log(struct source *source) {
     int r = xray_log_open(source, &reader.log);
     for (struct span bytes;
          r == 0 && (bytes = input_peek(input, sizeof(record))).size >= sizeof(record);) {
-        uint64_t offset = input->offset;
         struct cursor in = cursor_over(bytes);
-        for (; r == 0 && in.rest.size >= sizeof(record); offset += sizeof(record)) {
+        while (r == 0 && in.rest.size >= sizeof(record)) {
+            uint64_t offset = input->offset + bytes.size - in.rest.size;
             cursor_copy(&in, &record, sizeof(record));
-            r = add_record(&reader, &record, offset);
+            if ((r = add_record(&reader, &record, offset)) == 0 && reader.thread >= 0 &&
+                !reader.may_repeat)
+                add_usual_records(&reader, &in);
         }
         input_skip(input, bytes.size - in.rest.size);
     }

@@ -14,6 +14,7 @@ c_library(
         "//libs/blobstore:s3",
         "//libs/rpc:core",
         "//libs/symbols",
+        "//libs/symbols:names",
         "//services/trace/run",
         "//tools/system:zstd",
     ],

@@ -9,7 +9,7 @@
 
 enum {
     RECORD_VERSION = 1,
-    INDEX_MEMORY_BYTES = 256 << 20,
+    INDEX_MEMORY_BYTES = 512 << 20,
     MAX_INDEXERS = 4,
 };
 
@@ -21,6 +21,7 @@ struct binaries {
 
 struct loaded_index {
     struct symbol_index index;
+    struct name_cache *names;
     struct mapping built; /* or else: */
     void *read;
 };
@@ -28,6 +29,7 @@ struct loaded_index {
 static void loaded_index_free(struct loaded_index *loaded) {
     if (!loaded)
         return;
+    name_cache_free(loaded->names);
     mapping_cleanup(&loaded->built);
     free(loaded->read);
     free(loaded);
@@ -105,6 +107,10 @@ static int load_index(const void *context, void **ret, size_t *ret_bytes, struct
         blobstore_put(storage->cache, order->key.text, loaded->built.bytes, NULL);
         *ret_bytes = loaded->built.bytes.size;
     }
+    /* Its names may take as much again. */
+    if (!(loaded->names = name_cache_new(*ret_bytes)))
+        return -ENOMEM;
+    *ret_bytes *= 2;
     *ret = MOVE(loaded);
     return 0;
 }
@@ -119,7 +125,9 @@ static int attach_index(struct binaries *binaries, struct binary *binary, struct
     int r = memo_get(binaries->indexes, order.key.text, load_index, &order, &binary->item, err);
     if (r < 0)
         return r;
-    binary->index = &((const struct loaded_index *)memo_item_value(binary->item))->index;
+    const struct loaded_index *loaded = memo_item_value(binary->item);
+    binary->index = &loaded->index;
+    binary->names = loaded->names;
     uint32_t code_file = binary->index->facts.code_file;
     binary->sha256 =
         digest_to_hex(&files_of(binary)[code_file < file_count(binary) ? code_file : 0]);

@@ -9,6 +9,7 @@
 
 #include "libs/base/sha256.h"
 #include "libs/symbols/index.h"
+#include "libs/symbols/name_cache.h"
 #include "services/trace/storage/indexer.h"
 #include "services/trace/storage/memo.h"
 
@@ -25,6 +26,7 @@ struct binary {
     struct build_id id;
     struct digest_hex sha256;
     const struct symbol_index *index;
+    struct name_cache *names;
     /* Private. */
     struct buffer files;
     struct memo_item *item;
