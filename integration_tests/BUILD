@@ -27,8 +27,8 @@ load("//tools/rules:pytest.bzl", "pytest_test")
             "//protos:trace_descriptors",
             "//tools:farm",
             "//tools:setup",
-        ] + glob(["testdata/**"]),
-        tags = ["no-sandbox"],
+        ] + glob(["testdata/**"]) + (["//services/trace/fuzz:fuzzer"] if "fuzz" in test else []),
+        tags = ["no-sandbox"] + (["fuzz"] if "fuzz" in test else []),
     )
     for test in glob(["test_*.py"])
 ]

@@ -46,7 +46,8 @@ int elf_file_open(struct span bytes, struct elf_file *ret, struct error *err) {
     if (!file.elf || !gelf_getehdr(file.elf, &file.header))
         return error_set(err, -EINVAL, "a damaged ELF header at byte 0: %s", elf_errmsg(-1));
     const GElf_Ehdr *header = &file.header;
-    if (cursor_at(cursor_at(bytes, header->e_shoff).rest, header->e_shnum * header->e_shentsize)
+    if (cursor_at(cursor_at(bytes, header->e_shoff).rest,
+                  (uint64_t)header->e_shnum * header->e_shentsize)
             .failed ||
         header->e_shoff > bytes.size)
         return error_set(err, -EINVAL,

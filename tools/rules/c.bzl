@@ -3,7 +3,8 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
 _WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wshadow", "-Wformat=2", "-Wno-unused-parameter"]
-_C_OPTIONS = _WARNINGS + ["-std=gnu17", "-D_GNU_SOURCE", "-Wmissing-prototypes", "-Wvla"]
+C_DIALECT = ["-std=gnu17", "-D_GNU_SOURCE"]
+_C_OPTIONS = _WARNINGS + C_DIALECT + ["-Wmissing-prototypes", "-Wvla"]
 _CXX_OPTIONS = _WARNINGS + ["-std=gnu++17", "-Wno-missing-field-initializers"]
 
 def c_library(name, copts = [], **kwargs):
