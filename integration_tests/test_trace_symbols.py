@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import random
 import re
 import shutil
 
@@ -194,9 +196,45 @@ def test_any_client_can_upload_and_symbolize(t):
         locations = client.call("Symbolize", binary_id=binary.id, addresses=many).locations
         assert 1000 < len(locations) < len(many)
         assert [location.address for location in locations] == many[: len(locations)]
+        table = client.call("Symbolize", binary_id=binary.id, addresses=many, as_table=True).table
+        frames = [frame for location in locations for frame in location.frames]
+        for frame, (function, file, *place) in zip(frames, zip(*[iter(table.frames)] * 4)):
+            assert (frame.function, frame.file) == (table.strings[function], table.strings[file])
+            assert [frame.line, frame.column] == place
+        assert table.frame_counts[: len(locations)] == [len(each.frames) for each in locations]
         with fails_with("INVALID_ARGUMENT", "65536 addresses at most"):
             client.call("Symbolize", binary_id=binary.id, addresses=many + [1])
         with fails_with("INVALID_ARGUMENT", "no build id"):
             client.call("GetBinary", id="../runs")
     finally:
         server.stop()
+
+
+def test_addresses_in_any_order_and_number_get_their_own_answers(t):
+    addresses = addresses_of(t, t.build("gcc-cxx", BUILDS["gcc-cxx"])).split()
+    answers = dict(zip(addresses, frames_of(symbolize(t, "gcc-cxx", b"\n".join(addresses)))))
+    answers[b"ffffffffffffffff"] = [("??", "??:0:0")]
+    for choices in addresses, list(answers):
+        many = random.Random(1).choices(choices, k=20000)
+        assert frames_of(symbolize(t, "gcc-cxx", b"\n".join(many))) == [answers[a] for a in many]
+
+
+def test_the_padding_between_the_functions_of_a_unit_has_no_line(t):
+    t.build("padded", f"gcc -g -flto -fno-inline {C}")
+    symbols = re.findall(r"^(\w+) (\w+) t ", t.w.must("nm -S padded").stdout.decode(), re.M)
+    ends = "".join(f"{int(at, 16) + int(size, 16):#x}\n" for at, size in symbols).encode()
+    theirs = frames_of(t.w.must("llvm-symbolizer -e padded", input=ends).stdout.decode())
+    assert [("??", "??:0:0")] in theirs
+    assert frames_of(symbolize(t, "padded", ends)) == theirs
+
+
+def test_bytes_of_a_name_that_are_no_utf_8_become_question_marks(t):
+    names = {"first": b"caf\xe9_au_lait", "second": b"_Z4caf\xe9v", "third": "café".encode()}
+    t.w.write("odd.c", "".join(f"int {name}(void) {{ return 1; }}" for name in names))
+    t.w.must("gcc -shared odd.c -o odd.so")
+    addresses = addresses_of(t, "odd.so")
+    for old, new in names.items():
+        t.w.must(["objcopy", "--redefine-sym", f"{old}={os.fsdecode(new)}", "odd.so"])
+    t.w.must("objcopy -R .dynsym odd.so")
+    found = {frames[0][0] for frames in frames_of(symbolize(t, "odd.so", addresses))}
+    assert found >= {"caf?_au_lait", "caf?()", "café"}

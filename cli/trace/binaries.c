@@ -14,8 +14,6 @@
 enum {
     PIECE_BYTES = 1 << 20,
     MAX_KERNEL_FILE_BYTES = 256 << 20,
-    /* Old versions of perf cut or pad every build id to 20 bytes. */
-    PERF_ID_LENGTH = 40,
 };
 
 /* The files of one binary. The first is in memory, and each other is mapped while it is needed. */
@@ -146,18 +144,12 @@ int send_binary(const struct binary_sender *sender, const char *path, bool needs
 
 /* --- What a recording names. */
 
-static bool is_same_build(const char *recorded, const struct build_id *actual) {
-    size_t length = strnlen(actual->text, PERF_ID_LENGTH);
-    return length > 0 && strncmp(recorded, actual->text, length) == 0 &&
-           (length == PERF_ID_LENGTH || !recorded[length + strspn(recorded + length, "0")]);
-}
-
 static int send_kernel(const struct binary_sender *sender, const char *recorded_id,
                        struct sent_binary *ret, struct error *err) {
     AUTO(buffer) struct buffer text = {0};
     file_read(AT_FDCWD, "/sys/kernel/notes", MAX_KERNEL_FILE_BYTES, &text);
     struct build_id id = build_id_of_notes(buffer_span(&text));
-    if (*recorded_id ? !is_same_build(recorded_id, &id) : !sender->is_recorder)
+    if (*recorded_id ? !build_id_matches(recorded_id, id.text) : !sender->is_recorder)
         return 0;
     AUTO(rpc_message) TRACE(GetBinaryResponse) *known = NULL;
     int r = *id.text ? get_known(sender, id.text, &known, err) : 0;
@@ -194,7 +186,7 @@ static int send_if_recorded(const struct binary_sender *sender, const TRACE(Want
         (file.header.e_type != ET_EXEC && file.header.e_type != ET_DYN))
         return 0;
     struct build_id id = elf_file_build_id(&file);
-    bool is_recorded = *wanted->build_id ? is_same_build(wanted->build_id, &id)
+    bool is_recorded = *wanted->build_id ? build_id_matches(wanted->build_id, id.text)
                        : is_vdso         ? sender->is_recorder
                                          : wanted->inode == status.st_ino;
     return is_recorded ? send_elf(sender, wanted->path, &file, false, ret, err) : 0;

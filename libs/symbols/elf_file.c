@@ -26,6 +26,15 @@ struct build_id build_id_of_notes(struct span notes) {
     return (struct build_id){""};
 }
 
+bool build_id_matches(const char *recorded, const char *actual) {
+    enum {
+        PERF_LENGTH = 40
+    };
+    size_t length = strnlen(actual, PERF_LENGTH);
+    return length > 0 && strncmp(recorded, actual, length) == 0 &&
+           (length == PERF_LENGTH || !recorded[length + strspn(recorded + length, "0")]);
+}
+
 bool elf_is_magic(struct span bytes) {
     return bytes.size >= EI_NIDENT && memcmp(bytes.data, ELFMAG, SELFMAG) == 0;
 }

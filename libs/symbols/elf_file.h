@@ -17,6 +17,8 @@ struct build_id {
 struct build_id build_id_of_bytes(struct span bytes);
 /* From ELF notes that are aligned to 4 bytes. */
 struct build_id build_id_of_notes(struct span notes);
+/* Old versions of perf cut or pad every build id that they record to 20 bytes. */
+bool build_id_matches(const char *recorded, const char *actual);
 
 /* AUTO(elf_file) releases one. */
 struct elf_file {

@@ -36,13 +36,6 @@ int source_cut_off(struct source *source, uint64_t offset) {
     return 0;
 }
 
-/* Old versions of perf cut or pad every build id to 20 bytes. */
-static bool is_same_build(const char *recorded, const char *actual) {
-    size_t length = strlen(actual) < 40 ? strlen(actual) : 40;
-    return length > 0 && strncmp(recorded, actual, length) == 0 &&
-           (length == 40 || recorded[length + strspn(recorded + length, "0")] == '\0');
-}
-
 int64_t source_find_binary(struct source *source, const struct binary_wish *wish) {
     struct draft *draft = source->draft;
     struct draft_binary *namesake = NULL;
@@ -51,7 +44,7 @@ int64_t source_find_binary(struct source *source, const struct binary_wish *wish
         bool has_name =
             binary->is_given && strcmp(binary->message.name, path_basename(wish->path)) == 0;
         if (*wish->build_id
-                ? binary->index && is_same_build(wish->build_id, binary->message.build_id)
+                ? binary->index && build_id_matches(wish->build_id, binary->message.build_id)
                 : has_name) {
             binary->is_used = true;
             return (int64_t)i;

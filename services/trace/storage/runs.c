@@ -72,8 +72,10 @@ int runs_add(struct runs *runs, TRACE(Run) *summary, struct run_id *id, const st
         return negative_errno();
     int r = format_write_tables(run, &tables);
     summary->created_unix_ns = clock_read_ns(CLOCK_REALTIME);
+    uint32_t microsecond = (uint32_t)(summary->created_unix_ns % NS_PER_MS / 1000);
     snprintf(summary->id = id->text, sizeof(id->text), "%011" PRIx64 "%08" PRIx32,
-             (uint64_t)(summary->created_unix_ns / NS_PER_MS) % (UINT64_C(1) << 44), luck);
+             (uint64_t)(summary->created_unix_ns / NS_PER_MS) % (UINT64_C(1) << 44),
+             microsecond << 22 | luck >> 10);
     summary->size_bytes =
         tables.size + (uint64_t)events.st_size + protobuf_c_message_get_packed_size(&summary->base);
     uint64_t max_bytes = runs->retention.max_bytes;

@@ -1,8 +1,8 @@
 /* The stored runs. Run ID is the objects summaries/ID, tables/ID and events/ID of format.h.
  *
  * The summary is written last and removed first, so a run is there whole or not at all. Replicas
- * share nothing but the objects. An id is the time of its import in milliseconds and 32 random
- * bits, in hexadecimal, so ids sort by age. All of this is safe for any thread. */
+ * share nothing but the objects. An id is the time of its import to the microsecond and 22
+ * random bits, in hexadecimal, so ids sort by age. All of this is safe for any thread. */
 #pragma once
 
 #include "services/trace/run/messages.h"
