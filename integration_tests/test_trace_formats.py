@@ -7,6 +7,7 @@ import pty
 import random
 import re
 import struct
+from collections import Counter
 
 import pytest
 from store_harness import compress
@@ -96,6 +97,32 @@ def test_trace_events_that_overlap_or_are_no_calls_are_warned_of(t):
     run = t.take_bytes(json.dumps(events + [{"ph": "i", "ts": 1}]).encode())
     assert totals_of(t.rows(run)) == {"a": [1, 3000, 5000], "b": [1, 2000, 2000]}
     assert re.search("overlap .*: 1.*no calls .*: 1", "".join(run["warnings"]))
+
+
+def test_clangs_time_trace_has_its_calls_and_not_its_sums(t):
+    t.w.write("small.c", "#include <stdio.h>", "int main() { return 0; }")
+    t.w.must("clang -c -ftime-trace -ftime-trace-granularity=0 small.c")
+    written = json.loads((t.w / "small.json").read_text())["traceEvents"]
+    names = Counter(event["name"] for event in written if event["ph"] == "X")
+    assert names["Total Source"] == 1
+    expected = {name: count for name, count in names.items() if not name.startswith("Total ")}
+    assert t.calls(t.take("small.json")) == expected
+
+
+def test_later_clangs_write_a_source_as_two_events(t):
+    marks = (("b", 2), ("e", 3), ("b", 1), ("e", 6))
+    events = [{"ph": phase, "ts": ts, "name": "Source", "id": 0} for phase, ts in marks]
+    run = t.take_bytes(json.dumps(events + [{"ph": "X", "ts": 0, "dur": 9, "name": "F"}]).encode())
+    assert (t.stacks(run), run["warnings"]) == (
+        {"F": 4000, "F;Source": 4000, "F;Source;Source": 1000},
+        [],
+    )
+
+
+def test_a_kernel_without_a_build_id_is_explained(t):
+    mapping = perf_mapping(1, 0x1000, "[vdso]")
+    (warning,) = t.take_bytes(perf_data([mapping, perf_sample(2, [0x1010])]))["warnings"]
+    assert "--buildid-mmap" in warning
 
 
 def test_the_text_of_perf_script(t):
@@ -192,6 +219,7 @@ WRONG = {
     'at byte 1: an event of the phase X has no "ts"': b'[{"ph":"X"}]',
     'without an array "traceEvents"': b'{"name": "a package"}',
     "nested more than 512 deep": b'{"a":' + b"[" * 100000,
+    "at byte 10: the compressed file is cut off before any": gzip.compress(b"[]")[:10],
     "damaged gzip data near byte": gzip.compress(FILES["perf"])[:-8] + b"12345678",
 }
 

@@ -1,10 +1,13 @@
 """Recordings of perf, beside perf's own reading of them."""
 
+import os
 import re
 import shutil
+import signal
 from collections import Counter
 
 import pytest
+from harness import wait_for
 from trace_harness import needs
 
 BUILDS = {
@@ -130,6 +133,33 @@ def test_record_samples_a_program_that_is_not_built_for_xray(t):
     assert (output, run["sources"][0]["format"]) == (b"done\n", "perf")
     assert any(re.search(r"sort;.*qsort.*;compare$", stack) for stack in t.stacks(run))
     assert "perf recorded nothing" in t.error("record --event nonsense -- true")
+
+
+def test_record_runs_the_command_as_a_shell_would(t):
+    (t.w / "own").mkdir()
+    t.w.script("own/uname", "env | sort", "exec grep -E '^Sig(Blk|Ign)' /proc/self/status")
+    env = {"PATH": f"{t.w / 'own'}:{t.w.env['PATH']}"}
+    run, output = t.record("-- uname", env=env)
+    assert output == t.w.must("uname", env=env).stdout
+    assert "kiln" not in {binary["name"] for binary in run["binaries"]}
+
+
+def test_ctrl_c_is_the_commands_to_handle(t):
+    t.w.script("calm", "trap './pointers; exit 5' INT", "touch ready", "while :; do sleep .1; done")
+    process = t.w.start("kiln trace record -- ./calm", start_new_session=True)
+    wait_for((t.w / "ready").exists)
+    os.killpg(process.pid, signal.SIGINT)
+    stderr = process.communicate()[1].decode()
+    assert process.returncode == 5
+    assert "grind" in t.top({"id": stderr.split()[-1]})
+
+
+def test_the_text_may_have_source_lines_and_other_records(t):
+    t.w.must("perf record -q -N -F 200 -e cpu-clock:u --call-graph dwarf -o perf.data ./bare")
+    shown = "--show-task-events --show-mmap-events --show-round-events -F +srcline"
+    plain, full = (t.take_bytes(t.w.must(f"perf script {x}").stdout) for x in ("", shown))
+    assert full["sampled_events"] == plain["sampled_events"]
+    assert t.stacks(full) == t.stacks(plain)
 
 
 def test_record_attaches_to_a_process(t):

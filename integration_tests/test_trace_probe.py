@@ -224,6 +224,16 @@ def test_a_glob_without_a_match_keeps_the_command_from_running(w, calls):
     assert not (w / "log").exists()
 
 
+def test_an_indirect_function_is_refused_since_its_symbol_is_only_its_chooser(w):
+    w.write(
+        "i.c",
+        "static int plain(void) { return 0; } static void *choose(void) { return plain; }",
+        'int best(void) __attribute__((ifunc("choose"))); int main() { return best(); }',
+    )
+    w.must("gcc i.c -o i")
+    assert "is an indirect function" in failure(w, "-o log --function best -- ./i")
+
+
 def test_a_stripped_program_takes_its_debug_file(w, trace, build):
     program = build("gcc -O0 -g")
     w.must(f"objcopy --only-keep-debug {program} p.debug")

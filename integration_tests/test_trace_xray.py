@@ -186,6 +186,8 @@ def test_a_binary_that_cannot_have_written_the_log_is_refused(t):
     assert "true has no xray_instr_map" in t.error(f"import {log} --binary /bin/true")
     assert "shop.c: not an ELF file" in t.error(f"import {log} --binary shop.c")
     assert "a binary, not a recording" in t.error("import cxx")
+    shutil.copy(t.w / log, t.w / "xray-log.other.123456")
+    assert "for another program" in t.take("xray-log.other.123456 --binary cxx")["warnings"][0]
 
 
 def test_record_sets_the_options_and_passes_output_and_status_on(t):
@@ -205,6 +207,42 @@ def test_record_finds_the_programs_that_a_script_runs(t):
     assert output == b"sold\n" * 3
     assert sorted(binary["name"] for binary in run["binaries"]) == ["cxx", "prüfe"]
     assert (t.calls(run)["ring_up"], t.calls(run)["shop::attempt(int)"]) == (2800, 200)
+
+
+def tiny(t, path, function, ending="return 0;"):
+    (t.w / path).parent.mkdir(exist_ok=True)
+    t.w.write(
+        "tiny.c",
+        "#include <pthread.h>\n#include <signal.h>\n#include <unistd.h>",
+        f"pthread_barrier_t b; void {function}(void) {{}}",
+        f"void *idle(void *p) {{ {function}(); pthread_barrier_wait(&b); pause(); return p; }}",
+        "int main() { pthread_t t; pthread_barrier_init(&b, 0, 2); pthread_create(&t, 0, idle, 0);",
+        f"pthread_barrier_wait(&b); {function}(); {ending} }}",
+    )
+    t.w.must(f"clang -pthread {XRAY} tiny.c -o {path}")
+
+
+def test_record_tells_programs_of_one_name_apart(t):
+    tiny(t, "a/test", "first"), tiny(t, "b/test", "second")
+    run, _ = t.record("--via xray -- sh -c 'a/test; b/test; b/test'")
+    assert t.calls(run) == {"main": 3, "idle": 3, "first": 2, "second": 4}
+
+
+def test_record_takes_no_names_from_a_program_that_was_overwritten(t):
+    tiny(t, "a/test", "first"), tiny(t, "b/test", "second")
+    run, _ = t.record("--via xray -- sh -c 'a/test; cat b/test > a/test; a/test; a/test'")
+    calls = t.calls(run)
+    assert (calls["second"], calls["#1"], calls["first"]) == (4, 2, 0)
+    assert "has changed since it ran" in run["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    "ending, status", [("return 0;", 0), ("_exit(3);", 3), ("raise(SIGKILL);", 137)]
+)
+def test_record_loses_nothing_of_threads_that_do_not_end_in_good_order(t, ending, status):
+    tiny(t, "a/test", "work", ending)
+    run, _ = t.record("-- a/test", status=status)
+    assert t.calls(run) == {"main": 1, "idle": 1, "work": 2}
 
 
 def test_a_signal_ends_the_command_and_not_the_recording(t):

@@ -84,6 +84,11 @@ void print_name(const char *name, FILE *out) {
         putc_unlocked((unsigned char)*name < ' ' || *name == 0x7f ? '?' : *name, out);
 }
 
+const char *unit_of_run(const TRACE(Run) *run) {
+    bool is_one = run->total_events + run->total_samples == 1;
+    return run->total_samples ? is_one ? "sample" : "samples" : is_one ? "event" : "events";
+}
+
 void print_warnings(const TRACE(Run) *run) {
     for (size_t i = 0; i < run->n_warnings; i++) {
         fputs("kiln: warning: ", stderr);

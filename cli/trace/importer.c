@@ -29,6 +29,11 @@ const struct flag import_flags[] = {
     {0},
 };
 
+void import_order_cleanup(struct import_order *order) {
+    vector_cleanup(&order->files);
+    vector_cleanup(&order->binaries);
+}
+
 struct importer {
     struct binary_sender sender;
     struct arena arena;
@@ -124,8 +129,9 @@ static int open_recording(const char *path, struct stat *ret, struct error *err)
     return S_ISDIR(ret->st_mode) ? error_wrap(err, -EISDIR, "%s", path) : MOVE_FD(fd);
 }
 
-static int send_file(struct importer *importer, const char *path, bool is_unfiltered,
-                     struct error *err) {
+static int send_file(struct importer *importer, const struct import_order *order,
+                     const struct import_file *entry, struct error *err) {
+    const char *path = entry->path;
     struct stat status = {0};
     AUTO(fd) int fd = open_recording(path, &status, err);
     AUTO(memory) uint8_t *piece = malloc(PIECE_BYTES);
@@ -133,7 +139,9 @@ static int send_file(struct importer *importer, const char *path, bool is_unfilt
         return fd < 0 ? fd : -ENOMEM;
     TRACE(ImportFile) file = TRACE_INIT(IMPORT_FILE);
     file.name = strcmp(path, "-") == 0 ? "standard input" : name_of(importer, path);
-    file.is_unfiltered = is_unfiltered;
+    file.is_unfiltered = order->is_unfiltered;
+    file.starts_at_exec = order->starts_at_exec;
+    file.binary_number = entry->binary_number;
     TRACE(ImportRequest) request = TRACE_INIT(IMPORT_REQUEST);
     request.file = &file;
     for (uint64_t done = 0; !request.awaits_file; done += request.data.len) {
@@ -205,15 +213,15 @@ static int finish(struct importer *importer, TRACE(Run) **ret, struct error *err
 
 int import_recordings(const struct options *options, const struct import_order *order,
                       TRACE(Run) **ret, struct error *err) {
-    VECTOR_EACH (path, &order->files)
-        if (strcmp(*path, "-") != 0 && access(*path, R_OK) < 0)
-            return error_wrap(err, negative_errno(), "%s", *path);
+    VECTOR_EACH (file, &order->files)
+        if (strcmp(file->path, "-") != 0 && access(file->path, R_OK) < 0)
+            return error_wrap(err, negative_errno(), "%s", file->path);
     AUTO(importer)
     struct importer importer = {{NULL, &import_settings.debug_dirs, order->is_recorder},
                                 .mutex = PTHREAD_MUTEX_INITIALIZER,
                                 .end = PTHREAD_COND_INITIALIZER};
     int r = connect_to_trace(options, &importer.sender.client, err) ?: begin(&importer, order, err);
-    VECTOR_EACH (path, &order->files)
-        r = r ?: send_file(&importer, *path, order->is_unfiltered, err);
+    VECTOR_EACH (file, &order->files)
+        r = r ?: send_file(&importer, order, file, err);
     return r ?: finish(&importer, ret, err);
 }

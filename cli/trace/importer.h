@@ -13,8 +13,13 @@ struct import_settings {
 extern struct import_settings import_settings;
 extern const struct flag import_flags[];
 
+/* AUTO(import_order) releases one. */
 struct import_order {
-    struct flag_list files; /* "-" is standard input */
+    VECTOR(struct import_file {
+        const char *path;      /* "-" is standard input */
+        int32_t binary_number; /* this and the flags below are as in ImportFile */
+    })
+    files;
     /* Beside the user's. */
     VECTOR(struct named_binary {
         const char *path;
@@ -23,7 +28,9 @@ struct import_order {
     binaries;
     bool is_recorder; /* as in binaries.h */
     bool is_unfiltered;
+    bool starts_at_exec;
 };
+void import_order_cleanup(struct import_order *order);
 
 /* Prints the warnings, and gives the run, which the caller holds in an AUTO(rpc_message). */
 int import_recordings(const struct options *options, const struct import_order *order,

@@ -46,6 +46,8 @@ static void print_function(const char *symbol, const char *file, uint32_t line,
                            const char *binary) {
     fputs("  ", stdout);
     print_name(symbol, stdout);
+    /* Code without a name is called after its binary already. */
+    binary = *symbol == '[' && strstr(symbol, binary) ? "" : binary;
     fputs(*file || *binary ? "  " : "", stdout);
     print_name(*file ? path_basename(file) : binary, stdout);
     if (*file)
@@ -60,13 +62,18 @@ static void print_top_heading(struct table *table, const TRACE(TopResponse) *pag
     table->has_samples = page->total_samples > 0;
     table->total_ns = page->total_ns;
     printf("Run %s: %" PRIu64 " %s in %s; threads: %" PRIu32 "%s\n", run->id,
-           page->total_events + page->total_samples, table->has_samples ? "samples" : "events",
+           page->total_events + page->total_samples, unit_of_run(run),
            quantity_of_ns(page->duration_ns).text, run->thread_count,
            page->truncated ? "; truncated" : "");
     if (run->n_sampled_events > 1) {
         fputs("Of its several events, this shows ", stdout);
         print_name(page->event, stdout);
         puts("; see --event.");
+    }
+    if (table->has_samples && !strstr(page->event, "-clock")) {
+        fputs("Times are estimates from samples of ", stdout);
+        print_name(page->event, stdout);
+        puts(".");
     }
     if (run->n_warnings > 0)
         printf("Warnings: %zu; `kiln trace show %s` has them.\n", run->n_warnings, run->id);
@@ -173,17 +180,21 @@ static void print_change(int64_t ns) {
 static int print_diff(void *context, const void *message, struct error *err) {
     struct table *table = context;
     const TRACE(DiffResponse) *page = message;
-    if (page->base_run && page->run)
-        printf("From %s (%s) to %s (%s)\n\n%12s %12s %10s %10s %10s %10s  Function\n",
-               page->base_run->id, quantity_of_ns(page->base_run->duration_ns).text, page->run->id,
+    if (page->base_run && page->run) {
+        table->has_samples = page->base_run->total_samples > 0 || page->run->total_samples > 0;
+        printf("From %s (%s) to %s (%s)\n\n%12s %12s %10s %10s%s  Function\n", page->base_run->id,
+               quantity_of_ns(page->base_run->duration_ns).text, page->run->id,
                quantity_of_ns(page->run->duration_ns).text, "Self change", "Total change",
-               "Self was", "Self is", "Calls were", "Calls are");
+               "Self was", "Self is", table->has_samples ? "" : " Calls were  Calls are");
+    }
     for (size_t i = 0; i < page->n_functions && has_room(table); i++) {
         const TRACE(FunctionChange) *row = page->functions[i];
         print_change(row->self_change_ns);
         print_change(row->inclusive_change_ns);
-        printf("%10s %10s %10" PRIu64 " %10" PRIu64, quantity_of_ns(row->base_self_ns).text,
-               quantity_of_ns(row->self_ns).text, row->base_calls, row->calls);
+        printf("%10s %10s", quantity_of_ns(row->base_self_ns).text,
+               quantity_of_ns(row->self_ns).text);
+        if (!table->has_samples)
+            printf(" %10" PRIu64 " %10" PRIu64, row->base_calls, row->calls);
         print_function(row->symbol, row->file, row->line, "");
     }
     return 0;

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "cli/trace/binaries.h"
+#include "cli/trace/observer.h"
 #include "cli/trace/recorders.h"
 #include "libs/base/file.h"
 #include "libs/base/process.h"
@@ -87,6 +88,25 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
+static pid_t start_command(struct recording *recording, const sigset_t *mask,
+                           struct observer *observer, struct error *err) {
+    AUTO(fd) int gate = -1;
+    pid_t child = process_start_held((char *const *)recording->arguments.items,
+                                     (char *const *)recording->variables.items, mask, &gate);
+    if (child < 0)
+        return error_wrap(err, child, "start the command");
+    int r = recording->observer.count > 0
+                ? observer_start(&recording->observer, child, mask, observer, err)
+                : 0;
+    if (r == 0) {
+        process_release(gate);
+        return child;
+    }
+    kill(child, SIGKILL);
+    process_wait(child);
+    return r;
+}
+
 /* Returns its exit status as a shell gives it. A signal ends the command and not the recording:
  * a terminal sends its own to both, and any other is passed on. */
 static int run_command(struct recording *recording, struct error *err) {
@@ -100,20 +120,20 @@ static int run_command(struct recording *recording, struct error *err) {
     sigemptyset(&awaited);
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
         sigaddset(&awaited, numbers[i]);
-    signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &awaited, &original);
-    pid_t child = process_start((char *const *)recording->arguments.items,
-                                (char *const *)recording->variables.items, &original);
+    struct observer observer = {0};
+    pid_t child = start_command(recording, &original, &observer, err);
     for (siginfo_t info; child > 0 &&
                          waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
                          info.si_pid == 0;)
         if (sigwaitinfo(&awaited, &info) > 0 && info.si_signo != SIGCHLD &&
             info.si_code != SI_KERNEL)
             kill(child, info.si_signo);
+    observer_cleanup(&observer);
     while (sigtimedwait(&awaited, NULL, &(struct timespec){0}) > 0)
         continue;
     sigprocmask(SIG_SETMASK, &original, NULL);
-    return child < 0 ? error_wrap(err, child, "start the command") : process_wait(child);
+    return child < 0 ? child : process_wait(child);
 }
 
 /* Leaves the directory's name empty if it is to be kept. */

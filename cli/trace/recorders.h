@@ -23,10 +23,15 @@ struct recording {
     struct arena arena;
     struct flag_list arguments; /* of what is run, before the user's command */
     struct flag_list variables; /* NAME=VALUE, for it alone */
+    struct flag_list observer;  /* if there is one: as observer.h takes it */
     struct import_order order;
     bool is_out_of_memory;
 };
 void recording_cleanup(struct recording *recording);
+
+/* The text lasts as long as the recording, and is added to `list` unless that is NULL. */
+const char *recording_add_text(struct recording *recording, struct flag_list *list,
+                               const char *format, ...) __attribute__((format(printf, 3, 4)));
 
 struct recorder {
     int (*prepare)(struct recording *recording, struct error *err);

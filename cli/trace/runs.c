@@ -12,14 +12,13 @@ static struct {
 } listing;
 
 static int import(const struct options *options, struct error *err) {
-    struct import_order order = {0};
+    AUTO(import_order) struct import_order order = {0};
     int r = expect_operands(options, 1, SIZE_MAX, "the files to import", err);
     for (char *const *path = options->operands; *path && r == 0; path++)
-        r = vector_push(&order.files, *path);
+        r = vector_add(&order.files, .path = *path);
     AUTO(rpc_message) TRACE(Run) *run = NULL;
     r = r ?: import_recordings(options, &order, &run, err);
-    vector_cleanup(&order.files);
-    if (r < 0 || options->json)
+    if (r != 0 || options->json)
         return r ?: print_json(&run->base);
     puts(run->id);
     return 0;
@@ -55,7 +54,7 @@ static void print_runs(const TRACE(ListRunsResponse) *page, bool is_first) {
         printf("%-19s  ", run->id);
         print_time(run);
         printf(" %10" PRIu64 " %-7s %10s %10s  ", run->total_events + run->total_samples,
-               run->total_samples ? "samples" : "events", quantity_of_ns(run->duration_ns).text,
+               unit_of_run(run), quantity_of_ns(run->duration_ns).text,
                quantity_of_bytes(run->size_bytes).text);
         print_name(run->n_sources ? run->sources[0]->name : "", stdout);
         if (run->n_sources > 1)
@@ -96,7 +95,7 @@ static void print_run(const TRACE(Run) *run) {
     printf("Run       %s, %s, imported ", run->id, quantity_of_bytes(run->size_bytes).text);
     print_time(run);
     printf("\nHolds     %" PRIu64 " %s%s in %s; threads: %" PRIu32 "; functions: %" PRIu32,
-           run->total_events + run->total_samples, run->total_samples ? "samples" : "events",
+           run->total_events + run->total_samples, unit_of_run(run),
            run->truncated ? " (truncated)" : "", quantity_of_ns(run->duration_ns).text,
            run->thread_count, run->function_count);
     print_labels(run, "\nLabel     ");
@@ -133,7 +132,7 @@ static int show(const struct options *options, struct error *err) {
     TRACE(GetRunRequest) request = TRACE_INIT(GET_RUN_REQUEST);
     int r = find_run_operand(options, &request.run_id, err) ?: connect_to_trace(options, &client, err)
                 ?: kiln_trace_v1_trace_service_get_run(client, &request, &response, err);
-    if (r < 0 || options->json)
+    if (r != 0 || options->json)
         return r ?: print_json(&response->base);
     if (response->run)
         print_run(response->run);
@@ -159,7 +158,7 @@ static int stats(const struct options *options, struct error *err) {
     TRACE(GetStatsRequest) request = TRACE_INIT(GET_STATS_REQUEST);
     int r = connect_to_trace(options, &client, err)
                 ?: kiln_trace_v1_trace_service_get_stats(client, &request, &counts, err);
-    if (r < 0 || options->json)
+    if (r != 0 || options->json)
         return r ?: print_json(&counts->base);
     printf("Runs      %" PRIu64 " (%s) on %s; limit: %s; expired: %" PRIu64 "\n", counts->run_count,
            quantity_of_bytes(counts->run_bytes).text, counts->backend,

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -43,12 +44,15 @@ int process_status_of_error(int code) {
     return code == -ENOENT ? 127 : 126;
 }
 
-pid_t process_start(char *const *arguments, char *const *variables, const sigset_t *mask) {
+static pid_t start(char *const *arguments, char *const *variables, const sigset_t *mask,
+                   const int gate[2]) {
     /* While SIGCHLD is ignored, the kernel keeps no status to wait for. */
     sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
     pid_t id = fork();
     if (id != 0)
         return id < 0 ? negative_errno() : id;
+    if (gate && (close(gate[0]) < 0 || TEMP_FAILURE_RETRY(read(gate[1], &(char){0}, 1)) != 1))
+        _exit(process_status_of_error(-ECANCELED));
     signal(SIGCHLD, inherited);
     sigprocmask(SIG_SETMASK, mask, NULL);
     for (; variables && *variables; variables++)
@@ -58,6 +62,28 @@ pid_t process_start(char *const *arguments, char *const *variables, const sigset
     fprintf(stderr, "%s: run %s: %s\n", program_invocation_short_name, arguments[0],
             strerror(-code));
     _exit(process_status_of_error(code));
+}
+
+pid_t process_start(char *const *arguments, char *const *variables, const sigset_t *mask) {
+    return start(arguments, variables, mask, NULL);
+}
+
+pid_t process_start_held(char *const *arguments, char *const *variables, const sigset_t *mask,
+                         int *ret_gate) {
+    int gate[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate) < 0)
+        return negative_errno();
+    pid_t id = start(arguments, variables, mask, gate);
+    close(gate[1]);
+    if (id < 0)
+        close(gate[0]);
+    else
+        *ret_gate = gate[0];
+    return id;
+}
+
+void process_release(int gate) {
+    send(gate, "", 1, MSG_NOSIGNAL);
 }
 
 int process_wait(pid_t id) {

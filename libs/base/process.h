@@ -14,5 +14,10 @@ int process_status_of_error(int code);
  * NULL) added to its environment. Returns its id, or a negative errno. For a program of one thread.
  */
 pid_t process_start(char *const *arguments, char *const *variables, const sigset_t *mask);
+/* As process_start, but the new process waits for process_release. If `*ret_gate` is closed
+ * instead, it ends without running the command. */
+pid_t process_start_held(char *const *arguments, char *const *variables, const sigset_t *mask,
+                         int *ret_gate);
+void process_release(int gate);
 /* Returns the status as a shell gives it, or a negative errno. */
 int process_wait(pid_t id);

@@ -4,6 +4,16 @@
 #include <stdint.h>
 #include <string.h>
 
+size_t utf8_encode(unsigned long point, char ret[UTF8_MAX_BYTES]) {
+    if (point > 0x10ffff)
+        return 0;
+    size_t size = point < 0x80 ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
+    for (size_t i = size; i-- > 1; point >>= 6)
+        ret[i] = (char)(0x80 | (point & 0x3f));
+    ret[0] = (char)(size == 1 ? point : 0xff00 >> size | point);
+    return size;
+}
+
 /* The length of the valid character at `bytes`, or 0. */
 static int character_length(const uint8_t *bytes) {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};

@@ -25,6 +25,8 @@ c_library(
         "demangle.c",
         "function_path.c",
         "name_cache.c",
+        "rust_legacy.c",
+        "rust_legacy.h",
     ],
     hdrs = [
         "demangle.h",

@@ -6,6 +6,8 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
+#include "libs/symbols/rust_legacy.h"
+
 enum {
     /* libiberty works on the stack. Its own limit, 1 KiB, is below the length of real templates. */
     MAX_MANGLED_BYTES = 8192,
@@ -26,18 +28,11 @@ static void take_piece(const char *text, size_t size, void *context) {
         longjmp(out->overflow, 1);
 }
 
-/* A legacy name is also one of C++, but for its last component. */
-static bool is_rust(const char *name) {
-    const char *hash = strstr(name, "17h");
-    while (hash && (strspn(hash + 3, "0123456789abcdef") != 16 || hash[19] != 'E'))
-        hash = strstr(hash + 1, "17h");
-    return name[1] == 'R' || hash;
-}
-
 static bool try_demangle(const char *name, struct output *out) {
     if (setjmp(out->overflow))
         return false;
-    if (is_rust(name) && rust_demangle_callback(name, 0, take_piece, out))
+    if (name[1] == 'R' ? rust_demangle_callback(name, 0, take_piece, out)
+                       : rust_legacy_demangle(name, out->buffer))
         return true;
     out->buffer->size = out->start;
     return cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,

@@ -19,18 +19,25 @@ template <typename Convert> void expect(Convert convert, Cases cases) {
 }
 
 TEST(Demangle, KnowsCxxAndBothOfRustsManglings) {
-    expect(demangle, {
-                         {"main", "main"},
-                         {"_ZN4shop3Bag5countEi", "shop::Bag::count(int)"},
-                         {"_Z3addii.cold", "add(int, int) [clone .cold]"},
-                         {"_Z3addii@plt", "add(int, int)@plt"},
-                         {"_ZN4shop3run17h0123456789abcdefE", "shop::run"},
-                         {"_ZN4shop3run17h0123456789abcdefE.llvm.123", "shop::run"},
-                         {"_ZN4shop3run28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",
-                          "shop::run::{{closure}}"},
-                         {"_RNCNvCs1234_4shop3run0B3_", "shop::run::{closure#0}"},
-                         {"_RINvCs1234_4shop3sumhEB2_", "shop::sum::<u8>"},
-                     });
+    expect(demangle,
+           {
+               {"main", "main"},
+               {"_ZN4shop3Bag5countEi", "shop::Bag::count(int)"},
+               {"_Z3addii.cold", "add(int, int) [clone .cold]"},
+               {"_Z3addii@plt", "add(int, int)@plt"},
+               {"_ZN4shop3run17h0123456789abcdefE", "shop::run"},
+               {"_ZN4shop3run17h0123456789abcdefE.llvm.123", "shop::run"},
+               {"_ZN4shop3run28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",
+                "shop::run::{{closure}}"},
+               {"_ZN4shop15gr$uf6$$udf$e_217h0123456789abcdefE", "shop::größe_2"},
+               {"_ZN35_$LT$shop..B$ue4$r$u20$as$u20$T$GT$1f17h0123456789abcdefE",
+                "<shop::Bär as T>::f"},
+               {"_ZN33drop$LT$fn$LP$$RP$$u20$.$GT$u$GT$17h0123456789abcdefE", "drop<fn() ->u>"},
+               {"_ZN4a$u117h0123456789abcdefE", "a$u1"},
+               {"_ZN4shop17h0123456789abcdefEi", "shop::h0123456789abcdef(int)"},
+               {"_RNCNvCs1234_4shop3run0B3_", "shop::run::{closure#0}"},
+               {"_RINvCs1234_4shop3sumhEB2_", "shop::sum::<u8>"},
+           });
 }
 
 TEST(Demangle, LeavesAloneWhatIsWrongOrEndless) {

@@ -25,6 +25,7 @@ struct import {
     bool has_finished;
     int64_t reported_ns;
     VECTOR(struct binary *) binaries;
+    VECTOR(uint32_t) given; /* the draft's index of each of the start's binaries */
     struct draft draft;
 };
 
@@ -32,6 +33,7 @@ static void import_cleanup(struct import *import) {
     VECTOR_EACH (binary, &import->binaries)
         binary_cleanup(*binary);
     vector_cleanup(&import->binaries);
+    vector_cleanup(&import->given);
     draft_cleanup(&import->draft);
 }
 
@@ -154,6 +156,8 @@ static int apply_start(struct import *import, const TRACE(ImportStart) *start, s
         if (r < 0 || (r = draft_add_binary(draft, &offer)) < 0)
             return (int)r;
         draft->binaries.items[r]->is_given = true;
+        if (vector_push(&import->given, (uint32_t)r) < 0)
+            return -ENOMEM;
     }
     return copy_labels(draft, start);
 }
@@ -177,10 +181,15 @@ static int read_files(struct import *import, struct sources *sources, struct err
     while (r == 0 && (r = seek_file(import, err)) == 0 &&
            MOVE_LEAVING(import->is_file_due, false)) {
         const TRACE(ImportFile) *file = import->request->file;
+        int32_t number = file->binary_number;
+        if (number < -1 || number > (int64_t)import->given.count)
+            return error_set(err, -EINVAL, "`binary_number` is %d, of %zu binaries", number,
+                             import->given.count);
+        struct source_hints hints = {file->is_unfiltered, file->starts_at_exec, number != 0,
+                                     number > 0 ? import->given.items[number - 1] : ID_NONE};
         AUTO(input)
         struct input input = {fill, import, .max_bytes = import->draft.host.max_file_bytes};
-        r = sources_read(sources, *file->name ? file->name : "recording", file->is_unfiltered,
-                         &input);
+        r = sources_read(sources, *file->name ? file->name : "recording", hints, &input);
         counter_add(&import->services->storage.counters.imported_bytes, input.offset);
     }
     return r;

@@ -123,7 +123,8 @@ void fuzz_recording(struct span input, const struct format *format) {
     struct cursor in = cursor_over(input);
     AUTO(input) struct input file = {fill, &in, .max_bytes = MAX_FILE_BYTES};
     struct sources sources = {.draft = &draft};
-    r = sources_read(&sources, "input", false, &file) ?: sources_finish(&sources, events_fd);
+    r = sources_read(&sources, "input", (struct source_hints){0}, &file)
+            ?: sources_finish(&sources, events_fd);
     assert(r == 0 || ((r == -EINVAL || r == -EFBIG) && *err.message));
     if (r == 0)
         read_back(&draft, events_fd);

@@ -38,6 +38,7 @@ struct symbols {
         uint32_t name; /* of a cold part, that of its function */
         uint32_t file; /* counts the source files, whose local names may be alike */
         bool is_cold;
+        bool is_indirect; /* it stands for the code that chooses a version of the function */
     })
     list;
 };
@@ -74,7 +75,8 @@ static int add_table(struct symbols *symbols, const struct elf_file *file, const
         size_t length = owner_length(name);
         struct span text = {name, length ?: strcspn(name, "@")};
         r = vector_add(&symbols->list, {.body = {symbol.st_value, symbol.st_size}},
-                       string_table_add(&symbols->names, text), file_count, length > 0);
+                       string_table_add(&symbols->names, text), file_count, length > 0,
+                       type == STT_GNU_IFUNC);
     }
     return symbols->names.bytes.failed ? -ENOMEM : r;
 }
@@ -157,7 +159,7 @@ static int choose(struct symbols *symbols, uint64_t entry_point, const struct fl
     const struct function *first = NULL;
     VECTOR_EACH (symbol, &symbols->list) {
         uint64_t address = symbol->function.body.address;
-        if (symbol->is_cold || address == entry_point)
+        if (symbol->is_cold || symbol->is_indirect || address == entry_point)
             continue;
         if (!first || first->body.address != address)
             first = &symbol->function;
@@ -168,6 +170,23 @@ static int choose(struct symbols *symbols, uint64_t entry_point, const struct fl
             return r;
     }
     return 0;
+}
+
+static int refuse_glob(const struct symbols *symbols, const struct binary *binary, const char *glob,
+                       struct error *err) {
+    VECTOR_EACH (symbol, &symbols->list) {
+        const char *name = string_table_text(&symbols->names, symbol->name);
+        if (symbol->is_indirect &&
+            match(name, &(struct flag_list){.items = &glob, .count = 1}, &(bool){false}) > 0)
+            return error_set(err, -ENOENT,
+                             "%s of %s is an indirect function, which only chooses among versions "
+                             "of itself; name those, as `nm -C` lists them",
+                             name, binary->path);
+    }
+    return error_set(err, -ENOENT,
+                     "no function of %s matches \"%s\"; `nm -C` lists them, and one that was "
+                     "inlined everywhere is gone",
+                     binary->path, glob);
 }
 
 int functions_find(const struct binary *binary, const struct flag_list *globs, function_list *ret,
@@ -192,9 +211,6 @@ int functions_find(const struct binary *binary, const struct flag_list *globs, f
                          binary->path);
     for (size_t i = 0; i < globs->count; i++)
         if (!have_matched[i])
-            return error_set(err, -ENOENT,
-                             "no function of %s matches \"%s\"; `nm -C` lists them, and one that "
-                             "was inlined everywhere is gone",
-                             binary->path, globs->items[i]);
+            return refuse_glob(&symbols, binary, globs->items[i], err);
     return 0;
 }

@@ -126,6 +126,8 @@ static void describe_events(const struct finisher *finisher) {
     TRACE(Run) *summary = &draft->summary;
     summary->total_events = finisher->kept_count;
     summary->unmatched_exit_count = analysis->unmatched_exit_count;
+    /* Probes see the stack's depth, so their reader has ended such calls itself. */
+    uint64_t probed_count = summary->unwound_call_count;
     summary->unwound_call_count += analysis->unwound_call_count;
     summary->unfinished_call_count = analysis->unfinished_call_count;
     const struct {
@@ -135,11 +137,14 @@ static void describe_events(const struct finisher *finisher) {
         {draft->spool.reordered_count, "events that were older than the one before them in their "
                                        "thread, and were given its time"},
         {analysis->unmatched_exit_count, "exits that have no recorded entry"},
-        {summary->unwound_call_count, "calls that have no recorded exit, as after an exception or "
-                                      "a panic, and end when their caller is seen again"},
+        {probed_count, "calls that have no recorded exit, as after an exception or a panic, and "
+                       "end at their thread's next event"},
+        {analysis->unwound_call_count,
+         "calls that have no recorded exit, as after an exception or a panic, and so last until a "
+         "caller exits and seem to make its calls (--via ebpf tells these apart)"},
         {summary->truncated ? 0 : analysis->unfinished_call_count,
-         "calls that were never left, and run to the end (a crash or _exit loses the last "
-         "records)"},
+         "calls that were never left, and run to the end (their thread was stopped, or its last "
+         "records were lost)"},
         {analysis->folded_call_count, "calls that the call tree and the timeline have no room for, "
                                       "and show as their callers' own time"},
     };

@@ -1,5 +1,8 @@
 /* Chrome's trace events: an array, alone or as the member "traceEvents". Begins, ends and complete
- * events are calls, and metadata names the threads. Times are in microseconds. */
+ * events are calls, and metadata names the threads. Times are in microseconds.
+ *
+ * clang's -ftime-trace has two habits of its own: it appends sums that look like calls, and from
+ * version 19 on it writes each included file as an asynchronous begin, and then its end. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
@@ -24,6 +27,7 @@ struct fields {
     bool has_name;
     bool has_time;
     bool has_duration;
+    bool has_average;
     int64_t time_ns;
     int64_t duration_ns;
     uint64_t process_id;
@@ -39,6 +43,8 @@ struct reader {
     struct buffer argument; /* args.name */
     VECTOR(struct slice) slices;
     struct id_map process_names;
+    bool is_in_source;
+    struct fields source_begin;
     uint64_t other_count;
 };
 
@@ -88,12 +94,15 @@ static bool is_whole(const struct json_reader *json) {
     return json->token != JSON_END && json->token != JSON_WRONG;
 }
 
-static bool read_arguments(struct reader *reader) {
+static bool read_arguments(struct reader *reader, struct fields *fields) {
     struct json_reader *json = &reader->json;
     char key[8];
-    for (bool is_first = true; json_next_member(json, is_first, key, sizeof(key)); is_first = false)
+    for (bool is_first = true; json_next_member(json, is_first, key, sizeof(key));
+         is_first = false) {
+        fields->has_average |= strcmp(key, "avg ms") == 0;
         if (!(strcmp(key, "name") == 0 ? read_text(json, &reader->argument) : json_skip(json)))
             return false;
+    }
     return is_whole(json);
 }
 
@@ -114,7 +123,7 @@ static bool read_field(struct reader *reader, const char *key, struct fields *fi
     if (strcmp(key, "tid") == 0)
         return read_id(reader, &fields->thread_id, &fields->thread_word);
     if (strcmp(key, "args") == 0 && json->token == '{')
-        return read_arguments(reader);
+        return read_arguments(reader, fields);
     if (strcmp(key, "ph") == 0 && json->token == JSON_STRING)
         fields->phase = (char)*json->text.data;
     return json_skip(json);
@@ -173,6 +182,19 @@ static int add_slice(struct reader *reader, const struct fields *fields, uint64_
     return vector_push(&reader->slices, slice);
 }
 
+static int add_source_mark(struct reader *reader, const struct fields *mark, uint64_t offset) {
+    struct fields *begin = &reader->source_begin;
+    bool was_in_source = MOVE_LEAVING(reader->is_in_source, mark->phase == 'b');
+    if (mark->phase == 'b' || !was_in_source || mark->time_ns < begin->time_ns) {
+        reader->other_count += was_in_source + (mark->phase == 'e');
+        *begin = *mark;
+        return 0;
+    }
+    begin->phase = 'X';
+    begin->duration_ns = mark->time_ns - begin->time_ns;
+    return add_slice(reader, begin, offset);
+}
+
 static int read_event(struct reader *reader) {
     struct json_reader *json = &reader->json;
     uint64_t offset = json->offset;
@@ -188,6 +210,11 @@ static int read_event(struct reader *reader) {
         return source_cut_off(reader->source, offset);
     if (json->token == JSON_WRONG)
         return 0;
+    struct span name = buffer_span(&reader->name);
+    if (fields.has_average && name.size > 6 && memcmp(name.data, "Total ", 6) == 0)
+        return 0;
+    if ((fields.phase == 'b' || fields.phase == 'e') && span_equal(name, span_of_text("Source")))
+        return add_source_mark(reader, &fields, offset);
     if (fields.phase == 'B' || fields.phase == 'E' || fields.phase == 'X')
         return add_slice(reader, &fields, offset);
     if (!fields.phase && (fields.has_name || fields.has_time))

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "libs/base/utf8.h"
+
 enum {
     MAX_TEXT_BYTES = 1 << 20,
     MAX_DEPTH = 512,
@@ -37,12 +39,8 @@ static long code_unit(struct span bytes, size_t at) {
 }
 
 static void keep_character(struct json_reader *reader, long code) {
-    uint8_t bytes[4];
-    size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-    for (size_t i = size; i-- > 1; code >>= 6)
-        bytes[i] = 0x80 | (code & 0x3f);
-    bytes[0] = (uint8_t)(size == 1 ? code : 0xff00 >> size | code);
-    keep(reader, bytes, size);
+    char bytes[UTF8_MAX_BYTES];
+    keep(reader, bytes, utf8_encode((unsigned long)code, bytes));
 }
 
 static int read_escape(struct json_reader *reader) {
@@ -119,7 +117,7 @@ int json_next(struct json_reader *reader) {
     }
     if (first == ',' || first == ':' || first == '{' || first == '}' || first == '[' ||
         first == ']')
-        return reader->token = first;
+        return reader->token = (unsigned char)first;
     reader->text.size = 0;
     reader->problem = "this is not JSON";
     reader->token = first == '"'                      ? read_string(reader)

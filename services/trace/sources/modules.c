@@ -102,10 +102,20 @@ int modules_unwind(struct modules *modules, const struct region *region, uint64_
 void modules_warn(const struct modules *modules) {
     AUTO(buffer) struct buffer names = {0};
     size_t count = 0;
-    VECTOR_EACH (module, &modules->all)
-        if (module->is_resolved && !binary_of(modules, module)->index &&
-            count++ < MAX_NAMED_IN_WARNING)
+    bool lacks_system_id = false;
+    VECTOR_EACH (module, &modules->all) {
+        if (!module->is_resolved || binary_of(modules, module)->index)
+            continue;
+        if (!*module->build_id.text &&
+            (strcmp(module->path, KERNEL_NAME) == 0 || strcmp(module->path, "[vdso]") == 0))
+            lacks_system_id = true;
+        else if (count++ < MAX_NAMED_IN_WARNING)
             buffer_printf(&names, "%s%s", count > 1 ? ", " : "", path_basename(module->path));
+    }
+    if (lacks_system_id)
+        draft_warn_of_source(modules->source->draft,
+                             "the kernel's functions have no names, as the file does not say which "
+                             "kernel ran; with -z or a pipe, give perf --buildid-mmap");
     if (count > MAX_NAMED_IN_WARNING)
         buffer_printf(&names, " and %zu more", count - MAX_NAMED_IN_WARNING);
     if (count > 0 && !names.failed)

@@ -35,7 +35,9 @@ struct replay {
     uint64_t lost_samples;
     uint64_t orphan_count;
     uint64_t throttle_count;
+    uint64_t sample_count;
     uint64_t partial_stack_count;
+    bool awaits_exec;
     size_t frame_count;
     uint32_t frames[MAX_FRAMES];
 };
@@ -110,6 +112,7 @@ static int add_name(struct replay *replay, struct perf_event_header header, stru
     uint32_t thread = (uint32_t)cursor_fixed(in, 4);
     int r = id_map_set(&replay->names, thread,
                        draft_string(replay->draft, span_of_text(cursor_text(in))));
+    replay->awaits_exec &= !(header.misc & PERF_RECORD_MISC_COMM_EXEC);
     address_space *space;
     if (r == 0 && (header.misc & PERF_RECORD_MISC_COMM_EXEC) &&
         (r = change_space(replay, process, 0, &space)) == 0) {
@@ -184,6 +187,7 @@ static int find_stack(struct replay *replay, struct perf_event_header header,
     bool is_user = (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
     const address_space *space = find_space(replay, is_user ? sample->process_id : KERNEL_PROCESS);
     replay->frame_count = 0;
+    replay->sample_count++;
     replay->partial_stack_count += sample->has_stack && !replay->file.is_x86_64;
     sample->has_stack &= replay->file.is_x86_64;
     int r = add_chain(replay, sample, space);
@@ -254,7 +258,7 @@ static int add_sample(struct replay *replay, struct perf_event_header header, st
 static int apply(struct replay *replay, struct perf_event_header header, struct cursor *in) {
     switch (header.type) {
     case PERF_RECORD_SAMPLE:
-        return add_sample(replay, header, in);
+        return replay->awaits_exec ? 0 : add_sample(replay, header, in);
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
         return add_mapping(replay, header, in);
@@ -287,7 +291,8 @@ static void warn(const struct replay *replay) {
         {replay->throttle_count, "times that the kernel paused the sampling, which was too fast"},
         {replay->orphan_count,
          "samples of an event that the file does not describe, which were left out"},
-        {replay->partial_stack_count,
+        /* Nearly every recording has a few, from a process's start and end. */
+        {replay->partial_stack_count * 20 > replay->sample_count ? replay->partial_stack_count : 0,
          "stacks that could not be unwound to their end (see the size in --call-graph dwarf,SIZE)"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(findings); i++)
@@ -302,7 +307,10 @@ static int read_file(struct source *source) {
         return source_damaged(
             source, 0,
             "perf.data from a big-endian machine, or from before Linux 3.4, is not supported");
-    AUTO(replay) struct replay replay = {.draft = source->draft, .modules = {.source = source}};
+    AUTO(replay)
+    struct replay replay = {.draft = source->draft,
+                            .modules = {.source = source},
+                            .awaits_exec = source->hints.starts_at_exec};
     int r = perf_file_read(source, &replay.file)
                 ?: vector_extend(&replay.draft_events, replay.file.events.count);
     for (size_t i = 0; i < replay.file.records.count && r == 0; i++) {

@@ -15,6 +15,8 @@
 #define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdef"
 #define BLANKS " \t"
+/* What the flags --show-*-events add. */
+#define OTHER_RECORD "PERF_RECORD_"
 
 enum {
     MAX_LINE_BYTES = 1 << 20,
@@ -90,7 +92,7 @@ static bool parse_heading(char *line, struct heading *ret) {
         ret->period = has_period ? strtoull(at, NULL, 10) : 1;
         at = has_period ? after + strspn(after, BLANKS) : at;
         size_t length = strcspn(at, BLANKS);
-        bool has_event = length > 0 && at[length - 1] == ':';
+        bool has_event = length > 0 && at[length - 1] == ':' && !text_after(at, OTHER_RECORD);
         ret->event = has_event ? (struct span){at, length - 1} : span_of_text("samples");
         ret->rest = has_event ? at + length + strspn(at + length, BLANKS) : at;
         return true;
@@ -170,7 +172,7 @@ static int end_sample(struct reader *reader) {
 static int begin_sample(struct reader *reader, const struct heading *heading) {
     struct draft *draft = reader->source->draft;
     int r = end_sample(reader);
-    if (r < 0 || text_after(heading->rest, "PERF_RECORD_"))
+    if (r < 0 || text_after(heading->rest, OTHER_RECORD))
         return r;
     int64_t thread = draft_thread(draft, heading->process_id, heading->thread_id, NS_PER_SECOND);
     int64_t event = thread < 0 ? thread : samples_event(draft, heading->event, 0);
@@ -190,11 +192,14 @@ static int read_line(struct reader *reader, char *line) {
     bool has_tab = *line == '\t';
     line = text_trim(line);
     struct heading heading;
-    if (!*line || (!is_indented && *line == '#'))
+    if (!*line || (!is_indented && (*line == '#' || text_after(line, OTHER_RECORD))))
         return 0;
     if (!has_tab && parse_heading(line, &heading))
         return begin_sample(reader, &heading);
     int r = reader->has_sample ? add_frame(reader, line) : 0;
+    /* With -F +srcline, the mark is on the frame's second line. */
+    if (r == 0 && reader->frame_count > 0 && strcmp(take_binary(line), "inlined") == 0)
+        reader->is_last_inlined = true;
     /* Other indented lines hold source lines, registers and the like. */
     return r < 0 ? r : r == 0 && !is_indented;
 }
@@ -232,7 +237,7 @@ static int read_text(struct source *source) {
 static bool recognizes(struct span head) {
     AUTO(memory) char *text = strndup(head.data, head.size);
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
-        if (*(line = text_trim(line)) && *line != '#')
+        if (*(line = text_trim(line)) && *line != '#' && !text_after(line, OTHER_RECORD))
             return !strchr(line, '"') && parse_heading(line, &(struct heading){0});
     return false;
 }

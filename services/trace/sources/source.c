@@ -108,15 +108,19 @@ static int read_layer(struct source *source, struct input *input, int depth) {
         r = r > 0 ? read_layer(source, &unpacker.output, depth + 1) : read_plain(source);
     if (r == 0 && unpacker.is_cut)
         source_cut_off(source, unpacker.output.offset);
+    if (r == -EINVAL && unpacker.is_cut && input_peek(&unpacker.output, 1).size == 0 &&
+        unpacker.output.offset == 0)
+        source_damaged(source, input->offset, "the compressed file is cut off before any content");
+    source->input = NULL;
     if (input->result < 0)
         return error_set(source->draft->err, input->result, "%s", input->error.message);
     return r;
 }
 
-int sources_read(struct sources *sources, const char *name, bool is_unfiltered,
+int sources_read(struct sources *sources, const char *name, struct source_hints hints,
                  struct input *input) {
     struct draft *draft = sources->draft;
-    struct source source = {sources, draft, .is_unfiltered = is_unfiltered};
+    struct source source = {sources, draft, .hints = hints};
     int r = draft_begin_source(draft, name);
     if (r < 0)
         return r;

@@ -16,9 +16,16 @@ struct sources {
     bool has_paired_by_order;
 };
 
-/* Tells the format by the content, and reads the input to its end. `is_unfiltered`: its recorder
- * is known to have dropped no calls for being short or deep. */
-int sources_read(struct sources *sources, const char *name, bool is_unfiltered,
+/* What the client knows of a file, as in ImportFile. Zero is nothing. */
+struct source_hints {
+    bool is_unfiltered;
+    bool starts_at_exec;
+    bool is_paired;
+    uint32_t binary; /* if it is paired: the draft's, or ID_NONE */
+};
+
+/* Tells the format by the content, and reads the input to its end. */
+int sources_read(struct sources *sources, const char *name, struct source_hints hints,
                  struct input *input);
 
 /* After the last file: checks that the user's binaries fit, and does what finish.h says. */
@@ -30,7 +37,7 @@ struct source {
     struct sources *all;
     struct draft *draft;
     struct input *input;
-    bool is_unfiltered;
+    struct source_hints hints;
     bool is_cut;
     uint64_t cut_offset;
 };

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "libs/base/text.h"
+
 enum {
     HEADER_BYTES = 32,
     /* From LLVM 20 on, the bits above name a shared library. */
@@ -59,11 +61,26 @@ static int choose_binary(struct xray_log *log) {
     }
     all->has_paired_by_order |= named == ID_NONE && count > 1;
     log->binary = named != ID_NONE ? named : log->binary;
+    if (best_length == 0 && log->binary != ID_NONE &&
+        text_after(draft_source(draft)->name, "xray-log."))
+        draft_warn_of_source(draft,
+                             "is named for another program than %s; if that did not write "
+                             "it, all names are wrong",
+                             draft->binaries.items[log->binary]->message.name);
     if (log->binary != ID_NONE)
         draft->binaries.items[log->binary]->is_used = true;
     else if (count == 0)
         draft_warn_of_source(draft, "without --binary, its functions are only numbers");
     return log->binary == ID_NONE && count > 0 ? xray_check_pairing(all) : 0;
+}
+
+static void take_binary(struct xray_log *log, uint32_t binary) {
+    struct draft *draft = log->source->draft;
+    if ((log->binary = binary) != ID_NONE)
+        draft->binaries.items[binary]->is_used = true;
+    else
+        draft_warn_of_source(draft, "the program that wrote it was not found, or has changed since "
+                                    "it ran, so its functions are only numbers");
 }
 
 int xray_check_pairing(const struct sources *sources) {
@@ -87,7 +104,10 @@ int xray_log_open(struct source *source, struct xray_log *ret) {
                               "the file ends within an XRay header");
     if (ret->ticks_per_second == 0)
         return source_damaged(source, 8, "an XRay header gives a clock of 0 ticks a second");
-    return choose_binary(ret);
+    if (!source->hints.is_paired)
+        return choose_binary(ret);
+    take_binary(ret, source->hints.binary);
+    return 0;
 }
 
 void xray_log_cleanup(struct xray_log *log) {

@@ -136,7 +136,7 @@ static int read_log(struct source *source) {
         draft_warn_of_source(source->draft,
                              "records that a fork wrote twice, and that count once: %" PRIu64,
                              reader.repeated_count);
-    if (reader.max_depth == DEFAULT_MAX_DEPTH && !source->is_unfiltered)
+    if (reader.max_depth == DEFAULT_MAX_DEPTH && !source->hints.is_unfiltered)
         draft_warn_of_source(source->draft,
                              "its stacks reach 64 frames, and by default XRay drops deeper calls; "
                              "raise max_stack_depth, or use `kiln trace record`");
@@ -145,7 +145,7 @@ static int read_log(struct source *source) {
                              "its stacks reach %d frames, counting those that exceptions left, and "
                              "XRay drops deeper calls",
                              KILN_MAX_DEPTH);
-    source->all->may_lack_short_calls |= !source->is_unfiltered;
+    source->all->may_lack_short_calls |= !source->hints.is_unfiltered;
     return input_is_done(input) ? 0 : source_cut_off(source, input->offset);
 }
 

@@ -137,7 +137,7 @@ static int read_log(struct source *source) {
     struct reader reader = {.thread = -1};
     int r = xray_log_open(source, &reader.log) ?: read_records(&reader);
     xray_log_cleanup(&reader.log);
-    source->all->may_lack_short_calls |= !source->is_unfiltered;
+    source->all->may_lack_short_calls |= !source->hints.is_unfiltered;
     return r;
 }
 
