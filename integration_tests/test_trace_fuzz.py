@@ -74,7 +74,8 @@ def stored_tables(t):
 
 
 def binaries(t, *commands):
-    flags = f"-O2 -shared -fPIC -nostdlib -Wl,-z,max-page-size=64,-Ttext=0x1000 '-fdebug-prefix-map={t.w / '.'}=.'"
+    flags = "-O2 -shared -fPIC -nostdlib -Wl,-z,max-page-size=64,-Ttext=0x1000"
+    flags += f" '-fdebug-prefix-map={t.w / '.'}=.'"
     names = [
         t.build(re.sub(r"\W", "", command), f"{command} {flags} busy.c") for command in commands
     ]

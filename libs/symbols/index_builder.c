@@ -65,7 +65,7 @@ static bool is_linked(const struct elf_file *file) {
 static int assign_files(struct builder *builder, struct error *err) {
     struct binary_facts *facts = &builder->header.facts;
     const struct elf_file *first = builder->files.items;
-    if (!is_linked(first))
+    if (!first || !is_linked(first))
         return error_set(err, -EINVAL, "neither a program nor a shared library");
     facts->build_id = elf_file_build_id(first);
     facts->code_bytes = elf_file_code_bytes(first);

@@ -66,7 +66,7 @@ void unwinder_free(struct unwinder *unwinder) {
 
 static void keep(struct rule *rule, const Dwarf_Op *operations, size_t count) {
     *rule = (struct rule){count, .kept = count > SHORT_OPERATIONS ? operations : NULL};
-    for (size_t i = 0; i < count && !rule->kept; i++)
+    for (size_t i = 0; i < count && count <= SHORT_OPERATIONS; i++)
         rule->own[i] = operations[i];
 }
 

@@ -87,7 +87,8 @@ def medians(jobs: dict[str, Callable[[], Cost]], rounds: int = ROUNDS) -> list[C
     table = [[job() for job in jobs.values()] for _ in range(rounds)]
     found = []
     for name, costs in zip(jobs, zip(*table)):
-        found.append(Cost(*map(median, zip(*(vars(cost).values() for cost in costs)))))
+        columns = zip(*(vars(cost).values() for cost in costs))
+        found.append(Cost(*(median(column) for column in columns)))
         found[-1].show(name)
     return found
 

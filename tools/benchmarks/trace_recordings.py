@@ -68,7 +68,7 @@ def record_xray(records: int) -> None:
 
 
 def bench_timeline(duration_ns: int, verdicts: Verdicts) -> None:
-    """A viewer of 2,000 pixels zooms in by steps of four, from the whole run down to single calls."""
+    """A viewer of 2,000 pixels zooms in by steps of four, from the whole run to single calls."""
     import grpc  # type: ignore[import]
 
     def field(number: int, value: int) -> bytes:
@@ -76,7 +76,7 @@ def bench_timeline(duration_ns: int, verdicts: Verdicts) -> None:
         return bytes([number << 3, *digits, 0])
 
     shell("kiln trace list --dir kiln")
-    times = {}
+    times: dict[int, list[float]] = {}
     with grpc.insecure_channel(f"unix:{Path('kiln/run/trace.sock').absolute()}") as channel:
         grpc.channel_ready_future(channel).result()
         call = channel.unary_stream("/kiln.trace.v1.TraceService/GetTimeline")
@@ -92,7 +92,7 @@ def bench_timeline(duration_ns: int, verdicts: Verdicts) -> None:
                 assert size > 0
             times[length] = spans
     shell("kiln down --dir kiln")
-    worst = max(map(median, times.values()))
+    worst = max(median(spans) for spans in times.values())
     text = f"a timeline takes {worst:.1f} ms at its slowest zoom, and the first after a start"
     first = times[duration_ns][0]
     verdicts.add(max(worst, first) < 50, f"{text} {first:.1f} ms (target: 50 ms)")

@@ -2,11 +2,14 @@
 
 load(":c.bzl", "C_DIALECT")
 
+# Bazel 7 has it built in, and the workspace loads nothing from the network.
+_CcInfo = CcInfo  # buildifier: disable=native-cc-info
+
 _SANITIZERS = "address,undefined"
 _ObjectsInfo = provider("A library's objects for fuzzing, with those of its deps.", fields = ["files"])
 
 def _compile_impl(target, ctx):
-    context = target[CcInfo].compilation_context
+    context = target[_CcInfo].compilation_context
     objects = []
     for source in ctx.rule.files.srcs:
         if source.extension != "c":
@@ -36,7 +39,7 @@ def _c_fuzzer_impl(ctx):
     arguments = ctx.actions.args()
     arguments.add_all(["-fsanitize=fuzzer," + _SANITIZERS, "-o", program])
     arguments.add_all(objects)
-    for library in ctx.attr.library[CcInfo].linking_context.linker_inputs.to_list():
+    for library in ctx.attr.library[_CcInfo].linking_context.linker_inputs.to_list():
         arguments.add_all(library.user_link_flags)
     ctx.actions.run(
         executable = "/usr/bin/clang",
@@ -51,6 +54,6 @@ def _c_fuzzer_impl(ctx):
 c_fuzzer = rule(
     doc = "A c_library that defines LLVMFuzzerTestOneInput, as a program with ASan and UBSan.",
     implementation = _c_fuzzer_impl,
-    attrs = {"library": attr.label(aspects = [_compile], providers = [CcInfo], mandatory = True)},
+    attrs = {"library": attr.label(aspects = [_compile], providers = [_CcInfo], mandatory = True)},
     executable = True,
 )

@@ -45,9 +45,11 @@ static void sift_down(struct head *heap, size_t count) {
 
 static int load(const struct tracks *tracks, struct head *head, struct error *err) {
     size_t bytes = head->block->count * sizeof(*head->events);
-    if (claim_add(&head->claim, bytes) < 0 || !(head->events = malloc(bytes)))
-        return error_set(err, -ENOBUFS,
-                         "too many threads run at once to merge them; see --max-buffer-size");
+    if (claim_add(&head->claim, bytes) < 0 || !(head->events = malloc(bytes))) {
+        error_set(err, -ENOBUFS,
+                  "too many threads run at once to merge them; see --max-buffer-size");
+        return -ENOBUFS;
+    }
     int r = tracks->load(tracks->context, head->block, head->events, err);
     head->time_ns = r < 0 ? 0 : head->events[head->position].time;
     return r;

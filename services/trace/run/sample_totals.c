@@ -68,7 +68,7 @@ int sample_totals_add_up(struct profile *profile, struct tree_index *index, size
         return -ENOMEM;
     tree_add_up(profile);
     uint64_t *below = adder.samples_below.items;
-    for (size_t i = profile->nodes.count; i-- > 1;)
+    for (size_t i = adder.samples_below.count; i-- > 1;)
         below[profile->nodes.items[i].parent] += below[i] += profile->nodes.items[i].count;
     int r = tree_walk(profile, enter, leave, &adder);
     size_t kept = 0;

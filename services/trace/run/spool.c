@@ -100,7 +100,7 @@ static int read_block(struct spool *spool, const struct block *block, struct eve
                       struct error *err) {
     uint32_t words[MAX_BLOCK_WORDS];
     int r = write_out(spool, err) ?: fd_read_at(spool->fd, block->offset, words, block->size);
-    if (r < 0)
+    if (r != 0)
         return error_wrap(err, r, "read from the service's disk");
     size_t count = block->count;
     uint64_t first = id_pair(words[1], words[0]);

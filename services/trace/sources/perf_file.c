@@ -175,7 +175,7 @@ static int walk_packed(struct perf_file *file) {
     if (unpacker.output.result < 0)
         return error_set(draft->err, unpacker.output.result, "%s", unpacker.output.error.message);
     uint64_t end = file->file.bytes.size + file->unpacked.bytes.size;
-    uint64_t place;
+    uint64_t place = 0;
     r = walk(file, file->file.bytes.size, end, &place);
     return r == 0 && place < end ? source_cut_off(file->source, file->file.bytes.size) : r;
 }
@@ -194,7 +194,7 @@ int perf_file_read(struct source *source, struct perf_file *ret) {
     uint64_t end = UINT64_MAX; /* where the header does not say */
     if (r == 0 && word_at(bytes, 1) != PIPE_HEADER_BYTES)
         r = perf_header_read(ret, bytes, &start, &end);
-    uint64_t place;
+    uint64_t place = 0;
     if (r < 0 || (r = walk(ret, start, end < bytes.size ? end : bytes.size, &place)) < 0)
         return r;
     if (end <= bytes.size && place < end)

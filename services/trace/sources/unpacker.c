@@ -75,7 +75,7 @@ static int fill_from_utf16(void *context, struct buffer *out, struct error *err)
 int unpacker_open(struct input *input, struct unpacker *ret) {
     struct cursor head = cursor_over(input_peek(input, 4));
     uint32_t magic = (uint32_t)cursor_fixed(&head, 4);
-    *ret = (struct unpacker){.output = {NULL, ret, input->max_bytes}, .packed = input};
+    *ret = (struct unpacker){.output = {NULL, ret, .max_bytes = input->max_bytes}, .packed = input};
     if ((magic & 0xffff) == 0x8b1f) {
         ret->output.fill = fill_from_gzip;
         return inflateInit2(&ret->gzip, GZIP_WINDOW_BITS) == Z_OK ? 1 : -ENOMEM;

@@ -202,7 +202,7 @@ int binaries_add(struct binaries *binaries, const struct digest *files, size_t c
                      : *kernel_id && facts->code_bytes == 0 ? kernel_id
                                                             : binary.sha256.text;
     snprintf(binary.id.text, sizeof(binary.id.text), "%s", id);
-    if (binaries_open(binaries, binary.id.text, &old, NULL) == 0 &&
+    if (binaries_open(binaries, binary.id.text, &old, NULL) == 0 && old.index &&
         (r = join(binaries, &old, &binary)) < 0)
         return r;
     if (!span_equal(buffer_span(&old.files), buffer_span(&binary.files))) {
