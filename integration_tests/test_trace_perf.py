@@ -156,10 +156,12 @@ def test_ctrl_c_is_the_commands_to_handle(t):
 
 def test_the_text_may_have_source_lines_and_other_records(t):
     t.w.must("perf record -q -N -F 200 -e cpu-clock:u --call-graph dwarf -o perf.data ./bare")
-    shown = "--show-task-events --show-mmap-events --show-round-events -F +srcline"
-    plain, full = (t.take_bytes(t.w.must(f"perf script {x}").stdout) for x in ("", shown))
-    assert full["sampled_events"] == plain["sampled_events"]
-    assert t.stacks(full) == t.stacks(plain)
+    plain, lines, records = (
+        t.take_bytes(t.w.must(f"perf script {flags}").stdout)
+        for flags in ("", "-F +srcline", "--show-task-events --show-round-events")
+    )
+    assert t.stacks(lines) == t.stacks(plain)
+    assert records["sampled_events"] == plain["sampled_events"]
 
 
 def test_record_attaches_to_a_process(t):

@@ -10,6 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import grpc
 import pytest
 from harness import FULL, wait_for
 from seaweed import Seaweed
@@ -18,6 +19,7 @@ from trace_harness import (
     CHROME,
     SOURCES,
     XRAY,
+    Client,
     Server,
     Tracer,
     as_imported,
@@ -64,6 +66,24 @@ def test_a_run_comes_in_any_pieces_and_goes_out_in_pages(start):
     ] == as_imported(EVENTS)
     (rest,) = client.call("ReadRun", run_id="latest", start_seq_no=12345, limit=7, only_events=True)
     assert rest.events[:] == whole.events[12345:12352]
+
+
+def test_a_file_is_read_in_place_only_for_a_local_client_that_knows_it(w, start):
+    server = start()
+    (w / "log").write_bytes(LOG)
+    status = (w / "log").stat()
+    local = {"path": bytes(w / "log"), "device": status.st_dev, "inode": status.st_ino}
+
+    def events(client, ctime_ns):
+        file = {"file": {"local": local | {"ctime_ns": ctime_ns}}}
+        return client.send(file, {"data": LOG[:32]}).total_events
+
+    with grpc.insecure_channel(f"unix:{server.dir}/run/trace.sock") as channel:
+        near = Client(channel)
+        file = {"file": {"local": local | {"ctime_ns": status.st_ctime_ns}}}
+        assert near.send(file).total_events == len(EVENTS)
+        assert events(near, status.st_ctime_ns + 1) == 0
+    assert events(server.client, status.st_ctime_ns) == 0
 
 
 def test_answers_that_outgrow_a_message_are_whole(start):

@@ -3,9 +3,13 @@
 #include "cli/json_pages.h"
 #include "libs/base/utf8.h"
 
+const char *trace_gateway(void) {
+    return rpc_own_variable(NULL, "KILN_GATEWAY");
+}
+
 int connect_to_trace(const struct options *options, struct rpc_client **ret, struct error *err) {
     struct rpc_client_options settings = {.timeout_ms = RPC_NO_TIMEOUT};
-    const char *gateway = rpc_own_variable(NULL, "KILN_GATEWAY");
+    const char *gateway = trace_gateway();
     if (!gateway)
         return rpc_client_new_local(options->dir, "trace", &settings, ret, err);
     struct rpc_url url;

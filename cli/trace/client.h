@@ -9,6 +9,8 @@
 #define TRACE(name) Kiln__Trace__V1__##name
 #define TRACE_INIT(NAME) KILN__TRACE__V1__##NAME##__INIT
 
+/* KILN_GATEWAY, or NULL. */
+const char *trace_gateway(void);
 /* To KILN_GATEWAY, or else to the local service, which it starts if need be. */
 int connect_to_trace(const struct options *options, struct rpc_client **ret, struct error *err);
 

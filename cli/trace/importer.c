@@ -103,14 +103,14 @@ static int answer(struct importer *importer, const TRACE(WantedBinary) *wanted, 
     return r;
 }
 
-/* Reads up to the response that ends a file, or has the run. */
+/* Reads up to the response that ends a file, asks for its data, or has the run. */
 static int await(struct importer *importer, const TRACE(ImportResponse) **ret, struct error *err) {
     for (;;) {
         int r = kiln_trace_v1_trace_service_import_read(importer->stream, ret, err);
         if (r <= 0)
             return r ?: error_set(err, -EIO, "the service ended the import without a run");
         const TRACE(ImportResponse) *response = *ret;
-        if (response->file_is_read || response->run)
+        if (response->file_is_read || response->wants_data || response->run)
             return 0;
         if (response->progress)
             progress_show(response->progress->stage, "", response->progress->done,
@@ -129,6 +129,24 @@ static int open_recording(const char *path, struct stat *ret, struct error *err)
     return S_ISDIR(ret->st_mode) ? error_wrap(err, -EISDIR, "%s", path) : MOVE_FD(fd);
 }
 
+/* Returns 1 if the service has read it. */
+static int offer_in_place(struct importer *importer, TRACE(ImportFile) file, const char *path,
+                          const struct stat *status, struct error *err) {
+    AUTO(memory) char *absolute = realpath(path, NULL);
+    TRACE(LocalFile) local = TRACE_INIT(LOCAL_FILE);
+    local.path = field_of_span(span_of_text(absolute ?: ""));
+    local.device = status->st_dev;
+    local.inode = status->st_ino;
+    local.ctime_ns = status->st_ctim.tv_sec * NS_PER_SECOND + status->st_ctim.tv_nsec;
+    file.local = &local;
+    TRACE(ImportRequest) request = TRACE_INIT(IMPORT_REQUEST);
+    request.file = &file;
+    progress_show("reading", file.name, 0, (uint64_t)status->st_size);
+    write_request(importer, &request);
+    const TRACE(ImportResponse) *response;
+    return await(importer, &response, err) ?: !response->wants_data;
+}
+
 static int send_file(struct importer *importer, const struct import_order *order,
                      const struct import_file *entry, struct error *err) {
     const char *path = entry->path;
@@ -143,7 +161,11 @@ static int send_file(struct importer *importer, const struct import_order *order
     file.starts_at_exec = order->starts_at_exec;
     file.binary_number = entry->binary_number;
     TRACE(ImportRequest) request = TRACE_INIT(IMPORT_REQUEST);
-    request.file = &file;
+    bool is_near = S_ISREG(status.st_mode) && strcmp(path, "-") != 0 && !trace_gateway();
+    int r = is_near ? offer_in_place(importer, file, path, &status, err) : 0;
+    if (r != 0)
+        return r < 0 ? r : 0;
+    request.file = is_near ? NULL : &file;
     for (uint64_t done = 0; !request.awaits_file; done += request.data.len) {
         progress_show("reading", file.name, done, (uint64_t)status.st_size);
         ssize_t size = fd_read_full(fd, piece, PIECE_BYTES);

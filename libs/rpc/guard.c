@@ -118,7 +118,7 @@ grpc_server_credentials *guard_credentials(struct guard *guard) {
 }
 
 /* Only the server's own user can open its socket. */
-static bool is_local(grpc_call *call) {
+bool guard_is_local(grpc_call *call) {
     char *peer = grpc_call_get_peer(call);
     bool is_unix = text_after(peer, "unix:");
     gpr_free(peer);
@@ -128,7 +128,7 @@ static bool is_local(grpc_call *call) {
 int guard_scope_of(struct guard *guard, grpc_call *call, const grpc_metadata_array *metadata,
                    struct error *err) {
     static const char scheme[] = "Bearer ";
-    if (!guard->tokens_path || is_local(call))
+    if (!guard->tokens_path || guard_is_local(call))
         return SCOPE_WRITE;
     for (const grpc_metadata *header = metadata->metadata;
          header < metadata->metadata + metadata->count; header++) {

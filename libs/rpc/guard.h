@@ -19,6 +19,8 @@ void guard_refresh(struct guard *guard);
 /* For a TCP port. Each handshake uses the latest certificates. */
 grpc_server_credentials *guard_credentials(struct guard *guard);
 
+bool guard_is_local(grpc_call *call);
+
 /* Returns what the caller may do, or -ENOKEY. */
 int guard_scope_of(struct guard *guard, grpc_call *call, const grpc_metadata_array *metadata,
                    struct error *err);

@@ -185,6 +185,10 @@ static void serve_call(struct job *job) {
     call_free(call);
 }
 
+bool rpc_call_is_local(const struct rpc_call *call) {
+    return guard_is_local(call->call);
+}
+
 /* With the mutex held. */
 static int authorize(struct rpc_server *server, struct rpc_call *call, struct error *err) {
     int scope = guard_scope_of(server->guard, call->call, &call->metadata, err);

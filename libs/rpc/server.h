@@ -96,6 +96,9 @@ void *rpc_call_context(const struct rpc_call *call);
 /* Whether the caller's token allows more than reading. */
 bool rpc_call_may_write(const struct rpc_call *call);
 
+/* Whether it came over a unix socket. */
+bool rpc_call_is_local(const struct rpc_call *call);
+
 /* Zeroed memory that lasts until the call ends; NULL if the server has none to spare. */
 void *rpc_call_allocate(struct rpc_call *call, size_t count, size_t item_size);
 /* For other memory whose size the client decides. It is given back when the call ends. */

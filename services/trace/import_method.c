@@ -1,6 +1,7 @@
 /* Import: turns the stream of requests into inputs, and speaks for the draft to the client. */
 #include "libs/base/clock.h"
 #include "libs/base/log.h"
+#include "services/trace/local_file.h"
 #include "services/trace/services.h"
 #include "services/trace/sources/source.h"
 
@@ -176,22 +177,40 @@ static int seek_file(struct import *import, struct error *err) {
     return r;
 }
 
+static int try_local_file(struct import *import, struct local_file *local, struct input *input,
+                          struct error *err) {
+    const TRACE(ImportRequest) *request = import->request;
+    if (import->is_data_due || request->awaits_file || request->finish)
+        return error_set(err, -EINVAL, "a `local` file needs a message of its own");
+    import->is_awaited = rpc_call_is_local(import->call) &&
+                         local_file_open(request->file->local, &import->draft, local, input);
+    TRACE(ImportResponse) response = TRACE_INIT(IMPORT_RESPONSE);
+    response.wants_data = true;
+    return import->is_awaited
+               ? 0
+               : kiln_trace_v1_trace_service_import_send(import->call, &response, err);
+}
+
+static int read_file(struct import *import, struct sources *sources, struct error *err) {
+    const TRACE(ImportFile) *file = import->request->file;
+    int32_t number = file->binary_number;
+    if (number < -1 || number > (int64_t)import->given.count)
+        return error_set(err, -EINVAL, "`binary_number` is %d, of %zu binaries", number,
+                         import->given.count);
+    struct source_hints hints = {file->is_unfiltered, file->starts_at_exec, number != 0,
+                                 number > 0 ? import->given.items[number - 1] : ID_NONE};
+    AUTO(local_file) struct local_file local = {.fd = -1};
+    AUTO(input) struct input input = {fill, import, .max_bytes = import->draft.host.max_file_bytes};
+    int r = (file->local ? try_local_file(import, &local, &input, err) : 0)
+                ?: sources_read(sources, *file->name ? file->name : "recording", hints, &input);
+    counter_add(&import->services->storage.counters.imported_bytes, input.offset);
+    return r;
+}
+
 static int read_files(struct import *import, struct sources *sources, struct error *err) {
     int r = 0;
-    while (r == 0 && (r = seek_file(import, err)) == 0 &&
-           MOVE_LEAVING(import->is_file_due, false)) {
-        const TRACE(ImportFile) *file = import->request->file;
-        int32_t number = file->binary_number;
-        if (number < -1 || number > (int64_t)import->given.count)
-            return error_set(err, -EINVAL, "`binary_number` is %d, of %zu binaries", number,
-                             import->given.count);
-        struct source_hints hints = {file->is_unfiltered, file->starts_at_exec, number != 0,
-                                     number > 0 ? import->given.items[number - 1] : ID_NONE};
-        AUTO(input)
-        struct input input = {fill, import, .max_bytes = import->draft.host.max_file_bytes};
-        r = sources_read(sources, *file->name ? file->name : "recording", hints, &input);
-        counter_add(&import->services->storage.counters.imported_bytes, input.offset);
-    }
+    while (r == 0 && (r = seek_file(import, err)) == 0 && MOVE_LEAVING(import->is_file_due, false))
+        r = read_file(import, sources, err);
     return r;
 }
 

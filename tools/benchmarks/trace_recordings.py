@@ -49,10 +49,10 @@ def build_program(flags: str) -> None:
     shell(f"clang -O2 -g -pthread {flags} program.c -o program")
 
 
-def import_and_top(arguments: str) -> Cost:
-    """With no binary uploaded or indexed yet."""
+def import_and_top(arguments: str, stdin: str = os.devnull) -> Cost:
+    """With no binary uploaded or indexed yet. Standard input is sent as it would be to a farm."""
     shutil.rmtree("kiln", ignore_errors=True)
-    return measure_kiln(f"trace import {arguments}", "trace top --json")
+    return measure_kiln(f"trace import {arguments}", "trace top --json", stdin=stdin)
 
 
 def last_top() -> Any:
@@ -104,10 +104,11 @@ def bench_xray(verdicts: Verdicts) -> None:
     # llvm-xray wants the records in time order, and is not charged for sorting them.
     shell("llvm-xray convert log -f raw -o sorted")
     print("\nXRay, 10 M records: import and top")
-    peer, small = medians(
+    peer, small, _ = medians(
         {
             "llvm-xray account": lambda: measure("llvm-xray account sorted --instr_map=program -d"),
             "Kiln": lambda: import_and_top("log --binary program"),
+            "Kiln, sent": lambda: import_and_top("- --binary program", "log"),
         }
     )
     judge_speed(verdicts, peer, small, 4)
@@ -141,10 +142,11 @@ def bench_perf(verdicts: Verdicts) -> None:
         os.sync()
         import_and_top("perf.data")
         print(f"\nperf.data, {last_top()['total_samples']:,} samples with {name}: import and top")
-        peer, cold, warm = medians(
+        peer, cold, *_ = medians(
             {
                 "perf report": lambda: measure("perf report --stdio --no-inline -i perf.data"),
                 "Kiln": lambda: import_and_top("perf.data"),
+                "Kiln, sent": lambda: import_and_top("-", "perf.data"),
                 "Kiln, binaries known": lambda: measure_kiln("trace import perf.data", "trace top"),
             }
         )

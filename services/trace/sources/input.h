@@ -17,6 +17,7 @@ struct input {
     input_filler *fill;
     void *context;
     uint64_t max_bytes;
+    const int *fd; /* if `fill` reads all of a regular file, that may be set too */
 
     uint64_t offset; /* of the next byte */
     int result;
@@ -66,5 +67,6 @@ bool input_discard(struct input *input, uint64_t size);
  * comes in parts. */
 struct span input_line(struct input *input, size_t max_bytes);
 
-/* Writes all the rest to a file. */
-int input_save(struct input *input, int fd, struct error *err);
+/* Takes all the rest as a file, and returns a descriptor for it. That is a new one in `dir`, unless
+ * the input is a file already. */
+int input_take_file(struct input *input, const char *dir, uint64_t *ret_size, struct error *err);

@@ -314,15 +314,16 @@ static int read_file(struct source *source) {
     int r = perf_file_read(source, &replay.file)
                 ?: vector_extend(&replay.draft_events, replay.file.events.count);
     for (size_t i = 0; i < replay.file.records.count && r == 0; i++) {
-        uint64_t place = replay.file.records.items[i].place;
+        struct perf_record record = replay.file.records.items[i];
         struct perf_event_header header;
-        struct cursor in = perf_file_record(&replay.file, place, &header);
+        struct cursor in = perf_file_record(&replay.file, record, &header);
         if ((r = apply(&replay, header, &in)) == 0 && in.failed)
-            return perf_file_damaged(&replay.file, place, "a record is too short for its fields");
+            r = perf_file_damaged(&replay.file, record.place,
+                                  "a record is too short for its fields");
         if (r == 0 && i % REPORT_INTERVAL == 0)
             r = draft_report(source->draft, "symbolizing", i, replay.file.records.count);
     }
-    if (r == 0)
+    if ((r = perf_file_check(&replay.file, r)) == 0)
         warn(&replay);
     return r;
 }

@@ -17,6 +17,8 @@ enum {
     RECORD_FEATURE = 80,
     RECORD_COMPRESSED = 81,
     RECORD_COMPRESSED_2 = 83,
+    AHEAD_BYTES = 256 * 1024,
+    REPORT_INTERVAL = 4096,
     MAX_RECORD_TYPE = 255,
     MAX_RECORDS = 2 * MAX_SAMPLES,
 };
@@ -29,26 +31,39 @@ void perf_file_cleanup(struct perf_file *file) {
     vector_cleanup(&file->build_ids);
     vector_cleanup(&file->records);
     vector_cleanup(&file->packed);
-    mapping_cleanup(&file->file);
-    mapping_cleanup(&file->unpacked);
+    if (file->source) {
+        window_cleanup(&file->file);
+        window_cleanup(&file->unpacked);
+    }
 }
 
-struct cursor perf_file_record(const struct perf_file *file, uint64_t place,
+static struct cursor bytes_at(struct perf_file *file, uint64_t place, size_t size, size_t ahead) {
+    return place < file->file.size
+               ? window_at(&file->file, place, size, ahead)
+               : window_at(&file->unpacked, place - file->file.size, size, ahead);
+}
+
+struct cursor perf_file_record(struct perf_file *file, struct perf_record record,
                                struct perf_event_header *ret) {
-    size_t size = file->file.bytes.size;
-    struct cursor in = place < size ? cursor_at(file->file.bytes, place)
-                                    : cursor_at(file->unpacked.bytes, place - size);
+    struct cursor in = bytes_at(file, record.place, record.size, 0);
     cursor_copy(&in, ret, sizeof(*ret));
-    in.rest = cursor_take(&in, (uint64_t)ret->size - sizeof(*ret));
     return in;
 }
 
+int perf_file_check(const struct perf_file *file, int result) {
+    int r = file->file.result ?: file->unpacked.result;
+    struct error *err = file->source->draft->err;
+    if (r == -ENODATA)
+        return error_set(err, -EINVAL, "it was cut short while it was being read");
+    return r < 0 ? error_set(err, r, "read it: %s", strerror(-r)) : result;
+}
+
 int perf_file_damaged(const struct perf_file *file, uint64_t place, const char *cause) {
-    if (place < file->file.bytes.size)
+    if (place < file->file.size)
         return source_damaged(file->source, place, "%s", cause);
     return source_damaged(file->source, file->first_packed_offset,
                           "%s, at byte %" PRIu64 " of what is compressed from here on", cause,
-                          place - file->file.bytes.size);
+                          place - file->file.size);
 }
 
 /* --- The fields that a record's event and time are in. All events agree on where the id is. */
@@ -114,31 +129,40 @@ static int note_record(struct perf_file *file, uint64_t place, struct perf_event
     case RECORD_COMPRESSED_2:
         if (header.type == RECORD_COMPRESSED_2)
             in.rest = cursor_take(&in, cursor_fixed(&in, 8));
-        if (in.failed || place >= file->file.bytes.size)
+        if (in.failed || place >= file->file.size)
             return perf_file_damaged(file, place, "a compressed record is damaged");
         file->first_packed_offset = file->first_packed_offset ?: place;
-        return vector_push(&file->packed, in.rest);
+        return vector_add(&file->packed,
+                          .place =
+                              place + sizeof(header) + (header.type == RECORD_COMPRESSED_2 ? 8 : 0),
+                          in.rest.size);
     default:
         if (file->records.count == MAX_RECORDS)
             return error_set(file->source->draft->err, -EFBIG, "more than %d records", MAX_RECORDS);
         return header.type >= RECORD_ATTRIBUTES
                    ? 0
-                   : vector_add(&file->records, time_of(file, header.type, in.rest), place);
+                   : vector_add(&file->records, time_of(file, header.type, in.rest), place,
+                                header.size);
     }
 }
 
 /* Gives the place after the last whole record. */
 static int walk(struct perf_file *file, uint64_t place, uint64_t end, uint64_t *ret_place) {
     int r = 0;
+    size_t count = 0;
     while (r == 0 && place < end && end - place >= sizeof(struct perf_event_header)) {
         struct perf_event_header header;
-        struct cursor in = perf_file_record(file, place, &header);
+        struct cursor in = bytes_at(file, place, sizeof(header), AHEAD_BYTES);
+        cursor_copy(&in, &header, sizeof(header));
         if (header.size < sizeof(header) || header.type == 0 || header.type > MAX_RECORD_TYPE)
             return perf_file_damaged(file, place, "a record's type or size is impossible");
         if (header.size > end - place)
             break;
         uint64_t extra = 0;
+        in = bytes_at(file, place + sizeof(header), header.size - sizeof(header), AHEAD_BYTES);
         r = note_record(file, place, header, in, &extra);
+        if (r == 0 && ++count % REPORT_INTERVAL == 0)
+            r = draft_report(file->source->draft, "reading", place, end);
         if (extra > end - place - header.size)
             break;
         place += header.size + extra;
@@ -151,12 +175,13 @@ static int fill_packed(void *context, struct buffer *out, struct error *err) {
     struct perf_file *file = context;
     if (file->packed_count == file->packed.count)
         return 0;
-    return buffer_sink(out, file->packed.items[file->packed_count++]) ?: 1;
+    struct perf_record piece = file->packed.items[file->packed_count++];
+    return buffer_sink(out, window_at(&file->file, piece.place, piece.size, 0).rest) ?: 1;
 }
 
-static int map_input(struct draft *draft, struct input *input, struct mapping *ret) {
-    AUTO(fd) int fd = draft_scratch_file(draft);
-    return fd < 0 ? fd : input_save(input, fd, draft->err) ?: mapping_of_fd(fd, ret);
+static int open_window(struct draft *draft, struct input *input, struct window *ret) {
+    ret->fd = input_take_file(input, draft->host.spool_dir, &ret->size, draft->err);
+    return ret->fd < 0 ? ret->fd : 0;
 }
 
 /* The compressed records are one zstd stream that never ends, and the records in it cross them. */
@@ -168,16 +193,16 @@ static int walk_packed(struct perf_file *file) {
     if (r == 0)
         return perf_file_damaged(file, file->first_packed_offset,
                                  "a compressed record is not zstd");
-    if (r < 0 || (r = map_input(draft, &unpacker.output, &file->unpacked)) < 0)
+    if (r < 0 || (r = open_window(draft, &unpacker.output, &file->unpacked)) < 0)
         return r;
     if (unpacker.output.result == -EINVAL)
         return perf_file_damaged(file, file->first_packed_offset, unpacker.output.error.message);
     if (unpacker.output.result < 0)
         return error_set(draft->err, unpacker.output.result, "%s", unpacker.output.error.message);
-    uint64_t end = file->file.bytes.size + file->unpacked.bytes.size;
+    uint64_t end = file->file.size + file->unpacked.size;
     uint64_t place = 0;
-    r = walk(file, file->file.bytes.size, end, &place);
-    return r == 0 && place < end ? source_cut_off(file->source, file->file.bytes.size) : r;
+    r = walk(file, file->file.size, end, &place);
+    return r == 0 && place < end ? source_cut_off(file->source, file->file.size) : r;
 }
 
 static int compare_records(const void *left, const void *right) {
@@ -187,19 +212,19 @@ static int compare_records(const void *left, const void *right) {
 }
 
 int perf_file_read(struct source *source, struct perf_file *ret) {
-    *ret = (struct perf_file){source, .is_x86_64 = true};
-    int r = map_input(source->draft, source->input, &ret->file);
-    struct span bytes = ret->file.bytes;
+    *ret = (struct perf_file){source, .is_x86_64 = true, .file.fd = -1, .unpacked.fd = -1};
+    int r = open_window(source->draft, source->input, &ret->file);
+    uint64_t size = ret->file.size;
     uint64_t start = PIPE_HEADER_BYTES;
     uint64_t end = UINT64_MAX; /* where the header does not say */
-    if (r == 0 && word_at(bytes, 1) != PIPE_HEADER_BYTES)
-        r = perf_header_read(ret, bytes, &start, &end);
+    if (r == 0 && word_at(window_at(&ret->file, 8, 8, 0).rest, 0) != PIPE_HEADER_BYTES)
+        r = perf_header_read(ret, &start, &end);
     uint64_t place = 0;
-    if (r < 0 || (r = walk(ret, start, end < bytes.size ? end : bytes.size, &place)) < 0)
+    if (r < 0 || (r = walk(ret, start, end < size ? end : size, &place)) < 0)
         return r;
-    if (end <= bytes.size && place < end)
+    if (end <= size && place < end)
         return source_damaged(source, place, "a record runs past the end of the data");
-    if (place < (end == UINT64_MAX ? bytes.size : end))
+    if (place < (end == UINT64_MAX ? size : end))
         source_cut_off(source, place);
     if (ret->packed.count > 0 && (r = walk_packed(ret)) < 0)
         return r;

@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 
 #include "services/trace/sources/source.h"
+#include "services/trace/sources/window.h"
 
 struct perf_event {
     struct perf_event_attr attributes;
@@ -13,7 +14,9 @@ struct perf_event {
 /* One that the kernel made. */
 struct perf_record {
     uint64_t time_ns;
-    uint64_t place; /* its offset in the file; or, past the file's size, among the unpacked ones */
+    /* Its offset in the file; or, past the file's size, among the unpacked ones. */
+    uint64_t place : 48;
+    uint64_t size : 16;
 };
 
 /* AUTO(perf_file) releases one. */
@@ -28,19 +31,21 @@ struct perf_file {
     bool is_x86_64;                     /* or not known to be another */
 
     /* Private. */
-    struct mapping file;
-    struct mapping unpacked;
-    VECTOR(struct span) packed;
-    size_t packed_count; /* of those that have been unpacked */
+    struct window file;
+    struct window unpacked;
+    VECTOR(struct perf_record) packed; /* their contents alone */
+    size_t packed_count;               /* of those that have been unpacked */
     uint64_t first_packed_offset;
 };
 
 int perf_file_read(struct source *source, struct perf_file *ret);
 void perf_file_cleanup(struct perf_file *file);
 
-/* Gives a record's header, and what follows that. */
-struct cursor perf_file_record(const struct perf_file *file, uint64_t place,
+/* Gives a record's header, and what follows that, which lasts until the next call. */
+struct cursor perf_file_record(struct perf_file *file, struct perf_record record,
                                struct perf_event_header *ret);
+/* Returns the cause if the disk failed, which makes records seem damaged, and else `result`. */
+int perf_file_check(const struct perf_file *file, int result);
 /* Returns -EINVAL. */
 int perf_file_damaged(const struct perf_file *file, uint64_t place, const char *cause);
 

@@ -5,7 +5,10 @@
 
 #include "libs/base/cleanup.h"
 
+#include "libs/base/cleanup.h"
+
 enum {
+    SECTION_BYTES = 16,
     FILE_HEADER_BYTES = 104,
     FEATURE_BUILD_ID = 2,
     FEATURE_ARCHITECTURE = 6,
@@ -120,47 +123,54 @@ int perf_header_add_feature(struct perf_file *file, uint64_t feature, struct cur
 }
 
 /* Takes an offset and a size. The cursor has failed if the file ends sooner. */
-static struct cursor take_section(struct cursor *in, struct span bytes) {
-    struct cursor section = cursor_at(bytes, cursor_fixed(in, 8));
-    section.rest = cursor_take(&section, cursor_fixed(in, 8));
+static struct cursor take_section(struct perf_file *file, struct cursor *in) {
+    uint64_t offset = cursor_fixed(in, 8);
+    struct cursor section = window_at(&file->file, offset, cursor_fixed(in, 8), 0);
     section.failed |= in->failed;
     return section;
 }
 
-static int read_features(struct perf_file *file, struct span bytes, uint64_t present,
-                         uint64_t offset) {
-    struct cursor table = cursor_at(bytes, offset);
+static int read_features(struct perf_file *file, uint64_t present, uint64_t offset) {
     int r = 0;
-    for (; present && r == 0; present &= present - 1) {
-        struct cursor section = take_section(&table, bytes);
+    for (; present && r == 0; present &= present - 1, offset += SECTION_BYTES) {
+        struct cursor entry = window_at(&file->file, offset, SECTION_BYTES, 0);
+        struct cursor section = take_section(file, &entry);
         r = section.failed
-                ? source_cut_off(file->source, bytes.size)
+                ? source_cut_off(file->source, file->file.size)
                 : perf_header_add_feature(file, (uint64_t)__builtin_ctzll(present), section);
     }
     return r;
 }
 
-int perf_header_read(struct perf_file *file, struct span bytes, uint64_t *ret_start,
-                     uint64_t *ret_end) {
+static int read_events(struct perf_file *file, struct cursor *header) {
+    uint64_t entry_bytes = cursor_fixed(header, 8);
+    uint64_t start = cursor_fixed(&(struct cursor){.rest = header->rest}, 8);
+    AUTO(buffer) struct buffer list = {0};
+    int r = buffer_sink(&list, take_section(file, header).rest);
+    if (r == 0 && list.size == 0)
+        return source_damaged(file->source, 24, "the list of events is not within the file");
+    for (struct cursor in = cursor_over(buffer_span(&list)); in.rest.size > 0 && r == 0;) {
+        uint64_t place = start + list.size - in.rest.size;
+        struct span attributes = cursor_take(&in, entry_bytes - SECTION_BYTES);
+        struct cursor ids = take_section(file, &in);
+        r = add_event(file, ids.failed ? (struct span){0} : attributes, ids.rest, place);
+    }
+    return r;
+}
+
+int perf_header_read(struct perf_file *file, uint64_t *ret_start, uint64_t *ret_end) {
     struct source *source = file->source;
-    struct cursor in = cursor_at(bytes, 8);
-    if (bytes.size < FILE_HEADER_BYTES)
-        return source_damaged(source, bytes.size, "the file ends within perf's header");
+    uint8_t header[FILE_HEADER_BYTES];
+    struct cursor in = window_at(&file->file, 0, sizeof(header), 0);
+    cursor_copy(&in, header, sizeof(header));
+    if (in.failed)
+        return source_damaged(source, file->file.size, "the file ends within perf's header");
+    in = cursor_at((struct span){header, sizeof(header)}, 8);
     uint64_t header_bytes = cursor_fixed(&in, 8);
     if (header_bytes != FILE_HEADER_BYTES)
         return source_damaged(source, 8, "perf's header has %" PRIu64 " bytes, not 16 or 104",
                               header_bytes);
-    uint64_t entry_bytes = cursor_fixed(&in, 8);
-    struct cursor entries = take_section(&in, bytes);
-    if (entries.failed || entries.rest.size == 0)
-        return source_damaged(source, 24, "the list of events is not within the file");
-    int r = 0;
-    while (entries.rest.size > 0 && r == 0) {
-        uint64_t place = (uint64_t)((const char *)entries.rest.data - (const char *)bytes.data);
-        struct span attributes = cursor_take(&entries, entry_bytes - 16);
-        struct cursor ids = take_section(&entries, bytes);
-        r = add_event(file, ids.failed ? (struct span){0} : attributes, ids.rest, place);
-    }
+    int r = read_events(file, &in);
     *ret_start = cursor_fixed(&in, 8);
     uint64_t data_bytes = cursor_fixed(&in, 8);
     cursor_take(&in, 16);
@@ -172,5 +182,5 @@ int perf_header_read(struct perf_file *file, struct span bytes, uint64_t *ret_st
     if (r < 0 || data_bytes == 0)
         return r;
     *ret_end = *ret_start + data_bytes;
-    return *ret_end > bytes.size ? 0 : read_features(file, bytes, cursor_fixed(&in, 8), *ret_end);
+    return *ret_end > file->file.size ? 0 : read_features(file, cursor_fixed(&in, 8), *ret_end);
 }

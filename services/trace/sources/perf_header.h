@@ -5,8 +5,7 @@
 #include "services/trace/sources/perf_file.h"
 
 /* Gives where the records are. `ret_end` stays as it is if the recorder never got to say. */
-int perf_header_read(struct perf_file *file, struct span bytes, uint64_t *ret_start,
-                     uint64_t *ret_end);
+int perf_header_read(struct perf_file *file, uint64_t *ret_start, uint64_t *ret_end);
 
 int perf_header_add_piped_event(struct perf_file *file, struct span body, uint64_t place);
 int perf_header_update_event(struct perf_file *file, struct cursor in);

@@ -81,16 +81,15 @@ static int read_records(struct source *source) {
  */
 static int read_log(struct source *source) {
     struct input *original = source->input;
-    AUTO(fd) int fd = draft_scratch_file(source->draft);
-    int r = fd < 0 ? fd : input_save(original, fd, source->draft->err);
-    if (r < 0 || lseek(fd, 0, SEEK_SET) < 0)
-        return r ?: negative_errno();
+    struct draft *draft = source->draft;
+    AUTO(fd) int fd = input_take_file(original, draft->host.spool_dir, &(uint64_t){0}, draft->err);
+    if (fd < 0 || lseek(fd, 0, SEEK_SET) < 0)
+        return fd < 0 ? fd : negative_errno();
     AUTO(input) struct input saved = {input_fill_from_fd, &fd, .max_bytes = UINT64_MAX};
     source->input = &saved;
-    r = read_records(source);
+    int r = read_records(source);
     source->input = original;
-    return saved.result < 0 ? error_set(source->draft->err, saved.result, "%s", saved.error.message)
-                            : r;
+    return saved.result < 0 ? error_set(draft->err, saved.result, "%s", saved.error.message) : r;
 }
 
 static bool recognizes(struct span head) {
