@@ -214,6 +214,7 @@ WRONG = {
     "at byte 248: a record is too short": perf_data([perf_record(9, bytes(8))]),
     "at byte 248: a compressed record is not zstd": perf_data([perf_record(81, b"nonsense")]),
     f"at byte {len(PERF_SCRIPT)}: line 11 is neither": PERF_SCRIPT.encode() + b"oops\n",
+    "line 1 ends with CR alone": PERF_SCRIPT[11:].replace("\n", "\r").encode(),
     "at byte 11: a key should stand here": b'[{"ph":"B",,}]',
     "at byte 16: a time should be a number": b'[{"ph":"B","ts":"soon"}]',
     'at byte 1: an event of the phase X has no "ts"': b'[{"ph":"X"}]',

@@ -216,6 +216,8 @@ static int read_text(struct source *source) {
         if (line.size == MAX_LINE_BYTES || memchr(line.data, '\0', line.size))
             return source_damaged(source, offset,
                                   "line %" PRIu64 " has a NUL, or is longer than 1 MiB", number);
+        if (line.size > 2 && memchr(line.data, '\r', line.size - 2))
+            return source_damaged(source, offset, "line %" PRIu64 " ends with CR alone", number);
         /* A whole line ends with its binary, or with the colon of a heading. */
         if (!isspace((unsigned char)last) && last != ')' && last != ':') {
             source_cut_off(source, offset);
