@@ -12,7 +12,7 @@ enum {
     /* Of all threads together. */
     MAX_PENDING_EVENTS = 4 << 20,
     WRITE_BYTES = 256 * 1024,
-    MAX_BLOCK_WORDS = 2 + 3 * BATCH_EVENTS,
+    MAX_BLOCK_WORDS = 1 + 3 * BATCH_EVENTS,
     MAX_SEARCHES = 1 << 16,
 };
 
@@ -35,20 +35,38 @@ static int write_out(struct spool *spool, struct error *err) {
     return r < 0 ? error_wrap(err, r, "write to the service's disk") : 0;
 }
 
-/* In the file, a block is words of 32 bits: two for its first time, its codes, the lower halves
- * of its times since the first, and their upper halves unless all are 0. That is larger than a
- * stored block, and many times quicker to write and to read. */
+/* In the file, a block is words of 32 bits. The first says how many bits its codes have. Each event
+ * has a word with its code, and above that the ticks since the last event; where those bits are all
+ * set, two more words have the ticks. That is larger than a stored block, and many times quicker to
+ * write and to read. */
 static size_t encode(const struct event *events, size_t count, uint32_t *words) {
-    bool is_wide = events[count - 1].time - events[0].time > UINT32_MAX;
-    *words++ = (uint32_t)events[0].time;
-    *words++ = (uint32_t)(events[0].time >> 32);
+    uint32_t all_codes = 1;
+    for (size_t i = 0; i < count; i++)
+        all_codes |= events[i].code;
+    uint32_t *next = words;
+    uint32_t code_bits = *next++ = 32 - (uint32_t)__builtin_clz(all_codes);
+    uint64_t escape = UINT32_MAX >> code_bits, last = 0;
     for (size_t i = 0; i < count; i++) {
-        words[i] = events[i].code;
-        words[count + i] = (uint32_t)(events[i].time - events[0].time);
+        uint64_t step = events[i].time - MOVE_LEAVING(last, events[i].time);
+        *next++ = events[i].code | (uint32_t)(step < escape ? step : escape) << code_bits;
+        if (step >= escape)
+            next = mempcpy(next, &step, sizeof(step));
     }
-    for (size_t i = 0; i < count && is_wide; i++)
-        words[2 * count + i] = (uint32_t)((events[i].time - events[0].time) >> 32);
-    return (2 + (2 + is_wide) * count) * sizeof(*words);
+    return (size_t)(next - words) * sizeof(*words);
+}
+
+static void decode(const uint32_t *words, size_t count, struct event *ret) {
+    uint32_t code_bits = *words++;
+    uint64_t escape = UINT32_MAX >> code_bits, time = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t word = *words++;
+        uint64_t step = word >> code_bits;
+        if (step == escape) {
+            memcpy(&step, words, sizeof(step));
+            words += 2;
+        }
+        ret[i] = (struct event){time += step, .code = word & ((1U << code_bits) - 1)};
+    }
 }
 
 static int seal(struct spool *spool, struct spool_thread *thread, struct error *err) {
@@ -102,13 +120,7 @@ static int read_block(struct spool *spool, const struct block *block, struct eve
     int r = write_out(spool, err) ?: fd_read_at(spool->fd, block->offset, words, block->size);
     if (r != 0)
         return error_wrap(err, r, "read from the service's disk");
-    size_t count = block->count;
-    uint64_t first = id_pair(words[1], words[0]);
-    const uint32_t *codes = words + 2;
-    for (size_t i = 0; i < count; i++)
-        ret[i] = (struct event){first + codes[count + i], .code = codes[i]};
-    for (size_t i = 0; i < count && block->size > (2 + 2 * count) * sizeof(*words); i++)
-        ret[i].time += (uint64_t)codes[2 * count + i] << 32;
+    decode(words, block->count, ret);
     return 0;
 }
 
