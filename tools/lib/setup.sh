@@ -33,7 +33,7 @@ declare -A PACKAGES=(
     xfsprogs:/sbin/mkfs.xfs mount:mount lld:ld.lld mold:mold meson:meson gdb:gdb
     python3-zstandard:python:zstandard openssl:openssl"
   [rust]="librust-clap-dev:$CRATES librust-clap-derive-dev:$CRATES librust-serde-json-dev:$CRATES
-    librust-regex-dev:$CRATES"
+    librust-regex+default-dev:$CRATES"
   [rust_toolchain]="rustc-web:rustc cargo-web:cargo rust-web-clippy:cargo-clippy"
   [trace]="llvm:llvm-xray libclang-rt-14-dev:/usr/lib/llvm-14/lib/clang linux-perf:perf dwz:dwz"
   [trace_bench]="python3.11-dbg:/usr/bin/python3.11d python3-grpcio:python:grpc"
