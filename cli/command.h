@@ -33,6 +33,7 @@ extern const struct command symbolize_commands[];
 extern const struct command trace_commands[];
 extern const struct command trace_event_commands[];
 extern const struct command trace_profile_commands[];
+extern const struct command trace_summary_commands[];
 extern const struct command trace_record_commands[];
 extern const struct command why_commands[];
 

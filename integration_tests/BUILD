@@ -11,6 +11,7 @@ load("//tools/rules:pytest.bzl", "pytest_test")
             "conftest.py",
             "foreign_cache.py",
             "harness.py",
+            "profile_harness.py",
             "store_harness.py",
             "trace_harness.py",
             "tsan.supp",

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 import zstandard
 from harness import FULL, RUNFILES
+from profile_harness import SPANS, TABLE, TIME_TRACE, self_profile
 from store_harness import compress
 from trace_harness import (
     CHROME,
@@ -67,6 +68,7 @@ def probe_log():
 
 def stored_tables(t):
     t.take_bytes(CHROME.encode()), t.take_bytes(PERF_SCRIPT.encode())
+    t.take_bytes(self_profile(SPANS))
     # The content follows the store's header and the format's version.
     files = sorted(t.w.kiln_dir.glob("trace/v1/runs/objects/tables/*"))
     unpacker = zstandard.ZstdDecompressor()
@@ -93,6 +95,9 @@ SEEDS = {
     "perf-script": lambda t: [PERF_SCRIPT.encode(), b"sh 1 1.5: 7 cycles: 1f main+0x1 (inlined)\n"],
     "chrome": lambda t: [CHROME.encode(), b'[{"ph":"X","ts":0,"dur":5,"name":"\\ud83d\\ude00"},'],
     "probes": lambda t: [probe_log()],
+    "self-profile": lambda t: [self_profile(SPANS, 8, 200), self_profile(SPANS[:3])],
+    "summary-table": lambda t: [TABLE.encode(), b"Item|Self time\na|1s\n" * 2],
+    "time-trace": lambda t: [TIME_TRACE.encode()],
     "packed": lambda t: [
         gzip.compress(CHROME.encode(), 0, mtime=0),
         compress(xray_log(EVENTS)),

@@ -38,7 +38,7 @@ int print_pages(const struct options *options, stream_starter *start,
 
 /* A recording's words may hold control characters, which are shown as '?'. */
 void print_name(const char *name, FILE *out);
-/* On stderr. */
 /* What it holds, as a word to follow their number. */
 const char *unit_of_run(const TRACE(Run) *run);
+/* On stderr. */
 void print_warnings(const TRACE(Run) *run);

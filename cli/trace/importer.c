@@ -217,7 +217,7 @@ static int begin(struct importer *importer, const struct import_order *order, st
     return 0;
 }
 
-static int finish(struct importer *importer, TRACE(Run) **ret, struct error *err) {
+static int finish(struct importer *importer, TRACE(ImportResponse) **ret, struct error *err) {
     stop_heart(importer);
     rpc_stream_close(importer->stream);
     const TRACE(ImportResponse) *response;
@@ -226,15 +226,17 @@ static int finish(struct importer *importer, TRACE(Run) **ret, struct error *err
         return r ?: error_set(err, -EIO, "the service ended the import without a run");
     progress_clear();
     print_warnings(response->run);
+    for (size_t i = 0; i < response->n_later_runs; i++)
+        print_warnings(response->later_runs[i]);
     AUTO(buffer) struct buffer packed = {0};
-    rpc_message_pack(&response->run->base, &packed);
+    rpc_message_pack(&response->base, &packed);
     return packed.failed ? -ENOMEM
-                         : rpc_message_unpack(response->run->base.descriptor, buffer_span(&packed),
-                                              NULL, (ProtobufCMessage **)ret);
+                         : rpc_message_unpack(response->base.descriptor, buffer_span(&packed), NULL,
+                                              (ProtobufCMessage **)ret);
 }
 
 int import_recordings(const struct options *options, const struct import_order *order,
-                      TRACE(Run) **ret, struct error *err) {
+                      TRACE(ImportResponse) **ret, struct error *err) {
     VECTOR_EACH (file, &order->files)
         if (strcmp(file->path, "-") != 0 && access(file->path, R_OK) < 0)
             return error_wrap(err, negative_errno(), "%s", file->path);

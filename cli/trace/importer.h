@@ -32,6 +32,7 @@ struct import_order {
 };
 void import_order_cleanup(struct import_order *order);
 
-/* Prints the warnings, and gives the run, which the caller holds in an AUTO(rpc_message). */
+/* Prints the warnings, and gives the last response, which the caller holds in an AUTO(rpc_message).
+ */
 int import_recordings(const struct options *options, const struct import_order *order,
-                      TRACE(Run) **ret, struct error *err);
+                      TRACE(ImportResponse) **ret, struct error *err);

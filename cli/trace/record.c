@@ -141,14 +141,14 @@ static int store(const struct options *options, struct recording *recording, str
     int r = recorders[via]->collect(recording, err) ?: recording->is_out_of_memory ? -ENOMEM : 0;
     if (r < 0)
         return r;
-    AUTO(rpc_message) TRACE(Run) *run = NULL;
-    if ((r = import_recordings(options, &recording->order, &run, err)) < 0) {
+    AUTO(rpc_message) TRACE(ImportResponse) *result = NULL;
+    if ((r = import_recordings(options, &recording->order, &result, err)) < 0) {
         fprintf(stderr, "kiln: the recording is kept for `kiln trace import`, in %s\n",
                 recording->dir);
         *recording->dir = '\0';
         return r;
     }
-    fprintf(stderr, "kiln: recorded run %s\n", run->id);
+    fprintf(stderr, "kiln: recorded run %s\n", result->run->id);
     return 0;
 }
 

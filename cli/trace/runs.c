@@ -16,12 +16,16 @@ static int import(const struct options *options, struct error *err) {
     int r = expect_operands(options, 1, SIZE_MAX, "the files to import", err);
     for (char *const *path = options->operands; *path && r == 0; path++)
         r = vector_add(&order.files, .path = *path);
-    AUTO(rpc_message) TRACE(Run) *run = NULL;
-    r = r ?: import_recordings(options, &order, &run, err);
-    if (r != 0 || options->json)
-        return r ?: print_json(&run->base);
-    puts(run->id);
-    return 0;
+    AUTO(rpc_message) TRACE(ImportResponse) *result = NULL;
+    r = r ?: import_recordings(options, &order, &result, err);
+    for (size_t i = 0; r == 0 && i <= result->n_later_runs; i++) {
+        const TRACE(Run) *run = i ? result->later_runs[i - 1] : result->run;
+        if (options->json)
+            r = print_json(&run->base);
+        else
+            puts(run->id);
+    }
+    return r;
 }
 
 static void print_time(const TRACE(Run) *run) {
@@ -186,8 +190,9 @@ static const struct flag list_flags[] = {
 const struct command trace_commands[] = {
     {"trace import", "Store recordings as one run, and print its id.", true, import,
      "  kiln trace import FILE... [--binary ELF]...\n\n"
-     "A file is an XRay log, perf.data, the text of `perf script`, trace-event JSON or a log of\n"
-     "kiln-probe, and may be in gzip or zstd. \"-\" is standard input.\n\n"
+     "A file is an XRay log, perf.data, the text of `perf script`, trace-event JSON, a log of\n"
+     "kiln-probe, rustc's .mm_profdata or a table that `summarize` printed, and may be in gzip or\n"
+     "zstd. \"-\" is standard input. Each table after a file's first is a run of its own.\n\n"
      "  kiln trace import xray-log.app.* --binary build/app\n"
      "  perf record -g -o - ./app | kiln trace import - --label branch=main",
      import_flags},

@@ -185,6 +185,24 @@ static void scan_path(struct scanner *s) {
     }
 }
 
+void function_template(const char *symbol, struct buffer *out) {
+    struct scanner s = {symbol, symbol + strlen(symbol), out, .start = out->size};
+    while (peek(&s)) {
+        const char *from = s.at;
+        if (peek(&s) == '<') {
+            skip_group(&s);
+            buffer_append(out, "<$>", 3);
+            continue;
+        }
+        /* clang's own names of instances have no parameters, which accept_operator looks for. */
+        if (!accept_operator(&s) && !accept(&s, "operator<=>") && !accept(&s, "operator<<") &&
+            !accept(&s, "operator<"))
+            s.at++;
+        add_text(&s, from);
+    }
+    buffer_printf(out, "%s", "");
+}
+
 void function_path(const char *symbol, struct buffer *out) {
     struct scanner s = {symbol, symbol + strlen(symbol), out, .start = out->size};
     accept(&s, "non-virtual thunk to ");

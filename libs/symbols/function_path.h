@@ -13,3 +13,6 @@
 
 /* Appends the path of a demangled symbol and a NUL, which lies outside `size`. */
 void function_path(const char *symbol, struct buffer *out);
+
+/* Likewise appends a C++ name with each list of template arguments replaced by <$>. */
+void function_template(const char *symbol, struct buffer *out);

@@ -49,6 +49,17 @@ TEST(Demangle, LeavesAloneWhatIsWrongOrEndless) {
            {{"_Z", "_Z"}, {"_R", "_R"}, {"_ZN4sh", "_ZN4sh"}, {endless, endless}, {huge, huge}});
 }
 
+TEST(FunctionTemplate, HasNoArguments) {
+    expect(function_template,
+           {
+               {"main", "main"},
+               {"std::map<int, std::less<int>>::emplace<int &>", "std::map<$>::emplace<$>"},
+               {"std::basic_ostream<char>::operator<<", "std::basic_ostream<$>::operator<<"},
+               {"bool operator< <int>(A<int>)", "bool operator< <$>(A<$>)"},
+               {"f<(1 > 2), auto () -> int>::operator->", "f<$>::operator->"},
+           });
+}
+
 TEST(FunctionPath, OfRust) {
     expect(function_path, {
                               {"shop::sum::<u8, Vec<u8>>", "shop::sum"},

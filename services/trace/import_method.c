@@ -1,4 +1,6 @@
 /* Import: turns the stream of requests into inputs, and speaks for the draft to the client. */
+#include <stdio.h>
+
 #include "libs/base/clock.h"
 #include "libs/base/log.h"
 #include "services/trace/local_file.h"
@@ -11,6 +13,7 @@ enum {
     DATA_FIELD = 3,
     MAX_LABELS = 64,
     MAX_LABEL_BYTES = 1024,
+    MAX_PARTS = 16,
     TURN_POLL_MS = 20,
 };
 
@@ -28,6 +31,15 @@ struct import {
     VECTOR(struct binary *) binaries;
     VECTOR(uint32_t) given; /* the draft's index of each of the start's binaries */
     struct draft draft;
+    struct draft later_drafts[MAX_PARTS - 1];
+    size_t later_count;
+    /* The runs that it makes: one, unless a file has several tables. */
+    struct part {
+        struct draft *draft;
+        int events_fd;
+        struct run_id id;
+    } parts[MAX_PARTS];
+    size_t part_count;
 };
 
 static void import_cleanup(struct import *import) {
@@ -35,6 +47,10 @@ static void import_cleanup(struct import *import) {
         binary_cleanup(*binary);
     vector_cleanup(&import->binaries);
     vector_cleanup(&import->given);
+    for (size_t i = 0; i < import->part_count; i++)
+        fd_cleanup(&import->parts[i].events_fd);
+    for (size_t i = 0; i < import->later_count; i++)
+        draft_cleanup(&import->later_drafts[i]);
     draft_cleanup(&import->draft);
 }
 
@@ -214,6 +230,63 @@ static int read_files(struct import *import, struct sources *sources, struct err
     return r;
 }
 
+static int finish_part(struct import *import, struct sources *sources, struct error *err) {
+    int fd = draft_scratch_file(sources->draft);
+    if (fd < 0)
+        return fd;
+    import->parts[import->part_count++] = (struct part){sources->draft, .events_fd = fd};
+    return sources_finish(sources, fd) ?: rpc_call_check(import->call, err);
+}
+
+static int fill_from_buffer(void *text, struct buffer *out, struct error *err) {
+    AUTO(buffer) struct buffer taken = MOVE_LEAVING(*(struct buffer *)text, (struct buffer){0});
+    return buffer_sink(out, buffer_span(&taken)) ?: taken.size > 0;
+}
+
+static int read_later_tables(struct import *import, struct buffer *later, struct error *err) {
+    const struct draft *first = &import->draft;
+    int r = 0;
+    while (r == 0 && later->size > 0) {
+        if (import->part_count == MAX_PARTS)
+            return error_set(err, -EFBIG, "an import makes %d runs at most", MAX_PARTS);
+        struct draft *draft = &import->later_drafts[import->later_count++];
+        struct sources sources = {draft, .later_tables = later};
+        AUTO(buffer) struct buffer text = MOVE_LEAVING(*later, (struct buffer){0});
+        AUTO(input) struct input input = {fill_from_buffer, &text, .max_bytes = UINT64_MAX};
+        char name[MAX_FILE_NAME_BYTES + 1];
+        snprintf(name, sizeof(name), "%.200s, from table %zu on", first->summary.sources[0]->name,
+                 import->part_count + 1);
+        r = draft_start(draft, &first->host, err)
+                ?: sources_read(&sources, name, (struct source_hints){0}, &input)
+                       ?: finish_part(import, &sources, err);
+        draft->summary.labels = first->summary.labels;
+        draft->summary.n_labels = first->summary.n_labels;
+    }
+    return r;
+}
+
+/* Only once all have been read, so that a wrong table leaves no run behind. */
+static int store_parts(struct import *import, struct error *err) {
+    struct trace_services *services = import->services;
+    TRACE(Run) *runs[MAX_PARTS] = {0};
+    for (size_t i = 0; i < import->part_count; i++) {
+        struct part *part = &import->parts[i];
+        TRACE(Run) *run = runs[i] = &part->draft->summary;
+        int r = runs_add(services->runs, run, &part->id, &part->draft->run, part->events_fd, err);
+        if (r < 0)
+            return r;
+        services->is_sweep_due = true;
+        counter_add(&services->storage.counters.imported_event_count, run->total_events);
+        counter_add(&services->storage.counters.imported_sample_count, run->total_samples);
+        log_info("imported run %s", part->id.text);
+    }
+    TRACE(ImportResponse) response = TRACE_INIT(IMPORT_RESPONSE);
+    response.run = runs[0];
+    response.later_runs = runs + 1;
+    response.n_later_runs = import->part_count - 1;
+    return rpc_call_send_last(import->call, &response.base, err);
+}
+
 static int run_import(struct rpc_call *call, struct trace_services *services, struct error *err) {
     AUTO(import)
     struct import import = {call, services, rpc_call_set_bulk(call, DATA_FIELD),
@@ -230,20 +303,10 @@ static int run_import(struct rpc_call *call, struct trace_services *services, st
     if (r < 0 || (import.request && import.request->start &&
                   (r = apply_start(&import, import.request->start, err)) < 0))
         return r;
-    AUTO(fd) int events_fd = draft_scratch_file(draft);
-    struct sources sources = {.draft = draft};
-    struct run_id id;
-    if ((r = events_fd) < 0 || (r = read_files(&import, &sources, err)) < 0 ||
-        (r = sources_finish(&sources, events_fd)) < 0 || (r = rpc_call_check(call, err)) < 0 ||
-        (r = runs_add(services->runs, &draft->summary, &id, &draft->run, events_fd, err)) < 0)
-        return r;
-    services->is_sweep_due = true;
-    counter_add(&services->storage.counters.imported_event_count, draft->summary.total_events);
-    counter_add(&services->storage.counters.imported_sample_count, draft->summary.total_samples);
-    log_info("imported run %s", id.text);
-    TRACE(ImportResponse) response = TRACE_INIT(IMPORT_RESPONSE);
-    response.run = &draft->summary;
-    return rpc_call_send_last(call, &response.base, err);
+    AUTO(buffer) struct buffer later = {0};
+    struct sources sources = {draft, .later_tables = &later};
+    return read_files(&import, &sources, err) ?: finish_part(&import, &sources, err)
+               ?: read_later_tables(&import, &later, err) ?: store_parts(&import, err);
 }
 
 static int await_turn(struct rpc_call *call, struct trace_services *services, struct error *err) {

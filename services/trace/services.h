@@ -44,4 +44,6 @@ int handle_get_call_tree(struct rpc_call *call, const TRACE(GetCallTreeRequest) 
                          struct error *err);
 int handle_get_edges(struct rpc_call *call, const TRACE(GetEdgesRequest) *request,
                      struct error *err);
+int handle_summarize(struct rpc_call *call, const TRACE(SummarizeRequest) *request,
+                     struct error *err);
 int handle_diff(struct rpc_call *call, const TRACE(DiffRequest) *request, struct error *err);

@@ -113,6 +113,7 @@ struct rpc_service trace_service_bind(struct trace_services *services) {
         .get_call_tree = handle_get_call_tree,
         .get_edges = handle_get_edges,
         .get_timeline = handle_get_timeline,
+        .summarize = handle_summarize,
         .diff = handle_diff,
         .export = handle_export,
         .get_stats = get_stats,

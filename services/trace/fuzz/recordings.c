@@ -5,8 +5,10 @@
 #include "libs/base/cleanup.h"
 #include "libs/symbols/index_builder.h"
 #include "services/trace/fuzz/targets.h"
+#include "services/trace/queries/costs.h"
 #include "services/trace/queries/export.h"
 #include "services/trace/queries/merge.h"
+#include "services/trace/queries/summary.h"
 #include "services/trace/queries/timeline.h"
 #include "services/trace/run/format.h"
 
@@ -91,6 +93,11 @@ static void query(const TRACE(Run) *summary, const struct run *run, struct span 
                                 8,     check_call, .context = (void *)run};
     VECTOR_EACH (thread, &run->threads)
         r = r ?: timeline_add_thread(&timeline, thread, NULL);
+    AUTO(summary) struct summary sums = {0};
+    AUTO(cost_report) struct cost_report report = {0};
+    r = r ?: summary_make(&view, NULL, &sums, NULL) ?: cost_report_make(run, &report);
+    VECTOR_EACH (row, &sums.rows)
+        assert(row->wall_ns <= summary->duration_ns);
     AUTO(exporter) struct exporter exporter = {&view, .sink = discard};
     r = r ?: export_chrome(&exporter) ?: export_speedscope(&exporter) ?: export_pprof(&exporter) ?: export_folded(&exporter);
     assert(r == 0);
@@ -122,7 +129,8 @@ void fuzz_recording(struct span input, const struct format *format) {
         draft.binaries.items[0]->is_given = true;
     struct cursor in = cursor_over(input);
     AUTO(input) struct input file = {fill, &in, .max_bytes = MAX_FILE_BYTES};
-    struct sources sources = {.draft = &draft};
+    AUTO(buffer) struct buffer later = {0};
+    struct sources sources = {&draft, .later_tables = &later};
     r = sources_read(&sources, "input", (struct source_hints){0}, &file)
             ?: sources_finish(&sources, events_fd);
     assert(r == 0 || ((r == -EINVAL || r == -EFBIG) && *err.message));

@@ -30,6 +30,7 @@ void draft_cleanup(struct draft *draft) {
     run_cleanup(&draft->run);
     spool_cleanup(&draft->spool);
     samples_cleanup(&draft->samples);
+    sums_cleanup(&draft->sums);
     VECTOR_EACH (binary, &draft->binaries)
         id_map_cleanup(&(*binary)->functions);
     vector_cleanup(&draft->binaries);
@@ -197,7 +198,7 @@ int64_t draft_function_at(struct draft *draft, uint32_t binary, uint64_t address
     char nameless[MAX_FILE_NAME_BYTES + 32];
     snprintf(nameless, sizeof(nameless), "[%s+0x%" PRIx64 "]", owner->message.name, address);
     struct function function = {
-        .file = draft_string(draft, span_of_text(own.file)), own.line, binary};
+        .file = draft_string(draft, span_of_text(own.file)), own.line, .binary = binary};
     int64_t index = add_function(draft, function, *own.function ? own.function : nameless, true);
     return index < 0 ? index : id_map_set(&owner->functions, symbol.address, (uint32_t)index) ?: index;
 }
@@ -213,6 +214,10 @@ int64_t draft_function_named(struct draft *draft, uint32_t binary, struct span n
              : -ENOMEM;
     return index < 0 ? index
                      : id_map_set(&draft->named_functions, id_pair(binary, id), (uint32_t)index) ?: index;
+}
+
+int64_t draft_function_apart(struct draft *draft, const char *name) {
+    return add_function(draft, (struct function){.binary = ID_NONE}, name, false);
 }
 
 int64_t draft_function_unknown(struct draft *draft, uint32_t binary) {

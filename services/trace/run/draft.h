@@ -10,6 +10,7 @@
 #include "services/trace/run/messages.h"
 #include "services/trace/run/samples.h"
 #include "services/trace/run/spool.h"
+#include "services/trace/run/sums.h"
 
 enum {
     MAX_FUNCTIONS = 1 << 22,
@@ -67,6 +68,7 @@ struct draft {
     TRACE(Run) summary;
     struct spool spool;
     struct samples samples;
+    struct sums sums;
     VECTOR(struct draft_binary *) binaries;
     struct arena arena;
 
@@ -112,6 +114,8 @@ uint32_t draft_string(struct draft *draft, struct span text);
 int64_t draft_function_at(struct draft *draft, uint32_t binary, uint64_t address, bool is_entry);
 /* One that is known by its name alone, which may be mangled. `binary` may be ID_NONE. */
 int64_t draft_function_named(struct draft *draft, uint32_t binary, struct span name);
+/* One that is no other, whatever its name. */
+int64_t draft_function_apart(struct draft *draft, const char *name);
 /* Stands for all of a binary's code that has no name. */
 int64_t draft_function_unknown(struct draft *draft, uint32_t binary);
 

@@ -210,5 +210,5 @@ int draft_finish(struct draft *draft, int events_fd) {
         describe_samples(draft);
     else
         describe_events(&finisher);
-    return describe_run(draft);
+    return sums_finish(draft) ?: describe_run(draft);
 }

@@ -62,6 +62,10 @@ int format_write_tables(const struct run *run, struct buffer *out) {
         PUT_TABLE(&plain, &profile->totals);
         PUT_TABLE(&plain, &profile->edges);
     }
+    if (run->items.count + run->costs.count > 0) {
+        PUT_TABLE(&plain, &run->items);
+        PUT_TABLE(&plain, &run->costs);
+    }
     buffer_append(out, &(uint8_t){RUN_FORMAT_VERSION}, 1);
     AUTO(compressor) struct compressor compressor = {buffer_sink, out, .level = 1};
     return plain.failed ? -ENOMEM : compressor_add(&compressor, buffer_span(&plain), true);
@@ -86,7 +90,13 @@ static bool is_sound(const struct run *run) {
               strings->size > 0 && strings->data[strings->size - 1] == '\0';
     VECTOR_EACH (function, &run->functions)
         ok &= function->symbol < strings->size && function->path < strings->size &&
-              function->file < strings->size;
+              function->file < strings->size &&
+              (function->item <= run->items.count || function->item == ID_NONE);
+    VECTOR_EACH (item, &run->items)
+        ok &= item->label < strings->size;
+    VECTOR_EACH (cost, &run->costs)
+        ok &= cost->kind < COST_KIND_COUNT && cost->name < strings->size &&
+              cost->parent <= (uint64_t)(cost - run->costs.items);
     VECTOR_EACH (thread, &run->threads)
         ok &= thread->name < strings->size && thread->process_name < strings->size &&
               thread->first_block <= run->blocks.count &&
@@ -119,6 +129,10 @@ int format_read_tables(struct span object, struct run *ret, size_t *ret_bytes, s
         GET_TABLE(&in, &profile->nodes, &bytes);
         GET_TABLE(&in, &profile->totals, &bytes);
         GET_TABLE(&in, &profile->edges, &bytes);
+    }
+    if (in.rest.size > 0) {
+        GET_TABLE(&in, &run.items, &bytes);
+        GET_TABLE(&in, &run.costs, &bytes);
     }
     if (r < 0 || !cursor_is_done(&in) || !is_sound(&run))
         return error_set(err, -EBADMSG, "its tables are damaged");

@@ -15,4 +15,6 @@ void run_cleanup(struct run *run) {
     VECTOR_EACH (profile, &run->profiles)
         profile_cleanup(profile);
     vector_cleanup(&run->profiles);
+    vector_cleanup(&run->items);
+    vector_cleanup(&run->costs);
 }

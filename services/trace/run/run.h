@@ -15,6 +15,9 @@ struct function {
     uint64_t file;
     uint64_t line;
     uint64_t binary; /* or ID_NONE */
+    /* The item that has its time, plus 1. 0 if it is a row of its own, and ID_NONE if an item has
+     * it as self time only. */
+    uint64_t item;
 };
 
 struct thread {
@@ -71,6 +74,41 @@ struct edge {
     uint64_t inclusive;
 };
 
+/* A row of rustc's self-profile, added up as measureme does. */
+struct item {
+    uint64_t label;
+    uint64_t self_ns;
+    uint64_t time_ns;
+    uint64_t count;
+    uint64_t load_ns;
+    uint64_t hashing_ns;
+    uint64_t blocked_ns;
+    uint64_t cache_hits;
+};
+
+/* These numbers are stored. */
+enum cost_kind {
+    COST_THREAD_TIME,   /* all that the items are shares of */
+    COST_ARTIFACT_SIZE, /* in bytes */
+    COST_FRONT_END,
+    COST_BACK_END,
+    COST_INCLUDE, /* of a header, by way of its parent's chain */
+    COST_TEMPLATE,
+    COST_TEMPLATE_SET,
+    COST_FUNCTION,
+    COST_FUNCTION_SET,
+    COST_KIND_COUNT,
+};
+
+/* What a compiler spent on one named thing. */
+struct cost {
+    uint64_t kind;
+    uint64_t name;
+    uint64_t parent; /* an earlier cost, plus 1; or 0 */
+    uint64_t amount;
+    uint64_t count;
+};
+
 typedef VECTOR(struct node) node_vector;
 
 /* `self` and `inclusive` are nanoseconds for events, and sums of periods for samples. */
@@ -91,6 +129,8 @@ struct run {
     /* The first is that of the blocks, and one follows for each sampled event. With samples, the
      * blocks hold entries and exits that were made up to show them in time. */
     VECTOR(struct profile) profiles;
+    VECTOR(struct item) items;
+    VECTOR(struct cost) costs;
 };
 void run_cleanup(struct run *run);
 

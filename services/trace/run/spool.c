@@ -73,7 +73,9 @@ static int seal(struct spool *spool, struct spool_thread *thread, struct error *
     size_t count = MOVE_LEAVING(thread->pending.count, 0);
     if (count == 0)
         return 0;
-    const struct event *events = thread->pending.items;
+    struct event *events = thread->pending.items;
+    for (size_t i = 0; thread->is_backwards && i < count / 2; i++)
+        events[i] = MOVE_LEAVING(events[count - 1 - i], events[i]);
     uint32_t *room = buffer_reserve(&spool->unwritten, MAX_BLOCK_WORDS * sizeof(*room));
     size_t size = room ? encode(events, count, room) : 0;
     if (!room || vector_add(&thread->blocks, events[0].time, events[count - 1].time, spool->size,
@@ -106,6 +108,15 @@ int spool_make_room(struct spool *spool, struct spool_thread *thread, struct err
     thread->pending.items = items;
     thread->pending.capacity = capacity;
     return r;
+}
+
+int spool_add_earlier(struct spool *spool, uint32_t thread_index, uint64_t ticks, uint32_t code,
+                      struct error *err) {
+    struct spool_thread *thread = &spool->threads.items[thread_index];
+    bool is_late = MOVE_LEAVING(thread->is_backwards, true) && ticks > thread->last_ticks;
+    spool->reordered_count += is_late;
+    thread->last_ticks = is_late ? thread->last_ticks : ticks;
+    return spool_add(spool, thread_index, thread->last_ticks, code, err);
 }
 
 int spool_break(struct spool *spool, uint32_t thread_index, struct error *err) {
@@ -183,12 +194,17 @@ static int compare_blocks(const void *left, const void *right) {
     return COMPARE(a->first_ns, b->first_ns) ?: COMPARE(a->offset, b->offset);
 }
 
+static int compare_blocks_backwards(const void *left, const void *right) {
+    return COMPARE(((const struct block *)right)->offset, ((const struct block *)left)->offset);
+}
+
 static int set_clocks(struct spool *spool) {
     unsigned __int128 origin = ~(unsigned __int128)0;
     VECTOR_EACH (thread, &spool->threads) {
         if (thread->blocks.count == 0)
             continue;
-        vector_sort(&thread->blocks, compare_blocks);
+        vector_sort(&thread->blocks,
+                    thread->is_backwards ? compare_blocks_backwards : compare_blocks);
         struct spool_clock *clock = find_clock(spool, thread->ticks_per_second);
         if (!clock)
             return -ENOMEM;

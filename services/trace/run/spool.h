@@ -7,6 +7,7 @@
 struct spool_thread {
     uint64_t ticks_per_second;
     uint64_t last_ticks;
+    bool is_backwards;
     VECTOR(struct event) pending;
     VECTOR(struct block) blocks; /* their times are ticks until the spool is closed */
 };
@@ -52,6 +53,10 @@ static inline int spool_add(struct spool *spool, uint32_t thread_index, uint64_t
     event->code = code;
     return 0;
 }
+
+/* For a thread whose events come from its last to its first. */
+int spool_add_earlier(struct spool *spool, uint32_t thread_index, uint64_t ticks, uint32_t code,
+                      struct error *err);
 
 /* For a reader's inner loop: the place for so many more events, if any, which must be in order and
  * not before `last_ticks`. */

@@ -12,9 +12,8 @@
 #include "services/trace/sources/json_reader.h"
 #include "services/trace/sources/nesting.h"
 #include "services/trace/sources/source.h"
+#include "services/trace/sources/time_trace.h"
 
-/* Times may be negative. */
-#define TIME_BIAS_NS (INT64_C(1) << 62)
 /* For ids that are words. They stay exact in a double. */
 #define WORD_ID_BASE (UINT64_C(1) << 48)
 
@@ -40,7 +39,10 @@ struct reader {
     struct source *source;
     struct json_reader json;
     struct buffer name;
-    struct buffer argument; /* args.name */
+    struct buffer argument; /* args.name or args.detail */
+    struct buffer source_detail;
+    struct time_trace time_trace;
+    int64_t origin_ns; /* clang's start, which lines its files up */
     VECTOR(struct slice) slices;
     struct id_map process_names;
     bool is_in_source;
@@ -52,6 +54,8 @@ static void reader_cleanup(struct reader *reader) {
     json_reader_cleanup(&reader->json);
     buffer_cleanup(&reader->name);
     buffer_cleanup(&reader->argument);
+    buffer_cleanup(&reader->source_detail);
+    time_trace_cleanup(&reader->time_trace);
     vector_cleanup(&reader->slices);
     id_map_cleanup(&reader->process_names);
 }
@@ -100,7 +104,8 @@ static bool read_arguments(struct reader *reader, struct fields *fields) {
     for (bool is_first = true; json_next_member(json, is_first, key, sizeof(key));
          is_first = false) {
         fields->has_average |= strcmp(key, "avg ms") == 0;
-        if (!(strcmp(key, "name") == 0 ? read_text(json, &reader->argument) : json_skip(json)))
+        bool is_wanted = strcmp(key, "name") == 0 || strcmp(key, "detail") == 0;
+        if (!(is_wanted ? read_text(json, &reader->argument) : json_skip(json)))
             return false;
     }
     return is_whole(json);
@@ -172,19 +177,25 @@ static int add_slice(struct reader *reader, const struct fields *fields, uint64_
                                               : PHASE_COMPLETE;
     /* Chrome gives one that has not ended a duration of -1. */
     phase = phase == PHASE_COMPLETE && fields->duration_ns < 0 ? PHASE_BEGIN : phase;
-    uint64_t start_ns = (uint64_t)(fields->time_ns + TIME_BIAS_NS);
+    uint64_t start_ns = (uint64_t)(fields->time_ns + (int64_t)TIME_BIAS_NS);
     struct slice slice = {start_ns,
                           phase == PHASE_COMPLETE ? start_ns + (uint64_t)fields->duration_ns : 0,
                           (uint32_t)function,
                           (uint32_t)thread,
                           (uint32_t)reader->slices.count,
                           phase};
-    return vector_push(&reader->slices, slice);
+    int r =
+        phase == PHASE_COMPLETE
+            ? time_trace_add(&reader->time_trace, buffer_span(&reader->name),
+                             buffer_span(&reader->argument), slice.thread, start_ns, slice.end_ns)
+            : 0;
+    return r ?: vector_push(&reader->slices, slice);
 }
 
 static int add_source_mark(struct reader *reader, const struct fields *mark, uint64_t offset) {
     struct fields *begin = &reader->source_begin;
     bool was_in_source = MOVE_LEAVING(reader->is_in_source, mark->phase == 'b');
+    reader->argument = MOVE_LEAVING(reader->source_detail, reader->argument);
     if (mark->phase == 'b' || !was_in_source || mark->time_ns < begin->time_ns) {
         reader->other_count += was_in_source + (mark->phase == 'e');
         *begin = *mark;
@@ -237,13 +248,15 @@ static int read_document(struct reader *reader) {
         return read_events(reader);
     bool has_events = false;
     int r = 0;
-    char key[16];
+    char key[24];
     for (bool is_first = true; r == 0 && json_next_member(json, is_first, key, sizeof(key));
          is_first = false) {
         bool is_events = strcmp(key, "traceEvents") == 0 && json->token == '[';
         has_events |= is_events;
         if (is_events)
             r = read_events(reader);
+        else if (strcmp(key, "beginningOfTime") == 0 && json->token == JSON_NUMBER)
+            read_time(json, &reader->origin_ns);
         else
             json_skip(json);
     }
@@ -264,25 +277,33 @@ static int read_file(struct source *source) {
         json_reject(&reader.json, "more follows the end of the JSON");
     if (r == 0 && reader.json.token == JSON_WRONG)
         return source_damaged(source, reader.json.offset, "%s", reader.json.problem);
+    uint64_t origin_ns = reader.origin_ns > 0 ? (uint64_t)reader.origin_ns : 0;
+    VECTOR_EACH (slice, &reader.slices) {
+        slice->start_ns += origin_ns;
+        slice->end_ns += slice->phase == PHASE_COMPLETE ? origin_ns : 0;
+    }
     uint64_t adjusted_count = 0;
-    if (r < 0 || (r = nesting_add_events(draft, reader.slices.items, reader.slices.count,
-                                         &adjusted_count)) < 0)
+    if (r < 0 || (r = time_trace_finish(&reader.time_trace, draft)) < 0 ||
+        (r = nesting_add_events(draft, reader.slices.items, reader.slices.count, &adjusted_count)) <
+            0)
         return r;
     for (size_t i = first_thread; i < draft->run.threads.count; i++) {
         struct thread *thread = &draft->run.threads.items[i];
         uint32_t name = id_map_find(&reader.process_names, thread->process_id);
         thread->process_name = name == ID_NONE ? thread->process_name : name;
     }
-    if (adjusted_count > 0)
+    /* clang rounds to microseconds, and a header may start within a declaration. */
+    if (adjusted_count > 0 && !reader.time_trace.is_clangs)
         draft_warn_of_source(
             draft, "events that overlap others without nesting, and were made to fit: %" PRIu64,
             adjusted_count);
-    if (reader.other_count > 0)
+    if (reader.other_count > 0 && !reader.time_trace.is_clangs)
         draft_warn_of_source(
             draft,
             "events that are no calls (instant, counter, async, flow), and were left out: %" PRIu64,
             reader.other_count);
-    return reader.name.failed || reader.argument.failed ? -ENOMEM : 0;
+    return reader.name.failed || reader.argument.failed || reader.source_detail.failed ? -ENOMEM
+                                                                                       : 0;
 }
 
 static bool recognizes(struct span head) {
@@ -293,4 +314,4 @@ static bool recognizes(struct span head) {
     return first == '[' || first == '{';
 }
 
-const struct format chrome_format = {"chrome", false, recognizes, read_file};
+const struct format chrome_format = {"chrome", CONTENT_EVENTS, recognizes, read_file};

@@ -334,4 +334,4 @@ static bool recognizes(struct span head) {
             memcmp(head.data, "PERFFILE", 8) == 0);
 }
 
-const struct format perf_format = {"perf", true, recognizes, read_file};
+const struct format perf_format = {"perf", CONTENT_SAMPLES, recognizes, read_file};

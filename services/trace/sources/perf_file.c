@@ -31,10 +31,8 @@ void perf_file_cleanup(struct perf_file *file) {
     vector_cleanup(&file->build_ids);
     vector_cleanup(&file->records);
     vector_cleanup(&file->packed);
-    if (file->source) {
-        window_cleanup(&file->file);
-        window_cleanup(&file->unpacked);
-    }
+    window_cleanup(&file->file);
+    window_cleanup(&file->unpacked);
 }
 
 static struct cursor bytes_at(struct perf_file *file, uint64_t place, size_t size, size_t ahead) {
@@ -51,11 +49,8 @@ struct cursor perf_file_record(struct perf_file *file, struct perf_record record
 }
 
 int perf_file_check(const struct perf_file *file, int result) {
-    int r = file->file.result ?: file->unpacked.result;
     struct error *err = file->source->draft->err;
-    if (r == -ENODATA)
-        return error_set(err, -EINVAL, "it was cut short while it was being read");
-    return r < 0 ? error_set(err, r, "read it: %s", strerror(-r)) : result;
+    return window_check(&file->file, err) ?: window_check(&file->unpacked, err) ?: result;
 }
 
 int perf_file_damaged(const struct perf_file *file, uint64_t place, const char *cause) {
@@ -179,11 +174,6 @@ static int fill_packed(void *context, struct buffer *out, struct error *err) {
     return buffer_sink(out, window_at(&file->file, piece.place, piece.size, 0).rest) ?: 1;
 }
 
-static int open_window(struct draft *draft, struct input *input, struct window *ret) {
-    ret->fd = input_take_file(input, draft->host.spool_dir, &ret->size, draft->err);
-    return ret->fd < 0 ? ret->fd : 0;
-}
-
 /* The compressed records are one zstd stream that never ends, and the records in it cross them. */
 static int walk_packed(struct perf_file *file) {
     struct draft *draft = file->source->draft;
@@ -193,7 +183,8 @@ static int walk_packed(struct perf_file *file) {
     if (r == 0)
         return perf_file_damaged(file, file->first_packed_offset,
                                  "a compressed record is not zstd");
-    if (r < 0 || (r = open_window(draft, &unpacker.output, &file->unpacked)) < 0)
+    if (r < 0 ||
+        (r = window_open(&unpacker.output, draft->host.spool_dir, &file->unpacked, draft->err)) < 0)
         return r;
     if (unpacker.output.result == -EINVAL)
         return perf_file_damaged(file, file->first_packed_offset, unpacker.output.error.message);
@@ -212,8 +203,9 @@ static int compare_records(const void *left, const void *right) {
 }
 
 int perf_file_read(struct source *source, struct perf_file *ret) {
-    *ret = (struct perf_file){source, .is_x86_64 = true, .file.fd = -1, .unpacked.fd = -1};
-    int r = open_window(source->draft, source->input, &ret->file);
+    *ret = (struct perf_file){source, .is_x86_64 = true};
+    int r =
+        window_open(source->input, source->draft->host.spool_dir, &ret->file, source->draft->err);
     uint64_t size = ret->file.size;
     uint64_t start = PIPE_HEADER_BYTES;
     uint64_t end = UINT64_MAX; /* where the header does not say */

@@ -5,8 +5,6 @@
 
 #include "libs/base/cleanup.h"
 
-#include "libs/base/cleanup.h"
-
 enum {
     SECTION_BYTES = 16,
     FILE_HEADER_BYTES = 104,

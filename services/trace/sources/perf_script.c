@@ -244,4 +244,4 @@ static bool recognizes(struct span head) {
     return false;
 }
 
-const struct format perf_script_format = {"perf-script", true, recognizes, read_text};
+const struct format perf_script_format = {"perf-script", CONTENT_SAMPLES, recognizes, read_text};

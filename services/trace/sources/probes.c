@@ -96,4 +96,4 @@ static bool recognizes(struct span head) {
     return head.size >= 8 && memcmp(head.data, PROBE_LOG_MAGIC, 7) == 0;
 }
 
-const struct format probes_format = {"probes", false, recognizes, read_log};
+const struct format probes_format = {"probes", CONTENT_EVENTS, recognizes, read_log};

@@ -17,9 +17,10 @@ enum {
 };
 
 static const struct format *const formats[] = {
-    &perf_format,     &probes_format,      &xray_basic_format,
-    &xray_fdr_format, &perf_script_format, &chrome_format,
+    &perf_format,     &probes_format,        &self_profile_format, &xray_basic_format,
+    &xray_fdr_format, &summary_table_format, &perf_script_format,  &chrome_format,
 };
+static const char *const content_names[] = {"", "events", "samples", "a table"};
 
 int source_damaged(const struct source *source, uint64_t offset, const char *format, ...) {
     char cause[512];
@@ -69,9 +70,10 @@ static int refuse_unknown(const struct source *source, struct span head) {
         return error_set(source->draft->err, -EINVAL, "the file is empty");
     if (elf_is_magic(head))
         return source_damaged(source, 0, "a binary, not a recording; name it with --binary");
-    return source_damaged(source, 0,
-                          "no XRay log, perf.data, text of `perf script`, trace-event JSON or "
-                          "log of kiln-probe starts like this");
+    return source_damaged(
+        source, 0,
+        "no XRay log, perf.data, text of `perf script`, trace-event JSON, "
+        "log of kiln-probe, self-profile of rustc or table of `summarize` starts like this");
 }
 
 static int read_plain(struct source *source) {
@@ -86,10 +88,11 @@ static int read_plain(struct source *source) {
         if (!formats[i]->recognizes(head))
             continue;
         struct sources *all = source->all;
-        *(formats[i]->has_samples ? &all->has_samples : &all->has_events) = true;
-        if (all->has_samples && all->has_events)
+        if (all->content && all->content != formats[i]->content)
             return error_set(source->draft->err, -EINVAL,
-                             "one run cannot have both samples and events; import them apart");
+                             "one run cannot have both %s and %s; import them apart",
+                             content_names[formats[i]->content], content_names[all->content]);
+        all->content = formats[i]->content;
         draft_source(source->draft)->format = (char *)formats[i]->name;
         int r = formats[i]->read(source);
         if (r == 0)
@@ -154,8 +157,9 @@ int sources_finish(struct sources *sources, int events_fd) {
     warn_of_binaries(draft);
     if ((r = draft_finish(draft, events_fd)) < 0)
         return r;
-    if (draft->summary.total_events == 0 && draft->summary.total_samples == 0)
-        draft_warn(draft, "there are no %s in it", sources->has_samples ? "samples" : "events");
+    if (draft->summary.total_events + draft->summary.total_samples + draft->run.items.count == 0)
+        draft_warn(draft, "there are no %s in it",
+                   sources->content == CONTENT_TABLE ? "rows" : content_names[sources->content]);
     if (sources->may_lack_short_calls)
         xray_warn_of_short_calls(draft);
     return 0;

@@ -5,12 +5,21 @@
 #include "services/trace/run/draft.h"
 #include "services/trace/sources/input.h"
 
-/* What the files of one import share. Set `draft`, and leave the rest zero. */
+enum content {
+    CONTENT_NONE,
+    CONTENT_EVENTS,
+    CONTENT_SAMPLES,
+    CONTENT_TABLE,
+};
+
+/* What the files of one import share. Set the first two, and leave the rest zero. */
 struct sources {
     struct draft *draft;
+    /* Takes the text after each file's first table, if that has another, which is a run of its own.
+     */
+    struct buffer *later_tables;
     /* Private. */
-    bool has_events;
-    bool has_samples;
+    enum content content;
     bool may_lack_short_calls;
     size_t xray_log_count;
     bool has_paired_by_order;
@@ -33,6 +42,9 @@ int sources_finish(struct sources *sources, int events_fd);
 
 /* --- For the readers. */
 
+/* Times in JSON may be negative. A self-profile has this added too, so that the two line up. */
+#define TIME_BIAS_NS (UINT64_C(1) << 62)
+
 struct source {
     struct sources *all;
     struct draft *draft;
@@ -44,7 +56,7 @@ struct source {
 
 struct format {
     const char *name;
-    bool has_samples;
+    enum content content;
     /* From the file's first 64 KiB. */
     bool (*recognizes)(struct span head);
     int (*read)(struct source *source);
@@ -54,6 +66,8 @@ extern const struct format chrome_format;
 extern const struct format perf_format;
 extern const struct format perf_script_format;
 extern const struct format probes_format;
+extern const struct format self_profile_format;
+extern const struct format summary_table_format;
 extern const struct format xray_basic_format;
 extern const struct format xray_fdr_format;
 

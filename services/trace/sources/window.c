@@ -8,8 +8,24 @@ enum {
 };
 
 void window_cleanup(struct window *window) {
-    fd_cleanup(&window->fd);
+    if (MOVE_LEAVING(window->is_open, false))
+        fd_cleanup(&window->fd);
     buffer_cleanup(&window->held);
+}
+
+int window_open(struct input *input, const char *dir, struct window *ret, struct error *err) {
+    *ret = (struct window){0};
+    ret->fd = input_take_file(input, dir, &ret->size, err);
+    ret->is_open = ret->fd >= 0;
+    return ret->is_open ? 0 : ret->fd;
+}
+
+int window_check(const struct window *window, struct error *err) {
+    if (window->result == -ENODATA)
+        return error_set(err, -EINVAL, "it was cut short while it was being read");
+    return window->result < 0
+               ? error_set(err, window->result, "read it: %s", strerror(-window->result))
+               : 0;
 }
 
 static void move_to(struct window *window, uint64_t offset, size_t size) {

@@ -153,4 +153,4 @@ static bool recognizes(struct span head) {
     return xray_recognizes(head, XRAY_BASIC, 3);
 }
 
-const struct format xray_basic_format = {"xray-basic", false, recognizes, read_log};
+const struct format xray_basic_format = {"xray-basic", CONTENT_EVENTS, recognizes, read_log};

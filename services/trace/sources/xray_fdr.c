@@ -145,4 +145,4 @@ static bool recognizes(struct span head) {
     return xray_recognizes(head, XRAY_FDR, 5);
 }
 
-const struct format xray_fdr_format = {"xray-fdr", false, recognizes, read_log};
+const struct format xray_fdr_format = {"xray-fdr", CONTENT_EVENTS, recognizes, read_log};
