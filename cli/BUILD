@@ -17,6 +17,7 @@ c_binary(
         "//libs/base:process",
         "//libs/base:sha256",
         "//libs/base:threads",
+        "//libs/build_log",
         "//libs/local",
         "//libs/reapi",
         "//libs/rpc:core",

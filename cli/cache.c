@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "kiln/cache/v1/cache.rpc.h"
 #include "libs/base/text.h"
+#include "libs/build_log/phases.h"
 
 enum {
     /* Measuring, clearing or verifying walks the whole store. */
@@ -45,20 +46,9 @@ static void print_phases(const char *title, const struct phase *phases, size_t p
 }
 
 static void print_profile(const Kiln__Cache__V1__PhaseProfile *profile) {
-#define PHASE(name) \
-    { #name, profile->name##_ns }
-    const struct phase hit[] = {
-        PHASE(parse_args),          PHASE(build_context),   PHASE(request_cache_lookup),
-        PHASE(hash_source),         PHASE(depgraph_check),  PHASE(hash_headers),
-        PHASE(cross_root_validate), PHASE(artifact_lookup), PHASE(write_output),
-        PHASE(bookkeeping),
-    };
-    const struct phase miss[] = {
-        PHASE(compiler_exec),
-        PHASE(include_scan),
-        PHASE(hash_all),
-        PHASE(artifact_store),
-    };
+#define PHASE(name) {#name, profile->name##_ns},
+    const struct phase hit[] = {HIT_PHASES(PHASE)};
+    const struct phase miss[] = {PHASE(compiler_exec) PHASE(include_scan) PHASE(hash_all) PHASE(artifact_store)};
 #undef PHASE
     print_phases("Average hit", hit, ARRAY_SIZE(hit), profile->total_hit_ns, profile->hit_count);
     print_phases("Average miss", miss, ARRAY_SIZE(miss), profile->total_miss_ns,

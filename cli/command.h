@@ -25,11 +25,13 @@ struct command {
     const struct flag *flags; /* its own, or NULL */
 };
 
+extern const struct command build_commands[];
 extern const struct command cache_commands[];
 extern const struct command doctor_commands[];
 extern const struct command service_commands[];
 extern const struct command store_commands[];
 extern const struct command symbolize_commands[];
+extern const struct command trace_build_commands[];
 extern const struct command trace_commands[];
 extern const struct command trace_event_commands[];
 extern const struct command trace_profile_commands[];

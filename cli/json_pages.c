@@ -5,12 +5,12 @@
 
 static void end_list(struct json_pages *pages) {
     if (MOVE_LEAVING(pages->is_in_list, false))
-        fputs(MOVE_LEAVING(pages->has_rows, false) ? "\n  ]" : "]", stdout);
+        fputs(MOVE_LEAVING(pages->has_rows, false) ? "\n  ]" : "]", pages->out);
 }
 
 static void begin_member(struct json_pages *pages, const char *name) {
     end_list(pages);
-    printf("%s\n  \"%s\": ", MOVE_LEAVING(pages->has_members, true) ? "," : "{", name);
+    fprintf(pages->out, "%s\n  \"%s\": ", MOVE_LEAVING(pages->has_members, true) ? "," : "{", name);
 }
 
 static void begin_lists_before(struct json_pages *pages, unsigned end) {
@@ -19,7 +19,7 @@ static void begin_lists_before(struct json_pages *pages, unsigned end) {
         if (field->label != PROTOBUF_C_LABEL_REPEATED)
             continue;
         begin_member(pages, field->name);
-        putchar('[');
+        fputc('[', pages->out);
         pages->is_in_list = true;
     }
 }
@@ -34,15 +34,15 @@ int json_pages_add(struct json_pages *pages, const ProtobufCMessage *page) {
         if (json_is_array(value))
             continue;
         begin_member(pages, type->fields[i].name);
-        json_dumpf(value, stdout, JSON_ENCODE_ANY);
+        json_dumpf(value, pages->out, JSON_ENCODE_ANY);
     }
     pages->type = type;
     for (unsigned i = 0; i < type->n_fields; i++) {
         const json_t *rows = json_object_get(json, type->fields[i].name);
         for (size_t row = 0; row < json_array_size(rows); row++) {
             begin_lists_before(pages, i + 1);
-            fputs(MOVE_LEAVING(pages->has_rows, true) ? ",\n    " : "\n    ", stdout);
-            json_dumpf(json_array_get(rows, row), stdout, JSON_ENCODE_ANY);
+            fputs(MOVE_LEAVING(pages->has_rows, true) ? ",\n    " : "\n    ", pages->out);
+            json_dumpf(json_array_get(rows, row), pages->out, JSON_ENCODE_ANY);
         }
     }
     return 0;
@@ -53,5 +53,5 @@ void json_pages_finish(struct json_pages *pages) {
         return;
     begin_lists_before(pages, pages->type->n_fields);
     end_list(pages);
-    puts("\n}");
+    fputs("\n}\n", pages->out);
 }

@@ -5,9 +5,11 @@
 
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
+#include <stdio.h>
 
-/* Zero has printed nothing. */
+/* Set `out`, and leave the rest zero. */
 struct json_pages {
+    FILE *out;
     const ProtobufCMessageDescriptor *type;
     unsigned next_field; /* the repeated ones before it have been begun */
     bool has_members;

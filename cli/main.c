@@ -10,8 +10,8 @@
 #include "libs/rpc/json.h"
 
 static const struct command *const groups[] = {
-    cache_commands,     why_commands,           store_commands,         trace_record_commands,
-    trace_commands,     trace_profile_commands, trace_summary_commands, trace_event_commands,
+    build_commands, cache_commands,     why_commands,           store_commands,         trace_record_commands,
+    trace_commands,     trace_profile_commands, trace_summary_commands, trace_build_commands, trace_event_commands,
     symbolize_commands, doctor_commands,        service_commands};
 
 int print_json(const ProtobufCMessage *message) {
@@ -40,8 +40,8 @@ static void print_usage(FILE *out) {
     for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
         for (const struct command *command = groups[i]; command->name; command++)
             fprintf(out, "  %-15s %s\n", command->name, command->summary);
-    fputs("\n`kiln COMMAND --help` lists a command's flags. To compile through the cache, see "
-          "`kiln-cc --help`.\n",
+    fputs("\n`kiln COMMAND --help` lists a command's flags. To name the cache in a build's "
+          "own settings, see `kiln-cc --help`.\n",
           out);
 }
 

@@ -41,8 +41,15 @@ c_proto_library(
 )
 
 c_proto_library(
+    name = "build",
+    src = "kiln/trace/v1/build.proto",
+    deps = [":cache"],
+)
+
+c_proto_library(
     name = "run",
     src = "kiln/trace/v1/run.proto",
+    deps = [":build"],
 )
 
 c_proto_library(

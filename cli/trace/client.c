@@ -70,11 +70,11 @@ static int add_json_page(void *pages, const void *page, struct error *err) {
     return json_pages_add(pages, page);
 }
 
-int print_pages(const struct options *options, stream_starter *start,
+int print_pages_to(FILE *out, const struct options *options, stream_starter *start,
                 const ProtobufCMessage *request, page_reader *read, void *context,
                 struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
-    struct json_pages pages = {0};
+    struct json_pages pages = {.out = out};
     int r = connect_to_trace(options, &client, err)
                 ?: read_pages(client, start, request, options->json ? add_json_page : read,
                               options->json ? &pages : context, err);

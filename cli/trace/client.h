@@ -32,9 +32,10 @@ typedef int page_reader(void *context, const void *page, struct error *err);
 int read_pages(struct rpc_client *client, stream_starter *start, const ProtobufCMessage *request,
                page_reader *read, void *context, struct error *err);
 /* Connects first. With --json it prints the pages as one message, and leaves `read` out. */
-int print_pages(const struct options *options, stream_starter *start,
+int print_pages_to(FILE *out, const struct options *options, stream_starter *start,
                 const ProtobufCMessage *request, page_reader *read, void *context,
                 struct error *err);
+#define print_pages(...) print_pages_to(stdout, __VA_ARGS__)
 
 /* A recording's words may hold control characters, which are shown as '?'. */
 void print_name(const char *name, FILE *out);

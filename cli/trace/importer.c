@@ -159,6 +159,7 @@ static int send_file(struct importer *importer, const struct import_order *order
     file.name = strcmp(path, "-") == 0 ? "standard input" : name_of(importer, path);
     file.is_unfiltered = order->is_unfiltered;
     file.starts_at_exec = order->starts_at_exec;
+    file.command_id = entry->command_id;
     file.binary_number = entry->binary_number;
     TRACE(ImportRequest) request = TRACE_INIT(IMPORT_REQUEST);
     bool is_near = S_ISREG(status.st_mode) && strcmp(path, "-") != 0 && !trace_gateway();

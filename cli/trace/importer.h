@@ -17,7 +17,8 @@ extern const struct flag import_flags[];
 struct import_order {
     VECTOR(struct import_file {
         const char *path;      /* "-" is standard input */
-        int32_t binary_number; /* this and the flags below are as in ImportFile */
+        int32_t binary_number; /* these and the flags below are as in ImportFile */
+        uint64_t command_id;
     })
     files;
     /* Beside the user's. */

@@ -30,6 +30,7 @@ struct table {
     bool has_samples;
     uint64_t total_ns;
     uint64_t row_count;
+    const char *section; /* of a diff of builds */
 };
 
 static bool has_room(struct table *table) {
@@ -177,6 +178,27 @@ static void print_change(int64_t ns) {
     printf("%12s ", text);
 }
 
+static void print_command_change(struct table *table, const TRACE(CommandChange) *row) {
+    static const char *const outcomes[] = {"-", "unfinished", "hit", "miss", "uncached"};
+    static const char lost[] = "Hits that turned into misses", other[] = "Other commands that got slower";
+    bool is_lost = row->base_outcome == KILN__TRACE__V1__OUTCOME__OUTCOME_HIT && row->outcome;
+    if (!is_lost && row->duration_ns <= row->base_duration_ns)
+        return;
+    if (MOVE_LEAVING(table->section, is_lost ? lost : other) != (is_lost ? lost : other)) {
+        printf("\n%12s %10s %10s  %s\n", "Change", "Was", "Is", table->section);
+        table->row_count = 0;
+    }
+    if (!has_room(table))
+        return;
+    print_change((int64_t)(row->duration_ns - row->base_duration_ns));
+    printf("%10s %10s  ", outcomes[row->base_outcome % ARRAY_SIZE(outcomes)],
+           outcomes[row->outcome % ARRAY_SIZE(outcomes)]);
+    print_name(row->name, stdout);
+    fputs(row->cause ? ": " : "", stdout);
+    print_name(row->cause ? row->cause->text : "", stdout);
+    putchar('\n');
+}
+
 static int print_diff(void *context, const void *message, struct error *err) {
     struct table *table = context;
     const TRACE(DiffResponse) *page = message;
@@ -197,6 +219,8 @@ static int print_diff(void *context, const void *message, struct error *err) {
             printf(" %10" PRIu64 " %10" PRIu64, row->base_calls, row->calls);
         print_function(row->symbol, row->file, row->line, "");
     }
+    for (size_t i = 0; i < page->n_commands; i++)
+        print_command_change(table, page->commands[i]);
     return 0;
 }
 
@@ -246,7 +270,7 @@ const struct command trace_profile_commands[] = {
      "  kiln trace tree [RUN] --min 1ms", tree_flags},
     {"trace edges", "Show who called whom, how often and for how long.", true, edges,
      "  kiln trace edges [RUN]", table_flags},
-    {"trace diff", "Show the functions whose time changed the most between two runs.", true, diff,
+    {"trace diff", "Show what changed the most between two runs or builds.", true, diff,
      "  kiln trace diff EARLIER LATER", table_flags},
     {0},
 };

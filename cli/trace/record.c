@@ -1,6 +1,5 @@
 /* kiln trace record */
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -11,10 +10,6 @@
 #include "libs/base/process.h"
 #include "libs/base/text.h"
 #include "libs/local/local.h"
-
-enum {
-    MAX_OPEN_DIRECTORIES = 4,
-};
 
 /* In the order of --via. */
 static const struct recorder *const recorders[] = {&xray_recorder, &perf_recorder, &ebpf_recorder};
@@ -82,10 +77,6 @@ static int make_dir(const struct options *options, struct recording *recording, 
     if (r < 0 || !mkdtemp(recording->dir))
         return error_wrap(err, r ?: negative_errno(), "make a directory in %s", dir);
     return 0;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
-    return remove(path);
 }
 
 static pid_t start_command(struct recording *recording, const sigset_t *mask,
@@ -168,7 +159,7 @@ static int record(const struct options *options, struct error *err) {
     int status = recorders[via]->prepare(&recording, err) ?: run_command(&recording, err);
     r = status < 0 ? status : store(options, &recording, err);
     if (*recording.dir)
-        nftw(recording.dir, remove_entry, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
+        directory_remove(recording.dir);
     /* With --pid there is no command, and being told to stop is how the recording ends. */
     if (r == -ESRCH || settings.pid || status <= 0)
         return r;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli/json_pages.h"
+#include "cli/trace/advice.h"
 #include "cli/trace/importer.h"
 #include "libs/base/clock.h"
 #include "libs/base/text.h"
@@ -52,7 +53,7 @@ static void print_runs(const TRACE(ListRunsResponse) *page, bool is_first) {
                "From");
     else if (is_first)
         puts(listing.labels.count ? "No run has these labels."
-                                  : "No runs yet. Make one with `kiln trace record -- COMMAND`.");
+                                  : "No runs yet. Make one with `kiln build -- COMMAND` or `kiln trace record -- COMMAND`.");
     for (size_t i = 0; i < page->n_runs; i++) {
         const TRACE(Run) *run = page->runs[i];
         printf("%-19s  ", run->id);
@@ -60,7 +61,7 @@ static void print_runs(const TRACE(ListRunsResponse) *page, bool is_first) {
         printf(" %10" PRIu64 " %-7s %10s %10s  ", run->total_events + run->total_samples,
                unit_of_run(run), quantity_of_ns(run->duration_ns).text,
                quantity_of_bytes(run->size_bytes).text);
-        print_name(run->n_sources ? run->sources[0]->name : "", stdout);
+        print_short_name(run->build ? run->build->command : run->n_sources ? run->sources[0]->name : "", stdout);
         if (run->n_sources > 1)
             printf(" and %zu more", run->n_sources - 1);
         print_labels(run, "  ");
@@ -75,7 +76,7 @@ static int list(const struct options *options, struct error *err) {
     int r = expect_operands(options, 0, 0, "", err)
                 ?: parse_labels(&listing.labels, &arena, &request.labels, &request.n_labels, err)
                 ?: connect_to_trace(options, &client, err);
-    struct json_pages pages = {0};
+    struct json_pages pages = {.out = stdout};
     for (uint32_t left = listing.limit ?: UINT32_MAX; r == 0 && left > 0;) {
         AUTO(rpc_message) TRACE(ListRunsResponse) *page = NULL;
         request.page_size = left;
@@ -102,6 +103,12 @@ static void print_run(const TRACE(Run) *run) {
            run->total_events + run->total_samples, unit_of_run(run),
            run->truncated ? " (truncated)" : "", quantity_of_ns(run->duration_ns).text,
            run->thread_count, run->function_count);
+    if (run->build) {
+        fputs("\nBuild     ", stdout);
+        print_name(run->build->command, stdout);
+        printf(", status %" PRIu32 "%s; see `kiln trace build`", run->build->exit_status,
+               run->build->is_interrupted ? ", interrupted" : "");
+    }
     print_labels(run, "\nLabel     ");
     for (size_t i = 0; i < run->n_sources; i++) {
         fputs("\nFile      ", stdout);

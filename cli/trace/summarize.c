@@ -1,13 +1,11 @@
 /* kiln trace summarize */
 #include <inttypes.h>
 
-#include "cli/trace/client.h"
+#include "cli/trace/advice.h"
 #include "libs/base/text.h"
-#include "libs/base/utf8.h"
 
 enum {
     DEFAULT_ROWS = 15,
-    MAX_NAME_COLUMNS = 120,
 };
 
 static uint32_t limit = UINT32_MAX;
@@ -16,6 +14,7 @@ struct report {
     bool has_wall_times;
     bool has_sizes;
     uint64_t item_count;
+    uint64_t compile_count;
     TRACE(CostKind) kind;
     uint64_t cost_count; /* of that kind */
 };
@@ -61,16 +60,6 @@ static void print_item(const struct report *report, const TRACE(Item) *item) {
     putchar('\n');
 }
 
-static void print_chain(const TRACE(IncludeChain) *chain) {
-    printf("%*s%s, %" PRIu64 "x: %s", 24, "", quantity_of_ns(chain->time_ns).text, chain->count,
-           chain->n_headers ? "through " : "directly");
-    for (size_t i = 0; i < chain->n_headers; i++) {
-        fputs(i ? " > " : "", stdout);
-        print_name(path_basename(chain->headers[i]), stdout);
-    }
-    putchar('\n');
-}
-
 static void print_cost(struct report *report, const TRACE(Cost) *cost) {
     static const char *const titles[] = {
         NULL,
@@ -91,16 +80,12 @@ static void print_cost(struct report *report, const TRACE(Cost) *cost) {
     }
     if (!has_room(&report->cost_count))
         return;
-    char name[MAX_NAME_COLUMNS + 1];
-    bool is_long =
-        snprintf(name, sizeof(name), "%s", cost->name) > MAX_NAME_COLUMNS && !cost->n_chains;
-    utf8_repair(name);
     printf("%10s %9" PRIu64 "  ", quantity_of_ns(cost->time_ns).text, cost->count);
-    print_name(is_long ? name : cost->name, stdout);
-    puts(is_long ? "..." : "");
+    (cost->n_chains ? print_name : print_short_name)(cost->name, stdout);
+    putchar('\n');
     for (size_t i = 0; i < cost->n_chains && (cost->n_chains > 1 || cost->chains[0]->n_headers);
          i++)
-        print_chain(cost->chains[i]);
+        print_chain(cost->chains[i], 24, stdout);
 }
 
 static int print_page(void *context, const void *message, struct error *err) {
@@ -119,6 +104,14 @@ static int print_page(void *context, const void *message, struct error *err) {
     }
     for (size_t i = 0; i < page->n_costs; i++)
         print_cost(report, page->costs[i]);
+    for (size_t i = 0; i < page->n_compiles; i++) {
+        if (report->compile_count == 0)
+            printf("\n%12s  Compile\n", "Wall");
+        if (has_room(&report->compile_count))
+            print_compile(page->compiles[i], stdout);
+    }
+    for (size_t i = 0; i < page->n_advice; i++)
+        print_advice(page->advice[i], stdout);
     return 0;
 }
 

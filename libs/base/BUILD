@@ -6,6 +6,8 @@ exports_files([
     "cleanup.h",
     "clock.h",
     "error.h",
+    "text.c",
+    "text.h",
 ])
 
 # Needs only a C library, so that static launchers and preloaded libraries can use it.

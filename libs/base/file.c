@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <poll.h>
@@ -209,4 +210,14 @@ int directory_visit(int dir_fd, const char *path, directory_visitor *visit, void
     }
     closedir(dir);
     return r;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
+    remove(path);
+    return 0;
+}
+
+void directory_remove(const char *path) {
+    enum { MAX_OPEN_DIRECTORIES = 4 };
+    nftw(path, remove_entry, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
 }

@@ -61,6 +61,9 @@ int file_create_nameless(const char *directory);
 /* Like `mkdir -p`. */
 int directory_create(int dir_fd, const char *path, mode_t mode);
 
+/* Like `rm -rf`, as far as it can. */
+void directory_remove(const char *path);
+
 /* Calls `visit` for each entry but "." and "..", until it returns a negative number. `type` is a
  * DT_* value other than DT_UNKNOWN. */
 typedef int directory_visitor(void *context, int dir_fd, const char *name, int type);

@@ -1,11 +1,11 @@
 #include "libs/base/process.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "libs/base/text.h"
@@ -44,6 +44,13 @@ int process_status_of_error(int code) {
     return code == -ENOENT ? 127 : 126;
 }
 
+static bool is_released(int gate) {
+    ssize_t size;
+    while ((size = read(gate, &(char){0}, 1)) < 0 && errno == EINTR)
+        continue;
+    return size == 1;
+}
+
 static pid_t start(char *const *arguments, char *const *variables, const sigset_t *mask,
                    const int gate[2]) {
     /* While SIGCHLD is ignored, the kernel keeps no status to wait for. */
@@ -51,7 +58,7 @@ static pid_t start(char *const *arguments, char *const *variables, const sigset_
     pid_t id = fork();
     if (id != 0)
         return id < 0 ? negative_errno() : id;
-    if (gate && (close(gate[0]) < 0 || TEMP_FAILURE_RETRY(read(gate[1], &(char){0}, 1)) != 1))
+    if (gate && (close(gate[0]) < 0 || !is_released(gate[1])))
         _exit(process_status_of_error(-ECANCELED));
     signal(SIGCHLD, inherited);
     sigprocmask(SIG_SETMASK, mask, NULL);
@@ -88,7 +95,8 @@ void process_release(int gate) {
 
 int process_wait(pid_t id) {
     int status;
-    if (TEMP_FAILURE_RETRY(waitpid(id, &status, 0)) < 0)
-        return negative_errno();
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    while (waitpid(id, &status, 0) < 0)
+        if (errno != EINTR)
+            return negative_errno();
+    return process_status_of_wait(status);
 }

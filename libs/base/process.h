@@ -2,6 +2,9 @@
 #pragma once
 
 #include <signal.h>
+#include <stdint.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "libs/base/error.h"
 
@@ -21,3 +24,12 @@ pid_t process_start_held(char *const *arguments, char *const *variables, const s
 void process_release(int gate);
 /* Returns the status as a shell gives it, or a negative errno. */
 int process_wait(pid_t id);
+
+static inline int process_status_of_wait(int wait_status) {
+    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+static inline uint64_t process_cpu_ns(const struct rusage *usage) {
+    return (uint64_t)((usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000000 +
+                      usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * 1000;
+}

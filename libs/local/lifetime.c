@@ -67,14 +67,14 @@ bool local_is_running(const char *dir, const char *name) {
     return fd >= 0 || fd == -EAGAIN;
 }
 
-static void find_program(const char *name, char *program) {
+void local_find_program(const char *name, char *ret) {
     char self[PATH_MAX];
     ssize_t length = readlink("/proc/self/exe", self, sizeof(self) - 1);
     self[length < 0 ? 0 : length] = '\0';
     int dir_length = (int)(path_basename(self) - self);
-    if (path_format(program, "%.*skiln-%s", dir_length, self, name) < 0 ||
-        access(program, X_OK) < 0)
-        path_format(program, "kiln-%s", name);
+    if (path_format(ret, "%.*skiln-%s", dir_length, self, name) < 0 ||
+        access(ret, X_OK) < 0)
+        path_format(ret, "kiln-%s", name);
 }
 
 /* Runs in a new process, and leaves behind all that ties it to the build that started it. */
@@ -127,7 +127,7 @@ static int spawn(const char *dir, int run_fd, const char *name, struct error *er
         log_start = 0;
 
     char program[PATH_MAX];
-    find_program(name, program);
+    local_find_program(name, program);
     int lifeline[2];
     if (pipe2(lifeline, O_CLOEXEC) < 0)
         return error_wrap(err, negative_errno(), "start kiln-%s", name);

@@ -42,6 +42,9 @@ pid_t local_peer(int socket_fd);
 /* Whether its gRPC socket takes connections. */
 bool local_is_running(const char *dir, const char *name);
 
+/* Gives kiln-NAME in PATH_MAX bytes: its path if it is beside this program, and else that name. */
+void local_find_program(const char *name, char *ret);
+
 /* For clients: starts kiln-NAME, found beside this program or on PATH, unless its gRPC socket
  * answers. However many race, one starts it and the others wait. The service
  * inherits no descriptor, terminal, session or directory. Returns 1 if this call started it. */

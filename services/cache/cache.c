@@ -7,6 +7,7 @@
 #include "libs/base/text.h"
 #include "services/cache/adoption.h"
 #include "services/cache/artifact_store.h"
+#include "services/cache/build_files.h"
 #include "services/cache/common/layout.h"
 #include "services/cache/farm.h"
 #include "services/cache/history.h"
@@ -26,6 +27,7 @@ struct cache {
     struct request_cache *requests;
     struct counters counters;
     struct miss_log misses;
+    struct build_files builds;
     struct upkeep *upkeep;
     struct farm *farm;
 };
@@ -38,6 +40,7 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
     int r = cache->dir_fd < 0 ? negative_errno() : 0;
     counters_load(&cache->counters, cache->dir_fd);
     cache->misses = (struct miss_log){cache->dir_fd, PTHREAD_MUTEX_INITIALIZER};
+    cache->builds.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     cache->processor = options->processor;
     cache->checker.disk = options->disk ?: &real_disk;
     cache->dir = strdup(options->dir);
@@ -67,6 +70,7 @@ void cache_free(struct cache *cache) {
     farm_free(cache->farm);
     upkeep_free(cache->upkeep);
     cache_save_counters(cache);
+    build_files_cleanup(&cache->builds);
     request_cache_free(cache->requests);
     toolchain_digests_free(cache->checker.toolchain);
     helper_free(cache->checker.helper);
@@ -106,6 +110,7 @@ static int match(struct cache *cache, const struct query *query, struct hit *hit
     if (is_hit) {
         buffer_append(&hit->result, graph->entries[index]->result.data,
                       graph->entries[index]->result.size);
+        build_files_list(query, &graph->entries[index]->inputs, &hit->inputs);
         depgraph_touch(graph, index);
     } else if (cause && graph->count > 0) {
         checker_explain(&cache->checker, &graph->entries[0]->inputs, query, cause);
@@ -117,9 +122,22 @@ static int match(struct cache *cache, const struct query *query, struct hit *hit
     return hit->result.failed ? -ENOMEM : is_hit;
 }
 
+/* Before the launcher has its answer, since the build may end right after that. Returns 1. */
+static int log_hit(struct cache *cache, const struct query *query, struct hit *hit) {
+    if (!query->command_id)
+        return 1;
+    struct output outputs[MAX_OUTPUTS];
+    struct result result = {0};
+    struct cursor in = cursor_over(buffer_span(&hit->result));
+    result_decode(&in, outputs, &result);
+    build_files_add(&cache->builds, query, buffer_span(&hit->inputs), &result, &hit->tally);
+    return 1;
+}
+
 int cache_lookup(struct cache *cache, const struct query *query, struct hit *hit) {
     struct query completed = complete(cache, *query);
-    return match(cache, &completed, hit, NULL);
+    int r = match(cache, &completed, hit, NULL);
+    return r > 0 ? log_hit(cache, query, hit) : r;
 }
 
 static int check_artifact(const struct cache *cache, const struct artifact *artifact) {
@@ -173,8 +191,10 @@ static bool adopt(struct cache *cache, const struct search *search, struct hit *
         hit->tally.remote_hit_count = (entry = farm_find(cache->farm, &adopter, notice)) != NULL;
     bool is_found = entry;
     hit->result.size = 0;
-    if (is_found)
+    if (is_found) {
         buffer_append(&hit->result, entry->result.data, entry->result.size);
+        build_files_list(&search->query, &entry->inputs, &hit->inputs);
+    }
     int64_t size = !is_found || search->is_read_only ? 0 : add_entry(cache, search, MOVE(entry));
     growth_bytes += size > 0 ? (uint64_t)size : 0;
     if (growth_bytes > 0)
@@ -196,7 +216,7 @@ int cache_search(struct cache *cache, const struct search *request, struct hit *
         r = visit_artifacts(cache, hit, check_artifact);
         hit->tally.artifact_lookup_ns = clock_lap_ns(&mark);
         if (r == 0)
-            return 1;
+            return log_hit(cache, &search.query, hit);
         cause.kind = r == -EBADMSG ? CAUSE_DAMAGED : CAUSE_EVICTED;
     }
     if (cause.kind == CAUSE_DAMAGED)
@@ -204,7 +224,7 @@ int cache_search(struct cache *cache, const struct search *request, struct hit *
 
     struct cause objection = {0};
     if (adopt(cache, &search, hit, &objection, notice))
-        return 1;
+        return log_hit(cache, &search.query, hit);
     if (cause.kind == CAUSE_FIRST_SEEN)
         history_explain(cache->dir_fd, &search, &cause);
     /* For a crate from a registry, the flags that differ are just the other checkout's paths. */
@@ -227,8 +247,7 @@ void cache_count_hit(struct cache *cache, const struct hit *hit, const struct de
     tally.hard_link_count = delivery->hard_link_count;
     tally.copy_count = delivery->copy_count;
     tally.waited_count = delivery->has_waited != 0;
-    if (delivery->compile_ns > delivery->total_ns)
-        tally.time_saved_ns = delivery->compile_ns - delivery->total_ns;
+    tally.time_saved_ns = delivery_saved_ns(delivery);
     counters_add(&cache->counters, &tally);
     upkeep_note_use(cache->upkeep, COMMANDS_DIR, &hit->key);
     visit_artifacts(cache, hit, note_use);
@@ -301,11 +320,16 @@ int cache_store(struct cache *cache, struct record *record, struct error *err) {
         cursor_is_done(&in) && entry_seal(&cache->checker, record, &result, entry, cause);
     struct tally tally = {.miss_count = 1, .hash_all_ns = clock_lap_ns(&mark)};
 
+    const struct query *query = &record->search.query;
+    AUTO(buffer) struct buffer inputs = {0};
+    if (cursor_is_done(&in))
+        build_files_list(query, &entry->inputs, &inputs);
     int r = is_sealed ? store(cache, record, &result, &entry) : 0;
     if (r < 0)
         *cause = cause_of_reason(r == -ESTALE ? REASON_OUTPUT_CHANGED : REASON_STORE_FAILED, NULL);
     if (!is_sealed || r < 0) {
         cache_count_uncached(cache, &record->miss);
+        build_files_add(&cache->builds, query, buffer_span(&inputs), &result, &tally);
         return r == 0 || r == -ESTALE
                    ? 0
                    : error_wrap(err, r, "cannot write to KILN_DIR (%s)", cache->dir);
@@ -316,6 +340,7 @@ int cache_store(struct cache *cache, struct record *record, struct error *err) {
     tally.include_scan_ns = record->include_scan_ns;
     tally.total_miss_ns = record->elapsed_ns + tally.hash_all_ns + tally.artifact_store_ns;
     counters_add(&cache->counters, &tally);
+    build_files_add(&cache->builds, query, buffer_span(&inputs), &result, &tally);
     return 0;
 }
 

@@ -23,10 +23,11 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
 void cache_free(struct cache *cache);
 DEFINE_AUTO(cache)
 
-/* Zero is one to fill in. The caller releases `result`. */
+/* Zero is one to fill in. The caller releases the buffers. */
 struct hit {
     struct digest key;
     struct buffer result; /* encoded */
+    struct buffer inputs; /* for a build's log */
     struct tally tally;   /* the daemon's phases */
 };
 

@@ -8,28 +8,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "libs/build_log/phases.h"
 #include "services/cache/common/reason.h"
 
 /* Named as their fields in cache.proto. */
-#define PHASE_COUNTERS(X)      \
-    X(hit_count)               \
-    X(miss_count)              \
-    X(parse_args_ns)           \
-    X(build_context_ns)        \
-    X(hash_source_ns)          \
-    X(hash_headers_ns)         \
-    X(depgraph_check_ns)       \
-    X(request_cache_lookup_ns) \
-    X(cross_root_validate_ns)  \
-    X(artifact_lookup_ns)      \
-    X(write_output_ns)         \
-    X(bookkeeping_ns)          \
-    X(total_hit_ns)            \
-    X(compiler_exec_ns)        \
-    X(include_scan_ns)         \
-    X(hash_all_ns)             \
-    X(artifact_store_ns)       \
-    X(total_miss_ns)
 #define OTHER_COUNTERS(X)         \
     X(time_saved_ns)              \
     X(reflink_count)              \

@@ -110,8 +110,10 @@ static int serve_search(struct connection *connection, struct cursor *in, struct
 static int serve_store(struct connection *connection, struct cursor *in, struct error *err) {
     struct record record;
     record_decode(in, &record);
-    return check_request(connection, in, &record.search.query, err)
-               ?: cache_store(connection->cache, &record, err) ?: FRAME_DONE;
+    int r = check_request(connection, in, &record.search.query, err)
+                ?: cache_store(connection->cache, &record, err);
+    cause_encode(&record.miss.cause, &connection->answer);
+    return r ?: FRAME_DONE;
 }
 
 static int serve_uncached(struct connection *connection, struct cursor *in) {
@@ -180,6 +182,7 @@ static void serve(struct worker *worker, int fd) {
         channel_send(&connection.channel, r, buffer_span(&connection.answer));
     }
     buffer_cleanup(&connection.hit.result);
+    buffer_cleanup(&connection.hit.inputs);
     buffer_cleanup(&connection.answer);
     buffer_cleanup(&connection.frame);
 }

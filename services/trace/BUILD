@@ -13,6 +13,7 @@ c_binary(
         "//libs/rpc",
         "//protos:symbols",
         "//protos:trace",
+        "//services/trace/builds",
         "//services/trace/queries",
         "//services/trace/sources",
         "//services/trace/storage",

@@ -11,8 +11,6 @@
 
 enum {
     DATA_FIELD = 3,
-    MAX_LABELS = 64,
-    MAX_LABEL_BYTES = 1024,
     MAX_PARTS = 16,
     TURN_POLL_MS = 20,
 };
@@ -142,26 +140,6 @@ static int report(void *context, const char *stage, uint64_t done, uint64_t tota
 
 /* --- The steps. */
 
-static int copy_labels(struct draft *draft, const TRACE(ImportStart) *start) {
-    TRACE(Run) *summary = &draft->summary;
-    TRACE(Label) *labels = arena_new_array(&draft->arena, MAX_LABELS, sizeof(*labels));
-    if (!labels || !(summary->labels = arena_new_array(&draft->arena, MAX_LABELS, sizeof(void *))))
-        return -ENOMEM;
-    for (size_t i = 0; i < start->n_labels; i++) {
-        struct span key = span_of_text(start->labels[i]->key);
-        struct span value = span_of_text(start->labels[i]->value);
-        if (i == MAX_LABELS || key.size == 0 || key.size + value.size > MAX_LABEL_BYTES)
-            return error_set(draft->err, -EINVAL,
-                             "a run has up to %d labels, each with a key, and of up to %d bytes",
-                             MAX_LABELS, MAX_LABEL_BYTES);
-        labels[i] = (TRACE(Label))TRACE_INIT(LABEL);
-        labels[i].key = draft_copy(draft, key);
-        labels[i].value = draft_copy(draft, value);
-        summary->labels[summary->n_labels++] = &labels[i];
-    }
-    return 0;
-}
-
 static int apply_start(struct import *import, const TRACE(ImportStart) *start, struct error *err) {
     struct draft *draft = &import->draft;
     draft->host.max_events = start->max_events ?: draft->host.max_events;
@@ -176,7 +154,10 @@ static int apply_start(struct import *import, const TRACE(ImportStart) *start, s
         if (vector_push(&import->given, (uint32_t)r) < 0)
             return -ENOMEM;
     }
-    return copy_labels(draft, start);
+    int r = 0;
+    for (size_t i = 0; i < start->n_labels && r == 0; i++)
+        r = draft_add_label(draft, start->labels[i]->key, start->labels[i]->value);
+    return r;
 }
 
 /* Moves on until a file or the end is due. */
@@ -214,7 +195,7 @@ static int read_file(struct import *import, struct sources *sources, struct erro
         return error_set(err, -EINVAL, "`binary_number` is %d, of %zu binaries", number,
                          import->given.count);
     struct source_hints hints = {file->is_unfiltered, file->starts_at_exec, number != 0,
-                                 number > 0 ? import->given.items[number - 1] : ID_NONE};
+                                 number > 0 ? import->given.items[number - 1] : ID_NONE, file->command_id};
     AUTO(local_file) struct local_file local = {.fd = -1};
     AUTO(input) struct input input = {fill, import, .max_bytes = import->draft.host.max_file_bytes};
     int r = (file->local ? try_local_file(import, &local, &input, err) : 0)
@@ -250,7 +231,7 @@ static int read_later_tables(struct import *import, struct buffer *later, struct
         if (import->part_count == MAX_PARTS)
             return error_set(err, -EFBIG, "an import makes %d runs at most", MAX_PARTS);
         struct draft *draft = &import->later_drafts[import->later_count++];
-        struct sources sources = {draft, .later_tables = later};
+        AUTO(sources) struct sources sources = {draft, .later_tables = later};
         AUTO(buffer) struct buffer text = MOVE_LEAVING(*later, (struct buffer){0});
         AUTO(input) struct input input = {fill_from_buffer, &text, .max_bytes = UINT64_MAX};
         char name[MAX_FILE_NAME_BYTES + 1];
@@ -304,7 +285,7 @@ static int run_import(struct rpc_call *call, struct trace_services *services, st
                   (r = apply_start(&import, import.request->start, err)) < 0))
         return r;
     AUTO(buffer) struct buffer later = {0};
-    struct sources sources = {draft, .later_tables = &later};
+    AUTO(sources) struct sources sources = {draft, .later_tables = &later};
     return read_files(&import, &sources, err) ?: finish_part(&import, &sources, err)
                ?: read_later_tables(&import, &later, err) ?: store_parts(&import, err);
 }

@@ -17,20 +17,28 @@ int pager_flush(struct pager *pager) {
     return r;
 }
 
-int pager_add(struct pager *pager, const ProtobufCMessage *row) {
-    bool is_other = !pager->field || pager->field->descriptor != row->descriptor;
+static int add(struct pager *pager, const ProtobufCFieldDescriptor *field, const ProtobufCMessage *row) {
     bool is_full = pager->bytes >= PAGE_BYTES || pager->rows.count == pager->max_rows;
-    int r = pager->rows.count > 0 && (is_other || is_full) ? pager_flush(pager) : 0;
-    const ProtobufCMessageDescriptor *type = pager->response->descriptor;
-    for (unsigned i = 0; is_other && i < type->n_fields; i++)
-        if (type->fields[i].descriptor == row->descriptor &&
-            type->fields[i].label == PROTOBUF_C_LABEL_REPEATED)
-            pager->field = &type->fields[i];
+    int r = pager->rows.count > 0 && (field != pager->field || is_full) ? pager_flush(pager) : 0;
+    pager->field = field;
     void *copy = arena_new_array(&pager->arena, 1, row->descriptor->sizeof_message);
     if (r < 0 || !copy)
         return r ?: -ENOMEM;
     pager->bytes += protobuf_c_message_get_packed_size(row);
     return vector_push(&pager->rows, memcpy(copy, row, row->descriptor->sizeof_message));
+}
+
+int pager_add(struct pager *pager, const ProtobufCMessage *row) {
+    const ProtobufCFieldDescriptor *field = pager->field;
+    if (!field || field->descriptor != row->descriptor)
+        for (field = pager->response->descriptor->fields;
+             field->descriptor != row->descriptor || field->label != PROTOBUF_C_LABEL_REPEATED;)
+            field++;
+    return add(pager, field, row);
+}
+
+int pager_add_to(struct pager *pager, const char *field, const ProtobufCMessage *row) {
+    return add(pager, protobuf_c_message_descriptor_get_field_by_name(pager->response->descriptor, field), row);
 }
 
 void pager_cleanup(struct pager *pager) {

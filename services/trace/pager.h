@@ -23,6 +23,8 @@ struct pager {
 /* Copies a message into the response's repeated field of its type. What it points to must last
  * until the next flush. */
 int pager_add(struct pager *pager, const ProtobufCMessage *row);
+/* The same for a response with several fields of that type. */
+int pager_add_to(struct pager *pager, const char *field, const ProtobufCMessage *row);
 /* Sends what it has, even if that is nothing. */
 int pager_flush(struct pager *pager);
 void pager_cleanup(struct pager *pager);

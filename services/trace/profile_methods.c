@@ -1,6 +1,7 @@
 /* The methods that add a run up: Top, GetCallTree, GetEdges and Diff. */
-#include "services/trace/pager.h"
+#include "services/trace/builds/command_diff.h"
 #include "services/trace/queries/diff.h"
+#include "services/trace/rows.h"
 #include "services/trace/run/tree.h"
 #include "services/trace/services.h"
 
@@ -176,6 +177,27 @@ static int add_change(struct pager *pager, const struct change *change) {
     return pager_add(pager, &row.base);
 }
 
+static int add_command_changes(struct pager *pager, struct arena *arena, const struct view views[2],
+                               uint32_t limit) {
+    AUTO(vector) command_pair_vector pairs = {0};
+    const struct run *const runs[] = {views[0].run, views[1].run};
+    size_t counts[2] = {0};
+    int r = views[0].summary->build && views[1].summary->build ? command_diff(runs, &pairs) : 0;
+    VECTOR_EACH (pair, &pairs) {
+        const struct build_command *base = pair->sides[0], *later = pair->sides[1];
+        if (r < 0 || counts[command_pair_has_lost_hit(pair)]++ >= (limit ?: SIZE_MAX))
+            continue;
+        TRACE(CommandChange) row = TRACE_INIT(COMMAND_CHANGE);
+        row.name = later ? run_text(runs[1], later->name) : run_text(runs[0], base->name);
+        row.base_outcome = rows_outcome(base);
+        row.outcome = rows_outcome(later);
+        row.base_duration_ns = base ? base->duration_ns : 0;
+        row.duration_ns = later ? later->duration_ns : 0;
+        r = rows_make_cause(arena, runs[1], later, &row.cause) ?: pager_add(pager, &row.base);
+    }
+    return r;
+}
+
 int handle_diff(struct rpc_call *call, const TRACE(DiffRequest) *request, struct error *err) {
     AUTO(stored_run) struct stored_run base = {0};
     AUTO(stored_run) struct stored_run later = {0};
@@ -190,5 +212,6 @@ int handle_diff(struct rpc_call *call, const TRACE(DiffRequest) *request, struct
     AUTO(pager) struct pager pager = {call, &response.base, .err = err};
     for (size_t i = 0; i < limited(changes.count, request->limit) && r == 0; i++)
         r = add_change(&pager, &changes.items[i]);
-    return r ?: pager_flush(&pager);
+    AUTO(arena) struct arena arena = {0};
+    return r ?: add_command_changes(&pager, &arena, views, request->limit) ?: pager_flush(&pager);
 }

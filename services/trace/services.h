@@ -46,4 +46,6 @@ int handle_get_edges(struct rpc_call *call, const TRACE(GetEdgesRequest) *reques
                      struct error *err);
 int handle_summarize(struct rpc_call *call, const TRACE(SummarizeRequest) *request,
                      struct error *err);
+int handle_read_build(struct rpc_call *call, const TRACE(ReadBuildRequest) *request,
+                      struct error *err);
 int handle_diff(struct rpc_call *call, const TRACE(DiffRequest) *request, struct error *err);

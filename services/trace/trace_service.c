@@ -114,6 +114,7 @@ struct rpc_service trace_service_bind(struct trace_services *services) {
         .get_edges = handle_get_edges,
         .get_timeline = handle_get_timeline,
         .summarize = handle_summarize,
+        .read_build = handle_read_build,
         .diff = handle_diff,
         .export = handle_export,
         .get_stats = get_stats,

@@ -5,6 +5,7 @@ package(default_visibility = ["//services/cache:__subpackages__"])
 _HEADERS = [
     "agent.h",
     "call.h",
+    "unlock.h",
     "//libs/base:cleanup.h",
     "//libs/base:clock.h",
     "//libs/base:error.h",
@@ -30,12 +31,22 @@ embedded_library(
     hdrs = _HEADERS,
 )
 
+embedded_library(
+    name = "unlock_agent",
+    srcs = ["unlock.c"],
+    hdrs = ["unlock.h"],
+)
+
 c_library(
     name = "agent",
-    hdrs = ["agent.h"],
+    hdrs = [
+        "agent.h",
+        "unlock.h",
+    ],
     deps = [
         ":paths_agent",
         ":rust_agent",
+        ":unlock_agent",
         "//services/cache/common",
     ],
 )

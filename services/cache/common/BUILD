@@ -3,6 +3,8 @@ load("//tools/rules:c.bzl", "c_library", "c_test")
 package(default_visibility = ["//services/cache:__subpackages__"])
 
 exports_files([
+    "program.c",
+    "program.h",
     "stamp.c",
     "stamp.h",
 ])

@@ -281,6 +281,20 @@ void command_parse(char *const *argv, struct command *ret) {
     find_uncacheable_argument(ret);
 }
 
+size_t command_count_names(char *const *argv) {
+    static const char *const other_modes[] = {"-cc1*", "--driver-mode=*", NULL};
+    size_t count = 0;
+    for (size_t i = 0; argv[i]; i++) {
+        enum program program = i < 2 && argv[i][0] != '-' ? program_of(argv[i]) : PROGRAM_FOREIGN;
+        if (program == PROGRAM_RUSTC || (program == PROGRAM_DRIVER && count == 0) ||
+            (i > 0 && i == count && argv[i][0] == '+'))
+            count = i + 1;
+        if (text_matches_any(argv[i], other_modes))
+            return 0;
+    }
+    return count;
+}
+
 void command_cleanup(struct command *command) {
     arena_cleanup(&command->arena);
 }

@@ -34,6 +34,10 @@ struct command {
 void command_parse(char *const *argv, struct command *ret);
 void command_cleanup(struct command *command);
 
+/* How many words name the compiler, as in `gcc`, `distcc gcc`, `clippy-driver rustc` and
+ * `rustc +nightly`. 0 if it is not known to take more flags there. */
+size_t command_count_names(char *const *argv);
+
 /* Why a tool of the family cannot be cached with this one argument, or REASON_NONE. */
 enum reason command_argument_reason(enum family family, const char *argument);
 

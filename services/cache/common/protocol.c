@@ -89,6 +89,8 @@ void query_encode(const struct query *query, struct buffer *out) {
     buffer_append(out, &query->conditions, sizeof(query->conditions));
     buffer_put_sized(out, query->command);
     buffer_put_sized(out, query->environment);
+    buffer_put_number(out, query->command_id);
+    buffer_put_string(out, query->build_directory ?: "");
 }
 
 struct query query_decode(struct cursor *in) {
@@ -97,6 +99,8 @@ struct query query_decode(struct cursor *in) {
     cursor_copy(in, &query.conditions, sizeof(query.conditions));
     query.command = cursor_sized(in);
     query.environment = cursor_sized(in);
+    query.command_id = cursor_number(in);
+    query.build_directory = cursor_string(in);
     return query;
 }
 

@@ -6,7 +6,7 @@
  *
  *     LOOKUP (query)    -> MISS, or HIT (result) -> DELIVERED (delivery)
  *     SEARCH (search)   -> MISS (cause, notice), or the same HIT
- *     STORE (record)    -> DONE
+ *     STORE (record)    -> DONE (cause, which tells whether it was stored)
  *     UNCACHED (miss)   -> DONE
  *     UNSHARE (path)    -> DONE
  *     DIGEST (path, stamp) -> DONE (digest), or MISS if the file has changed
@@ -24,7 +24,7 @@
 #include "services/cache/common/result.h"
 
 enum {
-    PROTOCOL_VERSION = 3,
+    PROTOCOL_VERSION = 4,
     MAX_FRAME_BYTES = 128 << 20,
 };
 
@@ -67,6 +67,9 @@ struct query {
     struct span command;
     struct span environment; /* every NAME=VALUE, each ending in NUL */
     struct conditions conditions;
+    /* Under `kiln build`, the daemon adds the command's files to that build's log. Else it is 0. */
+    uint64_t command_id;
+    const char *build_directory;
 };
 void query_encode(const struct query *query, struct buffer *out);
 struct query query_decode(struct cursor *in);
@@ -131,3 +134,7 @@ struct delivery {
     uint64_t compile_ns;
     uint64_t has_waited; /* for another launcher with the same command */
 };
+
+static inline uint64_t delivery_saved_ns(const struct delivery *delivery) {
+    return delivery->compile_ns > delivery->total_ns ? delivery->compile_ns - delivery->total_ns : 0;
+}

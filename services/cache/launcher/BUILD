@@ -8,9 +8,13 @@ c_binary(
     ]),
     deps = [
         "//libs/base",
+        "//libs/base:process",
+        "//libs/build_log",
         "//libs/local",
+        "//services/cache/agent",
         "//services/cache/common",
         "//services/cache/observer",
+        "//services/cache/redirect",
     ],
 )
 

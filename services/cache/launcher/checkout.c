@@ -5,7 +5,6 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/common/program.h"
 
 #define SOURCE_ALIAS "/kiln-source"
 #define BUILD_ALIAS "/kiln-build"
@@ -153,22 +152,6 @@ static const char *const *options_for(enum family family, char *const *argv, con
     return has_own_map(argv, "-fmacro-prefix-map", root) ? debug : all;
 }
 
-/* How many words name the compiler, as in `gcc`, `distcc gcc`, `clippy-driver rustc` and
- * `rustc +nightly`. 0 if it is not known to take prefix maps there. */
-static size_t count_names(char *const *argv) {
-    static const char *const other_modes[] = {"-cc1*", "--driver-mode=*", NULL};
-    size_t count = 0;
-    for (size_t i = 0; argv[i]; i++) {
-        enum program program = i < 2 && argv[i][0] != '-' ? program_of(argv[i]) : PROGRAM_FOREIGN;
-        if (program == PROGRAM_RUSTC || (program == PROGRAM_DRIVER && count == 0) ||
-            (i > 0 && i == count && argv[i][0] == '+'))
-            count = i + 1;
-        if (text_matches_any(argv[i], other_modes))
-            return 0;
-    }
-    return count;
-}
-
 char **checkout_remap(const struct checkout *checkout, const struct command *command, char **argv,
                       struct arena *arena) {
     const struct roots *roots = &checkout->roots;
@@ -176,7 +159,7 @@ char **checkout_remap(const struct checkout *checkout, const struct command *com
     while (argv[count])
         count++;
     char **words = arena_new_array(arena, count + 2 * MAX_ROOTS + 1, sizeof(*words));
-    size_t name_count = count_names(argv);
+    size_t name_count = command_count_names(argv);
     if (!words || name_count == 0)
         return NULL;
     char **end = mempcpy(words, argv, name_count * sizeof(*words));

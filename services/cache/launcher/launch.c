@@ -13,6 +13,7 @@
 #include "services/cache/launcher/miss.h"
 #include "services/cache/launcher/notice.h"
 #include "services/cache/launcher/portable.h"
+#include "services/cache/launcher/redirection.h"
 #include "services/cache/launcher/signals.h"
 #include "services/cache/observer/filter.h"
 
@@ -20,10 +21,10 @@ static bool is_switched_on(const char *variable) {
     return text_is_on(getenv(variable));
 }
 
-static _Noreturn void run_without_cache(const struct launch *launch, const struct error *err,
+static _Noreturn void run_without_cache(struct launch *launch, const struct error *err,
                                         int code) {
     notice_once(launch->daemon.dir, "compiling without the cache: %s", error_text(err, code));
-    tool_exec(&launch->tool);
+    miss_run_bare(launch, REASON_NO_DAEMON, NULL);
 }
 
 /* Returns whether the result was delivered. */
@@ -51,6 +52,8 @@ static bool take_hit(struct launch *launch, struct span answer) {
             fd_write_all(i + 1, buffer_span(&streams[i]));
         buffer_cleanup(&streams[i]);
     }
+    if (delivery->outcome == DELIVERY_DONE)
+        logbook_add_hit(&launch->logbook, delivery);
     return delivery->outcome == DELIVERY_DONE;
 }
 
@@ -191,34 +194,43 @@ static bool has_standard_streams(void) {
     return true;
 }
 
-int launch(char **argv, int64_t start_ns) {
+int launch(const char *program, char **argv, int64_t start_ns) {
     static struct launch launch;
     launch.start_ns = start_ns;
+    launch.logbook.directory = redirection_leave();
+    bool is_disabled = is_switched_on("KILN_DISABLE");
     /* Inside another launcher, that one observes and caches all that this one would. Without its
      * standard streams, the launcher's own descriptors would take their numbers. */
-    if (is_switched_on("KILN_DISABLE") || filter_is_installed() || !has_standard_streams()) {
-        tool_find(argv, &launch.tool);
+    if ((is_disabled && !launch.logbook.directory) || filter_is_installed() || !has_standard_streams()) {
+        tool_find(program, argv, &launch.tool);
         tool_exec(&launch.tool);
     }
     struct error err;
     err.message[0] = '\0';
-    int r = daemon_init(&launch.daemon, &err);
+    int r = daemon_init(&launch.daemon, launch.logbook.directory, &err);
 
     int64_t mark = clock_monotonic_ns();
     struct command *command = &launch.command;
     command_parse(argv, command);
     launch.delivery.parse_args_ns = clock_lap_ns(&mark);
-    tool_find(argv, &launch.tool);
-    if (is_switched_on("KILN_REMAP"))
+    tool_find(program, argv, &launch.tool);
+    if (is_switched_on("KILN_REMAP") && !is_disabled)
         remap(&launch);
-    if (!launch.tool.path[0] || (r < 0 && command->reason))
+    if (!launch.tool.path[0])
         tool_exec(&launch.tool);
+    logbook_start(&launch.logbook, *argv, command, &launch.checkout, start_ns);
+    if (is_disabled)
+        miss_run_bare(&launch, REASON_DISABLED, NULL);
+    if (r < 0 && command->reason)
+        miss_run_bare(&launch, command->reason, command->culprit);
     if (r < 0)
         run_without_cache(&launch, &err, r);
     enum reason reason =
         command->reason ?: context_build(&launch.tool, command->family, &launch.context);
     if (reason)
         miss_run_uncached(&launch, reason, command->culprit);
+    launch.context.query.build_directory = launch.logbook.directory;
+    launch.context.query.command_id = launch.logbook.directory ? launch.logbook.id : 0;
     launch.delivery.build_context_ns = clock_lap_ns(&mark);
 
     int status = go_through_cache(&launch);

@@ -6,7 +6,9 @@
 #include "libs/base/text.h"
 #include "libs/base/version.h"
 #include "services/cache/launcher/launch.h"
+#include "services/cache/launcher/redirection.h"
 #include "services/cache/launcher/self_test.h"
+#include "services/cache/redirect/plan.h"
 
 static const char usage[] =
     "usage: kiln-cc TOOL ARGS...\n"
@@ -15,6 +17,7 @@ static const char usage[] =
     "Any other command just runs.\n"
     "A link to kiln-cc that is named after a tool stands for the next such tool on PATH.\n"
     "\n"
+    "  kiln build -- make    needs none of the following\n"
     "  kiln-cc gcc -O2 -c main.c\n"
     "  make CC='kiln-cc gcc' CXX='kiln-cc g++'\n"
     "  cmake -DCMAKE_C_COMPILER_LAUNCHER=kiln-cc -DCMAKE_CXX_COMPILER_LAUNCHER=kiln-cc ...\n"
@@ -35,7 +38,11 @@ int main(int argc, char **argv) {
     while (*argv && strcmp(path_basename(*argv), "kiln-cc") == 0)
         argv++;
     if (*argv && **argv != '-')
-        return launch(argv, start_ns);
+        return launch(*argv, argv, start_ns);
+    if (*argv && strcmp(*argv, PROGRAM_FLAG) == 0 && argv[1] && argv[2])
+        return launch(argv[1], argv + 2, start_ns);
+    if (*argv && strcmp(*argv, "--build") == 0)
+        redirection_start(argv + 1);
 
     if (*argv && strcmp(*argv, "--version") == 0) {
         puts("kiln-cc " KILN_VERSION);

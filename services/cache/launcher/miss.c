@@ -25,12 +25,44 @@ static void count_uncached(struct launch *launch, enum reason reason, const char
     daemon_tell(&launch->daemon, FRAME_UNCACHED, &body, NULL);
 }
 
-_Noreturn void miss_run_uncached(struct launch *launch, enum reason reason, const char *culprit) {
-    count_uncached(launch, reason, culprit);
-    tool_exec(&launch->tool);
+static void start_profiler(struct launch *launch) {
+    profiler_start(&launch->profiler, launch->logbook.directory, launch->logbook.id, &launch->tool,
+                   &launch->command);
 }
 
-static void store(struct launch *launch, const struct run *run, int64_t start_ns) {
+static int status_or_die(int wait_status) {
+    if (WIFSIGNALED(wait_status))
+        signals_die_of(WTERMSIG(wait_status));
+    return WEXITSTATUS(wait_status);
+}
+
+_Noreturn void miss_run_bare(struct launch *launch, enum reason reason, const char *culprit) {
+    if (!launch->logbook.directory)
+        tool_exec(&launch->tool);
+    struct signal_state signals;
+    signals_hold(&signals);
+    start_profiler(launch);
+    struct run run;
+    int r = run_tool_unobserved(&launch->tool, &launch->profiler, &signals, &run);
+    bool was_profiled = launch->profiler.is_on;
+    profiler_finish(&launch->profiler);
+    if (r < 0) {
+        signals_restore(&signals);
+        tool_exec(&launch->tool);
+    }
+    struct cause cause = cause_of_reason(reason, culprit);
+    logbook_add_run(&launch->logbook,
+                    (struct ending){&cause, run.wait_status, &run.usage, false, was_profiled});
+    _exit(status_or_die(run.wait_status));
+}
+
+_Noreturn void miss_run_uncached(struct launch *launch, enum reason reason, const char *culprit) {
+    count_uncached(launch, reason, culprit);
+    miss_run_bare(launch, reason, culprit);
+}
+
+/* Returns whether the daemon has taken it, and leaves the cause as the daemon counted it. */
+static bool store(struct launch *launch, const struct run *run, int64_t start_ns) {
     struct record record = {
         .search = launch->search,
         .miss = launch->miss,
@@ -45,9 +77,17 @@ static void store(struct launch *launch, const struct run *run, int64_t start_ns
     AUTO(buffer) struct buffer body = {0};
     record_encode(&record, &body);
     struct error err = {0};
-    int r = daemon_tell(&launch->daemon, FRAME_STORE, &body, &err);
-    if (r < 0)
-        notice_once(launch->daemon.dir, "compiling without the cache: %s", error_text(&err, r));
+    AUTO(buffer) struct buffer answer = {0};
+    int r = body.failed ? -ENOMEM
+                        : daemon_ask(&launch->daemon, FRAME_STORE, buffer_span(&body), &answer, &err);
+    struct cursor in = cursor_over(buffer_span(&answer));
+    if (r >= 0) {
+        cause_decode(&in, &launch->miss.cause);
+        return true;
+    }
+    notice_once(launch->daemon.dir, "compiling without the cache: %s", error_text(&err, r));
+    launch->miss.cause = cause_of_reason(REASON_STORE_FAILED, NULL);
+    return false;
 }
 
 /* These two run in the observer. */
@@ -74,6 +114,11 @@ static int digest_file(void *context, const char *path, const struct stamp *stam
 
 int miss_run_and_store(struct launch *launch) {
     const struct command *command = &launch->command;
+    struct profiler *profiler = &launch->profiler;
+    /* They stay held to the end: once the tool has exited, no signal changes its status. */
+    struct signal_state signals;
+    signals_hold(&signals);
+    start_profiler(launch);
     struct recorder_options options = {
         .disk = &real_disk,
         .directory = launch->context.directory,
@@ -82,25 +127,26 @@ int miss_run_and_store(struct launch *launch) {
         .archive = command->family == FAMILY_ARCHIVER ? command->output : NULL,
         .roots = launch->search.roots,
         .temporary_directory = getenv("TMPDIR"),
+        .profile_flag = profiler->is_on ? profiler->flag : NULL,
+        .profile_path = profiler->file,
+        .profile_library = profiler->library,
         .unshare = unshare_file,
         .digest = digest_file,
         .context = &launch->daemon,
     };
     int64_t start_ns = real_disk.now_ns();
-    /* They stay held to the end: once the tool has exited, no signal changes its status. */
-    struct signal_state signals;
-    signals_hold(&signals);
     AUTO(run) struct run run;
-    if (run_tool(&launch->tool, &launch->context, &options, &signals, &run) < 0 || run.retry_bare) {
+    int r = run_tool(&launch->tool, profiler, &launch->context, &options, &signals, &run);
+    profiler_finish(profiler);
+    if (r < 0 || run.retry_bare) {
         signals_restore(&signals);
         miss_run_uncached(launch, REASON_CANNOT_OBSERVE, NULL);
     }
     launch->miss.duration_ns = run.wall_ns;
     if (run.reason)
         count_uncached(launch, run.reason, run.culprit);
-    else
-        store(launch, &run, start_ns);
-    if (WIFSIGNALED(run.wait_status))
-        signals_die_of(WTERMSIG(run.wait_status));
-    return WEXITSTATUS(run.wait_status);
+    bool has_files = !run.reason && store(launch, &run, start_ns);
+    logbook_add_run(&launch->logbook, (struct ending){&launch->miss.cause, run.wait_status,
+                                                      &run.usage, .has_files = has_files});
+    return status_or_die(run.wait_status);
 }

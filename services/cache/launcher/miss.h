@@ -4,6 +4,8 @@
 #include "services/cache/launcher/checkout.h"
 #include "services/cache/launcher/context.h"
 #include "services/cache/launcher/daemon.h"
+#include "services/cache/launcher/logbook.h"
+#include "services/cache/launcher/profiler.h"
 
 struct launch {
     int64_t start_ns;
@@ -19,12 +21,18 @@ struct launch {
     struct search search;
     struct miss miss;
     struct checkout checkout;
+    /* Under `kiln build` only. */
+    struct logbook logbook;
+    struct profiler profiler;
 };
 
 /* Fills in what `miss` says of the command. */
 void miss_describe(struct launch *launch);
 
-/* Counts the reason, and becomes the tool. `culprit` may be NULL. */
+/* Becomes the tool; or under `kiln build` runs it, logs it, and ends as it did. */
+_Noreturn void miss_run_bare(struct launch *launch, enum reason reason, const char *culprit);
+
+/* The same, after it has counted the reason. `culprit` may be NULL. */
 _Noreturn void miss_run_uncached(struct launch *launch, enum reason reason, const char *culprit);
 
 /* Runs the tool observed. Returns its exit status, or dies of its signal. */

@@ -22,25 +22,29 @@ static int open_captures(const struct context *context, struct capture *captures
     return 0;
 }
 
-static _Noreturn void become_tool(const struct tool *tool, const struct run *run,
+/* `observer` may be NULL. */
+static _Noreturn void become_tool(const struct tool *tool, const struct profiler *profiler, const struct run *run,
                                   const struct observer *observer,
                                   const struct signal_state *signals, pid_t launcher) {
     /* SIGKILL is the one signal that the launcher cannot pass on. */
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL);
     if (getppid() != launcher)
         _exit(EXIT_FAILURE);
-    int error_fd = run->captures[1].tool_fd;
-    dup2(run->captures[0].tool_fd >= 0 ? run->captures[0].tool_fd : error_fd, STDOUT_FILENO);
-    dup2(error_fd, STDERR_FILENO);
-    observer_submit(observer);
+    profiler_enter(profiler);
+    if (observer) {
+        int error_fd = run->captures[1].tool_fd;
+        dup2(run->captures[0].tool_fd >= 0 ? run->captures[0].tool_fd : error_fd, STDOUT_FILENO);
+        dup2(error_fd, STDERR_FILENO);
+        observer_submit(observer);
+    }
     signals_restore(signals);
-    tool_exec(tool);
+    tool_exec(profiler->is_on ? &profiler->tool : tool);
 }
 
 /* Returns the signal that interrupted the build, or 0. */
 static int attend(pid_t pid, int signal_fd, struct run *run) {
     int interruption = signals_forward(signal_fd, pid, true);
-    while (waitpid(pid, &run->wait_status, WNOHANG) == 0) {
+    while (wait4(pid, &run->wait_status, WNOHANG, &run->usage) == 0) {
         struct pollfd fds[] = {
             capture_wait(&run->captures[0]),
             capture_wait(&run->captures[1]),
@@ -91,11 +95,27 @@ static struct observer_report collect_report(const struct observer *observer, st
     return report;
 }
 
-int run_tool(const struct tool *tool, const struct context *context,
+#define NO_RUN \
+    ((struct run){.captures = {{.read_fd = -1, .tool_fd = -1}, {.read_fd = -1, .tool_fd = -1}}})
+
+int run_tool_unobserved(const struct tool *tool, const struct profiler *profiler,
+                        const struct signal_state *signals, struct run *run) {
+    *run = NO_RUN;
+    AUTO(fd) int signal_fd = signals_open();
+    pid_t launcher = getpid();
+    pid_t pid = signal_fd < 0 ? -1 : fork();
+    if (pid == 0)
+        become_tool(tool, profiler, run, NULL, signals, launcher);
+    if (pid < 0)
+        return negative_errno();
+    attend(pid, signal_fd, run);
+    return 0;
+}
+
+int run_tool(const struct tool *tool, const struct profiler *profiler, const struct context *context,
              const struct recorder_options *options, const struct signal_state *signals,
              struct run *run) {
-    *run =
-        (struct run){.captures = {{.read_fd = -1, .tool_fd = -1}, {.read_fd = -1, .tool_fd = -1}}};
+    *run = NO_RUN;
     int64_t mark = clock_monotonic_ns();
     AUTO(fd) int signal_fd = signals_open();
     int r = signal_fd < 0 ? signal_fd : open_captures(context, run->captures);
@@ -106,7 +126,7 @@ int run_tool(const struct tool *tool, const struct context *context,
     pid_t launcher = getpid();
     pid_t pid = fork();
     if (pid == 0)
-        become_tool(tool, run, &observer, signals, launcher);
+        become_tool(tool, profiler, run, &observer, signals, launcher);
     r = pid < 0 ? negative_errno() : 0;
     fd_cleanup(&observer.tool_fd);
     for (int i = 0; i < STREAM_COUNT; i++)

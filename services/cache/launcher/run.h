@@ -1,12 +1,16 @@
 /* Runs the tool as the launcher's child, observed and with its text captured. */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "services/cache/launcher/capture.h"
+#include "services/cache/launcher/profiler.h"
 #include "services/cache/launcher/signals.h"
 #include "services/cache/observer/observer.h"
 
 struct run {
     int wait_status;
+    struct rusage usage;
     enum reason reason; /* why it is not to be stored */
     char culprit[1024];
     bool retry_bare; /* it failed, and observing it may be why */
@@ -17,7 +21,11 @@ struct run {
 };
 
 /* Call it with signals held. If it fails, the tool has not run. Clean `run` up either way. */
-int run_tool(const struct tool *tool, const struct context *context,
+int run_tool(const struct tool *tool, const struct profiler *profiler, const struct context *context,
              const struct recorder_options *options, const struct signal_state *signals,
              struct run *run);
 void run_cleanup(struct run *run);
+
+/* The same with no observer and no capture. It gives only the status and the usage. */
+int run_tool_unobserved(const struct tool *tool, const struct profiler *profiler,
+                        const struct signal_state *signals, struct run *run);

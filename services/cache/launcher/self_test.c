@@ -6,6 +6,7 @@
 int self_test(void) {
     static struct tool tool;
     static struct context context;
+    static struct profiler profiler;
     static char *argv[] = {"kiln-cc", "--version", NULL};
     tool.argv = argv;
     if (filter_is_installed() || !realpath("/proc/self/exe", tool.path) ||
@@ -15,7 +16,7 @@ int self_test(void) {
     struct signal_state signals;
     signals_hold(&signals);
     AUTO(run) struct run run;
-    int r = run_tool(&tool, &context, &options, &signals, &run);
+    int r = run_tool(&tool, &profiler, &context, &options, &signals, &run);
     context_cleanup(&context);
     /* It is no compiler, so there is always some reason. */
     bool was_observed = r == 0 && run.wait_status == 0 && run.reason != REASON_CANNOT_OBSERVE;

@@ -45,11 +45,10 @@ static bool is_stand_in(const char *path, const struct stat *status) {
            (stat((const char *)getauxval(AT_EXECFN), &self) == 0 && file_is_same(&self, status));
 }
 
-void tool_find(char **argv, struct tool *ret) {
+void tool_find(const char *name, char **argv, struct tool *ret) {
     ret->argv = argv;
     struct stat status;
     bool passed_stand_in = false;
-    const char *name = argv[0];
     if (strchr(name, '/')) {
         passed_stand_in = stat(name, &status) == 0 && is_stand_in(name, &status);
         if (!passed_stand_in && path_format(ret->path, "%s", name) == 0)

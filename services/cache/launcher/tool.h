@@ -8,8 +8,8 @@ struct tool {
     char path[PATH_MAX]; /* empty if it is not on PATH */
 };
 
-/* Finds argv[0] as a shell would, but passes over links to the launcher and to other caches. */
-void tool_find(char **argv, struct tool *ret);
+/* Finds `name` as a shell would, but passes over links to the launcher and to other caches. */
+void tool_find(const char *name, char **argv, struct tool *ret);
 
 /* Becomes the tool, or exits as a shell does when it cannot. */
 _Noreturn void tool_exec(const struct tool *tool);

@@ -11,6 +11,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
+#include "services/cache/agent/unlock.h"
 #include "services/cache/observer/tracee.h"
 
 #if defined(__x86_64__)
@@ -48,10 +49,13 @@ static const char *publish(struct injector *injector, enum agent agent) {
 
 static bool preloads_already(pid_t pid) {
     static const char entry[] = "\0LD_PRELOAD=";
+    /* An agent does that library's work too, and of two LD_PRELOAD the loader takes the later. */
+    static const char unlock[] = "\0" UNLOCK_VARIABLE "=" UNLOCK_ALONE;
     AUTO(buffer) struct buffer variables = {0};
     buffer_append(&variables, "", 1);
     return tracee_read_file(pid, "environ", &variables) < 0 || variables.failed ||
-           memmem(variables.data, variables.size, entry, sizeof(entry) - 1);
+           (memmem(variables.data, variables.size, entry, sizeof(entry) - 1) &&
+            !memmem(variables.data, variables.size, unlock, sizeof(unlock)));
 }
 
 /* A new stack holds argc, argv, a zero, the environment, a zero, and auxiliary pairs up to AT_NULL;

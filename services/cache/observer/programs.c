@@ -55,7 +55,9 @@ static void add_arguments(struct programs *programs, enum family family, struct 
     if (markers & MARKER_TIME)
         programs->reason = programs->reason ?: REASON_TIME;
     for (const char *at = NULL; (at = strings_next(arguments, at));) {
-        programs->reason = programs->reason ?: command_argument_reason(family, at);
+        /* A driver passes the flag on with a path. */
+        if (!programs->profile_flag || !text_after(at, programs->profile_flag))
+            programs->reason = programs->reason ?: command_argument_reason(family, at);
         if (strcmp(at, "-load") == 0) /* a plugin, by way of -Xclang */
             programs->conditions |= 1U << CONDITION_ENVIRONMENT;
         programs->has_gcc_modules |= strcmp(at, "-fmodules-ts") == 0;

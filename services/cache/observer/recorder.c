@@ -18,13 +18,21 @@ struct expectation recorder_refuse_for(struct recorder *recorder, enum reason re
     return NO_EXPECTATION;
 }
 
+static bool is_for_profile(const struct recorder_options *options, const char *path,
+                           enum access access) {
+    const char *rest = options->profile_flag ? text_after(path, options->profile_path) : NULL;
+    return (rest && strchr("/", *rest) && access != ACCESS_READ) ||
+           (options->profile_flag && strcmp(path, options->profile_library) == 0);
+}
+
 bool recorder_resolve(struct recorder *recorder, struct named_path named, enum access access,
                       struct resolution *ret) {
     recorder->has_read_time_zone |= path_tells_time(named.path);
     if (recorder->rust.has_macros && recorder_is_in_rustc(recorder) &&
         path_tells_of_machine(named.path))
         recorder_refuse_for(recorder, REASON_SPECIAL_FILE, named.path);
-    if (!named.path[0] || path_is_ignored(named.path, access))
+    if (!named.path[0] || path_is_ignored(named.path, access) ||
+        is_for_profile(&recorder->options, named.path, access))
         return false;
     struct path_tree *tree = &recorder->tree;
     ret->node = recorder->directory;
@@ -58,6 +66,7 @@ int recorder_new(const struct recorder_options *options, struct recorder **ret) 
     if (!recorder)
         return -ENOMEM;
     recorder->options = *options;
+    recorder->programs.profile_flag = options->profile_flag;
     recorder->start_ns = options->disk->now_ns();
     int r = path_tree_init(&recorder->tree, options->disk);
     if (r < 0 || (r = path_tree_set_roots(&recorder->tree, &options->roots)) < 0)

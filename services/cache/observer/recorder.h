@@ -24,6 +24,11 @@ struct recorder_options {
     const char *archive; /* the one file that the run may both read and change */
     struct roots roots;
     const char *temporary_directory; /* $TMPDIR, or NULL */
+    /* If the launcher has added a flag for a profile: where that goes, and a library that it takes.
+     * They are neither inputs nor outputs. */
+    const char *profile_flag;
+    const char *profile_path;
+    const char *profile_library;
     /* Called before the run writes into a file that has other names, one of which may be the
      * store's. May be NULL. */
     void (*unshare)(void *context, const char *path);

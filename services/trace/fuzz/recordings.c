@@ -130,7 +130,7 @@ void fuzz_recording(struct span input, const struct format *format) {
     struct cursor in = cursor_over(input);
     AUTO(input) struct input file = {fill, &in, .max_bytes = MAX_FILE_BYTES};
     AUTO(buffer) struct buffer later = {0};
-    struct sources sources = {&draft, .later_tables = &later};
+    AUTO(sources) struct sources sources = {&draft, .later_tables = &later};
     r = sources_read(&sources, "input", (struct source_hints){0}, &file)
             ?: sources_finish(&sources, events_fd);
     assert(r == 0 || ((r == -EINVAL || r == -EFBIG) && *err.message));

@@ -31,7 +31,7 @@ static int add_rows(struct sweep *sweep, const struct view *view) {
     VECTOR_EACH (cost, &run->costs)
         summary->total_ns += cost->kind == COST_THREAD_TIME ? cost->amount : 0;
     VECTOR_EACH (item, &run->items)
-        r = r ?: vector_add(&summary->rows, .item = *item);
+        r = r ?: vector_add(&summary->rows, .item = *item, .is_item = true);
     VECTOR_EACH (function, &run->functions)
         r = r
                 ?: vector_push(&sweep->rows,

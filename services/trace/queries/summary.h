@@ -11,6 +11,7 @@ struct summary {
     VECTOR(struct summary_row {
         struct item item;
         uint64_t wall_ns;
+        bool is_item; /* of the run's own */
     })
     rows;
 };

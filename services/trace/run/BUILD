@@ -9,6 +9,7 @@ c_library(
     deps = [
         "//libs/base",
         "//libs/base:compression",
+        "//libs/build_log",
         "//libs/symbols",
         "//libs/symbols:names",
         "//protos:run",

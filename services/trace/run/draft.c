@@ -65,6 +65,26 @@ static int too_many(struct draft *draft, int limit, const char *what) {
     return error_set(draft->err, -EFBIG, "a run has %d %s at most", limit, what);
 }
 
+int draft_add_label(struct draft *draft, const char *key, const char *value) {
+    TRACE(Run) *summary = &draft->summary;
+    if (summary->n_labels == MAX_RUN_LABELS || !*key || strlen(key) + strlen(value) > MAX_RUN_LABEL_BYTES)
+        return error_set(draft->err, -EINVAL,
+                         "a run has up to %d labels, each with a key, and of up to %d bytes",
+                         MAX_RUN_LABELS, MAX_RUN_LABEL_BYTES);
+    summary->labels = summary->labels ?: arena_new_array(&draft->arena, MAX_RUN_LABELS, sizeof(void *));
+    TRACE(Label) *label = arena_new_array(&draft->arena, 1, sizeof(*label));
+    if (!summary->labels || !label)
+        return -ENOMEM;
+    *(summary->labels[summary->n_labels++] = label) = (TRACE(Label))TRACE_INIT(LABEL);
+    label->key = draft_copy(draft, span_of_text(key));
+    label->value = draft_copy(draft, span_of_text(value));
+    return 0;
+}
+
+void draft_forget_source(struct draft *draft) {
+    draft->sources.count--;
+}
+
 int draft_begin_source(struct draft *draft, const char *name) {
     if (draft->sources.count == MAX_SOURCES)
         return too_many(draft, MAX_SOURCES, "files");
@@ -214,6 +234,16 @@ int64_t draft_function_named(struct draft *draft, uint32_t binary, struct span n
              : -ENOMEM;
     return index < 0 ? index
                      : id_map_set(&draft->named_functions, id_pair(binary, id), (uint32_t)index) ?: index;
+}
+
+int64_t draft_function_worded(struct draft *draft, uint32_t name) {
+    uint32_t *known = id_map_at(&draft->named_functions, id_pair(ID_NONE, name));
+    if (!known || *known != ID_NONE)
+        return known ? (int64_t)*known : -ENOMEM;
+    if (draft->run.functions.count == MAX_FUNCTIONS)
+        return too_many(draft, MAX_FUNCTIONS, "functions");
+    *known = (uint32_t)draft->run.functions.count;
+    return vector_add(&draft->run.functions, name, name, .binary = ID_NONE) ?: (int64_t)*known;
 }
 
 int64_t draft_function_apart(struct draft *draft, const char *name) {

@@ -17,6 +17,8 @@ enum {
     MAX_THREADS = 1 << 20,
     MAX_BINARIES = 4096,
     MAX_SOURCES = 4096,
+    MAX_RUN_LABELS = 64,
+    MAX_RUN_LABEL_BYTES = 1024,
     MAX_NAME_BYTES = 65536,
     MAX_FILE_NAME_BYTES = 255,
 };
@@ -90,8 +92,12 @@ int draft_report(struct draft *draft, const char *stage, uint64_t done, uint64_t
 /* An empty file with no name. */
 int draft_scratch_file(struct draft *draft);
 
+int draft_add_label(struct draft *draft, const char *key, const char *value);
+
 /* Threads of different sources are different threads. */
 int draft_begin_source(struct draft *draft, const char *name);
+/* Takes the current one off the run's list again. */
+void draft_forget_source(struct draft *draft);
 static inline TRACE(Source) *draft_source(const struct draft *draft) {
     return *vector_last(&draft->sources);
 }
@@ -114,6 +120,8 @@ uint32_t draft_string(struct draft *draft, struct span text);
 int64_t draft_function_at(struct draft *draft, uint32_t binary, uint64_t address, bool is_entry);
 /* One that is known by its name alone, which may be mangled. `binary` may be ID_NONE. */
 int64_t draft_function_named(struct draft *draft, uint32_t binary, struct span name);
+/* One whose name is plain words, which `name` is the id of. */
+int64_t draft_function_worded(struct draft *draft, uint32_t name);
 /* One that is no other, whatever its name. */
 int64_t draft_function_apart(struct draft *draft, const char *name);
 /* Stands for all of a binary's code that has no name. */

@@ -62,9 +62,13 @@ int format_write_tables(const struct run *run, struct buffer *out) {
         PUT_TABLE(&plain, &profile->totals);
         PUT_TABLE(&plain, &profile->edges);
     }
-    if (run->items.count + run->costs.count > 0) {
+    if (run->items.count + run->costs.count + run->compiles.count + run->commands.count > 0) {
         PUT_TABLE(&plain, &run->items);
         PUT_TABLE(&plain, &run->costs);
+        PUT_TABLE(&plain, &run->compiles);
+        PUT_TABLE(&plain, &run->commands);
+        PUT_TABLE(&plain, &run->needs);
+        PUT_TABLE(&plain, &run->headers);
     }
     buffer_append(out, &(uint8_t){RUN_FORMAT_VERSION}, 1);
     AUTO(compressor) struct compressor compressor = {buffer_sink, out, .level = 1};
@@ -81,6 +85,33 @@ static bool is_sound_profile(const struct profile *profile, size_t function_coun
         ok &= totals->function < function_count;
     VECTOR_EACH (edge, &profile->edges)
         ok &= edge->caller < function_count && edge->callee < function_count;
+    return ok;
+}
+
+static bool is_sound_command(const struct run *run, const struct build_command *command) {
+    const uint64_t texts[] = {command->name,       command->tool,         command->source,
+                              command->output,     command->linker,       command->cause_kind,
+                              command->cause_reason, command->cause_subject, command->cause_text};
+    bool ok = command->action < ACTION_COUNT && command->outcome < OUTCOME_COUNT &&
+              command_end_ns(command) >= command->start_ns &&
+              command->first_need <= run->needs.count &&
+              command->need_count <= run->needs.count - command->first_need;
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+        ok &= texts[i] < run->strings.bytes.size;
+    for (uint64_t i = 0; ok && i < command->need_count; i++)
+        ok = run->needs.items[command->first_need + i].command < (uint64_t)(command - run->commands.items);
+    return ok;
+}
+
+static bool is_sound_build(const struct run *run) {
+    bool ok = true;
+    VECTOR_EACH (compile, &run->compiles)
+        ok &= compile->name < run->strings.bytes.size && compile->compiler < COMPILER_COUNT &&
+              compile->command <= run->commands.count;
+    VECTOR_EACH (command, &run->commands)
+        ok = ok && is_sound_command(run, command);
+    VECTOR_EACH (header, &run->headers)
+        ok &= header->path < run->strings.bytes.size;
     return ok;
 }
 
@@ -133,8 +164,12 @@ int format_read_tables(struct span object, struct run *ret, size_t *ret_bytes, s
     if (in.rest.size > 0) {
         GET_TABLE(&in, &run.items, &bytes);
         GET_TABLE(&in, &run.costs, &bytes);
+        GET_TABLE(&in, &run.compiles, &bytes);
+        GET_TABLE(&in, &run.commands, &bytes);
+        GET_TABLE(&in, &run.needs, &bytes);
+        GET_TABLE(&in, &run.headers, &bytes);
     }
-    if (r < 0 || !cursor_is_done(&in) || !is_sound(&run))
+    if (r < 0 || !cursor_is_done(&in) || !is_sound(&run) || !is_sound_build(&run))
         return error_set(err, -EBADMSG, "its tables are damaged");
     *ret = MOVE_LEAVING(run, (struct run){0});
     *ret_bytes = bytes;

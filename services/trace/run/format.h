@@ -3,7 +3,8 @@
  *     summary   a kiln.trace.v1.Run
  *     tables    a zstd frame of: the strings and the sketches, each sized; the tables of functions,
  *               threads and blocks; the number of profiles; each one's nodes, totals and edges; and
- *               unless both are empty, the tables of items and costs
+ *               unless all are empty, the tables of items, costs, compiles, commands, needs and
+ *               headers
  *     events    the blocks, each a zstd frame of what batch.h describes
  *
  * A table is its numbers of rows and of columns, then the columns in turn. Each value is stored as

@@ -17,4 +17,8 @@ void run_cleanup(struct run *run) {
     vector_cleanup(&run->profiles);
     vector_cleanup(&run->items);
     vector_cleanup(&run->costs);
+    vector_cleanup(&run->compiles);
+    vector_cleanup(&run->commands);
+    vector_cleanup(&run->needs);
+    vector_cleanup(&run->headers);
 }

@@ -7,6 +7,7 @@
 #include "libs/base/error.h"
 #include "libs/base/string_table.h"
 #include "libs/base/vector.h"
+#include "services/trace/run/build.h"
 
 /* Names are ids of the run's strings. */
 struct function {
@@ -131,6 +132,10 @@ struct run {
     VECTOR(struct profile) profiles;
     VECTOR(struct item) items;
     VECTOR(struct cost) costs;
+    VECTOR(struct compile) compiles;
+    VECTOR(struct build_command) commands;
+    VECTOR(struct need) needs;
+    VECTOR(struct header_impact) headers;
 };
 void run_cleanup(struct run *run);
 

@@ -79,7 +79,7 @@ static int seal(struct spool *spool, struct spool_thread *thread, struct error *
     uint32_t *room = buffer_reserve(&spool->unwritten, MAX_BLOCK_WORDS * sizeof(*room));
     size_t size = room ? encode(events, count, room) : 0;
     if (!room || vector_add(&thread->blocks, events[0].time, events[count - 1].time, spool->size,
-                            size, .count = count) < 0)
+                            size, count, .earlier_count = thread->is_backwards ? ~spool->size : spool->size) < 0)
         return -ENOMEM;
     spool->size += size;
     spool->event_count += count;
@@ -122,7 +122,9 @@ int spool_add_earlier(struct spool *spool, uint32_t thread_index, uint64_t ticks
 int spool_break(struct spool *spool, uint32_t thread_index, struct error *err) {
     struct spool_thread *thread = &spool->threads.items[thread_index];
     thread->last_ticks = 0;
-    return seal(spool, thread, err);
+    int r = seal(spool, thread, err);
+    thread->is_backwards = false;
+    return r;
 }
 
 static int read_block(struct spool *spool, const struct block *block, struct event *ret,
@@ -188,14 +190,11 @@ static struct spool_clock *find_clock(struct spool *spool, uint64_t ticks_per_se
                : vector_last(&spool->clocks);
 }
 
+/* Until the spool is closed, `earlier_count` orders the blocks that start at one time. */
 static int compare_blocks(const void *left, const void *right) {
     const struct block *a = left;
     const struct block *b = right;
-    return COMPARE(a->first_ns, b->first_ns) ?: COMPARE(a->offset, b->offset);
-}
-
-static int compare_blocks_backwards(const void *left, const void *right) {
-    return COMPARE(((const struct block *)right)->offset, ((const struct block *)left)->offset);
+    return COMPARE(a->first_ns, b->first_ns) ?: COMPARE(a->earlier_count, b->earlier_count);
 }
 
 static int set_clocks(struct spool *spool) {
@@ -203,8 +202,7 @@ static int set_clocks(struct spool *spool) {
     VECTOR_EACH (thread, &spool->threads) {
         if (thread->blocks.count == 0)
             continue;
-        vector_sort(&thread->blocks,
-                    thread->is_backwards ? compare_blocks_backwards : compare_blocks);
+        vector_sort(&thread->blocks, compare_blocks);
         struct spool_clock *clock = find_clock(spool, thread->ticks_per_second);
         if (!clock)
             return -ENOMEM;

@@ -71,7 +71,8 @@ static inline void spool_use_room(struct spool_thread *thread, size_t count) {
         thread->last_ticks = vector_last(&thread->pending)->time;
 }
 
-/* The thread's next events may belong before its others, as in a ring of buffers. */
+/* The thread's next events may belong before its others, as in a ring of buffers; and
+ * they may come in either direction. */
 int spool_break(struct spool *spool, uint32_t thread_index, struct error *err);
 
 /* Whether the thread has this very event. Says no once searching has become a burden. */

@@ -266,6 +266,33 @@ static int read_document(struct reader *reader) {
     return r;
 }
 
+static void move_to_origin(struct reader *reader, uint64_t origin_ns) {
+    VECTOR_EACH (slice, &reader->slices) {
+        slice->start_ns += origin_ns;
+        slice->end_ns += slice->phase == PHASE_COMPLETE ? origin_ns : 0;
+    }
+}
+
+/* clang has one thread, and writes complete events only. They go on their command's lane, and
+ * within its call. */
+static int move_into_nest(struct reader *reader, uint64_t origin_ns) {
+    const struct nest *nest = reader->source->nest;
+    size_t count = 0;
+    uint32_t thread = reader->slices.count ? reader->slices.items->thread : 0;
+    VECTOR_EACH (slice, &reader->slices) {
+        if (slice->phase != PHASE_COMPLETE || slice->thread != thread || slice->start_ns < TIME_BIAS_NS)
+            continue;
+        reader->slices.items[count++] = (struct slice){
+            nest_ticks(nest, TIME_BIAS_NS + origin_ns, slice->start_ns - TIME_BIAS_NS),
+            nest_ticks(nest, TIME_BIAS_NS + origin_ns, slice->end_ns - TIME_BIAS_NS),
+            slice->function, nest->thread, slice->order + 1, PHASE_COMPLETE};
+    }
+    reader->slices.count = count;
+    reader->source->all->build.commands.items[nest->command].has_profile = true;
+    return vector_add(&reader->slices, nest->start_ticks, nest->end_ticks, nest->function,
+                      nest->thread, 0, PHASE_COMPLETE);
+}
+
 static int read_file(struct source *source) {
     struct draft *draft = source->draft;
     AUTO(reader) struct reader reader = {source, .json = {.input = source->input}};
@@ -278,12 +305,12 @@ static int read_file(struct source *source) {
     if (r == 0 && reader.json.token == JSON_WRONG)
         return source_damaged(source, reader.json.offset, "%s", reader.json.problem);
     uint64_t origin_ns = reader.origin_ns > 0 ? (uint64_t)reader.origin_ns : 0;
-    VECTOR_EACH (slice, &reader.slices) {
-        slice->start_ns += origin_ns;
-        slice->end_ns += slice->phase == PHASE_COMPLETE ? origin_ns : 0;
-    }
+    if (source->nest)
+        r = r ?: move_into_nest(&reader, origin_ns);
+    else
+        move_to_origin(&reader, origin_ns);
     uint64_t adjusted_count = 0;
-    if (r < 0 || (r = time_trace_finish(&reader.time_trace, draft)) < 0 ||
+    if (r < 0 || (r = time_trace_finish(&reader.time_trace, source)) < 0 ||
         (r = nesting_add_events(draft, reader.slices.items, reader.slices.count, &adjusted_count)) <
             0)
         return r;

@@ -5,6 +5,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
 #include "services/trace/run/analysis.h"
+#include "services/trace/sources/rustc_parts.h"
 #include "services/trace/sources/self_profile_file.h"
 
 /* In the place of an event's end. */
@@ -32,6 +33,7 @@ enum meaning {
 struct label {
     uint32_t item;        /* plus 1, or 0 */
     enum meaning meaning; /* as a kind */
+    enum rustc_part part;
     /* rustc may log hits one by one and as a sum, too. */
     uint64_t single_hits;
     bool has_hit_count;
@@ -48,6 +50,7 @@ struct interval {
 
 struct lane {
     uint32_t thread;
+    uint32_t frame; /* under a build: the function around all its events */
     uint64_t start_ns;
     uint64_t end_ns;
     VECTOR(struct interval) stack;
@@ -59,6 +62,7 @@ struct reader {
     VECTOR(struct label) labels;
     VECTOR(struct lane) lanes;
     struct id_map lane_indexes; /* by thread id */
+    struct rustc_parts parts;
 };
 
 static void reader_cleanup(struct reader *reader) {
@@ -68,6 +72,7 @@ static void reader_cleanup(struct reader *reader) {
         vector_cleanup(&lane->stack);
     vector_cleanup(&reader->lanes);
     id_map_cleanup(&reader->lane_indexes);
+    rustc_parts_cleanup(&reader->parts);
 }
 
 static struct span text_of(const struct reader *reader, int label) {
@@ -97,8 +102,24 @@ static int64_t item_of(struct reader *reader, int label) {
 /* --- Intervals. */
 
 static int emit(struct reader *reader, const struct lane *lane, uint64_t ns, uint32_t code) {
+    const struct nest *nest = reader->file.source->nest;
+    uint64_t origin = TIME_BIAS_NS + reader->file.start_unix_ns;
     return spool_add_earlier(&reader->draft->spool, lane->thread,
-                             TIME_BIAS_NS + reader->file.start_unix_ns + ns, code,
+                             nest ? nest_ticks(nest, origin, ns) : origin + ns, code,
+                             reader->draft->err);
+}
+
+/* The last event is the main thread's. That goes on its command's lane, and within its call. */
+static int emit_frame(struct reader *reader, const struct lane *lane, enum event_kind kind) {
+    const struct nest *nest = reader->file.source->nest;
+    if (!nest)
+        return 0;
+    uint32_t code = event_code(lane->frame, kind);
+    if (lane->thread != nest->thread)
+        return emit(reader, lane, kind == EVENT_ENTER ? lane->start_ns : lane->end_ns, code);
+    reader->file.source->all->build.commands.items[nest->command].has_profile = true;
+    return spool_add_earlier(&reader->draft->spool, lane->thread,
+                             kind == EVENT_ENTER ? nest->start_ticks : nest->end_ticks, code,
                              reader->draft->err);
 }
 
@@ -111,6 +132,7 @@ static int pop(struct reader *reader, struct lane *lane) {
     item->time_ns += top->role == ROLE_HASHING ? 0 : ns;
     item->count += top->role == ROLE_WORKING;
     item->load_ns += top->role == ROLE_LOADING ? self_ns : 0;
+    reader->parts.compile.load_ns += top->role == ROLE_LOADING ? self_ns : 0;
     item->hashing_ns += top->role == ROLE_HASHING ? self_ns : 0;
     item->blocked_ns += top->role == ROLE_BLOCKED ? ns : 0;
     return emit(reader, lane, top->start_ns, event_code(top->function, EVENT_ENTER));
@@ -133,18 +155,35 @@ static int push(struct reader *reader, struct lane *lane, struct interval interv
                     ?: emit(reader, lane, interval.end_ns, event_code(interval.function, EVENT_EXIT));
 }
 
-static int64_t find_lane(struct reader *reader, uint32_t id) {
+static int64_t find_frame(struct reader *reader) {
+    const struct nest *nest = reader->file.source->nest;
+    if (!nest || reader->lanes.count == 0)
+        return nest ? nest->function : 0;
+    AUTO(buffer) struct buffer name = {0};
+    buffer_printf(&name, "%s, other threads", run_symbol(&reader->draft->run, nest->function));
+    return name.failed ? -ENOMEM
+                       : draft_function_worded(reader->draft,
+                                               draft_string(reader->draft, buffer_span(&name)));
+}
+
+static int64_t find_lane(struct reader *reader, uint32_t id, uint64_t end_ns) {
     uint32_t index = id_map_find(&reader->lane_indexes, id);
     if (index != ID_NONE)
         return index;
     struct draft *draft = reader->draft;
-    int64_t thread = draft_thread(draft, reader->file.process_id, id, NS_PER_SECOND);
+    const struct nest *nest = reader->lanes.count == 0 ? reader->file.source->nest : NULL;
+    int64_t frame = find_frame(reader);
+    int64_t thread = frame < 0 ? frame
+                     : nest    ? nest->thread
+                               : draft_thread(draft, reader->file.process_id, id, NS_PER_SECOND);
     if (thread < 0)
         return thread;
-    draft->run.threads.items[thread].process_name =
-        draft_string(draft, span_of_text(reader->file.crate));
+    if (!nest)
+        draft->run.threads.items[thread].process_name =
+            draft_string(draft, span_of_text(reader->file.crate));
     index = (uint32_t)reader->lanes.count;
-    return vector_add(&reader->lanes, (uint32_t)thread, .start_ns = UINT64_MAX)
+    return vector_add(&reader->lanes, (uint32_t)thread, (uint32_t)frame, UINT64_MAX, .end_ns = end_ns)
+               ?: emit_frame(reader, vector_last(&reader->lanes), EVENT_EXIT)
                ?: id_map_set(&reader->lane_indexes, id, index) ?: (int64_t)index;
 }
 
@@ -157,10 +196,15 @@ static int add_interval(struct reader *reader, enum meaning meaning, int label, 
     int64_t item = item_of(reader, label);
     int64_t function =
         item < 0 ? item : sums_function(reader->draft, (uint32_t)item, interval.role);
-    int64_t lane = function < 0 ? function : find_lane(reader, thread_id);
+    int64_t lane = function < 0 ? function : find_lane(reader, thread_id, interval.end_ns);
     interval.item = (uint32_t)item;
     interval.function = (uint32_t)function;
-    return lane < 0 ? (int)lane : push(reader, &reader->lanes.items[lane], interval);
+    enum rustc_part *part = &reader->labels.items[label].part;
+    *part = *part ?: rustc_part_of(text_of(reader, label).data);
+    int r = lane < 0 ? (int)lane : push(reader, &reader->lanes.items[lane], interval);
+    return r < 0 || interval.role != ROLE_WORKING
+               ? r
+               : rustc_parts_add(&reader->parts, *part, (struct stretch){interval.start_ns, interval.end_ns});
 }
 
 /* --- Events. */
@@ -225,12 +269,22 @@ static int read_events(struct reader *reader) {
 
 static int finish(struct reader *reader) {
     struct cost total = {.kind = COST_THREAD_TIME};
+    struct stretch whole = {.start_ns = UINT64_MAX};
     int r = 0;
     VECTOR_EACH (lane, &reader->lanes) {
         while (r == 0 && lane->stack.count > 0)
             r = pop(reader, lane);
+        r = r ?: emit_frame(reader, lane, EVENT_ENTER);
         total.amount += lane->end_ns - lane->start_ns;
+        whole.start_ns = lane->start_ns < whole.start_ns ? lane->start_ns : whole.start_ns;
+        whole.end_ns = lane->end_ns > whole.end_ns ? lane->end_ns : whole.end_ns;
     }
+    struct compile *compile = &reader->parts.compile;
+    compile->name = draft_string(reader->draft, span_of_text(*reader->file.crate ? reader->file.crate : draft_source(reader->draft)->name));
+    compile->thread_ns = total.amount;
+    if (r == 0 && reader->lanes.count > 0)
+        r = rustc_parts_finish(&reader->parts, whole.end_ns - whole.start_ns)
+                ?: source_add_compile(reader->file.source, *compile);
     VECTOR_EACH (label, &reader->labels)
         if (label->item && !label->has_hit_count)
             reader->draft->run.items.items[label->item - 1].cache_hits += label->single_hits;
@@ -242,7 +296,9 @@ static int finish(struct reader *reader) {
 
 static int read_file(struct source *source) {
     AUTO(reader) struct reader reader = {.draft = source->draft};
-    return self_profile_open(source, &reader.file) ?: read_events(&reader) ?: finish(&reader);
+    int r = self_profile_open(source, &reader.file) ?: read_events(&reader);
+    /* A build keeps what a damaged profile has given. */
+    return r == 0 || (r == -EINVAL && source->nest) ? finish(&reader) ?: r : r;
 }
 
 static bool recognizes(struct span head) {

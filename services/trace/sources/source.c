@@ -7,6 +7,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
 #include "services/trace/run/finish.h"
+#include "services/trace/sources/rustc_parts.h"
 #include "services/trace/sources/unpacker.h"
 #include "services/trace/sources/xray.h"
 
@@ -17,10 +18,23 @@ enum {
 };
 
 static const struct format *const formats[] = {
-    &perf_format,     &probes_format,        &self_profile_format, &xray_basic_format,
+    &build_log_format, &perf_format,     &probes_format,        &self_profile_format, &xray_basic_format,
     &xray_fdr_format, &summary_table_format, &perf_script_format,  &chrome_format,
 };
 static const char *const content_names[] = {"", "events", "samples", "a table"};
+
+void sources_cleanup(struct sources *sources) {
+    logged_build_cleanup(&sources->build);
+}
+
+int source_add_compile(struct source *source, struct compile compile) {
+    struct run *run = &source->draft->run;
+    if (source->nest) {
+        compile.command = source->nest->command + 1;
+        compile.name = run->commands.items[source->nest->command].name;
+    }
+    return vector_push(&run->compiles, compile);
+}
 
 int source_damaged(const struct source *source, uint64_t offset, const char *format, ...) {
     char cause[512];
@@ -73,7 +87,7 @@ static int refuse_unknown(const struct source *source, struct span head) {
     return source_damaged(
         source, 0,
         "no XRay log, perf.data, text of `perf script`, trace-event JSON, "
-        "log of kiln-probe, self-profile of rustc or table of `summarize` starts like this");
+        "log of kiln-probe or of a build, self-profile of rustc or table of `summarize` starts like this");
 }
 
 static int read_plain(struct source *source) {
@@ -85,7 +99,8 @@ static int read_plain(struct source *source) {
     }
     head.size = head.size < HEAD_BYTES ? head.size : HEAD_BYTES;
     for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-        if (!formats[i]->recognizes(head))
+        bool may_nest = formats[i] == &self_profile_format || formats[i] == &chrome_format;
+        if (!formats[i]->recognizes(head) || (source->nest && !may_nest))
             continue;
         struct sources *all = source->all;
         if (all->content && all->content != formats[i]->content)
@@ -120,9 +135,33 @@ static int read_layer(struct source *source, struct input *input, int depth) {
     return r;
 }
 
+/* A compiler that is killed leaves a broken profile, and that must not cost the build. */
+static int read_nested(struct sources *sources, uint64_t command_id, struct input *input) {
+    struct draft *draft = sources->draft;
+    if (!sources->build.message)
+        return error_set(draft->err, -EINVAL, "a file with a `command_id` must follow a build's log");
+    struct nest nest;
+    struct source source = {sources, draft, .nest = &nest};
+    int r = build_find_nest(draft, &sources->build, command_id, &nest);
+    if (r > 0 && (r = draft_begin_source(draft, "profile")) == 0) {
+        draft_source(draft)->name = draft_copy(
+            draft, span_of_text(run_text(&draft->run, draft->run.commands.items[nest.command].name)));
+        if ((r = read_layer(&source, input, 0)) == -EINVAL && input->result == 0) {
+            draft_warn_of_source(draft, "its profile is damaged: %.500s", error_text(draft->err, r));
+            r = error_set(draft->err, 0, "%s", "");
+        }
+        draft_forget_source(draft);
+    }
+    if (r == 0)
+        input_discard(input, UINT64_MAX);
+    return r ?: input->result;
+}
+
 int sources_read(struct sources *sources, const char *name, struct source_hints hints,
                  struct input *input) {
     struct draft *draft = sources->draft;
+    if (hints.command_id)
+        return read_nested(sources, hints.command_id, input);
     struct source source = {sources, draft, .hints = hints};
     int r = draft_begin_source(draft, name);
     if (r < 0)
@@ -151,7 +190,9 @@ int sources_finish(struct sources *sources, int events_fd) {
     struct draft *draft = sources->draft;
     if (draft->sources.count == 0)
         return error_set(draft->err, -EINVAL, "the import has no file");
-    int r = xray_check_pairing(sources);
+    int r = xray_check_pairing(sources)
+                ?: sources->build.message ? build_add_events(draft, &sources->build)
+                : sources->content == CONTENT_TABLE ? rustc_parts_add_table(draft) : 0;
     if (r < 0)
         return r;
     warn_of_binaries(draft);

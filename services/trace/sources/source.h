@@ -2,7 +2,7 @@
  * returns -EINVAL with the cause and the offset for a file that is wrong or damaged. */
 #pragma once
 
-#include "services/trace/run/draft.h"
+#include "services/trace/sources/build.h"
 #include "services/trace/sources/input.h"
 
 enum content {
@@ -12,7 +12,8 @@ enum content {
     CONTENT_TABLE,
 };
 
-/* What the files of one import share. Set the first two, and leave the rest zero. */
+/* What the files of one import share. Set the first two, and leave the rest zero.
+ * AUTO(sources) releases one. */
 struct sources {
     struct draft *draft;
     /* Takes the text after each file's first table, if that has another, which is a run of its own.
@@ -23,7 +24,9 @@ struct sources {
     bool may_lack_short_calls;
     size_t xray_log_count;
     bool has_paired_by_order;
+    struct logged_build build;
 };
+void sources_cleanup(struct sources *sources);
 
 /* What the client knows of a file, as in ImportFile. Zero is nothing. */
 struct source_hints {
@@ -31,6 +34,7 @@ struct source_hints {
     bool starts_at_exec;
     bool is_paired;
     uint32_t binary; /* if it is paired: the draft's, or ID_NONE */
+    uint64_t command_id;
 };
 
 /* Tells the format by the content, and reads the input to its end. */
@@ -50,6 +54,7 @@ struct source {
     struct draft *draft;
     struct input *input;
     struct source_hints hints;
+    const struct nest *nest; /* for a command's profile; else NULL */
     bool is_cut;
     uint64_t cut_offset;
 };
@@ -62,6 +67,7 @@ struct format {
     int (*read)(struct source *source);
 };
 
+extern const struct format build_log_format;
 extern const struct format chrome_format;
 extern const struct format perf_format;
 extern const struct format perf_script_format;
@@ -76,6 +82,9 @@ int source_damaged(const struct source *source, uint64_t offset, const char *for
     __attribute__((format(printf, 3, 4)));
 /* Notes that nothing from `offset` on was read. Returns 0. */
 int source_cut_off(struct source *source, uint64_t offset);
+
+/* Adds the row for a compiler's profile. Under a command it gets that one's name. */
+int source_add_compile(struct source *source, struct compile compile);
 
 /* The binary that a recording names: one of the user's, one that the host finds, or else one
  * without an index. Refuses one of the user's that has the name but another build id. */

@@ -4,6 +4,7 @@
 #include "libs/base/text.h"
 #include "libs/symbols/demangle.h"
 #include "libs/symbols/function_path.h"
+#include "services/trace/run/stretches.h"
 
 void time_trace_cleanup(struct time_trace *trace) {
     vector_cleanup(&trace->steps);
@@ -23,7 +24,10 @@ int time_trace_add(struct time_trace *trace, struct span name, struct span detai
         {"InstantiateFunction", COST_TEMPLATE},
         {"OptFunction", COST_FUNCTION},
     };
-    trace->is_clangs |= span_equal(name, span_of_text("ExecuteCompiler"));
+    if (span_equal(name, span_of_text("ExecuteCompiler"))) {
+        trace->is_clangs = true;
+        trace->wall_ns = end_ns - start_ns;
+    }
     if (span_equal(name, span_of_text("OptModule")))
         trace->module = string_table_add(&trace->details, detail);
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
@@ -127,7 +131,25 @@ static int64_t add_code(struct adder *adder, const char *detail, const struct st
                          draft_string(adder->draft, set), steps, index);
 }
 
-int time_trace_finish(struct time_trace *trace, struct draft *draft) {
+static int cover(const struct time_trace *trace, enum cost_kind kind, uint64_t *ret_ns) {
+    AUTO(vector) stretch_vector stretches = {0};
+    VECTOR_EACH (step, &trace->steps)
+        if (step->kind == kind && vector_add(&stretches, step->start_ns, step->end_ns) < 0)
+            return -ENOMEM;
+    *ret_ns = stretches_cover_ns(&stretches);
+    return 0;
+}
+
+static int add_compile(const struct time_trace *trace, struct source *source, uint32_t name) {
+    struct compile compile = {name, 0, COMPILER_CLANG, trace->wall_ns, .thread_ns = trace->wall_ns};
+    return cover(trace, COST_FRONT_END, &compile.front_end_ns)
+               ?: cover(trace, COST_BACK_END, &compile.back_end_ns)
+               ?: cover(trace, COST_TEMPLATE, &compile.instantiation_ns)
+               ?: source_add_compile(source, compile);
+}
+
+int time_trace_finish(struct time_trace *trace, struct source *source) {
+    struct draft *draft = source->draft;
     if (!trace->is_clangs)
         return 0;
     draft_source(draft)->format = "time-trace";
@@ -147,5 +169,5 @@ int time_trace_finish(struct time_trace *trace, struct draft *draft) {
             r = steps[i].kind == COST_INCLUDE ? add_include(&adder, detail, &steps[i])
                                               : add_code(&adder, detail, steps, i);
     }
-    return r < 0 ? (int)r : 0;
+    return r < 0 ? (int)r : add_compile(trace, source, adder.unit);
 }

@@ -1,7 +1,7 @@
 /* The costs in clang's -ftime-trace: of each file, header, template and function. */
 #pragma once
 
-#include "services/trace/run/draft.h"
+#include "services/trace/sources/source.h"
 
 /* Zero is an empty one. AUTO(time_trace) releases one. */
 struct time_trace {
@@ -19,11 +19,12 @@ struct time_trace {
     steps;
     struct string_table details;
     uint32_t module;
+    uint64_t wall_ns;
 };
 void time_trace_cleanup(struct time_trace *trace);
 
 /* Takes any complete event, in the file's order, with the "detail" of its arguments. */
 int time_trace_add(struct time_trace *trace, struct span name, struct span detail, uint32_t thread,
                    uint64_t start_ns, uint64_t end_ns);
-/* Adds the costs to the draft. */
-int time_trace_finish(struct time_trace *trace, struct draft *draft);
+/* Adds the costs and the compile to the draft. */
+int time_trace_finish(struct time_trace *trace, struct source *source);

@@ -1,0 +1,287 @@
+/* kiln build */
+#include <ctype.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "cli/build/labels.h"
+#include "cli/build/machine.h"
+#include "cli/build/report.h"
+#include "cli/build/session.h"
+#include "cli/build/status_line.h"
+#include "libs/base/clock.h"
+#include "libs/base/process.h"
+#include "libs/base/text.h"
+#include "libs/local/local.h"
+
+#define REDRAW_NS (NS_PER_SECOND / 4)
+
+enum {
+    REPORT_ROWS = 3,
+    MAX_OWN_LABELS = 60,
+    MAX_LABEL_BYTES = 1024,
+};
+
+static struct {
+    bool is_profiled;
+    bool is_quiet;
+    uint64_t memory_bytes;
+    struct flag_list labels;
+} settings;
+
+struct build {
+    const struct options *options;
+    char kiln_dir[PATH_MAX];
+    struct session session;
+    int64_t start_ns;
+    uint64_t oom_kill_count;
+    int wait_status;
+};
+
+/* --- The start. */
+
+static void put_command(struct buffer *out, char *const *words) {
+    for (char *const *word = words; *word; word++) {
+        bool is_plain = **word;
+        for (const char *at = *word; *at; at++)
+            is_plain &= isalnum((unsigned char)*at) || strchr("%+,-./:=@_", *at);
+        buffer_printf(out, "%s%s", word == words ? "" : " ", is_plain ? "" : "'");
+        for (const char *at = *word; *at; at++)
+            buffer_printf(out, *at == '\'' ? "'\\%c'" : "%c", *at);
+        buffer_printf(out, "%s", is_plain ? "" : "'");
+    }
+}
+
+static int put_own_labels(struct buffer *out, struct error *err) {
+    AUTO(arena) struct arena arena = {0};
+    TRACE(Label) **labels = NULL;
+    size_t count = 0;
+    int r = parse_labels(&settings.labels, &arena, &labels, &count, err);
+    for (size_t i = 0; i < count; i++) {
+        if (i == MAX_OWN_LABELS || strlen(settings.labels.items[i]) > MAX_LABEL_BYTES)
+            return error_set(err, -EINVAL, "--label: a build takes up to %d, of up to %d bytes",
+                             MAX_OWN_LABELS, MAX_LABEL_BYTES);
+        build_log_put_label(out, labels[i]->key, labels[i]->value);
+    }
+    build_log_put_label(out, "build", "");
+    return r;
+}
+
+static int put_begin(struct build *build, struct buffer *out, struct error *err) {
+    AUTO(buffer) struct buffer command = {0};
+    AUTO(memory) char *directory = getcwd(NULL, 0);
+    put_command(&command, build->options->operands);
+    build->oom_kill_count = machine_count_oom_kills();
+    struct build_begin begin = {
+        .command = command.failed ? "" : (const char *)command.data,
+        .directory = directory,
+        .core_count = machine_count_cores(),
+        .memory_bytes = settings.memory_bytes ?: machine_memory_bytes(),
+        .is_profiled = settings.is_profiled,
+    };
+    begin.time_ns = (uint64_t)(build->start_ns = clock_monotonic_ns());
+    begin.unix_ns = (uint64_t)clock_read_ns(CLOCK_REALTIME);
+    build_log_put_begin(out, &begin);
+    return put_own_labels(out, err);
+}
+
+/* The launcher puts the redirection in place, and then becomes the command. */
+static pid_t start_command(const struct build *build, const char *launcher, int spare_fd,
+                           const sigset_t *mask) {
+    char spare[64], variable[PATH_MAX + sizeof("KILN_DIR=")];
+    snprintf(spare, sizeof(spare), "/proc/%d/fd/%d", getpid(), spare_fd);
+    snprintf(variable, sizeof(variable), "KILN_DIR=%s", build->kiln_dir);
+    AUTO(vector) VECTOR(const char *) words = {0};
+    int r = vector_push(&words, launcher) ?: vector_push(&words, "--build")
+                ?: vector_push(&words, build->session.dir) ?: vector_push(&words, spare);
+    for (char *const *word = build->options->operands; *word; word++)
+        r = r ?: vector_push(&words, *word);
+    bool names_dir = build->options->dir || getenv("KILN_DIR");
+    return r ?: vector_push(&words, NULL)
+                    ?: process_start((char *const *)words.items,
+                                     (char *const[]){names_dir ? variable : NULL, NULL}, mask);
+}
+
+/* What the end needs, done while the command runs. */
+static void *prepare_end(void *context) {
+    const struct build *build = context;
+    AUTO(buffer) struct buffer records = {0};
+    labels_put_found(&records);
+    build_log_append(build->session.dir, &records);
+    if (!trace_gateway())
+        local_start(build->kiln_dir, "trace", NULL);
+    return NULL;
+}
+
+/* --- The command. */
+
+static void stop_self(struct status_line *line) {
+    status_line_hide(line);
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    raise(SIGTSTP);
+    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
+    pthread_sigmask(SIG_BLOCK, &stop, NULL);
+}
+
+/* A signal ends the command and not this program: a terminal sends its own to both, and any other
+ * is passed on. */
+static struct build_finish attend(struct build *build, pid_t child, const sigset_t *awaited) {
+    AUTO(status_line) struct status_line line = {build->session.log_fd, .start_ns = build->start_ns};
+    bool shows_progress = !settings.is_quiet && status_line_is_possible();
+    struct timespec pause = timespec_from_ns(REDRAW_NS);
+    struct build_finish finish = {0};
+    struct rusage usage = {0};
+    while (wait4(child, &build->wait_status, WNOHANG, &usage) == 0) {
+        siginfo_t info;
+        int number = sigtimedwait(awaited, &info, shows_progress ? &pause : NULL);
+        if (number < 0 && shows_progress) {
+            status_line_update(&line);
+        } else if (number == SIGTSTP) {
+            stop_self(&line);
+        } else if (number > 0 && number != SIGCHLD) {
+            finish.is_interrupted = true;
+            if (info.si_code != SI_KERNEL)
+                kill(child, number);
+        }
+    }
+    finish.time_ns = (uint64_t)clock_monotonic_ns();
+    for (int number; (number = sigtimedwait(awaited, NULL, &(struct timespec){0})) > 0;)
+        finish.is_interrupted |= number != SIGCHLD && number != SIGTSTP;
+    finish.cpu_ns = process_cpu_ns(&usage);
+    finish.exit_status = (uint64_t)process_status_of_wait(build->wait_status);
+    finish.is_interrupted &= finish.exit_status != 0;
+    finish.oom_kill_count = machine_count_oom_kills() - build->oom_kill_count;
+    return finish;
+}
+
+/* Returns the command's status as a shell gives it, or an error if it never ran. */
+static int run_command(struct build *build, const char *launcher) {
+    static const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
+    sigset_t awaited, original;
+    sigemptyset(&awaited);
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+        /* As under nohup. */
+        struct sigaction action;
+        if (numbers[i] == SIGCHLD || sigaction(numbers[i], NULL, &action) < 0 || action.sa_handler != SIG_IGN)
+            sigaddset(&awaited, numbers[i]);
+    }
+    sigprocmask(SIG_BLOCK, &awaited, &original);
+    AUTO(fd) int spare_fd = memfd_create("kiln-redirect", MFD_CLOEXEC);
+    pid_t child = start_command(build, launcher, spare_fd, &original);
+    if (child < 0) {
+        sigprocmask(SIG_SETMASK, &original, NULL);
+        return child;
+    }
+    signal(SIGPIPE, SIG_IGN);
+    pthread_t helper;
+    bool has_helper = pthread_create(&helper, NULL, prepare_end, build) == 0;
+    struct build_finish finish = attend(build, child, &awaited);
+    has_helper ? (void)pthread_join(helper, NULL) : (void)prepare_end(build);
+    AUTO(buffer) struct buffer record = {0};
+    build_log_put_finish(&record, &finish);
+    build_log_append(build->session.dir, &record);
+    sigprocmask(SIG_SETMASK, &original, NULL);
+    return (int)finish.exit_status;
+}
+
+/* --- The end. Nothing here changes the exit status. */
+
+static int store(const struct build *build, TRACE(ImportResponse) **ret, struct error *err) {
+    int r = session_store(build->options, &build->session, ret, err);
+    if (r == 0 || !trace_gateway())
+        return r;
+    fprintf(stderr, "kiln: the build is stored on this machine, since KILN_GATEWAY failed: %s\n",
+            error_text(err, r));
+    unsetenv("KILN_GATEWAY");
+    *err = (struct error){0};
+    return session_store(build->options, &build->session, ret, err);
+}
+
+static void conclude(const struct build *build) {
+    const struct options *options = build->options;
+    struct error err = {0};
+    int r = getenv("KILN_REMOTE") && local_is_running(build->kiln_dir, "cache")
+                ? flush_cache(&(struct options){.dir = options->dir}, &err)
+                : 0;
+    if (r < 0)
+        fprintf(stderr, "kiln: the uploads were not flushed: %s\n", error_text(&err, r));
+    /* First, so that this one is the latest run. */
+    session_store_abandoned(options, build->kiln_dir);
+    AUTO(rpc_message) TRACE(ImportResponse) *result = NULL;
+    err = (struct error){0};
+    if ((r = store(build, &result, &err)) < 0) {
+        fprintf(stderr, "kiln: the build is not stored yet, and a later one will try again: %s\n",
+                error_text(&err, r));
+        return;
+    }
+    /* In one piece, and with few writes. */
+    AUTO(memory) char *text = NULL;
+    size_t size = 0;
+    FILE *out = settings.is_quiet ? NULL : open_memstream(&text, &size);
+    if (!out)
+        return;
+    r = report_print(options, result->run->id, options->json ? 0 : REPORT_ROWS, out, &err);
+    if (r < 0)
+        fprintf(out, "kiln: no report of run %s: %s\n", result->run->id, error_text(&err, r));
+    fclose(out);
+    fwrite(text, 1, size, stderr);
+}
+
+static int run_bare(const struct options *options, struct error *err, int code) {
+    fprintf(stderr, "kiln: building without Kiln: %s\n", error_text(err, code));
+    execvp(*options->operands, options->operands);
+    *err = (struct error){0};
+    return error_wrap(err, negative_errno(), "run %s", *options->operands);
+}
+
+static int run_build(const struct options *options, struct error *err) {
+    char launcher[PATH_MAX], path[PATH_MAX];
+    int r = expect_operands(options, 1, SIZE_MAX, "a command after --", err);
+    if (r < 0)
+        return r;
+    if ((r = process_find_program(*options->operands, path, err)) < 0) {
+        fprintf(stderr, "kiln build: %s\n", error_text(err, r));
+        return process_status_of_error(r);
+    }
+    struct build build = {options, .session.log_fd = -1};
+    AUTO(buffer) struct buffer records = {0};
+    if ((r = put_begin(&build, &records, err)) < 0)
+        return r;
+    local_find_program("cc", path);
+    r = process_find_program(path, launcher, err) ?: local_find_dir(options->dir, build.kiln_dir, err)
+            ?: session_create(build.kiln_dir, settings.is_profiled, &records, &build.session, err)
+            ?: run_command(&build, launcher);
+    if (r < 0)
+        return run_bare(options, err, r);
+    conclude(&build);
+    session_cleanup(&build.session);
+    /* A shell goes on with its script unless Ctrl-C has ended the program that it waits for. */
+    if (WIFSIGNALED(build.wait_status) && WTERMSIG(build.wait_status) == SIGINT)
+        raise(SIGINT);
+    return r;
+}
+
+static const struct flag flags[] = {
+    {"profile", FLAG_SWITCH, &settings.is_profiled, NULL,
+     "Have clang and rustc profile each compile that runs."},
+    {"label", FLAG_LIST, &settings.labels, "KEY=VALUE",
+     "Label the run, beside its commit, branch and CI job. May be repeated."},
+    {"memory", FLAG_SIZE, &settings.memory_bytes, "SIZE",
+     "What the build may use, for advice. Default: what is available at its start."},
+    {"quiet", FLAG_SWITCH, &settings.is_quiet, NULL, "Show no progress and no report."},
+    {0},
+};
+
+const struct command build_commands[] = {
+    {"build", "Run a build through the cache, and tell why it is slow and what to change.", true,
+     run_build,
+     "  kiln build [--profile] -- COMMAND...\n\n"
+     "It exits with the command's status. The report, also as JSON, goes to stderr.\n\n"
+     "  kiln build -- make -j8\n"
+     "  kiln build --profile -- cargo build",
+     flags},
+    {0},
+};

@@ -1,0 +1,198 @@
+/* kiln trace build, and the end of kiln build. */
+#include "cli/build/report.h"
+
+#include <inttypes.h>
+
+#include "cli/trace/advice.h"
+#include "libs/base/text.h"
+
+#define TIME(ns) quantity_of_ns(ns).text
+#define COST(NAME) KILN__TRACE__V1__COST_KIND__COST_KIND_##NAME
+
+enum {
+    DEFAULT_ROWS = 10,
+};
+
+struct report {
+    FILE *out;
+    uint32_t limit;
+    const char *section; /* the title of the latest */
+    uint32_t path_length;
+    uint32_t path_place;
+    uint64_t wall_ns;
+    uint64_t critical_ns;
+    char path_title[160];
+};
+
+
+static void begin_section(struct report *report, const char *title) {
+    if (report->section == title)
+        return;
+    fprintf(report->out, "%s%s\n", report->section ? "" : "\n", title);
+    report->section = title;
+}
+
+static void print_row(const struct report *report, struct quantity amount, const char *name) {
+    fprintf(report->out, "  %10s  ", amount.text);
+    print_short_name(name, report->out);
+}
+
+static void print_outcome(const struct report *report, const TRACE(Build) *build) {
+    if (build->is_interrupted)
+        fprintf(report->out, "was interrupted after %s", TIME(report->wall_ns));
+    else if (build->exit_status)
+        fprintf(report->out, "failed with status %" PRIu32 " after %s", build->exit_status,
+                TIME(report->wall_ns));
+    else
+        fprintf(report->out, "took %s", TIME(report->wall_ns));
+}
+
+static void print_heading(struct report *report, const TRACE(ReadBuildResponse) *page) {
+    const TRACE(Build) *build = page->run->build;
+    FILE *out = report->out;
+    report->wall_ns = page->wall_ns;
+    report->critical_ns = page->critical_path_ns;
+    report->path_length = page->critical_path_length;
+    fputs("kiln: the build ", out);
+    print_outcome(report, build);
+    fprintf(out, ", and is run %s\n", page->run->id);
+    if (build->command_count == build->query_count) {
+        fputs("kiln: warning: it ran no compiler, linker or archiver that Kiln saw. If it had work "
+              "to do, its tools have unusual names, or are started by a static program, in a "
+              "container or on another machine; put kiln-cc before them.\n", out);
+        return;
+    }
+    fprintf(out, "Hits: %" PRIu32 " (%.0f%%); misses: %" PRIu32 "; uncached: %" PRIu32,
+            build->hit_count, 100 * page->hit_rate, build->miss_count, build->uncached_count);
+    if (build->unfinished_count > 0)
+        fprintf(out, "; unfinished: %" PRIu32, build->unfinished_count);
+    if (build->hit_count > 0 && build->phase_profile)
+        fprintf(out, ".\nTime saved: %s. A hit took %s, most of all in %s",
+                TIME(build->time_saved_ns), TIME(build->phase_profile->total_hit_ns / build->hit_count),
+                page->dominant_hit_phase);
+    fprintf(out, ".\nCores: %" PRIu32 ", %.0f%% busy. Commands at once: %.1f on average, %" PRIu32 " at most.\n",
+            build->core_count, 100 * page->busy_share,
+            (double)page->command_ns / (double)(page->wall_ns ?: 1), page->lane_count);
+    if (build->is_profiled && page->profile_count == 0)
+        fputs("No profiles: only clang and rustc give them, and only when they run; "
+              "KILN_RECOMPUTE=1 has all run.\n", out);
+    else if (page->profile_count > 0)
+        fprintf(out, "Profiles: %" PRIu32 ". Front end: %s; back end: %s; link: %s.\n",
+                page->profile_count, TIME(page->front_end_ns), TIME(page->back_end_ns),
+                TIME(page->link_ns));
+    /* In a build of hits alone the path tells nothing. */
+    report->path_length = build->hit_count + build->query_count < build->command_count ? report->path_length : 0;
+}
+
+/* A long path loses its middle. */
+static void print_step(struct report *report, const TRACE(Command) *command) {
+    uint32_t place = report->path_place++, shown = report->limit ? report->limit + 1 : UINT32_MAX / 4;
+    if (report->path_length == 0)
+        return;
+    if (place == 0)
+        snprintf(report->path_title, sizeof(report->path_title),
+                 "Critical path: %s of the %s", TIME(report->critical_ns), TIME(report->wall_ns));
+    begin_section(report, report->path_title);
+    bool is_left_out = report->path_length > 2 * shown + 1 && place >= shown && place + shown < report->path_length;
+    if (is_left_out && place == shown)
+        fprintf(report->out, "  %10s  and %" PRIu32 " more\n", "...", report->path_length - 2 * shown);
+    if (is_left_out)
+        return;
+    print_row(report, quantity_of_ns(command->duration_ns), command->name);
+    fputs(command->outcome == KILN__TRACE__V1__OUTCOME__OUTCOME_HIT ? " (a hit)\n" : "\n", report->out);
+}
+
+static void print_commands(struct report *report, const TRACE(ReadBuildResponse) *page) {
+    for (size_t i = 0; i < page->n_causes; i++) {
+        begin_section(report, "Why commands ran");
+        print_row(report, quantity_of_ns(page->causes[i]->duration_ns),
+                  page->causes[i]->cause ? page->causes[i]->cause->text : "");
+        fprintf(report->out, " (%" PRIu64 "x)\n", page->causes[i]->count);
+    }
+    for (size_t i = 0; i < page->n_critical_path; i++)
+        print_step(report, page->critical_path[i]);
+    for (size_t i = 0; i < page->n_slowest; i++) {
+        begin_section(report, "Slowest");
+        print_row(report, quantity_of_ns(page->slowest[i]->duration_ns), page->slowest[i]->name);
+        fputs(page->slowest[i]->exit_status ? " (failed)\n" : "\n", report->out);
+    }
+    for (size_t i = 0; i < page->n_hungriest; i++) {
+        begin_section(report, "Hungriest");
+        print_row(report, quantity_of_bytes(page->hungriest[i]->peak_bytes), page->hungriest[i]->name);
+        fputc('\n', report->out);
+    }
+    for (size_t i = 0; i < page->n_headers; i++) {
+        begin_section(report, "Headers whose change costs the most rebuilding");
+        print_row(report, quantity_of_ns(page->headers[i]->compile_ns), page->headers[i]->path);
+        fprintf(report->out, " (%" PRIu32 "x)\n", page->headers[i]->compile_count);
+    }
+}
+
+static void print_cost(struct report *report, const TRACE(Cost) *cost) {
+    if (cost->kind != COST(HEADER) && cost->kind != COST(TEMPLATE_SET))
+        return;
+    begin_section(report, cost->kind == COST(HEADER) ? "Headers, by the time to read them"
+                                                     : "Templates, with any arguments");
+    print_row(report, quantity_of_ns(cost->time_ns), cost->name);
+    fprintf(report->out, " (%" PRIu64 "x)\n", cost->count);
+    for (size_t i = 0; i < cost->n_chains && i < 2 && (cost->n_chains > 1 || cost->chains[0]->n_headers); i++)
+        print_chain(cost->chains[i], 16, report->out);
+}
+
+static void print_profiles(struct report *report, const TRACE(ReadBuildResponse) *page) {
+    for (size_t i = 0; i < page->n_compiles; i++) {
+        begin_section(report, "Profiled compiles");
+        print_compile(page->compiles[i], report->out);
+    }
+    for (size_t i = 0; i < page->n_items; i++) {
+        begin_section(report, "rustc's queries and activities, by self time summed over threads");
+        print_row(report, quantity_of_ns(page->items[i]->self_ns), page->items[i]->label);
+        fprintf(report->out, " (wall time: %s)\n", TIME(page->items[i]->wall_ns));
+    }
+    for (size_t i = 0; i < page->n_costs; i++)
+        print_cost(report, page->costs[i]);
+}
+
+static int print_page(void *context, const void *message, struct error *err) {
+    struct report *report = context;
+    const TRACE(ReadBuildResponse) *page = message;
+    if (page->run && page->run->build)
+        print_heading(report, page);
+    print_commands(report, page);
+    print_profiles(report, page);
+    for (size_t i = 0; i < page->n_advice; i++)
+        print_advice(page->advice[i], report->out);
+    return 0;
+}
+
+int report_print(const struct options *options, const char *run_id, uint32_t limit, FILE *out,
+                 struct error *err) {
+    TRACE(ReadBuildRequest) request = TRACE_INIT(READ_BUILD_REQUEST);
+    request.run_id = (char *)run_id;
+    request.limit = limit;
+    request.no_commands = !options->json;
+    return print_pages_to(out, options, kiln_trace_v1_trace_service_read_build_start, &request.base,
+                          print_page, &(struct report){out, .limit = limit}, err);
+}
+
+static uint32_t row_limit = UINT32_MAX;
+
+static int show(const struct options *options, struct error *err) {
+    char *run_id;
+    return find_run_operand(options, &run_id, err)
+               ?: report_print(options, run_id,
+                               row_limit != UINT32_MAX ? row_limit : options->json ? 0 : DEFAULT_ROWS,
+                               stdout, err);
+}
+
+static const struct flag flags[] = {
+    {"limit", FLAG_NUMBER, &row_limit, "N",
+     "The most rows of each list; 0 for all. Default: 10, and all with --json."},
+    {0},
+};
+
+const struct command trace_build_commands[] = {
+    {"trace build", "Show the report of a run of `kiln build`, at more length.", true, show,
+     "  kiln trace build [RUN]\n\nWith --json it has every command too.", flags},
+    {0},
+};

@@ -1,0 +1,8 @@
+/* A build's report. */
+#pragma once
+
+#include "cli/trace/client.h"
+
+/* As text with up to `limit` rows in each list, or with --json as the whole message. */
+int report_print(const struct options *options, const char *run_id, uint32_t limit, FILE *out,
+                 struct error *err);

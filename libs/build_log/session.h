@@ -1,0 +1,19 @@
+/* How `kiln build` and the launchers under it find each other.
+ *
+ * Each build has a directory under KILN_DIR/builds for as long as it runs:
+ *
+ *     log           of log.h; locked by `kiln build`
+ *     profiles/     only with --profile
+ *     profiles/ID   a compiler's own profile, by its command's id in hexadecimal
+ *
+ * `kiln build` runs `kiln-cc --build DIRECTORY SPARE COMMAND...`, which sets the variables below,
+ * and becomes the command. SPARE is an empty file that can hold a library to preload. */
+#pragma once
+
+#define BUILDS_DIR "builds"
+#define BUILD_LOG_FILE "log"
+#define BUILD_PROFILES_DIR "profiles"
+
+#define BUILD_DIR_VARIABLE "KILN_BUILD_DIR"
+#define BUILD_LAUNCHER_VARIABLE "KILN_BUILD_LAUNCHER"
+#define BUILD_LIBRARY_VARIABLE "KILN_BUILD_LIBRARY" /* as it stands in LD_PRELOAD */

@@ -1,0 +1,9 @@
+/* The launcher's part in redirecting a build's tools to itself: see libs/build_log/session.h. */
+#pragma once
+
+/* For `kiln-cc --build DIRECTORY SPARE COMMAND...`. Returns only if the arguments are too few. */
+void redirection_start(char **arguments);
+
+/* Takes all that `kiln build` added out of the environment, so that a tool runs, and is looked up,
+ * as it is without. Returns the build's directory, or NULL outside a build. */
+const char *redirection_leave(void);

@@ -1,0 +1,27 @@
+/* What a build's report needs of a command, and its command line or its outputs tell. */
+#pragma once
+
+#include "libs/build_log/files.h"
+#include "services/cache/common/command.h"
+#include "services/cache/launcher/checkout.h"
+
+struct survey {
+    const struct command *command;
+    const struct checkout *checkout; /* with its files found */
+    char crate[256];
+    /* Of rustc, without their suffixes: DIRECTORY/NAME-HASH and DIRECTORY/libNAME-HASH. */
+    char program_stem[PATH_MAX];
+    char library_stem[PATH_MAX];
+};
+
+/* Before the tool runs. Fills in the action, the flags, and what names the command. */
+void survey_command(struct survey *survey, struct command_start *ret);
+
+/* After the tool has run, from `start_unix_ns` on. Fills in what the output tells. */
+void survey_output(const struct survey *survey, int64_t start_unix_ns, struct command_end *ret);
+
+/* For a tool that was not observed: the files that its arguments and its depfile name. */
+void survey_files(const struct survey *survey, struct buffer *inputs, struct buffer *outputs);
+
+/* Tries one, for an incremental rustc that has run. */
+bool survey_finds_hard_links_failing(const struct survey *survey);

@@ -1,0 +1,117 @@
+#include <inttypes.h>
+
+#include "libs/base/cleanup.h"
+#include "services/trace/builds/causes.h"
+#include "services/trace/builds/rules.h"
+
+enum {
+    MANY_COMPILES = 5,
+};
+
+struct misses {
+    const struct build_command *longest;
+    uint64_t count;
+    uint64_t total_ns;
+};
+
+typedef bool command_test(const struct inquiry *inquiry, const struct build_command *command,
+                          const void *context);
+
+/* Each could have been a hit. */
+static struct misses cut_misses(struct inquiry *inquiry, command_test *test, const void *context) {
+    struct misses misses = {0};
+    VECTOR_EACH (command, &inquiry->run->commands) {
+        if (!command_ran(command) || !test(inquiry, command, context))
+            continue;
+        misses.count++;
+        misses.total_ns += command->duration_ns;
+        if (!misses.longest || command->duration_ns > misses.longest->duration_ns)
+            misses.longest = command;
+        inquiry_cut_command(inquiry, command, command->duration_ns);
+    }
+    return misses;
+}
+
+static bool has_same_cause(const struct inquiry *inquiry, const struct build_command *command,
+                           const void *other) {
+    return command->action == ACTION_COMPILE &&
+           command->cause_text == ((const struct build_command *)other)->cause_text;
+}
+
+static void invalidating_header(struct inquiry *inquiry) {
+    AUTO(vector) cause_vector causes = {0};
+    inquiry->evidence.failed |= causes_rank(inquiry->run, &causes) < 0;
+    uint64_t compile_count = 0;
+    VECTOR_EACH (command, &inquiry->run->commands)
+        compile_count += command->action == ACTION_COMPILE;
+    VECTOR_EACH (cause, &causes) {
+        const struct build_command *first = cause->first;
+        if (strcmp(TEXT(first->cause_kind), "file_changed") != 0 || first->action != ACTION_COMPILE ||
+            first->cause_subject == first->source || cause->count < MANY_COMPILES ||
+            cause->count < compile_count / 2)
+            continue;
+        struct misses misses = cut_misses(inquiry, has_same_cause, first);
+        buffer_printf(&inquiry->evidence,
+                      "%s changed, and %" PRIu64 " of the %" PRIu64 " compiles ran again for it, "
+                      "taking %s.",
+                      TEXT(first->cause_subject), misses.count, compile_count, TIME(misses.total_ns));
+        buffer_printf(&inquiry->explanation,
+                      "Any change to a header recompiles every file that includes it, directly or "
+                      "not, whether or not it uses what changed.");
+        buffer_printf(&inquiry->change,
+                      "Move what changes often, such as a version or a setting, out of %s: into a "
+                      "source file, or a header that few files include.",
+                      path_basename(TEXT(first->cause_subject)));
+        return;
+    }
+}
+
+static bool missed_for_path(const struct inquiry *inquiry, const struct build_command *command,
+                            const void *context) {
+    const char *kind = TEXT(command->cause_kind);
+    return (strcmp(kind, "other_checkout") == 0 || strcmp(kind, "other_machine") == 0) &&
+           strstr(TEXT(command->cause_subject), "KILN_REMAP");
+}
+
+static void path_misses(struct inquiry *inquiry) {
+    struct misses misses = cut_misses(inquiry, missed_for_path, NULL);
+    if (!misses.longest)
+        return;
+    buffer_printf(&inquiry->evidence,
+                  "Commands that missed only for this checkout's path: %" PRIu64 ", taking %s. For %s: %s.",
+                  misses.count, TIME(misses.total_ns), TEXT(misses.longest->name),
+                  TEXT(misses.longest->cause_text));
+    buffer_printf(&inquiry->explanation,
+                  "Debug info and __FILE__ put a checkout's path into its outputs, so another "
+                  "checkout's would be wrong here.");
+    buffer_printf(&inquiry->change, "Set KILN_REMAP=1 in every checkout. The outputs then say "
+                                    "/kiln-source, which a debugger needs to be told.");
+}
+
+static bool missed_for_time(const struct inquiry *inquiry, const struct build_command *command,
+                            const void *context) {
+    return strcmp(TEXT(command->cause_reason), "time_macros") == 0;
+}
+
+static void time_macros(struct inquiry *inquiry) {
+    struct misses misses = cut_misses(inquiry, missed_for_time, NULL);
+    if (!misses.longest)
+        return;
+    const char *culprit = TEXT(misses.longest->cause_subject);
+    buffer_printf(&inquiry->evidence,
+                  "Commands that depend on the time: %" PRIu64 ", taking %s. The longest is %s%s%s.",
+                  misses.count, TIME(misses.total_ns), TEXT(misses.longest->name),
+                  *culprit ? ", through " : "", culprit);
+    buffer_printf(&inquiry->explanation,
+                  "With __DATE__, __TIME__, __TIMESTAMP__ or a macro that reads the clock, no two "
+                  "outputs are the same, so they are never cached.");
+    buffer_printf(&inquiry->change, "Keep the time in one small file of its own, or drop it. "
+                                    "-Wdate-time shows each use in C and C++.");
+}
+
+const struct rule cache_rules[] = {
+    {"invalidating_header", invalidating_header},
+    {"path_misses", path_misses},
+    {"time_macros", time_macros},
+    {0},
+};

@@ -1,0 +1,56 @@
+/* The rules of advice. Each looks for its evidence, and stays quiet without.
+ *
+ * One that finds some writes the three texts, and says by how much each command or compile could be
+ * faster at most. advice.c turns that into wall time, and drops what would save little. */
+#pragma once
+
+#include "libs/base/text.h"
+#include "services/trace/builds/schedule.h"
+#include "services/trace/run/messages.h"
+
+struct inquiry {
+    const struct run *run;
+    const TRACE(Build) *build; /* NULL for profiles alone */
+    const struct schedule *schedule;
+    /* For a printed table that is the sum over its threads, which is no less. */
+    uint64_t wall_ns;
+    bool has_wall_times;
+
+    struct buffer evidence;
+    struct buffer explanation;
+    struct buffer change;
+    uint64_t *cuts_ns;  /* for each command */
+    uint64_t saving_ns; /* beside those */
+    bool is_always_told;
+};
+
+static inline void inquiry_cut_command(struct inquiry *inquiry, const struct build_command *command,
+                                       uint64_t ns) {
+    inquiry->cuts_ns[command - inquiry->run->commands.items] += ns;
+}
+
+static inline void inquiry_cut_compile(struct inquiry *inquiry, const struct compile *compile,
+                                       uint64_t ns) {
+    *(compile->command ? &inquiry->cuts_ns[compile->command - 1] : &inquiry->saving_ns) += ns;
+}
+
+static inline double percent_of(uint64_t part, uint64_t whole) {
+    return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+#define TIME(ns) quantity_of_ns(ns).text
+#define SIZE(bytes) quantity_of_bytes(bytes).text
+#define TEXT(id) run_text(inquiry->run, id)
+
+/* A table ends with a row of zeros. The names are part of the contract. */
+struct rule {
+    const char *name;
+    void (*apply)(struct inquiry *inquiry);
+};
+
+extern const struct rule compiler_rules[]; /* about what the tools do */
+extern const struct rule cache_rules[];    /* about misses; for builds only */
+extern const struct rule machine_rules[];  /* about cores and memory; likewise */
+
+/* Memory is short from this share of it on. */
+#define TIGHT_MEMORY_PERCENT 85

@@ -1,0 +1,82 @@
+/* The rows that a run of `kiln build` has beside those of run.h, whose rules hold for them too.
+ * Texts are ids of the run's strings, and the enums are those of a build's log. */
+#pragma once
+
+#include "libs/build_log/log.h"
+
+/* In the order of their starts. */
+struct build_command {
+    uint64_t name;
+    uint64_t tool;
+    uint64_t source;
+    uint64_t output;
+    uint64_t action;
+    uint64_t outcome;
+    uint64_t flags;
+    uint64_t exit_status;
+    uint64_t start_ns;
+    uint64_t duration_ns;
+    uint64_t lane; /* from 1 */
+    uint64_t cpu_ns;
+    uint64_t peak_bytes;
+    uint64_t saved_ns;
+    uint64_t output_bytes;
+    uint64_t debug_bytes;
+    uint64_t linker;
+    uint64_t cause_kind;
+    uint64_t cause_reason;
+    uint64_t cause_subject;
+    uint64_t cause_text;
+    uint64_t first_need;
+    uint64_t need_count;
+};
+
+static inline uint64_t command_end_ns(const struct build_command *command) {
+    return command->start_ns + command->duration_ns;
+}
+
+/* Whether a tool did work, rather than the cache. */
+static inline bool command_ran(const struct build_command *command) {
+    return command->outcome != OUTCOME_HIT && command->action != ACTION_QUERY;
+}
+
+/* An earlier command, whose output a command read. */
+struct need {
+    uint64_t command;
+    uint64_t ready_ns; /* after that one's start. Before its end only for rustc's metadata */
+};
+
+/* The costliest first. */
+struct header_impact {
+    uint64_t path;
+    uint64_t compile_count;
+    uint64_t compile_ns;
+};
+
+enum compiler {
+    COMPILER_RUSTC,
+    COMPILER_CLANG,
+    COMPILER_COUNT,
+};
+
+/* What advice needs of one compiler's profile; any run may have these. Times are wall times, but a
+ * printed table has only sums over threads, and there `wall_ns` is 0. */
+struct compile {
+    uint64_t name;
+    uint64_t command; /* plus 1, or 0 */
+    uint64_t compiler;
+    uint64_t wall_ns;
+    uint64_t thread_ns; /* summed over threads */
+    uint64_t front_end_ns;
+    uint64_t back_end_ns;
+    uint64_t link_ns;
+    uint64_t macro_ns;
+    uint64_t instantiation_ns; /* of templates, or finding the instances of generic functions */
+    uint64_t instance_count;
+    uint64_t body_count; /* of the functions that they are instances of */
+    uint64_t reuse_ns;
+    uint64_t reuse_thread_ns;
+    uint64_t reused_unit_count;
+    uint64_t compiled_unit_count;
+    uint64_t load_ns; /* of results in the incremental cache, summed over threads */
+};
