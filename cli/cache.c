@@ -48,7 +48,8 @@ static void print_phases(const char *title, const struct phase *phases, size_t p
 static void print_profile(const Kiln__Cache__V1__PhaseProfile *profile) {
 #define PHASE(name) {#name, profile->name##_ns},
     const struct phase hit[] = {HIT_PHASES(PHASE)};
-    const struct phase miss[] = {PHASE(compiler_exec) PHASE(include_scan) PHASE(hash_all) PHASE(artifact_store)};
+    const struct phase miss[] = {PHASE(compiler_exec) PHASE(include_scan) PHASE(hash_all)
+                                     PHASE(artifact_store)};
 #undef PHASE
     print_phases("Average hit", hit, ARRAY_SIZE(hit), profile->total_hit_ns, profile->hit_count);
     print_phases("Average miss", miss, ARRAY_SIZE(miss), profile->total_miss_ns,

@@ -8,6 +8,7 @@ load("//tools/rules:pytest.bzl", "pytest_test")
         name = test.removesuffix(".py"),
         size = "large",
         data = [
+            "build_harness.py",
             "conftest.py",
             "foreign_cache.py",
             "harness.py",

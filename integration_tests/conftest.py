@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "store_harness", "trace_harness")
+pytest.register_assert_rewrite("build_harness", "harness", "store_harness", "trace_harness")
 from harness import RUNFILES, Workspace, install  # noqa: E402
 
 sys.path.append(str(RUNFILES / "tools/lib"))

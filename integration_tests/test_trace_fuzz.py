@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 import zstandard
+from build_harness import LOG_PARTS
 from harness import FULL, RUNFILES
 from profile_harness import SPANS, TABLE, TIME_TRACE, self_profile
 from store_harness import compress
@@ -98,6 +99,10 @@ SEEDS = {
     "self-profile": lambda t: [self_profile(SPANS, 8, 200), self_profile(SPANS[:3])],
     "summary-table": lambda t: [TABLE.encode(), b"Item|Self time\na|1s\n" * 2],
     "time-trace": lambda t: [TIME_TRACE.encode()],
+    "build": lambda t: [
+        b"".join(LOG_PARTS) + profile
+        for profile in (b"", b"PROFILE" + self_profile(SPANS), b"PROFILE" + TIME_TRACE.encode())
+    ],
     "packed": lambda t: [
         gzip.compress(CHROME.encode(), 0, mtime=0),
         compress(xray_log(EVENTS)),

@@ -129,7 +129,8 @@ static void stop_self(struct status_line *line) {
 /* A signal ends the command and not this program: a terminal sends its own to both, and any other
  * is passed on. */
 static struct build_finish attend(struct build *build, pid_t child, const sigset_t *awaited) {
-    AUTO(status_line) struct status_line line = {build->session.log_fd, .start_ns = build->start_ns};
+    AUTO(status_line)
+    struct status_line line = {build->session.log_fd, .start_ns = build->start_ns};
     bool shows_progress = !settings.is_quiet && status_line_is_possible();
     struct timespec pause = timespec_from_ns(REDRAW_NS);
     struct build_finish finish = {0};
@@ -165,7 +166,8 @@ static int run_command(struct build *build, const char *launcher) {
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
         /* As under nohup. */
         struct sigaction action;
-        if (numbers[i] == SIGCHLD || sigaction(numbers[i], NULL, &action) < 0 || action.sa_handler != SIG_IGN)
+        if (numbers[i] == SIGCHLD || sigaction(numbers[i], NULL, &action) < 0 ||
+            action.sa_handler != SIG_IGN)
             sigaddset(&awaited, numbers[i]);
     }
     sigprocmask(SIG_BLOCK, &awaited, &original);

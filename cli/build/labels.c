@@ -15,13 +15,18 @@ enum {
 /* Of GitHub, GitLab, Buildkite, Jenkins and CircleCI. */
 static const char *const commit_variables[] = {"GITHUB_SHA", "CI_COMMIT_SHA", "BUILDKITE_COMMIT",
                                                "GIT_COMMIT", "CIRCLE_SHA1",   NULL};
-static const char *const branch_variables[] = {
-    "GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH",
-    "BRANCH_NAME",     "CIRCLE_BRANCH",   NULL};
+static const char *const branch_variables[] = {"GITHUB_HEAD_REF",
+                                               "GITHUB_REF_NAME",
+                                               "CI_COMMIT_REF_NAME",
+                                               "BUILDKITE_BRANCH",
+                                               "BRANCH_NAME",
+                                               "CIRCLE_BRANCH",
+                                               NULL};
 static const char *const job_variables[] = {"GITHUB_RUN_ID", "CI_JOB_ID",        "BUILDKITE_JOB_ID",
                                             "BUILD_TAG",     "CIRCLE_BUILD_NUM", NULL};
 
-static void put(struct buffer *out, const char *key, const char *value, const char *const *variables) {
+static void put(struct buffer *out, const char *key, const char *value,
+                const char *const *variables) {
     for (; (!value || !*value) && *variables; variables++)
         value = getenv(*variables);
     if (value && *value && strlen(value) <= MAX_VALUE_BYTES)

@@ -18,7 +18,8 @@ enum {
 static char *read_text(const char *directory, const char *name, struct buffer *room) {
     char path[PATH_MAX];
     buffer_append(room, "\n", 1);
-    int r = path_format(path, "%s/%s", directory, name) ?: file_read(AT_FDCWD, path, MAX_FILE_BYTES, room);
+    int r = path_format(path, "%s/%s", directory, name)
+                ?: file_read(AT_FDCWD, path, MAX_FILE_BYTES, room);
     buffer_append(room, "", 1);
     return r < 0 || room->failed ? "" : (char *)room->data;
 }

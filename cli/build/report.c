@@ -24,7 +24,6 @@ struct report {
     char path_title[160];
 };
 
-
 static void begin_section(struct report *report, const char *title) {
     if (report->section == title)
         return;
@@ -59,7 +58,8 @@ static void print_heading(struct report *report, const TRACE(ReadBuildResponse) 
     if (build->command_count == build->query_count) {
         fputs("kiln: warning: it ran no compiler, linker or archiver that Kiln saw. If it had work "
               "to do, its tools have unusual names, or are started by a static program, in a "
-              "container or on another machine; put kiln-cc before them.\n", out);
+              "container or on another machine; put kiln-cc before them.\n",
+              out);
         return;
     }
     fprintf(out, "Hits: %" PRIu32 " (%.0f%%); misses: %" PRIu32 "; uncached: %" PRIu32,
@@ -67,39 +67,47 @@ static void print_heading(struct report *report, const TRACE(ReadBuildResponse) 
     if (build->unfinished_count > 0)
         fprintf(out, "; unfinished: %" PRIu32, build->unfinished_count);
     if (build->hit_count > 0 && build->phase_profile)
-        fprintf(out, ".\nTime saved: %s. A hit took %s, most of all in %s",
-                TIME(build->time_saved_ns), TIME(build->phase_profile->total_hit_ns / build->hit_count),
-                page->dominant_hit_phase);
-    fprintf(out, ".\nCores: %" PRIu32 ", %.0f%% busy. Commands at once: %.1f on average, %" PRIu32 " at most.\n",
+        fprintf(
+            out, ".\nTime saved: %s. A hit took %s, most of all in %s", TIME(build->time_saved_ns),
+            TIME(build->phase_profile->total_hit_ns / build->hit_count), page->dominant_hit_phase);
+    fprintf(out,
+            ".\nCores: %" PRIu32 ", %.0f%% busy. Commands at once: %.1f on average, %" PRIu32
+            " at most.\n",
             build->core_count, 100 * page->busy_share,
             (double)page->command_ns / (double)(page->wall_ns ?: 1), page->lane_count);
     if (build->is_profiled && page->profile_count == 0)
         fputs("No profiles: only clang and rustc give them, and only when they run; "
-              "KILN_RECOMPUTE=1 has all run.\n", out);
+              "KILN_RECOMPUTE=1 has all run.\n",
+              out);
     else if (page->profile_count > 0)
         fprintf(out, "Profiles: %" PRIu32 ". Front end: %s; back end: %s; link: %s.\n",
                 page->profile_count, TIME(page->front_end_ns), TIME(page->back_end_ns),
                 TIME(page->link_ns));
     /* In a build of hits alone the path tells nothing. */
-    report->path_length = build->hit_count + build->query_count < build->command_count ? report->path_length : 0;
+    report->path_length =
+        build->hit_count + build->query_count < build->command_count ? report->path_length : 0;
 }
 
 /* A long path loses its middle. */
 static void print_step(struct report *report, const TRACE(Command) *command) {
-    uint32_t place = report->path_place++, shown = report->limit ? report->limit + 1 : UINT32_MAX / 4;
+    uint32_t place = report->path_place++,
+             shown = report->limit ? report->limit + 1 : UINT32_MAX / 4;
     if (report->path_length == 0)
         return;
     if (place == 0)
-        snprintf(report->path_title, sizeof(report->path_title),
-                 "Critical path: %s of the %s", TIME(report->critical_ns), TIME(report->wall_ns));
+        snprintf(report->path_title, sizeof(report->path_title), "Critical path: %s of the %s",
+                 TIME(report->critical_ns), TIME(report->wall_ns));
     begin_section(report, report->path_title);
-    bool is_left_out = report->path_length > 2 * shown + 1 && place >= shown && place + shown < report->path_length;
+    bool is_left_out = report->path_length > 2 * shown + 1 && place >= shown &&
+                       place + shown < report->path_length;
     if (is_left_out && place == shown)
-        fprintf(report->out, "  %10s  and %" PRIu32 " more\n", "...", report->path_length - 2 * shown);
+        fprintf(report->out, "  %10s  and %" PRIu32 " more\n", "...",
+                report->path_length - 2 * shown);
     if (is_left_out)
         return;
     print_row(report, quantity_of_ns(command->duration_ns), command->name);
-    fputs(command->outcome == KILN__TRACE__V1__OUTCOME__OUTCOME_HIT ? " (a hit)\n" : "\n", report->out);
+    fputs(command->outcome == KILN__TRACE__V1__OUTCOME__OUTCOME_HIT ? " (a hit)\n" : "\n",
+          report->out);
 }
 
 static void print_commands(struct report *report, const TRACE(ReadBuildResponse) *page) {
@@ -118,7 +126,8 @@ static void print_commands(struct report *report, const TRACE(ReadBuildResponse)
     }
     for (size_t i = 0; i < page->n_hungriest; i++) {
         begin_section(report, "Hungriest");
-        print_row(report, quantity_of_bytes(page->hungriest[i]->peak_bytes), page->hungriest[i]->name);
+        print_row(report, quantity_of_bytes(page->hungriest[i]->peak_bytes),
+                  page->hungriest[i]->name);
         fputc('\n', report->out);
     }
     for (size_t i = 0; i < page->n_headers; i++) {
@@ -135,7 +144,8 @@ static void print_cost(struct report *report, const TRACE(Cost) *cost) {
                                                      : "Templates, with any arguments");
     print_row(report, quantity_of_ns(cost->time_ns), cost->name);
     fprintf(report->out, " (%" PRIu64 "x)\n", cost->count);
-    for (size_t i = 0; i < cost->n_chains && i < 2 && (cost->n_chains > 1 || cost->chains[0]->n_headers); i++)
+    for (size_t i = 0;
+         i < cost->n_chains && i < 2 && (cost->n_chains > 1 || cost->chains[0]->n_headers); i++)
         print_chain(cost->chains[i], 16, report->out);
 }
 
@@ -181,7 +191,9 @@ static int show(const struct options *options, struct error *err) {
     char *run_id;
     return find_run_operand(options, &run_id, err)
                ?: report_print(options, run_id,
-                               row_limit != UINT32_MAX ? row_limit : options->json ? 0 : DEFAULT_ROWS,
+                               row_limit != UINT32_MAX ? row_limit
+                               : options->json         ? 0
+                                                       : DEFAULT_ROWS,
                                stdout, err);
 }
 

@@ -24,7 +24,10 @@ static int open_log(struct session *session, int flags) {
     char path[PATH_MAX];
     int r = path_format(path, "%s/" BUILD_LOG_FILE, session->dir);
     session->log_fd = r < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC | flags, 0600);
-    return r ?: session->log_fd < 0 || flock(session->log_fd, LOCK_EX | LOCK_NB) < 0 ? negative_errno() : 0;
+    return r
+               ?: session->log_fd < 0 || flock(session->log_fd, LOCK_EX | LOCK_NB) < 0
+                  ? negative_errno()
+                  : 0;
 }
 
 int session_create(const char *kiln_dir, bool is_profiled, const struct buffer *records,
@@ -57,7 +60,8 @@ static int add_profile(void *context, int dir_fd, const char *name, int type) {
     char path[PATH_MAX], *end;
     uint64_t id = strtoull(name, &end, 16);
     struct stat status;
-    if (*end || !id || type != DT_REG || fstatat(dir_fd, name, &status, 0) < 0 || status.st_size == 0 ||
+    if (*end || !id || type != DT_REG || fstatat(dir_fd, name, &status, 0) < 0 ||
+        status.st_size == 0 ||
         path_format(path, "%s/" BUILD_PROFILES_DIR "/%s", listing->dir, name) < 0)
         return 0;
     const char *kept = arena_strdup(&listing->arena, path);
@@ -89,8 +93,9 @@ static int store_if_abandoned(void *context, int dir_fd, const char *name, int t
     if (type != DT_DIR || path_format(session.dir, "%s/%s", search->dir, name) < 0)
         return 0;
     /* Its maker locks a log a moment after making it. */
-    bool has_log = fstatat(dir_fd, name, &status, 0) == 0 && time(NULL) - status.st_mtime >= QUIET_SECONDS &&
-                   open_log(&session, 0) == 0 && fstat(session.log_fd, &status) == 0;
+    bool has_log = fstatat(dir_fd, name, &status, 0) == 0 &&
+                   time(NULL) - status.st_mtime >= QUIET_SECONDS && open_log(&session, 0) == 0 &&
+                   fstat(session.log_fd, &status) == 0;
     time_t age = has_log ? time(NULL) - status.st_mtime : 0;
     if (age < QUIET_SECONDS || status.st_nlink == 0)
         return 0;

@@ -33,14 +33,16 @@ static void count_record(struct status_line *line, const struct log_record *reco
 static void read_log(struct status_line *line) {
     struct buffer *unread = &line->unread;
     for (void *room; (room = buffer_reserve(unread, READ_BYTES));) {
-        ssize_t size = pread(line->log_fd, room, READ_BYTES, (off_t)(BUILD_LOG_HEAD_BYTES + line->offset));
+        ssize_t size =
+            pread(line->log_fd, room, READ_BYTES, (off_t)(BUILD_LOG_HEAD_BYTES + line->offset));
         if (size <= 0)
             return;
         line->offset += (uint64_t)size;
         unread->size += (size_t)size;
         struct cursor in = cursor_over(buffer_span(unread));
         struct log_record record;
-        for (int r; (r = build_log_peek(in.rest, &record)) != 0; cursor_take(&in, r > 0 ? record.size : 1))
+        for (int r; (r = build_log_peek(in.rest, &record)) != 0;
+             cursor_take(&in, r > 0 ? record.size : 1))
             if (r > 0)
                 count_record(line, &record);
         memmove(unread->data, in.rest.data, unread->size = in.rest.size);
@@ -76,7 +78,8 @@ void status_line_update(struct status_line *line) {
      * frees the last one. */
     AUTO(buffer) struct buffer out = {0};
     if (MOVE_LEAVING(line->row_count, size.ws_row) != size.ws_row)
-        buffer_printf(&out, "\033D\033M" SAVE_CURSOR "\033[J\033[1;%dr" RESTORE_CURSOR, size.ws_row - 1);
+        buffer_printf(&out, "\033D\033M" SAVE_CURSOR "\033[J\033[1;%dr" RESTORE_CURSOR,
+                      size.ws_row - 1);
     buffer_printf(&out, SAVE_CURSOR "\033[%d;1H\033[0;7m%.*s\033[0m\033[K" RESTORE_CURSOR,
                   size.ws_row, size.ws_col - 1, text);
     fd_write_all(STDERR_FILENO, buffer_span(&out));

@@ -37,15 +37,18 @@ void print_compile(const TRACE(Compile) *compile, FILE *out) {
     fputc(':', out);
     if (strcmp(compile->reuse, "incremental") == 0 && compile->wall_ns)
         fprintf(out, " an incremental build, with %" PRIu32 " of %" PRIu32 " units reused;",
-                compile->reused_unit_count, compile->reused_unit_count + compile->compiled_unit_count);
+                compile->reused_unit_count,
+                compile->reused_unit_count + compile->compiled_unit_count);
     else if (strcmp(compile->reuse, "incremental") == 0)
         fprintf(out, " an incremental build; units reused: %" PRIu32, compile->reused_unit_count);
     else if (strcmp(compile->reuse, "fresh") == 0)
         fputs(" a fresh build, with nothing reused;", out);
     else if (!compile->wall_ns)
-        fputs(" its rows show no reuse, so it was a fresh build unless such rows were left out", out);
+        fputs(" its rows show no reuse, so it was a fresh build unless such rows were left out",
+              out);
     if (compile->wall_ns)
-        fprintf(out, " front end %s, back end %s", TIME(compile->front_end_ns), TIME(compile->back_end_ns));
+        fprintf(out, " front end %s, back end %s", TIME(compile->front_end_ns),
+                TIME(compile->back_end_ns));
     if (compile->link_ns)
         fprintf(out, ", link %s", TIME(compile->link_ns));
     fputc('\n', out);

@@ -71,8 +71,8 @@ static int add_json_page(void *pages, const void *page, struct error *err) {
 }
 
 int print_pages_to(FILE *out, const struct options *options, stream_starter *start,
-                const ProtobufCMessage *request, page_reader *read, void *context,
-                struct error *err) {
+                   const ProtobufCMessage *request, page_reader *read, void *context,
+                   struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     struct json_pages pages = {.out = out};
     int r = connect_to_trace(options, &client, err)

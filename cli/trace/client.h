@@ -33,8 +33,8 @@ int read_pages(struct rpc_client *client, stream_starter *start, const ProtobufC
                page_reader *read, void *context, struct error *err);
 /* Connects first. With --json it prints the pages as one message, and leaves `read` out. */
 int print_pages_to(FILE *out, const struct options *options, stream_starter *start,
-                const ProtobufCMessage *request, page_reader *read, void *context,
-                struct error *err);
+                   const ProtobufCMessage *request, page_reader *read, void *context,
+                   struct error *err);
 #define print_pages(...) print_pages_to(stdout, __VA_ARGS__)
 
 /* A recording's words may hold control characters, which are shown as '?'. */

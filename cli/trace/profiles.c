@@ -180,7 +180,8 @@ static void print_change(int64_t ns) {
 
 static void print_command_change(struct table *table, const TRACE(CommandChange) *row) {
     static const char *const outcomes[] = {"-", "unfinished", "hit", "miss", "uncached"};
-    static const char lost[] = "Hits that turned into misses", other[] = "Other commands that got slower";
+    static const char lost[] = "Hits that turned into misses",
+                      other[] = "Other commands that got slower";
     bool is_lost = row->base_outcome == KILN__TRACE__V1__OUTCOME__OUTCOME_HIT && row->outcome;
     if (!is_lost && row->duration_ns <= row->base_duration_ns)
         return;

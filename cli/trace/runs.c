@@ -53,7 +53,8 @@ static void print_runs(const TRACE(ListRunsResponse) *page, bool is_first) {
                "From");
     else if (is_first)
         puts(listing.labels.count ? "No run has these labels."
-                                  : "No runs yet. Make one with `kiln build -- COMMAND` or `kiln trace record -- COMMAND`.");
+                                  : "No runs yet. Make one with `kiln build -- COMMAND` or `kiln "
+                                    "trace record -- COMMAND`.");
     for (size_t i = 0; i < page->n_runs; i++) {
         const TRACE(Run) *run = page->runs[i];
         printf("%-19s  ", run->id);
@@ -61,7 +62,10 @@ static void print_runs(const TRACE(ListRunsResponse) *page, bool is_first) {
         printf(" %10" PRIu64 " %-7s %10s %10s  ", run->total_events + run->total_samples,
                unit_of_run(run), quantity_of_ns(run->duration_ns).text,
                quantity_of_bytes(run->size_bytes).text);
-        print_short_name(run->build ? run->build->command : run->n_sources ? run->sources[0]->name : "", stdout);
+        print_short_name(run->build       ? run->build->command
+                         : run->n_sources ? run->sources[0]->name
+                                          : "",
+                         stdout);
         if (run->n_sources > 1)
             printf(" and %zu more", run->n_sources - 1);
         print_labels(run, "  ");

@@ -218,6 +218,8 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 }
 
 void directory_remove(const char *path) {
-    enum { MAX_OPEN_DIRECTORIES = 4 };
+    enum {
+        MAX_OPEN_DIRECTORIES = 4
+    };
     nftw(path, remove_entry, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
 }

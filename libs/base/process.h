@@ -31,5 +31,6 @@ static inline int process_status_of_wait(int wait_status) {
 
 static inline uint64_t process_cpu_ns(const struct rusage *usage) {
     return (uint64_t)((usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000000 +
-                      usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * 1000;
+                      usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) *
+           1000;
 }

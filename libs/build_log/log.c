@@ -12,10 +12,11 @@
     N(time_ns) N(unix_ns) S(command) S(directory) N(core_count) N(memory_bytes) N(is_profiled)
 #define START_MEMBERS(N, S) \
     N(id) N(time_ns) N(action) N(flags) S(tool) S(source) S(output) S(crate) S(package)
-#define END_MEMBERS(N, S) \
-    N(id) N(time_ns) N(outcome) N(exit_status) N(flags) N(cpu_ns) N(peak_bytes) N(compile_ns) \
-    N(saved_ns) N(metadata_ns) N(output_bytes) N(debug_bytes) S(linker) S(cause_kind) \
-    S(cause_reason) S(cause_subject) S(cause_text)
+#define END_MEMBERS(N, S)                                                                 \
+    N(id)                                                                                 \
+    N(time_ns) N(outcome) N(exit_status) N(flags) N(cpu_ns) N(peak_bytes) N(compile_ns)   \
+        N(saved_ns) N(metadata_ns) N(output_bytes) N(debug_bytes) S(linker) S(cause_kind) \
+            S(cause_reason) S(cause_subject) S(cause_text)
 #define FINISH_MEMBERS(N, S) N(time_ns) N(exit_status) N(is_interrupted) N(cpu_ns) N(oom_kill_count)
 
 #define PUT_NUMBER(member) buffer_put_number(out, from->member);
@@ -31,7 +32,7 @@ size_t build_log_open_record(struct buffer *out, enum record_type type) {
 void build_log_close_record(struct buffer *out, size_t start) {
     uint32_t size = (uint32_t)(out->size - start);
     out->failed |= out->size - start > MAX_RECORD_BYTES;
-    buffer_append(out, &size, sizeof(size));
+    buffer_append(out, &(uint32_t){~size}, sizeof(size));
     if (!out->failed)
         memcpy(out->data + start - sizeof(size), &size, sizeof(size));
 }
@@ -130,6 +131,6 @@ int build_log_peek(struct span bytes, struct log_record *ret) {
         return -EBADMSG;
     ret->size = RECORD_HEAD_BYTES + size + RECORD_TAIL_BYTES;
     ret->body = cursor_take(&in, size);
-    bool is_framed = cursor_fixed(&in, RECORD_TAIL_BYTES) == size;
+    bool is_framed = cursor_fixed(&in, RECORD_TAIL_BYTES) == (uint32_t)~size;
     return in.failed ? 0 : is_framed ? 1 : -EBADMSG;
 }

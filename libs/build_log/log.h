@@ -2,9 +2,10 @@
  * kiln-trace reads it.
  *
  * It starts with BUILD_LOG_MAGIC and the version's byte. A record is RECORD_MARK, its type's byte,
- * its body's size in 4 bytes, the body, and the size again; so after a write that a full disk cut
- * short, a reader can find the next record. A body has its struct's members in order, as buffer.h
- * encodes them. Later versions may add types, and members at the end of a body.
+ * its body's size in 4 bytes, the body, and that size with each bit inverted, which no record's
+ * head can pass for; so after a write that a full disk cut short, a reader can find the next
+ * record. A body has its struct's members in order, as buffer.h encodes them. Later versions may
+ * add types, and members at the end of a body.
  *
  * Times are of CLOCK_MONOTONIC. Paths are absolute, or empty. The enums' numbers are stored. */
 #pragma once

@@ -72,8 +72,7 @@ void local_find_program(const char *name, char *ret) {
     ssize_t length = readlink("/proc/self/exe", self, sizeof(self) - 1);
     self[length < 0 ? 0 : length] = '\0';
     int dir_length = (int)(path_basename(self) - self);
-    if (path_format(ret, "%.*skiln-%s", dir_length, self, name) < 0 ||
-        access(ret, X_OK) < 0)
+    if (path_format(ret, "%.*skiln-%s", dir_length, self, name) < 0 || access(ret, X_OK) < 0)
         path_format(ret, "kiln-%s", name);
 }
 

@@ -11,9 +11,9 @@ void build_files_cleanup(struct build_files *files) {
 }
 
 static bool is_worth_listing(const struct input_set *set, const char *path) {
-    static const char *const system[] = {"/usr/include/*", "/usr/lib*",  "/usr/local/include/*",
-                                         "/usr/share/*",   "/usr/bin/*", "/etc/*",
-                                         NULL};
+    static const char *const system[] = {
+        "/usr/include/*", "/usr/lib*", "/usr/local/include/*", "/usr/share/*", "/usr/bin/*",
+        "/etc/*",         NULL};
     static const char *const built[] = {".o",   ".a",   ".so",  ".rlib", ".rmeta",
                                         ".pch", ".gch", ".pcm", ".gcm",  NULL};
     if (text_matches_any(path, system) || strstr(path, "/lib/rustlib/"))

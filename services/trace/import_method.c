@@ -195,7 +195,8 @@ static int read_file(struct import *import, struct sources *sources, struct erro
         return error_set(err, -EINVAL, "`binary_number` is %d, of %zu binaries", number,
                          import->given.count);
     struct source_hints hints = {file->is_unfiltered, file->starts_at_exec, number != 0,
-                                 number > 0 ? import->given.items[number - 1] : ID_NONE, file->command_id};
+                                 number > 0 ? import->given.items[number - 1] : ID_NONE,
+                                 file->command_id};
     AUTO(local_file) struct local_file local = {.fd = -1};
     AUTO(input) struct input input = {fill, import, .max_bytes = import->draft.host.max_file_bytes};
     int r = (file->local ? try_local_file(import, &local, &input, err) : 0)

@@ -17,7 +17,8 @@ int pager_flush(struct pager *pager) {
     return r;
 }
 
-static int add(struct pager *pager, const ProtobufCFieldDescriptor *field, const ProtobufCMessage *row) {
+static int add(struct pager *pager, const ProtobufCFieldDescriptor *field,
+               const ProtobufCMessage *row) {
     bool is_full = pager->bytes >= PAGE_BYTES || pager->rows.count == pager->max_rows;
     int r = pager->rows.count > 0 && (field != pager->field || is_full) ? pager_flush(pager) : 0;
     pager->field = field;
@@ -38,7 +39,9 @@ int pager_add(struct pager *pager, const ProtobufCMessage *row) {
 }
 
 int pager_add_to(struct pager *pager, const char *field, const ProtobufCMessage *row) {
-    return add(pager, protobuf_c_message_descriptor_get_field_by_name(pager->response->descriptor, field), row);
+    return add(pager,
+               protobuf_c_message_descriptor_get_field_by_name(pager->response->descriptor, field),
+               row);
 }
 
 void pager_cleanup(struct pager *pager) {

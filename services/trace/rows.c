@@ -10,7 +10,7 @@ enum {
 };
 
 int rows_add_item(struct pager *pager, const struct run *run, const struct summary *summary,
-                    const struct summary_row *row) {
+                  const struct summary_row *row) {
     const struct item *item = &row->item;
     TRACE(Item) message = TRACE_INIT(ITEM);
     message.label = run_text(run, item->label);

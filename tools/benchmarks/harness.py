@@ -108,27 +108,26 @@ def bench_cold(
 ) -> None:
     pairs = []
     for index in range(rounds):
-        # No entries, no digests, and the daemon's start is part of the build.
-        kiln.contender.shut_down()
-        shutil.rmtree(kiln.contender.env["KILN_DIR"], ignore_errors=True)
         order = (bare, kiln) if index % 2 else (kiln, bare)
         times = {}
         for build in order:
-            times[build] = build.time_clean_build()
-            # Neither build is to pay for what the other left to do.
+            # No entries, no digests, and the daemon's start is part of the build.
             kiln.contender.shut_down()
+            shutil.rmtree(kiln.contender.env["KILN_DIR"], ignore_errors=True)
+            # Neither build is to pay for what the other left to do.
             os.sync()
+            times[build] = build.time_clean_build()
         pairs.append((times[bare], times[kiln]))
     overheads = sorted(through / without - 1 for without, through in pairs)
     # The ranks that hold the true median with 95% confidence, whatever the distribution.
     margin = max(0, round(rounds / 2 - 0.98 * rounds**0.5) - 1)
     print(f"\nCold {name} build, {rounds} pairs")
-    print(f"  {'bare compiler':15}{median(pair[0] for pair in pairs):10.2f} s")
-    print(f"  {'Kiln':15}{median(pair[1] for pair in pairs):10.2f} s")
+    print(f"  {bare.contender.name:15}{median(pair[0] for pair in pairs):10.2f} s")
+    print(f"  {kiln.contender.name:15}{median(pair[1] for pair in pairs):10.2f} s")
     verdicts.add(
         median(overheads) <= target,
-        f"{median(overheads):+.1%} over bare; with 95% confidence {overheads[margin]:+.1%} to"
-        f" {overheads[-1 - margin]:+.1%} (target: {target:.0%})",
+        f"{median(overheads):+.1%} over {bare.contender.name}; with 95% confidence"
+        f" {overheads[margin]:+.1%} to {overheads[-1 - margin]:+.1%} (target: {target:.0%})",
     )
 
 

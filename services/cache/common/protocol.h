@@ -136,5 +136,6 @@ struct delivery {
 };
 
 static inline uint64_t delivery_saved_ns(const struct delivery *delivery) {
-    return delivery->compile_ns > delivery->total_ns ? delivery->compile_ns - delivery->total_ns : 0;
+    return delivery->compile_ns > delivery->total_ns ? delivery->compile_ns - delivery->total_ns
+                                                     : 0;
 }

@@ -58,8 +58,9 @@ static int wait_for_daemon(struct channel *channel, short events) {
 int daemon_init(struct daemon *daemon, const char *build_directory, struct error *err) {
     daemon->channel = (struct channel){-1, wait_for_daemon};
     daemon->dir[0] = '\0';
-    if (build_directory && !getenv("KILN_DIR") && path_format(daemon->dir, "%s", build_directory) == 0 &&
-        path_go_up(daemon->dir) && path_go_up(daemon->dir))
+    if (build_directory && !getenv("KILN_DIR") &&
+        path_format(daemon->dir, "%s", build_directory) == 0 && path_go_up(daemon->dir) &&
+        path_go_up(daemon->dir))
         return 0;
     return local_find_dir(NULL, daemon->dir, err);
 }

@@ -14,7 +14,8 @@ struct daemon {
     pid_t pid;
 };
 
-/* Under `kiln build`, a command that has lost KILN_DIR goes by `build_directory`; else that is NULL. */
+/* Under `kiln build`, a command that has lost KILN_DIR goes by `build_directory`; else that is
+ * NULL. */
 int daemon_init(struct daemon *daemon, const char *build_directory, struct error *err);
 
 /* Sends a request, and returns the type of the answer. Starts the daemon if need be, also when it

@@ -21,8 +21,7 @@ static bool is_switched_on(const char *variable) {
     return text_is_on(getenv(variable));
 }
 
-static _Noreturn void run_without_cache(struct launch *launch, const struct error *err,
-                                        int code) {
+static _Noreturn void run_without_cache(struct launch *launch, const struct error *err, int code) {
     notice_once(launch->daemon.dir, "compiling without the cache: %s", error_text(err, code));
     miss_run_bare(launch, REASON_NO_DAEMON, NULL);
 }
@@ -201,7 +200,8 @@ int launch(const char *program, char **argv, int64_t start_ns) {
     bool is_disabled = is_switched_on("KILN_DISABLE");
     /* Inside another launcher, that one observes and caches all that this one would. Without its
      * standard streams, the launcher's own descriptors would take their numbers. */
-    if ((is_disabled && !launch.logbook.directory) || filter_is_installed() || !has_standard_streams()) {
+    if ((is_disabled && !launch.logbook.directory) || filter_is_installed() ||
+        !has_standard_streams()) {
         tool_find(program, argv, &launch.tool);
         tool_exec(&launch.tool);
     }

@@ -78,8 +78,9 @@ static bool store(struct launch *launch, const struct run *run, int64_t start_ns
     record_encode(&record, &body);
     struct error err = {0};
     AUTO(buffer) struct buffer answer = {0};
-    int r = body.failed ? -ENOMEM
-                        : daemon_ask(&launch->daemon, FRAME_STORE, buffer_span(&body), &answer, &err);
+    int r = body.failed
+                ? -ENOMEM
+                : daemon_ask(&launch->daemon, FRAME_STORE, buffer_span(&body), &answer, &err);
     struct cursor in = cursor_over(buffer_span(&answer));
     if (r >= 0) {
         cause_decode(&in, &launch->miss.cause);

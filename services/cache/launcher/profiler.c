@@ -95,13 +95,15 @@ static bool writes_trace(const struct tool *tool, const char *flag, const char *
 
 static enum way try_clang(const struct tool *tool, const char *stem) {
     char flag[PATH_MAX];
-    if (!writes_trace(tool, "-ftime-trace", stem) || path_format(flag, "-ftime-trace=%s.json", stem) < 0)
+    if (!writes_trace(tool, "-ftime-trace", stem) ||
+        path_format(flag, "-ftime-trace=%s.json", stem) < 0)
         return WAY_NONE;
     return writes_trace(tool, flag, stem) ? WAY_PATH : WAY_BESIDE;
 }
 
 /* The first launcher makes the trial, and leaves the answer in a file. */
-static enum way find_way(struct profiler *profiler, const char *directory, const struct tool *tool) {
+static enum way find_way(struct profiler *profiler, const char *directory,
+                         const struct tool *tool) {
     AUTO(buffer) struct buffer identity = {0};
     char real[PATH_MAX], stem[PATH_MAX];
     buffer_printf(&identity, "%s\n%s", realpath(tool->path, real) ?: "",
@@ -125,11 +127,27 @@ static enum way find_way(struct profiler *profiler, const char *directory, const
 
 /* Where the flag would show in an output, draw a warning, or write more than one file. */
 static bool suits_clang(const struct command *command) {
-    static const char *const unfit[] = {
-        "--",           "-frecord-*",    "-grecord-*",   "-gcodeview*", "-fembed-bitcode*",
-        "-v",           "-###",          "-MJ*",         "-save-temps*", "--save-temps*",
-        "-fsyntax-only", "--analyze",    "-S",           "-arch",       "--offload*",
-        "--cuda*",      "-fopenmp-targets*", "assembler*", "-xassembler*", "-gen-cdb*", NULL};
+    static const char *const unfit[] = {"--",
+                                        "-frecord-*",
+                                        "-grecord-*",
+                                        "-gcodeview*",
+                                        "-fembed-bitcode*",
+                                        "-v",
+                                        "-###",
+                                        "-MJ*",
+                                        "-save-temps*",
+                                        "--save-temps*",
+                                        "-fsyntax-only",
+                                        "--analyze",
+                                        "-S",
+                                        "-arch",
+                                        "--offload*",
+                                        "--cuda*",
+                                        "-fopenmp-targets*",
+                                        "assembler*",
+                                        "-xassembler*",
+                                        "-gen-cdb*",
+                                        NULL};
     static const char *const others[] = {".s", ".S", ".sx", ".pcm", NULL};
     size_t source_count = 0;
     bool compiles = false;
@@ -171,7 +189,8 @@ static bool prepare(struct profiler *profiler, enum way way, const struct comman
                reserve_file_beside(profiler, command);
     return way == WAY_PATH && path_format(profiler->file, "%s.new", profiler->destination) == 0 &&
            path_format(profiler->flag, "%s=%s",
-                       profiler->is_rust ? "-Zself-profile" : "-ftime-trace", profiler->file) == 0 &&
+                       profiler->is_rust ? "-Zself-profile" : "-ftime-trace",
+                       profiler->file) == 0 &&
            (!profiler->is_rust || mkdir(profiler->file, 0700) == 0);
 }
 

@@ -23,8 +23,8 @@ static int open_captures(const struct context *context, struct capture *captures
 }
 
 /* `observer` may be NULL. */
-static _Noreturn void become_tool(const struct tool *tool, const struct profiler *profiler, const struct run *run,
-                                  const struct observer *observer,
+static _Noreturn void become_tool(const struct tool *tool, const struct profiler *profiler,
+                                  const struct run *run, const struct observer *observer,
                                   const struct signal_state *signals, pid_t launcher) {
     /* SIGKILL is the one signal that the launcher cannot pass on. */
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL);
@@ -112,9 +112,9 @@ int run_tool_unobserved(const struct tool *tool, const struct profiler *profiler
     return 0;
 }
 
-int run_tool(const struct tool *tool, const struct profiler *profiler, const struct context *context,
-             const struct recorder_options *options, const struct signal_state *signals,
-             struct run *run) {
+int run_tool(const struct tool *tool, const struct profiler *profiler,
+             const struct context *context, const struct recorder_options *options,
+             const struct signal_state *signals, struct run *run) {
     *run = NO_RUN;
     int64_t mark = clock_monotonic_ns();
     AUTO(fd) int signal_fd = signals_open();

@@ -21,9 +21,9 @@ struct run {
 };
 
 /* Call it with signals held. If it fails, the tool has not run. Clean `run` up either way. */
-int run_tool(const struct tool *tool, const struct profiler *profiler, const struct context *context,
-             const struct recorder_options *options, const struct signal_state *signals,
-             struct run *run);
+int run_tool(const struct tool *tool, const struct profiler *profiler,
+             const struct context *context, const struct recorder_options *options,
+             const struct signal_state *signals, struct run *run);
 void run_cleanup(struct run *run);
 
 /* The same with no observer and no capture. It gives only the status and the usage. */

@@ -56,13 +56,29 @@ static void survey_crate(struct survey *survey, struct command_start *ret) {
     }
 }
 
+static void find_default_output(struct survey *survey) {
+    const struct command *command = survey->command;
+    const char *source = path_basename(command->source ?: "");
+    int stem = (int)((strrchr(source, '.') ?: strchr(source, '\0')) - source);
+    const char *suffix = has_argument(command, (const char *const[]){"-S", NULL})   ? ".s"
+                         : has_argument(command, (const char *const[]){"-c", NULL}) ? ".o"
+                                                                                    : NULL;
+    char name[PATH_MAX] = "a.out";
+    if (command->preprocesses ||
+        has_argument(command, (const char *const[]){"-fsyntax-only", NULL}) ||
+        (suffix && (stem == 0 || path_format(name, "%.*s%s", stem, source, suffix) < 0)) ||
+        file_locate(name, survey->output) < 0)
+        survey->output[0] = '\0';
+}
+
 void survey_command(struct survey *survey, struct command_start *ret) {
     static const char *const full_debug[] = {"-g",       "-g2",         "-g3",           "-ggdb*",
                                              "-gdwarf*", "debuginfo=2", "-Cdebuginfo=2", NULL};
     static const char *const lto[] = {"-flto*", "lto", "lto=fat", "lto=thin", "-Clto*", NULL};
     const struct command *command = survey->command;
     ret->source = survey->checkout->source;
-    ret->output = survey->checkout->output;
+    ret->output = survey->output;
+    path_format(survey->output, "%s", survey->checkout->output);
     ret->flags = (has_argument(command, full_debug) ? COMMAND_HAS_FULL_DEBUG_INFO : 0) |
                  (has_argument(command, lto) ? COMMAND_HAS_LTO : 0);
     if (command->reason == REASON_NO_SOURCE ||
@@ -76,6 +92,8 @@ void survey_command(struct survey *survey, struct command_start *ret) {
                           : ACTION_LINK;
     if (ret->action == ACTION_CRATE)
         survey_crate(survey, ret);
+    else if (!command->output && (ret->action == ACTION_COMPILE || ret->action == ACTION_LINK))
+        find_default_output(survey);
 }
 
 /* --- Afterwards. */
@@ -83,11 +101,12 @@ void survey_command(struct survey *survey, struct command_start *ret) {
 static bool add_section(void *context, int fd, const char *name, const Elf64_Shdr *section) {
     struct command_end *end = context;
     char comment[1024];
-    ssize_t size = strcmp(name, ".comment") != 0
-                       ? 0
-                       : pread(fd, comment,
-                               section->sh_size < sizeof(comment) ? section->sh_size : sizeof(comment),
-                               (off_t)section->sh_offset);
+    ssize_t size =
+        strcmp(name, ".comment") != 0
+            ? 0
+            : pread(fd, comment,
+                    section->sh_size < sizeof(comment) ? section->sh_size : sizeof(comment),
+                    (off_t)section->sh_offset);
     struct span text = {comment, size < 0 ? 0 : (size_t)size};
     if (text_after(name, ".debug") || text_after(name, ".rela.debug"))
         end->debug_bytes += section->sh_size;
@@ -115,7 +134,7 @@ static bool survey_elf(const char *stem, const char *suffix, struct command_end 
 }
 
 void survey_output(const struct survey *survey, int64_t start_unix_ns, struct command_end *ret) {
-    if (!survey_elf(survey->checkout->output, "", ret) && !survey_elf(survey->program_stem, "", ret))
+    if (!survey_elf(survey->output, "", ret) && !survey_elf(survey->program_stem, "", ret))
         survey_elf(survey->library_stem, ".so", ret);
     char path[PATH_MAX];
     struct stat status;
@@ -168,7 +187,7 @@ void survey_files(const struct survey *survey, struct buffer *inputs, struct buf
              has_argument(command, (const char *const[]){"-MD", "-MMD", NULL}) &&
              path_format(depfile, "%.*sd", (int)strlen(command->output) - 1, command->output) == 0)
         add_prerequisites(inputs, depfile);
-    add_file(outputs, survey->checkout->output, "");
+    add_file(outputs, survey->output, "");
     add_file(outputs, survey->program_stem, "");
     for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
         add_file(outputs, survey->library_stem, suffixes[i]);

@@ -8,6 +8,7 @@
 struct survey {
     const struct command *command;
     const struct checkout *checkout; /* with its files found */
+    char output[PATH_MAX]; /* also where the command leaves its name to the tool; or empty */
     char crate[256];
     /* Of rustc, without their suffixes: DIRECTORY/NAME-HASH and DIRECTORY/libNAME-HASH. */
     char program_stem[PATH_MAX];

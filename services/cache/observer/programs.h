@@ -14,9 +14,9 @@ bool program_uses_glibc(const char *program);
 
 /* What the programs of one run add up to. Zero is none yet. */
 struct programs {
-    uint64_t driver; /* a hash of the path of the first gcc or clang; 0 if none ran */
+    uint64_t driver;          /* a hash of the path of the first gcc or clang; 0 if none ran */
     const char *profile_flag; /* as in recorder.h */
-    unsigned traits; /* of input_set.h */
+    unsigned traits;          /* of input_set.h */
     unsigned conditions;
     enum reason reason;
     bool has_tool; /* a compiler, a linker or an archiver */

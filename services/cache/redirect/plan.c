@@ -26,7 +26,7 @@ enum {
 /* A project's own `tiny-cc` or `make.ld` is none, so short names need a target before them. */
 bool plan_knows_tool(const char *path) {
     static const char *const clear_words[] = {"gcc", "g++", "clang", "rustc", "clippy-driver"};
-    static const char *const clear_starts[] = {"cc*",     "c++*", "ld*",   "lld*", "ar*",
+    static const char *const clear_starts[] = {"cc*",     "c++*",  "ld*",    "lld*", "ar*",
                                                "ranlib*", "mold*", "llvm-*", NULL};
     enum program program = program_of(path);
     if (program == PROGRAM_FOREIGN || program == PROGRAM_GCC_COMPILER ||

@@ -88,7 +88,8 @@ static void copy_environment(char *const *envp, bool names_build, char *preload,
         names_build &= !text_after(*envp, BUILD_DIR_VARIABLE "=");
         if (!text_after(*envp, PRELOAD_PREFIX) || strlen(*envp) >= MAX_PRELOAD_BYTES)
             *ret++ = *envp;
-        else if (plan_remove_library(memcpy(preload, *envp, strlen(*envp) + 1), redirection.library))
+        else if (plan_remove_library(memcpy(preload, *envp, strlen(*envp) + 1),
+                                     redirection.library))
             *ret++ = preload;
     }
     if (names_build)
@@ -170,7 +171,8 @@ EXPORT int posix_spawnp(pid_t *pid, const char *file,
     return make_call((struct call){file, argv, envp, true, true, pid, file_actions, attrp});
 }
 
-static int make_listed_call(struct call call, bool takes_environment, const char *first, va_list rest) {
+static int make_listed_call(struct call call, bool takes_environment, const char *first,
+                            va_list rest) {
     va_list counted;
     va_copy(counted, rest);
     size_t count = 1;
@@ -187,14 +189,14 @@ static int make_listed_call(struct call call, bool takes_environment, const char
 }
 
 /* `takes_environment` is whether one follows the arguments. */
-#define DEFINE_LISTED(name, does_search, takes_environment)                                     \
-    EXPORT int name(const char *path, const char *arg, ...) {                                   \
-        va_list rest;                                                                           \
-        va_start(rest, arg);                                                                    \
-        struct call call = {path, .searches = (does_search)};                                   \
-        int r = make_listed_call(call, takes_environment, arg, rest);                           \
-        va_end(rest);                                                                           \
-        return r;                                                                               \
+#define DEFINE_LISTED(name, does_search, takes_environment)           \
+    EXPORT int name(const char *path, const char *arg, ...) {         \
+        va_list rest;                                                 \
+        va_start(rest, arg);                                          \
+        struct call call = {path, .searches = (does_search)};         \
+        int r = make_listed_call(call, takes_environment, arg, rest); \
+        va_end(rest);                                                 \
+        return r;                                                     \
     }
 
 DEFINE_LISTED(execl, false, false)

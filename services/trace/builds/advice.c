@@ -35,7 +35,9 @@ static int apply(const struct rule *rule, struct inquiry blank, struct advice_li
         return -ENOMEM;
     rule->apply(&inquiry);
     uint64_t ns = 0;
-    int r = inquiry.evidence.size > 0 ? schedule_bound_saving(inquiry.schedule, inquiry.cuts_ns, &ns) : 0;
+    int r = inquiry.evidence.size > 0
+                ? schedule_bound_saving(inquiry.schedule, inquiry.cuts_ns, &ns)
+                : 0;
     ns = ns + inquiry.saving_ns < inquiry.wall_ns ? ns + inquiry.saving_ns : inquiry.wall_ns;
     if (r < 0 || inquiry.evidence.size == 0 ||
         (!inquiry.is_always_told &&
@@ -57,7 +59,8 @@ static int compare_advice(const void *left, const void *right) {
     return COMPARE(b->max_saving_ns, a->max_saving_ns) ?: strcmp(a->rule, b->rule);
 }
 
-int advice_find(const TRACE(Run) *summary, const struct schedule *schedule, struct advice_list *ret) {
+int advice_find(const TRACE(Run) *summary, const struct schedule *schedule,
+                struct advice_list *ret) {
     const struct rule *const tables[] = {compiler_rules, cache_rules, machine_rules};
     const struct run *run = schedule->run;
     struct inquiry inquiry = {run, summary->build, schedule, summary->duration_ns,

@@ -15,4 +15,5 @@ void advice_list_cleanup(struct advice_list *list);
 /* The schedule that advice goes by. */
 int advice_make_schedule(const TRACE(Run) *summary, const struct run *run, struct schedule *ret);
 
-int advice_find(const TRACE(Run) *summary, const struct schedule *schedule, struct advice_list *ret);
+int advice_find(const TRACE(Run) *summary, const struct schedule *schedule,
+                struct advice_list *ret);

@@ -46,15 +46,16 @@ static void invalidating_header(struct inquiry *inquiry) {
         compile_count += command->action == ACTION_COMPILE;
     VECTOR_EACH (cause, &causes) {
         const struct build_command *first = cause->first;
-        if (strcmp(TEXT(first->cause_kind), "file_changed") != 0 || first->action != ACTION_COMPILE ||
-            first->cause_subject == first->source || cause->count < MANY_COMPILES ||
-            cause->count < compile_count / 2)
+        if (strcmp(TEXT(first->cause_kind), "file_changed") != 0 ||
+            first->action != ACTION_COMPILE || first->cause_subject == first->source ||
+            cause->count < MANY_COMPILES || cause->count < compile_count / 2)
             continue;
         struct misses misses = cut_misses(inquiry, has_same_cause, first);
         buffer_printf(&inquiry->evidence,
                       "%s changed, and %" PRIu64 " of the %" PRIu64 " compiles ran again for it, "
                       "taking %s.",
-                      TEXT(first->cause_subject), misses.count, compile_count, TIME(misses.total_ns));
+                      TEXT(first->cause_subject), misses.count, compile_count,
+                      TIME(misses.total_ns));
         buffer_printf(&inquiry->explanation,
                       "Any change to a header recompiles every file that includes it, directly or "
                       "not, whether or not it uses what changed.");
@@ -78,7 +79,8 @@ static void path_misses(struct inquiry *inquiry) {
     if (!misses.longest)
         return;
     buffer_printf(&inquiry->evidence,
-                  "Commands that missed only for this checkout's path: %" PRIu64 ", taking %s. For %s: %s.",
+                  "Commands that missed only for this checkout's path: %" PRIu64
+                  ", taking %s. For %s: %s.",
                   misses.count, TIME(misses.total_ns), TEXT(misses.longest->name),
                   TEXT(misses.longest->cause_text));
     buffer_printf(&inquiry->explanation,
@@ -99,7 +101,8 @@ static void time_macros(struct inquiry *inquiry) {
         return;
     const char *culprit = TEXT(misses.longest->cause_subject);
     buffer_printf(&inquiry->evidence,
-                  "Commands that depend on the time: %" PRIu64 ", taking %s. The longest is %s%s%s.",
+                  "Commands that depend on the time: %" PRIu64
+                  ", taking %s. The longest is %s%s%s.",
                   misses.count, TIME(misses.total_ns), TEXT(misses.longest->name),
                   *culprit ? ", through " : "", culprit);
     buffer_printf(&inquiry->explanation,

@@ -18,7 +18,8 @@ static int compare_rows(const void *left, const void *right) {
 static int list_rows(const struct run *run, row_vector *ret) {
     VECTOR_EACH (command, &run->commands)
         if (command->action != ACTION_QUERY &&
-            vector_add(ret, run_text(run, command->name), run_text(run, command->output), command) < 0)
+            vector_add(ret, run_text(run, command->name), run_text(run, command->output), command) <
+                0)
             return -ENOMEM;
     vector_sort(ret, compare_rows);
     return 0;
@@ -40,11 +41,13 @@ static int64_t slowdown_ns(const struct command_pair *pair) {
 static int compare_pairs(const void *left, const void *right) {
     const struct command_pair *a = left;
     const struct command_pair *b = right;
-    return COMPARE(command_pair_has_lost_hit(b), command_pair_has_lost_hit(a)) ?: COMPARE(slowdown_ns(b), slowdown_ns(a));
+    return COMPARE(command_pair_has_lost_hit(b), command_pair_has_lost_hit(a))
+               ?: COMPARE(slowdown_ns(b), slowdown_ns(a));
 }
 
 /* Takes the pairs out of the two sorted lists, and leaves the rest in them. */
-static int take_pairs(row_vector *base, row_vector *later, bool by_output, command_pair_vector *ret) {
+static int take_pairs(row_vector *base, row_vector *later, bool by_output,
+                      command_pair_vector *ret) {
     size_t i = 0, j = 0, base_kept = 0, later_kept = 0;
     while (i < base->count || j < later->count) {
         int order = i == base->count    ? 1

@@ -38,11 +38,15 @@ static bool has_slow_links(const struct compile *compile) {
     return compile->reuse_thread_ns / compile->reused_unit_count >= SLOW_LINK_NS;
 }
 
+static uint64_t linking_ns_of(const struct compile *compile) {
+    return compile->reuse_ns + compile->session_ns;
+}
+
 static bool is_slow_to_reuse(const struct inquiry *inquiry, const struct compile *compile) {
     return compile->reused_unit_count > 0 &&
            (has_failing_links(inquiry, compile) ||
             (compile->reuse_thread_ns >= MIN_REUSE_NS &&
-             percent_of(compile->reuse_thread_ns, compile->thread_ns) >= 25 &&
+             percent_of(compile->reuse_thread_ns + compile->session_ns, compile->thread_ns) >= 25 &&
              (compile->reused_unit_count > FEW_UNITS || has_slow_links(compile))));
 }
 
@@ -61,18 +65,24 @@ static void explain_reuse(struct inquiry *inquiry, const struct compile *compile
     else
         buffer_printf(&inquiry->evidence, ". A table does not show its wall time, which may be far "
                                           "less; `kiln build --profile` does.");
-    buffer_printf(&inquiry->explanation,
-                  "The %.0f%% is waiting, summed over threads: rustc takes each unchanged unit out "
-                  "of its cache with a hard link, each on a thread of its own, and the profile adds "
-                  "those threads' times together. %s",
-                  share,
-                  has_failing_links(inquiry, compile)
-                      ? "Here hard links from the incremental directory fail, so rustc copies every "
-                        "file."
-                  : has_slow_links(compile)
-                      ? "A hard link takes microseconds on a local disk, so this file system is slow "
-                        "at them, or refuses them and rustc copies."
-                      : "Each link is quick, but there are many.");
+    if (compile->session_ns >= MIN_REUSE_NS)
+        buffer_printf(&inquiry->evidence,
+                      " Before that, incr_comp_prepare_session_directory took %s to link the same "
+                      "files one by one.",
+                      TIME(compile->session_ns));
+    buffer_printf(
+        &inquiry->explanation,
+        "The %.0f%% is waiting, summed over threads: rustc takes each unchanged unit out "
+        "of its cache with a hard link, each on a thread of its own, and the profile adds "
+        "those threads' times together. %s",
+        share,
+        has_failing_links(inquiry, compile)
+            ? "Here hard links from the incremental directory fail, so rustc copies every "
+              "file."
+        : has_slow_links(compile)
+            ? "A hard link takes microseconds on a local disk, so this file system is slow "
+              "at them, or refuses them and rustc copies."
+            : "Each link is quick, but there are many.");
     if (count > FEW_UNITS)
         buffer_printf(&inquiry->change, "Use fewer codegen units: `codegen-units = 16` under "
                                         "[profile.dev] in Cargo.toml. An edit then recompiles a "
@@ -88,8 +98,8 @@ static void incremental_reuse(struct inquiry *inquiry) {
         if (!is_slow_to_reuse(inquiry, compile))
             continue;
         count++;
-        worst = !worst || compile->reuse_ns > worst->reuse_ns ? compile : worst;
-        inquiry_cut_compile(inquiry, compile, compile->reuse_ns);
+        worst = !worst || linking_ns_of(compile) > linking_ns_of(worst) ? compile : worst;
+        inquiry_cut_compile(inquiry, compile, linking_ns_of(compile));
     }
     if (!worst)
         return;
@@ -122,20 +132,23 @@ static void advise_on_linker(struct inquiry *inquiry, const struct build_command
     if (command && (command->flags & COMMAND_HAS_LTO)) {
         buffer_printf(&inquiry->explanation, "With link-time optimization, the link generates all "
                                              "of the program's code again after every edit.");
-        buffer_printf(&inquiry->change, "Keep LTO for releases, and turn it off while you develop.");
+        buffer_printf(&inquiry->change,
+                      "Keep LTO for releases, and turn it off while you develop.");
         return;
     }
     buffer_printf(&inquiry->explanation, "A link goes through the whole program again after any "
                                          "edit, and the build cannot end before it.");
     if (strcmp(linker, "mold") == 0 || strcmp(linker, "lld") == 0)
-        buffer_printf(&inquiry->change,
-                      "%s is a fast linker already, so give it less to do: split the debug info off "
-                      "(-gsplit-dwarf; for cargo, split-debuginfo = \"unpacked\"), use shared "
-                      "libraries while you develop, or link fewer programs.",
-                      linker);
+        buffer_printf(
+            &inquiry->change,
+            "%s is a fast linker already, so give it less to do: split the debug info off "
+            "(-gsplit-dwarf; for cargo, split-debuginfo = \"unpacked\"), use shared "
+            "libraries while you develop, or link fewer programs.",
+            linker);
     else
-        buffer_printf(&inquiry->change, "Link with mold or lld: -fuse-ld=mold in LDFLAGS; for cargo, "
-                                        "-C link-arg=-fuse-ld=mold in RUSTFLAGS.");
+        buffer_printf(&inquiry->change,
+                      "Link with mold or lld: -fuse-ld=mold in LDFLAGS; for cargo, "
+                      "-C link-arg=-fuse-ld=mold in RUSTFLAGS.");
 }
 
 static void link_time(struct inquiry *inquiry) {
@@ -159,10 +172,11 @@ static void link_time(struct inquiry *inquiry) {
     if (links.longest_ns < 100 * NS_PER_MS || percent_of(links.total_ns, inquiry->wall_ns) < 20)
         return;
     const char *linker = links.longest ? TEXT(links.longest->linker) : "";
-    buffer_printf(&inquiry->evidence,
-                  "Linking took %s, in a build of %s; links: %" PRIu64 ". The longest is %s: %s%s%s.",
-                  TIME(links.total_ns), TIME(inquiry->wall_ns), links.count, TEXT(links.longest_name),
-                  TIME(links.longest_ns), *linker ? ", with " : "", linker);
+    buffer_printf(
+        &inquiry->evidence,
+        "Linking took %s, in a build of %s; links: %" PRIu64 ". The longest is %s: %s%s%s.",
+        TIME(links.total_ns), TIME(inquiry->wall_ns), links.count, TEXT(links.longest_name),
+        TIME(links.longest_ns), *linker ? ", with " : "", linker);
     advise_on_linker(inquiry, links.longest);
 }
 
@@ -184,13 +198,15 @@ static void debug_info(struct inquiry *inquiry) {
         if (asks || command->debug_bytes > 0)
             inquiry_cut_command(inquiry, command, command->duration_ns / 100 * MAX_DEBUG_PERCENT);
     }
-    if (debug_bytes < MIN_DEBUG_BYTES || percent_of(debug_bytes, bytes) < 60 || !(has_rust || has_c))
+    if (debug_bytes < MIN_DEBUG_BYTES || percent_of(debug_bytes, bytes) < 60 ||
+        !(has_rust || has_c))
         return;
-    buffer_printf(&inquiry->evidence,
-                  "Of the %s of objects and programs that it wrote, %s (%.0f%%) are debug info. The "
-                  "most is from %s: %s.",
-                  SIZE(bytes), SIZE(debug_bytes), percent_of(debug_bytes, bytes),
-                  TEXT(largest->name), SIZE(largest->debug_bytes));
+    buffer_printf(
+        &inquiry->evidence,
+        "Of the %s of objects and programs that it wrote, %s (%.0f%%) are debug info. The "
+        "most is from %s: %s.",
+        SIZE(bytes), SIZE(debug_bytes), percent_of(debug_bytes, bytes), TEXT(largest->name),
+        SIZE(largest->debug_bytes));
     buffer_printf(&inquiry->explanation,
                   "Compilers describe every type and variable, and the linker copies it all. "
                   "Backtraces and profiles need only the line tables.");
@@ -230,9 +246,10 @@ static void macro_expansion(struct inquiry *inquiry) {
     buffer_printf(&inquiry->evidence, "%s spent %s of its %s expanding macros.", TEXT(worst->name),
                   TIME(worst->macro_ns), TIME(wall_of(worst)));
     say_how_many_more(inquiry, count);
-    buffer_printf(&inquiry->explanation,
-                  "Macros are expanded on one core, and again at every compile, even an incremental "
-                  "one. A debug build runs procedural macros unoptimized.");
+    buffer_printf(
+        &inquiry->explanation,
+        "Macros are expanded on one core, and again at every compile, even an incremental "
+        "one. A debug build runs procedural macros unoptimized.");
     buffer_printf(&inquiry->change,
                   "Move the heavy uses to a crate that you seldom edit. For procedural macros, set "
                   "`opt-level = 3` under [profile.dev.build-override] in Cargo.toml.");
@@ -251,17 +268,20 @@ static void monomorphization(struct inquiry *inquiry) {
     if (!worst)
         return;
     buffer_printf(&inquiry->evidence,
-                  "%s made %" PRIu64 " instances of %" PRIu64 " functions. Finding them took %s, and "
+                  "%s made %" PRIu64 " instances of %" PRIu64
+                  " functions. Finding them took %s, and "
                   "its back end %s of its %s.",
                   TEXT(worst->name), worst->instance_count, worst->body_count,
                   TIME(worst->instantiation_ns), TIME(worst->back_end_ns), TIME(worst->wall_ns));
     say_how_many_more(inquiry, count);
-    buffer_printf(&inquiry->explanation,
-                  "A generic function is compiled again for each set of types that it is used with, "
-                  "along with all the generic code that it calls.");
-    buffer_printf(&inquiry->change,
-                  "Have large generic functions pass their work to one that is not generic, or take "
-                  "`&dyn Trait`. `cargo llvm-lines` names them.");
+    buffer_printf(
+        &inquiry->explanation,
+        "A generic function is compiled again for each set of types that it is used with, "
+        "along with all the generic code that it calls.");
+    buffer_printf(
+        &inquiry->change,
+        "Have large generic functions pass their work to one that is not generic, or take "
+        "`&dyn Trait`. `cargo llvm-lines` names them.");
 }
 
 static uint64_t measure_templates(const struct compile *compile) {

@@ -27,9 +27,11 @@ static void serial_command(struct inquiry *inquiry) {
         return;
     inquiry->saving_ns = alone_ns - alone_ns / cores;
     buffer_printf(&inquiry->evidence, "%s took %s, and for %s of the build's %s it ran alone.",
-                  TEXT(worst->name), TIME(worst->duration_ns), TIME(alone_ns), TIME(inquiry->wall_ns));
+                  TEXT(worst->name), TIME(worst->duration_ns), TIME(alone_ns),
+                  TIME(inquiry->wall_ns));
     buffer_printf(&inquiry->explanation,
-                  "It keeps about one core busy, of %" PRIu32 ", while all else is done or waits for it.",
+                  "It keeps about one core busy, of %" PRIu32
+                  ", while all else is done or waits for it.",
                   cores);
     buffer_printf(&inquiry->change,
                   worst->action == ACTION_CRATE
@@ -49,7 +51,8 @@ static void idle_cores(struct inquiry *inquiry) {
     uint64_t cpu_ns = 0;
     VECTOR_EACH (command, &inquiry->run->commands)
         cpu_ns += command->cpu_ns;
-    uint64_t least_ns = (cpu_ns > schedule->work_ns ? cpu_ns : schedule->work_ns) / build->core_count;
+    uint64_t least_ns =
+        (cpu_ns > schedule->work_ns ? cpu_ns : schedule->work_ns) / build->core_count;
     least_ns = least_ns > schedule->critical_ns ? least_ns : schedule->critical_ns;
     /* A configure script runs its trials one by one, whatever it is told. */
     uint64_t trial_ns = 0;
@@ -65,8 +68,9 @@ static void idle_cores(struct inquiry *inquiry) {
                   "took %s, of which the critical path is only %s.",
                   schedule->lane_count, build->core_count, TIME(schedule->work_ns),
                   TIME(schedule->critical_ns));
-    buffer_printf(&inquiry->explanation, "Commands that did not need each other's outputs ran one "
-                                         "after the other. make does so unless it is told otherwise.");
+    buffer_printf(&inquiry->explanation,
+                  "Commands that did not need each other's outputs ran one "
+                  "after the other. make does so unless it is told otherwise.");
     buffer_printf(&inquiry->change, "Give the build -j%" PRIu32 ".", build->core_count);
 }
 
@@ -93,16 +97,18 @@ static void memory_pressure(struct inquiry *inquiry) {
     inquiry->saving_ns = schedule->tight_ns;
     inquiry->is_always_told = victim;
     if (victim)
-        buffer_printf(&inquiry->evidence, "The kernel killed a process for memory, and %s failed at %s. ",
+        buffer_printf(&inquiry->evidence,
+                      "The kernel killed a process for memory, and %s failed at %s. ",
                       TEXT(victim->name), SIZE(victim->peak_bytes));
     buffer_printf(&inquiry->evidence,
                   "The peaks of commands that ran at once add up to %s, of %s that the build may "
                   "use. The largest is %s: %s.",
                   SIZE(schedule->peak_bytes), SIZE(memory_bytes), TEXT(largest->name),
                   SIZE(largest->peak_bytes));
-    buffer_printf(&inquiry->explanation,
-                  "Short of memory, the kernel drops cached files and swaps, and in the end kills a "
-                  "compiler.");
+    buffer_printf(
+        &inquiry->explanation,
+        "Short of memory, the kernel drops cached files and swaps, and in the end kills a "
+        "compiler.");
     uint64_t each_bytes = schedule->peak_bytes / (schedule->peak_count ?: 1);
     uint64_t jobs = memory_bytes / 100 * TIGHT_MEMORY_PERCENT / (each_bytes ?: 1);
     if (schedule->peak_count > 1)
@@ -110,7 +116,8 @@ static void memory_pressure(struct inquiry *inquiry) {
                       "Run fewer jobs at once (-j%" PRIu64 "), or give the build more memory.",
                       jobs < schedule->peak_count ? jobs ?: 1 : schedule->peak_count - 1);
     else
-        buffer_printf(&inquiry->change, "Split what that command builds, or give the build more memory.");
+        buffer_printf(&inquiry->change,
+                      "Split what that command builds, or give the build more memory.");
 }
 
 const struct rule machine_rules[] = {

@@ -80,7 +80,8 @@ static int sweep(struct schedule *schedule, uint64_t tight_bytes) {
     for (uint32_t i = 0; i < run->commands.count && r == 0; i++) {
         const struct build_command *command = &run->commands.items[i];
         schedule->work_ns += command->duration_ns;
-        schedule->lane_count = command->lane > schedule->lane_count ? command->lane : schedule->lane_count;
+        schedule->lane_count =
+            command->lane > schedule->lane_count ? command->lane : schedule->lane_count;
         if (command->duration_ns > 0)
             r = vector_add(&turns, command->start_ns, i, true)
                     ?: vector_add(&turns, command_end_ns(command), i, false);
@@ -120,7 +121,8 @@ int schedule_bound_saving(const struct schedule *schedule, const uint64_t *cuts_
     for (size_t i = 0; i < run->commands.count; i++) {
         const struct build_command *command = &run->commands.items[i];
         cut_ns += smaller(cuts_ns[i], command->duration_ns);
-        if (cuts_ns[i] > 0 && vector_add(&stretches, command->start_ns, command_end_ns(command)) < 0)
+        if (cuts_ns[i] > 0 &&
+            vector_add(&stretches, command->start_ns, command_end_ns(command)) < 0)
             return -ENOMEM;
     }
     if (find_earliest(run, cuts_ns, &earliest, &critical_ns) < 0)

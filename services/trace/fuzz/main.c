@@ -23,6 +23,7 @@ static const struct target {
     {"self-profile", .format = &self_profile_format},
     {"summary-table", .format = &summary_table_format},
     {"time-trace", .format = &chrome_format},
+    {"build", .format = &build_log_format},
     {"packed", .run = fuzz_packed},
     {"tables", .run = fuzz_tables},
     {"binary", .run = fuzz_binary},

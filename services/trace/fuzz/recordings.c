@@ -4,6 +4,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/symbols/index_builder.h"
+#include "services/trace/builds/advice.h"
 #include "services/trace/fuzz/targets.h"
 #include "services/trace/queries/costs.h"
 #include "services/trace/queries/export.h"
@@ -103,6 +104,14 @@ static void query(const TRACE(Run) *summary, const struct run *run, struct span 
     assert(r == 0);
 }
 
+static void advise(const TRACE(Run) *summary, const struct run *run) {
+    AUTO(schedule) struct schedule schedule = {0};
+    AUTO(advice_list) struct advice_list advice = {0};
+    int r =
+        advice_make_schedule(summary, run, &schedule) ?: advice_find(summary, &schedule, &advice);
+    assert(r == 0 && schedule.critical_ns <= summary->duration_ns);
+}
+
 static void read_back(const struct draft *draft, int events_fd) {
     AUTO(buffer) struct buffer tables = {0};
     AUTO(run) struct run run = {0};
@@ -112,6 +121,27 @@ static void read_back(const struct draft *draft, int events_fd) {
                 ?: mapping_of_fd(events_fd, &events);
     assert(r == 0);
     query(&draft->summary, &run, events.bytes);
+    advise(&draft->summary, &run);
+}
+
+static int read_file(struct sources *sources, struct span bytes, uint64_t command_id) {
+    struct cursor in = cursor_over(bytes);
+    AUTO(input) struct input file = {fill, &in, .max_bytes = MAX_FILE_BYTES};
+    return sources_read(sources, "input", (struct source_hints){.command_id = command_id}, &file);
+}
+
+/* After a build's log and this mark comes the profile of its command 1. */
+static int read_files(struct sources *sources, struct span input) {
+    static const char mark[] = "PROFILE";
+    const char *found = build_log_format.recognizes(input)
+                            ? memmem(input.data, input.size, mark, strlen(mark))
+                            : NULL;
+    struct cursor in = cursor_over(input);
+    int r = read_file(
+        sources, cursor_take(&in, found ? (size_t)(found - (const char *)input.data) : input.size),
+        0);
+    cursor_take(&in, strlen(mark));
+    return r ?: found ? read_file(sources, in.rest, 1) : 0;
 }
 
 void fuzz_recording(struct span input, const struct format *format) {
@@ -127,12 +157,9 @@ void fuzz_recording(struct span input, const struct format *format) {
     if (binary.path && input.size % 2 == 0 &&
         draft_add_binary(&draft, &(struct binary_offer){binary.path, .index = &binary.index}) == 0)
         draft.binaries.items[0]->is_given = true;
-    struct cursor in = cursor_over(input);
-    AUTO(input) struct input file = {fill, &in, .max_bytes = MAX_FILE_BYTES};
     AUTO(buffer) struct buffer later = {0};
     AUTO(sources) struct sources sources = {&draft, .later_tables = &later};
-    r = sources_read(&sources, "input", (struct source_hints){0}, &file)
-            ?: sources_finish(&sources, events_fd);
+    r = read_files(&sources, input) ?: sources_finish(&sources, events_fd);
     assert(r == 0 || ((r == -EINVAL || r == -EFBIG) && *err.message));
     if (r == 0)
         read_back(&draft, events_fd);

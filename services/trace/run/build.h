@@ -76,6 +76,7 @@ struct compile {
     uint64_t body_count; /* of the functions that they are instances of */
     uint64_t reuse_ns;
     uint64_t reuse_thread_ns;
+    uint64_t session_ns; /* for linking all of the last session's files into a new directory */
     uint64_t reused_unit_count;
     uint64_t compiled_unit_count;
     uint64_t load_ns; /* of results in the incremental cache, summed over threads */

@@ -67,11 +67,13 @@ static int too_many(struct draft *draft, int limit, const char *what) {
 
 int draft_add_label(struct draft *draft, const char *key, const char *value) {
     TRACE(Run) *summary = &draft->summary;
-    if (summary->n_labels == MAX_RUN_LABELS || !*key || strlen(key) + strlen(value) > MAX_RUN_LABEL_BYTES)
+    if (summary->n_labels == MAX_RUN_LABELS || !*key ||
+        strlen(key) + strlen(value) > MAX_RUN_LABEL_BYTES)
         return error_set(draft->err, -EINVAL,
                          "a run has up to %d labels, each with a key, and of up to %d bytes",
                          MAX_RUN_LABELS, MAX_RUN_LABEL_BYTES);
-    summary->labels = summary->labels ?: arena_new_array(&draft->arena, MAX_RUN_LABELS, sizeof(void *));
+    summary->labels =
+        summary->labels ?: arena_new_array(&draft->arena, MAX_RUN_LABELS, sizeof(void *));
     TRACE(Label) *label = arena_new_array(&draft->arena, 1, sizeof(*label));
     if (!summary->labels || !label)
         return -ENOMEM;

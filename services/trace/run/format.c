@@ -89,8 +89,8 @@ static bool is_sound_profile(const struct profile *profile, size_t function_coun
 }
 
 static bool is_sound_command(const struct run *run, const struct build_command *command) {
-    const uint64_t texts[] = {command->name,       command->tool,         command->source,
-                              command->output,     command->linker,       command->cause_kind,
+    const uint64_t texts[] = {command->name,         command->tool,          command->source,
+                              command->output,       command->linker,        command->cause_kind,
                               command->cause_reason, command->cause_subject, command->cause_text};
     bool ok = command->action < ACTION_COUNT && command->outcome < OUTCOME_COUNT &&
               command_end_ns(command) >= command->start_ns &&
@@ -99,7 +99,8 @@ static bool is_sound_command(const struct run *run, const struct build_command *
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
         ok &= texts[i] < run->strings.bytes.size;
     for (uint64_t i = 0; ok && i < command->need_count; i++)
-        ok = run->needs.items[command->first_need + i].command < (uint64_t)(command - run->commands.items);
+        ok = run->needs.items[command->first_need + i].command <
+             (uint64_t)(command - run->commands.items);
     return ok;
 }
 

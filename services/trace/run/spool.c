@@ -78,8 +78,9 @@ static int seal(struct spool *spool, struct spool_thread *thread, struct error *
         events[i] = MOVE_LEAVING(events[count - 1 - i], events[i]);
     uint32_t *room = buffer_reserve(&spool->unwritten, MAX_BLOCK_WORDS * sizeof(*room));
     size_t size = room ? encode(events, count, room) : 0;
-    if (!room || vector_add(&thread->blocks, events[0].time, events[count - 1].time, spool->size,
-                            size, count, .earlier_count = thread->is_backwards ? ~spool->size : spool->size) < 0)
+    if (!room ||
+        vector_add(&thread->blocks, events[0].time, events[count - 1].time, spool->size, size,
+                   count, .earlier_count = thread->is_backwards ? ~spool->size : spool->size) < 0)
         return -ENOMEM;
     spool->size += size;
     spool->event_count += count;

@@ -11,7 +11,8 @@ uint64_t stretches_cover_ns(stretch_vector *stretches) {
     VECTOR_EACH (stretch, stretches) {
         if (stretch->end_ns <= reached_ns)
             continue;
-        total_ns += stretch->end_ns - (stretch->start_ns > reached_ns ? stretch->start_ns : reached_ns);
+        total_ns +=
+            stretch->end_ns - (stretch->start_ns > reached_ns ? stretch->start_ns : reached_ns);
         reached_ns = stretch->end_ns;
     }
     return total_ns;

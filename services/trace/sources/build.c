@@ -63,7 +63,8 @@ static int add_need(struct linker *linker, const struct build_command *row, uint
     uint64_t lead_ns = row->start_ns - writer->row.start_ns, ready_ns = writer->row.duration_ns;
     /* cargo starts a dependent as soon as the metadata is there. */
     if (text_ends_with(path_text(linker->build, path), ".rmeta")) {
-        ready_ns = writer->metadata_ns && writer->metadata_ns < ready_ns ? writer->metadata_ns : ready_ns;
+        ready_ns =
+            writer->metadata_ns && writer->metadata_ns < ready_ns ? writer->metadata_ns : ready_ns;
         ready_ns = lead_ns < ready_ns ? lead_ns : ready_ns;
     }
     if (ready_ns > lead_ns)
@@ -239,10 +240,11 @@ static int add_call(struct draft *draft, const struct nest *nest) {
 }
 
 int build_add_events(struct draft *draft, const struct logged_build *build) {
-    int64_t whole = draft_function_worded(draft, draft_string(draft, span_of_text("the whole build")));
+    int64_t whole =
+        draft_function_worded(draft, draft_string(draft, span_of_text("the whole build")));
     int r = whole < 0 ? (int)whole
-                      : add_call(draft, &(struct nest){0, build->lane_threads.items[0], (uint32_t)whole,
-                                                       build->origin_ticks,
+                      : add_call(draft, &(struct nest){0, build->lane_threads.items[0],
+                                                       (uint32_t)whole, build->origin_ticks,
                                                        build->origin_ticks + build->duration_ns});
     VECTOR_EACH (thread, &build->lane_threads)
         r = r ?: spool_break(&draft->spool, *thread, draft->err);
@@ -250,8 +252,8 @@ int build_add_events(struct draft *draft, const struct logged_build *build) {
         struct nest nest;
         r = find_nest(draft, build, i, &nest)
                 ?: build->commands.items[i].has_profile
-                    ? spool_break(&draft->spool, nest.thread, draft->err)
-                    : add_call(draft, &nest);
+                   ? spool_break(&draft->spool, nest.thread, draft->err)
+                   : add_call(draft, &nest);
     }
     return r;
 }

@@ -52,7 +52,8 @@ static uint32_t add_text(struct reader *reader, const char *text) {
 /* Gives ID_NONE for an empty one. */
 static int64_t add_path(struct reader *reader, const char *path) {
     struct logged_build *build = reader->build;
-    uint32_t text = string_table_add(&build->path_texts, (struct span){path, strnlen(path, PATH_MAX)});
+    uint32_t text =
+        string_table_add(&build->path_texts, (struct span){path, strnlen(path, PATH_MAX)});
     uint32_t *index = id_map_at(&reader->path_indexes, text);
     if (!index || build->path_texts.bytes.failed)
         return -ENOMEM;
@@ -77,8 +78,10 @@ static int read_begin(struct reader *reader, struct cursor *in) {
         return -ENOMEM;
     *message = (TRACE(Build))TRACE_INIT(BUILD);
     kiln__cache__v1__phase_profile__init(message->phase_profile = phases);
-    message->command = draft_copy(draft, (struct span){begin.command, strnlen(begin.command, PATH_MAX)});
-    message->directory = draft_copy(draft, (struct span){begin.directory, strnlen(begin.directory, PATH_MAX)});
+    message->command =
+        draft_copy(draft, (struct span){begin.command, strnlen(begin.command, PATH_MAX)});
+    message->directory =
+        draft_copy(draft, (struct span){begin.directory, strnlen(begin.directory, PATH_MAX)});
     message->start_unix_ns = (int64_t)at_most(begin.unix_ns, TIME_BIAS_NS);
     message->core_count = (uint32_t)at_most(begin.core_count ?: 1, UINT16_MAX);
     message->memory_bytes = begin.memory_bytes;
@@ -227,7 +230,8 @@ static int read_files(struct reader *reader, struct cursor *in) {
     struct logged_build *build = reader->build;
     struct logged_command *command = find_command(reader, cursor_number(in));
     uint32_t index = id_map_find(&reader->table_indexes, cursor_number(in));
-    const struct table *table = index == ID_NONE ? &(struct table){0} : &reader->tables.items[index];
+    const struct table *table =
+        index == ID_NONE ? &(struct table){0} : &reader->tables.items[index];
     struct phases phases = build_log_get_phases(in);
     if (!command || command->row.outcome != OUTCOME_UNFINISHED)
         return -EBADMSG;
@@ -259,8 +263,8 @@ static int read_finish(struct reader *reader, struct cursor *in) {
 
 static int read_record(struct reader *reader, const struct log_record *record) {
     static int (*const readers[])(struct reader *, struct cursor *) = {
-        [RECORD_BEGIN] = read_begin, [RECORD_LABEL] = read_label, [RECORD_START] = read_start,
-        [RECORD_PATHS] = read_paths, [RECORD_FILES] = read_files, [RECORD_END] = read_end,
+        [RECORD_BEGIN] = read_begin,   [RECORD_LABEL] = read_label, [RECORD_START] = read_start,
+        [RECORD_PATHS] = read_paths,   [RECORD_FILES] = read_files, [RECORD_END] = read_end,
         [RECORD_FINISH] = read_finish,
     };
     struct cursor in = cursor_over(record->body);
@@ -286,9 +290,9 @@ static int read_records(struct reader *reader) {
         is_lost = size == 1;
         input_skip(input, size);
     }
-    return reader->build->message
-               ? 0
-               : source_damaged(reader->source, input->offset, "the build's first record is damaged");
+    return reader->build->message ? 0
+                                  : source_damaged(reader->source, input->offset,
+                                                   "the build's first record is damaged");
 }
 
 static int read_file(struct source *source) {
@@ -307,7 +311,8 @@ static int read_file(struct source *source) {
     if (r < 0)
         return r;
     if (reader.damaged_count > 0)
-        draft_warn(draft, "records of the build's log that are damaged, and were left out: %" PRIu64,
+        draft_warn(draft,
+                   "records of the build's log that are damaged, and were left out: %" PRIu64,
                    reader.damaged_count);
     if (!reader.is_finished)
         draft_warn(draft, "the build's end was not recorded");

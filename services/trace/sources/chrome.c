@@ -280,12 +280,16 @@ static int move_into_nest(struct reader *reader, uint64_t origin_ns) {
     size_t count = 0;
     uint32_t thread = reader->slices.count ? reader->slices.items->thread : 0;
     VECTOR_EACH (slice, &reader->slices) {
-        if (slice->phase != PHASE_COMPLETE || slice->thread != thread || slice->start_ns < TIME_BIAS_NS)
+        if (slice->phase != PHASE_COMPLETE || slice->thread != thread ||
+            slice->start_ns < TIME_BIAS_NS)
             continue;
         reader->slices.items[count++] = (struct slice){
             nest_ticks(nest, TIME_BIAS_NS + origin_ns, slice->start_ns - TIME_BIAS_NS),
             nest_ticks(nest, TIME_BIAS_NS + origin_ns, slice->end_ns - TIME_BIAS_NS),
-            slice->function, nest->thread, slice->order + 1, PHASE_COMPLETE};
+            slice->function,
+            nest->thread,
+            slice->order + 1,
+            PHASE_COMPLETE};
     }
     reader->slices.count = count;
     reader->source->all->build.commands.items[nest->command].has_profile = true;

@@ -10,6 +10,7 @@ enum rustc_part rustc_part_of(const char *label) {
     } parts[] = {
         {"codegen_module", PART_UNIT},
         {"codegen_copy_artifacts_from_incr_cache", PART_REUSE},
+        {"incr_comp_prepare_session_directory", PART_SESSION},
         {"codegen_crate", PART_BACK_END},
         {"finish_ongoing_codegen", PART_BACK_END},
         {"LLVM_*", PART_BACK_END},
@@ -34,6 +35,7 @@ static void count(struct compile *compile, enum rustc_part part, uint64_t times,
     compile->compiled_unit_count += part == PART_UNIT ? times : 0;
     compile->reused_unit_count += part == PART_REUSE ? times : 0;
     compile->reuse_thread_ns += part == PART_REUSE ? ns : 0;
+    compile->session_ns += part == PART_SESSION ? ns : 0;
     compile->instance_count += part == PART_INSTANCE ? times : 0;
     compile->body_count += part == PART_BODY ? times : 0;
 }
@@ -48,7 +50,7 @@ static int add_stretch(stretch_vector *stretches, struct stretch stretch) {
 
 int rustc_parts_add(struct rustc_parts *parts, enum rustc_part part, struct stretch stretch) {
     count(&parts->compile, part, 1, stretch.end_ns - stretch.start_ns);
-    if (part == PART_OTHER || part == PART_INSTANCE || part == PART_BODY)
+    if (part == PART_OTHER || part == PART_SESSION || part == PART_INSTANCE || part == PART_BODY)
         return 0;
     return (part == PART_REUSE ? add_stretch(&parts->stretches[PART_BACK_END], stretch) : 0)
                ?: add_stretch(&parts->stretches[part == PART_UNIT ? PART_BACK_END : part], stretch);

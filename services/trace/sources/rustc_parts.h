@@ -8,8 +8,9 @@ enum rustc_part {
     PART_NOT_YET_KNOWN,
     PART_OTHER,
     PART_BACK_END,
-    PART_UNIT, /* of the back end too: once for each unit that is compiled */
+    PART_UNIT,  /* of the back end too: once for each unit that is compiled */
     PART_REUSE, /* and once for each that is not */
+    PART_SESSION,
     PART_LINK,
     PART_MACROS,
     PART_COLLECTOR,

@@ -204,7 +204,8 @@ static int add_interval(struct reader *reader, enum meaning meaning, int label, 
     int r = lane < 0 ? (int)lane : push(reader, &reader->lanes.items[lane], interval);
     return r < 0 || interval.role != ROLE_WORKING
                ? r
-               : rustc_parts_add(&reader->parts, *part, (struct stretch){interval.start_ns, interval.end_ns});
+               : rustc_parts_add(&reader->parts, *part,
+                                 (struct stretch){interval.start_ns, interval.end_ns});
 }
 
 /* --- Events. */
@@ -280,7 +281,9 @@ static int finish(struct reader *reader) {
         whole.end_ns = lane->end_ns > whole.end_ns ? lane->end_ns : whole.end_ns;
     }
     struct compile *compile = &reader->parts.compile;
-    compile->name = draft_string(reader->draft, span_of_text(*reader->file.crate ? reader->file.crate : draft_source(reader->draft)->name));
+    compile->name = draft_string(
+        reader->draft,
+        span_of_text(*reader->file.crate ? reader->file.crate : draft_source(reader->draft)->name));
     compile->thread_ns = total.amount;
     if (r == 0 && reader->lanes.count > 0)
         r = rustc_parts_finish(&reader->parts, whole.end_ns - whole.start_ns)

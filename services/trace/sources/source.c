@@ -18,8 +18,9 @@ enum {
 };
 
 static const struct format *const formats[] = {
-    &build_log_format, &perf_format,     &probes_format,        &self_profile_format, &xray_basic_format,
-    &xray_fdr_format, &summary_table_format, &perf_script_format,  &chrome_format,
+    &build_log_format,     &perf_format,        &probes_format,
+    &self_profile_format,  &xray_basic_format,  &xray_fdr_format,
+    &summary_table_format, &perf_script_format, &chrome_format,
 };
 static const char *const content_names[] = {"", "events", "samples", "a table"};
 
@@ -84,10 +85,10 @@ static int refuse_unknown(const struct source *source, struct span head) {
         return error_set(source->draft->err, -EINVAL, "the file is empty");
     if (elf_is_magic(head))
         return source_damaged(source, 0, "a binary, not a recording; name it with --binary");
-    return source_damaged(
-        source, 0,
-        "no XRay log, perf.data, text of `perf script`, trace-event JSON, "
-        "log of kiln-probe or of a build, self-profile of rustc or table of `summarize` starts like this");
+    return source_damaged(source, 0,
+                          "no XRay log, perf.data, text of `perf script`, trace-event JSON, "
+                          "log of kiln-probe or of a build, self-profile of rustc or table of "
+                          "`summarize` starts like this");
 }
 
 static int read_plain(struct source *source) {
@@ -139,15 +140,18 @@ static int read_layer(struct source *source, struct input *input, int depth) {
 static int read_nested(struct sources *sources, uint64_t command_id, struct input *input) {
     struct draft *draft = sources->draft;
     if (!sources->build.message)
-        return error_set(draft->err, -EINVAL, "a file with a `command_id` must follow a build's log");
+        return error_set(draft->err, -EINVAL,
+                         "a file with a `command_id` must follow a build's log");
     struct nest nest;
     struct source source = {sources, draft, .nest = &nest};
     int r = build_find_nest(draft, &sources->build, command_id, &nest);
     if (r > 0 && (r = draft_begin_source(draft, "profile")) == 0) {
         draft_source(draft)->name = draft_copy(
-            draft, span_of_text(run_text(&draft->run, draft->run.commands.items[nest.command].name)));
+            draft,
+            span_of_text(run_text(&draft->run, draft->run.commands.items[nest.command].name)));
         if ((r = read_layer(&source, input, 0)) == -EINVAL && input->result == 0) {
-            draft_warn_of_source(draft, "its profile is damaged: %.500s", error_text(draft->err, r));
+            draft_warn_of_source(draft, "its profile is damaged: %.500s",
+                                 error_text(draft->err, r));
             r = error_set(draft->err, 0, "%s", "");
         }
         draft_forget_source(draft);
@@ -191,8 +195,9 @@ int sources_finish(struct sources *sources, int events_fd) {
     if (draft->sources.count == 0)
         return error_set(draft->err, -EINVAL, "the import has no file");
     int r = xray_check_pairing(sources)
-                ?: sources->build.message ? build_add_events(draft, &sources->build)
-                : sources->content == CONTENT_TABLE ? rustc_parts_add_table(draft) : 0;
+                ?: sources->build.message          ? build_add_events(draft, &sources->build)
+               : sources->content == CONTENT_TABLE ? rustc_parts_add_table(draft)
+                                                   : 0;
     if (r < 0)
         return r;
     warn_of_binaries(draft);

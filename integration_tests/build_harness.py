@@ -1,0 +1,158 @@
+"""What the tests of `kiln build` share: running it, a small project, and made-up logs."""
+
+import json
+import shlex
+import struct
+
+from harness import rust_bin
+
+COMPILE, CRATE, LINK = 1, 2, 3
+HIT, MISS = 1, 2
+PHASE_COUNT = 18
+
+
+class Report(dict):
+    """What `kiln build --json` prints."""
+
+    @property
+    def id(self):
+        return self["run"]["id"]
+
+    @property
+    def totals(self):
+        return self["run"]["build"]
+
+    @property
+    def labels(self):
+        return {label["key"]: label["value"] for label in self["run"]["labels"]}
+
+    @property
+    def work(self):
+        return {c["name"]: c for c in self["commands"] if c["action"] != "ACTION_QUERY"}
+
+    @property
+    def outcomes(self):
+        return {name: c["outcome"].removeprefix("OUTCOME_") for name, c in self.work.items()}
+
+    @property
+    def advice(self):
+        return {row["rule"]: row for row in self["advice"]}
+
+    def names(self, field):
+        return [row["name"] for row in self[field]]
+
+
+def report_in(stderr):
+    text = stderr.decode(errors="replace")
+    return Report(json.loads(text[("\n" + text).rindex("\n{") :]))
+
+
+def build(w, command, flags="", status=0, prefix="", **options):
+    words = shlex.split(command) if isinstance(command, str) else command
+    start = shlex.split(f"{prefix} kiln build --json {flags} --")
+    done = w.run([*start, *words], **options)
+    assert done.returncode == status, done.stderr.decode(errors="replace")
+    assert b"Sanitizer" not in done.stderr and b"runtime error" not in done.stderr
+    report = report_in(done.stderr)
+    report.stdout = done.stdout
+    return report
+
+
+def write_sources(w):
+    """A program of main.c and a library of a.c and b.c. It prints 3."""
+    w.write("all.h", "int a(void), b(void);")
+    w.write("one.h", "#define ONE 1")
+    w.write("a.c", '#include "all.h"', '#include "one.h"', "int a(void) { return ONE; }")
+    w.write("b.c", '#include "all.h"', "int b(void) { return 2; }")
+    w.write(
+        "main.c",
+        '#include "all.h"',
+        "int printf(const char *, ...);",
+        'int main(void) { printf("%d", a() + b()); }',
+    )
+
+
+def write_project(w, compiler="/usr/bin/gcc"):
+    write_sources(w)
+    w.write(
+        "Makefile",
+        f"CC = {compiler}",
+        "app: main.o libab.a; $(CC) -o $@ $^",
+        "libab.a: a.o b.o; rm -f $@ && ar rcs $@ $^",
+    )
+
+
+def use_rust(w):
+    w.env["PATH"] = f"{rust_bin()}:{w.env['PATH']}"
+    w.env["CARGO_HOME"] = str(w.root / "home")
+
+
+def write_crate(w, name, source, *lines, kind="lib"):
+    manifest = ["[package]", f'name = "{name}"', 'version = "0.1.0"', 'edition = "2021"']
+    directory = "." if kind == "main" else name
+    w.write(f"{directory}/Cargo.toml", *manifest, *lines)
+    w.write(f"{directory}/src/{kind}.rs", source)
+
+
+def busy_source(name, count):
+    """Takes gcc -O2 about 3 ms for each of the count."""
+    body = "{ for (int i = 0; i < n; i++) p[i] = p[i] * %d + p[n - i] / (i + 3); }"
+    return "\n".join(f"void {name}{i}(int *p, int n) {body % i}" for i in range(count))
+
+
+def encode(value):
+    if isinstance(value, str):
+        return encode(len(value.encode()) + 1) + value.encode() + b"\0"
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + encode(value >> 7)
+
+
+def record(kind, *values):
+    body = b"".join(map(encode, values))
+    return struct.pack("<BBI", 0xB7, kind, len(body)) + body + struct.pack("<i", ~len(body))
+
+
+def log_begin(cores=2, memory_bytes=2**30):
+    return b"KILNBUILD\1" + record(0, 0, 10**18, "make", "/w", cores, memory_bytes, 1)
+
+
+def log_command(
+    id, start_ms, end_ms, inputs, output, action=COMPILE, cause=("first_seen", ""), status=0
+):
+    """A miss."""
+    start, end, paths = start_ms * 10**6, end_ms * 10**6, [f"/w/{p}" for p in (*inputs, output)]
+    source, phases = paths[0] if action != LINK else "", [0] * PHASE_COUNT
+    costs = (end - start, 2**28, 0, 0, 0, 2**24, 2**23)
+    return (
+        record(2, id, start, action, 2, "gcc", source, paths[-1], output, "")
+        + record(3, id, 0, *paths)
+        + record(4, id, id, *phases, len(inputs), *range(len(inputs)), 1, len(inputs))
+        + record(
+            5,
+            id,
+            end,
+            MISS,
+            status,
+            0,
+            *costs,
+            "bfd",
+            cause[0],
+            "",
+            cause[1],
+            " ".join(cause),
+            *phases,
+        )
+    )
+
+
+def log_finish(end_ms, status=0, oom_kill_count=0):
+    return record(6, end_ms * 10**6, status, 0, 0, oom_kill_count)
+
+
+LOG_PARTS = [
+    log_begin(),
+    record(1, "branch", "main"),
+    log_command(1, 0, 1000, ["a.c", "all.h"], "a.o", cause=("file_changed", "/w/all.h")),
+    log_command(2, 0, 400, ["b.c", "all.h"], "b.o"),
+    log_command(3, 1100, 1600, ["a.o", "b.o"], "app", LINK),
+    log_finish(1700),
+]
