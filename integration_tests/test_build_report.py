@@ -262,6 +262,8 @@ def test_rustcs_profiles_spoil_neither_the_cache_nor_cargos_fingerprints(w):
     (compile,) = report["compiles"]
     assert (compile["name"], compile["reuse"]) == ("rustc app (bin)", "fresh")
     assert all(compile[f"{part}_ns"] > 0 for part in ("front_end", "back_end", "link"))
+    summary = Tracer(w).json("summarize")
+    assert not {"the whole build", "rustc app (bin)"} & {row["label"] for row in summary["items"]}
     assert "typeck" in {item["label"] for item in report["items"]}
     stacks = Tracer(w).stacks(report["run"])
     assert any(re.match(r"rustc app \(bin\);.*typeck", stack) for stack in stacks)

@@ -16,8 +16,8 @@ struct function {
     uint64_t file;
     uint64_t line;
     uint64_t binary; /* or ID_NONE */
-    /* The item that has its time, plus 1. 0 if it is a row of its own, and ID_NONE if an item has
-     * it as self time only. */
+    /* The item that has its time, plus 1. 0 if it is a row of its own, and ID_NONE if it is in no
+     * row's time: an item has it as self time only, or it just frames what has rows. */
     uint64_t item;
 };
 

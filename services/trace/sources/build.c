@@ -242,8 +242,10 @@ static int add_call(struct draft *draft, const struct nest *nest) {
 int build_add_events(struct draft *draft, const struct logged_build *build) {
     int64_t whole =
         draft_function_worded(draft, draft_string(draft, span_of_text("the whole build")));
-    int r = whole < 0 ? (int)whole
-                      : add_call(draft, &(struct nest){0, build->lane_threads.items[0],
+    if (whole < 0)
+        return (int)whole;
+    draft->run.functions.items[whole].item = ID_NONE;
+    int r = add_call(draft, &(struct nest){0, build->lane_threads.items[0],
                                                        (uint32_t)whole, build->origin_ticks,
                                                        build->origin_ticks + build->duration_ns});
     VECTOR_EACH (thread, &build->lane_threads)

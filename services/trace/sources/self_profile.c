@@ -178,6 +178,8 @@ static int64_t find_lane(struct reader *reader, uint32_t id, uint64_t end_ns) {
                                : draft_thread(draft, reader->file.process_id, id, NS_PER_SECOND);
     if (thread < 0)
         return thread;
+    if (reader->file.source->nest)
+        draft->run.functions.items[frame].item = ID_NONE;
     if (!nest)
         draft->run.threads.items[thread].process_name =
             draft_string(draft, span_of_text(reader->file.crate));
