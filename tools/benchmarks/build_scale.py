@@ -24,7 +24,7 @@ def bench_report(name: str, command: str, verdicts: Verdicts) -> None:
     """From the command's end to that of `kiln build`."""
     shell(f"kiln build -- sh -c '{command} >/dev/null && date +%s%N >ended'")
     seconds = (time.time_ns() - int(Path("ended").read_text())) / 1e9
-    totals = json.loads(shell("kiln trace show --json"))["build"]
+    totals = json.loads(shell("kiln trace show --json"))["run"]["build"]
     if totals["command_count"] != COMMAND_COUNT:
         sys.exit(f"bench: the build has {totals['command_count']} commands")
     print(f"\n{COMMAND_COUNT} {name}: {totals['hit_count']} hits, {totals['miss_count']} misses")
