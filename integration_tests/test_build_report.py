@@ -247,6 +247,14 @@ def test_clangs_profiles_nest_under_their_commands_and_spoil_nothing(w):
     assert "No profiles" in Tracer(w).text("build")
 
 
+def test_a_profile_names_the_projects_headers_as_the_rest_of_the_report_does(w):
+    w.write("include/one.h", "#include <map>")
+    w.write("a.cc", "#include <one.h>")
+    report = build(w, "sh -c 'clang++ -I\"$PWD/include\" -c a.cc'", "--profile")
+    read = [cost["name"] for cost in report["costs"] if cost["kind"] == "COST_KIND_HEADER"]
+    assert read == [header["path"] for header in report["headers"]] == ["include/one.h"]
+
+
 def test_rustcs_profiles_spoil_neither_the_cache_nor_cargos_fingerprints(w):
     use_rust(w)
     w.env["CARGO_INCREMENTAL"] = "0"

@@ -41,8 +41,10 @@ struct build {
 
 /* --- The start. */
 
+/* There is at least one word. */
 static void put_command(struct buffer *out, char *const *words) {
-    for (char *const *word = words; *word; word++) {
+    char *const *word = words;
+    do {
         bool is_plain = **word;
         for (const char *at = *word; *at; at++)
             is_plain &= isalnum((unsigned char)*at) || strchr("%+,-./:=@_", *at);
@@ -50,7 +52,7 @@ static void put_command(struct buffer *out, char *const *words) {
         for (const char *at = *word; *at; at++)
             buffer_printf(out, *at == '\'' ? "'\\%c'" : "%c", *at);
         buffer_printf(out, "%s", is_plain ? "" : "'");
-    }
+    } while (*++word);
 }
 
 static int put_own_labels(struct buffer *out, struct error *err) {

@@ -12,11 +12,24 @@
     N(time_ns) N(unix_ns) S(command) S(directory) N(core_count) N(memory_bytes) N(is_profiled)
 #define START_MEMBERS(N, S) \
     N(id) N(time_ns) N(action) N(flags) S(tool) S(source) S(output) S(crate) S(package)
-#define END_MEMBERS(N, S)                                                                 \
-    N(id)                                                                                 \
-    N(time_ns) N(outcome) N(exit_status) N(flags) N(cpu_ns) N(peak_bytes) N(compile_ns)   \
-        N(saved_ns) N(metadata_ns) N(output_bytes) N(debug_bytes) S(linker) S(cause_kind) \
-            S(cause_reason) S(cause_subject) S(cause_text)
+#define END_MEMBERS(N, S) \
+    N(id)                 \
+    N(time_ns)            \
+    N(outcome)            \
+    N(exit_status)        \
+    N(flags)              \
+    N(cpu_ns)             \
+    N(peak_bytes)         \
+    N(compile_ns)         \
+    N(saved_ns)           \
+    N(metadata_ns)        \
+    N(output_bytes)       \
+    N(debug_bytes)        \
+    S(linker)             \
+    S(cause_kind)         \
+    S(cause_reason)       \
+    S(cause_subject)      \
+    S(cause_text)
 #define FINISH_MEMBERS(N, S) N(time_ns) N(exit_status) N(is_interrupted) N(cpu_ns) N(oom_kill_count)
 
 #define PUT_NUMBER(member) buffer_put_number(out, from->member);

@@ -56,7 +56,7 @@ TEST(BuildLog, ARecordThatWasCutShortIsNeverTakenForWhole) {
         log_record record;
         EXPECT_EQ(build_log_peek({whole.data(), size}, &record), 0);
         EXPECT_GT(record.size, size);
-        std::string followed = whole.substr(0, size) + whole + whole;
+        std::string followed = whole.substr(0, size).append(whole).append(whole);
         EXPECT_NE(build_log_peek({followed.data(), followed.size()}, &record), 1) << size;
     }
 }

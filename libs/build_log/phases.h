@@ -24,10 +24,17 @@
     X(total_miss_ns)
 
 /* Those of a hit, in the order in which they happen, and without their "_ns". */
-#define HIT_PHASES(X)                                                                         \
-    X(parse_args)                                                                             \
-    X(build_context) X(request_cache_lookup) X(hash_source) X(depgraph_check) X(hash_headers) \
-        X(cross_root_validate) X(artifact_lookup) X(write_output) X(bookkeeping)
+#define HIT_PHASES(X)       \
+    X(parse_args)           \
+    X(build_context)        \
+    X(request_cache_lookup) \
+    X(hash_source)          \
+    X(depgraph_check)       \
+    X(hash_headers)         \
+    X(cross_root_validate)  \
+    X(artifact_lookup)      \
+    X(write_output)         \
+    X(bookkeeping)
 
 struct phases {
 #define X(name) uint64_t name;

@@ -207,7 +207,8 @@ static int read_file(struct import *import, struct sources *sources, struct erro
 
 static int read_files(struct import *import, struct sources *sources, struct error *err) {
     int r = 0;
-    while (r == 0 && (r = seek_file(import, err)) == 0 && MOVE_LEAVING(import->is_file_due, false))
+    while (r == 0 && (r = seek_file(import, err)) == 0 && import->request &&
+           MOVE_LEAVING(import->is_file_due, false))
         r = read_file(import, sources, err);
     return r;
 }

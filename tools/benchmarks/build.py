@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from typing import Callable
 
 from build_advice import bench_advice
 from build_overhead import bench_overhead
@@ -12,13 +13,13 @@ from harness import Verdicts, kiln_in, parse_options
 
 def main() -> int:
     options = parse_options("build", __doc__, 21, ("overhead", "scale", "advice"))
-    parts = {
+    verdicts = Verdicts()
+    parts: dict[str, Callable[[], None]] = {
         "overhead": lambda: bench_overhead(options.cold_pairs, verdicts),
         "scale": lambda: bench_scale(verdicts),
         "advice": lambda: bench_advice(verdicts),
     }
     print(f"{os.cpu_count()} cores")
-    verdicts = Verdicts()
     for name in [options.only] if options.only else parts:
         directory = options.scratch / name
         directory.mkdir()

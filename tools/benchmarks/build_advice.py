@@ -34,7 +34,7 @@ def incremental_reuse() -> Case:
         f"pub mod m{i} {{ pub fn f(x: u32) -> u32 {{ x ^ {i} }} }}\n" for i in range(256)
     )
     edits = itertools.count()
-    slow = f'sh -c \'LD_PRELOAD="$LD_PRELOAD $PWD/slow.so" LINK_WAIT_MS=20 exec env -C shop'
+    slow = 'sh -c \'LD_PRELOAD="$LD_PRELOAD $PWD/slow.so" LINK_WAIT_MS=20 exec env -C shop'
     cargo = slow + " cargo build --target-dir {0} --config profile.dev.codegen-units={0}'"
 
     def edit() -> None:

@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-int linkat(int from_fd, const char *from, int to_fd, const char *to, int flags) {
+int linkat(int fromfd, const char *from, int tofd, const char *to, int flags) {
     if (!getenv("ONLY_OUTPUTS") || !strstr(to, "-working/"))
         usleep(1000 * strtoul(getenv("LINK_WAIT_MS") ?: "0", NULL, 10));
-    return (int)syscall(SYS_linkat, from_fd, from, to_fd, to, flags);
+    return (int)syscall(SYS_linkat, fromfd, from, tofd, to, flags);
 }

@@ -1,5 +1,5 @@
 static volatile int total;
-
+int ring_up(int price);
 static __attribute__((noinline)) int round_off(int price) {
     return total = price / 10 * 10;
 }

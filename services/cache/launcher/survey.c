@@ -183,7 +183,7 @@ void survey_files(const struct survey *survey, struct buffer *inputs, struct buf
     char depfile[PATH_MAX];
     if (command->depfile)
         add_prerequisites(inputs, command->depfile);
-    else if (text_ends_with(command->output ?: "", ".o") &&
+    else if (command->output && text_ends_with(command->output, ".o") &&
              has_argument(command, (const char *const[]){"-MD", "-MMD", NULL}) &&
              path_format(depfile, "%.*sd", (int)strlen(command->output) - 1, command->output) == 0)
         add_prerequisites(inputs, depfile);

@@ -189,7 +189,7 @@ static int make_listed_call(struct call call, bool takes_environment, const char
 }
 
 /* `takes_environment` is whether one follows the arguments. */
-#define DEFINE_LISTED(name, does_search, takes_environment)           \
+#define DEFINE_LISTED(name, path, does_search, takes_environment)     \
     EXPORT int name(const char *path, const char *arg, ...) {         \
         va_list rest;                                                 \
         va_start(rest, arg);                                          \
@@ -199,6 +199,6 @@ static int make_listed_call(struct call call, bool takes_environment, const char
         return r;                                                     \
     }
 
-DEFINE_LISTED(execl, false, false)
-DEFINE_LISTED(execle, false, true)
-DEFINE_LISTED(execlp, true, false)
+DEFINE_LISTED(execl, path, false, false)
+DEFINE_LISTED(execle, path, false, true)
+DEFINE_LISTED(execlp, file, true, false)

@@ -38,7 +38,7 @@ static int add_rows(struct sweep *sweep, const struct view *view) {
                                function->item == ID_NONE ? ID_NONE : (uint32_t)function->item - 1);
     VECTOR_EACH (totals, &view->profile->totals) {
         const struct function *function = &run->functions.items[totals->function];
-        if (r < 0 || function->item != 0)
+        if (r < 0 || !sweep->rows.items || function->item != 0)
             continue;
         struct item item = {function->symbol, view_ns(view, totals->self),
                             view_ns(view, totals->inclusive),

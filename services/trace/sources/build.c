@@ -245,9 +245,9 @@ int build_add_events(struct draft *draft, const struct logged_build *build) {
     if (whole < 0)
         return (int)whole;
     draft->run.functions.items[whole].item = ID_NONE;
-    int r = add_call(draft, &(struct nest){0, build->lane_threads.items[0],
-                                                       (uint32_t)whole, build->origin_ticks,
-                                                       build->origin_ticks + build->duration_ns});
+    int r = add_call(draft,
+                     &(struct nest){0, build->lane_threads.items[0], (uint32_t)whole,
+                                    build->origin_ticks, build->origin_ticks + build->duration_ns});
     VECTOR_EACH (thread, &build->lane_threads)
         r = r ?: spool_break(&draft->spool, *thread, draft->err);
     for (uint32_t i = 0; i < build->commands.count && r == 0; i++) {

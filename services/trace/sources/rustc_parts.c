@@ -42,10 +42,10 @@ static void count(struct compile *compile, enum rustc_part part, uint64_t times,
 
 static int add_stretch(stretch_vector *stretches, struct stretch stretch) {
     /* They come from the last to the first, each before those within it. */
-    const struct stretch *last = stretches->count ? vector_last(stretches) : NULL;
-    return last && last->start_ns <= stretch.start_ns && stretch.end_ns <= last->end_ns
-               ? 0
-               : vector_push(stretches, stretch);
+    if (stretches->count > 0 && vector_last(stretches)->start_ns <= stretch.start_ns &&
+        stretch.end_ns <= vector_last(stretches)->end_ns)
+        return 0;
+    return vector_push(stretches, stretch);
 }
 
 int rustc_parts_add(struct rustc_parts *parts, enum rustc_part part, struct stretch stretch) {

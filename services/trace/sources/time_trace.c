@@ -47,7 +47,8 @@ static int compare_steps(const void *left, const void *right) {
 
 struct adder {
     struct draft *draft;
-    uint32_t unit; /* the name of the file that was compiled */
+    const struct logged_build *build; /* NULL for a trace alone */
+    uint32_t unit;                    /* the name of the file that was compiled */
     struct buffer text;
     struct buffer set;
     /* The headers that are being read. */
@@ -105,7 +106,10 @@ static int64_t add_include(struct adder *adder, const char *path, const struct s
         return 0;
     while (text_after(path, "./") || text_after(path, ".\\"))
         path += 2;
-    uint32_t name = draft_string(adder->draft, (struct span){path, strnlen(path, PATH_MAX)});
+    struct span text = {path, strnlen(path, PATH_MAX)};
+    uint32_t name = adder->build && text.size < PATH_MAX
+                        ? build_short_path(adder->draft, adder->build, path)
+                        : draft_string(adder->draft, text);
     int64_t cost = add(adder, COST_INCLUDE, name,
                        adder->includes.count ? vector_last(&adder->includes)->cost : 0, step);
     return cost <= 0 ? cost : vector_add(&adder->includes, step->end_ns, (uint64_t)cost);
@@ -155,7 +159,9 @@ int time_trace_finish(struct time_trace *trace, struct source *source) {
     draft_source(draft)->format = "time-trace";
     const char *unit = trace->module ? string_table_text(&trace->details, trace->module)
                                      : draft_source(draft)->name;
-    AUTO(adder) struct adder adder = {draft, .unit = draft_string(draft, span_of_text(unit))};
+    AUTO(adder)
+    struct adder adder = {draft, source->nest ? &source->all->build : NULL,
+                          .unit = draft_string(draft, span_of_text(unit))};
     vector_sort(&trace->steps, compare_steps);
     const struct step *steps = trace->steps.items;
     int64_t r = trace->details.bytes.failed ? -ENOMEM : 0;
