@@ -22,7 +22,9 @@ class Build:
     command: str
 
     def time_clean_build(self) -> float:
-        shell(self.clean)
+        # A stored file is lent to one output at a time: while one tree has it, the other copies.
+        for tree in ("by_hand", "plain"):
+            shell(self.clean.format(tree))
         start = time.perf_counter()
         shell(self.command)
         return time.perf_counter() - start
@@ -31,8 +33,8 @@ class Build:
 def pair(clean: str, by_hand: str, plain: str) -> tuple[Build, Build]:
     kiln = kiln_in(Path.cwd())
     return (
-        Build(replace(kiln, name="kiln-cc"), clean.format("by_hand"), by_hand),
-        Build(replace(kiln, name="kiln build"), clean.format("plain"), f"kiln build -- {plain}"),
+        Build(replace(kiln, name="kiln-cc"), clean, by_hand),
+        Build(replace(kiln, name="kiln build"), clean, f"kiln build -- {plain}"),
     )
 
 
