@@ -28,6 +28,7 @@ int json_pages_add(struct json_pages *pages, const ProtobufCMessage *page) {
     json_auto_t *json = rpc_message_to_json(page);
     if (!json)
         return -ENOMEM;
+    pages->out = pages->out ?: stdout;
     const ProtobufCMessageDescriptor *type = page->descriptor;
     for (unsigned i = 0; !pages->type && i < type->n_fields; i++) {
         const json_t *value = json_object_get(json, type->fields[i].name);

@@ -7,9 +7,9 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Set `out`, and leave the rest zero. */
+/* Zero has printed nothing. */
 struct json_pages {
-    FILE *out;
+    FILE *out; /* stdout if NULL */
     const ProtobufCMessageDescriptor *type;
     unsigned next_field; /* the repeated ones before it have been begun */
     bool has_members;

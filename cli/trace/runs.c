@@ -80,7 +80,7 @@ static int list(const struct options *options, struct error *err) {
     int r = expect_operands(options, 0, 0, "", err)
                 ?: parse_labels(&listing.labels, &arena, &request.labels, &request.n_labels, err)
                 ?: connect_to_trace(options, &client, err);
-    struct json_pages pages = {.out = stdout};
+    struct json_pages pages = {0};
     for (uint32_t left = listing.limit ?: UINT32_MAX; r == 0 && left > 0;) {
         AUTO(rpc_message) TRACE(ListRunsResponse) *page = NULL;
         request.page_size = left;
