@@ -257,16 +257,17 @@ def test_a_daemon_of_another_version(w):
 def test_the_daemon_survives_nonsense(w):
     pid = w.daemon_pid()
     chance = random.Random(2)
-    frames = [b"", b"GET / HTTP/1.1\r\n\r\n", b"KC\x7f\x00\0\0\0\0", b"KC\x03\x00\xff\xff\xff\xff"]
+    head = b"KC\x04"
+    frames = [b"", b"GET / HTTP/1.1\r\n\r\n", b"KC\x7f\x00\0\0\0\0", head + b"\x00\xff\xff\xff\xff"]
     for kind in list(range(14)) * 20:
         body = chance.randbytes(chance.randrange(200))
-        frames.append(b"KC\x03" + struct.pack("=BI", kind, len(body)) + body)
+        frames.append(head + struct.pack("=BI", kind, len(body)) + body)
     for frame in frames:
         with socket.socket(socket.AF_UNIX) as client:
             client.connect(str(w.kiln_dir / "run/launcher.sock"))
             client.sendall(frame)
             if frame:
-                assert client.recv(3) == b"KC\x03"
+                assert client.recv(3) == head
     w.kiln("cache zero")
     w.write("m.c", "int x;")
     w.cached("gcc -c m.c")
