@@ -34,3 +34,20 @@ load("//tools/rules:pytest.bzl", "pytest_test")
     )
     for test in glob(["test_*.py"])
 ]
+
+# What tools/test has the time to run again under the sanitizers without --full.
+test_suite(
+    name = "quick",
+    tests = [
+        ":test_build_report",
+        ":test_cache_stats",
+        ":test_cache_uncached",
+        ":test_cache_why",
+        ":test_rpc",
+        ":test_store_protocol",
+        ":test_trace_formats",
+        ":test_trace_perf",
+        ":test_trace_queries",
+        ":test_trace_summaries",
+    ],
+)

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import FULL, NOBODY, RUNFILES, SANITIZED, needs_root, rust_bin
+from harness import FULL, NOBODY, RUNFILES, needs_root, rust_bin
 
 pytestmark = needs_root
 
@@ -68,8 +68,6 @@ def test_the_second_machine_is_another(machines):
 
 
 def test_googletest(machines):
-    if SANITIZED and not FULL:
-        pytest.skip("under the sanitizers only with --full")
     flags = "-DCMAKE_CXX_COMPILER_LAUNCHER=kiln-cc -DCMAKE_CXX_LINKER_LAUNCHER=kiln-cc"
     configure = f"cmake -GNinja -B build -DCMAKE_BUILD_TYPE=Debug -Dgtest_build_samples=ON {flags}"
     targets = "all" if FULL else "sample1_unittest sample2_unittest sample4_unittest"
@@ -81,8 +79,6 @@ def test_googletest(machines):
 
 
 def test_cargo_workspace(machines):
-    if SANITIZED and not FULL:
-        pytest.skip("under the sanitizers only with --full")
     build = "env RUSTC_WRAPPER=kiln-cc CARGO_INCREMENTAL=0 cargo build"
     source = RUNFILES / "integration_tests/testdata/workspace"
     build_on_both(machines, source, [build], ["target/debug/app", "target/debug/deps/lib*.r*"])

@@ -4,7 +4,6 @@ import re
 import shlex
 
 import pytest
-from harness import FULL, SANITIZED
 from store_harness import installed, secure_flags
 
 RULES = """
@@ -36,8 +35,6 @@ step(name = "sums", srcs = [":program", ":large", ":tree"],
 
 @pytest.fixture
 def bazel(w):
-    if SANITIZED and not FULL:
-        pytest.skip("under the sanitizers only with --full")
     shims = ("rules_cc", "rules_python", "bazel_skylib")
     w.write("WORKSPACE", *(f'local_repository(name = "{name}", path = "none")' for name in shims))
     w.write("none/WORKSPACE")
