@@ -24,7 +24,7 @@ from build_harness import (
     write_crate,
     write_project,
 )
-from harness import ENDLESS_SOURCE, TIMEOUT, process_state, processes_in, wait_for
+from harness import ENDLESS_SOURCE, FULL, TIMEOUT, process_state, processes_in, wait_for
 from trace_harness import Tracer
 
 
@@ -221,8 +221,9 @@ def test_the_trace_commands_work_on_a_build(w):
     )
 
 
-def test_clangs_profiles_nest_under_their_commands_and_spoil_nothing(w):
-    write_project(w, "clang++")
+@pytest.mark.parametrize("clang", ["clang++", "clang++-19"] if FULL else ["clang++"])
+def test_clangs_profiles_nest_under_their_commands_and_spoil_nothing(w, clang):
+    write_project(w, clang)
     w.write("one.h", "#include <map>", "#define ONE std::map<int, int>{{1, 1}}.size()")
     w.write("b.json", "the project's own")
     command = "make -B 'CFLAGS=-xc++ -w' a.o b.o"
@@ -230,7 +231,7 @@ def test_clangs_profiles_nest_under_their_commands_and_spoil_nothing(w):
     bare = w.snapshot()
     report = build(w, command, "--profile")
     assert w.snapshot() == bare
-    assert set(report.outcomes.values()) == {"MISS"} and "clang++ a.c" in report.names("compiles")
+    assert set(report.outcomes.values()) == {"MISS"} and f"{clang} a.c" in report.names("compiles")
     assert 0 < report["back_end_ns"] < report["front_end_ns"] < report["command_ns"]
     costs = {
         (c["kind"].removeprefix("COST_KIND_"), os.path.basename(c["name"])): c
@@ -240,7 +241,7 @@ def test_clangs_profiles_nest_under_their_commands_and_spoil_nothing(w):
     chain = costs["INNER_HEADER", "stl_tree.h"]["chains"][0]["headers"]
     assert [os.path.basename(header) for header in chain] == ["one.h", "map"]
     stacks = Tracer(w).stacks(report["run"])
-    assert any(stack.startswith("clang++ a.c;ExecuteCompiler;Frontend") for stack in stacks)
+    assert any(stack.startswith(f"{clang} a.c;ExecuteCompiler;Frontend") for stack in stacks)
     assert "Headers, by the time to read them" in Tracer(w).text("build")
     for flags in ("", "--profile"):
         assert set(build(w, command, flags).outcomes.values()) == {"HIT"}

@@ -36,6 +36,7 @@ declare -A PACKAGES=(
     librust-regex+default-dev:$CRATES"
   [rust_toolchain]="rustc-web:rustc cargo-web:cargo rust-web-clippy:cargo-clippy"
   [trace]="llvm:llvm-xray libclang-rt-14-dev:/usr/lib/llvm-14/lib/clang linux-perf:perf dwz:dwz"
+  [full]="clang-19:clang++-19"
   [trace_bench]="python3.11-dbg:/usr/bin/python3.11d python3-grpcio:python:grpc"
   [bench]=""
   [farm]=""
@@ -242,7 +243,7 @@ stop_if_missing() {
   exit 1
 }
 
-# setup build [demo] [test] [rust] [trace] [trace_bench] [bench] [farm]: Bazel, and what the named groups need.
+# setup build [GROUP...]: Bazel, and what the named groups of PACKAGES need.
 setup() {
   need_packages "$@"
   stop_if_missing
