@@ -126,6 +126,7 @@ TABLES = {
     "latin-1": TABLE.encode("latin-1"),
     "quoted": edited("\n", "\n> # "),
     "boxes": edited("|", "│"),
+    "no-break spaces": edited(" ", "\u00a0"),
     "markdown": re.sub(r"^\||\|$", "", TABLE, flags=re.M).encode(),
     "greek": edited("µs ", " μs"),
     "ascii": edited("µs", "us"),

@@ -69,11 +69,22 @@ struct reader {
 };
 
 /* In place. Box-drawing characters become bars, and no-break spaces plain ones. */
+static void simplify(char *line) {
+    static const char *const forms[][2] = {
+        {"\u2502", "|"}, {"\u2506", "|"}, {"\u00a0", " "}, {"\u202f", " "}};
+    for (const char *from = line; (*line = *from); line++) {
+        size_t length = 1;
+        for (size_t i = 0; length == 1 && i < ARRAY_SIZE(forms); i++)
+            if (text_after(from, forms[i][0])) {
+                length = strlen(forms[i][0]);
+                *line = *forms[i][1];
+            }
+        from += length;
+    }
+}
+
 static struct cells split(char *line) {
-    static const char *const forms[][2] = {{"\u2502", "|  "}, {"\u2506", "|  "}, {"\u00a0", "  "}};
-    for (size_t i = 0; i < ARRAY_SIZE(forms); i++)
-        for (char *at = line; (at = strstr(at, forms[i][0]));)
-            at = mempcpy(at, forms[i][1], strlen(forms[i][1]));
+    simplify(line);
     struct cells cells = {0};
     while (line && cells.count < MAX_CELLS)
         cells.texts[cells.count++] = text_trim(strsep(&line, "|"));
@@ -281,7 +292,7 @@ static bool recognizes(struct span head) {
     AUTO(memory)
     char *text = memchr(head.data, '\0', head.size) ? NULL : strndup(head.data, head.size);
     struct layout layout;
-    for (char *rest = text && strcasestr(text, "Self time") ? text : NULL, *line;
+    for (char *rest = text && strcasestr(text, "Self") ? text : NULL, *line;
          (line = strsep(&rest, "\n"));) {
         struct cells cells = split(line);
         if (read_heading(&cells, &layout) && layout.places[COLUMN_SELF])
