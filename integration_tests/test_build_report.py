@@ -37,8 +37,11 @@ def test_each_command_has_its_times_costs_and_cause(w):
     w.write("b.c", (w / "b.c").read_text(), busy_source("f", 300))
     report = build(w, "make CFLAGS=-O2")
     assert report.names("critical_path") == ["gcc b.c", "ar libab.a", "link app"]
-    assert report.names("slowest")[0] == report.names("hungriest")[0] == "gcc b.c"
     work = report.work
+    # Which comes first varies: ar loads each linker plugin on the machine, LLVM's included.
+    for ranking, cost in ("slowest", "duration_ns"), ("hungriest", "peak_bytes"):
+        costs = sorted((command[cost] for command in work.values()), reverse=True)
+        assert [work[name][cost] for name in report.names(ranking)] == costs
     assert work["ar libab.a"]["needs"] == [work[f"gcc {name}.c"]["index"] for name in "ab"]
     heavy, light = work["gcc b.c"], work["gcc a.c"]
     assert light["start_ns"] + light["duration_ns"] < heavy["start_ns"] < report["wall_ns"]
