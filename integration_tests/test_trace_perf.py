@@ -16,6 +16,8 @@ BUILDS = {
 }
 RECORD = "perf record -q -N --no-bpf-event -F 2000"
 OWN = ("grind", "descend", "compare", "sort", "in_child", "main")
+# perf has names of its own for the rest: kernel modules, BPF programs and unmapped addresses.
+NAMED_ALIKE = r"pointers|.*\.so\.\d+|\[vdso\]|\[kernel\.kallsyms\]"
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -43,7 +45,7 @@ def report(t):
 def by_binary(counts):
     sums = Counter()
     for (binary, _), count in counts.items():
-        sums[binary] += count
+        sums[binary if re.fullmatch(NAMED_ALIKE, binary) else "elsewhere"] += count
     return sums
 
 
@@ -81,6 +83,14 @@ def chains(t):
 def test_samples_are_those_of_perf_report(t, flags):
     t.w.must(f"{RECORD} {flags} -o perf.data ./pointers")
     check_against_report(t, t.take("perf.data"), "pointers")
+
+
+def test_a_sample_at_an_unmapped_address_counts_and_has_no_binary(t):
+    t.w.must(f"{RECORD} -e cpu-clock,page-faults/period=1/ -o perf.data ./pointers stray")
+    run = t.take("perf.data")
+    check_against_report(t, run, "pointers")
+    unknown = t.top(run, "--event page-faults/period=1/")["[unknown]"]
+    assert unknown["binary"] == "" and unknown["self_samples"] >= 1
 
 
 def test_a_pipe(t):

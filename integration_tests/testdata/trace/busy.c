@@ -1,5 +1,7 @@
-/* For sampling: burns time in known stacks, in a thread, a child and the C library too. */
+/* For sampling: burns time in known stacks, in a thread, a child and the C library too.
+ * With an argument, the child ends by jumping to an address at which nothing is mapped. */
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -46,9 +48,13 @@ APART void in_child(void) {
     burn(30);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
     if (fork() == 0) {
         in_child();
+        if (argc > 1) {
+            signal(SIGSEGV, _exit);
+            ((void (*)(void))0x1000)();
+        }
         return 0;
     }
     pthread_t thread;
