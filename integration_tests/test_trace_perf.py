@@ -29,9 +29,9 @@ def perf(t):
         t.build(name, command)
 
 
-def report(t):
+def report(t, grouping):
     """For each event: the samples that ended in each binary and function."""
-    command = "perf report -i perf.data --no-group -g none --no-children -F sample,dso,sym -t |"
+    command = f"perf report -i perf.data {grouping} -g none --no-children -F sample,dso,sym -t |"
     tables = t.w.must(command).stdout.decode().split("# Samples: ")[1:]
     rows = r"^ *(\d+) *\|(\S+) *\|\[.\] (.*?) *$"
     found = {}
@@ -49,8 +49,8 @@ def by_binary(counts):
     return sums
 
 
-def check_against_report(t, run, name):
-    expected = report(t)
+def check_against_report(t, run, name, grouping="--no-group"):
+    expected = report(t, grouping)
     assert {e["name"]: e["sample_count"] for e in run["sampled_events"]} == {
         event: counts.total() for event, counts in expected.items()
     }
@@ -96,7 +96,8 @@ def test_a_sample_at_an_unmapped_address_counts_and_has_no_binary(t):
 def test_a_pipe(t):
     content = t.w.must(f"{RECORD} -e cpu-clock -g -o - ./pointers").stdout
     (t.w / "perf.data").write_bytes(content)
-    check_against_report(t, t.take("-", input=content), "pointers")
+    # With --no-group, perf 6.1 crashes on a pipe's content for one event id in 256.
+    check_against_report(t, t.take("-", input=content), "pointers", grouping="")
 
 
 @pytest.mark.parametrize("name, graph", [("pointers", "fp"), ("bare", "dwarf")])
