@@ -2,13 +2,16 @@ load("//tools/rules:c.bzl", "c_library", "c_test")
 
 package(default_visibility = ["//visibility:public"])
 
-exports_files([
-    "cleanup.h",
-    "clock.h",
-    "error.h",
-    "text.c",
-    "text.h",
-])
+# For preloaded libraries, which compile what they need of it themselves.
+exports_files(glob([
+    "*.c",
+    "*.h",
+]))
+
+filegroup(
+    name = "headers",
+    srcs = glob(["*.h"]),
+)
 
 # Needs only a C library, so that static launchers and preloaded libraries can use it.
 c_library(
@@ -26,6 +29,7 @@ c_library(
         "string_table.c",
         "text.c",
         "text_file.c",
+        "time_id.c",
         "utf8.c",
         "vector.c",
     ],
@@ -47,6 +51,7 @@ c_library(
         "string_table.h",
         "text.h",
         "text_file.h",
+        "time_id.h",
         "utf8.h",
         "vector.h",
         "version.h",
@@ -65,9 +70,13 @@ c_library(
 
 c_library(
     name = "threads",
-    srcs = ["parallel.c"],
+    srcs = [
+        "memo.c",
+        "parallel.c",
+    ],
     hdrs = [
         "lock.h",
+        "memo.h",
         "parallel.h",
     ],
     linkopts = ["-pthread"],

@@ -96,3 +96,8 @@ struct quantity quantity_of_ns(uint64_t ns) {
     };
     return quantity_of(ns, units);
 }
+
+bool text_is_hex(const char *text, size_t min_length, size_t max_length) {
+    size_t length = strspn(text, "0123456789abcdef");
+    return !text[length] && length >= min_length && length <= max_length;
+}

@@ -18,6 +18,9 @@ bool text_matches_any(const char *text, const char *const *patterns);
 /* Of a variable that is a switch: false for NULL, "", 0, false, no and off. */
 bool text_is_on(const char *text);
 
+/* Whether it is so many hexadecimal digits, in lower case. */
+bool text_is_hex(const char *text, size_t min_length, size_t max_length);
+
 /* What follows the last slash. */
 const char *path_basename(const char *path);
 /* The rest of `path` after `directory`: empty, or from a slash on. NULL if it lies elsewhere. Both

@@ -1,5 +1,13 @@
 #include "libs/blobstore/blobstore.h"
 
+#include <stdio.h>
+
+struct blob_key blob_key_of(const char *area, const char *name) {
+    struct blob_key key;
+    snprintf(key.text, sizeof(key.text), "%s/%s", area, name);
+    return key;
+}
+
 void blobstore_free(struct blobstore *store) {
     if (store)
         store->free(store);
@@ -31,5 +39,16 @@ int blobstore_pour(struct blobstore *store, const char *key, span_sink *sink, vo
         r = reader->read(reader, done, block, part, err)
                 ?: sink(context, (struct span){block, part});
     }
+    return r;
+}
+
+static int add_id(void *ids, const struct blob_listing *blob, struct error *err) {
+    return time_id_list_add(ids, blob->name);
+}
+
+int blobstore_list_ids(struct blobstore *store, const char *directory, time_id_list *ids,
+                       struct error *err) {
+    int r = store->list(store, directory, add_id, ids, err);
+    vector_sort(ids, time_id_compare);
     return r;
 }

@@ -15,6 +15,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/counter.h"
 #include "libs/base/error.h"
+#include "libs/base/time_id.h"
 
 enum {
     BLOB_MAX_KEY_BYTES = 200,
@@ -23,6 +24,12 @@ enum {
 };
 
 #define BLOB_MAX_BYTES (UINT64_C(1) << 42)
+
+/* AREA/NAME. */
+struct blob_key {
+    char text[BLOB_MAX_KEY_BYTES + 1];
+};
+struct blob_key blob_key_of(const char *area, const char *name);
 
 struct blob_reader {
     uint64_t size;
@@ -77,6 +84,9 @@ int blobstore_put(struct blobstore *store, const char *key, struct span bytes, s
 /* Passes a whole object to `sink`, in pieces. */
 int blobstore_pour(struct blobstore *store, const char *key, span_sink *sink, void *context,
                    struct error *err);
+/* Adds the names in a directory that are ids, and sorts the list, the newest first. */
+int blobstore_list_ids(struct blobstore *store, const char *directory, time_id_list *ids,
+                       struct error *err);
 
 #define BLOB_COUNTERS(X) \
     X(size_bytes)        \

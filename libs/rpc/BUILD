@@ -42,11 +42,13 @@ c_library(
     name = "rpc",
     srcs = [
         "health.c",
+        "pager.c",
         "program.c",
         "reflection.c",
         "stats.c",
     ],
     hdrs = [
+        "pager.h",
         "program.h",
         "standard.h",
     ],

@@ -7,6 +7,7 @@ _PUBLIC = [
     "elf_file",
     "index",
     "index_builder",
+    "indexer",
     "symbol_table",
     "unwinder",
 ]

@@ -1,5 +1,5 @@
 /* The methods that read a run's events: ReadRun, GetTimeline and Export. */
-#include "services/trace/pager.h"
+#include "libs/rpc/pager.h"
 #include "services/trace/queries/export.h"
 #include "services/trace/queries/merge.h"
 #include "services/trace/queries/timeline.h"

@@ -35,7 +35,7 @@ struct import {
     struct part {
         struct draft *draft;
         int events_fd;
-        struct run_id id;
+        struct time_id id;
     } parts[MAX_PARTS];
     size_t part_count;
 };
@@ -80,7 +80,7 @@ static int fill(void *context, struct buffer *out, struct error *err) {
 static int offer_binary(struct import *import, const char *id, const char *sha256,
                         struct binary_offer *ret, struct error *err) {
     struct binary *binary = arena_new_array(&import->draft.arena, 1, sizeof(*binary));
-    if (*sha256 && !storage_is_hex(sha256, 64, 64))
+    if (*sha256 && !text_is_hex(sha256, 64, 64))
         return error_set(err, -EINVAL, "\"%.80s\" is no SHA-256 in lower-case hexadecimal", sha256);
     int r = !binary ? -ENOMEM : vector_push(&import->binaries, binary) ?: binaries_open(import->services->binaries, id, binary, err);
     if (r == 0)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kiln/trace/v1/trace.pb-c.h"
+#include "libs/rpc/pager.h"
 #include "services/trace/builds/advice.h"
-#include "services/trace/pager.h"
 #include "services/trace/queries/costs.h"
 #include "services/trace/queries/summary.h"
 

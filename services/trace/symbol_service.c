@@ -12,7 +12,7 @@ static struct trace_services *services_of(const struct rpc_call *call) {
 }
 
 static int parse_digest(const char *text, struct digest *ret, struct error *err) {
-    if (!storage_is_hex(text, 64, 64) || !digest_from_hex(text, ret))
+    if (!text_is_hex(text, 64, 64) || !digest_from_hex(text, ret))
         return error_set(err, -EINVAL, "\"%.80s\" is no SHA-256 in lower-case hexadecimal", text);
     return 0;
 }
@@ -91,7 +91,7 @@ static int upload_file(struct rpc_call *call, TRACE(UploadFileResponse) *respons
 
 static int add_binary(struct rpc_call *call, const TRACE(AddBinaryRequest) *request,
                       TRACE(AddBinaryResponse) *response, struct error *err) {
-    if (!storage_is_hex(request->build_id, *request->build_id ? 2 : 0, 2 * MAX_BUILD_ID_BYTES))
+    if (!text_is_hex(request->build_id, *request->build_id ? 2 : 0, 2 * MAX_BUILD_ID_BYTES))
         return error_set(err, -EINVAL, "the build id is not in lower-case hexadecimal");
     struct digest *files = rpc_call_allocate(call, request->n_sha256 + 1, sizeof(*files));
     int r = files ? check_file_count(request->n_sha256, err) : -ENOBUFS;

@@ -62,7 +62,7 @@ static int list_runs(struct rpc_call *call, const TRACE(ListRunsRequest) *reques
     size_t count = request->page_size < MAX_PAGE_RUNS ? request->page_size : MAX_PAGE_RUNS;
     AUTO(listing)
     struct listing listing = {request, response, .max_count = count ?: DEFAULT_PAGE_RUNS};
-    if (!storage_is_hex(request->page_token, 0, sizeof(struct run_id) - 1))
+    if (!text_is_hex(request->page_token, 0, sizeof(struct time_id) - 1))
         return error_set(err, -EINVAL, "the page token is none that ListRuns gave");
     int r = runs_visit(runs_of(call), request->page_token, list_run, &listing, err);
     response->runs = listing.runs.items;

@@ -35,15 +35,37 @@ def embedded_library(name, srcs, hdrs):
       srcs: all of its C files; it links no library of ours.
       hdrs: all the headers that they include.
     """
-    options = _C_OPTIONS + ["-O2", "-s", "-shared", "-fPIC", "-fvisibility=hidden"]
+    _embed(name, srcs + hdrs, _link_for_preloading(srcs) + " -s")
+
+def shared_library(name, srcs, hdrs, linkopts, **kwargs):
+    """The file NAME.so, built as an embedded_library is.
+
+    Args:
+      name: the target's.
+      srcs: all of its C files.
+      hdrs: all the headers that they include.
+      linkopts: for the linker.
+      **kwargs: common attributes, such as visibility.
+    """
+    native.genrule(
+        name = name,
+        srcs = srcs + hdrs,
+        outs = [name + ".so"],
+        cmd = " ".join([_link_for_preloading(srcs), "-o $@ -Wl,-soname,{}.so".format(name)] + linkopts),
+        toolchains = ["@bazel_tools//tools/cpp:current_cc_toolchain"],
+        **kwargs
+    )
+
+def _link_for_preloading(srcs):
+    options = _C_OPTIONS + ["-O2", "-shared", "-fPIC", "-fvisibility=hidden"]
 
     # The C library's headers promise that paths are never NULL. Its callers do not.
     options += ["-fno-delete-null-pointer-checks", "-Wno-nonnull-compare"]
 
     # What is unused must go, lest it ask for a newer glibc than an old toolchain brings.
     options += ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections,-z,now"]
-    sources = " ".join(["$(location {})".format(src) for src in srcs])
-    _embed(name, srcs + hdrs, "$(CC) {} -I. {}".format(" ".join(options), sources))
+    sources = " ".join(["$(locations {})".format(src) for src in srcs])
+    return "$(CC) {} -I. {}".format(" ".join(options), sources)
 
 def embedded_bpf(name, src, hdrs):
     """An object file of eBPF programs for libbpf, as the C constant `struct span NAME`.

@@ -15,9 +15,9 @@
 
 extern const struct span redirect_library;
 
-/* LD_PRELOAD has no way to quote, and a file system may forbid executing. */
+/* A file system may forbid executing. */
 static bool is_loadable(const char *path) {
-    AUTO(fd) int fd = strpbrk(path, " :$") ? -1 : file_open_plain(AT_FDCWD, path, 0);
+    AUTO(fd) int fd = preload_list_can_hold(path) ? file_open_plain(AT_FDCWD, path, 0) : -1;
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0 || (size_t)status.st_size != redirect_library.size)
         return false;
@@ -55,7 +55,7 @@ const char *redirection_leave(void) {
         return NULL;
     const char *library = getenv(BUILD_LIBRARY_VARIABLE);
     char *preload = getenv("LD_PRELOAD");
-    if (library && preload && !plan_remove_library(preload - strlen(PRELOAD_PREFIX), library))
+    if (library && preload && !preload_list_remove(preload - strlen(PRELOAD_PREFIX), library))
         unsetenv("LD_PRELOAD");
     /* What the process inherited stays where it is. */
     unsetenv(BUILD_DIR_VARIABLE);
@@ -80,7 +80,7 @@ void redirection_start(char **arguments) {
     static struct tool command;
     struct redirection redirection = {arguments[0], launcher, library};
     command.argv = arguments + 2;
-    plan_search_path(*command.argv, command.path);
+    image_search_path(*command.argv, command.path);
     /* A build within a build is one of its own. */
     redirection_leave();
     setenv(BUILD_DIR_VARIABLE, redirection.directory, true);

@@ -8,13 +8,14 @@ embedded_library(
         "plan.c",
         "preload.c",
         "//libs/base:text.c",
+        "//libs/preload:sources",
         "//services/cache/common:program.c",
     ],
     hdrs = [
         "plan.h",
-        "//libs/base:cleanup.h",
-        "//libs/base:text.h",
+        "//libs/base:headers",
         "//libs/build_log:session.h",
+        "//libs/preload:headers",
         "//services/cache/common:program.h",
     ],
 )
@@ -27,6 +28,7 @@ c_library(
         ":redirect_library",
         "//libs/base",
         "//libs/build_log",
+        "//libs/preload",
         "//services/cache/common",
     ],
 )

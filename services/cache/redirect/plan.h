@@ -3,11 +3,10 @@
  * Nothing here allocates or takes a lock: it runs between vfork and exec. */
 #pragma once
 
-#include <limits.h>
-#include <stdbool.h>
+#include "libs/preload/image.h"
+#include "libs/preload/list.h"
 
 #define PROGRAM_FLAG "--program"
-#define PRELOAD_PREFIX "LD_PRELOAD="
 
 /* The values of session.h's variables. */
 struct redirection {
@@ -27,10 +26,4 @@ enum plan {
 /* Whether the name is surely that of a compiler, a linker or an archiver. */
 bool plan_knows_tool(const char *path);
 
-/* Gives the file that execvp would run, in PATH_MAX bytes, or returns false. */
-bool plan_search_path(const char *name, char *ret);
-
 enum plan plan_for(const struct redirection *redirection, const char *path, char *const *argv);
-
-/* Takes `library` out of an entry LD_PRELOAD=..., in place. Returns false if it was all of it. */
-bool plan_remove_library(char *entry, const char *library);

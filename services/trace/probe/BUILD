@@ -30,6 +30,7 @@ c_binary(
         "//libs/base:process",
         "//libs/symbols",
         "//libs/symbols:names",
+        "//libs/uprobes",
         "//services/trace/sources:probe_log",
         "//tools/system:bpf",
         "//tools/system:dw",

@@ -1,28 +1,10 @@
 #include "services/trace/probe/links.h"
 
-#include <sys/syscall.h>
-
 #include "libs/base/cleanup.h"
 
 enum {
     /* The kernel's own, which has no name in user space. */
     KERNEL_ENOTSUPP = 524,
-};
-
-/* union bpf_attr, as BPF_LINK_CREATE reads it for uprobe_multi. */
-struct multi_request {
-    uint32_t program_fd;
-    uint32_t target_fd;
-    uint32_t attach_type;
-    uint32_t link_flags;
-    uint64_t path;
-    uint64_t offsets;
-    uint64_t counter_offsets;
-    uint64_t cookies;
-    uint32_t count;
-    uint32_t probe_flags;
-    int32_t process_id;
-    uint32_t padding;
 };
 
 struct attachment {
@@ -36,24 +18,9 @@ struct attachment {
 };
 
 static int create_multi(const struct attachment *attachment, size_t first, size_t end) {
-    struct multi_request request = {
-        .program_fd = (uint32_t)bpf_program__fd(attachment->tracer->on_multi_hit),
-        .attach_type = ATTACH_UPROBE_MULTI,
-        .path = (uintptr_t)attachment->path,
-        .offsets = (uintptr_t)(attachment->offsets + first),
-        .cookies = (uintptr_t)(attachment->cookies + first),
-        .count = (uint32_t)(end - first),
-        .process_id = attachment->process_id,
-    };
-    int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
-    return fd < 0 ? negative_errno() : fd;
-}
-
-/* Asks for a link to a directory, to learn from the error what the kernel knows. */
-static int try_multi(struct attachment attachment, int32_t process_id) {
-    attachment.path = "/";
-    attachment.process_id = process_id;
-    return create_multi(&attachment, 0, 1);
+    return uprobes_link(&(struct uprobes){attachment->tracer->on_multi_hit, attachment->path,
+                                          attachment->offsets + first, attachment->cookies + first,
+                                          end - first, .process_id = attachment->process_id});
 }
 
 static bool is_refusal(int code) {
@@ -151,10 +118,10 @@ int links_attach(struct links *links, const struct tracer *tracer, const struct 
     struct attachment attachment = {
         links, tracer, plan, binary->fd_path, offsets, cookies, (int32_t)tracer->options.process_id,
     };
-    if (wants_single || try_multi(attachment, 0) != -EBADF)
+    enum uprobe_support support = uprobes_find_support(tracer->on_multi_hit);
+    if (wants_single || support == UPROBES_SINGLE)
         return attach_each(&attachment, err);
-    /* Until Linux 6.10, whose fix also refuses a negative id, the filter passed only one thread. */
-    if (try_multi(attachment, -1) != -EINVAL)
+    if (support == UPROBES_MULTI_FOR_ALL)
         attachment.process_id = 0;
     return attach_multi(&attachment, 0, count);
 }

@@ -1,6 +1,5 @@
 #include "services/trace/probe/tracer.h"
 
-#include <linux/capability.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -20,32 +19,6 @@ enum {
 };
 
 extern const struct span tracer_object;
-
-static bool has_capability(int capability) {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{0}};
-    return syscall(SYS_capget, &header, sets) == 0 &&
-           (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
-}
-
-static int explain_refusal(int code, struct error *err) {
-    if (code != -EPERM && code != -EACCES)
-        return error_wrap(err, code,
-                          "load the eBPF programs, which take Linux 5.15 with CONFIG_BPF_EVENTS");
-    bool has_bpf = has_capability(CAP_BPF);
-    bool has_perfmon = has_capability(CAP_PERFMON);
-    if (has_capability(CAP_SYS_ADMIN) || (has_bpf && has_perfmon))
-        return error_set(err, code,
-                         "eBPF is not permitted here: it needs CAP_BPF and CAP_PERFMON, or "
-                         "CAP_SYS_ADMIN, outside any user namespace, and no seccomp filter or "
-                         "security module may forbid it");
-    return error_set(err, code,
-                     "eBPF is not permitted without %s: run as root, or with CAP_BPF and "
-                     "CAP_PERFMON, or with CAP_SYS_ADMIN",
-                     has_bpf       ? "CAP_PERFMON"
-                     : has_perfmon ? "CAP_BPF"
-                                   : "privileges");
-}
 
 static int take_event(void *context, void *data, size_t size) {
     struct tracer *tracer = context;
@@ -134,7 +107,7 @@ int tracer_load(struct tracer *tracer, const struct tracer_options *options, str
         buffer_bytes *= 2;
     int r = load_object(tracer, buffer_bytes);
     if (r < 0)
-        return explain_refusal(r, err);
+        return uprobes_explain_refusal(r, "5.15", err);
     tracer->control->wakeup_bytes = buffer_bytes / 8;
     tracer->control->process_id = options->process_id;
     r = set_namespace(tracer->control, err)

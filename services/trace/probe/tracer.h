@@ -1,14 +1,9 @@
 /* The eBPF programs of tracer.bpf.c in the kernel, and the buffer that they fill. */
 #pragma once
 
-#include <bpf/libbpf.h>
-
-#include "libs/base/error.h"
 #include "libs/base/vector.h"
+#include "libs/uprobes/uprobes.h"
 #include "services/trace/probe/events.h"
-
-/* BPF_TRACE_UPROBE_MULTI, of Linux 6.6, which is newer than libbpf 1.1. */
-#define ATTACH_UPROBE_MULTI 48
 
 /* A negative result ends the reading, and is passed on. */
 typedef int event_sink(void *context, const struct event *event);

@@ -8,9 +8,9 @@ c_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//libs/base",
+        "//libs/pprof",
         "//libs/symbols",
         "//libs/symbols:names",
         "//services/trace/run",
-        "//tools/system:zlib",
     ],
 )

@@ -3,6 +3,9 @@
 #include <semaphore.h>
 #include <stdio.h>
 
+#include "libs/base/file.h"
+
+#define FILES_AREA "files"
 #define IDS_AREA "ids"
 /* Its number rises whenever the same files would give another index. */
 #define INDEXES_AREA "indexes-1"
@@ -71,13 +74,30 @@ static size_t file_count(const struct binary *binary) {
     return binary->files.size / sizeof(struct digest);
 }
 
+static int pour_file(struct storage *storage, const struct digest *file, span_sink *sink,
+                     void *context, struct error *err) {
+    struct digest_hex name = digest_to_hex(file);
+    int r =
+        blobstore_pour(storage->files, blob_key_of(FILES_AREA, name.text).text, sink, context, err);
+    if (r == -ENOENT || r == -EBADMSG)
+        return error_set(err, -ENOENT, "the file %s is not here; upload it", name.text);
+    return r;
+}
+
 /* --- Indexes. */
 
 struct index_order {
     struct binaries *binaries;
     const struct binary *binary;
-    struct storage_key key;
+    struct blob_key key;
 };
+
+static int pour_ordered(const void *context, size_t index, span_sink *sink, void *sink_context,
+                        struct error *err) {
+    const struct index_order *order = context;
+    return pour_file(order->binaries->storage, &files_of(order->binary)[index], sink, sink_context,
+                     err);
+}
 
 /* Returns its size, or 0. */
 static size_t read_cached(struct blobstore *cache, const char *key, struct loaded_index *loaded) {
@@ -98,8 +118,8 @@ static int load_index(const void *context, void **ret, size_t *ret_bytes, struct
     if ((*ret_bytes = read_cached(storage->cache, order->key.text, loaded)) == 0) {
         while (sem_wait(&order->binaries->indexers) < 0)
             continue;
-        int r = indexer_run(storage, files_of(order->binary), file_count(order->binary),
-                            &loaded->built, err);
+        struct indexer_files files = {file_count(order->binary), pour_ordered, order};
+        int r = indexer_run(storage->dir, &files, &loaded->built, err);
         sem_post(&order->binaries->indexers);
         if (r < 0 || (r = symbol_index_open(loaded->built.bytes, &loaded->index, err)) < 0)
             return r;
@@ -121,7 +141,7 @@ static int attach_index(struct binaries *binaries, struct binary *binary, struct
         return -ENOMEM;
     struct digest sum = sha256_of(buffer_span(&binary->files));
     struct index_order order = {binaries, binary,
-                                storage_key(INDEXES_AREA, digest_to_hex(&sum).text)};
+                                blob_key_of(INDEXES_AREA, digest_to_hex(&sum).text)};
     int r = memo_get(binaries->indexes, order.key.text, load_index, &order, &binary->item, err);
     if (r < 0)
         return r;
@@ -141,10 +161,10 @@ int binaries_open(struct binaries *binaries, const char *id, struct binary *ret,
     AUTO(binary) struct binary binary = {0};
     AUTO(buffer) struct buffer record = {0};
     struct error own = {0};
-    if (!storage_is_hex(id, 2, sizeof(binary.id.text) - 1))
+    if (!text_is_hex(id, 2, sizeof(binary.id.text) - 1))
         return error_set(err, -EINVAL,
                          "\"%.80s\" is no build id or SHA-256 in lower-case hexadecimal", id);
-    int r = blobstore_pour(binaries->storage->binaries, storage_key(IDS_AREA, id).text, buffer_sink,
+    int r = blobstore_pour(binaries->storage->binaries, blob_key_of(IDS_AREA, id).text, buffer_sink,
                            &record, &own);
     if (r == 0 && (record.size == 1 || record.size % sizeof(struct digest) != 1 ||
                    record.data[0] != RECORD_VERSION))
@@ -210,7 +230,7 @@ int binaries_add(struct binaries *binaries, const struct digest *files, size_t c
         buffer_append(&record, &(uint8_t){RECORD_VERSION}, 1);
         r = buffer_sink(&record, buffer_span(&binary.files))
                 ?: blobstore_put(binaries->storage->binaries,
-                                 storage_key(IDS_AREA, binary.id.text).text, buffer_span(&record),
+                                 blob_key_of(IDS_AREA, binary.id.text).text, buffer_span(&record),
                                  err);
     }
     if (r == 0)
@@ -218,11 +238,19 @@ int binaries_add(struct binaries *binaries, const struct digest *files, size_t c
     return r;
 }
 
+static int write_piece(void *fd, struct span piece) {
+    return fd_write_all(*(int *)fd, piece);
+}
+
 int binaries_read_code(struct binaries *binaries, const struct binary *binary, struct mapping *ret,
                        struct error *err) {
     struct digest file;
     digest_from_hex(binary->sha256.text, &file);
-    return indexer_map_file(binaries->storage, &file, ret, err);
+    AUTO(fd) int fd = file_create_nameless(binaries->storage->dir);
+    int r = fd < 0 ? fd : pour_file(binaries->storage, &file, write_piece, &fd, err);
+    if (r < 0 && r != -ENOENT)
+        return error_wrap(err, r, "copy the binary to the service's disk");
+    return r ?: mapping_of_fd(fd, ret);
 }
 
 /* --- Files. */
@@ -230,7 +258,7 @@ int binaries_read_code(struct binaries *binaries, const struct binary *binary, s
 int binaries_has_file(struct binaries *binaries, const struct digest *file, struct error *err) {
     struct blobstore *store = binaries->storage->files;
     struct error own = {0};
-    int r = store->touch(store, storage_key(FILES_AREA, digest_to_hex(file).text).text,
+    int r = store->touch(store, blob_key_of(FILES_AREA, digest_to_hex(file).text).text,
                          &(uint64_t){0}, &own);
     return r == 0 ? 1 : r == -ENOENT || r == -EBADMSG ? 0 : error_set(err, r, "%s", own.message);
 }
@@ -240,7 +268,7 @@ int file_upload_start(struct binaries *binaries, const struct digest *digest, ui
     struct blobstore *store = binaries->storage->files;
     *ret = (struct file_upload){binaries->storage, *digest, size, .err = err};
     sha256_start(&ret->hash);
-    return store->create(store, storage_key(FILES_AREA, digest_to_hex(digest).text).text, size,
+    return store->create(store, blob_key_of(FILES_AREA, digest_to_hex(digest).text).text, size,
                          &ret->writer, err);
 }
 

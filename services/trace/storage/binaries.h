@@ -7,11 +7,12 @@
  * All of it can be lost: a client that gets -ENOENT adds the binary again. */
 #pragma once
 
+#include "libs/base/memo.h"
 #include "libs/base/sha256.h"
 #include "libs/symbols/index.h"
+#include "libs/symbols/indexer.h"
 #include "libs/symbols/name_cache.h"
-#include "services/trace/storage/indexer.h"
-#include "services/trace/storage/memo.h"
+#include "services/trace/storage/storage.h"
 
 enum {
     MAX_FILES_OF_BINARY = 1 << 16,

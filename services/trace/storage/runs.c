@@ -1,6 +1,3 @@
-#include <inttypes.h>
-#include <sys/random.h>
-
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
@@ -9,14 +6,11 @@
 #include "services/trace/storage/runs_parts.h"
 
 enum {
-    ID_LENGTH = sizeof(struct run_id) - 1,
     SUMMARY_MEMORY_BYTES = 64 << 20,
     TABLE_MEMORY_BYTES = 128 << 20,
     /* No import takes so long from its first object to its summary. */
     ORPHAN_SECONDS = 6 * 3600,
 };
-
-typedef VECTOR(struct run_id) id_vector;
 
 static void free_summary(void *summary) {
     protobuf_c_message_free_unpacked(summary, NULL);
@@ -58,24 +52,21 @@ static int put_file(struct blobstore *store, const char *key, int fd, uint64_t s
 static int remove_objects(struct runs *runs, const char *id, struct error *err) {
     struct blobstore *store = runs->storage->runs;
     struct blobstore *data = runs->storage->run_data;
-    return store->remove(store, storage_key(SUMMARIES, id).text, err)
-               ?: data->remove(data, storage_key(TABLES, id).text, err)
-                      ?: data->remove(data, storage_key(EVENTS, id).text, err);
+    return store->remove(store, blob_key_of(SUMMARIES, id).text, err)
+               ?: data->remove(data, blob_key_of(TABLES, id).text, err)
+                      ?: data->remove(data, blob_key_of(EVENTS, id).text, err);
 }
 
-int runs_add(struct runs *runs, TRACE(Run) *summary, struct run_id *id, const struct run *run,
+int runs_add(struct runs *runs, TRACE(Run) *summary, struct time_id *id, const struct run *run,
              int events_fd, struct error *err) {
     AUTO(buffer) struct buffer tables = {0};
     struct stat events;
-    uint32_t luck;
-    if (fstat(events_fd, &events) < 0 || getrandom(&luck, sizeof(luck), 0) < 0)
+    if (fstat(events_fd, &events) < 0)
         return negative_errno();
     int r = format_write_tables(run, &tables);
     summary->created_unix_ns = clock_read_ns(CLOCK_REALTIME);
-    uint32_t microsecond = (uint32_t)(summary->created_unix_ns % NS_PER_MS / 1000);
-    snprintf(summary->id = id->text, sizeof(id->text), "%011" PRIx64 "%08" PRIx32,
-             (uint64_t)(summary->created_unix_ns / NS_PER_MS) % (UINT64_C(1) << 44),
-             microsecond << 22 | luck >> 10);
+    *id = time_id_new(summary->created_unix_ns);
+    summary->id = id->text;
     summary->size_bytes =
         tables.size + (uint64_t)events.st_size + protobuf_c_message_get_packed_size(&summary->base);
     uint64_t max_bytes = runs->retention.max_bytes;
@@ -89,9 +80,9 @@ int runs_add(struct runs *runs, TRACE(Run) *summary, struct run_id *id, const st
     struct blobstore *data = runs->storage->run_data;
     if (r < 0 || packed.failed)
         return -ENOMEM;
-    r = put_file(data, storage_key(EVENTS, id->text).text, events_fd, (uint64_t)events.st_size, err)
-            ?: blobstore_put(data, storage_key(TABLES, id->text).text, buffer_span(&tables), err)
-                   ?: blobstore_put(runs->storage->runs, storage_key(SUMMARIES, id->text).text, buffer_span(&packed), err);
+    r = put_file(data, blob_key_of(EVENTS, id->text).text, events_fd, (uint64_t)events.st_size, err)
+            ?: blobstore_put(data, blob_key_of(TABLES, id->text).text, buffer_span(&tables), err)
+                   ?: blobstore_put(runs->storage->runs, blob_key_of(SUMMARIES, id->text).text, buffer_span(&packed), err);
     if (r < 0 && r != -EAGAIN)
         remove_objects(runs, id->text, NULL);
     return r;
@@ -99,38 +90,23 @@ int runs_add(struct runs *runs, TRACE(Run) *summary, struct run_id *id, const st
 
 /* --- Finding. */
 
-static int add_id(void *ids, const struct blob_listing *blob, struct error *err) {
-    struct run_id id;
-    if (!storage_is_hex(blob->name, ID_LENGTH, ID_LENGTH))
-        return 0;
-    memcpy(id.text, blob->name, sizeof(id.text));
-    return vector_push((id_vector *)ids, id);
-}
-
-static int compare_ids(const void *a, const void *b) {
-    return strcmp(b, a);
-}
-
-static int list_ids(struct runs *runs, id_vector *ret, struct error *err) {
-    struct blobstore *store = runs->storage->runs;
-    int r = store->list(store, SUMMARIES, add_id, ret, err);
-    vector_sort(ret, compare_ids);
-    return r;
+static int list_ids(struct runs *runs, time_id_list *ret, struct error *err) {
+    return blobstore_list_ids(runs->storage->runs, SUMMARIES, ret, err);
 }
 
 /* Another replica may have removed it, so this always asks the store. */
-static int find_id(struct runs *runs, const char *id, struct run_id *ret, struct error *err) {
+static int find_id(struct runs *runs, const char *id, struct time_id *ret, struct error *err) {
     struct blobstore *store = runs->storage->runs;
     if (strcmp(id, "latest") == 0) {
-        AUTO(vector) id_vector ids = {0};
+        AUTO(vector) time_id_list ids = {0};
         int r = list_ids(runs, &ids, err);
         if (r < 0 || ids.count == 0)
             return r ?: error_set(err, -ENOENT, "there are no runs yet");
         *ret = ids.items[0];
         return 0;
     }
-    int r = storage_is_hex(id, ID_LENGTH, ID_LENGTH)
-                ? store->touch(store, storage_key(SUMMARIES, id).text, &(uint64_t){0}, err)
+    int r = time_id_is_valid(id)
+                ? store->touch(store, blob_key_of(SUMMARIES, id).text, &(uint64_t){0}, err)
                 : -ENOENT;
     if (r == 0)
         memcpy(ret->text, id, sizeof(ret->text));
@@ -148,7 +124,7 @@ static int load_summary(const void *context, void **ret, size_t *ret_bytes, stru
     AUTO(buffer) struct buffer bytes = {0};
     struct span packed;
     struct quota memory = {.max_bytes = UINT64_MAX};
-    int r = blobstore_pour(place->store, storage_key(SUMMARIES, place->id).text, buffer_sink, &bytes, err)
+    int r = blobstore_pour(place->store, blob_key_of(SUMMARIES, place->id).text, buffer_sink, &bytes, err)
                 ?: format_open(buffer_span(&bytes), &packed, err)
                        ?: rpc_message_unpack(&kiln__trace__v1__run__descriptor, packed,
                                              &(struct claim){.quota = &memory}, (ProtobufCMessage **)ret);
@@ -163,7 +139,7 @@ static int get_summary(struct runs *runs, const char *id, struct memo_item **ret
 }
 
 int runs_open(struct runs *runs, const char *id, struct stored_run *ret, struct error *err) {
-    struct run_id found;
+    struct time_id found;
     *ret = (struct stored_run){.runs = runs};
     int r =
         find_id(runs, id, &found, err) ?: get_summary(runs, found.text, &ret->summary_item, err);
@@ -172,12 +148,12 @@ int runs_open(struct runs *runs, const char *id, struct stored_run *ret, struct 
 }
 
 int runs_remove(struct runs *runs, const char *id, struct error *err) {
-    struct run_id found;
+    struct time_id found;
     return find_id(runs, id, &found, err) ?: remove_objects(runs, found.text, err);
 }
 
-static int visit_ids(struct runs *runs, const id_vector *ids, const char *after, run_visitor *visit,
-                     void *context, struct error *err) {
+static int visit_ids(struct runs *runs, const time_id_list *ids, const char *after,
+                     run_visitor *visit, void *context, struct error *err) {
     int r = 0;
     for (size_t i = 0; i < ids->count && r == 0; i++) {
         AUTO(memo_item) struct memo_item *summary = NULL;
@@ -195,7 +171,7 @@ static int visit_ids(struct runs *runs, const id_vector *ids, const char *after,
 
 int runs_visit(struct runs *runs, const char *after, run_visitor *visit, void *context,
                struct error *err) {
-    AUTO(vector) id_vector ids = {0};
+    AUTO(vector) time_id_list ids = {0};
     return list_ids(runs, &ids, err) ?: visit_ids(runs, &ids, after, visit, context, err);
 }
 
@@ -203,7 +179,7 @@ int runs_visit(struct runs *runs, const char *after, run_visitor *visit, void *c
 
 struct sweep {
     struct runs *runs;
-    id_vector ids;
+    time_id_list ids;
     uint64_t bytes; /* of the newer runs */
 };
 
@@ -223,10 +199,10 @@ static int expire(void *context, struct memo_item **item, struct error *err) {
 static int remove_orphan(void *context, const struct blob_listing *blob, struct error *err) {
     const struct sweep *sweep = context;
     struct blobstore *store = sweep->runs->storage->runs;
-    if (blob->age_seconds < ORPHAN_SECONDS || !storage_is_hex(blob->name, ID_LENGTH, ID_LENGTH) ||
+    if (blob->age_seconds < ORPHAN_SECONDS || !time_id_is_valid(blob->name) ||
         (sweep->ids.count > 0 && bsearch(blob->name, sweep->ids.items, sweep->ids.count,
-                                         sizeof(struct run_id), compare_ids)) ||
-        store->touch(store, storage_key(SUMMARIES, blob->name).text, &(uint64_t){0}, NULL) !=
+                                         sizeof(struct time_id), time_id_compare)) ||
+        store->touch(store, blob_key_of(SUMMARIES, blob->name).text, &(uint64_t){0}, NULL) !=
             -ENOENT)
         return 0;
     return remove_objects(sweep->runs, blob->name, err);

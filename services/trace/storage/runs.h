@@ -1,13 +1,14 @@
 /* The stored runs. Run ID is the objects summaries/ID, tables/ID and events/ID of format.h.
  *
  * The summary is written last and removed first, so a run is there whole or not at all. Replicas
- * share nothing but the objects. An id is the time of its import to the microsecond and 22
- * random bits, in hexadecimal, so ids sort by age. All of this is safe for any thread. */
+ * share nothing but the objects. An id is made at the time of the import. All of this is safe for
+ * any thread. */
 #pragma once
 
+#include "libs/base/memo.h"
+#include "libs/base/time_id.h"
 #include "services/trace/run/messages.h"
 #include "services/trace/run/tracks.h"
-#include "services/trace/storage/memo.h"
 #include "services/trace/storage/storage.h"
 
 struct retention {
@@ -19,12 +20,8 @@ struct runs;
 struct runs *runs_new(struct storage *storage, struct retention retention);
 void runs_free(struct runs *runs); /* accepts NULL */
 
-struct run_id {
-    char text[20];
-};
-
 /* Sets the summary's id (to `id->text`), time and size, and stores the run. */
-int runs_add(struct runs *runs, TRACE(Run) *summary, struct run_id *id, const struct run *run,
+int runs_add(struct runs *runs, TRACE(Run) *summary, struct time_id *id, const struct run *run,
              int events_fd, struct error *err);
 int runs_remove(struct runs *runs, const char *id, struct error *err);
 

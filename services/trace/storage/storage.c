@@ -1,8 +1,5 @@
 #include "services/trace/storage/storage.h"
 
-#include <stdio.h>
-
-#include "libs/base/text.h"
 #include "libs/blobstore/checked.h"
 #include "libs/blobstore/disk.h"
 #include "libs/blobstore/s3.h"
@@ -69,15 +66,4 @@ void storage_cleanup(struct storage *storage) {
     }
     blobstore_free(storage->runs);
     blobstore_free(storage->cache);
-}
-
-struct storage_key storage_key(const char *area, const char *name) {
-    struct storage_key key;
-    snprintf(key.text, sizeof(key.text), "%s/%s", area, name);
-    return key;
-}
-
-bool storage_is_hex(const char *text, size_t min_length, size_t max_length) {
-    size_t length = strspn(text, "0123456789abcdef");
-    return !text[length] && length >= min_length && length <= max_length;
 }

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "libs/base/text.h"
 #include "libs/blobstore/blobstore.h"
 
 struct storage_options {
@@ -44,11 +45,3 @@ struct storage {
 
 int storage_open(struct storage *storage, const struct storage_options *options, struct error *err);
 void storage_cleanup(struct storage *storage);
-
-struct storage_key {
-    char text[BLOB_MAX_KEY_BYTES + 1];
-};
-struct storage_key storage_key(const char *area, const char *name);
-
-/* Whether a client's text may be part of a key: so many hexadecimal digits, in lower case. */
-bool storage_is_hex(const char *text, size_t min_length, size_t max_length);

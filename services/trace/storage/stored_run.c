@@ -18,7 +18,7 @@ static int load_tables(const void *context, void **ret, size_t *ret_bytes, struc
     AUTO(buffer) struct buffer bytes = {0};
     AUTO(memory) struct run *run = malloc(sizeof(*run));
     int r = !run ? -ENOMEM
-                 : blobstore_pour(stored->runs->storage->run_data, storage_key(TABLES, stored->summary->id).text, buffer_sink, &bytes, err)
+                 : blobstore_pour(stored->runs->storage->run_data, blob_key_of(TABLES, stored->summary->id).text, buffer_sink, &bytes, err)
                        ?: format_read_tables(buffer_span(&bytes), run, ret_bytes, err);
     if (r < 0)
         return explain(stored, r, err);
@@ -33,7 +33,7 @@ static int ignore(void *context, struct span piece) {
 /* A bucket is slow for small reads, so the events come into the cache first if they fit. */
 static int open_events(struct stored_run *stored, struct error *err) {
     struct storage *storage = stored->runs->storage;
-    struct storage_key key = storage_key(EVENTS, stored->summary->id);
+    struct blob_key key = blob_key_of(EVENTS, stored->summary->id);
     bool is_far = storage->has_bucket &&
                   storage->cache->touch(storage->cache, key.text, &(uint64_t){0}, NULL) < 0;
     int r = is_far ? blobstore_pour(storage->run_data, key.text, ignore, NULL, err) : 0;

@@ -1,4 +1,4 @@
-#include "services/trace/storage/indexer.h"
+#include "libs/symbols/indexer.h"
 
 #include <signal.h>
 #include <spawn.h>
@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/vector.h"
 #include "libs/symbols/index_builder.h"
@@ -28,31 +29,15 @@ static int append(void *context, struct span piece) {
     return r < 0 ? error_wrap(appender->err, r, "write to the service's disk") : 0;
 }
 
-static int append_file(struct storage *storage, const struct digest *file, struct appender *out) {
-    struct digest_hex name = digest_to_hex(file);
-    int r = blobstore_pour(storage->files, storage_key(FILES_AREA, name.text).text, append, out,
-                           out->err);
-    if (r == -ENOENT || r == -EBADMSG)
-        return error_set(out->err, -ENOENT, "the file %s is not here; upload it", name.text);
-    return r;
-}
-
-int indexer_map_file(struct storage *storage, const struct digest *file, struct mapping *ret,
-                     struct error *err) {
-    AUTO(fd) int fd = file_create_nameless(storage->dir);
-    return append_file(storage, file, &(struct appender){fd, 0, err}) ?: mapping_of_fd(fd, ret);
-}
-
-static int write_input(struct storage *storage, const struct digest *files, size_t count, int fd,
-                       struct error *err) {
+static int write_input(const struct indexer_files *files, int fd, struct error *err) {
     AUTO(vector) VECTOR(uint64_t) sizes = {0};
     int r = 0;
-    for (size_t i = 0; i < count && r == 0; i++) {
+    for (size_t i = 0; i < files->count && r == 0; i++) {
         struct appender out = {fd, 0, err};
-        r = append_file(storage, &files[i], &out)
+        r = files->pour(files->context, i, append, &out, err)
                 ?: vector_push(&sizes, out.size) ?: append(&out, (struct span){&(uint64_t){0}, -out.size % 8});
     }
-    return r ?: vector_push(&sizes, count)
+    return r ?: vector_push(&sizes, files->count)
                     ?: append(&(struct appender){fd, 0, err}, (struct span){sizes.items, 8 * sizes.count});
 }
 
@@ -62,7 +47,7 @@ static int run_process(const int fds[3], int *ret_status) {
     for (int i = 0; i < 3; i++)
         posix_spawn_file_actions_adddup2(&actions, fds[i], i);
     pid_t pid;
-    char *arguments[] = {"kiln-trace", INDEXER_ARGUMENT, NULL};
+    char *arguments[] = {program_invocation_short_name, INDEXER_ARGUMENT, NULL};
     int r = -posix_spawn(&pid, "/proc/self/exe", &actions, NULL, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
     while (r == 0 && waitpid(pid, ret_status, 0) < 0)
@@ -70,16 +55,12 @@ static int run_process(const int fds[3], int *ret_status) {
     return r;
 }
 
-int indexer_run(struct storage *storage, const struct digest *files, size_t count,
-                struct mapping *ret, struct error *err) {
-    AUTO(fd) int input = file_create_nameless(storage->dir);
-    AUTO(fd) int output = file_create_nameless(storage->dir);
-    AUTO(fd) int complaint = file_create_nameless(storage->dir);
-    int r = write_input(storage, files, count,
-                        output < 0      ? output
-                        : complaint < 0 ? complaint
-                                        : input,
-                        err);
+int indexer_run(const char *dir, const struct indexer_files *files, struct mapping *ret,
+                struct error *err) {
+    AUTO(fd) int input = file_create_nameless(dir);
+    AUTO(fd) int output = file_create_nameless(dir);
+    AUTO(fd) int complaint = file_create_nameless(dir);
+    int r = write_input(files, output < 0 ? output : complaint < 0 ? complaint : input, err);
     int status = 0;
     if (r < 0)
         return r;

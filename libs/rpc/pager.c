@@ -1,4 +1,4 @@
-#include "services/trace/pager.h"
+#include "libs/rpc/pager.h"
 
 enum {
     PAGE_BYTES = 1 << 20,

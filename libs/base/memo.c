@@ -1,4 +1,4 @@
-#include "services/trace/storage/memo.h"
+#include "libs/base/memo.h"
 
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>

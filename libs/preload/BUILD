@@ -1,0 +1,32 @@
+load("//tools/rules:c.bzl", "c_library", "c_test")
+
+package(default_visibility = ["//visibility:public"])
+
+# A preloaded library compiles these itself.
+filegroup(
+    name = "sources",
+    srcs = glob(["*.c"]),
+)
+
+filegroup(
+    name = "headers",
+    srcs = glob(["*.h"]),
+)
+
+c_library(
+    name = "preload",
+    srcs = [
+        "image.c",
+        "list.c",
+    ],
+    hdrs = [
+        "image.h",
+        "list.h",
+    ],
+    deps = ["//libs/base"],
+)
+
+c_test(
+    name = "preload_test",
+    deps = [":preload"],
+)

@@ -1,0 +1,27 @@
+/* What a program that is about to be executed would make of a preloaded library.
+ *
+ * Nothing here allocates or takes a lock: it runs between vfork and exec. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+enum image_kind {
+    IMAGE_DYNAMIC,    /* loads it; also what cannot be read */
+    IMAGE_STATIC,     /* takes no harm, and passes the variable on */
+    IMAGE_PRIVILEGED, /* changes its user or group, so the loader ignores the variable */
+    IMAGE_FOREIGN,    /* is for another machine or C library, whose loader complains */
+    IMAGE_SANITIZED,  /* AddressSanitizer ends a program in which it is not the first library */
+};
+
+/* For a script, that of its interpreter. */
+enum image_kind image_kind_of(const char *path);
+
+static inline bool image_bears_library(enum image_kind kind) {
+    return kind != IMAGE_FOREIGN && kind != IMAGE_SANITIZED;
+}
+
+bool image_is_executable(const char *path);
+
+/* Gives the file that execvp would run, in PATH_MAX bytes, or returns false. */
+bool image_search_path(const char *name, char *ret);
