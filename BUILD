@@ -1,12 +1,16 @@
 exports_files([".bazelversion"])
 
-# What tools/install puts in PREFIX/bin.
+# What tools/install puts in PREFIX/bin, PREFIX/lib and PREFIX/include.
 filegroup(
     name = "programs",
     srcs = [
         "//cli:kiln",
         "//services/cache:kiln-cache",
         "//services/cache/launcher:kiln-cc",
+        "//services/heap:include/kiln/heap.h",
+        "//services/heap:kiln-heap",
+        "//services/heap/preload:libkiln_heap",
+        "//services/heap/probe:kiln-heap-probe",
         "//services/store:kiln-store",
         "//services/trace:kiln-trace",
         "//services/trace/probe:kiln-probe",

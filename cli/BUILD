@@ -1,4 +1,4 @@
-load("//tools/rules:c.bzl", "c_binary", "embedded_library")
+load("//tools/rules:c.bzl", "c_binary", "c_library", "c_test", "embedded_library")
 
 c_binary(
     name = "kiln",
@@ -7,10 +7,14 @@ c_binary(
             "**/*.c",
             "**/*.h",
         ],
-        exclude = ["trace/witness.c"],
+        exclude = [
+            "heap/trigger.*",
+            "trace/witness.c",
+        ],
     ),
     visibility = ["//:__pkg__"],
     deps = [
+        ":trigger",
         ":witness_library",
         "//libs/base",
         "//libs/base:log",
@@ -18,12 +22,15 @@ c_binary(
         "//libs/base:sha256",
         "//libs/base:threads",
         "//libs/build_log",
+        "//libs/heap_ledger",
         "//libs/local",
+        "//libs/preload",
         "//libs/reapi",
         "//libs/rpc:core",
         "//libs/rpc:json",
         "//libs/symbols",
         "//protos:cache",
+        "//protos:heap",
         "//protos:store",
         "//protos:symbols",
         "//protos:trace",
@@ -34,4 +41,16 @@ embedded_library(
     name = "witness_library",
     srcs = ["trace/witness.c"],
     hdrs = ["trace/witness.h"],
+)
+
+c_library(
+    name = "trigger",
+    srcs = ["heap/trigger.c"],
+    hdrs = ["heap/trigger.h"],
+    deps = ["//libs/base"],
+)
+
+c_test(
+    name = "heap/trigger_test",
+    deps = [":trigger"],
 )

@@ -67,3 +67,8 @@ c_proto_library(
     name = "bytestream",
     src = "google/bytestream/bytestream.proto",
 )
+
+c_proto_library(
+    name = "heap",
+    src = "kiln/heap/v1/heap.proto",
+)

@@ -1,15 +1,16 @@
 /* kiln build */
-#include <ctype.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "cli/build/heap.h"
 #include "cli/build/labels.h"
 #include "cli/build/machine.h"
 #include "cli/build/report.h"
 #include "cli/build/session.h"
 #include "cli/build/status_line.h"
+#include "cli/heap/session.h"
 #include "libs/base/clock.h"
 #include "libs/base/process.h"
 #include "libs/base/text.h"
@@ -25,6 +26,7 @@ enum {
 
 static struct {
     bool is_profiled;
+    bool has_heap;
     bool is_quiet;
     uint64_t memory_bytes;
     struct flag_list labels;
@@ -34,26 +36,13 @@ struct build {
     const struct options *options;
     char kiln_dir[PATH_MAX];
     struct session session;
+    struct heap_session heap;
     int64_t start_ns;
     uint64_t oom_kill_count;
     int wait_status;
 };
 
 /* --- The start. */
-
-/* There is at least one word. */
-static void put_command(struct buffer *out, char *const *words) {
-    char *const *word = words;
-    do {
-        bool is_plain = **word;
-        for (const char *at = *word; *at; at++)
-            is_plain &= isalnum((unsigned char)*at) || strchr("%+,-./:=@_", *at);
-        buffer_printf(out, "%s%s", word == words ? "" : " ", is_plain ? "" : "'");
-        for (const char *at = *word; *at; at++)
-            buffer_printf(out, *at == '\'' ? "'\\%c'" : "%c", *at);
-        buffer_printf(out, "%s", is_plain ? "" : "'");
-    } while (*++word);
-}
 
 static int put_own_labels(struct buffer *out, struct error *err) {
     AUTO(arena) struct arena arena = {0};
@@ -71,12 +60,13 @@ static int put_own_labels(struct buffer *out, struct error *err) {
 }
 
 static int put_begin(struct build *build, struct buffer *out, struct error *err) {
-    AUTO(buffer) struct buffer command = {0};
+    size_t size = text_join_command(build->options->operands, NULL, 0) + 1;
+    AUTO(memory) char *command = malloc(size);
     AUTO(memory) char *directory = getcwd(NULL, 0);
-    put_command(&command, build->options->operands);
+    text_join_command(build->options->operands, command, command ? size : 0);
     build->oom_kill_count = machine_count_oom_kills();
     struct build_begin begin = {
-        .command = command.failed ? "" : (const char *)command.data,
+        .command = command ?: "",
         .directory = directory,
         .core_count = machine_count_cores(),
         .memory_bytes = settings.memory_bytes ?: machine_memory_bytes(),
@@ -88,21 +78,37 @@ static int put_begin(struct build *build, struct buffer *out, struct error *err)
     return put_own_labels(out, err);
 }
 
+/* The launchers hand the library on to their tools. A build goes on without it. */
+static void begin_heap_profile(struct build *build, struct buffer *records) {
+    struct error err = {0};
+    int r = heap_session_begin(build->options, build->options->operands, &build->heap, &err)
+                ?: heap_session_offer_library(&build->heap, &(struct sampling){0}, &err);
+    if (r == 0) {
+        build_log_put_label(records, HEAP_PROFILE_LABEL, heap_session_id(&build->heap));
+        return;
+    }
+    fprintf(stderr, "kiln: building without a heap profile: %s\n", error_text(&err, r));
+    heap_session_cleanup(&build->heap);
+    settings.has_heap = false;
+}
+
 /* The launcher puts the redirection in place, and then becomes the command. */
 static pid_t start_command(const struct build *build, const char *launcher, int spare_fd,
                            const sigset_t *mask) {
     char spare[64], variable[PATH_MAX + sizeof("KILN_DIR=")];
-    snprintf(spare, sizeof(spare), "/proc/%d/fd/%d", getpid(), spare_fd);
     snprintf(variable, sizeof(variable), "KILN_DIR=%s", build->kiln_dir);
+    snprintf(spare, sizeof(spare), "/proc/%d/fd/%d", getpid(), spare_fd);
     AUTO(vector) VECTOR(const char *) words = {0};
     int r = vector_push(&words, launcher) ?: vector_push(&words, "--build")
                 ?: vector_push(&words, build->session.dir) ?: vector_push(&words, spare);
     for (char *const *word = build->options->operands; *word; word++)
         r = r ?: vector_push(&words, *word);
+    AUTO(vector) VECTOR(char *) variables = {0};
+    VECTOR_EACH (entry, &build->heap.variables)
+        r = r ?: vector_push(&variables, *entry);
     bool names_dir = build->options->dir || getenv("KILN_DIR");
-    return r ?: vector_push(&words, NULL)
-                    ?: process_start((char *const *)words.items,
-                                     (char *const[]){names_dir ? variable : NULL, NULL}, mask);
+    return r ?: vector_push(&words, NULL) ?: vector_push(&variables, names_dir ? variable : NULL) ?: vector_push(&variables, NULL)
+           ?: process_start((char *const *)words.items, variables.items, mask);
 }
 
 /* What the end needs, done while the command runs. */
@@ -111,8 +117,10 @@ static void *prepare_end(void *context) {
     AUTO(buffer) struct buffer records = {0};
     labels_put_found(&records);
     build_log_append(build->session.dir, &records);
-    if (!trace_gateway())
+    if (!find_gateway())
         local_start(build->kiln_dir, "trace", NULL);
+    if (settings.has_heap)
+        local_start(build->kiln_dir, "heap", NULL);
     return NULL;
 }
 
@@ -195,7 +203,7 @@ static int run_command(struct build *build, const char *launcher) {
 
 static int store(const struct build *build, TRACE(ImportResponse) **ret, struct error *err) {
     int r = session_store(build->options, &build->session, ret, err);
-    if (r == 0 || !trace_gateway())
+    if (r == 0 || !find_gateway())
         return r;
     fprintf(stderr, "kiln: the build is stored on this machine, since KILN_GATEWAY failed: %s\n",
             error_text(err, r));
@@ -204,7 +212,17 @@ static int store(const struct build *build, TRACE(ImportResponse) **ret, struct 
     return session_store(build->options, &build->session, ret, err);
 }
 
-static void conclude(const struct build *build) {
+/* `run_id` may be NULL. */
+static void store_heap_profile(struct build *build, const char *run_id) {
+    struct error err = {0};
+    if (run_id)
+        heap_session_describe(build->heap.dir, HEAP_ABOUT_RUN, run_id);
+    int r = heap_session_finish(build->options, &build->heap, NULL, NULL, &err);
+    if (r < 0)
+        fprintf(stderr, "kiln: %s\n", error_text(&err, r));
+}
+
+static void conclude(struct build *build) {
     const struct options *options = build->options;
     struct error err = {0};
     int r = getenv("KILN_REMOTE") && local_is_running(build->kiln_dir, "cache")
@@ -216,7 +234,10 @@ static void conclude(const struct build *build) {
     session_store_abandoned(options, build->kiln_dir);
     AUTO(rpc_message) TRACE(ImportResponse) *result = NULL;
     err = (struct error){0};
-    if ((r = store(build, &result, &err)) < 0) {
+    r = store(build, &result, &err);
+    if (settings.has_heap)
+        store_heap_profile(build, r < 0 ? NULL : result->run->id);
+    if (r < 0) {
         fprintf(stderr, "kiln: the build is not stored yet, and a later one will try again: %s\n",
                 error_text(&err, r));
         return;
@@ -250,10 +271,12 @@ static int run_build(const struct options *options, struct error *err) {
         fprintf(stderr, "kiln build: %s\n", error_text(err, r));
         return process_status_of_error(r);
     }
-    struct build build = {options, .session.log_fd = -1};
+    struct build build = {options, .session.log_fd = -1, .heap = {-1, .library_fd = -1}};
     AUTO(buffer) struct buffer records = {0};
     if ((r = put_begin(&build, &records, err)) < 0)
         return r;
+    if (settings.has_heap)
+        begin_heap_profile(&build, &records);
     local_find_program("cc", path);
     r = process_find_program(path, launcher, err) ?: local_find_dir(options->dir, build.kiln_dir, err)
             ?: session_create(build.kiln_dir, settings.is_profiled, &records, &build.session, err)
@@ -262,6 +285,7 @@ static int run_build(const struct options *options, struct error *err) {
         return run_bare(options, err, r);
     conclude(&build);
     session_cleanup(&build.session);
+    heap_session_cleanup(&build.heap);
     /* A shell goes on with its script unless Ctrl-C has ended the program that it waits for. */
     if (WIFSIGNALED(build.wait_status) && WTERMSIG(build.wait_status) == SIGINT)
         raise(SIGINT);
@@ -271,6 +295,8 @@ static int run_build(const struct options *options, struct error *err) {
 static const struct flag flags[] = {
     {"profile", FLAG_SWITCH, &settings.is_profiled, NULL,
      "Have clang and rustc profile each compile that runs."},
+    {"heap", FLAG_SWITCH, &settings.has_heap, NULL,
+     "Profile the allocations of each tool that runs."},
     {"label", FLAG_LIST, &settings.labels, "KEY=VALUE",
      "Label the run, beside its commit, branch and CI job. May be repeated."},
     {"memory", FLAG_SIZE, &settings.memory_bytes, "SIZE",
@@ -282,7 +308,7 @@ static const struct flag flags[] = {
 const struct command build_commands[] = {
     {"build", "Run a build through the cache, and tell why it is slow and what to change.", true,
      run_build,
-     "  kiln build [--profile] -- COMMAND...\n\n"
+     "  kiln build [--profile] [--heap] -- COMMAND...\n\n"
      "It exits with the command's status. The report, also as JSON, goes to stderr.\n\n"
      "  kiln build -- make -j8\n"
      "  kiln build --profile -- cargo build",

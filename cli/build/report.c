@@ -3,20 +3,24 @@
 
 #include <inttypes.h>
 
+#include "cli/build/heap.h"
 #include "cli/trace/advice.h"
-#include "libs/base/text.h"
+#include "libs/base/time_id.h"
 
 #define TIME(ns) quantity_of_ns(ns).text
 #define COST(NAME) KILN__TRACE__V1__COST_KIND__COST_KIND_##NAME
 
 enum {
     DEFAULT_ROWS = 10,
+    HEAP_ROWS = 5,
 };
 
 struct report {
     FILE *out;
     uint32_t limit;
-    const char *section; /* the title of the latest */
+    const struct options *options;
+    struct time_id heap_profile; /* until it has been shown, or empty */
+    const char *section;         /* the title of the latest */
     uint32_t path_length;
     uint32_t path_place;
     uint64_t wall_ns;
@@ -49,6 +53,11 @@ static void print_outcome(const struct report *report, const TRACE(Build) *build
 static void print_heading(struct report *report, const TRACE(ReadBuildResponse) *page) {
     const TRACE(Build) *build = page->run->build;
     FILE *out = report->out;
+    for (size_t i = 0; i < page->run->n_labels; i++)
+        if (strcmp(page->run->labels[i]->key, HEAP_PROFILE_LABEL) == 0 &&
+            time_id_is_valid(page->run->labels[i]->value))
+            memcpy(report->heap_profile.text, page->run->labels[i]->value,
+                   sizeof(report->heap_profile));
     report->wall_ns = page->wall_ns;
     report->critical_ns = page->critical_path_ns;
     report->path_length = page->critical_path_length;
@@ -75,6 +84,9 @@ static void print_heading(struct report *report, const TRACE(ReadBuildResponse) 
             " at most.\n",
             build->core_count, 100 * page->busy_share,
             (double)page->command_ns / (double)(page->wall_ns ?: 1), page->lane_count);
+    if (*report->heap_profile.text && build->hit_count + build->query_count == build->command_count)
+        fputs("No heap profile: only a tool that runs gives one; KILN_RECOMPUTE=1 has all run.\n",
+              out);
     if (build->is_profiled && page->profile_count == 0)
         fputs("No profiles: only clang and rustc give them, and only when they run; "
               "KILN_RECOMPUTE=1 has all run.\n",
@@ -129,6 +141,11 @@ static void print_commands(struct report *report, const TRACE(ReadBuildResponse)
         print_row(report, quantity_of_bytes(page->hungriest[i]->peak_bytes),
                   page->hungriest[i]->name);
         fputc('\n', report->out);
+        if (*report->heap_profile.text && *page->hungriest[i]->id)
+            print_heap_of_command(
+                report->options, report->heap_profile.text, page->hungriest[i]->id,
+                report->limit > HEAP_ROWS ? report->limit : HEAP_ROWS, report->out);
+        *report->heap_profile.text = '\0';
     }
     for (size_t i = 0; i < page->n_headers; i++) {
         begin_section(report, "Headers whose change costs the most rebuilding");
@@ -182,7 +199,7 @@ int report_print(const struct options *options, const char *run_id, uint32_t lim
     request.limit = limit;
     request.no_commands = !options->json;
     return print_pages_to(out, options, kiln_trace_v1_trace_service_read_build_start, &request.base,
-                          print_page, &(struct report){out, .limit = limit}, err);
+                          print_page, &(struct report){out, limit, .options = options}, err);
 }
 
 static uint32_t row_limit = UINT32_MAX;

@@ -3,23 +3,13 @@
 #include <inttypes.h>
 
 #include "libs/base/text.h"
-#include "libs/base/utf8.h"
 
 #define TIME(ns) quantity_of_ns(ns).text
 
 enum {
-    MAX_NAME_BYTES = 120,
     LINE_COLUMNS = 100,
     INDENT = 12,
 };
-
-void print_short_name(const char *name, FILE *out) {
-    char start[MAX_NAME_BYTES + 1];
-    bool is_long = snprintf(start, sizeof(start), "%s", name) > MAX_NAME_BYTES;
-    utf8_repair(start);
-    print_name(start, out);
-    fputs(is_long ? "..." : "", out);
-}
 
 void print_chain(const TRACE(IncludeChain) *chain, int indent, FILE *out) {
     fprintf(out, "%*s%s, %" PRIu64 "x: %s", indent, "", TIME(chain->time_ns), chain->count,

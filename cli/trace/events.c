@@ -1,11 +1,9 @@
 /* kiln trace events, timeline and export: the commands that show a run in time. */
 #include <ctype.h>
-#include <fcntl.h>
 #include <inttypes.h>
 
 #include "cli/trace/client.h"
 #include "libs/base/clock.h"
-#include "libs/base/file.h"
 #include "libs/base/text.h"
 
 enum {
@@ -180,16 +178,8 @@ static int timeline(const struct options *options, struct error *err) {
 
 /* --- export. */
 
-/* The file is opened once there is something for it, so that a mistyped run harms none. */
-static int write_export(void *context, const void *message, struct error *err) {
-    int *fd = context;
-    const TRACE(ExportResponse) *page = message;
-    if (*fd < 0)
-        *fd = settings.output
-                  ? open(settings.output, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)
-                  : dup(STDOUT_FILENO);
-    int r = *fd < 0 ? negative_errno() : fd_write_all(*fd, span_of_field(page->data));
-    return r < 0 ? error_wrap(err, r, "write to %s", settings.output ?: "standard output") : 0;
+static int write_export(void *file, const void *page, struct error *err) {
+    return export_file_write(file, span_of_field(((const TRACE(ExportResponse) *)page)->data), err);
 }
 
 static int export(const struct options *options, struct error *err) {
@@ -198,15 +188,13 @@ static int export(const struct options *options, struct error *err) {
     request.event = (char *)settings.event;
     if (settings.format < 0)
         return error_set(err, -EINVAL, "name a --format: chrome, pprof, speedscope or folded");
-    if (settings.output && strcmp(settings.output, "-") == 0)
-        settings.output = NULL;
-    if (request.format == KILN__TRACE__V1__EXPORT_FORMAT__EXPORT_FORMAT_PPROF && !settings.output &&
-        isatty(STDOUT_FILENO))
+    AUTO(export_file) struct export_file file = {settings.output, -1};
+    if (request.format == KILN__TRACE__V1__EXPORT_FORMAT__EXPORT_FORMAT_PPROF &&
+        export_file_is_terminal(&file))
         return error_set(err, -EINVAL, "pprof's format is binary; name a file with -o");
-    AUTO(fd) int fd = -1;
     return find_run_operand(options, &request.run_id, err)
-               ?: print_pages(options, kiln_trace_v1_trace_service_export_start, &request.base, write_export, &fd, err)
-               ?: write_export(&fd, &(TRACE(ExportResponse))TRACE_INIT(EXPORT_RESPONSE), err);
+               ?: print_pages(options, kiln_trace_v1_trace_service_export_start, &request.base, write_export, &file, err)
+               ?: export_file_write(&file, (struct span){0}, err);
 }
 
 static const struct flag range_flags[] = {

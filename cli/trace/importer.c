@@ -162,7 +162,7 @@ static int send_file(struct importer *importer, const struct import_order *order
     file.command_id = entry->command_id;
     file.binary_number = entry->binary_number;
     TRACE(ImportRequest) request = TRACE_INIT(IMPORT_REQUEST);
-    bool is_near = S_ISREG(status.st_mode) && strcmp(path, "-") != 0 && !trace_gateway();
+    bool is_near = S_ISREG(status.st_mode) && strcmp(path, "-") != 0 && !find_gateway();
     int r = is_near ? offer_in_place(importer, file, path, &status, err) : 0;
     if (r != 0)
         return r < 0 ? r : 0;

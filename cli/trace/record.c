@@ -98,32 +98,21 @@ static pid_t start_command(struct recording *recording, const sigset_t *mask,
     return r;
 }
 
-/* Returns its exit status as a shell gives it. A signal ends the command and not the recording:
- * a terminal sends its own to both, and any other is passed on. */
+/* Returns its exit status as a shell gives it. */
 static int run_command(struct recording *recording, struct error *err) {
     for (char *const *word = recording->command; *word; word++)
         recording->is_out_of_memory |= vector_push(&recording->arguments, *word) < 0;
     if (vector_push(&recording->arguments, NULL) < 0 ||
         vector_push(&recording->variables, NULL) < 0 || recording->is_out_of_memory)
         return -ENOMEM;
-    static const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-    sigset_t awaited, original;
-    sigemptyset(&awaited);
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-        sigaddset(&awaited, numbers[i]);
-    sigprocmask(SIG_BLOCK, &awaited, &original);
+    sigset_t original;
+    process_hold_signals(&original);
     struct observer observer = {0};
     pid_t child = start_command(recording, &original, &observer, err);
-    for (siginfo_t info; child > 0 &&
-                         waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-                         info.si_pid == 0;)
-        if (sigwaitinfo(&awaited, &info) > 0 && info.si_signo != SIGCHLD &&
-            info.si_code != SI_KERNEL)
-            kill(child, info.si_signo);
+    if (child > 0)
+        process_attend(child);
     observer_cleanup(&observer);
-    while (sigtimedwait(&awaited, NULL, &(struct timespec){0}) > 0)
-        continue;
-    sigprocmask(SIG_SETMASK, &original, NULL);
+    process_release_signals(&original);
     return child < 0 ? child : process_wait(child);
 }
 

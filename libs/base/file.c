@@ -223,3 +223,7 @@ void directory_remove(const char *path) {
     };
     nftw(path, remove_entry, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
 }
+
+int fd_sink(void *context, struct span piece) {
+    return fd_write_all(*(const int *)context, piece);
+}

@@ -20,6 +20,8 @@ int fd_read_at(int fd, uint64_t offset, void *data, size_t size);
 int fd_read_all(int fd, size_t max_bytes, struct buffer *content);
 /* Waits for room even if `fd` does not block. */
 int fd_write_all(int fd, struct span bytes);
+/* The same, to the descriptor that its context points to. */
+span_sink fd_sink;
 
 /* Passes the file to `consume` piece by piece, from its start. Returns the file's size. */
 typedef void fd_consumer(void *context, struct span piece);

@@ -93,6 +93,35 @@ void process_release(int gate) {
     send(gate, "", 1, MSG_NOSIGNAL);
 }
 
+static sigset_t held_signals(void) {
+    static const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < sizeof(numbers) / sizeof(*numbers); i++)
+        sigaddset(&set, numbers[i]);
+    return set;
+}
+
+void process_hold_signals(sigset_t *ret_original) {
+    sigset_t held = held_signals();
+    sigprocmask(SIG_BLOCK, &held, ret_original);
+}
+
+void process_attend(pid_t id) {
+    sigset_t held = held_signals();
+    for (siginfo_t info;
+         waitid(P_PID, (id_t)id, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid == 0;)
+        if (sigwaitinfo(&held, &info) > 0 && info.si_signo != SIGCHLD && info.si_code != SI_KERNEL)
+            kill(id, info.si_signo);
+}
+
+void process_release_signals(const sigset_t *original) {
+    sigset_t held = held_signals();
+    while (sigtimedwait(&held, NULL, &(struct timespec){0}) > 0)
+        continue;
+    sigprocmask(SIG_SETMASK, original, NULL);
+}
+
 int process_wait(pid_t id) {
     int status;
     while (waitpid(id, &status, 0) < 0)

@@ -19,6 +19,13 @@ struct time_id time_id_new(int64_t unix_ns) {
     return id;
 }
 
+int64_t time_id_unix_ns(const struct time_id *id) {
+    char ms[12] = "";
+    memcpy(ms, id->text, sizeof(ms) - 1);
+    uint64_t microsecond = strtoull(id->text + sizeof(ms) - 1, NULL, 16) >> 22;
+    return (int64_t)((strtoull(ms, NULL, 16) * NS_PER_MS + microsecond * 1000) & INT64_MAX);
+}
+
 int time_id_list_add(time_id_list *list, const char *text) {
     struct time_id id;
     if (!time_id_is_valid(text))

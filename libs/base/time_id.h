@@ -15,6 +15,7 @@ struct time_id {
 typedef VECTOR(struct time_id) time_id_list;
 
 struct time_id time_id_new(int64_t unix_ns);
+int64_t time_id_unix_ns(const struct time_id *id);
 
 static inline bool time_id_is_valid(const char *text) {
     return text_is_hex(text, TIME_ID_LENGTH, TIME_ID_LENGTH);

@@ -1,5 +1,10 @@
 load("//tools/rules:c.bzl", "c_library")
 
+exports_files([
+    "local.c",
+    "local.h",
+])
+
 c_library(
     name = "local",
     srcs = [

@@ -62,6 +62,15 @@ bool symbol_index_find(const struct symbol_index *index, uint64_t address, struc
     return true;
 }
 
+bool symbol_index_at(const struct symbol_index *index, size_t place, struct symbol *ret) {
+    if (place >= COUNT(index, TABLE_SYMBOLS, struct index_symbol))
+        return false;
+    const struct index_symbol *symbol = &ITEMS(index, TABLE_SYMBOLS, struct index_symbol)[place];
+    *ret =
+        (struct symbol){index->base + symbol->offset, symbol->size, text_of(index, symbol->name)};
+    return true;
+}
+
 size_t symbol_index_frames(const struct symbol_index *index, uint64_t address,
                            struct frame ret[MAX_INLINE_FRAMES]) {
     const struct index_row *row = ITEM_AT(index, TABLE_ROWS, struct index_row, address);

@@ -43,6 +43,8 @@ struct symbol {
 
 /* The function around an address. Returns false if there is none. */
 bool symbol_index_find(const struct symbol_index *index, uint64_t address, struct symbol *ret);
+/* Each in turn. Returns false past the last. */
+bool symbol_index_at(const struct symbol_index *index, size_t place, struct symbol *ret);
 
 /* What is unknown is empty or 0. */
 struct frame {

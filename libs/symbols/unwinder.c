@@ -102,6 +102,11 @@ static const struct rule_set *find_rules(struct unwinder *unwinder, uint64_t add
     return index && *index != ID_NONE ? &unwinder->sets.items[*index] : NULL;
 }
 
+bool unwinder_covers(struct unwinder *unwinder, uint64_t address) {
+    const struct rule_set *set = find_rules(unwinder, address);
+    return set && set->is_known;
+}
+
 static bool load(const struct unwind_state *state, uint64_t address, uint64_t *ret) {
     struct cursor in = cursor_at(state->stack, address - state->stack_address);
     *ret = cursor_fixed(&in, 8);

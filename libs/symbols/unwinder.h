@@ -27,6 +27,9 @@ int unwinder_new(struct span elf, struct unwinder **ret, struct error *err);
 void unwinder_free(struct unwinder *unwinder); /* accepts NULL */
 DEFINE_AUTO(unwinder)
 
+/* Whether it has a rule for the address, which is therefore code. */
+bool unwinder_covers(struct unwinder *unwinder, uint64_t address);
+
 enum unwind_result {
     UNWIND_MOVED,
     UNWIND_OUTERMOST,

@@ -1,4 +1,7 @@
 /* ReadBuild. */
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "services/trace/builds/causes.h"
 #include "services/trace/rows.h"
 #include "services/trace/services.h"
@@ -93,6 +96,12 @@ static int add_command(struct report *report, const char *field, size_t index) {
     row.start_ns = command->start_ns;
     row.duration_ns = command->duration_ns;
     row.lane = (uint32_t)command->lane;
+    enum {
+        ID_BYTES = 17
+    };
+    if (!(row.id = arena_new_array(&report->arena, ID_BYTES, 1)))
+        return -ENOMEM;
+    snprintf(row.id, command->id ? ID_BYTES : 1, "%" PRIx64, command->id);
     row.cpu_ns = command->cpu_ns;
     row.peak_bytes = command->peak_bytes;
     row.time_saved_ns = command->saved_ns;

@@ -34,3 +34,10 @@ c_binary(
         "//tools/system:grpc",
     ],
 )
+
+c_binary(
+    name = "churn",
+    srcs = ["churn.c"],
+    linkopts = ["-pthread"],
+    deps = ["//libs/base"],
+)

@@ -23,7 +23,7 @@ declare -A PACKAGES=(
     libzstd-dev:/usr/include/zstd.h libcurl4-openssl-dev:curl-config
     libdw-dev:/usr/include/elfutils/libdw.h libiberty-dev:/usr/include/libiberty/demangle.h
     zlib1g-dev:/usr/include/zlib.h libbpf-dev:/usr/include/bpf/libbpf.h clang:/usr/bin/clang
-    libzydis-dev:/usr/include/Zydis/Zydis.h
+    libzydis-dev:/usr/include/Zydis/Zydis.h libunwind-dev:/usr/include/x86_64-linux-gnu/libunwind-x86_64.h
     python3-protobuf:python:google.protobuf curl:curl ca-certificates:/etc/ssl"
   [demo]="cmake:cmake ninja-build:ninja googletest:/usr/src/googletest/CMakeLists.txt"
   [test]="libgtest-dev:/usr/include/gtest/gtest.h clang-format:clang-format

@@ -197,12 +197,14 @@ int launch(const char *program, char **argv, int64_t start_ns) {
     static struct launch launch;
     launch.start_ns = start_ns;
     launch.logbook.directory = redirection_leave();
-    bool is_disabled = is_switched_on("KILN_DISABLE");
+    bool is_disabled = is_switched_on("KILN_DISABLE") || heap_offer_has_limit();
+    heap_offer_take(&launch.heap);
     /* Inside another launcher, that one observes and caches all that this one would. Without its
      * standard streams, the launcher's own descriptors would take their numbers. */
     if ((is_disabled && !launch.logbook.directory) || filter_is_installed() ||
         !has_standard_streams()) {
         tool_find(program, argv, &launch.tool);
+        heap_offer_give_back(&launch.heap, launch.tool.path, launch.tool.argv);
         tool_exec(&launch.tool);
     }
     struct error err;
@@ -219,6 +221,7 @@ int launch(const char *program, char **argv, int64_t start_ns) {
     if (!launch.tool.path[0])
         tool_exec(&launch.tool);
     logbook_start(&launch.logbook, *argv, command, &launch.checkout, start_ns);
+    heap_offer_name_command(&launch.heap, launch.logbook.id);
     if (is_disabled)
         miss_run_bare(&launch, REASON_DISABLED, NULL);
     if (r < 0 && command->reason)

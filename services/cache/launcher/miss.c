@@ -36,19 +36,24 @@ static int status_or_die(int wait_status) {
     return WEXITSTATUS(wait_status);
 }
 
+static _Noreturn void become_bare_tool(const struct launch *launch) {
+    heap_offer_give_back(&launch->heap, launch->tool.path, launch->tool.argv);
+    tool_exec(&launch->tool);
+}
+
 _Noreturn void miss_run_bare(struct launch *launch, enum reason reason, const char *culprit) {
     if (!launch->logbook.directory)
-        tool_exec(&launch->tool);
+        become_bare_tool(launch);
     struct signal_state signals;
     signals_hold(&signals);
     start_profiler(launch);
     struct run run;
-    int r = run_tool_unobserved(&launch->tool, &launch->profiler, &signals, &run);
+    int r = run_tool_unobserved(&launch->tool, &launch->profiler, &launch->heap, &signals, &run);
     bool was_profiled = launch->profiler.is_on;
     profiler_finish(&launch->profiler);
     if (r < 0) {
         signals_restore(&signals);
-        tool_exec(&launch->tool);
+        become_bare_tool(launch);
     }
     struct cause cause = cause_of_reason(reason, culprit);
     logbook_add_run(&launch->logbook,
@@ -131,6 +136,7 @@ int miss_run_and_store(struct launch *launch) {
         .profile_flag = profiler->is_on ? profiler->flag : NULL,
         .profile_path = profiler->file,
         .profile_library = profiler->library,
+        .heap = &launch->heap,
         .unshare = unshare_file,
         .digest = digest_file,
         .context = &launch->daemon,

@@ -4,6 +4,7 @@
 #include "services/cache/launcher/checkout.h"
 #include "services/cache/launcher/context.h"
 #include "services/cache/launcher/daemon.h"
+#include "services/cache/launcher/heap_offer.h"
 #include "services/cache/launcher/logbook.h"
 #include "services/cache/launcher/profiler.h"
 
@@ -15,6 +16,7 @@ struct launch {
     struct tool tool;
     struct daemon daemon;
     struct context context;
+    struct heap_offer heap;
     /* From here on, for misses only. */
     struct buffer portable_command;
     struct buffer allowance;

@@ -99,13 +99,16 @@ static struct observer_report collect_report(const struct observer *observer, st
     ((struct run){.captures = {{.read_fd = -1, .tool_fd = -1}, {.read_fd = -1, .tool_fd = -1}}})
 
 int run_tool_unobserved(const struct tool *tool, const struct profiler *profiler,
-                        const struct signal_state *signals, struct run *run) {
+                        const struct heap_offer *heap, const struct signal_state *signals,
+                        struct run *run) {
     *run = NO_RUN;
     AUTO(fd) int signal_fd = signals_open();
     pid_t launcher = getpid();
     pid_t pid = signal_fd < 0 ? -1 : fork();
-    if (pid == 0)
+    if (pid == 0) {
+        heap_offer_give_back(heap, tool->path, tool->argv);
         become_tool(tool, profiler, run, NULL, signals, launcher);
+    }
     if (pid < 0)
         return negative_errno();
     attend(pid, signal_fd, run);

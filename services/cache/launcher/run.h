@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "services/cache/launcher/capture.h"
+#include "services/cache/launcher/heap_offer.h"
 #include "services/cache/launcher/profiler.h"
 #include "services/cache/launcher/signals.h"
 #include "services/cache/observer/observer.h"
@@ -28,4 +29,5 @@ void run_cleanup(struct run *run);
 
 /* The same with no observer and no capture. It gives only the status and the usage. */
 int run_tool_unobserved(const struct tool *tool, const struct profiler *profiler,
-                        const struct signal_state *signals, struct run *run);
+                        const struct heap_offer *heap, const struct signal_state *signals,
+                        struct run *run);

@@ -8,6 +8,8 @@ c_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//libs/base",
+        "//libs/heap_ledger",
+        "//libs/preload",
         "//services/cache/agent",
         "//services/cache/common",
     ],

@@ -1,4 +1,4 @@
-/* Preloads an agent (agent.h) into a program that has just been executed.
+/* Preloads an agent (agent.h), and the heap profiler, into a program that has just been executed.
  *
  * The agents are part of kiln-cc's own file, and reach the loader as files in memory. LD_PRELOAD is
  * written onto the new program's stack, so no other program of the run ever sees it. */
@@ -7,6 +7,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "libs/base/buffer.h"
+#include "libs/preload/image.h"
+
 enum agent {
     AGENT_NONE,
     AGENT_PATHS,
@@ -14,14 +17,29 @@ enum agent {
     AGENT_COUNT,
 };
 
-/* Zero is one that has not been used. */
-struct injector {
-    char paths[AGENT_COUNT][48];
+/* A heap profile (libs/heap_ledger/session.h) for the tool to join. Zero is none. */
+struct heap_offer {
+    const char *session;
+    const char *library;
+    uint64_t command_id;
+    struct buffer variables; /* each NAME=VALUE and a NUL */
 };
 
-/* `pid` is stopped at its exec event, and glibc's loader is about to start. Does nothing if the
- * program preloads something already, or if anything is amiss. */
-void injector_add(struct injector *injector, pid_t pid, enum agent agent);
+/* Names a program in the profile if the library cannot see into its kind. */
+void heap_offer_note_unseen(const struct heap_offer *offer, enum image_kind kind, pid_t pid,
+                            const char *path, char *const *argv);
 
-/* Whether the path is that of an agent. */
+/* Set `heap`, which may be NULL, and leave the rest zero. */
+struct injector {
+    const struct heap_offer *heap;
+    char paths[AGENT_COUNT][48];
+    char heap_path[48];
+};
+
+/* `pid` is stopped at its exec event, and with an agent glibc's loader is about to start. It adds
+ * no agent if the program preloads something already, and nothing if anything is amiss. `tool` is
+ * the program's path if it is to have the heap profiler, and else NULL. */
+void injector_add(struct injector *injector, pid_t pid, enum agent agent, const char *tool);
+
+/* Whether the path is that of a library which it preloads. */
 bool injector_owns(const struct injector *injector, const char *path);

@@ -191,6 +191,7 @@ static _Noreturn void observe(const struct observer *observer,
                               const struct recorder_options *options, int tool_fd, int report_fd) {
     detach((int[]){tool_fd, report_fd});
     static struct tracer tracer;
+    tracer.decoder.injector.heap = options->heap;
     tracer.decoder.inherited = &observer->inherited;
     tracer.decoder.umask = umask(0);
     pid_t tool = 0;

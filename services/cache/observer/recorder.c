@@ -1,7 +1,7 @@
 /* A run as a whole: its start, its programs and its end. */
 #include <fcntl.h>
 
-#include "libs/base/text.h"
+#include "libs/base/time_id.h"
 #include "services/cache/common/program.h"
 #include "services/cache/observer/recorder_parts.h"
 #include "services/cache/observer/summary.h"
@@ -21,7 +21,10 @@ struct expectation recorder_refuse_for(struct recorder *recorder, enum reason re
 static bool is_for_profile(const struct recorder_options *options, const char *path,
                            enum access access) {
     const char *rest = options->profile_flag ? text_after(path, options->profile_path) : NULL;
-    return (rest && strchr("/", *rest) && access != ACCESS_READ) ||
+    const char *ledger =
+        options->heap && options->heap->session ? text_after(path, options->heap->session) : NULL;
+    return (ledger && (!*ledger || (*ledger == '/' && time_id_is_valid(ledger + 1)))) ||
+           (rest && strchr("/", *rest) && access != ACCESS_READ) ||
            (options->profile_flag && strcmp(path, options->profile_library) == 0);
 }
 

@@ -11,6 +11,7 @@
 
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/common/program.h"
 #include "services/cache/observer/programs.h"
 #include "services/cache/observer/tracee.h"
 
@@ -426,8 +427,10 @@ void decoder_program_started(struct decoder *decoder, pid_t pid) {
         return;
     }
     enum agent agent = recorder_program_started(decoder->recorder, image, buffer_span(&arguments));
-    if (agent && !decoder->is_confined)
-        injector_add(&decoder->injector, pid, agent);
+    /* Any other program might put what it finds in its own memory into an output. */
+    bool is_tool = program_of(image) != PROGRAM_FOREIGN && !recorder_saw_setuid(decoder->recorder);
+    if ((agent || is_tool) && !decoder->is_confined)
+        injector_add(&decoder->injector, pid, agent, is_tool ? image : NULL);
     if (getenv("LD_LIBRARY_PATH") && !decoder->is_confined && program_uses_glibc(image))
         escort_begin(&decoder->escort, pid);
 }

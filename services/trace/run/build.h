@@ -29,6 +29,7 @@ struct build_command {
     uint64_t cause_text;
     uint64_t first_need;
     uint64_t need_count;
+    uint64_t id; /* in the log; 0 in runs that are older than this column */
 };
 
 static inline uint64_t command_end_ns(const struct build_command *command) {

@@ -129,6 +129,7 @@ static int read_start(struct reader *reader, struct cursor *in) {
         .output = build_short_path(reader->draft, build, start.output),
         .action = start.action,
         .flags = start.flags,
+        .id = start.id,
         .start_ns = take_time(reader, start.time_ns),
     };
     row.name = name_command(reader, &start, &row);

@@ -238,16 +238,12 @@ int binaries_add(struct binaries *binaries, const struct digest *files, size_t c
     return r;
 }
 
-static int write_piece(void *fd, struct span piece) {
-    return fd_write_all(*(int *)fd, piece);
-}
-
 int binaries_read_code(struct binaries *binaries, const struct binary *binary, struct mapping *ret,
                        struct error *err) {
     struct digest file;
     digest_from_hex(binary->sha256.text, &file);
     AUTO(fd) int fd = file_create_nameless(binaries->storage->dir);
-    int r = fd < 0 ? fd : pour_file(binaries->storage, &file, write_piece, &fd, err);
+    int r = fd < 0 ? fd : pour_file(binaries->storage, &file, fd_sink, &fd, err);
     if (r < 0 && r != -ENOENT)
         return error_wrap(err, r, "copy the binary to the service's disk");
     return r ?: mapping_of_fd(fd, ret);

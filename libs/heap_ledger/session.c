@@ -1,0 +1,108 @@
+#include "libs/heap_ledger/session.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/clock.h"
+#include "libs/base/file.h"
+#include "libs/base/time_id.h"
+
+enum {
+    /* The collector holds its lock for microseconds. One that is stopped must stop no program. */
+    MAX_LOCK_TRIES = 100,
+};
+
+static int lock_directory(const char *path) {
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return negative_errno();
+    for (int i = 0; i < MAX_LOCK_TRIES && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EAGAIN; i++)
+        clock_sleep_ns(NS_PER_MS);
+    return fd;
+}
+
+int heap_session_create(const char *kiln_dir, char *ret, struct error *err) {
+    struct time_id id = time_id_new(clock_read_ns(CLOCK_REALTIME));
+    int r = path_format(ret, "%s/" HEAP_SESSIONS_DIR "/%s", kiln_dir, id.text)
+                ?: directory_create(AT_FDCWD, ret, 0700) ?: lock_directory(ret);
+    return r < 0 ? error_wrap(err, r, "cannot write to KILN_DIR (%s)", kiln_dir) : r;
+}
+
+int heap_session_find_kiln_dir(const char *session, char *ret) {
+    int r = *session == '/' ? path_format(ret, "%s", session) : -EINVAL;
+    if (r < 0 || !path_go_up(ret) || !text_ends_with(ret, "/" HEAP_SESSIONS_DIR))
+        return r ?: -EINVAL;
+    path_go_up(ret);
+    path_go_up(ret);
+    return 0;
+}
+
+int heap_session_describe(const char *session, const char *key, const char *value) {
+    char path[PATH_MAX];
+    int r = path_format(path, "%s/" HEAP_ABOUT_FILE, session);
+    AUTO(fd) int fd = r < 0 ? -1 : open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return r ?: negative_errno();
+    return fd_write_all(fd, (struct span){&(char){HEAP_ABOUT_VERSION}, lseek(fd, 0, SEEK_END) == 0})
+               ?: fd_write_all(fd, (struct span){key, strlen(key) + 1})
+                      ?: fd_write_all(fd, (struct span){value, strlen(value) + 1});
+}
+
+void ledger_header_init(struct ledger_header *header, pid_t process_id, const char *program,
+                        char *const *arguments) {
+    memset(header, 0, sizeof(*header));
+    memcpy(header->magic, LEDGER_MAGIC, sizeof(header->magic));
+    header->used_bytes = sizeof(*header);
+    header->process_id = (uint32_t)process_id;
+    header->start_unix_ns = clock_read_ns(CLOCK_REALTIME);
+    memcpy(header->program, program, strnlen(program, sizeof(header->program) - 1));
+    ledger_header_set_command(header, arguments);
+}
+
+void ledger_header_set_command(struct ledger_header *header, char *const *arguments) {
+    text_join_command(arguments, header->command, sizeof(header->command));
+}
+
+int ledger_create(const char *session, const struct ledger_header *header, char *ret) {
+    /* A write past the limit would end the process. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(*header))
+        return -EFBIG;
+    AUTO(fd) int directory = lock_directory(session);
+    int r = directory < 0
+                ? directory
+                : path_format(ret, "%s/%s", session, time_id_new(header->start_unix_ns).text);
+    AUTO(fd) int fd = r < 0 ? -1 : open(ret, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return r ?: negative_errno();
+    /* A reader tries the lock only of a ledger that is not empty, so this does not wait. */
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return negative_errno();
+    return fd_write_all(fd, (struct span){header, sizeof(*header)}) ?: MOVE_FD(fd);
+}
+
+enum coverage coverage_of_image(enum image_kind kind) {
+    static const enum coverage coverages[] = {
+        [IMAGE_DYNAMIC] = COVERAGE_FULL,          [IMAGE_STATIC] = COVERAGE_STATIC,
+        [IMAGE_PRIVILEGED] = COVERAGE_PRIVILEGED, [IMAGE_FOREIGN] = COVERAGE_FOREIGN,
+        [IMAGE_SANITIZED] = COVERAGE_SANITIZED,
+    };
+    return coverages[kind];
+}
+
+bool heap_is_launcher(const char *path) {
+    char target[PATH_MAX];
+    ssize_t length = readlink(path, target, sizeof(target) - 1);
+    target[length < 0 ? 0 : length] = '\0';
+    return strcmp(path_basename(*target ? target : path), "kiln-cc") == 0;
+}
+
+int ledger_note_unseen(const char *session, struct ledger_header *header, enum coverage coverage,
+                       char *ret) {
+    header->coverage = coverage;
+    header->ending = ENDING_UNKNOWN;
+    AUTO(fd) int fd = ledger_create(session, header, ret);
+    return fd < 0 ? fd : 0;
+}

@@ -1,0 +1,66 @@
+/* How the processes of one heap profile, and its collector, find each other.
+ *
+ * A profile is the directory KILN_DIR/heap/sessions/ID until kiln-heap has stored it:
+ *
+ *     about   optional: the byte 1, and then keys and values, each of which ends in NUL
+ *     ID      a ledger (format.h), locked for as long as its process has it mapped
+ *
+ * Whoever is about to add a ledger, or to start what will, holds a shared lock on the directory.
+ * When no lock is held, the collector renames it to ID.ended; a process that comes later starts a
+ * profile of its own. Locks tell the living from the dead in any namespace, and after any crash.
+ *
+ * Nothing here allocates, so it can run inside malloc, and between vfork and exec. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "libs/base/error.h"
+#include "libs/heap_ledger/format.h"
+#include "libs/preload/image.h"
+
+#define HEAP_SESSIONS_DIR "heap/sessions"
+#define HEAP_ENDED_SUFFIX ".ended"
+#define HEAP_ABOUT_FILE "about"
+#define HEAP_ABOUT_COMMAND "command"
+#define HEAP_ABOUT_RUN "run"
+#define HEAP_LIBRARY_FILE "libkiln_heap.so"
+
+#define HEAP_VARIABLE_PREFIX "KILN_HEAP_"
+#define HEAP_SESSION_VARIABLE "KILN_HEAP_SESSION"
+#define HEAP_LIBRARY_VARIABLE "KILN_HEAP_LIBRARY" /* as it would stand in LD_PRELOAD */
+#define HEAP_COMMAND_VARIABLE "KILN_HEAP_COMMAND" /* its id in a build's log, in hexadecimal */
+/* The library takes itself and all these variables out of the environment, and follows no exec. */
+#define HEAP_HIDDEN_VARIABLE "KILN_HEAP_HIDDEN"
+#define HEAP_SAMPLE_VARIABLE "KILN_HEAP_SAMPLE_BYTES"
+#define HEAP_LIMIT_VARIABLE "KILN_HEAP_MAX_ALLOCATION"
+#define HEAP_LEDGER_VARIABLE "KILN_HEAP_MAX_LEDGER_SIZE"
+#define HEAP_SEED_VARIABLE "KILN_HEAP_SEED"
+
+enum {
+    HEAP_ABOUT_VERSION = 1,
+    DEFAULT_SAMPLE_BYTES = 512 * 1024,
+};
+
+/* Makes one in `kiln_dir`, and gives its path in PATH_MAX bytes. Returns its locked descriptor. */
+int heap_session_create(const char *kiln_dir, char *ret, struct error *err);
+/* Gives the KILN_DIR that a session lies in, in PATH_MAX bytes. */
+int heap_session_find_kiln_dir(const char *session, char *ret);
+int heap_session_describe(const char *session, const char *key, const char *value);
+
+/* For a program that starts now. */
+void ledger_header_init(struct ledger_header *header, pid_t process_id, const char *program,
+                        char *const *arguments);
+void ledger_header_set_command(struct ledger_header *header, char *const *arguments);
+
+/* Writes the header into a new ledger, and gives its path in PATH_MAX bytes. Returns its locked
+ * descriptor, or -ENOENT if the session has ended. */
+int ledger_create(const char *session, const struct ledger_header *header, char *ret);
+
+/* Why a preloaded library does not see into such a program, or COVERAGE_FULL. */
+enum coverage coverage_of_image(enum image_kind kind);
+/* Whether it is kiln-cc, or a link to it. That is static, but hands a profile on to its tool. */
+bool heap_is_launcher(const char *path);
+/* Names a program that will write no ledger itself. It sets the header's coverage and ending. */
+int ledger_note_unseen(const char *session, struct ledger_header *header, enum coverage coverage,
+                       char *ret);

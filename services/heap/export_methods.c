@@ -1,0 +1,128 @@
+/* Export and Import. */
+#include "libs/base/file.h"
+#include "libs/base/lock.h"
+#include "libs/base/mapping.h"
+#include "services/heap/queries/export.h"
+#include "services/heap/storage/archive.h"
+#include "services/heap/view.h"
+
+enum {
+    PIECE_BYTES = 256 * 1024,
+    DATA_FIELD = 1,
+};
+
+#define MAX_IMPORT_BYTES (UINT64_C(16) << 30)
+
+struct outlet {
+    struct rpc_call *call;
+    struct error *err;
+    struct buffer pending;
+};
+
+static void outlet_cleanup(struct outlet *outlet) {
+    buffer_cleanup(&outlet->pending);
+}
+
+static int flush(struct outlet *outlet) {
+    HEAP(ExportResponse) response = HEAP_INIT(EXPORT_RESPONSE);
+    response.data = field_of_span(buffer_span(&outlet->pending));
+    outlet->pending.size = 0;
+    return outlet->pending.failed ? -ENOMEM
+                                  : rpc_call_send(outlet->call, &response.base, outlet->err);
+}
+
+static int pour(void *context, struct span bytes) {
+    struct outlet *outlet = context;
+    int r = 0;
+    for (struct cursor in = cursor_over(bytes); in.rest.size > 0 && r == 0;) {
+        size_t room = PIECE_BYTES - outlet->pending.size;
+        r = buffer_sink(&outlet->pending,
+                        cursor_take(&in, in.rest.size < room ? in.rest.size : room))
+                ?: outlet->pending.size == PIECE_BYTES ? flush(outlet)
+                                                       : 0;
+    }
+    return r;
+}
+
+/* An empty graph would pass for a program that allocates nothing. */
+static int check_seen(const struct view *view, const struct call_tree *tree, struct error *err) {
+    const HEAP(Process) *unseen = NULL;
+    VECTOR_EACH (process, &view->profile.processes)
+        if ((*process)->coverage != HEAP_ENUM(COVERAGE, FULL) && (*process)->n_warnings > 0)
+            unseen = unseen ?: *process;
+    return tree->stacks.count > 0 || !unseen
+               ? 0
+               : error_set(err, -EBADFD, "there is nothing to export of %s: %s",
+                           path_basename(unseen->program), unseen->warnings[0]);
+}
+
+static int export_stacks(const HEAP(ExportRequest) * request, struct outlet *outlet) {
+    AUTO(view) struct view view = {0};
+    int r = view_open(outlet->call, request->profile_id, request->view, &view, outlet->err);
+    if (r < 0)
+        return r;
+    bool is_pprof = request->format == HEAP_ENUM(EXPORT_FORMAT, PPROF);
+    view.wanted.expand_frames |= is_pprof;
+    AUTO(call_tree)
+    struct call_tree tree =
+        view_new_tree(&view, request->is_of_mappings ? ACCOUNT_MAPPED : ACCOUNT_HEAP);
+    size_t count = view.profile.processes.count;
+    const HEAP(Process) *first = count ? view.profile.processes.items[0] : NULL;
+    struct export export = {&tree,
+                            view.measure,
+                            count == 1 ? first->command : view.profile.summary->command,
+                            first ? first->program : "",
+                            view.profile.summary->duration_ns,
+                            pour,
+                            outlet};
+    return view_add_to_tree(&view, &tree, count > 1, false, outlet->err) ?: check_seen(&view, &tree, outlet->err)
+           ?: is_pprof ? export_pprof(&export)
+           : request->format == HEAP_ENUM(EXPORT_FORMAT, SVG) ? export_flame_graph(&export)
+                                                                : export_folded(&export);
+}
+
+int handle_export(struct rpc_call *call, const HEAP(ExportRequest) * request, struct error *err) {
+    AUTO(outlet) struct outlet outlet = {call, .err = err};
+    AUTO(profile) struct profile profile = {0};
+    if (request->format < HEAP_ENUM(EXPORT_FORMAT, PPROF) ||
+        request->format > HEAP_ENUM(EXPORT_FORMAT, KILN))
+        return error_set(err, -EINVAL, "name a format");
+    int r = request->format != HEAP_ENUM(EXPORT_FORMAT, KILN)
+                ? export_stacks(request, &outlet)
+                : profiles_open(profiles_of(call), request->profile_id, true, &profile, err)
+                      ?: archive_write(profiles_of(call), &profile, pour, &outlet, err);
+    return r ?: flush(&outlet);
+}
+
+static int receive(struct rpc_call *call, struct mapping *ret, struct error *err) {
+    const struct rpc_bulk *data = rpc_call_set_bulk(call, DATA_FIELD);
+    AUTO(fd) int fd = file_create_nameless(profiles_of(call)->dir);
+    const HEAP(ImportRequest) * request;
+    int r = fd < 0 ? error_wrap(err, fd, "write to the service's disk") : 0;
+    while (r == 0 && (r = kiln_heap_v1_heap_service_import_receive(call, &request, err)) > 0) {
+        if ((r = rpc_bulk_pour(data, fd_sink, &fd)) < 0)
+            return error_wrap(err, r, "write to the service's disk");
+        if ((uint64_t)lseek(fd, 0, SEEK_CUR) > MAX_IMPORT_BYTES)
+            return error_set(err, -EFBIG, "a profile has %s at most",
+                             quantity_of_bytes(MAX_IMPORT_BYTES).text);
+    }
+    return r ?: mapping_of_fd(fd, ret);
+}
+
+int handle_import(struct rpc_call *call, HEAP(ImportResponse) * response, struct error *err) {
+    struct collector *collector = rpc_call_context(call);
+    AUTO(mapping) struct mapping archive = {0};
+    AUTO(profile) struct profile profile = {0};
+    int r = receive(call, &archive, err);
+    if (r < 0)
+        return r;
+    {
+        /* One at a time bounds their memory, and keeps two of one id apart. */
+        HOLD(&collector->lock);
+        r = archive_check(archive.bytes, &profile, err)
+                ?: archive_store(collector->profiles, archive.bytes, &profile, err);
+    }
+    collector->is_sweep_due = true;
+    response->profile = profile.summary;
+    return r ?: rpc_call_send_last(call, &response->base, err);
+}

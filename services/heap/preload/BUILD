@@ -1,0 +1,32 @@
+load("//tools/rules:c.bzl", "shared_library")
+
+shared_library(
+    name = "libkiln_heap",
+    srcs = glob(["*.c"]) + [
+        "//libs/base:error.c",
+        "//libs/base:file.c",
+        "//libs/base:flags.c",
+        "//libs/base:text.c",
+        "//libs/base:time_id.c",
+        "//libs/heap_ledger:session.c",
+        "//libs/local:local.c",
+        "//libs/preload:sources",
+        "//services/heap/books:sources",
+    ],
+    hdrs = glob(["*.h"]) + [
+        "//libs/base:headers",
+        "//libs/heap_ledger:format.h",
+        "//libs/heap_ledger:session.h",
+        "//libs/local:local.h",
+        "//libs/preload:headers",
+        "//services/heap:include/kiln/heap.h",
+        "//services/heap/books:headers",
+    ],
+    linkopts = [
+        # It is malloc, so the compiler must not turn one of its calls into another.
+        "-fno-builtin-malloc",
+        "-Wl,-z,defs,-z,nodelete",
+        "-lm",
+    ],
+    visibility = ["//:__pkg__"],
+)

@@ -1,0 +1,301 @@
+#include "services/heap/preload/tracker.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/clock.h"
+#include "libs/base/file.h"
+#include "libs/base/text.h"
+#include "services/heap/books/blocks.h"
+#include "services/heap/books/pages.h"
+#include "services/heap/books/regions.h"
+#include "services/heap/preload/filter.h"
+#include "services/heap/preload/sampler.h"
+#include "services/heap/preload/startup.h"
+#include "services/heap/preload/walker.h"
+
+enum {
+    FORK_WAIT_NS = 100 * 1000,
+    MAX_FORK_WAITS = 2000,
+    MAX_LOGGED_FRAMES = 32,
+    MAX_SPINS = 200,
+};
+
+uint8_t first_filter[1 << FIRST_FILTER_BITS];
+uint8_t second_filter[1 << SECOND_FILTER_BITS];
+
+static struct tracker {
+    pthread_mutex_t lock;
+    unsigned fork_count; /* under way */
+    pid_t process_id;    /* that has tried to open a ledger */
+    struct ledger ledger;
+    struct blocks blocks;
+    struct regions regions;
+    struct walker walker;
+} * tracker;
+
+/* --- The lock. */
+
+/* AUTO(visit) ends one. */
+struct visit {
+    bool has_lock;
+    int saved_errno;
+    int64_t now_ns;
+};
+
+static void visit_cleanup(struct visit *visit) {
+    if (!visit->has_lock)
+        return;
+    pthread_mutex_unlock(&tracker->lock);
+    this_thread.is_inside = false;
+    errno = visit->saved_errno;
+}
+
+static struct visit enter(void) {
+    if (!tracker || this_thread.is_inside)
+        return (struct visit){0};
+    struct visit visit = {true, errno, 0};
+    this_thread.is_inside = true;
+    /* A sample is over sooner than a sleep. */
+    int spins = 0;
+    while (pthread_mutex_trylock(&tracker->lock) != 0 && ++spins < MAX_SPINS)
+        __builtin_ia32_pause();
+    if (spins == MAX_SPINS)
+        pthread_mutex_lock(&tracker->lock);
+    visit.now_ns = clock_monotonic_ns();
+    return visit;
+}
+
+/* --- Forks. A child must not inherit a lock of libunwind's, so that is left alone meanwhile. To
+ * hold our own lock across the fork would do that too, but could deadlock with other handlers. */
+
+static void before_fork(void) {
+    AUTO(visit) struct visit visit = enter();
+    this_thread.is_forking = visit.has_lock;
+    __atomic_add_fetch(&tracker->fork_count, visit.has_lock, __ATOMIC_RELAXED);
+}
+
+static void after_fork_in_parent(void) {
+    __atomic_sub_fetch(&tracker->fork_count, MOVE_LEAVING(this_thread.is_forking, false),
+                       __ATOMIC_RELAXED);
+}
+
+static void after_fork_in_child(void) {
+    this_thread.is_forking = false;
+    sampler_diverge();
+}
+
+static bool is_forking(void) {
+    return __atomic_load_n(&tracker->fork_count, __ATOMIC_RELAXED) > 0;
+}
+
+/* --- The ledger. */
+
+static int open_ledger(int64_t now_ns) {
+    static struct ledger_header header; /* a thread's stack may be small */
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    tracker->process_id = getpid();
+    startup_describe(&header);
+    int r =
+        ledger_open(&tracker->ledger, startup.session, &header, startup.max_ledger_bytes, now_ns);
+    if (r == -ENOENT) {
+        AUTO(fd) int session = startup_replace_session();
+        if (session >= 0)
+            r = ledger_open(&tracker->ledger, startup.session, &header, startup.max_ledger_bytes,
+                            now_ns);
+    }
+    /* The collector looks into the first module for an allocator. */
+    if (r == 0)
+        modules_find(&tracker->walker.modules, &tracker->ledger, getauxval(AT_ENTRY));
+    pthread_setcancelstate(cancel_state, NULL);
+    return r;
+}
+
+/* Returns whether there is a ledger. */
+static bool need_ledger(const struct visit *visit) {
+    if (visit->has_lock && !tracker->process_id)
+        open_ledger(visit->now_ns);
+    return visit->has_lock && tracker->ledger.header;
+}
+
+int tracker_start(void) {
+    struct tracker *made = tracker ?: pages_map(sizeof(*made), -1, MADV_NORMAL);
+    if (!made || madvise(made, sizeof(*made), MADV_WIPEONFORK) < 0)
+        return negative_errno();
+    if (!tracker)
+        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    tracker = made;
+    pthread_mutex_lock(&tracker->lock);
+    int r = open_ledger(clock_monotonic_ns());
+    pthread_mutex_unlock(&tracker->lock);
+    return r;
+}
+
+struct ledger_header *tracker_header(void) {
+    return tracker && tracker->process_id == getpid() ? tracker->ledger.header : NULL;
+}
+
+struct ledger_header *tracker_need_header(void) {
+    AUTO(visit) struct visit visit = enter();
+    return need_ledger(&visit) ? tracker->ledger.header : NULL;
+}
+
+void tracker_set_ending(enum ledger_ending ending) {
+    struct ledger_header *header = tracker_header();
+    if (!header)
+        return;
+    header->latest_ns = (uint64_t)(clock_monotonic_ns() - tracker->ledger.start_ns);
+    header->ending = ending;
+}
+
+void tracker_count_unseen_child(void) {
+    if (tracker && tracker->ledger.header)
+        __atomic_add_fetch(&tracker->ledger.header->unseen_child_count, 1, __ATOMIC_RELAXED);
+}
+
+/* --- Stacks. */
+
+/* Lets a fork pass first, which makes for a whole stack; but the fork may be waiting for a lock
+ * that this thread holds. */
+static struct visit enter_to_walk(void) {
+    struct timespec pause = timespec_from_ns(FORK_WAIT_NS);
+    for (int i = 0; i < MAX_FORK_WAITS && tracker && is_forking() && !this_thread.is_forking &&
+                    !this_thread.is_inside;
+         i++) {
+        int saved = errno;
+        syscall(SYS_nanosleep, &pause, NULL); /* the C library's could cancel the thread */
+        errno = saved;
+    }
+    return enter();
+}
+
+static uint32_t find_stack(enum account account) {
+    struct walker *walker = &tracker->walker;
+    walker_walk(walker, &tracker->ledger, !is_forking());
+    return ledger_find_stack(&tracker->ledger, account, walker->frames, walker->depth);
+}
+
+/* --- Blocks. */
+
+static bool take(uint64_t address, struct block *ret) {
+    if (!blocks_take(&tracker->blocks, address, ret))
+        return false;
+    filter_change((const void *)address, -1);
+    return true;
+}
+
+static bool put(const struct block *block, int64_t now_ns) {
+    /* One that was freed in some way that is not seen here. */
+    struct block stale;
+    if (take(block->address, &stale))
+        ledger_debit(&tracker->ledger, ACCOUNT_HEAP, &stale, true, now_ns);
+    if (!blocks_put(&tracker->blocks, block)) {
+        tracker->ledger.header->lost_count++;
+        return false;
+    }
+    filter_change((const void *)block->address, 1);
+    return true;
+}
+
+void tracker_add(const void *block, size_t size, float probability, const struct block *old) {
+    AUTO(visit) struct visit visit = enter_to_walk();
+    if (!need_ledger(&visit))
+        return;
+    if (old)
+        ledger_debit(&tracker->ledger, ACCOUNT_HEAP, old, false, visit.now_ns);
+    struct block sample =
+        block_of((uintptr_t)block, size, probability, old ? old->stack : find_stack(ACCOUNT_HEAP),
+                 old ? old->born_ns : visit.now_ns);
+    if (put(&sample, visit.now_ns))
+        ledger_credit(&tracker->ledger, ACCOUNT_HEAP, &sample, visit.now_ns);
+}
+
+void tracker_release(const void *block) {
+    AUTO(visit) struct visit visit = enter();
+    struct block sample;
+    if (visit.has_lock && take((uintptr_t)block, &sample))
+        ledger_debit(&tracker->ledger, ACCOUNT_HEAP, &sample, true, visit.now_ns);
+}
+
+bool tracker_take(const void *block, struct block *ret) {
+    AUTO(visit) struct visit visit = enter();
+    return visit.has_lock && take((uintptr_t)block, ret);
+}
+
+void tracker_put_back(const struct block *old) {
+    AUTO(visit) struct visit visit = enter();
+    if (visit.has_lock)
+        put(old, visit.now_ns);
+}
+
+void tracker_settle(const struct block *old, bool ends_life) {
+    AUTO(visit) struct visit visit = enter();
+    if (visit.has_lock)
+        ledger_debit(&tracker->ledger, ACCOUNT_HEAP, old, ends_life, visit.now_ns);
+}
+
+/* --- Refusals. */
+
+struct refusal {
+    size_t depth;
+    uint64_t frames[MAX_LOGGED_FRAMES];
+    uint64_t addresses[MAX_LOGGED_FRAMES];
+};
+
+/* Returns whether its stack is new. */
+static bool count_refusal(size_t size, struct refusal *ret) {
+    AUTO(visit) struct visit visit = enter_to_walk();
+    if (!need_ledger(&visit))
+        return visit.has_lock;
+    struct block block = block_of(0, size, 1, find_stack(ACCOUNT_REFUSED), visit.now_ns);
+    ledger_credit(&tracker->ledger, ACCOUNT_REFUSED, &block, visit.now_ns);
+    const struct walker *walker = &tracker->walker;
+    ret->depth = walker->depth < MAX_LOGGED_FRAMES ? walker->depth : MAX_LOGGED_FRAMES;
+    memcpy(ret->frames, walker->frames, sizeof(ret->frames));
+    memcpy(ret->addresses, walker->addresses, sizeof(ret->addresses));
+    return ledger_tally(&tracker->ledger, block.stack)->allocated.count == COUNT_UNIT;
+}
+
+void tracker_refuse(size_t size) {
+    struct refusal refusal = {0};
+    if (!count_refusal(size, &refusal))
+        return;
+    startup_log("refused an allocation of %zu bytes in process %d, as the limit is %" PRIu64
+                "; `kiln heap top %s` names its stack:",
+                size, getpid(), startup.max_allocation_bytes, path_basename(startup.session));
+    for (size_t i = 0; i < refusal.depth; i++) {
+        char path[PATH_MAX];
+        module_find_path(refusal.addresses[i], path);
+        startup_log("  %s+0x%" PRIx64, path, frame_address(refusal.frames[i]));
+    }
+}
+
+/* --- Mappings. */
+
+void tracker_map(const void *address, size_t size) {
+    AUTO(visit) struct visit visit = enter_to_walk();
+    if (need_ledger(&visit))
+        regions_add(&tracker->regions, &tracker->ledger,
+                    block_of((uintptr_t)address, size, 1, find_stack(ACCOUNT_MAPPED), visit.now_ns),
+                    visit.now_ns);
+}
+
+void tracker_unmap(const void *address, size_t size) {
+    AUTO(visit) struct visit visit = enter();
+    if (visit.has_lock)
+        regions_remove(&tracker->regions, &tracker->ledger, (uintptr_t)address, size, visit.now_ns);
+}
+
+void *tracker_remap(const struct remapping *call) {
+    AUTO(visit) struct visit visit = enter();
+    void *moved = call->carry_out(call);
+    visit.saved_errno = errno;
+    if (visit.has_lock && moved != MAP_FAILED)
+        regions_move(&tracker->regions, &tracker->ledger, (uintptr_t)call->from,
+                     call->flags & MREMAP_DONTUNMAP ? 0 : call->old_size, (uintptr_t)moved,
+                     call->size, visit.now_ns);
+    return moved;
+}

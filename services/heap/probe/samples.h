@@ -1,0 +1,7 @@
+/* Enters the kernel's events in the ledgers, and walks their stacks. */
+#pragma once
+
+#include "services/heap/probe/processes.h"
+
+/* All happenings before the event have been taken. */
+void samples_take(struct processes *processes, const struct event *event);

@@ -1,0 +1,244 @@
+#include "services/heap/storage/profiles.h"
+
+#include "libs/base/clock.h"
+#include "libs/blobstore/checked.h"
+#include "libs/blobstore/disk.h"
+#include "libs/blobstore/s3.h"
+#include "libs/heap_ledger/session.h"
+#include "services/heap/storage/sessions.h"
+
+#define VERSION_DIR "heap/v1"
+#define SUMMARIES "summaries"
+#define PROCESSES "processes"
+
+enum {
+    /* No import takes so long from its first object to its summary. */
+    ORPHAN_SECONDS = 6 * 3600,
+};
+
+/* `url` is NULL for the disk. */
+static int open_store(struct profiles *profiles, const char *url, const char *name,
+                      uint64_t max_bytes, struct blobstore **ret, struct error *err) {
+    char dir[PATH_MAX];
+    struct blob_counters *counters = &profiles->blob_counters;
+    struct disk_blobstore_options disk = {dir, max_bytes, counters,
+                                          .is_durable = ret == &profiles->store};
+    struct s3_blobstore_options s3 = {url, VERSION_DIR, profiles->options->s3_endpoint,
+                                      profiles->dir, .counters = counters};
+    int r = url ? s3_blobstore_new(&s3, ret, err)
+                : path_format(dir, "%s/%s", profiles->dir, name) ?: disk_blobstore_new(&disk, ret, err);
+    return r ?: (*ret = checked_blobstore_new(*ret, counters)) ? 0 : -ENOMEM;
+}
+
+int profiles_init(struct profiles *profiles, const struct profiles_options *options,
+                  struct error *err) {
+    profiles->options = options;
+    if (options->s3_endpoint && !options->s3_url)
+        return error_set(err, -EINVAL, "--s3-endpoint needs --s3 s3://BUCKET too");
+    int r = path_format(profiles->dir, "%s/" VERSION_DIR, options->dir)
+                ?: path_format(profiles->sessions_dir, "%s/" HEAP_SESSIONS_DIR, options->dir)
+                ?: open_store(profiles, NULL, "cache", options->max_cache_bytes, &profiles->cache, err)
+                ?: open_store(profiles, options->s3_url, "profiles", 0, &profiles->store, err);
+    struct symbolizer_options symbolizer = {profiles->dir, profiles->cache, &options->debug_dirs,
+                                            &profiles->counters.built_index_count};
+    return r ?: (profiles->symbolizer = symbolizer_new(&symbolizer)) ? 0 : -ENOMEM;
+}
+
+void profiles_cleanup(struct profiles *profiles) {
+    symbolizer_free(profiles->symbolizer);
+    blobstore_free(profiles->store);
+    blobstore_free(profiles->cache);
+}
+
+static struct blob_key stacks_key(const struct profile *profile, const HEAP(Process) * process) {
+    char name[2 * sizeof(struct time_id)];
+    snprintf(name, sizeof(name), "%s-%s", profile->id.text, process->id);
+    return blob_key_of("stacks", name);
+}
+
+/* --- Reading. Sessions come first, as a profile moves from there to the store. */
+
+int profiles_list(struct profiles *profiles, time_id_list *ids, struct error *err) {
+    int r = sessions_list(profiles->sessions_dir, ids)
+                ?: blobstore_list_ids(profiles->store, SUMMARIES, ids, err);
+    size_t count = 0;
+    for (size_t i = 0; i < ids->count; i++)
+        if (count == 0 || time_id_compare(&ids->items[count - 1], &ids->items[i]) != 0)
+            ids->items[count++] = ids->items[i];
+    ids->count = count;
+    return r;
+}
+
+static int read_object(struct profiles *profiles, const char *area, const char *id,
+                       struct profile *ret, struct error *err) {
+    AUTO(buffer) struct buffer object = {0};
+    return blobstore_pour(profiles->store, blob_key_of(area, id).text, buffer_sink, &object, err)
+               ?: profile_decode(buffer_span(&object), ret, err);
+}
+
+static int open_stored(struct profiles *profiles, const char *id, bool with_processes,
+                       struct profile *ret, struct error *err) {
+    AUTO(profile) struct profile head = {0};
+    int r = read_object(profiles, SUMMARIES, id, with_processes ? &head : ret, err);
+    if (r < 0 || !with_processes || (r = read_object(profiles, PROCESSES, id, ret, err)) < 0)
+        return r;
+    ret->summary->size_bytes = head.summary->size_bytes;
+    return 0;
+}
+
+/* A session that is being removed would look smaller than it was, so the store is asked after it.
+ */
+static int open_by_id(struct profiles *profiles, const char *id, bool with_processes,
+                      struct profile *ret, struct error *err) {
+    struct error own = {0};
+    int r = session_open(profiles->sessions_dir, id, ret, &own);
+    if (r == -ENOENT ||
+        (r == 0 && !ret->summary->is_live && profiles_has_stored(profiles, id, NULL) > 0)) {
+        profile_cleanup(ret);
+        own = (struct error){0};
+        r = open_stored(profiles, id, with_processes, ret, &own);
+    }
+    return r == 0 || r == -ENOENT ? r
+                                  : error_set(err, r, "profile %s: %s", id, error_text(&own, r));
+}
+
+int profiles_open(struct profiles *profiles, const char *id, bool with_processes,
+                  struct profile *ret, struct error *err) {
+    if (strcmp(id, "latest") != 0) {
+        int r = time_id_is_valid(id) ? open_by_id(profiles, id, with_processes, ret, err) : -ENOENT;
+        return r == -ENOENT
+                   ? error_set(err, r, "there is no profile \"%.64s\"; see `kiln heap list`", id)
+                   : r;
+    }
+    AUTO(vector) time_id_list ids = {0};
+    int r = profiles_list(profiles, &ids, err) ?: -ENOENT;
+    for (size_t i = 0; i < ids.count && r == -ENOENT; i++) {
+        profile_cleanup(ret);
+        r = open_by_id(profiles, ids.items[i].text, with_processes, ret, err);
+    }
+    return r == -ENOENT
+               ? error_set(err, r,
+                           "there are no profiles yet; make one with `kiln heap run -- COMMAND`")
+               : r;
+}
+
+static int load_ledger(struct profiles *profiles, struct profile *profile, HEAP(Process) * process,
+                       struct stacks *ret) {
+    AUTO(buffer) struct buffer ledger = {0};
+    int r = session_read_ledger(profile, process->id, MAX_LEDGER_BYTES, &ledger);
+    return r
+               ?: process_read_stacks(buffer_span(&ledger), profiles->symbolizer, &profile->arena,
+                                      process, ret);
+}
+
+int profiles_load(struct profiles *profiles, struct profile *profile, HEAP(Process) * process,
+                  struct stacks *ret, struct error *err) {
+    int r = *profile->session ? load_ledger(profiles, profile, process, ret) : -ENOENT;
+    if (r != -ENOENT || (!*profile->session && process->stack_count == 0))
+        return r == -ENOENT ? 0 : r;
+    AUTO(buffer) struct buffer object = {0};
+    struct error own = {0};
+    r = blobstore_pour(profiles->store, stacks_key(profile, process).text, buffer_sink, &object,
+                       &own)
+            ?: stacks_decode(buffer_span(&object), ret, &own);
+    /* It was stored meanwhile, and has no stacks. */
+    if (r == 0 || (r == -ENOENT && *profile->session))
+        return 0;
+    return error_set(err, r, "profile %s, process %u: %s", profile->id.text, process->pid,
+                     error_text(&own, r));
+}
+
+int profiles_has_stored(struct profiles *profiles, const char *id, struct error *err) {
+    struct blobstore *store = profiles->store;
+    struct error own = {0};
+    int r = store->touch(store, blob_key_of(SUMMARIES, id).text, &(uint64_t){0}, &own);
+    return r == 0 ? 1 : r == -ENOENT ? 0 : error_set(err, r, "%s", error_text(&own, r));
+}
+
+int profiles_visit_stored(struct profiles *profiles, summary_visitor *visit, void *context,
+                          struct error *err) {
+    AUTO(vector) time_id_list ids = {0};
+    int r = blobstore_list_ids(profiles->store, SUMMARIES, &ids, err);
+    for (size_t i = 0; i < ids.count && r == 0; i++) {
+        AUTO(profile) struct profile profile = {0};
+        if (open_stored(profiles, ids.items[i].text, false, &profile, NULL) == 0)
+            r = visit(context, profile.summary, err);
+    }
+    return r;
+}
+
+/* --- Writing. */
+
+int profiles_put_stacks(struct profiles *profiles, struct profile *profile,
+                        const HEAP(Process) * process, struct span object, struct error *err) {
+    profile->summary->size_bytes += object.size;
+    return blobstore_put(profiles->store, stacks_key(profile, process).text, object, err);
+}
+
+int profiles_put_processes(struct profiles *profiles, struct profile *profile, struct error *err) {
+    AUTO(buffer) struct buffer object = {0};
+    int r = profile_encode(profile->summary, profile->processes.items, profile->processes.count,
+                           &object);
+    profile->summary->size_bytes += object.size;
+    return r
+               ?: blobstore_put(profiles->store, blob_key_of(PROCESSES, profile->id.text).text,
+                                buffer_span(&object), err);
+}
+
+int profiles_put_summary(struct profiles *profiles, const struct profile *profile,
+                         struct error *err) {
+    AUTO(buffer) struct buffer object = {0};
+    return profile_encode(profile->summary, NULL, 0, &object)
+               ?: blobstore_put(profiles->store, blob_key_of(SUMMARIES, profile->id.text).text,
+                                buffer_span(&object), err);
+}
+
+/* --- Removing. */
+
+int profiles_remove(struct profiles *profiles, const char *id, struct error *err) {
+    struct blobstore *store = profiles->store;
+    AUTO(profile) struct profile profile = {0};
+    int r = store->remove(store, blob_key_of(SUMMARIES, id).text, err);
+    if (r == 0 && read_object(profiles, PROCESSES, id, &profile, NULL) == 0)
+        for (size_t i = 0; i < profile.processes.count && r == 0; i++)
+            if (profile.processes.items[i]->stack_count > 0)
+                r = store->remove(store, stacks_key(&profile, profile.processes.items[i]).text,
+                                  err);
+    return r ?: store->remove(store, blob_key_of(PROCESSES, id).text, err);
+}
+
+struct sweep {
+    struct profiles *profiles;
+    uint64_t bytes; /* of the newer profiles */
+};
+
+static int expire(void *context, const HEAP(Profile) * summary, struct error *err) {
+    struct sweep *sweep = context;
+    const struct profiles_options *options = sweep->profiles->options;
+    uint64_t end_ns = sum_of((uint64_t)summary->start_unix_ns, summary->duration_ns);
+    bool is_old = options->max_age_secs && sum_of(end_ns, options->max_age_secs * NS_PER_SECOND) <
+                                               (uint64_t)clock_read_ns(CLOCK_REALTIME);
+    bool is_newest = sweep->bytes == 0;
+    sweep->bytes += summary->size_bytes;
+    if (!is_old && (is_newest || !options->max_bytes || sweep->bytes <= options->max_bytes))
+        return 0;
+    counter_add(&sweep->profiles->counters.expired_profile_count, 1);
+    return profiles_remove(sweep->profiles, summary->id, err);
+}
+
+static int add_old(void *ids, const struct blob_listing *blob, struct error *err) {
+    return blob->age_seconds < ORPHAN_SECONDS ? 0 : time_id_list_add(ids, blob->name);
+}
+
+int profiles_sweep(struct profiles *profiles, struct error *err) {
+    struct blobstore *store = profiles->store;
+    AUTO(vector) time_id_list old = {0};
+    AUTO(vector) time_id_list whole = {0};
+    int r = profiles_visit_stored(profiles, expire, &(struct sweep){.profiles = profiles}, err)
+                ?: store->list(store, PROCESSES, add_old, &old, err) ?: profiles_list(profiles, &whole, err);
+    for (size_t i = 0; i < old.count && r == 0; i++)
+        if (whole.count == 0 || !bsearch(&old.items[i], whole.items, whole.count,
+                                         sizeof(struct time_id), time_id_compare))
+            r = profiles_remove(profiles, old.items[i].text, err);
+    return r;
+}
