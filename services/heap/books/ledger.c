@@ -17,6 +17,8 @@ enum {
     FIRST_INDEX_SIZE = 1024,
 };
 
+#define RECORD_MASK ((uint32_t)(MAX_LEDGER_BYTES / RECORD_UNIT_BYTES - 1))
+
 /* --- Room. */
 
 /* A store into a page for which the disk has no room raises SIGBUS. A system call that stores there
@@ -51,13 +53,18 @@ static uint32_t append(struct ledger *ledger, struct span record, struct span ta
 
 /* --- Stacks. */
 
-static uint32_t *probe(const struct ledger *ledger, const struct record_key *key) {
+/* A slot has a record, and above that some bits of its hash, which spare most looks at the records.
+ * Returns the key's slot or an empty one, and gives those bits. */
+static uint32_t *probe(const struct ledger *ledger, const struct record_key *key, uint32_t *ret_tag) {
     uint64_t words[2];
     memcpy(words, key, sizeof(words));
-    uint64_t hash = (words[0] * UINT64_C(0xff51afd7ed558ccd) + words[1]);
-    for (size_t i = (hash ^ hash >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> 32;; i++) {
+    uint64_t hash = words[0] * UINT64_C(0xff51afd7ed558ccd) + words[1];
+    hash = (hash ^ hash >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+    *ret_tag = (uint32_t)hash & ~RECORD_MASK;
+    for (size_t i = hash >> 32;; i++) {
         uint32_t *slot = &ledger->index[i & (ledger->index_size - 1)];
-        if (!*slot || memcmp(record_at(ledger, *slot), key, sizeof(*key)) == 0)
+        if (!*slot || ((*slot & ~RECORD_MASK) == *ret_tag &&
+                       memcmp(record_at(ledger, *slot & RECORD_MASK), key, sizeof(*key)) == 0))
             return slot;
     }
 }
@@ -73,7 +80,7 @@ static bool grow_index(struct ledger *ledger) {
     ledger->index_size = size;
     for (size_t i = 0; old && i < old_size; i++)
         if (old[i])
-            *probe(ledger, record_at(ledger, old[i])) = old[i];
+            *probe(ledger, record_at(ledger, old[i] & RECORD_MASK), &(uint32_t){0}) = old[i];
     pages_free(old, old_size * sizeof(*old));
     return true;
 }
@@ -85,13 +92,14 @@ static uint32_t intern(struct ledger *ledger, struct record_key key, size_t size
         ledger->header->flags |= LEDGER_IS_FULL;
         return 0;
     }
-    uint32_t *slot = probe(ledger, &key);
-    if (!*slot) {
-        *slot = append(ledger, (struct span){&key, sizeof(key)},
-                       (struct span){&zeros, size - sizeof(key)});
-        ledger->index_count += *slot != 0;
-    }
-    return *slot;
+    uint32_t tag;
+    uint32_t *slot = probe(ledger, &key, &tag);
+    if (*slot)
+        return *slot & RECORD_MASK;
+    uint32_t id = append(ledger, (struct span){&key, sizeof(key)}, (struct span){&zeros, size - sizeof(key)});
+    *slot = id ? id | tag : 0;
+    ledger->index_count += id != 0;
+    return id;
 }
 
 uint32_t ledger_find_stack(struct ledger *ledger, enum account account, const uint64_t *frames,

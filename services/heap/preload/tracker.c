@@ -23,8 +23,7 @@ enum {
     MAX_SPINS = 200,
 };
 
-uint8_t first_filter[1 << FIRST_FILTER_BITS];
-uint8_t second_filter[1 << SECOND_FILTER_BITS];
+struct filter filter;
 
 static struct tracker {
     pthread_mutex_t lock;
