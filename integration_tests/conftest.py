@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("build_harness", "harness", "store_harness", "trace_harness")
+pytest.register_assert_rewrite(
+    "build_harness", "harness", "heap_harness", "store_harness", "trace_harness"
+)
 from harness import RUNFILES, Workspace, install  # noqa: E402
 
 sys.path.append(str(RUNFILES / "tools/lib"))
@@ -75,6 +77,13 @@ def t(bin_dir):
         workspace = Workspace(Path(directory), bin_dir)
         yield Tracer(workspace)
         workspace.close()
+
+
+@pytest.fixture
+def h(w):
+    from heap_harness import Heap
+
+    return Heap(w)
 
 
 @pytest.fixture

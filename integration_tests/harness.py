@@ -28,12 +28,19 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changing user or moun
 Effect = namedtuple("Effect", "status stdout stderr files")
 
 
-def install(directory):
-    directory.chmod(0o755)
+def install(prefix):
+    prefix.chmod(0o755)
+    directory = prefix / "bin"
+    for path in directory, prefix / "lib":
+        path.mkdir()
+        path.chmod(0o755)
+    shutil.copy(RUNFILES / "services/heap/preload/libkiln_heap.so", prefix / "lib")
     for program in (
         "cli/kiln",
         "services/cache/kiln-cache",
         "services/cache/launcher/kiln-cc",
+        "services/heap/kiln-heap",
+        "services/heap/probe/kiln-heap-probe",
         "services/store/kiln-store",
         "services/trace/kiln-trace",
         "services/trace/probe/kiln-probe",
@@ -128,11 +135,11 @@ class Workspace:
         self.prefix = []  # an nsenter command that leads to another machine
 
     def close(self):
-        pids = self.daemon_pids() + self.daemon_pids("trace")
+        pids = self.daemon_pids() + self.daemon_pids("trace") + self.daemon_pids("heap")
         self.kiln("down")
         # LeakSanitizer reports after the daemon has let go of its lock.
         wait_for(lambda: not any(map(process_state, pids)), "the daemon to exit")
-        for log in self.log(), self.log("trace"):
+        for log in self.log(), self.log("trace"), self.log("heap"):
             assert not re.search("Sanitizer|runtime error", log), log
 
     def become_nobody(self):

@@ -277,7 +277,7 @@ static const struct flag common_flags[] = {
     {"max-ledger-size", FLAG_SIZE, &settings.sampling.max_ledger_bytes, "SIZE",
      "For each process's stacks, up to 4G. Default: 7M, and 1G with --sample-bytes up to 64K."},
     {"buffer-size", FLAG_SIZE, &settings.buffer_bytes, "SIZE",
-     "ebpf: raise it if events are lost. Default: 64M."},
+     "ebpf: raise it if events are lost. Default: 64M, and 256M with --sample-bytes up to 4K."},
     {"single-links", FLAG_SWITCH, &settings.wants_single_links, NULL,
      "ebpf: attach each probe by itself, as on kernels before 6.10."},
     {"quiet", FLAG_SWITCH, &settings.is_quiet, NULL, "Say nothing of the profile at its end."},

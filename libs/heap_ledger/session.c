@@ -65,16 +65,24 @@ void ledger_header_set_command(struct ledger_header *header, char *const *argume
     text_join_command(arguments, header->command, sizeof(header->command));
 }
 
-int ledger_create(const char *session, const struct ledger_header *header, char *ret) {
-    /* A write past the limit would end the process. */
+bool ledger_is_allowed(void) {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(*header))
+    return getrlimit(RLIMIT_FSIZE, &limit) < 0 || limit.rlim_cur >= sizeof(struct ledger_header);
+}
+
+int ledger_create(const char *session, const struct ledger_header *header, char *ret) {
+    if (!ledger_is_allowed())
         return -EFBIG;
     AUTO(fd) int directory = lock_directory(session);
     int r = directory < 0
                 ? directory
                 : path_format(ret, "%s/%s", session, time_id_new(header->start_unix_ns).text);
-    AUTO(fd) int fd = r < 0 ? -1 : open(ret, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
+    AUTO(fd) int fd = r < 0 ? -1 : open(ret, flags, 0600);
+    if (r == 0 && fd < 0 && errno == EMFILE) {
+        fd_cleanup(&directory);
+        fd = open(ret, flags, 0600);
+    }
     if (fd < 0)
         return r ?: negative_errno();
     /* A reader tries the lock only of a ledger that is not empty, so this does not wait. */

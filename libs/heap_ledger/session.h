@@ -53,6 +53,8 @@ void ledger_header_init(struct ledger_header *header, pid_t process_id, const ch
                         char *const *arguments);
 void ledger_header_set_command(struct ledger_header *header, char *const *arguments);
 
+/* Whether `ulimit -f` allows a header. A write past it would end the process. */
+bool ledger_is_allowed(void);
 /* Writes the header into a new ledger, and gives its path in PATH_MAX bytes. Returns its locked
  * descriptor, or -ENOENT if the session has ended. */
 int ledger_create(const char *session, const struct ledger_header *header, char *ret);

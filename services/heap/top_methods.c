@@ -118,6 +118,7 @@ int handle_top(struct rpc_call *call, const HEAP(TopRequest) * request, struct e
 
 struct snapshot {
     struct view view;
+    HEAP(Process) rows[MAX_WATCHED_PROCESSES];
     struct ranking rankings[MAX_WATCHED_PROCESSES];
 };
 
@@ -148,13 +149,15 @@ static int send_snapshot(struct rpc_call *call, const HEAP(WatchRequest) * reque
         HEAP(Process) *process = profile->processes.items[i];
         if (process->state != HEAP_ENUM(STATE, RUNNING) && profile->summary->is_live)
             continue;
-        struct ranking *ranking = &snapshot.rankings[response.n_processes];
+        size_t place = response.n_processes++;
         AUTO(stacks) struct stacks stacks = {0};
-        rows[response.n_processes++] = process;
         if (request->limit > 0 && bytes < PAGE_BYTES)
             r = profiles_load(profiles_of(call), profile, process, &stacks, err)
-                    ?: rank(&snapshot.view, &stacks, request->limit, ranking)
-                    ?: take_stacks(ranking, process->sample_bytes, &profile->arena, process, &bytes);
+                    ?: rank(&snapshot.view, &stacks, request->limit, &snapshot.rankings[place]);
+        *(rows[place] = &snapshot.rows[place]) = *process;
+        r = r < 0 ? r
+                  : take_stacks(&snapshot.rankings[place], process->sample_bytes, &profile->arena,
+                                rows[place], &bytes);
     }
     return r < 0 ? r : rpc_call_send(call, &response.base, err) ?: profile->summary->is_live;
 }

@@ -96,6 +96,13 @@ class Verdicts:
         return 1 if self.missed else 0
 
 
+def median_with_bounds(values: Sequence[float]) -> tuple[float, float, float]:
+    """By the ranks that hold the true median with 95% confidence, whatever the distribution."""
+    ranked = sorted(values)
+    margin = max(0, round(len(ranked) / 2 - 0.98 * len(ranked) ** 0.5) - 1)
+    return median(ranked), ranked[margin], ranked[-1 - margin]
+
+
 class CleanBuild(Protocol):
     contender: Contender
 
@@ -118,21 +125,19 @@ def bench_cold(
             os.sync()
             times[build] = build.time_clean_build()
         pairs.append((times[bare], times[kiln]))
-    overheads = sorted(through / without - 1 for without, through in pairs)
-    # The ranks that hold the true median with 95% confidence, whatever the distribution.
-    margin = max(0, round(rounds / 2 - 0.98 * rounds**0.5) - 1)
+    middle, low, high = median_with_bounds([through / without - 1 for without, through in pairs])
     print(f"\nCold {name} build, {rounds} pairs")
     print(f"  {bare.contender.name:15}{median(pair[0] for pair in pairs):10.2f} s")
     print(f"  {kiln.contender.name:15}{median(pair[1] for pair in pairs):10.2f} s")
     verdicts.add(
-        median(overheads) <= target,
-        f"{median(overheads):+.1%} over {bare.contender.name}; with 95% confidence"
-        f" {overheads[margin]:+.1%} to {overheads[-1 - margin]:+.1%} (target: {target:.0%})",
+        middle <= target,
+        f"{middle:+.1%} over {bare.contender.name}; with 95% confidence"
+        f" {low:+.1%} to {high:+.1%} (target: {target:.0%})",
     )
 
 
 def parse_options(
-    name: str, description: str, cold_pairs: int = 0, parts: Sequence[str] = ()
+    name: str, description: str, cold_pairs: int = 0, parts: Sequence[str] = (), pairs: int = 0
 ) -> argparse.Namespace:
     """Also rids the environment of the contenders' settings."""
     parser = argparse.ArgumentParser(prog=f"tools/bench {name}", description=description)
@@ -141,6 +146,8 @@ def parse_options(
         parser.add_argument("--only", choices=parts)
     if cold_pairs:
         parser.add_argument("--cold-pairs", type=int, default=cold_pairs, metavar="N")
+    if pairs:
+        parser.add_argument("--pairs", type=int, default=pairs, metavar="N")
     for variable in list(os.environ):
         if variable.startswith(("CCACHE_", "SCCACHE_", "KILN_", "CARGO_", "RUSTC_", "RUSTFLAGS")):
             del os.environ[variable]

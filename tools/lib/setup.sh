@@ -36,6 +36,11 @@ declare -A PACKAGES=(
     librust-regex+default-dev:$CRATES"
   [rust_toolchain]="rustc-web:rustc cargo-web:cargo rust-web-clippy:cargo-clippy"
   [trace]="llvm:llvm-xray libclang-rt-14-dev:/usr/lib/llvm-14/lib/clang linux-perf:perf dwz:dwz"
+  [heap]="heaptrack:heaptrack libjemalloc-dev:/usr/include/jemalloc/jemalloc.h"
+  [heap_test]="libtcmalloc-minimal4:/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4
+    libmimalloc2.0:/usr/lib/x86_64-linux-gnu/libmimalloc.so.2 golang-1.19-go:/usr/lib/go-1.19
+    chromium:chromium"
+  [heap_bench]="time:/usr/bin/time"
   [full]="clang-19:clang++-19"
   [trace_bench]="python3.11-dbg:/usr/bin/python3.11d python3-grpcio:python:grpc"
   [bench]=""

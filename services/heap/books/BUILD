@@ -22,3 +22,11 @@ c_library(
         "//libs/heap_ledger",
     ],
 )
+
+c_test(
+    name = "books_test",
+    deps = [
+        ":books",
+        "//libs/testing:scratch",
+    ],
+)

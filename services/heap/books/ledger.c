@@ -55,7 +55,8 @@ static uint32_t append(struct ledger *ledger, struct span record, struct span ta
 
 /* A slot has a record, and above that some bits of its hash, which spare most looks at the records.
  * Returns the key's slot or an empty one, and gives those bits. */
-static uint32_t *probe(const struct ledger *ledger, const struct record_key *key, uint32_t *ret_tag) {
+static uint32_t *probe(const struct ledger *ledger, const struct record_key *key,
+                       uint32_t *ret_tag) {
     uint64_t words[2];
     memcpy(words, key, sizeof(words));
     uint64_t hash = words[0] * UINT64_C(0xff51afd7ed558ccd) + words[1];
@@ -96,7 +97,8 @@ static uint32_t intern(struct ledger *ledger, struct record_key key, size_t size
     uint32_t *slot = probe(ledger, &key, &tag);
     if (*slot)
         return *slot & RECORD_MASK;
-    uint32_t id = append(ledger, (struct span){&key, sizeof(key)}, (struct span){&zeros, size - sizeof(key)});
+    uint32_t id =
+        append(ledger, (struct span){&key, sizeof(key)}, (struct span){&zeros, size - sizeof(key)});
     *slot = id ? id | tag : 0;
     ledger->index_count += id != 0;
     return id;

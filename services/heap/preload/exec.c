@@ -125,7 +125,8 @@ int exec_call_handle(struct exec_call call) {
         .coverage = coverage_of_image(kind),
     };
     /* Another user or another root directory would get the loader's complaint, or no ledger. */
-    bool can_join = preload_list_can_hold(startup.library) && access(startup.library, R_OK) == 0 &&
+    bool can_join = ledger_is_allowed() && preload_list_can_hold(startup.library) &&
+                    access(startup.library, R_OK) == 0 &&
                     (access(target.session, W_OK) == 0 || errno == ENOENT);
     target.takes_library = can_join && image_bears_library(kind);
     if (!can_join)

@@ -9,6 +9,8 @@
 enum {
     STATUS_OWN_FAILURE = 125,
     DEFAULT_BUFFER_BYTES = 64 << 20,
+    DENSE_BUFFER_BYTES = 256 << 20,
+    MAX_DENSE_SAMPLE_BYTES = 4096,
     MAX_BUFFER_BYTES = 1 << 30,
     READ_INTERVAL_MS = 20,
     OWN_NICENESS = -10,
@@ -152,6 +154,10 @@ static int run(struct probe *probe, struct error *err) {
         probe->options.buffer_bytes > MAX_BUFFER_BYTES)
         return error_set(err, -EINVAL,
                          "--sample-bytes is from 1 to below 4G, and --buffer-size at most 1G");
+    if (!probe->options.buffer_bytes)
+        probe->options.buffer_bytes = probe->options.sample_bytes <= MAX_DENSE_SAMPLE_BYTES
+                                          ? DENSE_BUFFER_BYTES
+                                          : DEFAULT_BUFFER_BYTES;
     int r = kernel_load(&probe->kernel, &probe->options, err) ?: happenings_open(&probe->happenings, err) ?: watch_signals(probe, err);
     if (r < 0 || probe->processes.command)
         return r ?: follow_command(probe, err);
@@ -166,8 +172,7 @@ int main(int argc, char **argv) {
     AUTO(probe)
     struct probe probe = {
         .signal_fd = -1,
-        .options = {DEFAULT_SAMPLE_BYTES, DEFAULT_BUFFER_BYTES, .sink = take_event,
-                    .context = &probe},
+        .options = {DEFAULT_SAMPLE_BYTES, .sink = take_event, .context = &probe},
         .processes.kernel = &probe.kernel,
     };
     const struct flag own[] = {

@@ -81,6 +81,7 @@ struct search {
     site_list *sites;
     struct symbol_table table;
     struct id_map starts; /* of functions: 1 for those that are probed, else 0 */
+    struct id_map stubs;  /* their places in the table */
     struct id_map seen;
     VECTOR(uint64_t) pending;
 };
@@ -88,6 +89,7 @@ struct search {
 static void search_cleanup(struct search *search) {
     symbol_table_cleanup(&search->table);
     id_map_cleanup(&search->starts);
+    id_map_cleanup(&search->stubs);
     id_map_cleanup(&search->seen);
     vector_cleanup(&search->pending);
 }
@@ -111,6 +113,17 @@ static int add_site(struct search *search, uint64_t address, const struct functi
     return vector_add(search->sites, offset_of(search->file, address), cookie);
 }
 
+/* A library calls its own exported functions through stubs. */
+static uint64_t pass_stub(const struct search *search, uint64_t address) {
+    uint32_t stub = id_map_find(&search->stubs, address);
+    for (size_t i = 0; stub != ID_NONE && i < search->table.symbols.count; i++) {
+        const struct table_symbol *symbol = &search->table.symbols.items[i];
+        if (!symbol->is_stub && span_equal(symbol->name, search->table.symbols.items[stub].name))
+            return symbol->address;
+    }
+    return address;
+}
+
 /* Adds where control goes from one instruction, or a site if it returns. */
 static int follow(struct search *search, uint64_t address) {
     ZydisDecoder decoder;
@@ -127,7 +140,7 @@ static int follow(struct search *search, uint64_t address) {
     if (category == ZYDIS_CATEGORY_RET)
         return add_site(search, address, NULL, SITE_RET);
     bool jumps = category == ZYDIS_CATEGORY_COND_BR || category == ZYDIS_CATEGORY_UNCOND_BR;
-    uint64_t target = next + (uint64_t)instruction.raw.imm[0].value.s;
+    uint64_t target = pass_stub(search, next + (uint64_t)instruction.raw.imm[0].value.s);
     /* A function that is probed too takes the call over. */
     int r = jumps && instruction.raw.imm[0].is_relative && id_map_find(&search->starts, target) != 1
                 ? vector_push(&search->pending, target)
@@ -185,11 +198,12 @@ int sites_find(const struct elf_file *file, struct unwinder *unwinder, site_list
     /* A C++ library's operators call malloc, and the loader's mmap is for files. */
     if (r < 0 || !has_allocator)
         return r;
-    VECTOR_EACH (symbol, &search.table.symbols)
-        r = r
-                ?: symbol->has_size && !symbol->is_stub
-                   ? id_map_set(&search.starts, symbol->address, 0)
-                   : 0;
+    for (uint32_t i = 0; i < search.table.symbols.count && r == 0; i++) {
+        const struct table_symbol *symbol = &search.table.symbols.items[i];
+        if (symbol->has_size)
+            r = id_map_set(symbol->is_stub ? &search.stubs : &search.starts, symbol->address,
+                           symbol->is_stub ? i : 0);
+    }
     VECTOR_EACH (entry, &entries)
         r = r ?: id_map_set(&search.starts, entry->address, 1);
     vector_sort(&entries, compare_entries);

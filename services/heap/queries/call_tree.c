@@ -19,9 +19,11 @@ static uint32_t add_text(struct call_tree *tree, const char *text) {
     return string_table_add(&tree->strings, span_of_text(text));
 }
 
+/* Its module plays no part: that may have another name in the next build. */
 static uint32_t intern_frame(struct call_tree *tree, struct tree_frame frame) {
+    uint32_t identity[] = {frame.function, frame.file, frame.line, frame.is_inlined};
     uint64_t key;
-    memcpy(&key, checksum_of((struct span){&frame, sizeof(frame)}).bytes, sizeof(key));
+    memcpy(&key, checksum_of((struct span){identity, sizeof(identity)}).bytes, sizeof(key));
     uint32_t *id = id_map_at(&tree->frame_ids, key);
     if (id && *id == ID_NONE && vector_push(&tree->frames, frame) == 0)
         *id = (uint32_t)tree->frames.count - 1;
