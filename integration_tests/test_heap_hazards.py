@@ -91,6 +91,12 @@ def test_odd_stacks(h, hazards):
     assert names(process.stack_of(5555)) == ["wander"] * 256
 
 
+def test_a_mapping_while_another_thread_is_stopped_in_a_sample(h, hazards):
+    process = h.profile(f"{hazards} stopped_world").only
+    lost = re.findall(r"(\d+) events were lost", "".join(process["warnings"]))
+    assert process["mapped_allocated_bytes"] // 4096 + sum(map(int, lost)) == 3
+
+
 def test_it_keeps_no_descriptor_and_leaves_errno_alone(h, hazards):
     assert h.profile(f"{hazards} descriptors").only.under("wander", "allocated_count") == 257
 

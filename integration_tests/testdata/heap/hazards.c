@@ -204,6 +204,39 @@ static void odd_stacks(void) {
     wander(0, 1000, 5555);
 }
 
+/* --- A garbage collector, which maps memory while the world is stopped. */
+
+static pthread_t mutator;
+static atomic_bool is_stopped, may_go_on;
+
+static void on_stop(int signal_number) {
+    for (is_stopped = true; !may_go_on;)
+        usleep(100);
+    is_stopped = false;
+}
+
+static void *mutate(void *unused) {
+    while (!is_done)
+        wander(0, 200, 8);
+    return NULL;
+}
+
+static void stopped_world(void) {
+    signal(SIGUSR1, on_stop);
+    require(pthread_create(&mutator, NULL, mutate, NULL) == 0);
+    for (int i = 0; i < 3; i++) {
+        usleep(5000);
+        may_go_on = false;
+        for (pthread_kill(mutator, SIGUSR1); !is_stopped;)
+            usleep(100);
+        require(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+        for (may_go_on = true; is_stopped;)
+            usleep(100);
+    }
+    is_done = true;
+    pthread_join(mutator, NULL);
+}
+
 /* --- The rest. */
 
 static void descriptors(void) {
@@ -304,7 +337,8 @@ int main(int argc, char **argv) {
     } hazards[] = {
         HAZARD(fork_among_threads), HAZARD(dlopen_storm), HAZARD(call_plugin), HAZARD(thread_exit),
         HAZARD(odd_stacks),         HAZARD(descriptors),  HAZARD(many_stacks), HAZARD(scribble),
-        HAZARD(grow_until_killed),  HAZARD(obey),         HAZARD(giant),       HAZARD(threads)};
+        HAZARD(grow_until_killed),  HAZARD(obey),         HAZARD(giant),       HAZARD(threads),
+        HAZARD(stopped_world)};
     arguments = argv;
     for (size_t i = 0; argc > 1 && i < sizeof(hazards) / sizeof(*hazards); i++)
         if (strcmp(argv[1], hazards[i].name) == 0)

@@ -104,9 +104,7 @@ static int pass_on_followed(struct exec_call call, const struct target *target) 
 
 /* A service would outlive the profile, and keep it from being stored. */
 static bool is_service(const char *path) {
-    static const char *const names[] = {"kiln-cache", "kiln-store", "kiln-trace", "kiln-heap",
-                                        NULL};
-    return text_matches_any(path_basename(path), names);
+    return text_after(path_basename(path), "kiln-") && !heap_is_launcher(path);
 }
 
 int exec_call_handle(struct exec_call call) {

@@ -52,19 +52,36 @@ static void visit_cleanup(struct visit *visit) {
     errno = visit->saved_errno;
 }
 
-static struct visit enter(void) {
+/* A garbage collector may stop the thread that has the lock, and then map memory. Such a collector
+ * avoids malloc, whose locks are the same danger; so only a call on mappings `may_give_up`. */
+static bool lock(bool may_give_up) {
+    /* A sample is over sooner than a sleep. */
+    for (int spins = 0; spins < MAX_SPINS; spins++, __builtin_ia32_pause())
+        if (pthread_mutex_trylock(&tracker->lock) == 0)
+            return true;
+    if (!may_give_up)
+        return pthread_mutex_lock(&tracker->lock) == 0;
+    struct timespec deadline = timespec_from_ns(clock_monotonic_ns() + NS_PER_SECOND);
+    if (pthread_mutex_clocklock(&tracker->lock, CLOCK_MONOTONIC, &deadline) == 0)
+        return true;
+    if (tracker->ledger.header)
+        __atomic_add_fetch(&tracker->ledger.header->lost_count, 1, __ATOMIC_RELAXED);
+    return false;
+}
+
+static struct visit enter_for(enum account account) {
     if (!tracker || this_thread.is_inside)
         return (struct visit){0};
-    struct visit visit = {true, errno, 0};
+    int saved_errno = errno;
     this_thread.is_inside = true;
-    /* A sample is over sooner than a sleep. */
-    int spins = 0;
-    while (pthread_mutex_trylock(&tracker->lock) != 0 && ++spins < MAX_SPINS)
-        __builtin_ia32_pause();
-    if (spins == MAX_SPINS)
-        pthread_mutex_lock(&tracker->lock);
-    visit.now_ns = clock_monotonic_ns();
-    return visit;
+    if (lock(account == ACCOUNT_MAPPED))
+        return (struct visit){true, saved_errno, clock_monotonic_ns()};
+    this_thread.is_inside = false;
+    return (struct visit){0};
+}
+
+static struct visit enter(void) {
+    return enter_for(ACCOUNT_HEAP);
 }
 
 /* --- Forks. A child must not inherit a lock of libunwind's, so that is left alone meanwhile. To
@@ -159,7 +176,7 @@ void tracker_count_unseen_child(void) {
 
 /* Lets a fork pass first, which makes for a whole stack; but the fork may be waiting for a lock
  * that this thread holds. */
-static struct visit enter_to_walk(void) {
+static struct visit enter_to_walk(enum account account) {
     struct timespec pause = timespec_from_ns(FORK_WAIT_NS);
     for (int i = 0; i < MAX_FORK_WAITS && tracker && is_forking() && !this_thread.is_forking &&
                     !this_thread.is_inside;
@@ -168,7 +185,7 @@ static struct visit enter_to_walk(void) {
         syscall(SYS_nanosleep, &pause, NULL); /* the C library's could cancel the thread */
         errno = saved;
     }
-    return enter();
+    return enter_for(account);
 }
 
 static uint32_t find_stack(enum account account) {
@@ -200,7 +217,7 @@ static bool put(const struct block *block, int64_t now_ns) {
 }
 
 void tracker_add(const void *block, size_t size, float probability, const struct block *old) {
-    AUTO(visit) struct visit visit = enter_to_walk();
+    AUTO(visit) struct visit visit = enter_to_walk(ACCOUNT_HEAP);
     if (!need_ledger(&visit))
         return;
     if (old)
@@ -246,7 +263,7 @@ struct refusal {
 
 /* Returns whether its stack is new. */
 static bool count_refusal(size_t size, struct refusal *ret) {
-    AUTO(visit) struct visit visit = enter_to_walk();
+    AUTO(visit) struct visit visit = enter_to_walk(ACCOUNT_HEAP);
     if (!need_ledger(&visit))
         return visit.has_lock;
     struct block block = block_of(0, size, 1, find_stack(ACCOUNT_REFUSED), visit.now_ns);
@@ -275,7 +292,7 @@ void tracker_refuse(size_t size) {
 /* --- Mappings. */
 
 void tracker_map(const void *address, size_t size) {
-    AUTO(visit) struct visit visit = enter_to_walk();
+    AUTO(visit) struct visit visit = enter_to_walk(ACCOUNT_MAPPED);
     if (need_ledger(&visit))
         regions_add(&tracker->regions, &tracker->ledger,
                     block_of((uintptr_t)address, size, 1, find_stack(ACCOUNT_MAPPED), visit.now_ns),
@@ -283,13 +300,13 @@ void tracker_map(const void *address, size_t size) {
 }
 
 void tracker_unmap(const void *address, size_t size) {
-    AUTO(visit) struct visit visit = enter();
+    AUTO(visit) struct visit visit = enter_for(ACCOUNT_MAPPED);
     if (visit.has_lock)
         regions_remove(&tracker->regions, &tracker->ledger, (uintptr_t)address, size, visit.now_ns);
 }
 
 void *tracker_remap(const struct remapping *call) {
-    AUTO(visit) struct visit visit = enter();
+    AUTO(visit) struct visit visit = enter_for(ACCOUNT_MAPPED);
     void *moved = call->carry_out(call);
     visit.saved_errno = errno;
     if (visit.has_lock && moved != MAP_FAILED)
