@@ -83,7 +83,8 @@ def test_no_macro_sees_the_profile_and_rustc_is_named(h):
     write_crate(
         h.w,
         "app",
-        'fn main() { print!("{:?}", (option_env!("LD_PRELOAD"), option_env!("KILN_HEAP_SESSION"), option_env!("KILN_HEAP_HIDDEN"))) }',
+        'fn main() { print!("{:?}", (option_env!("LD_PRELOAD"), '
+        'option_env!("KILN_HEAP_SESSION"), option_env!("KILN_HEAP_HIDDEN"))) }',
         kind="main",
     )
     env = {"CARGO_INCREMENTAL": "0"}

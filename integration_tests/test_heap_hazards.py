@@ -107,7 +107,8 @@ def work(n): return hashlib.sha256(bytes(n * 1000)).hexdigest()
 with multiprocessing.Pool(2) as pool: print(pool.map(work, range(50))[-1])
 with concurrent.futures.ThreadPoolExecutor(4) as pool: print(list(pool.map(work, range(50)))[-1])
 print(sqlite3.connect(":memory:").execute("select 6 * 7").fetchall(), ctypes.CDLL(None).abs(-3))
-print(subprocess.check_output("echo $0", shell=True), os.system("exit 3"), os.listdir("/proc/self/fd"))
+print(subprocess.check_output("echo $0", shell=True), os.system("exit 3"))
+print(os.listdir("/proc/self/fd"))
 sys.exit(5)
 """
 GIT = """
@@ -164,7 +165,8 @@ def test_a_program_that_held_much_before_its_exec_is_kept(h):
 
 def test_a_failed_exec_leaves_no_trace(h):
     shutil.copy(h.build("known.c", "-static"), h.w / "busy")
-    script = "import os\nfile = open('busy', 'a')\ntry: os.execv('busy', ['busy'])\nexcept OSError: os.abort()"
+    script = "import os\nfile = open('busy', 'a')\n"
+    script += "try: os.execv('busy', ['busy'])\nexcept OSError: os.abort()"
     assert h.profile(f'python3 -c "{script}"', "", status=134).only["state"] == "STATE_KILLED"
 
 
@@ -328,7 +330,8 @@ def test_a_process_that_comes_after_the_end_gets_a_profile_of_its_own(h):
 
 def test_a_program_that_scribbles_crashes_neither_itself_nor_the_collector(h, hazards):
     count = 1000 if FULL else 100
-    script = f"for i in $(seq {count}); do {hazards} scribble $((1 + i * i % 40 * (i % 3))) $i || exit; done"
+    words = "$((1 + i * i % 40 * (i % 3)))"
+    script = f"for i in $(seq {count}); do {hazards} scribble {words} $i || exit; done"
     profile = h.profile(f"sh -c '{script}'", view="--limit 2")
     warnings = [warning for process in profile.processes for warning in process["warnings"]]
     assert any("a part of its ledger is damaged" in warning for warning in warnings)

@@ -127,7 +127,8 @@ def test_hazards_change_nothing(h, hazard):
 
 
 def test_the_command_has_its_own_environment_streams_and_status(h):
-    script = "sh -c 'env; cat; ls /proc/self/fd; grep -E \"^(Sig[BI]|Tracer)\" /proc/self/status; nice; ulimit -n; exit 7'"
+    script = 'sh -c \'env; cat; ls /proc/self/fd; grep -E "^(Sig[BI]|Tracer)" /proc/self/status; '
+    script += "nice; ulimit -n; exit 7'"
     bare = h.w.run(script, input=b"in")
     done = h.run(f"run --quiet --via ebpf -- {script}", input=b"in")
     assert (done.returncode, done.stdout, done.stderr) == (7, bare.stdout, b"")

@@ -53,7 +53,8 @@ def test_reports_follow_growth_and_shrinking(h):
 
 
 def test_the_options(h):
-    flags = "--reporting-path 'new/my repörts' --expand-frames --gen-flamegraphs --report-pct-change-trigger 200"
+    flags = "--reporting-path 'new/my repörts' --expand-frames --gen-flamegraphs"
+    flags += " --report-pct-change-trigger 200"
     with h.obedient(f"{RUN} {flags} --") as process:
         process.tell("+10")
         count = await_size(h, 10)

@@ -214,12 +214,15 @@ def test_odd_names_stay_text(h):
     assert "alert" not in script.text
 
 
-DRIVER = """<!doctype html><object id="o" data="heap.svg" width="1000"></object><pre id="out"></pre><script>
+DRIVER = """<!doctype html><object id="o" data="heap.svg" width="1000"></object>
+<pre id="out"></pre><script>
 onload = () => {
   const page = o.contentDocument, found = {};
-  const frame = name => [...page.querySelectorAll(".frame")].find(f => f.querySelector("text").textContent == name);
+  const frame = name => [...page.querySelectorAll(".frame")]
+    .find(f => f.querySelector("text").textContent == name);
   const click = node => node.dispatchEvent(new MouseEvent("click"));
-  const widths = () => [%s, "main"].map(name => Math.round(frame(name).querySelector("rect").getBoundingClientRect().width));
+  const widths = () => [%s, "main"]
+    .map(name => Math.round(frame(name).querySelector("rect").getBoundingClientRect().width));
   found.first = widths();
   click(frame(%s));
   found.zoomed = widths();
@@ -246,7 +249,7 @@ def test_the_flame_graph_zooms_and_searches_in_a_browser(h):
     flags += " --disable-component-update --disable-sync --allow-file-access-from-files"
     flags += " --no-sandbox" * (os.geteuid() == 0)
     done = h.w.must(
-        f"{browser} {flags} --user-data-dir={h.w.root}/browser --dump-dom file://{h.w.dir}/driver.html",
+        f"{browser} {flags} --user-data-dir=browser --dump-dom file://{h.w.dir}/driver.html",
         env={"HOME": str(h.w.root)},
     )
     assert json.loads(re.search(rb'<pre id="out">(.*?)</pre>', done.stdout)[1]) == {

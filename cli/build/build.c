@@ -107,8 +107,10 @@ static pid_t start_command(const struct build *build, const char *launcher, int 
     VECTOR_EACH (entry, &build->heap.variables)
         r = r ?: vector_push(&variables, *entry);
     bool names_dir = build->options->dir || getenv("KILN_DIR");
-    return r ?: vector_push(&words, NULL) ?: vector_push(&variables, names_dir ? variable : NULL) ?: vector_push(&variables, NULL)
-           ?: process_start((char *const *)words.items, variables.items, mask);
+    r = r ?: vector_push(&words, NULL);
+    r = r ?: vector_push(&variables, names_dir ? variable : NULL);
+    r = r ?: vector_push(&variables, NULL);
+    return r ?: process_start((char *const *)words.items, variables.items, mask);
 }
 
 /* What the end needs, done while the command runs. */
@@ -278,9 +280,10 @@ static int run_build(const struct options *options, struct error *err) {
     if (settings.has_heap)
         begin_heap_profile(&build, &records);
     local_find_program("cc", path);
-    r = process_find_program(path, launcher, err) ?: local_find_dir(options->dir, build.kiln_dir, err)
-            ?: session_create(build.kiln_dir, settings.is_profiled, &records, &build.session, err)
-            ?: run_command(&build, launcher);
+    r = process_find_program(path, launcher, err);
+    r = r ?: local_find_dir(options->dir, build.kiln_dir, err);
+    r = r ?: session_create(build.kiln_dir, settings.is_profiled, &records, &build.session, err);
+    r = r ?: run_command(&build, launcher);
     if (r < 0)
         return run_bare(options, err, r);
     conclude(&build);

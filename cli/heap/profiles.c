@@ -95,8 +95,11 @@ static int export(const struct options *options, struct error *err) {
     if (is_whole && (view.pid || *view.program || *view.command_id || view.depth))
         return error_set(err, -EINVAL, "--format kiln is of the whole profile");
     AUTO(rpc_client) struct rpc_client *client = NULL;
-    return find_profile_operand(options, &request.profile_id, err) ?: connect_to_service(options, "heap", &client, err)
-           ?: read_pages(client, kiln_heap_v1_heap_service_export_start, &request.base, write_export_page, &file, err);
+    int r = find_profile_operand(options, &request.profile_id, err);
+    r = r ?: connect_to_service(options, "heap", &client, err);
+    return r
+               ?: read_pages(client, kiln_heap_v1_heap_service_export_start, &request.base,
+                             write_export_page, &file, err);
 }
 
 static int import(const struct options *options, struct error *err) {
@@ -123,7 +126,7 @@ static int stats(const struct options *options, struct error *err) {
     HEAP(GetStatsRequest) request = HEAP_INIT(GET_STATS_REQUEST);
     int r = connect_to_service(options, "heap", &client, err)
                 ?: kiln_heap_v1_heap_service_get_stats(client, &request, &response, err);
-    if (r < 0 || options->json)
+    if (r != 0 || options->json)
         return r ?: print_json(&response->base);
     printf("Profiles: %" PRIu64 " in %s, on %s; %" PRIu64 " not stored yet.\n",
            response->profile_count, quantity_of_bytes(response->profile_bytes).text,

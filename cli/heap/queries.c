@@ -80,9 +80,12 @@ static int top(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(json_top) struct json_top json = {0};
     struct top_printer text = {stdout, .measure = view.measure};
-    int r = find_profile_operand(options, &request.profile_id, err) ?: connect_to_service(options, "heap", &client, err)
+    int r = find_profile_operand(options, &request.profile_id, err);
+    r = r ?: connect_to_service(options, "heap", &client, err);
+    r = r
             ?: read_pages(client, kiln_heap_v1_heap_service_top_start, &request.base,
-                          options->json ? add_json_page : print_top_page, options->json ? (void *)&json : &text, err);
+                          options->json ? add_json_page : print_top_page,
+                          options->json ? (void *)&json : &text, err);
     if (r == 0 && options->json) {
         print_pending(&json);
         fputs(json.has_processes ? "\n  ]\n}\n" : "]\n}\n", stdout);
@@ -185,9 +188,11 @@ static int watch(const struct options *options, struct error *err) {
     request.interval_ms = interval_ms < UINT32_MAX ? (uint32_t)interval_ms ?: 1 : UINT32_MAX;
     request.limit = settings.limit == UINT32_MAX ? 0 : settings.limit;
     AUTO(rpc_client) struct rpc_client *client = NULL;
-    return find_profile_operand(options, &request.profile_id, err) ?: connect_to_local(options, "heap", &client, err)
-           ?: read_pages(client, kiln_heap_v1_heap_service_watch_start, &request.base, print_watch_page,
-                         options->json ? NULL : &view.measure, err);
+    int r = find_profile_operand(options, &request.profile_id, err);
+    r = r ?: connect_to_local(options, "heap", &client, err);
+    return r
+               ?: read_pages(client, kiln_heap_v1_heap_service_watch_start, &request.base,
+                             print_watch_page, options->json ? NULL : &view.measure, err);
 }
 
 static const struct flag top_flags[] = {

@@ -261,9 +261,12 @@ static int report(const struct options *options, struct error *err) {
         return 0;
     AUTO(rpc_client) struct rpc_client *client = NULL;
     struct time_id id = {""};
-    int r = find_profile_operand(options, &request.profile_id, err) ?: runner_prepare(err)
-            ?: connect_to_local(options, "heap", &client, err)
-            ?: read_pages(client, kiln_heap_v1_heap_service_top_start, &request.base, take_id, &id, err);
+    int r = find_profile_operand(options, &request.profile_id, err);
+    r = r ?: runner_prepare(err);
+    r = r ?: connect_to_local(options, "heap", &client, err);
+    r = r
+            ?: read_pages(client, kiln_heap_v1_heap_service_top_start, &request.base, take_id, &id,
+                          err);
     if (r < 0)
         return r == -EBADFD && settings.pid ? 0 : r;
     rpc_client_free(MOVE(client));

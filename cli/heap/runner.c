@@ -162,8 +162,10 @@ static int write_files(const struct runner *runner, const char *stem, struct buf
     request.view = (HEAP(View) *)&runner->view;
     request.format = HEAP_ENUM(EXPORT_FORMAT, SVG);
     directory_create(AT_FDCWD, runner_options.reporting_path, 0777);
-    int r = path_format(path, "%s.txt", stem) ?: path_format(graph_path, "%s.svg", stem)
-            ?: describe(runner, false, text, err) ?: export_file_write(&file, buffer_span(text), err);
+    int r = path_format(path, "%s.txt", stem);
+    r = r ?: path_format(graph_path, "%s.svg", stem);
+    r = r ?: describe(runner, false, text, err);
+    r = r ?: export_file_write(&file, buffer_span(text), err);
     if (r < 0 || !runner_options.gen_flamegraphs)
         return r;
     return ask(runner, kiln_heap_v1_heap_service_export_start, &request.base, write_export_page,

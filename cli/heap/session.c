@@ -80,9 +80,9 @@ int heap_session_offer_library(struct heap_session *session, const struct sampli
         {HEAP_LEDGER_VARIABLE, sampling->max_ledger_bytes},
         {HEAP_SEED_VARIABLE, sampling->seed},
     };
-    int r = find_library(session, err)
-                ?: heap_session_add_variable(session, HEAP_SESSION_VARIABLE "=%s", session->dir)
-                ?: heap_session_add_variable(session, HEAP_LIBRARY_VARIABLE "=%s", session->library);
+    int r = find_library(session, err);
+    r = r ?: heap_session_add_variable(session, HEAP_SESSION_VARIABLE "=%s", session->dir);
+    r = r ?: heap_session_add_variable(session, HEAP_LIBRARY_VARIABLE "=%s", session->library);
     for (size_t i = 0; i < ARRAY_SIZE(numbers) && r == 0; i++)
         if (numbers[i].value)
             r = heap_session_add_variable(session, "%s=%" PRIu64, numbers[i].name,
@@ -114,11 +114,13 @@ static int move_to_gateway(const struct options *options, const struct heap_sess
     struct export_file file = {session->kiln_dir, file_create_nameless(session->kiln_dir)};
     AUTO(rpc_client) struct rpc_client *gateway = NULL;
     AUTO(rpc_message) HEAP(DeleteProfileResponse) *removed = NULL;
-    return file.fd < 0 ? file.fd
-           : connect_to_service(options, "heap", &gateway, err)
-               ?: read_pages(local, kiln_heap_v1_heap_service_export_start, &request.base, write_export_page, &file, err)
-               ?: (int)lseek(file.fd, 0, SEEK_SET) ?: import_profile(gateway, file.fd, &(struct time_id){""}, err)
-               ?: kiln_heap_v1_heap_service_delete_profile(local, &removal, &removed, err);
+    int r = file.fd < 0 ? file.fd : connect_to_service(options, "heap", &gateway, err);
+    r = r
+            ?: read_pages(local, kiln_heap_v1_heap_service_export_start, &request.base,
+                          write_export_page, &file, err);
+    r = r ?: (int)lseek(file.fd, 0, SEEK_SET);
+    r = r ?: import_profile(gateway, file.fd, &(struct time_id){""}, err);
+    return r ?: kiln_heap_v1_heap_service_delete_profile(local, &removal, &removed, err);
 }
 
 int heap_session_finish(const struct options *options, struct heap_session *session,
@@ -131,7 +133,7 @@ int heap_session_finish(const struct options *options, struct heap_session *sess
     /* The service drops one that is empty, and may have been first. */
     if (r == -ENOENT)
         return look ? look(context, client, &(HEAP(Profile))HEAP_INIT(PROFILE), err) : 0;
-    if (r < 0)
+    if (r != 0)
         return error_wrap(err, r, "profile %s is not stored yet, and kiln-heap will try again",
                           heap_session_id(session));
     const HEAP(Profile) *profile = response->profile;

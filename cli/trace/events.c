@@ -192,9 +192,11 @@ static int export(const struct options *options, struct error *err) {
     if (request.format == KILN__TRACE__V1__EXPORT_FORMAT__EXPORT_FORMAT_PPROF &&
         export_file_is_terminal(&file))
         return error_set(err, -EINVAL, "pprof's format is binary; name a file with -o");
-    return find_run_operand(options, &request.run_id, err)
-               ?: print_pages(options, kiln_trace_v1_trace_service_export_start, &request.base, write_export, &file, err)
-               ?: export_file_write(&file, (struct span){0}, err);
+    int r = find_run_operand(options, &request.run_id, err);
+    r = r
+            ?: print_pages(options, kiln_trace_v1_trace_service_export_start, &request.base,
+                           write_export, &file, err);
+    return r ?: export_file_write(&file, (struct span){0}, err);
 }
 
 static const struct flag range_flags[] = {

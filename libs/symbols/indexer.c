@@ -34,11 +34,12 @@ static int write_input(const struct indexer_files *files, int fd, struct error *
     int r = 0;
     for (size_t i = 0; i < files->count && r == 0; i++) {
         struct appender out = {fd, 0, err};
-        r = files->pour(files->context, i, append, &out, err)
-                ?: vector_push(&sizes, out.size) ?: append(&out, (struct span){&(uint64_t){0}, -out.size % 8});
+        r = files->pour(files->context, i, append, &out, err);
+        r = r ?: vector_push(&sizes, out.size);
+        r = r ?: append(&out, (struct span){&(uint64_t){0}, -out.size % 8});
     }
-    return r ?: vector_push(&sizes, files->count)
-                    ?: append(&(struct appender){fd, 0, err}, (struct span){sizes.items, 8 * sizes.count});
+    r = r ?: vector_push(&sizes, files->count);
+    return r ?: append(&(struct appender){fd, 0, err}, (struct span){sizes.items, 8 * sizes.count});
 }
 
 static int run_process(const int fds[3], int *ret_status) {

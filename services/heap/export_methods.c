@@ -75,10 +75,12 @@ static int export_stacks(const HEAP(ExportRequest) * request, struct outlet *out
                             view.profile.summary->duration_ns,
                             pour,
                             outlet};
-    return view_add_to_tree(&view, &tree, count > 1, false, outlet->err) ?: check_seen(&view, &tree, outlet->err)
-           ?: is_pprof ? export_pprof(&export)
-           : request->format == HEAP_ENUM(EXPORT_FORMAT, SVG) ? export_flame_graph(&export)
-                                                                : export_folded(&export);
+    r = view_add_to_tree(&view, &tree, count > 1, false, outlet->err);
+    r = r ?: check_seen(&view, &tree, outlet->err);
+    return r
+               ?: is_pprof                                       ? export_pprof(&export)
+              : request->format == HEAP_ENUM(EXPORT_FORMAT, SVG) ? export_flame_graph(&export)
+                                                                 : export_folded(&export);
 }
 
 int handle_export(struct rpc_call *call, const HEAP(ExportRequest) * request, struct error *err) {

@@ -30,8 +30,9 @@ static int list_profiles(struct rpc_call *call, const HEAP(ListProfilesRequest) 
     if (*request->page_token && !time_id_is_valid(request->page_token))
         return error_set(err, -EINVAL, "the page token is none that ListProfiles gave");
     AUTO(vector) time_id_list ids = {0};
-    response->profiles = rpc_call_allocate(call, most, sizeof(void *));
-    int r = response->profiles ? profiles_list(profiles_of(call), &ids, err) : -ENOBUFS;
+    if (!(response->profiles = rpc_call_allocate(call, most, sizeof(void *))))
+        return -ENOBUFS;
+    int r = profiles_list(profiles_of(call), &ids, err);
     for (size_t i = 0; i < ids.count && r == 0 && !*response->next_page_token; i++) {
         if (*request->page_token && strcmp(ids.items[i].text, request->page_token) >= 0)
             continue;

@@ -69,9 +69,11 @@ int view_add_to_tree(struct view *view, struct call_tree *tree, bool names_progr
     for (size_t i = 0; i < view->profile.processes.count && r == 0; i++) {
         HEAP(Process) *process = view->profile.processes.items[i];
         AUTO(stacks) struct stacks stacks = {0};
-        r = rpc_call_check(view->call, err)
-                ?: profiles_load(profiles_of(view->call), &view->profile, process, &stacks, err)
-                ?: call_tree_add(tree, &stacks, names_programs ? path_basename(process->program) : NULL, is_base);
+        r = rpc_call_check(view->call, err);
+        r = r ?: profiles_load(profiles_of(view->call), &view->profile, process, &stacks, err);
+        r = r
+                ?: call_tree_add(tree, &stacks,
+                                 names_programs ? path_basename(process->program) : NULL, is_base);
     }
     return r;
 }

@@ -77,7 +77,7 @@ int main(int argc, char **argv) {
         return 2;
     round_count = strtol(argv[2], NULL, 10);
     void *(*work)(void *) = argc > 3 ? sprawl : churn;
-    pthread_t threads[MAX_THREADS];
+    pthread_t threads[MAX_THREADS] = {0};
     int64_t mark = clock_monotonic_ns();
     for (long i = 1; i < thread_count; i++)
         if (pthread_create(&threads[i], NULL, work, (void *)i) != 0)

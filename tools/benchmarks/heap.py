@@ -17,7 +17,7 @@ from harness import Verdicts, median_with_bounds, parse_options, program, run
 GOOGLETEST = "/usr/src/googletest/googletest"
 COMPILE = f"clang++ -O2 -I{GOOGLETEST} -I{GOOGLETEST}/include -c {GOOGLETEST}/src/gtest.cc".split()
 JEMALLOC = ["env", "LD_PRELOAD=/usr/lib/x86_64-linux-gnu/libjemalloc.so.2"]
-WAYS = {
+WAYS: dict[str, list[str]] = {
     "bare": [],
     "Kiln": ["kiln", "heap", "run", "--"],
     "Kiln, every allocation": ["kiln", "heap", "run", "--sample-bytes=1", "--"],
@@ -94,7 +94,8 @@ def bench_compile(options: argparse.Namespace, verdicts: Verdicts) -> None:
     verdicts.add(
         abs(median(errors)) <= 0.15,
         f"{median(errors):+.1%}, from {errors[0]:+.1%} to {errors[-1]:+.1%};"
-        f" {sum(abs(error) <= 0.15 for error in errors)} of {len(errors)} runs within the target of 15%",
+        f" {sum(abs(error) <= 0.15 for error in errors)} of {len(errors)} runs"
+        " within the target of 15%",
     )
 
 
@@ -123,6 +124,18 @@ def bench_churn(options: argparse.Namespace, verdicts: Verdicts) -> None:
         )
 
 
+def bench_start(options: argparse.Namespace, verdicts: Verdicts) -> None:
+    script = ["sh", "-c", "for i in $(seq 1000); do /bin/true; done"]
+    times: Figures = {"bare": [], "Kiln": []}
+    for index in range(5):
+        for way in in_turn(list(times), index):
+            start = time.perf_counter()
+            run([*WAYS[way], *script], {})
+            times[way].append(time.perf_counter() - start)
+    print("\nA process that does nothing, its share of storing the profile included")
+    print_ratios(times, "ms")
+
+
 def compile_peak(way: str) -> float:
     """The compiler is GNU time's child, so the peak is its own."""
     run([*WAYS[way], program("time"), "-o", "peak", "-f", "%M", *COMPILE], {})
@@ -145,7 +158,12 @@ def bench_memory(options: argparse.Namespace, verdicts: Verdicts) -> None:
         verdicts.add(kiln - bare <= 16, f"{text} (target: 16 MB)")
 
 
-PARTS = {"compile": bench_compile, "churn": bench_churn, "memory": bench_memory}
+PARTS = {
+    "compile": bench_compile,
+    "churn": bench_churn,
+    "start": bench_start,
+    "memory": bench_memory,
+}
 
 
 def main() -> int:

@@ -46,7 +46,8 @@ int main(void) {
                                               .expand_frames = true, .gen_flamegraphs = true};
     require(kiln_heap_start_runner(&runner) == -ENOTDIR);
     runner.reporting_path = "deep/reports é";
-    require(kiln_heap_start_runner(&runner) == 0 && kiln_heap_start_runner(&runner) == -EALREADY);
+    require(kiln_heap_start_runner(&runner) == 0);
+    require(kiln_heap_start_runner(&runner) == -EALREADY);
     require(wait(NULL) < 0 && errno == ECHILD);
     puts(stats.profile_id);
     fflush(stdout);

@@ -227,7 +227,7 @@ uint64_t ledger_touch(struct ledger *ledger, int64_t now_ns) {
 static struct amount amount_of(const struct block *block) {
     double p = block->probability;
     double bytes = (double)block->bytes;
-    return p > 0 ? (struct amount){block->bytes, (uint64_t)(COUNT_UNIT / p + 0.5),
+    return p > 0 ? (struct amount){block->bytes, (uint64_t)llround(COUNT_UNIT / p),
                                    bytes * bytes * (1 - p)}
                  : (struct amount){.bytes = block->bytes};
 }

@@ -4,6 +4,8 @@
  * a program can close, overwrite and run out of what it likes. A forked child has none of it. */
 #pragma once
 
+#include <math.h>
+
 #include "libs/base/buffer.h"
 #include "libs/heap_ledger/session.h"
 
@@ -73,7 +75,7 @@ struct block {
 
 static inline struct block block_of(uint64_t address, uint64_t size, float probability,
                                     uint32_t stack, int64_t now_ns) {
-    uint64_t bytes = probability < 1 ? (uint64_t)((double)size / probability + 0.5) : size;
+    uint64_t bytes = probability < 1 ? (uint64_t)llround((double)size / probability) : size;
     struct block block = {address, bytes, now_ns, stack, probability};
     return block;
 }

@@ -104,7 +104,9 @@ int helper_run(const char *command, const char *const *flags, bool waits) {
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     this_thread.is_allocating = true;
-    int r = heap_session_find_kiln_dir(startup.session, dir) ?: find_kiln(program) ?: run(program, arguments, waits);
+    int r = heap_session_find_kiln_dir(startup.session, dir);
+    r = r ?: find_kiln(program);
+    r = r ?: run(program, arguments, waits);
     this_thread.is_allocating = false;
     pthread_setcancelstate(cancel_state, NULL);
     return r;

@@ -29,9 +29,9 @@ static int load_object(struct kernel *kernel, uint32_t buffer_bytes) {
     if (!object)
         return negative_errno();
     struct bpf_program *multi = bpf_object__find_program_by_name(object, "on_multi_hit");
-    int r = bpf_program__set_expected_attach_type(multi, ATTACH_UPROBE_MULTI)
-                ?: bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "events"), buffer_bytes)
-                ?: bpf_object__load(object);
+    int r = bpf_program__set_expected_attach_type(multi, ATTACH_UPROBE_MULTI);
+    r = r ?: bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "events"), buffer_bytes);
+    r = r ?: bpf_object__load(object);
     if (r < 0)
         return r;
     kernel->has_multi =

@@ -158,7 +158,9 @@ static int run(struct probe *probe, struct error *err) {
         probe->options.buffer_bytes = probe->options.sample_bytes <= MAX_DENSE_SAMPLE_BYTES
                                           ? DENSE_BUFFER_BYTES
                                           : DEFAULT_BUFFER_BYTES;
-    int r = kernel_load(&probe->kernel, &probe->options, err) ?: happenings_open(&probe->happenings, err) ?: watch_signals(probe, err);
+    int r = kernel_load(&probe->kernel, &probe->options, err);
+    r = r ?: happenings_open(&probe->happenings, err);
+    r = r ?: watch_signals(probe, err);
     if (r < 0 || probe->processes.command)
         return r ?: follow_command(probe, err);
     if ((r = processes_add_running(&probe->processes, probe->process_id, err)) < 0)

@@ -280,8 +280,9 @@ int processes_add_held(struct processes *processes, uint32_t id, const char *pro
         return r ?: error_wrap(err, negative_errno(), "%s", program);
     start.process->is_held = true;
     start.process->program.header.parent_id = (uint32_t)getpid();
-    return attach_ahead(&start, processes->c_library ? processes->c_library->path : "") ?: attach_ahead(&start, path)
-           ?: binaries_visit_libraries(path, attach_ahead, &start);
+    r = attach_ahead(&start, processes->c_library ? processes->c_library->path : "");
+    r = r ?: attach_ahead(&start, path);
+    return r ?: binaries_visit_libraries(path, attach_ahead, &start);
 }
 
 static void add_present(void *context, const struct happening *mapping) {

@@ -231,7 +231,9 @@ int process_read_stacks(struct span ledger, struct symbolizer *symbolizer, struc
     }
     process_set_totals(process, reader.totals);
     process->stack_count = stacks.stacks.count;
-    r = r ?: read_timeline(&reader, ledger) ?: look_for_allocator(&reader) ?: stacks.strings.bytes.failed ? -ENOMEM : 0;
+    r = r ?: read_timeline(&reader, ledger);
+    r = r ?: look_for_allocator(&reader);
+    r = r ?: stacks.strings.bytes.failed ? -ENOMEM : 0;
     if (r == 0)
         *ret = MOVE_LEAVING(stacks, (struct stacks){0});
     return r;

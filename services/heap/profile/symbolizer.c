@@ -149,9 +149,10 @@ static int find_index(const struct order *order, struct buffer *out, struct erro
     if (r < 0)
         return r;
     if (files.mappings.count == 0) {
-        r = blobstore_pour(cache, blob_key_of(IDS_AREA, order->id.text).text, buffer_sink, &text, NULL)
-                ?: buffer_sink(&text, (struct span){"", 1})
-                       ?: blobstore_pour(cache, (const char *)text.data, buffer_sink, out, NULL);
+        r = blobstore_pour(cache, blob_key_of(IDS_AREA, order->id.text).text, buffer_sink, &text,
+                           NULL);
+        r = r ?: buffer_sink(&text, (struct span){"", 1});
+        r = r ?: blobstore_pour(cache, (const char *)text.data, buffer_sink, out, NULL);
         return r < 0 ? -ENOENT : 0;
     }
     buffer_put_string(&text, order->id.text);

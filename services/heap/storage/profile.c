@@ -88,7 +88,7 @@ static void repair_texts(ProtobufCMessage *message) {
         size_t count = field->type == PROTOBUF_C_TYPE_STRING;
         if (count && field->label == PROTOBUF_C_LABEL_REPEATED) {
             memcpy(&count, (char *)message + field->quantifier_offset, sizeof(count));
-            memcpy(&texts, texts, sizeof(texts));
+            texts = *(char ***)texts;
         }
         for (size_t at = 0; at < count; at++)
             if (*texts[at])

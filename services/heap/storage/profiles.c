@@ -35,10 +35,10 @@ int profiles_init(struct profiles *profiles, const struct profiles_options *opti
     profiles->options = options;
     if (options->s3_endpoint && !options->s3_url)
         return error_set(err, -EINVAL, "--s3-endpoint needs --s3 s3://BUCKET too");
-    int r = path_format(profiles->dir, "%s/" VERSION_DIR, options->dir)
-                ?: path_format(profiles->sessions_dir, "%s/" HEAP_SESSIONS_DIR, options->dir)
-                ?: open_store(profiles, NULL, "cache", options->max_cache_bytes, &profiles->cache, err)
-                ?: open_store(profiles, options->s3_url, "profiles", 0, &profiles->store, err);
+    int r = path_format(profiles->dir, "%s/" VERSION_DIR, options->dir);
+    r = r ?: path_format(profiles->sessions_dir, "%s/" HEAP_SESSIONS_DIR, options->dir);
+    r = r ?: open_store(profiles, NULL, "cache", options->max_cache_bytes, &profiles->cache, err);
+    r = r ?: open_store(profiles, options->s3_url, "profiles", 0, &profiles->store, err);
     struct symbolizer_options symbolizer = {profiles->dir, profiles->cache, &options->debug_dirs,
                                             &profiles->counters.built_index_count};
     return r ?: (profiles->symbolizer = symbolizer_new(&symbolizer)) ? 0 : -ENOMEM;
@@ -80,7 +80,7 @@ static int open_stored(struct profiles *profiles, const char *id, bool with_proc
                        struct profile *ret, struct error *err) {
     AUTO(profile) struct profile head = {0};
     int r = read_object(profiles, SUMMARIES, id, with_processes ? &head : ret, err);
-    if (r < 0 || !with_processes || (r = read_object(profiles, PROCESSES, id, ret, err)) < 0)
+    if (r != 0 || !with_processes || (r = read_object(profiles, PROCESSES, id, ret, err)) != 0)
         return r;
     ret->summary->size_bytes = head.summary->size_bytes;
     return 0;
@@ -234,8 +234,9 @@ int profiles_sweep(struct profiles *profiles, struct error *err) {
     struct blobstore *store = profiles->store;
     AUTO(vector) time_id_list old = {0};
     AUTO(vector) time_id_list whole = {0};
-    int r = profiles_visit_stored(profiles, expire, &(struct sweep){.profiles = profiles}, err)
-                ?: store->list(store, PROCESSES, add_old, &old, err) ?: profiles_list(profiles, &whole, err);
+    int r = profiles_visit_stored(profiles, expire, &(struct sweep){.profiles = profiles}, err);
+    r = r ?: store->list(store, PROCESSES, add_old, &old, err);
+    r = r ?: profiles_list(profiles, &whole, err);
     for (size_t i = 0; i < old.count && r == 0; i++)
         if (whole.count == 0 || !bsearch(&old.items[i], whole.items, whole.count,
                                          sizeof(struct time_id), time_id_compare))

@@ -200,8 +200,9 @@ int session_end(const char *dir, const char *id, int64_t quiet_ns, struct error 
     if (fstat(fd, &status) < 0 || is_recent(&quiet, (uint64_t)timespec_to_ns(status.st_mtim)) ||
         flock(fd, LOCK_EX | LOCK_NB) < 0)
         return 0;
-    int r = directory_visit(fd, ".", check_ended, &quiet) ?: path_format(ended, "%s" HEAP_ENDED_SUFFIX, path)
-                ?: rename(path, ended) < 0 ? negative_errno() : 1;
+    int r = directory_visit(fd, ".", check_ended, &quiet);
+    r = r ?: path_format(ended, "%s" HEAP_ENDED_SUFFIX, path);
+    r = r ?: rename(path, ended) < 0 ? negative_errno() : 1;
     /* A child that is being started may have the descriptor too. */
     flock(fd, LOCK_UN);
     return r == -EBUSY ? 0 : r < 0 ? error_wrap(err, r, "end %s", path) : r;
