@@ -1,10 +1,11 @@
 """`kiln build --heap`, and the cache under `kiln heap run`."""
 
 import re
+import shutil
 
 import pytest
 from build_harness import build, use_rust, write_crate, write_project
-from harness import PRELOAD
+from harness import SANITIZED
 from heap_harness import LIBRARIES, MEBIBYTE
 
 HUNGRY = ["#include <regex>", 'bool f(char *s) { return std::regex_match(s, std::regex("a+")); }']
@@ -56,9 +57,7 @@ def test_the_report_says_what_the_hungriest_compile_spent_its_memory_on(
     report = h.w.must(
         f"kiln build --heap -- sh -c '{compiler} -c small.cc && {compiler} -c big.cc'"
     ).stderr.decode()
-    section = re.search(
-        r"Hungriest\n.*big.cc\n(.*\n)((?:.*MiB .*\n)+) +more: kiln heap (.*)\n", report
-    )
+    section = re.search(r"Hungriest\n.*big.cc\n(.*\n)((?:.*\n)+?) +more: kiln heap (.*)\n", report)
     assert (
         re.search(rf"{program}: .* of heap and .* of mappings", section[1])
         and function in section[2]
@@ -105,14 +104,10 @@ def test_a_tool_that_is_not_cached_is_profiled_too(h):
         assert h.top("--limit 1").of("cc1")["command_id"] == report.work["gcc a.c"]["id"]
 
 
+@pytest.mark.skipif(SANITIZED, reason="a sanitized launcher takes no preloaded allocator")
 def test_a_library_that_the_build_preloads_stays(h):
     h.w.write("a.c", "#include <immintrin.h>")
-    env = PRELOAD | {"LD_PRELOAD": f"{LIBRARIES}/libjemalloc.so.2"}
-    report = build(
-        h.w,
-        f"env LD_PRELOAD={env['LD_PRELOAD']} ASAN_OPTIONS={env['ASAN_OPTIONS']} kiln-cc gcc -c a.c",
-        "--heap",
-    )
+    report = build(h.w, f"env LD_PRELOAD={LIBRARIES}/libjemalloc.so.2 kiln-cc gcc -c a.c", "--heap")
     assert report.outcomes == {"gcc a.c": "MISS"}
     compiler = h.top("--program cc1").only
     assert any(
@@ -135,6 +130,27 @@ def test_a_run_whose_allocations_may_fail_is_not_cached(h):
     h.w.write("a.c", "int a;")
     profile = h.profile("kiln-cc gcc -c a.c", "--max-allocation 1G", view="--limit 1")
     assert "cc1" in profile.programs and h.w.counts() == {}
+    for limit, outcome in ("1G", "UNCACHED"), ("0", "MISS"):
+        report = build(h.w, "gcc -c a.c", "--heap", env={"KILN_HEAP_MAX_ALLOCATION": limit})
+        assert report.outcomes == {"gcc a.c": outcome}
+
+
+def test_the_profilers_libraries_are_no_inputs_but_the_tools_are(h):
+    """clang loads liblzma too, for libxml2."""
+    h.w.write("a.c", "int a;")
+    (h.w / "lib").mkdir()
+    for name in "libunwind.so.8", "liblzma.so.5":
+        shutil.copy(f"{LIBRARIES}/{name}", h.w / "lib")
+    h.w.env["LD_LIBRARY_PATH"] = str(h.w / "lib")
+
+    def outcomes(flags):
+        return list(build(h.w, "sh -c 'gcc -c a.c && clang -c a.c'", flags).outcomes.values())
+
+    assert outcomes("--heap") == ["MISS", "MISS"]
+    (h.w / "lib/libunwind.so.8").unlink()
+    assert outcomes("") == ["HIT", "HIT"]
+    (h.w / "lib/liblzma.so.5").unlink()
+    assert outcomes("") == ["HIT", "MISS"]
 
 
 def test_the_build_goes_on_without_the_library(h):

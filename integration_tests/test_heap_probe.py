@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -209,6 +210,29 @@ def test_losses_are_said(h):
     attacher.wait(TIMEOUT)
     warnings = "\n".join(h.top().only["warnings"])
     assert "events were lost" in warnings and "[no stack]" in warnings
+
+
+def test_a_sanitizers_allocator_is_left_alone(h):
+    h.w.write("suppressions", "leak:planted_leak")
+    env = {"LSAN_OPTIONS": f"suppressions={h.w / 'suppressions'}"}
+    profile = h.profile(h.build("known.cc", "-fsanitize=address"), EBPF, env=env)
+    assert (
+        profile.processes[0]["coverage"] == "COVERAGE_SANITIZED"
+        and "planted_leak" in profile.stderr
+    )
+
+
+def test_a_program_whose_file_was_replaced_keeps_its_names(h):
+    shutil.copy(h.build("hazards.c", "-O1"), h.w / "app")
+    with h.obedient("sh -c 'exec ./app obey'") as process:
+        (h.w / "app").unlink()
+        attacher = attach(h, process)
+        process.tell("+2")
+        attacher.terminate()
+        assert attacher.wait(TIMEOUT) == 0
+    assert h.top().only.figures("hoard")[1] == 2 * MEBIBYTE and h.top().only["program"].endswith(
+        "/app"
+    )
 
 
 def test_what_cannot_be_probed_is_named(h):

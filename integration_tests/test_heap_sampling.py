@@ -241,7 +241,7 @@ UNSEEN = {
         "own allocator",
     ),
     "rust's own": ("known.rs", "--cfg own_allocator", "COVERAGE_OWN_ALLOCATOR", "(_rjem_malloc)"),
-    "sanitized": ("known.cc", "-fsanitize=address", "COVERAGE_SANITIZED", "AddressSanitizer"),
+    "sanitized": ("known.cc", "-fsanitize=address", "COVERAGE_SANITIZED", "a sanitizer's"),
 }
 
 

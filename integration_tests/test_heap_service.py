@@ -357,7 +357,7 @@ def test_a_ledger_of_a_later_version_is_kept(h):
 def test_damage_is_named_and_hides_no_other_profile(h, known):
     later = h.profile(h.build("known.c"))
     (stacks,) = h.w.kiln_dir.glob(f"heap/v1/profiles/objects/stacks/{later.id}-*")
-    stacks.write_bytes(stacks.read_bytes()[:-1] + b"?")
+    stacks.write_bytes(stacks.read_bytes()[:-1] + bytes([stacks.read_bytes()[-1] ^ 1]))
     assert f"profile {later.id}, process {later.only['pid']}" in h.error("top")
     (h.w.kiln_dir / f"heap/v1/profiles/objects/summaries/{later.id}").write_bytes(b"junk")
     assert h.ids() == [known.id]

@@ -10,6 +10,7 @@ enum {
 struct printer {
     FILE *out;
     uint32_t limit;
+    uint64_t resident_bytes;
 };
 
 /* Without its parameters. */
@@ -61,12 +62,18 @@ static int print_page(void *context, const void *page, struct error *err) {
                     quantity_of_bytes(process->mapped_peak_bytes).text);
         fputc('\n', printer->out);
         print_stacks(printer, process);
+        if (process->coverage == HEAP_ENUM(COVERAGE, FULL) &&
+            process->peak_bytes + process->mapped_peak_bytes < printer->resident_bytes / 2)
+            fprintf(printer->out,
+                    "%14smost of its resident memory is neither: code, and files that it maps\n",
+                    "");
     }
     return 0;
 }
 
 void print_heap_of_command(const struct options *options, const char *profile_id,
-                           const char *command_id, uint32_t limit, FILE *out) {
+                           const char *command_id, uint64_t resident_bytes, uint32_t limit,
+                           FILE *out) {
     HEAP(View) view = HEAP_INIT(VIEW);
     HEAP(TopRequest) request = HEAP_INIT(TOP_REQUEST);
     view.command_id = (char *)command_id;
@@ -80,7 +87,7 @@ void print_heap_of_command(const struct options *options, const char *profile_id
     struct error err = {0};
     int r = connect_to_service(options, "heap", &client, &err)
                 ?: read_pages(client, kiln_heap_v1_heap_service_top_start, &request.base,
-                              print_page, &(struct printer){out, limit}, &err);
+                              print_page, &(struct printer){out, limit, resident_bytes}, &err);
     if (r < 0)
         fprintf(out, "%14sno heap profile: %s\n", "", error_text(&err, r));
     else

@@ -142,9 +142,10 @@ static void print_commands(struct report *report, const TRACE(ReadBuildResponse)
                   page->hungriest[i]->name);
         fputc('\n', report->out);
         if (*report->heap_profile.text && *page->hungriest[i]->id)
-            print_heap_of_command(
-                report->options, report->heap_profile.text, page->hungriest[i]->id,
-                report->limit > HEAP_ROWS ? report->limit : HEAP_ROWS, report->out);
+            print_heap_of_command(report->options, report->heap_profile.text,
+                                  page->hungriest[i]->id, page->hungriest[i]->peak_bytes,
+                                  report->limit > HEAP_ROWS ? report->limit : HEAP_ROWS,
+                                  report->out);
         *report->heap_profile.text = '\0';
     }
     for (size_t i = 0; i < page->n_headers; i++) {

@@ -53,6 +53,8 @@ enum coverage {
     COVERAGE_SANITIZED,
     COVERAGE_NO_SYMBOLS,
     COVERAGE_MISSED,
+    COVERAGE_GO,
+    COVERAGE_BEHIND, /* another library's malloc */
     COVERAGE_COUNT,
 };
 
@@ -62,6 +64,8 @@ enum ledger_flag {
     LEDGER_IS_PROBED = 1 << 2,   /* written by kiln-heap-probe */
     LEDGER_HAS_NO_ROOM = 1 << 3, /* for more than its header */
     LEDGER_LOST_STACKS = 1 << 4,
+    LEDGER_MISSES_FUNCTIONS = 1 << 5, /* of its allocator, beside the malloc family */
+    LEDGER_IS_CONFINED = 1 << 6,      /* by seccomp, and ends there */
 };
 
 struct amount {

@@ -26,6 +26,15 @@
 #define HEAP_ABOUT_RUN "run"
 #define HEAP_LIBRARY_FILE "libkiln_heap.so"
 
+/* A hidden library looks for these two in its session before and after it loads its own copy of
+ * libunwind, so that an observer can tell those files from the program's. */
+#define HEAP_LOADING_MARK "loading"
+#define HEAP_LOADED_MARK "loaded"
+
+/* The signs of a program whose allocator is a checker's, and is best left alone. */
+#define HEAP_SANITIZER_SYMBOL "__sanitizer_get_allocated_size"
+#define HEAP_VALGRIND_PREFIX "vgpreload_"
+
 #define HEAP_VARIABLE_PREFIX "KILN_HEAP_"
 #define HEAP_SESSION_VARIABLE "KILN_HEAP_SESSION"
 #define HEAP_LIBRARY_VARIABLE "KILN_HEAP_LIBRARY" /* as it would stand in LD_PRELOAD */

@@ -23,7 +23,7 @@
     X(CANNOT_OBSERVE, "cannot_observe", "the tool could not be observed")                         \
     X(OTHER_NAMESPACE, "other_namespace", "the daemon is in another mount namespace")             \
     X(READ_ONLY, "read_only", "no hit, and KILN_READ_ONLY is set")                                \
-    X(DISABLED, "disabled", "KILN_DISABLE is set")                                                \
+    X(DISABLED, "disabled", "KILN_DISABLE or KILN_HEAP_MAX_ALLOCATION is set")                    \
     X(NO_DAEMON, "no_daemon", "kiln-cache could not be reached")                                  \
     X(STORE_FAILED, "store_failed", "the result could not be written to KILN_DIR")
 

@@ -3,12 +3,15 @@
 #include <inttypes.h>
 
 #include "libs/base/cleanup.h"
+#include "libs/base/flags.h"
 #include "libs/base/text.h"
 #include "libs/heap_ledger/session.h"
 #include "libs/preload/list.h"
 
 bool heap_offer_has_limit(void) {
-    return getenv(HEAP_LIMIT_VARIABLE) && getenv(HEAP_SESSION_VARIABLE);
+    uint64_t limit = 0;
+    return getenv(HEAP_SESSION_VARIABLE) &&
+           flags_parse_size(getenv(HEAP_LIMIT_VARIABLE) ?: "", &limit) == 0 && limit > 0;
 }
 
 void heap_offer_take(struct heap_offer *offer) {

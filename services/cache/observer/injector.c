@@ -163,9 +163,32 @@ void injector_add(struct injector *injector, pid_t pid, enum agent agent, const 
         tracee_request(PTRACE_SETREGSET, pid, NT_PRSTATUS, (uintptr_t)&set);
 }
 
-bool injector_owns(const struct injector *injector, const char *path) {
+void injector_forget(struct injector *injector, pid_t pid) {
+    for (size_t i = 0; i < ARRAY_SIZE(injector->loaders); i++)
+        injector->loaders[i] = injector->loaders[i] == pid ? 0 : injector->loaders[i];
+}
+
+/* Those go into a namespace of their own, so the tool opens any of them that it needs once more. */
+static bool is_for_unwinder(struct injector *injector, pid_t pid, const char *path) {
+    static const char *const libraries[] = {"libunwind*", "liblzma.so*", "libc.so.6", NULL};
+    const char *mark = path_below(path, injector->heap->session);
+    bool begins = mark && strcmp(mark, "/" HEAP_LOADING_MARK) == 0;
+    bool ends = mark && strcmp(mark, "/" HEAP_LOADED_MARK) == 0;
+    if (ends)
+        injector_forget(injector, pid);
+    for (size_t i = 0; i < ARRAY_SIZE(injector->loaders); i++) {
+        if (injector->loaders[i] == (begins ? 0 : pid)) {
+            injector->loaders[i] = pid;
+            return begins || text_matches_any(path_basename(path), libraries);
+        }
+    }
+    return begins || ends;
+}
+
+bool injector_owns(struct injector *injector, pid_t pid, const char *path) {
     for (int agent = AGENT_NONE + 1; agent < AGENT_COUNT; agent++)
         if (*path && strcmp(injector->paths[agent], path) == 0)
             return true;
-    return *path && strcmp(injector->heap_path, path) == 0;
+    return *injector->heap_path &&
+           (strcmp(injector->heap_path, path) == 0 || is_for_unwinder(injector, pid, path));
 }

@@ -34,6 +34,7 @@ struct injector {
     const struct heap_offer *heap;
     char paths[AGENT_COUNT][48];
     char heap_path[48];
+    pid_t loaders[8]; /* in which the heap library is loading its own libraries; or 0 */
 };
 
 /* `pid` is stopped at its exec event, and with an agent glibc's loader is about to start. It adds
@@ -41,5 +42,7 @@ struct injector {
  * the program's path if it is to have the heap profiler, and else NULL. */
 void injector_add(struct injector *injector, pid_t pid, enum agent agent, const char *tool);
 
-/* Whether the path is that of a library which it preloads. */
-bool injector_owns(const struct injector *injector, const char *path);
+/* Whether a thread names the path only for the sake of what is preloaded. It must see each path. */
+bool injector_owns(struct injector *injector, pid_t pid, const char *path);
+/* At a thread's exec and end. */
+void injector_forget(struct injector *injector, pid_t pid);

@@ -98,6 +98,7 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
         decoder_program_started(decoder, pid);
     } else if (event == PTRACE_EVENT_EXIT) {
         escort_end(&decoder->escort, pid);
+        injector_forget(&decoder->injector, pid);
         take_journal(tracer, pid);
         journals_release(&decoder->journals, pid);
         journals_close(&decoder->journals, pid);

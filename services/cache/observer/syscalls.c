@@ -401,7 +401,7 @@ struct expectation decoder_enter(struct decoder *decoder, pid_t pid, uint32_t ar
             return NO_EXPECTATION;
         if (!read_path(&call, call.rule->path, call.rule->dir_fd, &storage, &call.path))
             return refuse(&call, REASON_OPAQUE_CALL);
-        if (injector_owns(&decoder->injector, call.path.path))
+        if (injector_owns(&decoder->injector, pid, call.path.path))
             return NO_EXPECTATION;
         call.path.follow = !call.rule->keeps_link;
     }
@@ -420,6 +420,7 @@ void decoder_replay_journal(struct decoder *decoder, pid_t pid) {
 void decoder_program_started(struct decoder *decoder, pid_t pid) {
     char link[64];
     char image[PATH_MAX];
+    injector_forget(&decoder->injector, pid);
     snprintf(link, sizeof(link), "/proc/%d/exe", pid);
     AUTO(buffer) struct buffer arguments = {0};
     if (!read_link(link, image) || tracee_read_file(pid, "cmdline", &arguments) < 0) {

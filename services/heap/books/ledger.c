@@ -14,6 +14,7 @@ enum {
     SPARSE_BYTES = 7 << 20,
     DENSE_BYTES = 1 << 30,
     MAX_DENSE_SAMPLE_BYTES = 64 * 1024,
+    OPENING_BYTES = 64 * 1024,
     FIRST_INDEX_SIZE = 1024,
 };
 
@@ -25,6 +26,11 @@ enum {
  * only fails. This one writes an int, which is then put back. */
 static bool back(struct ledger *ledger, size_t size) {
     for (; ledger->backed < size; ledger->backed += PAGE_BYTES) {
+        size_t left = ledger->mapped - ledger->backed;
+        if (ledger->backed % OPENING_BYTES == 0 &&
+            mprotect((char *)ledger->header + ledger->backed,
+                     left < OPENING_BYTES ? left : OPENING_BYTES, PROT_READ | PROT_WRITE) < 0)
+            return false;
         unsigned *word = (unsigned *)((char *)ledger->header + ledger->backed + PAGE_BYTES) - 1;
         if (syscall(SYS_getcpu, word, NULL, NULL) < 0)
             return false;

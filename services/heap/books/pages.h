@@ -6,11 +6,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* `advice` says what a forked child gets of it. Returns NULL on failure. */
+/* `advice` says what a forked child gets of it. A file's pages are not to be touched yet, which
+ * keeps them from mlockall. Returns NULL on failure. */
 static inline void *pages_map(size_t size, int fd, int advice) {
     int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
-    void *pages = (void *)syscall(SYS_mmap, 0L, size, (long)(PROT_READ | PROT_WRITE), (long)flags,
-                                  (long)fd, 0L);
+    void *pages =
+        (void *)syscall(SYS_mmap, 0L, size, (long)(fd < 0 ? PROT_READ | PROT_WRITE : PROT_NONE),
+                        (long)flags, (long)fd, 0L);
     if (pages == MAP_FAILED)
         return NULL;
     madvise(pages, size, advice);

@@ -25,7 +25,7 @@ shared_library(
     linkopts = [
         # It is malloc, so the compiler must not turn one of its calls into another.
         "-fno-builtin-malloc",
-        "-Wl,-z,defs,-z,nodelete",
+        "-Wl,-z,defs,-z,nodelete,-z,separate-code",
         "-lm",
     ],
     visibility = ["//:__pkg__"],

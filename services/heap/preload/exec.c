@@ -1,8 +1,6 @@
-/* How a program ends, and how the profile follows what it executes. All of this may run between
- * vfork and exec. */
+/* How the profile follows what a program executes. All of this may run between vfork and exec. */
 #include <alloca.h>
-#include <dlfcn.h>
-#include <sys/syscall.h>
+#include <signal.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
@@ -10,25 +8,13 @@
 #include "libs/preload/list.h"
 #include "services/heap/preload/environment.h"
 #include "services/heap/preload/startup.h"
+#include "services/heap/preload/stepper.h"
 #include "services/heap/preload/tracker.h"
 
-static __typeof__(_exit) *next_exit;
-
-__attribute__((constructor)) static void resolve(void) {
-    next_exit = dlsym(RTLD_NEXT, "_exit");
-}
-
-EXPORT void _exit(int status) {
-    tracker_set_ending(ENDING_EXIT);
-    if (next_exit)
-        next_exit(status);
-    for (;;)
-        syscall(SYS_exit_group, (long)status);
-}
-
-EXPORT void _Exit(int status) {
-    _exit(status);
-}
+enum {
+    NEEDED_STACK_BYTES = 48 * 1024,
+    PAGE_BYTES = 4096,
+};
 
 struct target {
     const char *path;
@@ -107,20 +93,31 @@ static bool is_service(const char *path) {
     return text_after(path_basename(path), "kiln-") && !heap_is_launcher(path);
 }
 
-int exec_call_handle(struct exec_call call) {
+/* A crash handler's stack, or a thread's, may be too small for the paths and the copies. */
+static bool has_room(const struct exec_call *call) {
+    size_t needed = NEEDED_STACK_BYTES + exec_count_words(call->envp) * sizeof(char *);
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    stack_t other;
+    if (sigaltstack(NULL, &other) == 0 && (other.ss_flags & SS_ONSTACK))
+        return here - (uintptr_t)other.ss_sp > needed;
+    for (size_t depth = PAGE_BYTES; depth <= needed; depth += PAGE_BYTES)
+        if (!memory_is_readable(here - depth))
+            return false;
+    return true;
+}
+
+static __attribute__((noinline)) int follow(struct exec_call call, int saved) {
     char path[PATH_MAX];
-    int saved = errno;
-    if (startup.phase == PHASE_OFF || !*startup.session || startup.is_hidden ||
-        !exec_call_locate(&call, path) || is_service(path) || !image_is_executable(path)) {
+    if (!exec_call_locate(&call, path) || is_service(path) || !image_is_executable(path)) {
         errno = saved;
         return pass_on(call);
     }
     enum image_kind kind = image_kind_of(path);
-    kind = kind == IMAGE_STATIC && heap_is_launcher(path) ? IMAGE_DYNAMIC : kind;
     struct target target = {
         .path = path,
         .session = environment_find(call.envp, HEAP_SESSION_VARIABLE "=") ?: startup.session,
-        .coverage = coverage_of_image(kind),
+        .coverage = kind != IMAGE_DYNAMIC && heap_is_launcher(path) ? COVERAGE_FULL
+                                                                    : coverage_of_image(kind),
     };
     /* Another user or another root directory would get the loader's complaint, or no ledger. */
     bool can_join = ledger_is_allowed() && preload_list_can_hold(startup.library) &&
@@ -131,4 +128,19 @@ int exec_call_handle(struct exec_call call) {
         tracker_count_unseen_child();
     errno = saved;
     return pass_on_followed(call, &target);
+}
+
+int exec_call_handle(struct exec_call call) {
+    if (startup.phase == PHASE_OFF || !*startup.session || startup.is_hidden)
+        return pass_on(call);
+    /* The next program has the filter too. */
+    if (startup.is_confined) {
+        tracker_count_unseen_child();
+        return pass_on_followed(call, &(struct target){.takes_library = false});
+    }
+    int saved = errno;
+    if (has_room(&call))
+        return follow(call, saved);
+    errno = saved;
+    return pass_on(call);
 }

@@ -90,16 +90,20 @@ enum function {
     PVALLOC,
 };
 
-static void *call_next(enum function function, size_t alignment, size_t size) {
+static SLOW void *call_posix_memalign(size_t alignment, size_t size) {
     void *block = NULL;
+    errno = next.posix_memalign(&block, alignment, size);
+    return block;
+}
+
+static void *call_next(enum function function, size_t alignment, size_t size) {
     switch (function) {
     case MALLOC:
         return next.malloc(size);
     case CALLOC:
         return next.calloc(1, size);
     case POSIX_MEMALIGN:
-        errno = next.posix_memalign(&block, alignment, size);
-        return block;
+        return call_posix_memalign(alignment, size);
     case ALIGNED_ALLOC:
         return next.aligned_alloc(alignment, size);
     case MEMALIGN:
@@ -111,11 +115,7 @@ static void *call_next(enum function function, size_t alignment, size_t size) {
     }
 }
 
-static SLOW void *allocate(size_t size, enum function function, size_t alignment,
-                           const void *caller) {
-    if (!resolve())
-        return alignment <= BOOTSTRAP_ALIGNMENT ? bootstrap_allocate(size) : (errno = ENOMEM, NULL);
-    startup_try_early(caller);
+static SLOW void *allocate_counted(size_t size, enum function function, size_t alignment) {
     float probability = sampler_judge(size);
     if (probability == SAMPLER_REFUSES)
         return tracker_refuse(size), errno = ENOMEM, NULL;
@@ -126,6 +126,18 @@ static SLOW void *allocate(size_t size, enum function function, size_t alignment
     if (block && probability > 0)
         tracker_add(block, size, probability, NULL);
     return block;
+}
+
+static SLOW void *allocate(size_t size, enum function function, size_t alignment,
+                           const void *caller) {
+    if (!resolve())
+        return alignment <= BOOTSTRAP_ALIGNMENT ? bootstrap_allocate(size) : (errno = ENOMEM, NULL);
+    startup_try_early(caller);
+    if (!startup.is_inert)
+        return allocate_counted(size, function, alignment);
+    /* By jumps, so that a leak checker finds no frame between its malloc and the program. */
+    this_thread.countdown = SIZE_MAX;
+    return call_next(function, alignment, size);
 }
 
 static SLOW void release(void *block) {

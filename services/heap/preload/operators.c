@@ -7,11 +7,13 @@
 
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/preload/exec_calls.h"
 #include "services/heap/preload/filter.h"
 #include "services/heap/preload/sampler.h"
+#include "services/heap/preload/survey.h"
 #include "services/heap/preload/tracker.h"
 
 enum trait {
@@ -64,12 +66,40 @@ enum {
 static struct operator_slot slots[SLOT_COUNT] = {NEW_OPERATORS(X) DELETE_OPERATORS(X)};
 #undef X
 
+/* The operators below, by names that no other library can take. */
+#define X(name, traits) static new_operator own##name;
+NEW_OPERATORS(X)
+#undef X
+#define X(name, traits) static delete_operator own##name;
+DELETE_OPERATORS(X)
+#undef X
+
 static bool is_resolved;
 
-static bool are_of_one_library(void *a, void *b) {
-    struct dl_find_object first, second;
-    return _dl_find_object(a, &first) == 0 && _dl_find_object(b, &second) == 0 &&
-           first.dlfo_link_map == second.dlfo_link_map;
+/* In a program without C++, a plugin is to get the operators that it would get without this
+ * library, which may be its own. The loader passes over a symbol that has no value. */
+static void withdraw(void) {
+    Elf64_Sym *symbols[SLOT_COUNT];
+    size_t count = 0;
+    uintptr_t low = UINTPTR_MAX, high = 0;
+#define X(name, traits) own##name,
+    void *const own[] = {NEW_OPERATORS(X) DELETE_OPERATORS(X)};
+#undef X
+    for (size_t i = 0; i < SLOT_COUNT; i++) {
+        if (!dladdr1(own[i], &(Dl_info){0}, (void **)&symbols[count], RTLD_DL_SYMENT) ||
+            !symbols[count])
+            continue;
+        low = (uintptr_t)symbols[count] < low ? (uintptr_t)symbols[count] : low;
+        high = (uintptr_t)symbols[count] > high ? (uintptr_t)symbols[count] : high;
+        count++;
+    }
+    low -= low % (uintptr_t)getpagesize();
+    size_t size = high + sizeof(Elf64_Sym) - low;
+    if (count == 0 || mprotect((void *)low, size, PROT_READ | PROT_WRITE) < 0)
+        return;
+    while (count > 0)
+        symbols[--count]->st_value = 0;
+    mprotect((void *)low, size, PROT_READ);
 }
 
 void operators_resolve(void) {
@@ -80,8 +110,10 @@ void operators_resolve(void) {
     bool has_operators = dlsym(RTLD_NEXT, slots[0].name) != NULL;
     for (struct operator_slot *slot = slots; has_operators && slot < slots + SLOT_COUNT; slot++) {
         void *next = dlsym(RTLD_NEXT, slot->name);
-        *(are_of_one_library(next, allocator) ? &slot->counted : &slot->forwarded) = next;
+        *(library_of(next) == library_of(allocator) ? &slot->counted : &slot->forwarded) = next;
     }
+    if (!has_operators && !survey_is_linked())
+        withdraw();
     /* The second call frees the text that the first returned. */
     while (dlerror())
         continue;
@@ -89,8 +121,8 @@ void operators_resolve(void) {
     __atomic_store_n(&is_resolved, true, __ATOMIC_RELEASE);
 }
 
-/* For C++ that was loaded with RTLD_LOCAL, as a module of Python is. Only a failure needs the real
- * operator, which calls the new-handler and throws. */
+/* For a program that links this library and no C++ library, and for its plugins. Only a failure
+ * needs the real operator, which calls the new-handler and throws. */
 static void *new_by_malloc(const struct operator_slot *slot, size_t size, size_t second,
                            size_t third, void *caller) {
     void *block = NULL;
@@ -107,7 +139,7 @@ static void *new_by_malloc(const struct operator_slot *slot, size_t size, size_t
         new_operator *real = handle ? dlsym(handle, slot->name) : NULL;
         if (handle)
             dlclose(handle);
-        if (real && !are_of_one_library(real, slots))
+        if (real && library_of(real) != library_of(slots))
             return real(size, second, third);
     }
     if (!block && (slot->traits & THROWS))
@@ -147,8 +179,8 @@ static void release(void *block, size_t second, size_t third, const struct opera
 }
 
 #define X(name, traits)                                                          \
-    EXPORT new_operator name;                                                    \
-    void *name(size_t size, size_t second, size_t third) {                       \
+    EXPORT new_operator name __attribute__((alias("own" #name)));                \
+    static void *own##name(size_t size, size_t second, size_t third) {           \
         new_operator *next = slots[SLOT##name].forwarded;                        \
         return next ? next(size, second, third)                                  \
                     : allocate(size, second, third, &slots[SLOT##name], CALLER); \
@@ -157,8 +189,8 @@ NEW_OPERATORS(X)
 #undef X
 
 #define X(name, traits)                                                                        \
-    EXPORT delete_operator name;                                                               \
-    void name(void *block, size_t second, size_t third) {                                      \
+    EXPORT delete_operator name __attribute__((alias("own" #name)));                           \
+    static void own##name(void *block, size_t second, size_t third) {                          \
         delete_operator *next = slots[SLOT##name].forwarded;                                   \
         next ? next(block, second, third) : release(block, second, third, &slots[SLOT##name]); \
     }

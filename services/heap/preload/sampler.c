@@ -5,6 +5,8 @@
 #include <unistd.h>
 #include <x86intrin.h>
 
+#include "services/heap/preload/startup.h"
+
 enum {
     /* While it is off, a thread looks this often whether it still is. */
     IDLE_BYTES = 64 * 1024,
@@ -54,7 +56,7 @@ static size_t draw(uint64_t mean) {
 /* No allocator could grant more than PTRDIFF_MAX, so that is not refused here. */
 bool sampler_would_refuse(size_t size) {
     uint64_t limit = limit_bytes;
-    return limit && size > limit && size <= PTRDIFF_MAX;
+    return limit && !startup.is_inert && size > limit && size <= PTRDIFF_MAX;
 }
 
 float sampler_judge(size_t size) {
@@ -63,8 +65,8 @@ float sampler_judge(size_t size) {
     if (thread->is_inside || thread->is_allocating || !is_configured)
         return 0;
     thread->turn_count++;
-    if (mean == 0) {
-        thread->countdown = IDLE_BYTES;
+    if (mean == 0 || startup.is_inert) {
+        thread->countdown = startup.is_inert ? SIZE_MAX : IDLE_BYTES;
         return 0;
     }
     if (sampler_would_refuse(size))

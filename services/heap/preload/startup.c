@@ -1,7 +1,5 @@
 #include "services/heap/preload/startup.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <sys/auxv.h>
@@ -15,6 +13,7 @@
 #include "services/heap/preload/operators.h"
 #include "services/heap/preload/sampler.h"
 #include "services/heap/preload/stepper.h"
+#include "services/heap/preload/survey.h"
 #include "services/heap/preload/tracker.h"
 
 struct startup startup = {.library = ""};
@@ -57,20 +56,6 @@ int startup_replace_session(void) {
 
 /* --- Starting. */
 
-static const struct link_map *library_of(const void *address) {
-    struct dl_find_object object;
-    return _dl_find_object((void *)address, &object) == 0 ? object.dlfo_link_map : NULL;
-}
-
-/* A program's own stub for another library's malloc is an undefined symbol with an address. */
-static bool has_first_malloc(void) {
-    void *first = dlsym(RTLD_DEFAULT, "malloc");
-    const Elf64_Sym *symbol = NULL;
-    return library_of(first) == library_of(&startup) ||
-           (dladdr1(first, &(Dl_info){0}, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
-            symbol->st_shndx == SHN_UNDEF);
-}
-
 static void learn_program(void) {
     /* Under `ld.so PROGRAM` the kernel knows only of the loader. */
     const char *name = (const char *)getauxval(AT_EXECFN) ?: "";
@@ -79,7 +64,7 @@ static void learn_program(void) {
             path_format(startup.program, "%s", name);
     if (!*model.command)
         ledger_header_set_command(&model, (char *[]){program_invocation_name, NULL});
-    model.coverage = has_first_malloc() ? COVERAGE_FULL : COVERAGE_OWN_ALLOCATOR;
+    survey_allocators(&model);
 }
 
 static void apply(const struct kiln_heap_options *options) {
@@ -88,18 +73,33 @@ static void apply(const struct kiln_heap_options *options) {
     environment_prepare();
 }
 
+static void mark(const char *name) {
+    char path[PATH_MAX];
+    if (startup.is_hidden && path_format(path, "%s/%s", startup.session, name) == 0)
+        syscall(SYS_access, path, (long)F_OK);
+}
+
+static void load_unwinder(void) {
+    static bool is_tried;
+    if (startup.is_inert || MOVE_LEAVING(is_tried, true))
+        return;
+    mark(HEAP_LOADING_MARK);
+    model.flags |= stepper_load() ? 0 : LEDGER_LACKS_UNWINDER;
+    mark(HEAP_LOADED_MARK);
+}
+
 /* Joins `session` unless that is NULL. */
 static int turn_on(const char *session, const struct kiln_heap_options *options,
                    struct error *err) {
-    static bool has_unwinder;
-    has_unwinder = has_unwinder || stepper_load();
-    model.flags = has_unwinder ? 0 : LEDGER_LACKS_UNWINDER;
+    /* A checker would take this library's locks and frames for the program's. */
+    startup.is_inert = model.coverage == COVERAGE_SANITIZED;
     char dir[PATH_MAX];
     int r = session ? path_format(startup.session, "%s", session)
                     : local_find_dir(options->dir, dir, err);
     AUTO(fd) int lock = r < 0 || session ? -1 : heap_session_create(dir, startup.session, err);
     if (r < 0 || (!session && lock < 0))
         return r ?: lock;
+    load_unwinder();
     startup.max_ledger_bytes = options->max_ledger_bytes;
     apply(options);
     r = tracker_start();
@@ -162,9 +162,10 @@ static void start_by_environment(void) {
 }
 
 /* Starting calls dlopen, which must not happen inside the loader, nor under a lock of the C
- * library's. */
+ * library's. Behind another library's malloc, there is no telling who the caller is. */
 void startup_try(const void *caller) {
-    const struct link_map *library = environ ? library_of(caller) : NULL;
+    const struct link_map *library =
+        environ && library_of(malloc) == library_of(&startup) ? library_of(caller) : NULL;
     if (library && _r_debug.r_state == RT_CONSISTENT && library->l_addr != _r_debug.r_ldbase &&
         library != library_of(getauxval) && !this_thread.is_allocating)
         start_by_environment();
@@ -180,10 +181,6 @@ __attribute__((constructor)) static void construct(int count, char **arguments) 
         environment_hide();
     else if (startup.phase == PHASE_ON)
         environment_publish();
-}
-
-__attribute__((destructor)) static void destruct(void) {
-    tracker_set_ending(ENDING_EXIT);
 }
 
 int startup_start(const struct kiln_heap_options *options) {

@@ -12,11 +12,12 @@ enum phase {
     PHASE_ON,
 };
 
-/* Only startup.c writes it. */
 extern struct startup {
     _Atomic enum phase phase;
     bool is_hidden;
-    const char *library; /* as the loader was given it */
+    volatile bool is_inert;    /* it counts nothing any more */
+    volatile bool is_confined; /* nor does it make a system call */
+    const char *library;       /* as the loader was given it */
     char program[PATH_MAX];
     char session[PATH_MAX];
     uint64_t sample_bytes;

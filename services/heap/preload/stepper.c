@@ -2,13 +2,14 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <libunwind-x86_64.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "libs/preload/exec_calls.h"
-#include "services/heap/preload/thread.h"
+#include "libs/base/file.h"
 
 #define LIBRARY "libunwind-x86_64.so.8"
 
@@ -98,17 +99,19 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
 
 /* --- Loading. */
 
-static __typeof__(pipe2) *next_pipe2;
-
-__attribute__((constructor)) static void resolve(void) {
-    next_pipe2 = dlsym(RTLD_NEXT, "pipe2");
-}
-
-/* libunwind opens its pipe at its first use, and does without if that fails. */
-EXPORT int pipe2(int pipedes[2], int flags) {
-    if (this_thread.is_loading)
-        return errno = EMFILE, -1;
-    return next_pipe2 ? next_pipe2(pipedes, flags) : (int)syscall(SYS_pipe2, pipedes, (long)flags);
+/* libunwind opens a pipe at its first use. Only its own way to memory would need that. */
+static void use_first(void) {
+    int fds[] = {eventfd(0, EFD_CLOEXEC), eventfd(0, EFD_CLOEXEC)};
+    close(fds[0]);
+    close(fds[1]);
+    unw_cursor_t cursor;
+    unwind.init_remote(&cursor, unwind.space, &(struct step){0});
+    struct stat ends[2];
+    if (fstat(fds[0], &ends[0]) == 0 && fstat(fds[1], &ends[1]) == 0 && S_ISFIFO(ends[0].st_mode) &&
+        file_is_same(&ends[0], &ends[1]) && (fcntl(fds[0], F_GETFL) & O_NONBLOCK)) {
+        close(fds[0]);
+        close(fds[1]);
+    }
 }
 
 bool stepper_load(void) {
@@ -119,7 +122,7 @@ bool stepper_load(void) {
         .access_mem = access_memory,
         .access_reg = access_register,
     };
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    void *library = dlmopen(LM_ID_NEWLM, LIBRARY, RTLD_NOW);
     __typeof__(unw_create_addr_space) *create = NULL;
     if (!library || !(create = dlsym(library, "_Ux86_64_create_addr_space")) ||
         !(unwind.init_remote = dlsym(library, "_Ux86_64_init_remote")) ||
@@ -132,10 +135,7 @@ bool stepper_load(void) {
             continue;
         return false;
     }
-    unw_cursor_t cursor;
-    this_thread.is_loading = true;
-    unwind.init_remote(&cursor, unwind.space, &(struct step){0});
-    this_thread.is_loading = false;
+    use_first();
     return true;
 }
 

@@ -1,8 +1,9 @@
 /* Moves from a frame to its caller, by libunwind. For one thread at a time.
  *
- * libunwind is loaded privately, or it would take over C++'s exceptions. It is used as if on
- * another process, so that it gets code and memory only from here: its own ways take the loader's
- * lock, and write to a pipe whose number the program may have given to a file. */
+ * libunwind is loaded into a namespace of its own, or it would take over C++'s exceptions, and its
+ * liblzma stand in for the program's. It is used as if on another process, so that it gets code and
+ * memory only from here: its own ways take the loader's lock, and write to a pipe whose number the
+ * program may have given to a file. */
 #pragma once
 
 #include <stdbool.h>

@@ -21,7 +21,6 @@ struct thread_state {
     volatile bool is_inside;     /* this library, whose own calls are not counted */
     volatile bool is_allocating; /* so a further allocation is part of that one */
     volatile bool is_resolving;
-    volatile bool is_loading;
     volatile bool is_forking;
 };
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/auxv.h>
 
 #include "libs/base/cleanup.h"
@@ -42,14 +43,20 @@ struct visit {
     bool has_lock;
     int saved_errno;
     int64_t now_ns;
+    bool holds_signals;
+    uint64_t signals; /* that were blocked before */
 };
 
 static void visit_cleanup(struct visit *visit) {
-    if (!visit->has_lock)
-        return;
-    pthread_mutex_unlock(&tracker->lock);
-    this_thread.is_inside = false;
-    errno = visit->saved_errno;
+    if (visit->has_lock) {
+        pthread_mutex_unlock(&tracker->lock);
+        this_thread.is_inside = false;
+    }
+    if (visit->holds_signals)
+        syscall(SYS_rt_sigprocmask, (long)SIG_SETMASK, &visit->signals, NULL,
+                sizeof(visit->signals));
+    if (visit->has_lock)
+        errno = visit->saved_errno;
 }
 
 /* A garbage collector may stop the thread that has the lock, and then map memory. Such a collector
@@ -70,14 +77,18 @@ static bool lock(bool may_give_up) {
 }
 
 static struct visit enter_for(enum account account) {
-    if (!tracker || this_thread.is_inside)
+    if (!tracker || this_thread.is_inside || startup.is_inert)
         return (struct visit){0};
-    int saved_errno = errno;
+    struct visit visit = {.saved_errno = errno, .holds_signals = account == ACCOUNT_MAPPED};
+    /* A handler may leave mmap by siglongjmp, as it may not leave malloc. */
+    if (visit.holds_signals)
+        syscall(SYS_rt_sigprocmask, (long)SIG_BLOCK, &(uint64_t){UINT64_MAX}, &visit.signals,
+                sizeof(visit.signals));
     this_thread.is_inside = true;
-    if (lock(account == ACCOUNT_MAPPED))
-        return (struct visit){true, saved_errno, clock_monotonic_ns()};
-    this_thread.is_inside = false;
-    return (struct visit){0};
+    visit.has_lock = lock(account == ACCOUNT_MAPPED);
+    this_thread.is_inside = visit.has_lock;
+    visit.now_ns = clock_monotonic_ns();
+    return visit;
 }
 
 static struct visit enter(void) {
@@ -100,7 +111,8 @@ static void after_fork_in_parent(void) {
 
 static void after_fork_in_child(void) {
     this_thread.is_forking = false;
-    sampler_diverge();
+    if (!startup.is_inert)
+        sampler_diverge();
 }
 
 static bool is_forking(void) {
@@ -151,7 +163,9 @@ int tracker_start(void) {
 }
 
 struct ledger_header *tracker_header(void) {
-    return tracker && tracker->process_id == getpid() ? tracker->ledger.header : NULL;
+    return tracker && !startup.is_confined && tracker->process_id == getpid()
+               ? tracker->ledger.header
+               : NULL;
 }
 
 struct ledger_header *tracker_need_header(void) {
@@ -178,8 +192,8 @@ void tracker_count_unseen_child(void) {
  * that this thread holds. */
 static struct visit enter_to_walk(enum account account) {
     struct timespec pause = timespec_from_ns(FORK_WAIT_NS);
-    for (int i = 0; i < MAX_FORK_WAITS && tracker && is_forking() && !this_thread.is_forking &&
-                    !this_thread.is_inside;
+    for (int i = 0; i < MAX_FORK_WAITS && tracker && !startup.is_inert && is_forking() &&
+                    !this_thread.is_forking && !this_thread.is_inside;
          i++) {
         int saved = errno;
         syscall(SYS_nanosleep, &pause, NULL); /* the C library's could cancel the thread */

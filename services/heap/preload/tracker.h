@@ -36,7 +36,7 @@ struct remapping {
 /* Makes the call under the lock, lest another thread's mapping at the old address come between. */
 void *tracker_remap(const struct remapping *call);
 
-/* NULL if there is no ledger, as in a child of vfork. It takes no lock. */
+/* NULL if there is no ledger, as in a child of vfork, or no asking the kernel. It takes no lock. */
 struct ledger_header *tracker_header(void);
 /* Opens the ledger if need be. */
 struct ledger_header *tracker_need_header(void);

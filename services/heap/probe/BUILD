@@ -21,7 +21,7 @@ c_binary(
         ":probes_object",
         "//libs/base",
         "//libs/base:process",
-        "//libs/preload",
+        "//libs/heap_ledger",
         "//libs/symbols",
         "//libs/uprobes",
         "//services/heap/books",

@@ -9,7 +9,7 @@
 #include "libs/base/file.h"
 #include "libs/base/process.h"
 #include "libs/base/text.h"
-#include "libs/preload/image.h"
+#include "libs/heap_ledger/session.h"
 
 #define LOADER "/lib64/ld-linux-x86-64.so.2"
 
@@ -70,7 +70,9 @@ static bool read_binary(struct binary *binary) {
         header->e_machine != EM_X86_64 || header->e_ident[EI_CLASS] != ELFCLASS64 ||
         unwinder_new(binary->mapping.bytes, &binary->unwinder, NULL) < 0)
         return false;
-    if (sites_find(&binary->file, binary->unwinder, &binary->sites) <= 0) {
+    int r = sites_find(&binary->file, binary->unwinder, &binary->sites);
+    binary->is_checker = r == -EPERM || strstr(binary->path, "/" HEAP_VALGRIND_PREFIX);
+    if (r < 0 || binary->sites.count == 0) {
         vector_cleanup(&binary->sites);
         fd_cleanup(&binary->fd);
     }

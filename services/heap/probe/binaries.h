@@ -12,6 +12,7 @@ struct binary {
     struct mapping mapping;
     struct elf_file file;
     struct unwinder *unwinder;
+    bool is_checker; /* of a sanitizer, or of Valgrind */
     site_list sites; /* none unless it has an allocator */
     /* With sites it stays open, so that the probes go into the very file that was read. */
     int fd;

@@ -124,11 +124,13 @@ static int add_code(struct processes *processes, struct process *process, struct
     program->code.count = count;
     int64_t placed_ns;
     int r = vector_push(&program->code, code);
+    if (code.binary && code.binary->is_checker)
+        header_of(process)->coverage = COVERAGE_SANITIZED;
     if (r < 0 || !code.binary || code.binary->sites.count == 0)
         return r;
     r = attach(processes, process, code.binary, &placed_ns, err);
     struct ledger_header *header = header_of(process);
-    if (header->coverage != COVERAGE_MISSED)
+    if (header->coverage != COVERAGE_MISSED && header->coverage != COVERAGE_SANITIZED)
         header->coverage = placed_ns ? COVERAGE_FULL : COVERAGE_MISSED;
     if (placed_ns > time_ns && (uint64_t)(placed_ns - program->start_ns) > header->late_ns)
         header->late_ns = (uint64_t)(placed_ns - program->start_ns);
@@ -317,12 +319,20 @@ int processes_add_running(struct processes *processes, uint32_t id, struct error
         return errno == EACCES
                    ? error_set(err, -EACCES,
                                "to look into another user's process takes root or CAP_SYS_PTRACE")
-                   : error_set(err, -ESRCH, "process %u has ended, or is a thread of the kernel's",
+                   : error_set(err, -ESRCH,
+                               "process %u or its main thread has ended, or it is the kernel's",
                                id);
+    if (text_ends_with(program, " (deleted)"))
+        *strrchr(program, ' ') = '\0';
     name_program(start.process, program);
     read_command(start.process);
     if ((r = happenings_visit_mappings(id, add_present, &start) ?: start.result) < 0)
         return error_wrap(err, r, "process %u", id);
+    if (header_of(start.process)->coverage == COVERAGE_SANITIZED)
+        return error_set(
+            err, -EPERM,
+            "the allocator of %s is a sanitizer's or Valgrind's, which probes would disturb",
+            program);
     if (header_of(start.process)->coverage != COVERAGE_FULL)
         return error_set(
             err, -ENOENT,

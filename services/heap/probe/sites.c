@@ -4,6 +4,7 @@
 
 #include "libs/base/id_map.h"
 #include "libs/base/text.h"
+#include "libs/heap_ledger/session.h"
 #include "libs/symbols/symbol_table.h"
 
 enum {
@@ -189,6 +190,8 @@ int sites_find(const struct elf_file *file, struct unwinder *unwinder, site_list
     bool has_allocator = false;
     int r = symbol_table_add_elf(&search.table, file);
     VECTOR_EACH (symbol, &search.table.symbols) {
+        if (!symbol->is_stub && span_equal(symbol->name, span_of_text(HEAP_SANITIZER_SYMBOL)))
+            return -EPERM;
         const struct function *function = symbol->is_stub ? NULL : classify(symbol->name);
         if (r == 0 && function && offset_of(file, symbol->address)) {
             has_allocator |= function->kind == SITE_MALLOC;
@@ -217,5 +220,5 @@ int sites_find(const struct elf_file *file, struct unwinder *unwinder, site_list
                                            : 0;
     }
     vector_sort(sites, compare_sites);
-    return r ?: 1;
+    return r;
 }

@@ -13,5 +13,6 @@ typedef VECTOR(struct site {
     union cookie cookie; /* without its process */
 }) site_list;
 
-/* Returns whether it has an allocator, or a negative errno. */
+/* Finds none unless it has an allocator. Returns -EPERM for a sanitizer's: that looks at its return
+ * address, which a probe would replace. */
 int sites_find(const struct elf_file *file, struct unwinder *unwinder, site_list *sites);

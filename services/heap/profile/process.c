@@ -28,11 +28,17 @@ static const struct {
                              "is not seen; --via ebpf sees it"},
     [COVERAGE_FOREIGN] = {HEAP_ENUM(COVERAGE, FOREIGN),
                           "it is for another machine or C library, so its heap is not seen"},
-    [COVERAGE_SANITIZED] = {HEAP_ENUM(COVERAGE, SANITIZED),
-                            "it has AddressSanitizer's allocator, so its heap is not seen"},
+    [COVERAGE_SANITIZED] =
+        {HEAP_ENUM(COVERAGE, SANITIZED),
+         "its allocator is a sanitizer's or Valgrind's, so its heap is not seen"},
     [COVERAGE_NO_SYMBOLS] = {HEAP_ENUM(COVERAGE, NO_SYMBOLS),
                              "it has no symbol of an allocator that Kiln knows, so its heap is "
                              "not seen"},
+    [COVERAGE_GO] = {HEAP_ENUM(COVERAGE, OWN_ALLOCATOR),
+                     "it has Go's own allocator inside, so only what its C code allocates is seen"},
+    [COVERAGE_BEHIND] = {HEAP_ENUM(COVERAGE, OWN_ALLOCATOR),
+                         "another library's malloc comes before Kiln's, so its heap may not be "
+                         "seen; put libkiln_heap.so first in LD_PRELOAD"},
     [COVERAGE_MISSED] =
         {HEAP_ENUM(COVERAGE, MISSED),
          "probes could not be placed in it before it ended, so its heap is not seen"},
@@ -99,6 +105,9 @@ static HEAP(State) state_of(const struct ledger_header *header, bool is_locked) 
         [ENDING_UNKNOWN] = HEAP_ENUM(STATE, UNSPECIFIED),
     };
     bool is_probed = header->flags & LEDGER_IS_PROBED;
+    /* Go leaves by a system call of its own. */
+    if (!is_locked && header->coverage == COVERAGE_GO && header->ending == ENDING_NONE)
+        return HEAP_ENUM(STATE, ENDED);
     return is_locked                                    ? HEAP_ENUM(STATE, RUNNING)
            : is_probed && header->ending == ENDING_NONE ? HEAP_ENUM(STATE, DETACHED)
            : is_probed && header->ending == ENDING_EXIT ? HEAP_ENUM(STATE, ENDED)
@@ -120,6 +129,13 @@ static int add_warnings(const struct ledger_header *header, struct arena *arena,
             ? "samples came faster than they could be read, so some are under [no stack]; raise "
               "--sample-bytes or --buffer-size"
             : NULL,
+        header->flags & LEDGER_MISSES_FUNCTIONS
+            ? "it also calls its allocator's own functions, such as mallocx: what those allocate "
+              "is missing, and what they free counts as retained; --via ebpf sees them"
+            : NULL,
+        header->flags & LEDGER_IS_CONFINED ? "it put itself under a seccomp filter, and nothing "
+                                             "after that is seen; --via ebpf sees it"
+                                           : NULL,
         header->flags & LEDGER_LACKS_UNWINDER
             ? "libunwind could not be loaded, so its stacks are unreliable; install libunwind8"
             : NULL,
@@ -139,7 +155,7 @@ static int add_warnings(const struct ledger_header *header, struct arena *arena,
         r = process_warn(process, arena,
                          "%" PRIu32
                          " of the programs that it ran are not seen: they could not read "
-                         "the library or write to KILN_DIR",
+                         "the library or write to KILN_DIR, or were under its seccomp filter",
                          header->unseen_child_count);
     return r;
 }

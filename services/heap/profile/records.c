@@ -204,10 +204,10 @@ static int look_for_allocator(struct reader *reader) {
             : NULL;
     if (symbols && symbols->allocator) {
         process->coverage = HEAP_ENUM(COVERAGE, OWN_ALLOCATOR);
-        return process_warn(process, reader->arena,
-                            "it has its own allocator inside (%s), whose heap is not seen%s",
-                            symbols->allocator,
-                            strchr(symbols->allocator, '.') ? "" : "; try --via ebpf");
+        return process_warn(
+            process, reader->arena,
+            "it has its own allocator inside (%s), whose heap is not seen; try --via ebpf",
+            symbols->allocator);
     }
     if (process->mapped_peak_bytes < MIN_SUSPECT_BYTES ||
         process->mapped_peak_bytes / SUSPECT_RATIO < process->peak_bytes)

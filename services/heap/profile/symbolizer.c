@@ -103,6 +103,10 @@ static int find_files(const struct order *order, struct files *files) {
     if (r == 0 && files->mappings.count == 0 &&
         path_format(path, "/proc/%" PRIu32 "/root/%s", wanted->process_id, wanted->path) == 0)
         r = try_path(order, path, files);
+    /* A program that runs may have been replaced. */
+    if (r == 0 && files->mappings.count == 0 &&
+        path_format(path, "/proc/%" PRIu32 "/exe", wanted->process_id) == 0)
+        r = try_path(order, path, files);
     for (size_t i = 0; r == 0 && files->mappings.count == 0 && i < dirs->count; i++)
         if (path_format(path, "%s/%s", dirs->items[i], path_basename(wanted->path)) == 0)
             r = try_path(order, path, files);
@@ -169,8 +173,7 @@ static const char *find_allocator(const struct symbol_index *index) {
     static const char *const names[] = {
         "malloc",     "_rjem_malloc", "_rjem_mallocx",     "je_malloc",
         "je_mallocx", "mi_malloc",    "mi_malloc_aligned", "tc_malloc",
-        "dlmalloc",   "rpmalloc",     "sn_rust_alloc",     "runtime.mallocgc",
-        NULL};
+        "dlmalloc",   "rpmalloc",     "sn_rust_alloc",     NULL};
     struct symbol symbol;
     for (size_t i = 0; symbol_index_at(index, i, &symbol); i++)
         if (text_matches_any(symbol.name, names))
