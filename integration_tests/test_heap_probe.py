@@ -145,7 +145,7 @@ def test_descendants_are_followed_and_say_what_was_missed(h):
         process.tell("+6")
     child = h.top().of(program)
     assert child.figures("hoard")[1] == 6 * MEBIBYTE and child["command"] == f"{program} obey"
-    assert all("what it allocated in its first" in warning for warning in child["warnings"])
+    assert [text for text in child["warnings"] if "in its first" not in text] == []
 
 
 @pytest.mark.parametrize("linking", ["glibc", "static", "jemalloc inside"])

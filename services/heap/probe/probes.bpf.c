@@ -94,8 +94,9 @@ static __always_inline void send_stack(const struct hit *hit, uint64_t sp) {
         struct chunk_event *chunk = bpf_ringbuf_reserve(&events, sizeof(*chunk), 0);
         if (!chunk)
             return;
-        chunk->event = (struct event){EVENT_CHUNK, .process_id = hit->cookie.process_id,
-                                      .thread = hit->thread, .address = address};
+        chunk->event =
+            (struct event){EVENT_CHUNK, .process_id = hit->cookie.process_id, .thread = hit->thread,
+                           .time_ns = bpf_ktime_get_ns(), .address = address};
         if (bpf_copy_from_user(chunk->bytes, CHUNK_BYTES, (const void *)address) != 0) {
             bpf_ringbuf_discard(chunk, BPF_RB_NO_WAKEUP);
             return;
