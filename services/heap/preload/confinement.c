@@ -70,14 +70,14 @@ static __attribute__((noinline)) long confine(long number, long a, long b, long 
     return r;
 }
 
-/* A filter of NULL only asks what the kernel can do. */
+/* The strict mode with a flag, or a filter of NULL, only asks what the kernel can do. */
 static bool confines(long number, long a, long b, long c) {
     bool is_prctl = number == SYS_prctl && (int)a == PR_SET_SECCOMP;
     if (!is_prctl && number != SYS_seccomp)
         return false;
     int mode = is_prctl ? (int)b - SECCOMP_MODE_STRICT : (int)a;
-    return *startup.session &&
-           (mode == SECCOMP_SET_MODE_STRICT || (mode == SECCOMP_SET_MODE_FILTER && c));
+    bool is_strict = mode == SECCOMP_SET_MODE_STRICT && (is_prctl || !b);
+    return *startup.session && (is_strict || (mode == SECCOMP_SET_MODE_FILTER && c));
 }
 
 EXPORT plain_call own_prctl __asm__("prctl");
