@@ -120,6 +120,11 @@ def test_a_child_under_a_strict_seccomp_filter(h, lives, way):
     assert child["state"] == "STATE_DETACHED" and "seccomp" in child["warnings"][0]
 
 
+def test_a_probe_for_seccomp_does_not_end_the_profile(h, lives):
+    process = h.profile(f"{lives} probe").only
+    assert (process["warnings"], process.figures("hoard")[1]) == ([], 1000)
+
+
 @needs_root
 def test_a_worker_that_changes_user_and_is_killed(h, lives):
     worker = h.profile(f"{lives} nobody", "", status=137).processes[0]

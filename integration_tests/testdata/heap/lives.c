@@ -55,6 +55,14 @@ static void confine(void) {
     sink = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
+/* As libseccomp asks what the kernel can do: both calls fail. */
+static int probe(void) {
+    long strict = syscall(SYS_seccomp, SECCOMP_SET_MODE_STRICT, 1L, NULL);
+    long filter = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0L, NULL);
+    hoard(1000);
+    return strict == 0 || filter == 0;
+}
+
 static void work_as_nobody(void) {
     if (setuid(65534) == 0)
         hoard(30 << 20);
@@ -128,6 +136,7 @@ int main(int argc, char **argv) {
     if (strcmp(argv[1], name) == 0) \
     return (result)
     WAY("confine", in_child(confine));
+    WAY("probe", probe());
     WAY("nobody", in_child(work_as_nobody));
     WAY("small_handler", from_small_handler());
     WAY("small_thread", in_small_thread(spawn));
