@@ -173,8 +173,10 @@ int local_start(const char *dir, const char *name, struct error *err) {
 
 /* Whether `pid` let go of the lock in time. */
 static bool signal_and_wait(int lock_fd, pid_t pid, int number, int timeout_ms) {
-    kill(pid, number);
+    /* In this order: a late SIGCONT would discard the SIGSTOP by which LeakSanitizer attaches to a
+     * process that exits, and leave it waiting for ever. */
     kill(pid, SIGCONT);
+    kill(pid, number);
     for (int64_t deadline = deadline_in(timeout_ms); lock_holder(lock_fd) == pid;) {
         if (clock_monotonic_ns() > deadline)
             return false;
