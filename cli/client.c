@@ -21,15 +21,20 @@ int connect_to_local(const struct options *options, const char *name, struct rpc
     return rpc_client_new_local(options->dir, name, &settings, ret, err);
 }
 
-int connect_to_service(const struct options *options, const char *name, struct rpc_client **ret,
-                       struct error *err) {
-    const char *gateway = find_gateway();
-    if (!gateway)
+int connect_by_variable(const struct options *options, const char *variable, const char *name,
+                        struct rpc_client **ret, struct error *err) {
+    const char *address = rpc_own_variable(NULL, variable);
+    if (!address)
         return connect_to_local(options, name, ret, err);
     struct rpc_url url;
-    int r = rpc_url_parse(gateway, &url, err);
-    return r < 0 ? error_wrap(err, r, "KILN_GATEWAY")
+    int r = rpc_url_parse(address, &url, err);
+    return r < 0 ? error_wrap(err, r, "%s", variable)
                  : rpc_client_new_remote(&url, rpc_own_variable, NULL, settings, ret, err);
+}
+
+int connect_to_service(const struct options *options, const char *name, struct rpc_client **ret,
+                       struct error *err) {
+    return connect_by_variable(options, "KILN_GATEWAY", name, ret, err);
 }
 
 int expect_operands(const struct options *options, size_t min, size_t max, const char *what,

@@ -9,7 +9,10 @@ const char *find_gateway(void);
 /* To kiln-NAME of this machine, which it starts if need be. */
 int connect_to_local(const struct options *options, const char *name, struct rpc_client **ret,
                      struct error *err);
-/* To KILN_GATEWAY, or else to that. */
+/* To the URL in `variable`, or else to that. */
+int connect_by_variable(const struct options *options, const char *variable, const char *name,
+                        struct rpc_client **ret, struct error *err);
+/* By KILN_GATEWAY. */
 int connect_to_service(const struct options *options, const char *name, struct rpc_client **ret,
                        struct error *err);
 

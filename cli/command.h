@@ -28,6 +28,9 @@ struct command {
 extern const struct command build_commands[];
 extern const struct command cache_commands[];
 extern const struct command doctor_commands[];
+extern const struct command gpu_blob_commands[];
+extern const struct command gpu_commands[];
+extern const struct command gpu_run_commands[];
 extern const struct command heap_commands[];
 extern const struct command heap_query_commands[];
 extern const struct command heap_run_commands[];

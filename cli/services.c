@@ -9,7 +9,7 @@ enum {
 };
 
 static int down(const struct options *options, struct error *err) {
-    static const char *const services[] = {"cache", "store", "trace", "heap"};
+    static const char *const services[] = {"cache", "store", "trace", "heap", "gpu"};
     char dir[PATH_MAX];
     int r = local_find_dir(options->dir, dir, err);
     /* A daemon that does not answer is stopped all the same, and a cache fails no CI job. */

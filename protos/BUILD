@@ -72,3 +72,8 @@ c_proto_library(
     name = "heap",
     src = "kiln/heap/v1/heap.proto",
 )
+
+c_proto_library(
+    name = "gpu",
+    src = "kiln/gpu/v1/gpu.proto",
+)

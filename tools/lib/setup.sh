@@ -24,6 +24,8 @@ declare -A PACKAGES=(
     libdw-dev:/usr/include/elfutils/libdw.h libiberty-dev:/usr/include/libiberty/demangle.h
     zlib1g-dev:/usr/include/zlib.h libbpf-dev:/usr/include/bpf/libbpf.h clang:/usr/bin/clang
     libzydis-dev:/usr/include/Zydis/Zydis.h libunwind-dev:/usr/include/x86_64-linux-gnu/libunwind-x86_64.h
+    libvulkan-dev:/usr/include/vulkan/vulkan.h spirv-headers:/usr/include/spirv/unified1/spirv.h
+    spirv-tools:/usr/include/spirv-tools/libspirv.h
     python3-protobuf:python:google.protobuf curl:curl ca-certificates:/etc/ssl"
   [demo]="cmake:cmake ninja-build:ninja googletest:/usr/src/googletest/CMakeLists.txt"
   [test]="libgtest-dev:/usr/include/gtest/gtest.h clang-format:clang-format
@@ -41,6 +43,9 @@ declare -A PACKAGES=(
     libmimalloc2.0:/usr/lib/x86_64-linux-gnu/libmimalloc.so.2 golang-1.19-go:/usr/lib/go-1.19
     chromium:chromium"
   [heap_bench]="time:/usr/bin/time"
+  [gpu]="libgtest-dev:/usr/include/gtest/gtest.h glslang-tools:glslangValidator
+    mesa-vulkan-drivers:/usr/share/vulkan/icd.d
+    vulkan-validationlayers:/usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json"
   [full]="clang-19:clang++-19"
   [trace_bench]="python3.11-dbg:/usr/bin/python3.11d python3-grpcio:python:grpc"
   [bench]=""

@@ -7,6 +7,9 @@ C_DIALECT = ["-std=gnu17", "-D_GNU_SOURCE"]
 _C_OPTIONS = _WARNINGS + C_DIALECT + ["-Wmissing-prototypes", "-Wvla"]
 _CXX_OPTIONS = _WARNINGS + ["-std=gnu++17", "-Wno-missing-field-initializers"]
 
+# The tests' own speed is of no interest, and googletest compiles slowly when optimized.
+_TEST_OPTIONS = _CXX_OPTIONS + ["-O0", "-U_FORTIFY_SOURCE"]
+
 def c_library(name, copts = [], **kwargs):
     cc_library(name = name, copts = _C_OPTIONS + copts, **kwargs)
 
@@ -18,10 +21,19 @@ def c_test(name, deps, size = "small", **kwargs):
     cc_test(
         name = name,
         srcs = [name + ".cc"],
-        # The tests' own speed is of no interest, and googletest compiles slowly when optimized.
-        copts = _CXX_OPTIONS + ["-O0", "-U_FORTIFY_SOURCE"],
+        copts = _TEST_OPTIONS,
         deps = deps + ["//tools/system:googletest"],
         size = size,
+        **kwargs
+    )
+
+def c_check_program(name, **kwargs):
+    """Tests with a main of their own, as a program that needs only the C library."""
+    cc_test(
+        name = name,
+        copts = _TEST_OPTIONS,
+        # These come before the libraries' own, which then find nothing left to give.
+        linkopts = ["-lgtest", "-l:libstdc++.a", "-l:libcrypto.a", "-static-libgcc", "-Wl,--as-needed"],
         **kwargs
     )
 
@@ -83,6 +95,10 @@ def embedded_bpf(name, src, hdrs):
     # For this target, clang does not know where <asm/types.h> is.
     options.append("-idirafter /usr/include/$$($(CC) -print-multiarch)")
     _embed(name, [src] + hdrs, "clang {} -I. $(location {})".format(" ".join(options), src))
+
+def embedded_shader(name, src):
+    """A shader in GLSL, as SPIR-V in the C constant `struct span NAME`."""
+    _embed(name, [src], "glslangValidator --quiet --target-env vulkan1.2 $(location {})".format(src))
 
 def _embed(name, inputs, compile):
     native.genrule(

@@ -31,6 +31,10 @@ package(default_visibility = ["//visibility:public"])
         "iberty": ["-liberty"],
         "jansson": ["-ljansson"],
         "protobuf_c": ["-lprotobuf-c"],
+        "spirv_tools": [
+            "-lSPIRV-Tools",
+            "-lstdc++",
+        ],
         "zlib": ["-lz"],
         "zstd": ["-lzstd"],
         "zydis": ["-lZydis"],

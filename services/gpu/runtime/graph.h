@@ -1,0 +1,26 @@
+#pragma once
+
+#include "services/gpu/runtime/order.h"
+#include "services/gpu/runtime/runtime.h"
+
+typedef VECTOR(struct kiln_gpu_buffer *) buffer_list;
+
+struct kiln_gpu_graph {
+    struct kiln_gpu *gpu;
+    uint32_t reference_count;
+    uint32_t slot_count;
+    uint32_t taken_slot_count; /* under the scheduler's lock */
+    VECTOR(struct touch) touches;
+    struct footprint footprint;
+    buffer_list buffers;
+    VECTOR(struct kiln_gpu_shader *) shaders;
+    VkDescriptorPool descriptors;
+    struct recording recording;
+};
+
+/* Records the steps into passes. */
+int graph_record(struct kiln_gpu_graph *graph, const struct kiln_gpu_node *nodes,
+                 const struct step *steps, size_t count);
+
+/* Leaves each once. */
+void buffer_list_sort(buffer_list *list);
