@@ -3,6 +3,7 @@
 #include "libs/base/text.h"
 #include "libs/rpc/program.h"
 #include "services/gpu/core/handoff.h"
+#include "services/gpu/core/streams.h"
 #include "services/gpu/remote.h"
 #include "services/gpu/service.h"
 
@@ -23,6 +24,8 @@ static int start(void *context, const struct rpc_host *host, struct error *err) 
     struct state *state = context;
     struct arbiter *arbiter = &state->service.arbiter;
     state->options.runtime.log = log_vulkan;
+    /* So that the chunks of each batch overlap. */
+    state->options.runtime.staging_bytes = stream_batch_bytes(UINT64_MAX);
     state->options.store = remote_source(&state->remote);
     arbiter_init(arbiter, &state->options);
 

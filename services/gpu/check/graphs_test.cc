@@ -157,12 +157,7 @@ TEST_F(Graphs, TheTraceKeepsTheLatest) {
         ASSERT_OK(kiln_gpu_graph_prepare(gpu, &node, 1, &wish, graph.out()));
         ASSERT_OK(kiln_gpu_completion_wait(submit(graph), KILN_GPU_FOREVER));
     }
-    std::string text;
-    auto append = [](void *context, const void *data, size_t size) {
-        ((std::string *)context)->append((const char *)data, size);
-        return 0;
-    };
-    ASSERT_OK(kiln_gpu_export_trace(gpu, append, &text));
+    std::string text = trace();
     EXPECT_NE(text.find("\"dropped_events\":3"), std::string::npos);
     for (int i = 0; i < 8; i++)
         EXPECT_EQ(text.find("\"?step??" + std::to_string(i)) != std::string::npos, i >= 3) << text;

@@ -4,6 +4,7 @@
 #include "services/gpu/check/rig.hh"
 
 extern "C" {
+#include "libs/base/clock.h"
 #include "services/gpu/runtime/lanes.h"
 }
 
@@ -75,7 +76,7 @@ TEST_F(Discrete, ALaneWaitsForTheOneThatItFollows) {
 }
 
 TEST_F(Discrete, ChunksOverlap) {
-    Bytes bytes = noise(30 << 20);
+    Bytes bytes = noise(40 << 20);
     Buffer device = buffer(bytes.size());
     uint32_t before = control->submit_counts[LAYER_FAMILY_TRANSFER];
     control->held_families = ~0U;
@@ -90,6 +91,26 @@ TEST_F(Discrete, ChunksOverlap) {
     EXPECT_OK(kiln_gpu_write(kiln_gpu_view_of(device), bytes.data(), 0));
     EXPECT_EQ(control->allocation_count, block_count);
     EXPECT_TRUE(read(device) == bytes);
+}
+
+TEST_F(Discrete, TheTraceHasTheDevicesTimesOnTheHostsClock) {
+    Buffer device = buffer(8 << 20), back = buffer(8 << 20, KILN_GPU_MEMORY_HOST);
+    run({fill(kiln_gpu_view_of(device), 1)});
+    control->held_families = 1 << LAYER_FAMILY_COMPUTE;
+    Completion completion = submit(
+        prepare({fill(kiln_gpu_view_of(device), 1), transfer(KILN_GPU_DOWNLOAD, device, back)}));
+    EXPECT_EQ(kiln_gpu_completion_wait(completion, 200 * NS_PER_MS), -ETIMEDOUT);
+    double released_us = (double)clock_monotonic_ns() / 1000;
+    control->held_families = 0;
+    ASSERT_OK(kiln_gpu_completion_wait(completion, KILN_GPU_FOREVER));
+    // The host alone would take each to have started when it was submitted, 200 ms earlier.
+    std::string text = trace();
+    for (const char *lane : {"2", "3"}) {
+        std::string start = std::string("\"tid\":") + lane + R"(,"name":"graph","ts":)";
+        double start_us = std::stod(text.substr(text.rfind(start) + start.size()));
+        EXPECT_GT(start_us, released_us - 199000) << text;
+        EXPECT_LT(start_us, (double)clock_monotonic_ns() / 1000) << text;
+    }
 }
 
 TEST_F(Discrete, OnlyAViewsAtomsAreMaintained) {

@@ -209,3 +209,13 @@ kiln_gpu_stats Rig::stats() const {
     kiln_gpu_read_stats(gpu, &stats);
     return stats;
 }
+
+std::string Rig::trace() const {
+    std::string text;
+    auto append = [](void *context, const void *data, size_t size) {
+        ((std::string *)context)->append((const char *)data, size);
+        return 0;
+    };
+    EXPECT_OK(kiln_gpu_export_trace(gpu, append, &text));
+    return text;
+}

@@ -118,6 +118,7 @@ class Rig : public testing::Test {
     void run(const std::vector<kiln_gpu_node> &nodes);
     static Bytes read(kiln_gpu_buffer *buffer);
     kiln_gpu_stats stats() const;
+    std::string trace() const;
 
     std::vector<std::string> take_messages();
     static bool has_validation();

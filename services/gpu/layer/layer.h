@@ -12,14 +12,14 @@
 #define INSTANCE_HOOKS(X)                                                                          \
     X(CreateDevice) X(EnumerateDeviceExtensionProperties)                                          \
     X(GetPhysicalDeviceExternalBufferProperties) X(GetPhysicalDeviceMemoryProperties)              \
-    X(GetPhysicalDeviceQueueFamilyProperties)
+    X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceQueueFamilyProperties)
 
 #define DEVICE_HOOKS(X)                                                                            \
     X(AllocateMemory) X(CreateBuffer) X(CreateCommandPool) X(DestroyDevice) X(DeviceWaitIdle)      \
     X(FlushMappedMemoryRanges) X(FreeMemory) X(GetBufferMemoryRequirements) X(GetDeviceQueue)      \
     X(GetMemoryFdKHR) X(GetMemoryFdPropertiesKHR) X(GetMemoryHostPointerPropertiesEXT)             \
-    X(GetSemaphoreCounterValue) X(InvalidateMappedMemoryRanges) X(MapMemory) X(QueueSubmit)        \
-    X(WaitSemaphores)
+    X(GetQueryPoolResults) X(GetSemaphoreCounterValue) X(InvalidateMappedMemoryRanges)             \
+    X(MapMemory) X(QueueSubmit) X(WaitSemaphores)
 // clang-format on
 
 extern struct below {

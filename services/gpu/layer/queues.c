@@ -64,6 +64,23 @@ static bool is_lost(const struct device *device) {
     return device->loss_count != control->loss_count;
 }
 
+void hook_GetPhysicalDeviceProperties(VkPhysicalDevice physical, VkPhysicalDeviceProperties *ret) {
+    below.GetPhysicalDeviceProperties(physical, ret);
+    ret->deviceType = HAS(QUEUES) ? VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU : ret->deviceType;
+}
+
+/* lavapipe uses its queue for this. */
+VkResult hook_GetQueryPoolResults(VkDevice device, VkQueryPool pool, uint32_t first, uint32_t count,
+                                  size_t size, void *ret, VkDeviceSize stride,
+                                  VkQueryResultFlags flags) {
+    HOLD(&lock);
+    VkResult result = below.GetQueryPoolResults(device, pool, first, count, size, ret, stride, flags);
+    /* A GPU has a clock of its own. */
+    for (uint32_t i = 0; i < count && HAS(QUEUES); i++)
+        ((uint64_t *)ret)[i] += UINT64_C(1) << 60;
+    return result;
+}
+
 void hook_GetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice physical, uint32_t *count,
                                                  VkQueueFamilyProperties *ret) {
     static const VkQueueFamilyProperties families[LAYER_FAMILY_COUNT] = {

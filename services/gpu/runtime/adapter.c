@@ -101,7 +101,9 @@ static bool describe_queues(struct vulkan *vk, struct adapter *adapter) {
     uint32_t seen = 0;
     for (int lane = 0; lane < KILN_GPU_LANE_COUNT; lane++) {
         uint32_t family = info->lanes[lane].family;
-        adapter->timestamp_bits[lane] = families[family].timestampValidBits;
+        /* Reading a timestamp from lavapipe waits until its queue is empty. */
+        adapter->is_timed[lane] =
+            info->queue_families[family].has_timestamps && strcmp(info->kind, "cpu") != 0;
         if (!(seen >> family & 1))
             adapter->families[adapter->family_count++] = family;
         seen |= 1U << family;

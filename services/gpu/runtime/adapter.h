@@ -14,7 +14,7 @@ struct adapter {
     VkPhysicalDeviceFeatures features;
     VkPhysicalDeviceMemoryProperties memory;
     uint64_t host_import_alignment;
-    uint32_t timestamp_bits[KILN_GPU_LANE_COUNT];
+    bool is_timed[KILN_GPU_LANE_COUNT]; /* by the device */
     /* The distinct ones of the lanes. */
     uint32_t families[KILN_GPU_LANE_COUNT];
     uint32_t family_count;

@@ -2,7 +2,6 @@
 
 #include <sys/param.h>
 
-#include "libs/base/clock.h"
 #include "services/gpu/runtime/buffer.h"
 
 #define ANY_ACCESS (VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT)
@@ -98,7 +97,7 @@ static void hand_over(struct kiln_gpu *gpu, const struct pass *pass, const struc
 int pass_begin(struct kiln_gpu *gpu, struct recording *recording, struct pass *pass,
                const struct pass_plan *plan) {
     pass->lane = plan->lane;
-    pass->is_timed = plan->work_bytes >= MIN_TIMED_BYTES && gpu->adapter.timestamp_bits[pass->lane];
+    pass->is_timed = plan->work_bytes >= MIN_TIMED_BYTES && gpu->adapter.is_timed[pass->lane];
     int r = pass->commands ? 0
                            : scheduler_open_stream(gpu, pass->lane)
                                  ?: allocate_commands(gpu, recording, pass);
@@ -142,21 +141,32 @@ static void read_times(struct kiln_gpu *gpu, const struct recording *recording,
         return;
     int64_t start_ns = (int64_t)(ticks[0] * period_ns);
     int64_t end_ns = (int64_t)(ticks[1] * period_ns);
-    int64_t offset_ns = __atomic_load_n(&gpu->clock_offset_ns, __ATOMIC_RELAXED) ?: INT64_MIN;
+    int64_t offset_ns = gpu->clock_offset_ns ?: INT64_MIN;
     offset_ns = MAX(MIN(offset_ns, event->end_ns - end_ns), event->start_ns - start_ns);
-    __atomic_store_n(&gpu->clock_offset_ns, offset_ns, __ATOMIC_RELAXED);
+    gpu->clock_offset_ns = offset_ns;
     event->start_ns = start_ns + offset_ns;
     event->end_ns = end_ns + offset_ns;
 }
 
+/* As the host saw it: from the end of what it waited for. */
+static void estimate_times(const struct kiln_gpu *gpu, const struct recording *recording,
+                           const struct pass *pass, struct trace_event *event) {
+    for (int lane = 0; lane < KILN_GPU_LANE_COUNT; lane++)
+        if (pass->awaited[lane])
+            event->start_ns = MAX(event->start_ns,
+                                  streams_seen_ns(gpu, &recording->passes[pass->awaited[lane] - 1]));
+    event->end_ns = MAX(event->start_ns, event->end_ns);
+}
+
 void recording_account(struct kiln_gpu *gpu, struct recording *recording) {
-    int64_t now_ns = clock_monotonic_ns();
     for (struct pass *pass = recording->passes; pass < recording->passes + recording->pass_count;
          pass++) {
-        struct trace_event event = {recording->submitted_ns, now_ns, pass->copied_bytes, pass->lane,
-                                    recording->label};
+        struct trace_event event = {recording->submitted_ns, streams_seen_ns(gpu, pass),
+                                    pass->copied_bytes, pass->lane, recording->label};
         if (pass->is_timed)
             read_times(gpu, recording, pass, &event);
+        else
+            estimate_times(gpu, recording, pass, &event);
         trace_add(gpu->books->trace, &event);
         runtime_count_copy(gpu, pass->lane, pass->copied_bytes);
     }

@@ -47,7 +47,8 @@ int pass_end(struct kiln_gpu *gpu, struct recording *recording, struct pass *pas
 /* What follows sees all that came before. */
 void pass_add_barrier(struct kiln_gpu *gpu, const struct pass *pass);
 
-/* After the device has done all of it: counts its bytes, and adds it to the trace. */
+/* After the device has done all of it: counts its bytes, and adds it to the trace. With the
+ * scheduler's lock. */
 void recording_account(struct kiln_gpu *gpu, struct recording *recording);
 /* After it has done a part, or nothing. */
 void recording_reset(struct kiln_gpu *gpu, struct recording *recording);

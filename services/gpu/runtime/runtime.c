@@ -3,7 +3,7 @@
 #include "services/gpu/runtime/quota.h"
 
 enum {
-    DEFAULT_STAGING_BYTES = 16 << 20,
+    DEFAULT_STAGING_BYTES = 32 << 20,
     DEFAULT_TRACE_EVENT_COUNT = 1 << 16,
     MAX_TRACE_EVENT_COUNT = 1 << 24,
 };

@@ -205,11 +205,10 @@ int errand_wait(struct kiln_gpu *gpu, struct recording *recording) {
     while (!gpu->is_lost && !streams_have_reached(gpu, &end))
         scheduler_await(gpu, end, INT64_MAX);
     bool is_lost = gpu->is_lost;
+    if (!is_lost)
+        recording_account(gpu, recording);
     scheduler_unlock(gpu);
-    if (is_lost)
-        return runtime_check(gpu);
-    recording_account(gpu, recording);
-    return 0;
+    return is_lost ? runtime_check(gpu) : 0;
 }
 
 int scheduler_open_stream(struct kiln_gpu *gpu, enum kiln_gpu_lane lane) {

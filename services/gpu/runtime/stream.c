@@ -1,7 +1,5 @@
 #include "services/gpu/runtime/stream.h"
 
-#include <sys/param.h>
-
 #include "libs/base/clock.h"
 #include "services/gpu/runtime/runtime.h"
 
@@ -77,6 +75,17 @@ VkResult streams_wait(struct kiln_gpu *gpu, const struct milestone *milestone,
     return list.count ? gpu->vk.WaitSemaphores(gpu->vk.device, &info, timeout_ns) : VK_SUCCESS;
 }
 
+static void note_reached(struct stream *stream, uint64_t value) {
+    int64_t now_ns = value > stream->reached ? clock_monotonic_ns() : 0;
+    while (stream->reached < value)
+        stream->seen_ns[++stream->reached % ARRAY_SIZE(stream->seen_ns)] = now_ns;
+}
+
+int64_t streams_seen_ns(const struct kiln_gpu *gpu, const struct pass *pass) {
+    const struct stream *stream = &gpu->scheduler.streams[pass->lane];
+    return stream->seen_ns[pass->value % ARRAY_SIZE(stream->seen_ns)];
+}
+
 VkResult streams_poll(struct kiln_gpu *gpu) {
     for (int lane = 0; lane < KILN_GPU_LANE_COUNT; lane++) {
         struct stream *stream = &gpu->scheduler.streams[lane];
@@ -90,16 +99,14 @@ VkResult streams_poll(struct kiln_gpu *gpu) {
         /* Some drivers tell of a loss by signalling everything. */
         if (value > stream->submitted)
             return VK_ERROR_DEVICE_LOST;
-        stream->reached = MAX(stream->reached, value);
+        note_reached(stream, value);
     }
     return VK_SUCCESS;
 }
 
 void streams_note_reached(struct kiln_gpu *gpu, const struct milestone *milestone) {
-    for (int lane = 0; lane < KILN_GPU_LANE_COUNT; lane++) {
-        struct stream *stream = &gpu->scheduler.streams[lane];
-        stream->reached = MAX(stream->reached, milestone->values[lane]);
-    }
+    for (int lane = 0; lane < KILN_GPU_LANE_COUNT; lane++)
+        note_reached(&gpu->scheduler.streams[lane], milestone->values[lane]);
 }
 
 bool streams_have_reached(const struct kiln_gpu *gpu, const struct milestone *milestone) {

@@ -18,6 +18,7 @@ struct stream {
     VkSemaphore timeline; /* NULL until the lane is first used */
     uint64_t submitted;
     uint64_t reached; /* as far as is known */
+    int64_t seen_ns[256]; /* when the host learned of each of the latest values */
     pthread_t watcher;
     pthread_cond_t wake;
     bool is_asleep;
@@ -34,4 +35,6 @@ VkResult streams_wait(struct kiln_gpu *gpu, const struct milestone *milestone, u
 /* Asks the device how far each has come. */
 VkResult streams_poll(struct kiln_gpu *gpu);
 void streams_note_reached(struct kiln_gpu *gpu, const struct milestone *milestone);
+/* When the host learned that a pass was over. */
+int64_t streams_seen_ns(const struct kiln_gpu *gpu, const struct pass *pass);
 bool streams_have_reached(const struct kiln_gpu *gpu, const struct milestone *milestone);

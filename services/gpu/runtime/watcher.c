@@ -8,15 +8,13 @@
 
 #define DOZE_NS NS_PER_MS
 
-/* The first value of its timeline that a job needs, or 0. */
+/* The next value of its timeline if a job needs that or a later one, and else 0. Going one by one
+ * gives the trace the end of each pass. */
 static uint64_t next_due(const struct stream *stream) {
-    uint64_t due = 0;
-    for (const struct job *job = stream->gpu->scheduler.jobs; job; job = job->next) {
-        uint64_t value = job->end.values[stream->lane];
-        if (value > stream->reached && (!due || value < due))
-            due = value;
-    }
-    return due;
+    const struct job *job = stream->gpu->scheduler.jobs;
+    while (job && job->end.values[stream->lane] <= stream->reached)
+        job = job->next;
+    return job ? stream->reached + 1 : 0;
 }
 
 static void *watch(void *context) {

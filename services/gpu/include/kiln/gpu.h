@@ -102,7 +102,7 @@ struct kiln_gpu_options {
     const char *device;
     /* For all buffers and reservations. Default: nine tenths of the device's memory. */
     uint64_t budget_bytes;
-    /* Each of the two staging rings, which are outside the budget. Default: 16 MiB. */
+    /* Each of the two staging rings, which are outside the budget. Default: 32 MiB. */
     uint64_t staging_bytes;
     /* The trace keeps so many of the latest. Default: 65,536. */
     uint32_t trace_event_count;
