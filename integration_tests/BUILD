@@ -3,6 +3,12 @@
 
 load("//tools/rules:pytest.bzl", "pytest_test")
 
+_FOR_GPU = [
+    "//services/gpu:example/read_blob.c",
+    "//services/gpu/check:kiln-gpu-check",
+    "//services/gpu/check:mix.comp",
+]
+
 [
     pytest_test(
         name = test.removesuffix(".py"),
@@ -11,6 +17,7 @@ load("//tools/rules:pytest.bzl", "pytest_test")
             "build_harness.py",
             "conftest.py",
             "foreign_cache.py",
+            "gpu_harness.py",
             "harness.py",
             "heap_harness.py",
             "profile_harness.py",
@@ -22,6 +29,7 @@ load("//tools/rules:pytest.bzl", "pytest_test")
             "//libs/rpc/testing:kiln-echo",
             "//protos:bytestream_descriptors",
             "//protos:cache_descriptors",
+            "//protos:gpu_descriptors",
             "//protos:grpc_health_descriptors",
             "//protos:grpc_reflection_v1_descriptors",
             "//protos:grpc_reflection_v1alpha_descriptors",
@@ -31,7 +39,7 @@ load("//tools/rules:pytest.bzl", "pytest_test")
             "//protos:trace_descriptors",
             "//tools:farm",
             "//tools:setup",
-        ] + glob(["testdata/**"]) + (["//services/{}/fuzz:fuzzer".format(test.split("_")[1])] if "fuzz" in test else []),
+        ] + glob(["testdata/**"]) + (["//services/{}/fuzz:fuzzer".format(test.split("_")[1])] if "fuzz" in test else []) + (_FOR_GPU if "gpu" in test else []),
         tags = ["no-sandbox"] + (["fuzz"] if "fuzz" in test else []),
     )
     for test in glob(["test_*.py"])
@@ -45,6 +53,8 @@ test_suite(
         ":test_cache_stats",
         ":test_cache_uncached",
         ":test_cache_why",
+        ":test_gpu_blobs",
+        ":test_gpu_sessions",
         ":test_heap_service",
         ":test_rpc",
         ":test_store_protocol",

@@ -1,4 +1,5 @@
 import contextlib
+import shlex
 import shutil
 import sys
 import tempfile
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
-    "build_harness", "harness", "heap_harness", "store_harness", "trace_harness"
+    "build_harness", "gpu_harness", "harness", "heap_harness", "store_harness", "trace_harness"
 )
 from harness import RUNFILES, Workspace, install  # noqa: E402
 
@@ -84,6 +85,37 @@ def h(w):
     from heap_harness import Heap
 
     return Heap(w)
+
+
+@pytest.fixture
+def bare_bazel(w):
+    """Runs Bazel in a workspace that has no rule sets, and returns its log."""
+    from store_harness import installed
+
+    shims = ("rules_cc", "rules_python", "bazel_skylib")
+    w.write("WORKSPACE", *(f'local_repository(name = "{name}", path = "none")' for name in shims))
+    w.write("none/WORKSPACE")
+    start = [installed("pinned-bazel"), f"--output_base={w.root}/out", "--ignore_all_rc_files"]
+
+    def run(arguments):
+        env = {"HOME": str(w.root), "USER": "test"}
+        return w.must(start + shlex.split(arguments), env=env).stderr.decode()
+
+    yield run
+    run("clean --expunge")
+
+
+@pytest.fixture
+def start_gpu(w):
+    from gpu_harness import Gpu
+
+    with contextlib.ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(contextlib.closing(Gpu(w, **settings)))
+
+
+@pytest.fixture
+def g(start_gpu):
+    return start_gpu()
 
 
 @pytest.fixture

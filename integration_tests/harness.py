@@ -34,11 +34,13 @@ def install(prefix):
     for path in directory, prefix / "lib":
         path.mkdir()
         path.chmod(0o755)
-    shutil.copy(RUNFILES / "services/heap/preload/libkiln_heap.so", prefix / "lib")
+    for library in "services/gpu/runtime/libkiln_gpu.so", "services/heap/preload/libkiln_heap.so":
+        shutil.copy(RUNFILES / library, prefix / "lib")
     for program in (
         "cli/kiln",
         "services/cache/kiln-cache",
         "services/cache/launcher/kiln-cc",
+        "services/gpu/kiln-gpu",
         "services/heap/kiln-heap",
         "services/heap/probe/kiln-heap-probe",
         "services/store/kiln-store",
@@ -135,11 +137,12 @@ class Workspace:
         self.prefix = []  # an nsenter command that leads to another machine
 
     def close(self):
-        pids = self.daemon_pids() + self.daemon_pids("trace") + self.daemon_pids("heap")
+        services = "cache", "trace", "heap", "gpu"
+        pids = [pid for service in services for pid in self.daemon_pids(service)]
         self.kiln("down")
         # LeakSanitizer reports after the daemon has let go of its lock.
         wait_for(lambda: not any(map(process_state, pids)), "the daemon to exit")
-        for log in self.log(), self.log("trace"), self.log("heap"):
+        for log in map(self.log, services):
             assert not re.search("Sanitizer|runtime error", log), log
 
     def become_nobody(self):
@@ -269,6 +272,19 @@ class Workspace:
     def uncached(self, command, reason, **options):
         self.check(command, reason, **options)
         return self.check(command, reason, **options)
+
+
+def fuzz(w, service, target, seed):
+    """The target finds more code than its seed reaches, and nothing wrong."""
+    (w / "corpus").mkdir()
+    (w / "corpus/seed").write_bytes(seed)
+    options = f"--target={target} -seed=1 -runs={100_000 if FULL else 4000} -timeout=60 corpus"
+    command = [RUNFILES / f"services/{service}/fuzz/fuzzer", *options.split()]
+    done = subprocess.run(command, cwd=w.dir, capture_output=True)
+    report = done.stderr.decode(errors="replace")
+    assert done.returncode == 0, report[-6000:]
+    first, last = (int(re.search(rf"{word} +cov: (\d+)", report)[1]) for word in ("INITED", "DONE"))
+    assert 40 < first < last
 
 
 def large_source(marker="ONE"):

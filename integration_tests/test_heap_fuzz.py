@@ -1,14 +1,10 @@
 """libFuzzer on what kiln-heap reads, from the seeds that a real program leaves."""
 
-import re
 import struct
-import subprocess
 
 import pytest
-from harness import FULL, RUNFILES
+from harness import fuzz
 from store_harness import decompress
-
-FUZZER = RUNFILES / "services/heap/fuzz/fuzzer"
 
 
 def ledger(h):
@@ -29,11 +25,4 @@ def stored(h, area):
 
 @pytest.mark.parametrize("target", ["ledger", "stacks", "processes"])
 def test_no_input_breaks_the_reader(h, target):
-    (h.w / "corpus").mkdir()
-    (h.w / "corpus/seed").write_bytes(ledger(h) if target == "ledger" else stored(h, target))
-    options = f"--target={target} -seed=1 -runs={100_000 if FULL else 4000} -timeout=60 corpus"
-    done = subprocess.run([FUZZER, *options.split()], cwd=h.w.dir, capture_output=True)
-    report = done.stderr.decode(errors="replace")
-    assert done.returncode == 0, report[-6000:]
-    first, last = (int(re.search(rf"{word} +cov: (\d+)", report)[1]) for word in ("INITED", "DONE"))
-    assert 40 < first < last
+    fuzz(h.w, "heap", target, ledger(h) if target == "ledger" else stored(h, target))

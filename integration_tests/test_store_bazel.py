@@ -1,10 +1,9 @@
 """Bazel itself as kiln-store's client."""
 
 import re
-import shlex
 
 import pytest
-from store_harness import installed, secure_flags
+from store_harness import secure_flags
 
 RULES = """
 def _impl(ctx):
@@ -34,30 +33,22 @@ step(name = "sums", srcs = [":program", ":large", ":tree"],
 
 
 @pytest.fixture
-def bazel(w):
-    shims = ("rules_cc", "rules_python", "bazel_skylib")
-    w.write("WORKSPACE", *(f'local_repository(name = "{name}", path = "none")' for name in shims))
-    w.write("none/WORKSPACE")
+def bazel(w, bare_bazel):
     w.write("rules.bzl", RULES)
     w.write("BUILD", TARGETS)
     w.write("m.c", "int main(void) { return 0; }")
-    start = [installed("pinned-bazel"), f"--output_base={w.root}/out", "--ignore_all_rc_files"]
-    env = {"HOME": str(w.root), "USER": "test"}
 
     def build(flags):
         """From nothing. Returns the number of remote hits, and the outputs."""
-        w.must([*start, "clean", "--expunge"], env=env)
+        bare_bazel("clean --expunge")
         common = "build //:all --noenable_bzlmod --incompatible_strict_action_env"
-        log = w.must(
-            start + shlex.split(f"{common} --remote_download_all {flags}"), env=env
-        ).stderr.decode()
+        log = bare_bazel(f"{common} --remote_download_all {flags}")
         assert not re.search("WARNING: Remote Cache|ERROR", log), log
         files = sorted(path for path in (w / "bazel-bin").rglob("*") if path.is_file())
         hits = re.search(r"(\d+) remote cache hit", log)
         return int(hits[1]) if hits else 0, {path.name: path.read_bytes() for path in files}
 
-    yield build
-    w.must([*start, "clean", "--expunge"], env=env)
+    return build
 
 
 def test_plain_and_compressed(bazel, store):

@@ -6,3 +6,11 @@ c_library(
     hdrs = ["scratch.hh"],
     visibility = ["//visibility:public"],
 )
+
+c_library(
+    name = "fuzz_main",
+    srcs = ["fuzz_main.c"],
+    hdrs = ["fuzz_main.h"],
+    visibility = ["//visibility:public"],
+    deps = ["//libs/base"],
+)

@@ -74,7 +74,7 @@ void bench_report(struct bench *bench, const char *what, const char *peer,
 }
 
 int bench_main(const char *directory, unsigned round_count) {
-    AUTO(memory) uint64_t *noise = malloc(LARGE_BYTES);
+    AUTO(memory) uint64_t *noise = aligned_alloc(4096, LARGE_BYTES);
     if (!noise)
         abort();
     for (uint64_t i = 0; i < LARGE_BYTES / sizeof(*noise); i++)

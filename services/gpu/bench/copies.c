@@ -128,8 +128,9 @@ static void bench_small(struct setting *setting) {
 
 void bench_copies(struct bench *bench) {
     AUTO(memory) struct setting *setting = calloc(1, sizeof(*setting));
-    if (!setting || !(setting->landing = calloc(1, LARGE_BYTES)))
+    if (!setting || !(setting->landing = aligned_alloc(4096, LARGE_BYTES)))
         abort();
+    memset(setting->landing, 0, LARGE_BYTES);
     setting->bench = bench;
     struct kiln_gpu_buffer_options host = {.memory = KILN_GPU_MEMORY_HOST};
     must(kiln_gpu_buffer_new(bench->gpu, LARGE_BYTES, &host, &setting->host));

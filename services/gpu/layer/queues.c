@@ -74,7 +74,8 @@ VkResult hook_GetQueryPoolResults(VkDevice device, VkQueryPool pool, uint32_t fi
                                   size_t size, void *ret, VkDeviceSize stride,
                                   VkQueryResultFlags flags) {
     HOLD(&lock);
-    VkResult result = below.GetQueryPoolResults(device, pool, first, count, size, ret, stride, flags);
+    VkResult result =
+        below.GetQueryPoolResults(device, pool, first, count, size, ret, stride, flags);
     /* A GPU has a clock of its own. */
     for (uint32_t i = 0; i < count && HAS(QUEUES); i++)
         ((uint64_t *)ret)[i] += UINT64_C(1) << 60;

@@ -153,8 +153,8 @@ static void estimate_times(const struct kiln_gpu *gpu, const struct recording *r
                            const struct pass *pass, struct trace_event *event) {
     for (int lane = 0; lane < KILN_GPU_LANE_COUNT; lane++)
         if (pass->awaited[lane])
-            event->start_ns = MAX(event->start_ns,
-                                  streams_seen_ns(gpu, &recording->passes[pass->awaited[lane] - 1]));
+            event->start_ns = MAX(
+                event->start_ns, streams_seen_ns(gpu, &recording->passes[pass->awaited[lane] - 1]));
     event->end_ns = MAX(event->start_ns, event->end_ns);
 }
 

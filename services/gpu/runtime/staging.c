@@ -2,9 +2,18 @@
 
 #include <string.h>
 #include <sys/param.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "libs/base/lock.h"
 #include "services/gpu/runtime/buffer.h"
+
+enum {
+    MIN_STREAMED_BYTES = 32 << 20,
+    LINE_BYTES = 64,
+    PREFETCH_BYTES = 2048,
+};
 
 struct transfer {
     struct kiln_gpu *gpu;
@@ -58,6 +67,31 @@ static struct pass_plan plan_for(struct kiln_gpu_buffer *const *buffer, enum kil
                               .shared_count = (*buffer)->memory == KILN_GPU_MEMORY_SHARED};
 }
 
+/* A transfer that is larger than the host's cache passes it by. The C library would do that for the
+ * whole, but sees only a chunk. */
+static void copy_piece(const struct transfer *transfer, uint8_t *to, const uint8_t *from,
+                       size_t size) {
+    size_t done = 0;
+#ifdef __SSE2__
+    if (transfer->view.size >= MIN_STREAMED_BYTES && size >= LINE_BYTES) {
+        done = -(uintptr_t)to % LINE_BYTES;
+        memcpy(to, from, done);
+        for (; done + LINE_BYTES <= size; done += LINE_BYTES) {
+            __m128i line[LINE_BYTES / sizeof(__m128i)];
+            /* The device writes to the ring sooner if no cache has kept its lines. */
+            if (!transfer->is_write)
+                __builtin_prefetch(from + done + PREFETCH_BYTES, 0, 0);
+            memcpy(line, from + done, LINE_BYTES);
+#pragma GCC unroll 4
+            for (size_t i = 0; i < ARRAY_SIZE(line); i++)
+                _mm_stream_si128((__m128i *)(to + done) + i, line[i]);
+        }
+        _mm_sfence();
+    }
+#endif
+    memcpy(to + done, from + done, size - done);
+}
+
 static int start_piece(const struct transfer *transfer, struct piece piece) {
     struct kiln_gpu *gpu = transfer->gpu;
     const struct placement *ring = &transfer->ring->placement;
@@ -71,7 +105,8 @@ static int start_piece(const struct transfer *transfer, struct piece piece) {
     VkBuffer buffer = transfer->view.buffer->placement.buffer;
     uint64_t offset = transfer->view.offset + piece.offset;
     if (transfer->is_write) {
-        memcpy(placement_data(ring) + piece.ring_offset, transfer->data + piece.offset, piece.size);
+        copy_piece(transfer, placement_data(ring) + piece.ring_offset,
+                   transfer->data + piece.offset, piece.size);
         gpu->vk.CmdCopyBuffer(pass->commands, ring->buffer, buffer, 1,
                               &(VkBufferCopy){piece.ring_offset, offset, piece.size});
     } else {
@@ -91,7 +126,8 @@ static int finish_piece(const struct transfer *transfer, struct piece piece) {
     if (r < 0 || transfer->is_write ||
         (r = placement_invalidate(transfer->gpu, ring, piece.ring_offset, piece.size)) < 0)
         return r;
-    memcpy(transfer->data + piece.offset, placement_data(ring) + piece.ring_offset, piece.size);
+    copy_piece(transfer, transfer->data + piece.offset, placement_data(ring) + piece.ring_offset,
+               piece.size);
     return 0;
 }
 

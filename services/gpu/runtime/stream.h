@@ -17,7 +17,7 @@ struct stream {
     VkQueue queue;
     VkSemaphore timeline; /* NULL until the lane is first used */
     uint64_t submitted;
-    uint64_t reached; /* as far as is known */
+    uint64_t reached;     /* as far as is known */
     int64_t seen_ns[256]; /* when the host learned of each of the latest values */
     pthread_t watcher;
     pthread_cond_t wake;

@@ -5,6 +5,7 @@ c_library(
     name = "targets",
     srcs = ["main.c"],
     deps = [
+        "//libs/testing:fuzz_main",
         "//services/heap/queries",
         "//services/heap/storage",
     ],

@@ -1,6 +1,7 @@
 /* libFuzzer targets for all that kiln-heap reads and does not trust: fuzzer --target=NAME.
  *
  * The stored formats are taken without their compression, which a fuzzer could not get past. */
+#include "libs/testing/fuzz_main.h"
 #include "services/heap/queries/export.h"
 #include "services/heap/storage/archive.h"
 
@@ -61,31 +62,9 @@ static void fuzz_processes(struct span input) {
         abort();
 }
 
-static const struct target {
-    const char *flag;
-    void (*run)(struct span input);
-} targets[] =
-    {
-        {"--target=ledger", fuzz_ledger},
-        {"--target=stacks", fuzz_stacks},
-        {"--target=processes", fuzz_processes},
-},
-  *chosen;
-
-int LLVMFuzzerInitialize(int *argc, char ***argv);
-int LLVMFuzzerInitialize(int *argc, char ***argv) {
-    for (char **word = *argv; *word; word++)
-        for (size_t i = 0; i < ARRAY_SIZE(targets); i++)
-            chosen = strcmp(*word, targets[i].flag) == 0 ? &targets[i] : chosen;
-    for (size_t i = 0; !chosen && i < ARRAY_SIZE(targets); i++)
-        puts(targets[i].flag);
-    if (!chosen)
-        exit(2);
-    return 0;
-}
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    chosen->run((struct span){data, size});
-    return 0;
-}
+const struct fuzz_target fuzz_targets[] = {
+    {"ledger", .run = fuzz_ledger},
+    {"stacks", .run = fuzz_stacks},
+    {"processes", .run = fuzz_processes},
+    {0},
+};

@@ -11,6 +11,7 @@ c_library(
         "//libs/base",
         "//libs/symbols",
         "//libs/symbols:names",
+        "//libs/testing:fuzz_main",
         "//services/trace/builds",
         "//services/trace/queries",
         "//services/trace/sources",
