@@ -4,6 +4,7 @@ import concurrent.futures
 import json
 import mmap
 import os
+import threading
 import time
 
 import pytest
@@ -62,6 +63,41 @@ def test_racing_clients_upload_it_once(g):
     assert (g.stats().uploaded_bytes, g.stats().blob_load_count) == (len(data), 1)
 
 
+def test_an_upload_that_stalls_is_overtaken(g):
+    data, resumes = noise(4 * MIB), threading.Event()
+
+    def requests():
+        yield g.request("PutBlob", digest=f"{sha256(data)}/{len(data)}", data=data[:MIB])
+        resumes.wait()
+        yield g.request("PutBlob", data=data[MIB:])
+
+    stalled = g.stub.PutBlob.future(requests())
+    try:
+        g.wait_for(live_bytes=len(data))
+        assert g.put(data) == sha256(data) and not stalled.done()
+    finally:
+        resumes.set()
+    assert stalled.result().blob.digest == sha256(data)
+    g.wait_for(live_bytes=len(data), blob_count=1)
+
+
+def test_blobs_go_only_for_what_they_can_make_room_for(start_gpu):
+    g = start_gpu(layer=DISCRETE, budget="6150K", client_quota="9M")
+    s, blobs = g.session(), [g.put(noise(MIB, i)) for i in range(5)]
+    s.buffer(1000, "HOST")
+    # Its size would fit, but not the whole pages that it takes.
+    with fails_with("RESOURCE_EXHAUSTED", "too little"):
+        s.buffer(g.stats().free_bytes + 5 * MIB, "SHARED")
+    # Now it is the driver that has no more.
+    g.control.max_allocation_count = 1
+    with fails_with("RESOURCE_EXHAUSTED", "out of memory"):
+        s.buffer(300_000, "HOST")
+    assert g.resident() == blobs
+    with fails_with("RESOURCE_EXHAUSTED", "out of memory"):
+        s.buffer(300_000)
+    assert g.resident() == blobs[1:]
+
+
 def test_eviction_takes_the_least_recently_used_that_is_neither_pinned_nor_in_use(start_gpu):
     g = start_gpu(budget="10M", client_quota="10M", pin_limit="3M")
     s = g.session()
@@ -94,7 +130,7 @@ def test_a_session_reads_a_blob_with_no_copy_and_cannot_change_it(g):
     with fails_with("PERMISSION_DENIED", "read-only"):
         s.upload(blob, b"x")
     with fails_with("PERMISSION_DENIED", "read-only"):
-        s.graph(fill(blob, 0))
+        s.graph(fill({"buffer_id": blob, "size_bytes": 4}, 0))
     g.w.kiln(f"gpu rm {sha256(data)}")
     back = s.buffer(100, "HOST")
     s.run(node("download", {"buffer_id": blob, "offset_bytes": MIB - 100}, back))
@@ -148,6 +184,14 @@ def test_what_a_client_writes_to_its_descriptor(start_gpu, directly):
         assert b"has been changed on the device" in done.stderr and os.listdir(g.w.dir) == []
     else:
         assert (g.w / "out").read_bytes() == b"original"
+
+
+@pytest.mark.parametrize("directly", [0, 1])
+def test_a_client_chooses_the_kind_of_descriptor(start_gpu, directly):
+    g = start_gpu(layer=DISCRETE, share_directly=directly)
+    digest, link = g.put(b"blob"), g.link()
+    assert [link.ask(1, text=digest, sharing=n)["sharing"] for n in range(4)] == [1, 1, 2, 3]
+    assert g.stats().device_copied_bytes == (8 if directly else 16)
 
 
 def test_copies_count_against_the_clients_quota(start_gpu):

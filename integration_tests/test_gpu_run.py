@@ -110,6 +110,15 @@ def test_it_evicts_blobs_but_waits_for_pins_and_buffers(g):
     assert job.stdout.readline() and g.resident() == [pinned]
 
 
+def test_a_job_that_pins_keep_out_holds_up_no_other(g):
+    pinned = g.put(noise(3 * MIB), pins=True)
+    large = start_job(g, "large", 8)
+    assert b"until a blob is unpinned" in large.stderr.readline()
+    g.w.must("kiln gpu run --reserve 7M -- true")
+    g.w.kiln(f"gpu unpin {pinned}")
+    assert large.stdout.readline() and g.resident() == []
+
+
 def test_a_jobs_own_buffers_and_copies_come_out_of_its_reservation(g):
     g.build_example()
     data = noise(4 * MIB + 4096)
@@ -117,6 +126,8 @@ def test_a_jobs_own_buffers_and_copies_come_out_of_its_reservation(g):
     assert b"quota of 4.0 MiB" in g.w.run(f"./read_blob {digest}").stderr
     assert g.w.must(f"kiln gpu run --reserve 5M -- ./read_blob {digest}").stdout == data
 
+    with fails_with("INVALID_ARGUMENT", "32 hexadecimal digits"):
+        g.session(reservation="8G")
     job = start_job(g, "job", 5)
     inside, outside = g.session(reservation=job.stdout.readline().strip()), g.session()
     with fails_with("RESOURCE_EXHAUSTED", "budget"):

@@ -5,6 +5,7 @@ import errno
 import json
 import mmap
 import os
+import resource
 import struct
 import sys
 
@@ -176,6 +177,38 @@ def test_work_in_flight(start_gpu):
     g.wait_for(live_bytes=0)
 
 
+def test_no_session_takes_all_that_there_is(start_gpu):
+    g = start_gpu(layer=PLAIN, client_quota="8M")
+    greedy, modest = g.session(), g.session()
+    buffer = greedy.buffer(MIB)
+    with fails_with("RESOURCE_EXHAUSTED", "writes at most 4 times its session's quota of 8.0 MiB"):
+        greedy.graph(*[fill(buffer, 0)] * 33)
+    for _ in range(255):
+        greedy.buffer(1, "SHARED")
+    with fails_with("RESOURCE_EXHAUSTED", "a shared one counts as 64"):
+        greedy.buffer(1, "SHARED")
+    graphs = [greedy.graph(fill(buffer, 1), slot_count=64) for _ in range(5)]
+    own = modest.graph(fill(modest.buffer(4), 1))
+    g.control.held_families = EVERY_FAMILY
+    accepted = list(filter(None, map(greedy.submit, graphs * 64)))
+    assert len(accepted) == 256 and modest.submit(own)
+    # They are cancelled with the session even if it has forgotten them.
+    for completion in accepted:
+        greedy.call("Release", id=completion)
+    greedy.close()
+    g.wait_for(completions=255)
+
+
+def test_shared_buffers_leave_the_service_descriptors(g):
+    resource.prlimit(g.w.daemon_pids("gpu")[-1], resource.RLIMIT_NOFILE, (200, 200))
+    s = g.session()
+    for _ in range(100):
+        s.buffer(1, "SHARED")
+    with fails_with("RESOURCE_EXHAUSTED", "100 shared buffers at most"):
+        s.buffer(1, "SHARED")
+    assert g.json("stats")["live_bytes"] == 100
+
+
 CLIENT = f"""
 import sys; sys.path.append("{RUNFILES}/integration_tests")
 import grpc, gpu_harness as h
@@ -229,12 +262,17 @@ def test_only_valid_shaders_of_storage_buffers_are_taken(start_gpu):
         ("layout(binding = 0, set = 1) buffer B { uint x; };", "UNIMPLEMENTED", "in set 0"),
         ("layout(binding = 0) buffer B { uint x; } b[2];", "UNIMPLEMENTED", "one storage buffer"),
         ("layout(binding = 0, r32f) uniform image2D i;", "UNIMPLEMENTED", "storage buffer"),
+        ("shared uint s[65536];", "RESOURCE_EXHAUSTED", "shared variables exceed"),
+        ("layout(push_constant) uniform P { uint a; vec4 b[8]; };", "RESOURCE_EXHAUSTED", "128"),
+        ("layout(local_size_y = 64, local_size_z = 64) in;", "RESOURCE_EXHAUSTED", "1 x 64 x 64"),
         ("layout(binding = 16) buffer B { uint x; };", "RESOURCE_EXHAUSTED", "highest can be 15"),
     ]:
         with fails_with(status, words):
             s.call(
                 "CreateShader", spirv=compile_shader(g.w, start + declaration + "void main() {}")
             )
+    most = "layout(push_constant) uniform P { uint a; mat3 m; vec4 b[4]; }; shared vec4 s[1024];"
+    s.call("CreateShader", spirv=compile_shader(g.w, start + most + "void main() {}"))
     # One for Vulkan 1.0 declares its buffers in another way. Neither can be made to write to a blob.
     blob = s.call("OpenBlob", digest=g.put(struct.pack("I", 7))).buffer_id
     target = s.buffer(4)
@@ -288,7 +326,8 @@ def test_shared_buffers_pass_to_and_from_a_process(g):
 def test_the_service_recovers_from_a_lost_device(start_gpu):
     g = start_gpu(layer=PLAIN, validates=False)
     s = g.session()
-    g.put(b"pinned", pins=True)
+    link = g.link()
+    assert link.ask(1, text=g.put(b"pinned", pins=True))["code"] == 0
     reservation = g.call("Reserve", size_bytes=MIB)
     assert next(reservation).is_admitted
     buffer = s.buffer(1000)
@@ -306,10 +345,10 @@ def test_the_service_recovers_from_a_lost_device(start_gpu):
     g.control.held_families = g.control.refuses_devices = 0
     with fails_with("NOT_FOUND", "the device was lost"):
         s.download(buffer)
+    g.wait_for(live_bytes=0, free_bytes=g.stats().budget_bytes - MIB)
     stats = g.stats()
     assert (stats.device_loss_count, stats.live_bytes, stats.blob_count) == (1, 0, 0)
-    assert (stats.submissions, stats.completions, stats.allocations) == (3, 3, 2)
-    assert stats.free_bytes == stats.budget_bytes - MIB
+    assert (stats.submissions, stats.completions, stats.allocations) == (4, 4, 3)
     assert s.download(s.buffer_of(b"again")) == b"again"
     assert len(g.w.daemon_pids("gpu")) == 1
 
@@ -342,12 +381,14 @@ def test_many_clients_at_once_while_the_device_is_lost_again_and_again(start_gpu
     assert g.stats().peak_bytes <= 24 * MIB
 
 
-def test_the_lanes_become_a_run(g):
+@pytest.mark.parametrize("layer", [None, DISCRETE])
+def test_the_lanes_become_a_run(start_gpu, layer):
+    g = start_gpu(layer=layer)
     s = g.session()
     host, device = s.buffer(8 * MIB, "HOST"), s.buffer(8 * MIB)
     nodes = (
         node("upload", host, device),
-        fill(view(device, 0, 4), 1),
+        fill(device, 1),
         node("download", device, host),
     )
     graph = s.graph(*nodes, label="step é")
@@ -359,9 +400,12 @@ def test_the_lanes_become_a_run(g):
     assert len(top["threads"]) == 3
     assert all(f'"{name}"' in lanes for name in ("upload", "compute", "download"))
     assert {f["symbol"]: f["calls"] for f in top["functions"]} == {"step é": 15, "zero": 1}
-    assert json.loads(g.w.kiln(f"trace show {run} --json"))["warnings"] == []
+    assert json.loads(g.w.kiln(f"trace show {run} --json"))["run"]["warnings"] == []
     events = [e for e in json.loads(g.w.kiln("gpu trace -o -"))["traceEvents"] if e["ph"] == "X"]
     assert sum(event["args"]["bytes"] for event in events) == g.stats().copied_bytes
+    # Each waited for the one before it.
+    events.sort(key=lambda event: (event["ts"], event["dur"]))
+    assert all(a["ts"] + a["dur"] < b["ts"] + 0.01 for a, b in zip(events, events[1:]))
 
 
 class Server(Store):

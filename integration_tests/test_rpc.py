@@ -5,6 +5,7 @@ import errno
 import json
 import queue
 import re
+import resource
 import signal
 import socket
 import stat
@@ -341,3 +342,18 @@ def test_insecure_allows_any_address(w):
         pytest.skip("cannot make a network namespace here")
     done = w.must("unshare -rn kiln-echo --listen 0.0.0.0:5000 --insecure --idle-timeout-secs 1")
     assert b"listening on 0.0.0.0:5000" in done.stderr and b"draining: idle" in done.stderr
+
+
+def test_a_server_that_can_accept_no_more_leaves(w):
+    server = Server(w, "", {})
+    try:
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (40, 40))
+        host, port = server.address.split(":")
+        with contextlib.ExitStack() as stack:
+            for _ in range(40):
+                stack.enter_context(socket.create_connection((host, port)))
+            wait_for(lambda: "draining" in server.log.read_text(), "the server to notice")
+        assert server.process.wait(TIMEOUT) == 1
+        assert "could not accept a connection" in server.log.read_text()
+    finally:
+        server.process.kill()

@@ -29,7 +29,9 @@ static void claim_on_gpu_cleanup(struct claim_on_gpu *claim) {
 static void tell_place(const GPU(ReserveResponse) *response) {
     fprintf(stderr,
             "kiln gpu run: waiting for %s of GPU memory: ", quantity_of_bytes(reserve_bytes).text);
-    if (response->ahead_count)
+    if (response->is_kept_out_by_pins)
+        fputs("it cannot fit until a blob is unpinned; see `kiln gpu list`\n", stderr);
+    else if (response->ahead_count)
         fprintf(stderr, "%u ahead in line\n", response->ahead_count);
     else
         fprintf(stderr, "%s is free; see `kiln gpu stats`\n",

@@ -141,6 +141,8 @@ static const char *wait_for_end(const struct rpc_program *program, const struct 
         struct stat lock;
         if (fstat(lock_fd, &lock) == 0 && lock.st_nlink == 0)
             return "KILN_DIR was removed";
+        if (rpc_server_is_deaf(server))
+            return "it can accept no more connections";
 
         rpc_server_reload(server);
         struct rpc_server_load load = rpc_server_load(server);
@@ -171,6 +173,8 @@ static int serve(const struct rpc_program *program, const struct settings *setti
     log_info("draining: %s", wait_for_end(program, settings, server, lock_fd));
     uint64_t timeout_ms = (uint64_t)settings->drain_timeout_secs * 1000;
     rpc_server_drain(server, timeout_ms > UINT32_MAX ? UINT32_MAX : (uint32_t)timeout_ms);
+    if (rpc_server_is_deaf(server))
+        return error_set(err, -EMFILE, "it could not accept a connection: see `ulimit -n`");
     return 0;
 }
 

@@ -356,6 +356,10 @@ void rpc_server_free(struct rpc_server *server) {
     free(server);
 }
 
+bool rpc_server_is_deaf(const struct rpc_server *server) {
+    return transport_has_lost_listener();
+}
+
 bool rpc_server_is_draining(struct rpc_server *server) {
     pthread_mutex_lock(&server->mutex);
     bool draining = server->draining;

@@ -63,6 +63,8 @@ void rpc_server_reload(struct rpc_server *server);
  * Returns when every handler has. */
 void rpc_server_drain(struct rpc_server *server, uint32_t timeout_ms);
 bool rpc_server_is_draining(struct rpc_server *server);
+/* Whether new clients would wait for ever. Nothing but a new server mends that. */
+bool rpc_server_is_deaf(const struct rpc_server *server);
 
 /* The services in the order added; NULL past the last. */
 const struct rpc_service *rpc_server_service(const struct rpc_server *server, size_t index);

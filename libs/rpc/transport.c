@@ -52,7 +52,15 @@ int rpc_result_of(int status) {
     return -EIO;
 }
 
+static bool has_lost_listener;
+
+bool transport_has_lost_listener(void) {
+    return __atomic_load_n(&has_lost_listener, __ATOMIC_RELAXED);
+}
+
 static void forward_log(gpr_log_func_args *event) {
+    if (strstr(event->message, "Failed accept4"))
+        __atomic_store_n(&has_lost_listener, true, __ATOMIC_RELAXED);
     log_write(event->severity == GPR_LOG_SEVERITY_ERROR ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG,
               "gRPC: %s", event->message);
 }

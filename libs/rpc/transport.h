@@ -9,6 +9,9 @@
 /* grpc_init, with gRPC's own messages sent to the log. Calls nest. */
 void transport_start(void);
 void transport_stop(void);
+/* gRPC gives a port up for good when accepting fails, as for want of descriptors, and only logs it.
+ */
+bool transport_has_lost_listener(void);
 
 grpc_byte_buffer *transport_pack(const ProtobufCMessage *message);
 /* Consumes `bytes`. See rpc_message_unpack. */

@@ -20,7 +20,10 @@ c_binary(
         "//protos:gpu",
         "//services/gpu/core",
         "//tools/system:spirv_tools",
-    ],
+    ] + select({
+        "//tools/rules:sanitize": ["//services/gpu/check:sanitizers"],
+        "//conditions:default": [],
+    }),
 )
 
 # The example includes the header as an installed one. The tests also build it that way.

@@ -2,11 +2,16 @@
 #include <sys/param.h>
 
 #include "libs/base/clock.h"
+#include "libs/base/text.h"
 #include "services/gpu/service.h"
 #include "services/gpu/validator.h"
 
 /* Between looks at whether the client is still there. */
 #define WAIT_SLICE_NS (100 * NS_PER_MS)
+
+enum {
+    QUOTAS_IN_GRAPH = 4,
+};
 
 UNARY(handle_create_shader, CreateShader) {
     const struct gpu_service *service = rpc_call_context(call);
@@ -78,6 +83,19 @@ static int read_node(struct rpc_call *call, struct scope *scope, const GPU(Node)
     }
 }
 
+/* What the device has been given cannot be recalled, even after its client has gone. */
+static int check_amount(const struct scope *scope, const struct kiln_gpu_node *nodes, size_t count,
+                        struct error *err) {
+    uint64_t quota_bytes = kiln_gpu_quota_usage(scope->gpu, scope->session->quota).max_bytes;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        if ((bytes += nodes[i].target.size) / QUOTAS_IN_GRAPH > quota_bytes)
+            return error_set(err, -EFBIG,
+                             "a graph writes at most %d times its session's quota of %s",
+                             QUOTAS_IN_GRAPH, quantity_of_bytes(quota_bytes).text);
+    return 0;
+}
+
 UNARY(handle_prepare_graph, PrepareGraph) {
     AUTO(scope) struct scope scope = {0};
     size_t count = request->n_nodes;
@@ -88,6 +106,7 @@ UNARY(handle_prepare_graph, PrepareGraph) {
     for (size_t i = 0; i < count && r == 0; i++)
         if ((r = read_node(call, &scope, request->nodes[i], &nodes[i], err)) < 0)
             error_wrap(err, r, "node %zu", i);
+    r = r ?: check_amount(&scope, nodes, count, err);
     struct kiln_gpu_graph_options options = {request->label, .slot_count = request->slot_count};
     struct kiln_gpu_graph *graph = NULL;
     r = r ?: gpu_result(kiln_gpu_graph_prepare(scope.gpu, nodes, count, &options, &graph), err);
@@ -106,12 +125,12 @@ UNARY(handle_submit, Submit) {
     if (r < 0)
         return r;
     struct kiln_gpu_completion *completion = NULL;
-    r = kiln_gpu_submit(graph, &completion);
+    r = session_submit(scope.session, graph, &completion, err);
     response->is_busy = r == -EBUSY;
-    return response->is_busy ? 0
-                             : gpu_result(r, err)
-                                   ?: session_add(scope.session, scope.gpu, OBJECT_COMPLETION,
-                                                  completion, 1, &response->completion_id, err);
+    if (r < 0)
+        return response->is_busy ? 0 : r;
+    return session_add(scope.session, scope.gpu, OBJECT_COMPLETION, completion, 1,
+                       &response->completion_id, err);
 }
 
 /* It needs no device, so that it can tell of a loss. */

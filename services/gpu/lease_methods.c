@@ -58,8 +58,9 @@ static bool try_ticket(struct arbiter *arbiter, struct ticket *ticket,
     if (MOVE_LEAVING(response->ahead_count, ahead_count) == ahead_count && !response->is_admitted)
         return false;
     struct kiln_gpu_usage usage = kiln_gpu_quota_usage(gpu, NULL);
-    response->available_bytes =
-        usage.max_bytes - usage.used_bytes + blobs_totals(&arbiter->blobs).evictable_bytes;
+    struct blob_totals blobs = blobs_totals(&arbiter->blobs);
+    response->available_bytes = usage.max_bytes - usage.used_bytes + blobs.evictable_bytes;
+    response->is_kept_out_by_pins = ticket->info.bytes > usage.max_bytes - blobs.pinned_bytes;
     return true;
 }
 

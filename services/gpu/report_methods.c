@@ -82,8 +82,11 @@ UNARY(handle_get_info, GetInfo) {
     utf8_repair(response->problem = problem->message);
     int count = kiln_gpu_list_devices(devices, MAX_DEVICES);
     for (int i = 0; i < count; i++) {
+        bool is_in_use = gpu && strcmp(kiln_gpu_device_of(gpu)->uuid, devices[i].uuid) == 0;
+        if (is_in_use)
+            devices[i] = *kiln_gpu_device_of(gpu);
         GPU(Device) *message = describe_device(&devices[i], &messages[i]);
-        message->is_in_use = gpu && strcmp(kiln_gpu_device_of(gpu)->uuid, devices[i].uuid) == 0;
+        message->is_in_use = is_in_use;
         response->devices[response->n_devices++] = message;
     }
     return 0;

@@ -37,7 +37,7 @@ def c_check_program(name, **kwargs):
         **kwargs
     )
 
-def embedded_library(name, srcs, hdrs):
+def embedded_library(name, srcs, hdrs, copts = []):
     """A shared library for other programs to preload, as the C constant `struct span NAME`.
 
     It is built the same way in every configuration: for glibc, and without sanitizers.
@@ -46,8 +46,9 @@ def embedded_library(name, srcs, hdrs):
       name: the target's, and the constant's.
       srcs: all of its C files; it links no library of ours.
       hdrs: all the headers that they include.
+      copts: for the compiler.
     """
-    _embed(name, srcs + hdrs, _link_for_preloading(srcs) + " -s")
+    _embed(name, srcs + hdrs, " ".join([_link_for_preloading(srcs), "-s"] + copts))
 
 def shared_library(name, srcs, hdrs, linkopts, **kwargs):
     """The file NAME.so, built as an embedded_library is.

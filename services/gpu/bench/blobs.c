@@ -50,7 +50,7 @@ static void hit_by_descriptor(void *context) {
     AUTO(fd) int fd = -1;
     struct kiln_gpu_handle handle;
     must(kiln_gpu_link_open(setting->bench->directory, &link));
-    must(kiln_gpu_link_receive_blob(link, setting->digest, &handle, &fd));
+    must(kiln_gpu_link_receive_blob(link, setting->digest, KILN_GPU_SHARING_BEST, &handle, &fd));
     must(kiln_gpu_buffer_import(setting->bench->gpu, &handle, fd, NULL, &buffer));
     check_last_word(setting->bench, buffer);
 }

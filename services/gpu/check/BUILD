@@ -1,4 +1,4 @@
-load("//tools/rules:c.bzl", "c_check_program", "embedded_shader")
+load("//tools/rules:c.bzl", "c_check_program", "c_library", "embedded_shader")
 
 embedded_shader(
     name = "mix_shader",
@@ -26,5 +26,15 @@ c_check_program(
         "//services/gpu/layer:control",
         "//services/gpu/layer:test_layer",
         "//services/gpu/runtime",
-    ],
+    ] + select({
+        "//tools/rules:sanitize": [":sanitizers"],
+        "//conditions:default": [],
+    }),
+)
+
+c_library(
+    name = "sanitizers",
+    srcs = ["sanitizers.c"],
+    visibility = ["//services/gpu:__pkg__"],
+    alwayslink = True,
 )

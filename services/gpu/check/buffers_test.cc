@@ -239,6 +239,16 @@ TEST_F(Blocks, HoldManySmallBuffersOfOneQuota) {
     EXPECT_EQ(control->allocation_count, block_count + 1);
 }
 
+TEST_F(Blocks, StayFewAtTheEndOfAQuota) {
+    Quota quota;
+    ASSERT_OK(kiln_gpu_quota_new(gpu, nullptr, 8 * MIB, quota.out()));
+    std::vector<Buffer> buffers;
+    buffers.push_back(buffer(8 * MIB - 900 * 1024, KILN_GPU_MEMORY_HOST, quota));
+    for (int i = 0; i < 800; i++)
+        buffers.push_back(buffer(1024, KILN_GPU_MEMORY_HOST, quota));
+    EXPECT_LE(control->allocation_count, 10U);
+}
+
 TEST_F(Blocks, ADriverOutOfMemoryCostsNothing) {
     Buffer only = buffer(20 * MIB);
     control->max_allocation_count = 1;

@@ -12,7 +12,7 @@ int client_main(const char *directory, const char *digest) {
     kiln_gpu_handle handle;
     int fd;
     must(kiln_gpu_link_open(directory, link.out()));
-    must(kiln_gpu_link_receive_blob(link, digest, &handle, &fd));
+    must(kiln_gpu_link_receive_blob(link, digest, KILN_GPU_SHARING_BEST, &handle, &fd));
     kiln_gpu_options options = {handle.device_uuid};
     Gpu gpu;
     Buffer buffer;

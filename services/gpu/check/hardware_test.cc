@@ -75,6 +75,34 @@ TEST_F(Discrete, ALaneWaitsForTheOneThatItFollows) {
     EXPECT_EQ(read(back), Bytes(256, 7));
 }
 
+TEST_F(Discrete, TheLanesOfOneGraphOverlap) {
+    const uint64_t part = 4 << 20;
+    Bytes bytes = noise(3 * part);
+    Buffer host = buffer_of(bytes, KILN_GPU_MEMORY_HOST), device = buffer(3 * part),
+           copy = buffer(3 * part);
+    std::vector<kiln_gpu_node> nodes;
+    for (uint64_t at = 0; at < bytes.size(); at += part) {
+        nodes.push_back(transfer(KILN_GPU_UPLOAD, {host, at, part}, {device, at, part}));
+        nodes.push_back(transfer(KILN_GPU_COPY, {device, at, part}, {copy, at, part}));
+    }
+    Graph graph = prepare(nodes);
+    // Each copy is a pass of its own, and so waits only for its own upload.
+    control->held_families = ~0U;
+    Completion completion = submit(graph);
+    EXPECT_EQ(control->submit_counts[LAYER_FAMILY_COMPUTE], 3U);
+    control->held_families = 0;
+    EXPECT_OK(kiln_gpu_completion_wait(completion, KILN_GPU_FOREVER));
+    EXPECT_TRUE(read(copy) == bytes);
+}
+
+TEST_F(Discrete, AWayOfSharingThatFailsIsPassedOver) {
+    control->features |= LAYER_BROKEN_DMA_BUF;
+    reopen(options());
+    EXPECT_FALSE(kiln_gpu_device_of(gpu)->supports_sharing[KILN_GPU_SHARING_DMA_BUF]);
+    EXPECT_EQ(gpu_buffer_info(buffer(1, KILN_GPU_MEMORY_SHARED)).sharing,
+              KILN_GPU_SHARING_OPAQUE_FD);
+}
+
 TEST_F(Discrete, ChunksOverlap) {
     Bytes bytes = noise(40 << 20);
     Buffer device = buffer(bytes.size());
@@ -192,6 +220,19 @@ TEST_F(Failure, ALossFailsAllThatIsInFlightAndANewRuntimeGoesOn) {
     EXPECT_EQ(stats().live_bytes, 0U);
     EXPECT_EQ(kiln_gpu_quota_usage(gpu, nullptr).used_bytes, 1U << 20);
     EXPECT_EQ(read(buffer(9, KILN_GPU_MEMORY_DEVICE, reservation)), Bytes(9));
+}
+
+TEST_F(Failure, ALossThatSignalsEverythingIsNoSuccess) {
+    Buffer device = buffer(256);
+    control->features |= LAYER_SILENT_LOSS;
+    control->held_families = ~0U;
+    Bytes landing(256);
+    auto reading = std::async(std::launch::async, kiln_gpu_read, kiln_gpu_view_of(device),
+                              landing.data(), KILN_GPU_FOREVER);
+    EXPECT_TRUE(eventually([&] { return control->waiting_count > 0; }));
+    control->loss_count++;
+    EXPECT_EQ(reading.get(), -ENODEV);
+    EXPECT_EQ(stats().downloaded_bytes, 0U);
 }
 
 TEST_F(Failure, ALossIsMetByTheNextSubmission) {

@@ -120,7 +120,7 @@ class RandomGraphs : public EachProfile {
         settle();
         if (memory == KILN_GPU_MEMORY_SHARED && !kiln_gpu_device_of(gpu)->supports_sharing[0])
             memory = KILN_GPU_MEMORY_DEVICE;
-        buffers.push_back(buffer(512 + below(below(12) ? 20000 : 3000000), memory));
+        buffers.push_back(buffer(512 + below(below(12) ? 20000 : 6000000), memory));
         model->allocate(buffers.back());
     }
 

@@ -97,6 +97,23 @@ static const kiln_gpu_device &probe() {
     return device;
 }
 
+// Once for the process.
+static volatile layer_control *load_layer() {
+    static const Scratch place;
+    static layer_control *const control = [] {
+        install_layer(place.root());
+        setenv(LAYER_CONTROL_VARIABLE, (place / "control").c_str(), 1);
+        // Found last, and so beneath the validation layers, which then judge by what it presents.
+        std::string others = getenv("XDG_DATA_DIRS") ?: "/usr/local/share:/usr/share";
+        setenv("XDG_DATA_DIRS", (others + ":" + place.root()).c_str(), 1);
+        int fd = open((place / "control").c_str(), O_RDWR | O_CLOEXEC);
+        void *map = mmap(nullptr, sizeof(layer_control), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        close(fd);
+        return (layer_control *)map;
+    }();
+    return control;
+}
+
 void Rig::arrange(const Profile &profile) {
     if (*probe().problem)
         GTEST_SKIP() << probe().problem;
@@ -113,15 +130,9 @@ void Rig::arrange(const Profile &profile) {
            1);
     setenv("VK_LAYER_DISABLES", "VK_VALIDATION_FEATURE_DISABLE_SHADER_VALIDATION_CACHE_EXT", 1);
     if (profile.has_layer) {
-        install_layer(scratch.root());
-        int fd = ::open((scratch / "control").c_str(), O_RDWR | O_CLOEXEC);
-        control = (layer_control *)mmap(nullptr, sizeof(*control), PROT_READ | PROT_WRITE,
-                                        MAP_SHARED, fd, 0);
-        close(fd);
+        control = load_layer();
+        memset((void *)control, 0, sizeof(*control));
         control->features = profile.features;
-        setenv(LAYER_CONTROL_VARIABLE, (scratch / "control").c_str(), 1);
-        // Found last, and so beneath the validation layers, which then judge by what it presents.
-        setenv("XDG_DATA_DIRS", ("/usr/local/share:/usr/share:" + scratch.root()).c_str(), 1);
         layers += (layers.empty() ? "" : ":") + std::string(LAYER_NAME);
     }
     setenv("VK_INSTANCE_LAYERS", layers.c_str(), 1);
@@ -135,7 +146,6 @@ void Rig::TearDown() {
     EXPECT_EQ(take_messages(), std::vector<std::string>());
     if (control) {
         EXPECT_EQ(control->allocation_count, 0U);
-        munmap((void *)control, sizeof(*control));
     }
 }
 

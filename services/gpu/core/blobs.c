@@ -1,12 +1,14 @@
 #include "services/gpu/core/blobs.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 #include <uthash.h>
+#include <utlist.h>
 
 #include "libs/base/lock.h"
-#include "libs/base/sha256.h"
 #include "libs/base/text.h"
-#include "services/gpu/core/streams.h"
+#include "services/gpu/core/blob_load.h"
+#include "services/gpu/runtime/quota.h"
 
 enum {
     /* Each has a block to itself, so that evicting it frees its bytes. Drivers may allow only
@@ -17,7 +19,6 @@ enum {
 struct blob {
     struct blob_info info;
     struct kiln_gpu_buffer *buffer;
-    bool is_loading;
     UT_hash_handle hh;
 };
 
@@ -27,7 +28,7 @@ void blob_use_cleanup(struct blob_use *use) {
 
 /* The table's own reference is the one. More are taken only under the lock, or from another. */
 static bool is_in_use(const struct blob *blob) {
-    return blob->is_loading || (blob->buffer && gpu_buffer_info(blob->buffer).reference_count > 1);
+    return blob->buffer && gpu_buffer_info(blob->buffer).reference_count > 1;
 }
 
 static bool is_evictable(const struct blob *blob) {
@@ -60,8 +61,6 @@ static bool evict_oldest(struct blobs *blobs) {
 static struct blob_totals add_up(const struct blobs *blobs) {
     struct blob_totals totals = blobs->totals;
     for (const struct blob *blob = blobs->table; blob; blob = blob->hh.next) {
-        if (blob->is_loading)
-            continue;
         totals.count++;
         totals.bytes += blob->info.size;
         totals.pinned_count += blob->info.is_pinned;
@@ -77,22 +76,37 @@ struct blob_totals blobs_totals(struct blobs *blobs) {
     return add_up(blobs);
 }
 
-bool blobs_make_room(struct blobs *blobs, struct kiln_gpu *gpu, int result, uint64_t bytes) {
-    if (result != -ENOBUFS && result != -ENOMEM)
+bool blobs_make_room(struct blobs *blobs, struct kiln_gpu *gpu, int result) {
+    if (result != -ENOBUFS)
         return false;
     HOLD(&blobs->lock);
     struct kiln_gpu_usage usage = kiln_gpu_quota_usage(gpu, NULL);
-    return usage.max_bytes - usage.used_bytes + add_up(blobs).evictable_bytes >= bytes &&
+    return usage.max_bytes - usage.used_bytes + add_up(blobs).evictable_bytes >=
+               quota_refused_bytes() &&
            evict_oldest(blobs);
+}
+
+/* Other programs have the device's memory, and nothing tells how much of it. So blobs go until they
+ * have made room for the whole request. */
+static bool yield_to_driver(struct blobs *blobs, uint64_t *wanted_bytes) {
+    HOLD(&blobs->lock);
+    uint64_t before = add_up(blobs).evictable_bytes;
+    if (*wanted_bytes == 0 || before < *wanted_bytes || !evict_oldest(blobs))
+        return false;
+    *wanted_bytes -= MIN(*wanted_bytes, before - add_up(blobs).evictable_bytes);
+    return true;
 }
 
 int blobs_allocate(struct blobs *blobs, struct kiln_gpu *gpu, uint64_t size,
                    const struct kiln_gpu_buffer_options *options, struct kiln_gpu_buffer **ret,
                    struct error *err) {
+    bool is_for_host =
+        options->memory == KILN_GPU_MEMORY_HOST || options->sharing == KILN_GPU_SHARING_HOST_MEMORY;
+    uint64_t wanted_bytes = is_for_host ? 0 : size;
     int r;
     do
         r = kiln_gpu_buffer_new(gpu, size, options, ret);
-    while (blobs_make_room(blobs, gpu, r, size));
+    while (r == -ENOMEM ? yield_to_driver(blobs, &wanted_bytes) : blobs_make_room(blobs, gpu, r));
     return gpu_result(r, err);
 }
 
@@ -128,103 +142,83 @@ static int explain_absence(const struct digest_name *key, struct error *err) {
     return error_set(err, -ENOENT, "the blob %s is not resident", digest_to_hex(&key->digest).text);
 }
 
-/* Takes it, or else gives an entry for the caller to load. */
-static int look_up(struct blobs *blobs, struct kiln_gpu *gpu, const struct digest_name *key,
-                   bool can_load, bool pins, struct blob_use *use, struct blob **ret_to_load,
-                   struct error *err) {
+/* With the lock. Gives the blob if it is resident, or becomes so while some load of it keeps up. */
+static struct blob *await_loads(struct blobs *blobs, const struct digest *digest) {
+    for (;;) {
+        int64_t now_ns = clock_monotonic_ns();
+        struct blob *blob = find(blobs, digest);
+        const struct blob_load *load = blobs->loads;
+        while (load &&
+               !(digest_equal(&load->key->digest, digest) && blob_load_keeps_up(load, now_ns)))
+            load = load->next;
+        if (blob || !load)
+            return blob;
+        condition_wait_until(&blobs->loaded, &blobs->lock, now_ns + 100 * NS_PER_MS);
+    }
+}
+
+/* Returns 1 if the caller is to run the load, which is then listed. */
+static int look_up(struct blob_load *load, bool can_load, bool pins, struct blob_use *use) {
+    struct blobs *blobs = load->blobs;
+    const struct digest_name *key = load->key;
     HOLD(&blobs->lock);
-    struct blob *blob;
-    while ((blob = find(blobs, &key->digest)) && blob->is_loading)
-        pthread_cond_wait(&blobs->loaded, &blobs->lock);
+    struct blob *blob = await_loads(blobs, &key->digest);
     if (blob && key->has_size && key->size != blob->info.size)
-        return error_set(err, -EINVAL, "the blob %s has %" PRIu64 " bytes, not %" PRIu64,
+        return error_set(load->err, -EINVAL, "the blob %s has %" PRIu64 " bytes, not %" PRIu64,
                          digest_to_hex(&key->digest).text, blob->info.size, key->size);
     use->was_resident = blob != NULL;
     if (blob)
-        return take(blobs, gpu, blob, pins, use, err);
-    int r = !can_load ? explain_absence(key, err)
-            : pins    ? check_pin(blobs, gpu, key->size, err)
-                      : 0;
+        return take(blobs, load->gpu, blob, pins, use, load->err);
+    if (!can_load)
+        return explain_absence(key, load->err);
+    int r = pins ? check_pin(blobs, load->gpu, key->size, load->err) : 0;
     if (r < 0)
         return r;
+    LL_PREPEND(blobs->loads, load);
+    return 1;
+}
+
+/* With the lock. */
+static int add(struct blobs *blobs, const struct digest_name *key, struct kiln_gpu_buffer **buffer,
+               struct blob **ret, struct error *err) {
     if (HASH_COUNT(blobs->table) >= MAX_BLOBS && !evict_oldest(blobs))
         return error_set(err, -ENOBUFS, "%d blobs are pinned or in use, which is the limit",
                          MAX_BLOBS);
-    if (!(blob = malloc(sizeof(*blob))))
+    struct blob *blob = malloc(sizeof(*blob));
+    if (!blob)
         return -ENOMEM;
-    *blob = (struct blob){{.digest = key->digest, .size = key->size}, .is_loading = true};
+    *blob = (struct blob){{.digest = key->digest, .size = key->size}, .buffer = MOVE(*buffer)};
     HASH_ADD(hh, blobs->table, info.digest, sizeof(blob->info.digest), blob);
-    *ret_to_load = blob;
-    return 0;
-}
-
-struct loading {
-    struct blobs *blobs;
-    struct kiln_gpu *gpu;
-    struct inflow inflow;
-    struct sha256 hash;
-};
-
-/* Nothing is evicted until the source has shown that it has the blob. */
-static int load_piece(void *context, struct span piece) {
-    struct loading *loading = context;
-    struct kiln_gpu_view *view = &loading->inflow.view;
-    struct kiln_gpu_buffer_options options = {loading->blobs->memory, .is_dedicated = true};
-    int r = view->buffer || !view->size
-                ? 0
-                : blobs_allocate(loading->blobs, loading->gpu, view->size, &options, &view->buffer,
-                                 loading->inflow.err);
-    sha256_add(&loading->hash, piece);
-    return r ?: inflow_add(&loading->inflow, piece);
-}
-
-static int load(struct blobs *blobs, struct kiln_gpu *gpu, const struct digest_name *key,
-                const struct blob_source *source, struct kiln_gpu_buffer **ret, struct error *err) {
-    struct loading loading = {blobs, gpu, .inflow = {{.size = key->size}, STREAM_PATIENCE_NS, err}};
-    sha256_start(&loading.hash);
-    int r = source->pour(source->context, key, load_piece, &loading, err)
-                ?: inflow_flush(&loading.inflow);
-    inflow_cleanup(&loading.inflow);
-    AUTO(kiln_gpu_buffer) struct kiln_gpu_buffer *buffer = loading.inflow.view.buffer;
-    struct digest digest = sha256_finish(&loading.hash);
-    if (r < 0)
-        return r;
-    if (loading.inflow.size != key->size || !digest_equal(&digest, &key->digest))
-        return error_set(err, -EINVAL,
-                         "the bytes are not the blob: they have the digest %s/%" PRIu64,
-                         digest_to_hex(&digest).text, loading.inflow.size);
-    if (buffer)
-        kiln_gpu_buffer_seal(buffer);
-    *ret = MOVE(buffer);
+    blobs->totals.load_count++;
+    *ret = blob;
     return 0;
 }
 
 int blobs_use(struct blobs *blobs, struct kiln_gpu *gpu, const struct digest_name *key,
               const struct blob_source *source, bool pins, struct blob_use *ret,
               struct error *err) {
-    struct blob *blob = NULL;
-    int r = look_up(blobs, gpu, key, source && key->has_size, pins, ret, &blob, err);
-    if (!blob || !source)
+    struct blob_load load = {blobs, gpu, key, .err = err};
+    int r = look_up(&load, source && key->has_size, pins, ret);
+    if (r <= 0)
         return r;
-    struct kiln_gpu_buffer *buffer = NULL;
-    r = load(blobs, gpu, key, source, &buffer, err);
+    AUTO(kiln_gpu_buffer) struct kiln_gpu_buffer *buffer = NULL;
+    r = blob_load_run(&load, source, &buffer);
 
     HOLD(&blobs->lock);
+    LL_DELETE(blobs->loads, &load);
     pthread_cond_broadcast(&blobs->loaded);
-    blob->buffer = buffer;
-    blob->is_loading = false;
-    if ((r = r ?: check_not_lost(gpu, err)) < 0) {
-        drop(blobs, blob);
-        return r;
-    }
-    blobs->totals.load_count++;
-    return take(blobs, gpu, blob, pins, ret, err);
+    /* Another load may have overtaken this one. */
+    struct blob *blob = find(blobs, &key->digest);
+    r = r ?: check_not_lost(gpu, err);
+    if (r == 0 && !blob)
+        r = add(blobs, key, &buffer, &blob, err);
+    return blob && r == 0 ? take(blobs, gpu, blob, pins, ret, err) : r;
 }
 
 int blobs_unpin(struct blobs *blobs, const struct digest_name *key, struct error *err) {
     HOLD(&blobs->lock);
     struct blob *blob = find(blobs, &key->digest);
-    if (!blob || blob->is_loading)
+    if (!blob)
         return explain_absence(key, err);
     blob->info.is_pinned = false;
     return 0;
@@ -233,7 +227,7 @@ int blobs_unpin(struct blobs *blobs, const struct digest_name *key, struct error
 int blobs_delete(struct blobs *blobs, const struct digest_name *key, struct error *err) {
     HOLD(&blobs->lock);
     struct blob *blob = find(blobs, &key->digest);
-    if (!blob || blob->is_loading)
+    if (!blob)
         return explain_absence(key, err);
     drop(blobs, blob);
     return 0;
@@ -243,8 +237,7 @@ void blobs_clear(struct blobs *blobs) {
     HOLD(&blobs->lock);
     struct blob *blob, *next;
     HASH_ITER (hh, blobs->table, blob, next)
-        if (!blob->is_loading)
-            drop(blobs, blob);
+        drop(blobs, blob);
 }
 
 int blobs_list(struct blobs *blobs, blob_list *list) {
@@ -252,7 +245,7 @@ int blobs_list(struct blobs *blobs, blob_list *list) {
     int r = 0;
     for (struct blob *blob = blobs->table; blob && r == 0; blob = blob->hh.next) {
         blob->info.is_in_use = is_in_use(blob);
-        r = blob->is_loading ? 0 : vector_push(list, blob->info);
+        r = vector_push(list, blob->info);
     }
     return r;
 }

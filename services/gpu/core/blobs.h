@@ -43,6 +43,7 @@ struct blobs {
     enum kiln_gpu_memory memory;
     uint64_t max_pinned_bytes; /* 0 for half of the budget */
     struct blob *table;        /* the least recently used first */
+    struct blob_load *loads;
     struct blob_totals totals;
 };
 
@@ -55,18 +56,17 @@ struct blob_use {
 void blob_use_cleanup(struct blob_use *use);
 
 /* One that is not resident comes from `source`, if there is one and the key has a size; else that
- * is -ENOENT. Of those that want the same blob at once, one loads it. */
+ * is -ENOENT. Of those that want the same blob at once, one loads it, unless it stalls. */
 int blobs_use(struct blobs *blobs, struct kiln_gpu *gpu, const struct digest_name *key,
               const struct blob_source *source, bool pins, struct blob_use *ret, struct error *err);
 
 int blobs_unpin(struct blobs *blobs, const struct digest_name *key, struct error *err);
 int blobs_delete(struct blobs *blobs, const struct digest_name *key, struct error *err);
-/* All but those that are being loaded. */
 void blobs_clear(struct blobs *blobs);
 
-/* After `result` from an attempt to get `bytes` of memory: evicts a blob if that can help. Returns
- * whether it did, so that the attempt is worth repeating. */
-bool blobs_make_room(struct blobs *blobs, struct kiln_gpu *gpu, int result, uint64_t bytes);
+/* After this thread got `result` from the runtime: evicts a blob if the budget was short, and blobs
+ * can make up for it. Returns whether it did, so that the attempt is worth repeating. */
+bool blobs_make_room(struct blobs *blobs, struct kiln_gpu *gpu, int result);
 /* kiln_gpu_buffer_new, at the cost of blobs. */
 int blobs_allocate(struct blobs *blobs, struct kiln_gpu *gpu, uint64_t size,
                    const struct kiln_gpu_buffer_options *options, struct kiln_gpu_buffer **ret,

@@ -1,5 +1,6 @@
 #include "services/gpu/core/handoff.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -11,6 +12,7 @@
 
 enum {
     MAX_LINKS = 256,
+    SWEEP_INTERVAL_MS = 250,
 };
 
 struct connection {
@@ -45,6 +47,8 @@ static int serve_request(struct link *link, int socket_fd) {
     struct error err = {0};
     AUTO(fd) int received = -1;
     AUTO(fd) int sent = -1;
+    while (poll(&(struct pollfd){socket_fd, .events = POLLIN}, 1, SWEEP_INTERVAL_MS) == 0)
+        link_sweep(link);
     int r = wire_receive(socket_fd, &request, &received);
     if (r == -EPROTO)
         reply(socket_fd, &response, -1, error_set(&err, r, "a request starts with " WIRE_MAGIC),

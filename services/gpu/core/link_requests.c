@@ -1,14 +1,24 @@
 #include "services/gpu/core/link_requests.h"
 
 enum {
-    MAX_HOLDS = 4096,
+    MAX_HOLDS = 256,
 };
 
+static void release_holds(struct link *link) {
+    while (link->holds.count)
+        kiln_gpu_buffer_release(link->holds.items[--link->holds.count]);
+    kiln_gpu_release(MOVE(link->gpu));
+}
+
 void link_cleanup(struct link *link) {
-    VECTOR_EACH (hold, &link->holds)
-        kiln_gpu_buffer_release(*hold);
+    release_holds(link);
     vector_cleanup(&link->holds);
     kiln_gpu_quota_release(link->quota);
+}
+
+void link_sweep(struct link *link) {
+    if (link->gpu && kiln_gpu_is_lost(link->gpu))
+        release_holds(link);
 }
 
 static int copy_on_device(struct kiln_gpu *gpu, struct kiln_gpu_buffer *source,
@@ -24,11 +34,13 @@ static int copy_on_device(struct kiln_gpu *gpu, struct kiln_gpu_buffer *source,
 }
 
 /* A descriptor cannot be made read-only, so one client could change the blob for all. */
-static int copy_blob(struct link *link, struct kiln_gpu *gpu, const char *reservation,
+static int copy_blob(struct link *link, struct kiln_gpu *gpu, const struct wire_message *request,
                      const struct blob_use *blob, struct kiln_gpu_buffer **ret, struct error *err) {
-    int r =
-        link->quota ? 0 : arbiter_new_quota(link->arbiter, gpu, reservation, 0, &link->quota, err);
-    struct kiln_gpu_buffer_options options = {KILN_GPU_MEMORY_SHARED, .quota = link->quota};
+    int r = link->quota
+                ? 0
+                : arbiter_new_quota(link->arbiter, gpu, request->owner, 0, &link->quota, err);
+    struct kiln_gpu_buffer_options options = {KILN_GPU_MEMORY_SHARED, request->handle.sharing,
+                                              .quota = link->quota};
     AUTO(kiln_gpu_buffer) struct kiln_gpu_buffer *copy = NULL;
     r = r ?: blobs_allocate(&link->arbiter->blobs, gpu, blob->info.size, &options, &copy, err);
     if (r < 0 || (r = gpu_result(copy_on_device(gpu, blob->buffer, copy), err)) < 0)
@@ -39,6 +51,8 @@ static int copy_blob(struct link *link, struct kiln_gpu *gpu, const char *reserv
 
 static int give_blob(struct link *link, struct kiln_gpu *gpu, const struct wire_message *request,
                      struct wire_message *response, int *ret_fd, struct error *err) {
+    link_sweep(link);
+    link->gpu = link->gpu ?: kiln_gpu_retain(gpu);
     if (link->holds.count == MAX_HOLDS || !vector_reserve(&link->holds, 1))
         return error_set(err, -ENOBUFS, "a link gets %d blobs at most", MAX_HOLDS);
     AUTO(blob_use) struct blob_use blob = {0};
@@ -46,10 +60,11 @@ static int give_blob(struct link *link, struct kiln_gpu *gpu, const struct wire_
     if (r < 0 || !blob.buffer)
         return r;
     AUTO(kiln_gpu_buffer) struct kiln_gpu_buffer *given = NULL;
-    if (link->arbiter->options.shares_directly)
+    enum kiln_gpu_sharing own = gpu_buffer_info(blob.buffer).sharing;
+    if (own && (request->handle.sharing ?: own) == own)
         given = MOVE(blob.buffer);
     else
-        r = copy_blob(link, gpu, request->owner, &blob, &given, err);
+        r = copy_blob(link, gpu, request, &blob, &given, err);
     r = r ?: gpu_result(kiln_gpu_buffer_export(given, &response->handle, ret_fd), err);
     return r ?: vector_push(&link->holds, MOVE(given));
 }
@@ -70,7 +85,7 @@ static int take_buffer(struct link *link, struct kiln_gpu *gpu, struct session *
     int r;
     do
         r = kiln_gpu_buffer_import(gpu, handle, fd, session->quota, &buffer);
-    while (blobs_make_room(&link->arbiter->blobs, gpu, r, handle->size));
+    while (blobs_make_room(&link->arbiter->blobs, gpu, r));
     return gpu_result(r, err) ?: session_add(session, gpu, OBJECT_BUFFER, buffer, 1, ret_id, err);
 }
 

@@ -10,6 +10,9 @@ enum {
     MAX_SESSIONS = 256,
     /* A graph's command buffers weigh as much as this many nodes. */
     GRAPH_WEIGHT = 64,
+    /* A shared buffer takes a block and a descriptor, of which there are few for all clients. */
+    SHARED_WEIGHT = 64,
+    MAX_PENDING = 256,
 };
 
 static const struct {
@@ -17,7 +20,7 @@ static const struct {
     size_t max_weight;
     const char *unit;
 } kinds[] = {
-    [OBJECT_BUFFER] = {"buffer", 16384, "buffers"},
+    [OBJECT_BUFFER] = {"buffer", 16384, "buffers, of which a shared one counts as 64"},
     [OBJECT_SHADER] = {"shader", 256, "shaders"},
     [OBJECT_GRAPH] = {"graph", 262144, "nodes in its graphs, with 64 more for each"},
     [OBJECT_COMPLETION] = {"completion", 1024, "completions"},
@@ -84,17 +87,20 @@ int sessions_open(struct sessions *sessions, struct kiln_gpu_quota *quota, struc
 }
 
 /* The latest first, or the end of one would start the next. */
-static void cancel_all(struct object *table) {
-    for (struct object *object = table ? ELMT_FROM_HH(table->hh.tbl, table->hh.tbl->tail) : NULL;
-         object; object = object->hh.prev)
-        kiln_gpu_completion_cancel(object->value);
+static void cancel_all(struct session *session) {
+    while (session->pending.count) {
+        struct kiln_gpu_completion *completion = session->pending.items[--session->pending.count];
+        kiln_gpu_completion_cancel(completion);
+        kiln_gpu_completion_release(completion);
+    }
+    vector_cleanup(&session->pending);
 }
 
 void session_close(struct session *session) {
     {
         HOLD(&session->lock);
         session->is_closed = true;
-        cancel_all(session->tables[OBJECT_COMPLETION]);
+        cancel_all(session);
         drop_all(session, OBJECT_KIND_COUNT);
     }
     {
@@ -174,6 +180,9 @@ int session_add(struct session *session, const struct kiln_gpu *gpu, enum object
                 void *value, size_t weight, uint64_t *ret_id, struct error *err) {
     HOLD(&session->lock);
     weight += kind == OBJECT_GRAPH ? GRAPH_WEIGHT : 0;
+    if (kind == OBJECT_BUFFER && gpu_buffer_info(value).sharing &&
+        !gpu_buffer_info(value).is_sealed)
+        weight = SHARED_WEIGHT;
     int r = make_room(session, gpu, kind, weight, err);
     struct object *object = r == 0 ? malloc(sizeof(*object)) : NULL;
     if (!object) {
@@ -207,6 +216,32 @@ int session_get(struct session *session, enum object_kind kind, uint64_t id, voi
         return explain_absence(session, kinds[kind].name, id, err);
     memcpy(ret, &(void *){retain(kind, object->value)}, sizeof(void *));
     return 0;
+}
+
+static void forget_ended(struct session *session) {
+    size_t kept = 0;
+    VECTOR_EACH (completion, &session->pending) {
+        if (kiln_gpu_completion_poll(*completion) == -EBUSY)
+            session->pending.items[kept++] = *completion;
+        else
+            kiln_gpu_completion_release(*completion);
+    }
+    session->pending.count = kept;
+}
+
+int session_submit(struct session *session, struct kiln_gpu_graph *graph,
+                   struct kiln_gpu_completion **ret, struct error *err) {
+    HOLD(&session->lock);
+    if (session->is_closed)
+        return explain_end(err);
+    if (session->pending.count == MAX_PENDING)
+        forget_ended(session);
+    if (session->pending.count == MAX_PENDING)
+        return -EBUSY;
+    if (!vector_reserve(&session->pending, 1))
+        return -ENOMEM;
+    int r = gpu_result(kiln_gpu_submit(graph, ret), err);
+    return r ?: vector_push(&session->pending, kiln_gpu_completion_retain(*ret));
 }
 
 int session_free_buffer(struct session *session, uint64_t id, struct error *err) {

@@ -31,6 +31,8 @@ struct session {
     uint64_t loss_count;
     struct object *tables[OBJECT_KIND_COUNT];
     size_t weights[OBJECT_KIND_COUNT];
+    /* Its replays that may not have ended, in order, whether or not it still knows them. */
+    VECTOR(struct kiln_gpu_completion *) pending;
 };
 
 /* Takes the quota, also on failure. */
@@ -56,6 +58,9 @@ int session_add(struct session *session, const struct kiln_gpu *gpu, enum object
 /* `ret` points to a pointer of the kind's type, which gets a new reference. */
 int session_get(struct session *session, enum object_kind kind, uint64_t id, void *ret,
                 struct error *err);
+/* kiln_gpu_submit, which is also busy if the session has its share of the submissions. */
+int session_submit(struct session *session, struct kiln_gpu_graph *graph,
+                   struct kiln_gpu_completion **ret, struct error *err);
 /* Returns -EBUSY while work on it is in flight. */
 int session_free_buffer(struct session *session, uint64_t id, struct error *err);
 /* An object of any other kind. */

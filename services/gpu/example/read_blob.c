@@ -37,7 +37,7 @@ int main(int argc, char **argv) {
     struct kiln_gpu_handle handle;
     int fd;
     must(kiln_gpu_link_open(NULL, &link));
-    must(kiln_gpu_link_receive_blob(link, argv[1], &handle, &fd));
+    must(kiln_gpu_link_receive_blob(link, argv[1], KILN_GPU_SHARING_BEST, &handle, &fd));
     if (handle.size > 0) {
         struct kiln_gpu *gpu;
         struct kiln_gpu_buffer *buffer;

@@ -31,6 +31,17 @@ static bool must_precede(const struct order_node *nodes, uint32_t a, uint32_t b)
     return (a < b && conflicts) || (nodes[b].after_count && *nodes[b].after == a);
 }
 
+/* A bit for each step that a barrier or a semaphore puts before `b`, given those of the earlier. */
+static uint64_t find_earlier(const struct step *steps, const struct step *b,
+                             const uint64_t *earlier) {
+    uint64_t set = 0;
+    for (const struct step *a = steps; a < b; a++)
+        if (a->lane == b->lane ? a->stage < b->stage || a->level < b->level
+                               : b->awaited[a->lane] > a - steps)
+            set |= earlier[a - steps] | UINT64_C(1) << (a - steps);
+    return set;
+}
+
 /* Any order that it gives must keep each pair that conflicts apart. */
 static void fuzz_order(struct span input) {
     struct cursor cursor = cursor_over(input);
@@ -49,11 +60,13 @@ static void fuzz_order(struct span input) {
     struct step steps[MAX_NODES];
     if (count == 0 || order_steps(nodes, count, steps) < 0)
         return;
-    for (const struct step *a = steps; a < steps + count; a++)
-        for (const struct step *b = steps; b < steps + count; b++)
-            if (must_precede(nodes, a->node, b->node) && a->stage >= b->stage &&
-                !(a->stage == b->stage && a->lane == b->lane && a->level < b->level))
+    uint64_t earlier[MAX_NODES];
+    for (size_t b = 0; b < count; b++) {
+        earlier[b] = find_earlier(steps, &steps[b], earlier);
+        for (size_t a = 0; a < count; a++)
+            if (must_precede(nodes, steps[a].node, steps[b].node) && !(earlier[b] >> a & 1))
                 abort();
+    }
 }
 
 const struct fuzz_target fuzz_targets[] = {

@@ -18,6 +18,10 @@ enum layer_feature {
     LAYER_DMA_BUF = 4,
     /* No memory can be exported. */
     LAYER_NO_FDS = 8,
+    /* dma-buf is offered, but its export fails. */
+    LAYER_BROKEN_DMA_BUF = 16,
+    /* A lost device signals every semaphore, and reports no error. */
+    LAYER_SILENT_LOSS = 32,
 };
 
 enum {
@@ -38,4 +42,5 @@ struct layer_control {
     uint32_t allocation_count; /* in the process that last changed it */
     uint32_t submit_counts[LAYER_FAMILY_COUNT];
     uint32_t overtaking_count;
+    uint32_t waiting_count;
 };

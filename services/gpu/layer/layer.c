@@ -72,11 +72,10 @@ VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *
     VkResult result = below.CreateDevice(physical, &real, allocator, ret);
     if (result != VK_SUCCESS)
         return result;
-    if (!below.GetDeviceProcAddr) {
-        below.GetDeviceProcAddr = find;
+    /* The driver may have been unloaded since the last. */
+    below.GetDeviceProcAddr = find;
 #define LOAD(name) below.name = (PFN_vk##name)find(*ret, "vk" #name);
-        DEVICE_HOOKS(LOAD)
-    }
+    DEVICE_HOOKS(LOAD)
     return queues_add_device(*ret);
 }
 

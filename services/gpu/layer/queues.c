@@ -64,6 +64,10 @@ static bool is_lost(const struct device *device) {
     return device->loss_count != control->loss_count;
 }
 
+static VkResult loss_result(void) {
+    return HAS(SILENT_LOSS) ? VK_SUCCESS : VK_ERROR_DEVICE_LOST;
+}
+
 void hook_GetPhysicalDeviceProperties(VkPhysicalDevice physical, VkPhysicalDeviceProperties *ret) {
     below.GetPhysicalDeviceProperties(physical, ret);
     ret->deviceType = HAS(QUEUES) ? VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU : ret->deviceType;
@@ -144,7 +148,7 @@ VkResult hook_QueueSubmit(VkQueue handle, uint32_t count, const VkSubmitInfo *in
         submission->wait_stages[i] = info->pWaitDstStageMask[i];
     }
     DL_APPEND(queue->waiting, submission);
-    queue->device->waiting_count++;
+    control->waiting_count = ++queue->device->waiting_count;
     if (queue->family < LAYER_FAMILY_COUNT)
         control->submit_counts[queue->family]++;
     pthread_cond_broadcast(&changed);
@@ -181,7 +185,7 @@ static void pass_on(struct queue *queue) {
     if (!is_lost(queue->device) && below.QueueSubmit(queue->real, 1, &info, NULL) != VK_SUCCESS)
         abort();
     DL_DELETE(queue->waiting, first);
-    queue->device->waiting_count--;
+    control->waiting_count = --queue->device->waiting_count;
     free(first);
 }
 
@@ -214,7 +218,8 @@ static void *move(void *context) {
 }
 
 VkResult hook_GetSemaphoreCounterValue(VkDevice handle, VkSemaphore semaphore, uint64_t *ret) {
-    return is_lost(find_device(handle)) ? VK_ERROR_DEVICE_LOST
+    *ret = UINT64_MAX;
+    return is_lost(find_device(handle)) ? loss_result()
                                         : below.GetSemaphoreCounterValue(handle, semaphore, ret);
 }
 
@@ -224,7 +229,7 @@ VkResult hook_WaitSemaphores(VkDevice handle, const VkSemaphoreWaitInfo *info,
     for (uint64_t slice_ns;; timeout_ns -= slice_ns) {
         slice_ns = timeout_ns < NS_PER_MS ? timeout_ns : NS_PER_MS;
         VkResult result =
-            is_lost(device) ? VK_ERROR_DEVICE_LOST : below.WaitSemaphores(handle, info, slice_ns);
+            is_lost(device) ? loss_result() : below.WaitSemaphores(handle, info, slice_ns);
         if (result != VK_TIMEOUT || slice_ns == timeout_ns)
             return result;
     }

@@ -64,6 +64,8 @@ VkResult allocate_shared(VkDevice device, const VkMemoryAllocateInfo *info,
 VkResult hook_GetMemoryFdKHR(VkDevice device, const VkMemoryGetFdInfoKHR *info, int *ret) {
     VkMemoryGetFdInfoKHR real = *info;
     real.handleType = real_type(info->handleType);
+    if (HAS(BROKEN_DMA_BUF) && real.handleType != info->handleType)
+        return VK_ERROR_OUT_OF_HOST_MEMORY;
     return below.GetMemoryFdKHR(device, &real, ret);
 }
 

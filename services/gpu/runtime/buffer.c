@@ -98,6 +98,8 @@ void kiln_gpu_buffer_release(struct kiln_gpu_buffer *buffer) {
     if (buffer->mapped_bytes)
         munmap(buffer->data, buffer->mapped_bytes);
     fd_cleanup(&buffer->memfd);
+    if (buffer->sharing)
+        (void)reference_drop(&gpu->blocks.shared_count);
     free(buffer);
     kiln_gpu_release(gpu);
 }

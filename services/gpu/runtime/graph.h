@@ -9,7 +9,11 @@ struct kiln_gpu_graph {
     struct kiln_gpu *gpu;
     uint32_t reference_count;
     uint32_t slot_count;
-    uint32_t taken_slot_count; /* under the scheduler's lock */
+    /* The scheduler's, under its lock. */
+    uint32_t taken_slot_count;
+    uint64_t comparison;
+    bool conflicts;
+
     VECTOR(struct touch) touches;
     struct footprint footprint;
     buffer_list buffers;

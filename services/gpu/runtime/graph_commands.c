@@ -8,7 +8,12 @@
 
 enum {
     /* Each is a submission to a queue, which a replay must get through without blocking. */
-    MAX_PASSES = 1024,
+    MAX_LANE_CHANGES = 1024,
+    MAX_CUTS = 512,
+    /* A pass ends after so many bytes, so that the next lane can begin on them. */
+    OVERLAPPING_PASS_BYTES = 4 << 20,
+    /* Or else after these, since a kernel takes a long one for a hang. */
+    LONGEST_PASS_BYTES = 1 << 30,
     MAX_REGIONS = 256,
 };
 
@@ -21,8 +26,8 @@ struct recorder {
     VkBuffer target;
     VkBufferCopy regions[MAX_REGIONS];
     uint32_t region_count;
-    /* For each stage and lane, one more than the index of its pass. */
-    uint32_t pass_numbers[MAX_PASSES][KILN_GPU_LANE_COUNT];
+    /* Where each pass ends among the steps. Few passes are cut short by their bytes. */
+    uint32_t pass_ends[MAX_LANE_CHANGES + MAX_CUTS + 1];
 };
 
 static void flush_copies(struct recorder *recorder) {
@@ -118,18 +123,18 @@ static int plan_step(struct recorder *recorder, const struct step *step, struct 
             return fail_for_memory();
     }
     uint32_t *awaited = recorder->pass->awaited;
-    for (int lane = 0; lane < KILN_GPU_LANE_COUNT; lane++)
+    for (int lane = 0; lane < KILN_GPU_LANE_COUNT; lane++) {
+        size_t index = COUNT_LEADING(i, recorder->graph->recording.pass_count,
+                                     recorder->pass_ends[i] < step->awaited[lane]);
         if (step->awaited[lane])
-            awaited[lane] =
-                MAX(awaited[lane], recorder->pass_numbers[step->awaited[lane] - 1][lane]);
+            awaited[lane] = MAX(awaited[lane], (uint32_t)index + 1);
+    }
     return 0;
 }
 
 static int record_pass(struct recorder *recorder, const struct step *steps, size_t count) {
     struct kiln_gpu *gpu = recorder->graph->gpu;
     struct recording *recording = &recorder->graph->recording;
-    recorder->pass_numbers[steps->stage][steps->lane] =
-        (uint32_t)(recorder->pass - recording->passes) + 1;
     struct pass_plan plan = {.lane = steps->lane};
     AUTO(vector) buffer_list shared = {0};
     int r = 0;
@@ -163,28 +168,54 @@ static int create_descriptors(struct kiln_gpu_graph *graph) {
         "create descriptors");
 }
 
-/* How many of the steps belong to the pass of the first. */
-static size_t pass_length(const struct step *steps, size_t count) {
-    return COUNT_LEADING(i, count, steps[i].stage == steps->stage && steps[i].lane == steps->lane);
+static uint64_t choose_pass_bytes(const struct recorder *recorder, const struct step *steps,
+                                  size_t count) {
+    const struct kiln_gpu_queue *queues = recorder->graph->gpu->adapter.info.lanes;
+    bool can_overlap = false;
+    uint64_t share = 0;
+    for (const struct step *step = steps; step < steps + count; step++) {
+        can_overlap |= memcmp(&queues[step->lane], &queues[steps->lane], sizeof(*queues)) != 0;
+        share += node_bytes(&recorder->nodes[step->node]) / MAX_CUTS + 1;
+    }
+    return MAX(share, can_overlap ? OVERLAPPING_PASS_BYTES : LONGEST_PASS_BYTES);
+}
+
+/* Returns the number of passes. */
+static int cut_passes(struct recorder *recorder, const struct step *steps, size_t count) {
+    uint64_t pass_bytes = choose_pass_bytes(recorder, steps, count);
+    int pass_count = 0;
+    int change_count = 0;
+    uint64_t bytes = 0;
+    for (const struct step *step = steps, *end = steps + count; step < end; step++) {
+        bool is_last =
+            step + 1 == end || step[1].stage != step->stage || step[1].lane != step->lane;
+        if (is_last && ++change_count > MAX_LANE_CHANGES)
+            return fail(-EFBIG, "the graph changes lanes more than %d times: split it",
+                        MAX_LANE_CHANGES);
+        bytes += node_bytes(&recorder->nodes[step->node]);
+        if (is_last || bytes >= pass_bytes) {
+            recorder->pass_ends[pass_count++] = (uint32_t)(step - steps) + 1;
+            bytes = 0;
+        }
+    }
+    return pass_count;
 }
 
 int graph_record(struct kiln_gpu_graph *graph, const struct kiln_gpu_node *nodes,
                  const struct step *steps, size_t count) {
-    uint32_t pass_count = 0;
-    for (size_t i = 0; i < count; i += pass_length(steps + i, count - i))
-        pass_count++;
-    if (pass_count > MAX_PASSES)
-        return fail(-EFBIG, "the graph changes lanes more than %d times: split it", MAX_PASSES);
     AUTO(memory) struct recorder *recorder = calloc(1, sizeof(*recorder));
     if (!recorder)
         return fail_for_memory();
-    int r = recording_init(&graph->recording, pass_count);
-    if (r == 0 && graph->shaders.count)
-        r = create_descriptors(graph);
     recorder->graph = graph;
     recorder->nodes = nodes;
-    recorder->pass = graph->recording.passes;
-    for (size_t i = 0, length; i < count && r == 0; i += length, recorder->pass++)
-        r = record_pass(recorder, steps + i, length = pass_length(steps + i, count - i));
+    int pass_count = cut_passes(recorder, steps, count);
+    int r = pass_count < 0 ? pass_count : recording_init(&graph->recording, (uint32_t)pass_count);
+    if (r == 0 && graph->shaders.count)
+        r = create_descriptors(graph);
+    for (int i = 0; i < pass_count && r == 0; i++) {
+        uint32_t start = i ? recorder->pass_ends[i - 1] : 0;
+        recorder->pass = &graph->recording.passes[i];
+        r = record_pass(recorder, steps + start, recorder->pass_ends[i] - start);
+    }
     return r;
 }

@@ -57,8 +57,9 @@ static int ask(struct kiln_gpu_link *link, struct wire_message *message, const c
 }
 
 int kiln_gpu_link_receive_blob(struct kiln_gpu_link *link, const char *digest,
-                               struct kiln_gpu_handle *ret, int *ret_fd) {
-    struct wire_message message = {.code = WIRE_RECEIVE_BLOB};
+                               enum kiln_gpu_sharing sharing, struct kiln_gpu_handle *ret,
+                               int *ret_fd) {
+    struct wire_message message = {.code = WIRE_RECEIVE_BLOB, .handle.sharing = sharing};
     snprintf(message.text, sizeof(message.text), "%s", digest);
     int r = ask(link, &message, getenv(RESERVATION_VARIABLE), -1, ret_fd);
     if (r == 0)

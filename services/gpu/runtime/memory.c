@@ -30,7 +30,7 @@ static int block_allocate(struct kiln_gpu *gpu, struct block *block,
                           const struct memory_order *order) {
     uint32_t max_count = gpu->adapter.limits.maxMemoryAllocationCount;
     if (__atomic_add_fetch(&gpu->blocks.count, 1, __ATOMIC_RELAXED) > max_count)
-        return fail(-ENOMEM, "the driver allows no more than %u blocks of memory", max_count);
+        return fail(-EFBIG, "the driver allows no more than %u blocks of memory", max_count);
     int r = order->quota ? quota_charge(order->quota, block->size) : 0;
     if (r < 0)
         return r;
@@ -110,15 +110,15 @@ static int place_in_pool(struct kiln_gpu *gpu, struct placement *placement,
             pooled_bytes += block->size;
         }
     }
-    /* Each block doubles the pool. Near a limit, one that just fits will do. */
+    /* Each block doubles the pool. Near a limit, each takes half of what is left or more. */
     uint64_t needed = round_up(placement->requirements.size, MEMORY_GRAIN_BYTES);
     uint64_t roomy = MIN(MAX(pooled_bytes, MIN_BLOCK_BYTES), MAX_BLOCK_BYTES);
     roomy = round_up(MIN(roomy, quota_max_bytes(order->quota) / BLOCKS_IN_QUOTA), 4096);
-    if (roomy <= needed || block_new(gpu, order, type, roomy, &block) < 0) {
-        int r = block_new(gpu, order, type, needed, &block);
-        if (r < 0)
-            return r;
-    }
+    int r;
+    while ((r = block_new(gpu, order, type, MAX(roomy, needed), &block)) < 0 && roomy > needed)
+        roomy = roomy / 2 / MEMORY_GRAIN_BYTES * MEMORY_GRAIN_BYTES;
+    if (r < 0)
+        return r;
     block->is_pooled = true;
     take_gap(block, 0, placement);
     HOLD(&gpu->blocks.lock);

@@ -33,6 +33,7 @@ struct blocks {
     pthread_mutex_t lock;
     struct block *pooled;
     uint32_t count; /* with the dedicated ones */
+    uint32_t shared_count;
 };
 
 /* A Vulkan buffer and its memory. Zero is an empty one. */

@@ -99,6 +99,15 @@ enum kiln_gpu_lane node_lane(const struct kiln_gpu_node *node) {
                                              : KILN_GPU_LANE_COMPUTE;
 }
 
+uint64_t node_bytes(const struct kiln_gpu_node *node) {
+    if (node->kind != KILN_GPU_COMPUTE)
+        return node->target.size;
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < node->binding_count; i++)
+        bytes += node->bindings[i].size;
+    return bytes;
+}
+
 size_t node_touches(const struct kiln_gpu_node *node, struct touch ret[MAX_NODE_TOUCHES]) {
     if (node->kind == KILN_GPU_COMPUTE) {
         for (uint32_t i = 0; i < node->binding_count; i++)

@@ -11,5 +11,7 @@ int node_check(const struct kiln_gpu *gpu, const struct kiln_gpu_node *node, siz
 
 /* The rest are for one that has passed. */
 enum kiln_gpu_lane node_lane(const struct kiln_gpu_node *node);
+/* How much it moves, or binds. */
+uint64_t node_bytes(const struct kiln_gpu_node *node);
 /* Returns their number. */
 size_t node_touches(const struct kiln_gpu_node *node, struct touch ret[MAX_NODE_TOUCHES]);

@@ -35,6 +35,7 @@ struct ordering {
         uint32_t first_edge;
         uint32_t next_edge;     /* that the walk has yet to follow */
         uint32_t last_follower; /* plus one */
+        uint32_t position;      /* among the sorted steps */
         uint32_t caller;        /* in the walk */
         enum {
             UNSEEN,
@@ -138,9 +139,7 @@ static void place(const struct ordering *ordering, uint32_t node, struct step *s
     }
     for (uint32_t i = start; i < end; i++) {
         const struct step *earlier = &steps[ordering->edges.items[i]];
-        if (earlier->lane != step.lane)
-            step.awaited[earlier->lane] = MAX(step.awaited[earlier->lane], earlier->stage + 1);
-        else if (earlier->stage == step.stage)
+        if (earlier->stage == step.stage)
             step.level = MAX(step.level, earlier->level + 1);
     }
     steps[node] = step;
@@ -177,6 +176,21 @@ static int compare_steps(const void *first, const void *second) {
                ?: COMPARE(a->node, b->node);
 }
 
+static void sort_steps(struct ordering *ordering, struct step *steps) {
+    qsort(steps, ordering->count, sizeof(*steps), compare_steps);
+    for (uint32_t at = 0; at < ordering->count; at++) {
+        struct vertex *vertex = &ordering->vertices[steps[at].node];
+        vertex->position = at;
+        for (uint32_t i = vertex->first_edge; i < vertex[1].first_edge && ordering->edges.items;
+             i++) {
+            uint32_t earlier = ordering->vertices[ordering->edges.items[i]].position;
+            uint32_t *awaited = &steps[at].awaited[steps[earlier].lane];
+            if (steps[earlier].lane != steps[at].lane)
+                *awaited = MAX(*awaited, earlier + 1);
+        }
+    }
+}
+
 int order_steps(const struct order_node *nodes, size_t count, struct step *ret) {
     AUTO(ordering) struct ordering ordering = {nodes, .count = (uint32_t)count};
     ordering.vertices = calloc(count + 1, sizeof(*ordering.vertices));
@@ -186,6 +200,6 @@ int order_steps(const struct order_node *nodes, size_t count, struct step *ret) 
     for (uint32_t i = 0; i < count && r == 0; i++)
         r = walk(&ordering, i, ret);
     if (r == 0)
-        qsort(ret, count, sizeof(*ret), compare_steps);
+        sort_steps(&ordering, ret);
     return r;
 }

@@ -1,8 +1,8 @@
 /* The order of a graph's nodes, from the bytes that they touch.
  *
  * A node's stage is one more than that of any node of another lane that it follows. The nodes of
- * one stage and lane make a pass, which is one command buffer. Within it, a barrier parts each
- * level from the next. So nodes that do not conflict cost no barrier and no semaphore. */
+ * one stage and lane can share a command buffer, in which a barrier parts each level from the next.
+ * So nodes that do not conflict need no barrier and no semaphore. */
 #pragma once
 
 #include "services/gpu/runtime/footprint.h"
@@ -20,7 +20,8 @@ struct step {
     uint32_t stage;
     enum kiln_gpu_lane lane;
     uint32_t level;
-    /* For each other lane, one more than the latest stage that it follows there; else 0. */
+    /* For each other lane, one more than the index of the last step that it follows there; else 0.
+     */
     uint32_t awaited[KILN_GPU_LANE_COUNT];
 };
 

@@ -51,17 +51,29 @@ static struct kiln_gpu_quota *next_charged(const struct kiln_gpu_quota *quota) {
     return quota->is_reserved ? NULL : quota->parent;
 }
 
+static __thread uint64_t refused_bytes;
+
+uint64_t quota_refused_bytes(void) {
+    return refused_bytes;
+}
+
+static int refuse(const struct kiln_gpu_quota *quota, uint64_t bytes) {
+    uint64_t left = quota->max_bytes - quota->used_bytes;
+    refused_bytes = bytes;
+    return fail(quota->parent ? -EDQUOT : -ENOBUFS,
+                "the %s of %s is exhausted: %s is left, which is %s too little",
+                !quota->parent       ? "budget"
+                : quota->is_reserved ? "reservation"
+                                     : "quota",
+                quantity_of_bytes(quota->max_bytes).text, quantity_of_bytes(left).text,
+                quantity_of_bytes(bytes - left).text);
+}
+
 static int take_bytes(struct kiln_gpu_quota *first, uint64_t bytes) {
     HOLD(&first->budget->lock);
     for (struct kiln_gpu_quota *quota = first; quota; quota = next_charged(quota))
         if (bytes > quota->max_bytes - quota->used_bytes)
-            return fail(quota->parent ? -EDQUOT : -ENOBUFS,
-                        "the %s of %s is exhausted: %s is wanted, and %s is left",
-                        !quota->parent       ? "budget"
-                        : quota->is_reserved ? "reservation"
-                                             : "quota",
-                        quantity_of_bytes(quota->max_bytes).text, quantity_of_bytes(bytes).text,
-                        quantity_of_bytes(quota->max_bytes - quota->used_bytes).text);
+            return refuse(quota, bytes);
     for (struct kiln_gpu_quota *quota = first; quota; quota = next_charged(quota))
         quota->used_bytes += bytes;
     return 0;

@@ -10,4 +10,6 @@ uint64_t quota_max_bytes(const struct kiln_gpu_quota *quota);
 
 /* A charge keeps the quota alive until its refund. Returns -ENOBUFS or -EDQUOT. */
 int quota_charge(struct kiln_gpu_quota *quota, uint64_t bytes);
+/* The size of the charge, or reservation, that this thread was last refused. */
+uint64_t quota_refused_bytes(void);
 void quota_refund(struct kiln_gpu_quota *quota, uint64_t bytes);

@@ -127,11 +127,10 @@ int pass_end(struct kiln_gpu *gpu, struct recording *recording, struct pass *pas
     return runtime_result(gpu, gpu->vk.EndCommandBuffer(pass->commands), "record commands");
 }
 
-/* Narrows the event, which spans all that the host saw, to the device's own times. The offset
- * between the two clocks moves only as far as it must for the one to lie within the other. So it
- * settles within a submission's latency of the truth, and follows drift. */
-static void read_times(struct kiln_gpu *gpu, const struct recording *recording,
-                       const struct pass *pass, struct trace_event *event) {
+/* Narrows a pass's times, which span all that the host saw, to the device's own. The offset between
+ * the two clocks moves only as far as it must for the one to lie within the other. So it settles
+ * within a wake-up's latency of the truth, and follows drift. */
+static void read_times(struct kiln_gpu *gpu, const struct recording *recording, struct pass *pass) {
     uint64_t ticks[2];
     VkResult result = gpu->vk.GetQueryPoolResults(gpu->vk.device, recording->queries,
                                                   first_query(recording, pass), 2, sizeof(ticks),
@@ -141,33 +140,38 @@ static void read_times(struct kiln_gpu *gpu, const struct recording *recording,
         return;
     int64_t start_ns = (int64_t)(ticks[0] * period_ns);
     int64_t end_ns = (int64_t)(ticks[1] * period_ns);
-    int64_t offset_ns = gpu->clock_offset_ns ?: INT64_MIN;
-    offset_ns = MAX(MIN(offset_ns, event->end_ns - end_ns), event->start_ns - start_ns);
+    int64_t offset_ns = gpu->clock_offset_ns ?: INT64_MAX;
+    offset_ns = MAX(MIN(offset_ns, pass->end_ns - end_ns), pass->start_ns - start_ns);
     gpu->clock_offset_ns = offset_ns;
-    event->start_ns = start_ns + offset_ns;
-    event->end_ns = end_ns + offset_ns;
+    pass->start_ns = start_ns + offset_ns;
+    pass->end_ns = end_ns + offset_ns;
 }
 
-/* As the host saw it: from the end of what it waited for. */
-static void estimate_times(const struct kiln_gpu *gpu, const struct recording *recording,
-                           const struct pass *pass, struct trace_event *event) {
-    for (int lane = 0; lane < KILN_GPU_LANE_COUNT; lane++)
-        if (pass->awaited[lane])
-            event->start_ns = MAX(
-                event->start_ns, streams_seen_ns(gpu, &recording->passes[pass->awaited[lane] - 1]));
-    event->end_ns = MAX(event->start_ns, event->end_ns);
+/* The host sees an end late, and a start not at all. The passes that one waited for tell more. */
+static void join_times(struct recording *recording, struct pass *pass) {
+    for (int lane = 0; lane < KILN_GPU_LANE_COUNT; lane++) {
+        struct pass *earlier =
+            pass->awaited[lane] ? &recording->passes[pass->awaited[lane] - 1] : NULL;
+        if (earlier && !pass->is_timed)
+            pass->start_ns = MAX(pass->start_ns, earlier->end_ns);
+        else if (earlier && !earlier->is_timed)
+            earlier->end_ns = MIN(earlier->end_ns, pass->start_ns);
+    }
 }
 
 void recording_account(struct kiln_gpu *gpu, struct recording *recording) {
-    for (struct pass *pass = recording->passes; pass < recording->passes + recording->pass_count;
-         pass++) {
-        struct trace_event event = {recording->submitted_ns, streams_seen_ns(gpu, pass),
-                                    pass->copied_bytes, pass->lane, recording->label};
+    struct pass *end = recording->passes + recording->pass_count;
+    for (struct pass *pass = recording->passes; pass < end; pass++) {
+        pass->start_ns = recording->submitted_ns;
+        pass->end_ns = streams_seen_ns(gpu, pass);
         if (pass->is_timed)
-            read_times(gpu, recording, pass, &event);
-        else
-            estimate_times(gpu, recording, pass, &event);
-        trace_add(gpu->books->trace, &event);
+            read_times(gpu, recording, pass);
+        join_times(recording, pass);
+    }
+    for (const struct pass *pass = recording->passes; pass < end; pass++) {
+        trace_add(gpu->books->trace,
+                  &(struct trace_event){pass->start_ns, MAX(pass->start_ns, pass->end_ns),
+                                        pass->copied_bytes, pass->lane, recording->label});
         runtime_count_copy(gpu, pass->lane, pass->copied_bytes);
     }
     recording_reset(gpu, recording);

@@ -11,8 +11,11 @@ struct pass {
     /* For each other lane, one more than the index of the pass that it waits for; else 0. */
     uint32_t awaited[KILN_GPU_LANE_COUNT];
     uint64_t copied_bytes;
-    bool is_timed;  /* by the device, and not by the host's view of it */
-    uint64_t value; /* on its lane's timeline, at its latest submission */
+    bool is_timed; /* by the device, and not by the host's view of it */
+    /* Of its latest submission: */
+    uint64_t value; /* on its lane's timeline */
+    int64_t start_ns;
+    int64_t end_ns;
 };
 
 /* Zero is an empty one. It is on the device once at a time. */

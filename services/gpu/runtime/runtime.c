@@ -1,6 +1,7 @@
 #include "services/gpu/runtime/runtime.h"
 
 #include "services/gpu/runtime/quota.h"
+#include "services/gpu/runtime/sharing.h"
 
 enum {
     DEFAULT_STAGING_BYTES = 32 << 20,
@@ -50,6 +51,7 @@ static int open_runtime(const struct kiln_gpu_options *options, struct books *bo
         kiln_gpu_release(gpu);
         return r;
     }
+    sharing_probe(gpu);
     *ret = gpu;
     return 0;
 }

@@ -37,15 +37,28 @@ void scheduler_unlock(struct kiln_gpu *gpu) {
     }
 }
 
-/* Replays of one graph share its command buffers. */
-static bool jobs_conflict(const struct job *a, const struct job *b) {
-    return a->footprint == b->footprint || footprints_conflict(a->footprint, b->footprint);
+/* Of one job with all others, so each graph needs to be compared with it only once. */
+static void begin_comparison(struct scheduler *scheduler) {
+    scheduler->comparison_count++;
+}
+
+static bool jobs_conflict(const struct scheduler *scheduler, const struct job *job,
+                          const struct job *other) {
+    struct kiln_gpu_graph *graph = other->graph;
+    if (!graph)
+        return footprints_conflict(job->footprint, other->footprint);
+    /* Replays of one graph share its command buffers. */
+    if (MOVE_LEAVING(graph->comparison, scheduler->comparison_count) != scheduler->comparison_count)
+        graph->conflicts =
+            job->graph == graph || footprints_conflict(job->footprint, other->footprint);
+    return graph->conflicts;
 }
 
 static void end_job(struct kiln_gpu *gpu, struct job *job) {
     struct scheduler *scheduler = &gpu->scheduler;
+    begin_comparison(scheduler);
     for (struct job *later = job->next; later; later = later->next)
-        if (later->blocker_count && jobs_conflict(job, later))
+        if (later->blocker_count && jobs_conflict(scheduler, job, later))
             later->blocker_count--;
     DL_DELETE(scheduler->jobs, job);
     scheduler->waiting_count -= job->state == JOB_WAITING;
@@ -103,8 +116,9 @@ static void advance(struct kiln_gpu *gpu) {
 
 void scheduler_add(struct kiln_gpu *gpu, struct job *job) {
     struct job *earlier;
+    begin_comparison(&gpu->scheduler);
     DL_FOREACH (gpu->scheduler.jobs, earlier)
-        job->blocker_count += jobs_conflict(earlier, job);
+        job->blocker_count += jobs_conflict(&gpu->scheduler, job, earlier);
     DL_APPEND(gpu->scheduler.jobs, job);
     gpu->scheduler.waiting_count++;
     /* What is in its way may be over. */
@@ -131,11 +145,10 @@ void scheduler_await(struct kiln_gpu *gpu, struct milestone milestone, int64_t d
     int64_t left_ns = MIN(deadline_ns - clock_monotonic_ns(), MAX_DEVICE_WAIT_NS);
     VkResult result = streams_wait(gpu, &milestone, (uint64_t)MAX(left_ns, 0));
     scheduler_lock(gpu);
-    if (result == VK_SUCCESS)
-        streams_note_reached(gpu, &milestone);
     if (result == VK_ERROR_DEVICE_LOST)
         lose_device(gpu);
-    advance(gpu);
+    /* A wait that succeeds proves nothing: see streams_poll. */
+    scheduler_poll(gpu);
 }
 
 void scheduler_await_change(struct kiln_gpu *gpu, int64_t deadline_ns) {

@@ -36,6 +36,7 @@ struct scheduler {
     struct job *ending;
     size_t waiting_count;
     size_t replay_count;
+    uint64_t comparison_count;
     bool is_stopping;
 };
 

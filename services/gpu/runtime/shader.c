@@ -9,6 +9,11 @@ static int check_interface(const struct adapter *adapter, const struct spirv_int
     if (interface->binding_count > limits->maxPerStageDescriptorStorageBuffers)
         return fail(-EFBIG, "the shader has %u bindings, and the device takes %u",
                     interface->binding_count, limits->maxPerStageDescriptorStorageBuffers);
+    if (interface->workgroup_bytes > limits->maxComputeSharedMemorySize)
+        return fail(-EFBIG,
+                    "the shader's shared variables exceed the device's %u bytes, or have a size "
+                    "that is computed",
+                    limits->maxComputeSharedMemorySize);
     const uint32_t *size = interface->group_size;
     for (int i = 0; i < 3; i++)
         if (size[i] > limits->maxComputeWorkGroupSize[i] ||

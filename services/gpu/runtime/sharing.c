@@ -5,12 +5,24 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
 #include "libs/base/file.h"
 #include "services/gpu/runtime/quota.h"
 
 static const char *const sharing_names[KILN_GPU_SHARING_COUNT] = {"any kind", "dma-buf",
                                                                   "opaque fds", "host memory"};
+
+/* Each may hold a descriptor, and the process needs some for other things. */
+static int count_shared(struct kiln_gpu_buffer *buffer) {
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (__atomic_add_fetch(&buffer->gpu->blocks.shared_count, 1, __ATOMIC_RELAXED) >
+        limit.rlim_cur / 2)
+        return fail(-EFBIG, "there can be %ju shared buffers at most, which is half of `ulimit -n`",
+                    (uintmax_t)limit.rlim_cur / 2);
+    return 0;
+}
 
 static int settle_sharing(struct kiln_gpu_buffer *buffer, enum kiln_gpu_sharing sharing) {
     const bool *supported = buffer->gpu->adapter.info.supports_sharing;
@@ -21,7 +33,7 @@ static int settle_sharing(struct kiln_gpu_buffer *buffer, enum kiln_gpu_sharing 
     while (sharing == KILN_GPU_SHARING_BEST || !supported[sharing])
         sharing++;
     buffer->sharing = sharing;
-    return 0;
+    return count_shared(buffer);
 }
 
 static uint64_t page_bytes(const struct kiln_gpu_buffer *buffer) {
@@ -227,4 +239,18 @@ int kiln_gpu_buffer_import(struct kiln_gpu *gpu, const struct kiln_gpu_handle *h
     buffer_finish(buffer, &gpu->books->stats.imports);
     *ret = MOVE(buffer);
     return 0;
+}
+
+void sharing_probe(struct kiln_gpu *gpu) {
+    bool *supported = gpu->adapter.info.supports_sharing;
+    supported[KILN_GPU_SHARING_BEST] = false;
+    for (int sharing = KILN_GPU_SHARING_BEST + 1; sharing < KILN_GPU_SHARING_COUNT; sharing++) {
+        AUTO(kiln_gpu_buffer) struct kiln_gpu_buffer *buffer = NULL;
+        AUTO(fd) int fd = -1;
+        supported[sharing] = supported[sharing] &&
+                             buffer_start(gpu, 1, KILN_GPU_MEMORY_SHARED, &buffer) == 0 &&
+                             sharing_allocate(buffer, sharing, NULL) == 0 &&
+                             kiln_gpu_buffer_export(buffer, &(struct kiln_gpu_handle){0}, &fd) == 0;
+        supported[KILN_GPU_SHARING_BEST] |= supported[sharing];
+    }
 }

@@ -3,6 +3,8 @@
 #include <spirv/unified1/spirv.h>
 #include <sys/param.h>
 
+#define UNKNOWN UINT32_MAX
+
 enum {
     MAX_ID = 1 << 22,       /* the specification's limit */
     LAST_VERSION = 0x10500, /* that Vulkan 1.2 takes */
@@ -13,6 +15,13 @@ struct object {
     uint32_t pointee;
     uint32_t binding;
     uint32_t read_only_member_count;
+    uint32_t bytes;       /* of a type, up to UNKNOWN */
+    uint32_t stride;      /* of an array, if it has a layout */
+    uint32_t last_member; /* by its offset, in a struct that has a layout */
+    uint32_t last_offset;
+    uint32_t value; /* of a constant */
+    bool has_value : 1;
+    bool is_group_size : 1;
     bool has_binding : 1;
     bool is_in_other_set : 1;
     bool is_read_only : 1;
@@ -76,6 +85,10 @@ static void read_decoration(struct reading *reading, struct cursor *operands) {
     uint32_t decoration = take_word(operands);
     object->is_read_only |= decoration == SpvDecorationNonWritable;
     object->is_buffer_block |= decoration == SpvDecorationBufferBlock;
+    if (decoration == SpvDecorationBuiltIn)
+        object->is_group_size = take_word(operands) == SpvBuiltInWorkgroupSize;
+    if (decoration == SpvDecorationArrayStride)
+        object->stride = take_word(operands);
     if (decoration == SpvDecorationDescriptorSet)
         object->is_in_other_set = take_word(operands) != 0;
     if (decoration == SpvDecorationBinding) {
@@ -88,14 +101,78 @@ static void read_decoration(struct reading *reading, struct cursor *operands) {
 static void read_member_decoration(struct reading *reading, struct cursor *operands) {
     struct object *object = take_object(reading, operands);
     uint32_t member = take_word(operands);
-    if (take_word(operands) == SpvDecorationNonWritable && member == object->read_only_member_count)
+    uint32_t decoration = take_word(operands);
+    if (decoration == SpvDecorationNonWritable && member == object->read_only_member_count)
         object->read_only_member_count++;
+    uint32_t offset = decoration == SpvDecorationOffset ? take_word(operands) : 0;
+    if (offset > object->last_offset) {
+        object->last_offset = offset;
+        object->last_member = member;
+    }
+}
+
+static uint32_t saturate(uint64_t bytes) {
+    return (uint32_t)MIN(bytes, UNKNOWN);
+}
+
+static uint32_t take_value(struct reading *reading, struct cursor *operands) {
+    const struct object *constant = take_object(reading, operands);
+    return constant->has_value ? constant->value : UNKNOWN;
+}
+
+static void read_struct(struct reading *reading, struct object *type, struct cursor *operands) {
+    type->is_struct = true;
+    uint32_t count = 0;
+    for (; operands->rest.size && !operands->failed; count++) {
+        uint64_t bytes = take_object(reading, operands)->bytes;
+        if (!type->last_offset || count == type->last_member)
+            type->bytes = saturate(bytes + (type->last_offset ?: type->bytes));
+    }
+    type->is_read_only = type->read_only_member_count == count;
+}
+
+static void read_type(struct reading *reading, uint32_t opcode, struct cursor *operands) {
+    struct object *type = take_object(reading, operands);
+    if (opcode == SpvOpTypeBool) {
+        type->bytes = sizeof(uint32_t);
+    } else if (opcode == SpvOpTypeInt || opcode == SpvOpTypeFloat) {
+        type->bytes = take_word(operands) / 8;
+    } else if (opcode == SpvOpTypeVector || opcode == SpvOpTypeMatrix) {
+        uint64_t part = take_object(reading, operands)->bytes;
+        /* A column of three takes the room of four. */
+        part += opcode == SpvOpTypeMatrix && part % 3 == 0 ? part / 3 : 0;
+        type->bytes = saturate((uint64_t)saturate(part) * take_word(operands));
+    } else if (opcode == SpvOpTypeArray) {
+        uint64_t item = take_object(reading, operands)->bytes;
+        type->bytes = saturate((type->stride ?: item) * take_value(reading, operands));
+    } else if (opcode == SpvOpTypeStruct) {
+        read_struct(reading, type, operands);
+    } else if (opcode == SpvOpTypePointer) {
+        take_word(operands);
+        type->pointee = (uint32_t)(take_object(reading, operands) - reading->objects);
+    }
+}
+
+/* Nothing is specialized, so each has its default. */
+static void read_constant(struct reading *reading, bool is_composite, struct cursor *operands) {
+    take_word(operands);
+    struct object *constant = take_object(reading, operands);
+    constant->has_value = !is_composite;
+    if (!is_composite)
+        constant->value = take_word(operands);
+    for (int i = 0; i < 3 && constant->is_group_size; i++)
+        reading->interface.group_size[i] = take_value(reading, operands);
 }
 
 static int read_variable(struct reading *reading, struct cursor *operands) {
     const struct object *type = &reading->objects[take_object(reading, operands)->pointee];
     const struct object *variable = take_object(reading, operands);
     uint32_t storage = take_word(operands);
+    if (storage == SpvStorageClassWorkgroup)
+        reading->interface.workgroup_bytes += type->bytes;
+    if (storage == SpvStorageClassPushConstant && type->bytes > KILN_GPU_MAX_CONSTANT_BYTES)
+        return fail(-EFBIG, "the shader's push constants have more than %d bytes",
+                    KILN_GPU_MAX_CONSTANT_BYTES);
     if (storage != SpvStorageClassUniformConstant && storage != SpvStorageClassUniform &&
         storage != SpvStorageClassStorageBuffer)
         return 0;
@@ -126,14 +203,12 @@ static int read_instruction(struct reading *reading, uint32_t opcode, struct cur
         read_decoration(reading, operands);
     } else if (opcode == SpvOpMemberDecorate) {
         read_member_decoration(reading, operands);
-    } else if (opcode == SpvOpTypeStruct) {
-        struct object *type = take_object(reading, operands);
-        type->is_struct = true;
-        type->is_read_only = type->read_only_member_count == operands->rest.size / sizeof(uint32_t);
-    } else if (opcode == SpvOpTypePointer) {
-        struct object *pointer = take_object(reading, operands);
-        take_word(operands);
-        pointer->pointee = (uint32_t)(take_object(reading, operands) - reading->objects);
+    } else if (opcode >= SpvOpTypeBool && opcode <= SpvOpTypePointer) {
+        read_type(reading, opcode, operands);
+    } else if (opcode == SpvOpConstant || opcode == SpvOpSpecConstant) {
+        read_constant(reading, false, operands);
+    } else if (opcode == SpvOpConstantComposite || opcode == SpvOpSpecConstantComposite) {
+        read_constant(reading, true, operands);
     }
     return 0;
 }

@@ -8,6 +8,7 @@ struct spirv_interface {
     uint32_t binding_count;    /* one more than the highest */
     uint32_t written_bindings; /* a bit for each */
     uint32_t group_size[3];
+    uint64_t workgroup_bytes;
     bool needs_float64;
     bool needs_int64;
     bool needs_int16;

@@ -104,11 +104,6 @@ VkResult streams_poll(struct kiln_gpu *gpu) {
     return VK_SUCCESS;
 }
 
-void streams_note_reached(struct kiln_gpu *gpu, const struct milestone *milestone) {
-    for (int lane = 0; lane < KILN_GPU_LANE_COUNT; lane++)
-        note_reached(&gpu->scheduler.streams[lane], milestone->values[lane]);
-}
-
 bool streams_have_reached(const struct kiln_gpu *gpu, const struct milestone *milestone) {
     for (int lane = 0; lane < KILN_GPU_LANE_COUNT; lane++)
         if (gpu->scheduler.streams[lane].reached < milestone->values[lane])

@@ -34,7 +34,6 @@ VkResult streams_wait(struct kiln_gpu *gpu, const struct milestone *milestone, u
 
 /* Asks the device how far each has come. */
 VkResult streams_poll(struct kiln_gpu *gpu);
-void streams_note_reached(struct kiln_gpu *gpu, const struct milestone *milestone);
 /* When the host learned that a pass was over. */
 int64_t streams_seen_ns(const struct kiln_gpu *gpu, const struct pass *pass);
 bool streams_have_reached(const struct kiln_gpu *gpu, const struct milestone *milestone);

@@ -92,7 +92,8 @@ struct kiln_gpu_device {
     uint64_t reserved[16];
 };
 
-/* Describes up to `capacity` devices, and returns how many that is. */
+/* Describes up to `capacity` devices, and returns how many that is. The ways of sharing are those
+ * that a driver offers; an open runtime lists only those that work. */
 int kiln_gpu_list_devices(struct kiln_gpu_device *ret, size_t capacity);
 
 /* --- A runtime: one device, with its budget, counters and trace. */
@@ -346,10 +347,12 @@ int kiln_gpu_link_open(const char *dir, struct kiln_gpu_link **ret);
 void kiln_gpu_link_release(struct kiln_gpu_link *link);
 
 /* `digest` is HASH, or HASH/SIZE to load it from the shared store if need be. The bytes are a copy
- * for this link, unless the service shares directly. A copy counts against the reservation in
- * KILN_GPU_RESERVATION, if that is set. An empty blob has the size 0, and the descriptor -1. */
+ * for this link, unless the service shares directly, and in that way. A copy counts against the
+ * reservation in KILN_GPU_RESERVATION, if that is set. An empty blob has the size 0, and the
+ * descriptor -1. */
 int kiln_gpu_link_receive_blob(struct kiln_gpu_link *link, const char *digest,
-                               struct kiln_gpu_handle *ret, int *ret_fd);
+                               enum kiln_gpu_sharing sharing, struct kiln_gpu_handle *ret,
+                               int *ret_fd);
 /* A shared buffer of a gRPC session. */
 int kiln_gpu_link_receive_buffer(struct kiln_gpu_link *link, const char *session,
                                  uint64_t buffer_id, struct kiln_gpu_handle *ret, int *ret_fd);
