@@ -273,7 +273,7 @@ def test_only_valid_shaders_of_storage_buffers_are_taken(start_gpu):
             )
     most = "layout(push_constant) uniform P { uint a; mat3 m; vec4 b[4]; }; shared vec4 s[1024];"
     s.call("CreateShader", spirv=compile_shader(g.w, start + most + "void main() {}"))
-    # One for Vulkan 1.0 declares its buffers in another way. Neither can be made to write to a blob.
+    # One for Vulkan 1.0 declares its buffers in another way. Neither can write to a blob.
     blob = s.call("OpenBlob", digest=g.put(struct.pack("I", 7))).buffer_id
     target = s.buffer(4)
     for spirv in good, compile_shader(g.w, flags="-V"):

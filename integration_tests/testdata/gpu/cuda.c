@@ -4,6 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifndef UUID
+#define UUID "0123456789abcdef"
+#endif
+
+static const char uuids[2][17] = {"another device's", UUID};
 static void *device_memory;
 static size_t moved[3];
 
@@ -22,7 +27,7 @@ int cuDeviceGet(int *device, int ordinal) {
 }
 
 int cuDeviceGetUuid(char *uuid, int device) {
-    memcpy(uuid, device == 1 ? UUID : "another device's", 16);
+    memcpy(uuid, uuids[device], 16);
     return 0;
 }
 

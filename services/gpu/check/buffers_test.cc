@@ -221,9 +221,9 @@ TEST_F(Memory, AForeignHandleIsRefused) {
 using Blocks = On<STEERED>;
 
 TEST_F(Blocks, HoldManySmallBuffersOfOneQuota) {
-    std::vector<Buffer> buffers;
+    std::vector<Buffer> buffers(1000);
     for (int i = 0; i < 1000; i++)
-        buffers.push_back(buffer_of(noise(1000, i), KILN_GPU_MEMORY_HOST));
+        buffers[i] = buffer_of(noise(1000, i), KILN_GPU_MEMORY_HOST);
     uint32_t block_count = control->allocation_count;
     EXPECT_LE(block_count, 4U);
     for (int i = 0; i < 1000; i += 2)

@@ -41,6 +41,6 @@ extern volatile struct layer_control *control;
 void *find_in_chain(const void *chain, VkStructureType type);
 
 /* Of queues.c. */
-VkResult queues_add_device(VkDevice device);
+VkResult queues_add_device(VkDevice handle);
 /* Of sharing.c: the driver's allocation, with opaque descriptors for dma-buf. */
 __typeof__(hook_AllocateMemory) allocate_shared;

@@ -219,7 +219,7 @@ static int enumerate(struct vulkan *vk, VkPhysicalDevice *ret) {
 
 int kiln_gpu_list_devices(struct kiln_gpu_device *ret, size_t capacity) {
     AUTO(vulkan) struct vulkan vk = {0};
-    VkPhysicalDevice devices[MAX_DEVICES];
+    VkPhysicalDevice devices[MAX_DEVICES] = {0};
     int count = vulkan_open(&vk) ?: enumerate(&vk, devices);
     if (count > 0 && (size_t)count > capacity)
         count = (int)capacity;
@@ -239,7 +239,7 @@ static bool is_named(const struct kiln_gpu_device *info, const char *wanted) {
 }
 
 int adapter_choose(struct vulkan *vk, const char *wanted, struct adapter *ret) {
-    VkPhysicalDevice devices[MAX_DEVICES];
+    VkPhysicalDevice devices[MAX_DEVICES] = {0};
     int count = enumerate(vk, devices);
     if (count < 0)
         return count;

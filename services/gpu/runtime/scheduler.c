@@ -56,11 +56,12 @@ static bool jobs_conflict(const struct scheduler *scheduler, const struct job *j
 
 static void end_job(struct kiln_gpu *gpu, struct job *job) {
     struct scheduler *scheduler = &gpu->scheduler;
+    struct job *next = job->next;
+    DL_DELETE(scheduler->jobs, job);
     begin_comparison(scheduler);
-    for (struct job *later = job->next; later; later = later->next)
+    for (struct job *later = next; later; later = later->next)
         if (later->blocker_count && jobs_conflict(scheduler, job, later))
             later->blocker_count--;
-    DL_DELETE(scheduler->jobs, job);
     scheduler->waiting_count -= job->state == JOB_WAITING;
     job->state = JOB_ENDING;
     if (!job->graph)

@@ -69,7 +69,7 @@ int kiln_gpu_shader_new(struct kiln_gpu *gpu, const void *spirv, size_t size,
                         const char *entry_point, struct kiln_gpu_shader **ret) {
     struct span module = {spirv, size};
     entry_point = entry_point && *entry_point ? entry_point : "main";
-    struct spirv_interface interface;
+    struct spirv_interface interface = {0};
     int r = runtime_check(gpu) ?: spirv_read_interface(module, entry_point, &interface);
     if (r < 0 || (r = check_interface(&gpu->adapter, &interface)) < 0)
         return r;

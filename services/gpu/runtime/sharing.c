@@ -227,7 +227,7 @@ int kiln_gpu_buffer_import(struct kiln_gpu *gpu, const struct kiln_gpu_handle *h
     AUTO(kiln_gpu_buffer) struct kiln_gpu_buffer *buffer = NULL;
     int r = quota_resolve(gpu->books->budget, &quota)
                 ?: buffer_start(gpu, handle->size, KILN_GPU_MEMORY_SHARED, &buffer);
-    if (r < 0 || (r = settle_sharing(buffer, handle->sharing) ?: create_spanning(buffer)) < 0)
+    if (!buffer || (r = settle_sharing(buffer, handle->sharing) ?: create_spanning(buffer)) < 0)
         return r;
     buffer->is_imported = true;
     if (buffer->sharing != KILN_GPU_SHARING_HOST_MEMORY)

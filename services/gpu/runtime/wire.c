@@ -58,7 +58,8 @@ int wire_receive(int socket_fd, struct wire_message *ret, int *ret_fd) {
         return size == 0 ? -EPIPE : socket_error();
     AUTO(fd) int fd = keep_first(CMSG_FIRSTHDR(&header));
     size_t magic_size = sizeof(message.magic);
-    if (memcmp(message.magic, WIRE_MAGIC, (size_t)size < magic_size ? (size_t)size : magic_size))
+    if (memcmp(message.magic, WIRE_MAGIC, (size_t)size < magic_size ? (size_t)size : magic_size) !=
+        0)
         return -EPROTO;
     size_t rest = sizeof(message) - (size_t)size;
     if (fd_read_full(socket_fd, (char *)&message + size, rest) != (ssize_t)rest)
