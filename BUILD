@@ -7,6 +7,7 @@ filegroup(
         "//cli:kiln",
         "//services/cache:kiln-cache",
         "//services/cache/launcher:kiln-cc",
+        "//services/gateway:kiln-gateway",
         "//services/gpu:include/kiln/gpu.h",
         "//services/gpu:kiln-gpu",
         "//services/gpu/runtime:libkiln_gpu",

@@ -30,6 +30,7 @@ c_binary(
         "//libs/rpc:json",
         "//libs/symbols",
         "//protos:cache",
+        "//protos:gateway",
         "//protos:gpu",
         "//protos:heap",
         "//protos:store",

@@ -28,6 +28,7 @@ struct command {
 extern const struct command build_commands[];
 extern const struct command cache_commands[];
 extern const struct command doctor_commands[];
+extern const struct command gateway_commands[];
 extern const struct command gpu_blob_commands[];
 extern const struct command gpu_commands[];
 extern const struct command gpu_run_commands[];

@@ -14,7 +14,7 @@ static const struct command *const groups[] = {
     trace_record_commands, trace_commands,       trace_profile_commands, trace_summary_commands,
     trace_build_commands,  trace_event_commands, symbolize_commands,     heap_run_commands,
     heap_query_commands,   heap_commands,        gpu_commands,           gpu_blob_commands,
-    gpu_run_commands,      doctor_commands,      service_commands};
+    gpu_run_commands,      doctor_commands,      gateway_commands,       service_commands};
 
 int print_json(const ProtobufCMessage *message) {
     json_auto_t *json = rpc_message_to_json(message);

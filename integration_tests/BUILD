@@ -9,6 +9,12 @@ _FOR_GPU = [
     "//services/gpu/check:mix.comp",
 ]
 
+_FOR_GATEWAY = glob(["ui/*.cjs"]) + _FOR_GPU + [
+    "//examples",
+    "//protos:gateway_descriptors",
+    "//tools:browser",
+]
+
 [
     pytest_test(
         name = test.removesuffix(".py"),
@@ -17,6 +23,7 @@ _FOR_GPU = [
             "build_harness.py",
             "conftest.py",
             "foreign_cache.py",
+            "gateway_harness.py",
             "gpu_harness.py",
             "harness.py",
             "heap_harness.py",
@@ -39,7 +46,7 @@ _FOR_GPU = [
             "//protos:trace_descriptors",
             "//tools:farm",
             "//tools:setup",
-        ] + glob(["testdata/**"]) + (["//services/{}/fuzz:fuzzer".format(test.split("_")[1])] if "fuzz" in test else []) + (_FOR_GPU if "gpu" in test else []),
+        ] + glob(["testdata/**"]) + (["//services/{}/fuzz:fuzzer".format(test.split("_")[1])] if "fuzz" in test else []) + (_FOR_GPU if "gpu" in test else []) + (_FOR_GATEWAY if "gateway" in test else []),
         tags = ["no-sandbox"] + (["fuzz"] if "fuzz" in test else []),
     )
     for test in glob(["test_*.py"])
@@ -53,6 +60,9 @@ test_suite(
         ":test_cache_stats",
         ":test_cache_uncached",
         ":test_cache_why",
+        ":test_gateway_farm",
+        ":test_gateway_http",
+        ":test_gateway_proxy",
         ":test_gpu_blobs",
         ":test_gpu_sessions",
         ":test_heap_service",

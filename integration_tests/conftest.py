@@ -7,9 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite(
-    "build_harness", "gpu_harness", "harness", "heap_harness", "store_harness", "trace_harness"
-)
+pytest.register_assert_rewrite(*(path.stem for path in Path(__file__).parent.glob("*harness.py")))
 from harness import RUNFILES, Workspace, install  # noqa: E402
 
 sys.path.append(str(RUNFILES / "tools/lib"))
@@ -59,6 +57,21 @@ def start_store(w):
 @pytest.fixture
 def store(start_store):
     return start_store()
+
+
+@pytest.fixture(scope="module")
+def s3():
+    """An S3 server with the bucket "farm"."""
+    from seaweed import Seaweed
+    from store_harness import installed
+
+    with tempfile.TemporaryDirectory(prefix="kiln-s3-", dir="/tmp") as directory:
+        server = Seaweed(installed("weed"), Path(directory))
+        try:
+            server.start("farm")
+            yield server
+        finally:
+            server.kill()
 
 
 @pytest.fixture
@@ -116,6 +129,14 @@ def start_gpu(w):
 @pytest.fixture
 def g(start_gpu):
     return start_gpu()
+
+
+@pytest.fixture
+def farm(w):
+    from gateway_harness import Farm
+
+    with contextlib.closing(Farm(w)) as farm:
+        yield farm
 
 
 @pytest.fixture

@@ -40,6 +40,7 @@ def install(prefix):
         "cli/kiln",
         "services/cache/kiln-cache",
         "services/cache/launcher/kiln-cc",
+        "services/gateway/kiln-gateway",
         "services/gpu/kiln-gpu",
         "services/heap/kiln-heap",
         "services/heap/probe/kiln-heap-probe",
@@ -137,7 +138,7 @@ class Workspace:
         self.prefix = []  # an nsenter command that leads to another machine
 
     def close(self):
-        services = "cache", "trace", "heap", "gpu"
+        services = "cache", "store", "trace", "heap", "gpu", "gateway"
         pids = [pid for service in services for pid in self.daemon_pids(service)]
         self.kiln("down")
         # LeakSanitizer reports after the daemon has let go of its lock.

@@ -107,13 +107,13 @@ class Store:
 
     program = "kiln-store"
 
-    def __init__(self, w, flags="", env=None, dir=None):
+    def __init__(self, w, flags="", env=None, dir=None, host="127.0.0.1", port=None):
         self.w, self.flags, self.env = w, flags, env
-        self.port = free_ports(1)[0]
-        self.address = f"127.0.0.1:{self.port}"
+        self.port = port or free_ports(1)[0]
+        self.address = f"{host}:{self.port}"
         self.url = f"grpc://{self.address}"
-        self.dir = dir or w.root / f"store{self.port}"
-        self.log = w.root / f"store{self.port}.log"
+        self.dir = dir or w.root / f"store{host}-{self.port}"
+        self.log = w.root / f"store{host}-{self.port}.log"
         self.channels = []
         self.start()
 

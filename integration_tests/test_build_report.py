@@ -7,6 +7,7 @@ import os
 import pty
 import re
 import signal
+import socket
 import struct
 import termios
 
@@ -90,13 +91,14 @@ def test_two_builds_at_once_keep_their_own_counts(w):
 
 def test_labels_come_from_git_the_ci_system_and_the_user(w):
     in_ci = {"CI_COMMIT_SHA": "abc", "CI_COMMIT_REF_NAME": "topic", "CI_JOB_ID": "17"}
-    labels = {"build": "", "commit": "abc", "branch": "topic", "ci_job": "17"}
+    always = {"build": "", "host": socket.gethostname()}
+    labels = always | {"commit": "abc", "branch": "topic", "ci_job": "17"}
     assert build(w, "true", env=in_ci).labels == labels
     w.must("git init -b trunk")
     w.must("git -c user.name=n -c user.email=n@localhost commit --allow-empty -m m")
     commit = w.must("git rev-parse HEAD").stdout.decode().strip()
     report = build(w, "true", "--label kind=é")
-    assert report.labels == {"build": "", "commit": commit, "branch": "trunk", "kind": "é"}
+    assert report.labels == always | {"commit": commit, "branch": "trunk", "kind": "é"}
     assert [run["id"] for run in Tracer(w).json("list --label branch=trunk")["runs"]] == [report.id]
 
 

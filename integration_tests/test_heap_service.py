@@ -405,16 +405,10 @@ def test_a_reader_cannot_change_anything(h, start, known):
     assert reader.top().only == known.only and reader.folded("") and reader.error("rm latest")
 
 
-def test_replicas_share_a_bucket(h, start):
-    with tempfile.TemporaryDirectory(prefix="kiln-s3-", dir="/tmp") as directory:
-        s3 = Seaweed(installed("weed"), Path(directory))
-        try:
-            s3.start("farm")
-            start("--s3 s3://farm/kiln", s3.env, dir=h.w.kiln_dir)
-            replica = start("--s3 s3://farm/kiln", s3.env)
-            profile = h.profile(h.build("known.c"))
-            assert replica.h.top() == profile and replica.h.json("stats")["backend"] == "s3"
-            replica.h.text("rm latest")
-            assert h.ids() == []
-        finally:
-            s3.kill()
+def test_replicas_share_a_bucket(h, start, s3):
+    start("--s3 s3://farm/kiln", s3.env, dir=h.w.kiln_dir)
+    replica = start("--s3 s3://farm/kiln", s3.env)
+    profile = h.profile(h.build("known.c"))
+    assert replica.h.top() == profile and replica.h.json("stats")["backend"] == "s3"
+    replica.h.text("rm latest")
+    assert h.ids() == []

@@ -20,17 +20,6 @@ SMALL = b"a small blob"
 LARGE = random.Random(1).randbytes(40 * MEBIBYTE)
 
 
-@pytest.fixture(scope="module")
-def s3():
-    with tempfile.TemporaryDirectory(prefix="kiln-s3-", dir="/tmp") as directory:
-        server = Seaweed(installed("weed"), Path(directory))
-        try:
-            server.start("farm")
-            yield server
-        finally:
-            server.kill()
-
-
 class Bucket:
     """A prefix of the test's own."""
 

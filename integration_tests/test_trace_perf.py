@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 from harness import wait_for
-from trace_harness import needs
+from trace_harness import needs_sampling
 
 BUILDS = {
     "pointers": "gcc -O1 -g -pthread -fno-omit-frame-pointer -no-pie busy.c",
@@ -22,9 +22,7 @@ NAMED_ALIKE = r"pointers|.*\.so\.\d+|\[vdso\]|\[kernel\.kallsyms\]"
 
 @pytest.fixture(autouse=True, scope="module")
 def perf(t):
-    needs("perf")
-    if t.w.run(f"{RECORD} -e cpu-clock -o probe.data true").returncode != 0:
-        pytest.skip("this kernel lets perf sample nothing")
+    needs_sampling(t.w)
     for name, command in BUILDS.items():
         t.build(name, command)
 

@@ -217,26 +217,20 @@ def test_over_tls_a_reader_reads_and_only_a_writer_imports(start, w):
     assert w.must(command, env=writer.env).stdout == w.must(command, env=reader.env).stdout
 
 
-def test_replicas_over_one_bucket_serve_each_others_runs_and_binaries(start, w):
+def test_replicas_over_one_bucket_serve_each_others_runs_and_binaries(start, w, s3):
     needs("llvm-xray")
-    with tempfile.TemporaryDirectory(prefix="kiln-s3-", dir="/tmp") as directory:
-        s3 = Seaweed(installed("weed"), Path(directory))
-        try:
-            s3.start("farm")
-            one, two = (start("--s3 s3://farm/kiln", s3.env) for _ in range(2))
-            one.t.build("shop", f"clang -O2 -g -pthread {XRAY} shop.c till.c")
-            run, _ = one.t.record("-- ./shop")
-            assert two.t.json("list")["runs"] == [run]
-            for query in "top", "events", "timeline":
-                assert two.t.json(query) == one.t.json(query)
-            later, _ = two.t.record("-- ./shop")
-            assert two.t.json("stats")["uploaded_file_count"] == 0
-            rows = one.t.json(f"diff {run['id']} {later['id']}")["functions"]
-            assert len(rows) == 7 and all(row["calls"] == row["base_calls"] for row in rows)
-            two.t.must(f"rm {run['id']}")
-            assert "there is no run" in one.t.error(f"top {run['id']}")
-            assert ids(one) == [later["id"]]
-        finally:
-            s3.kill()
+    one, two = (start("--s3 s3://farm/kiln", s3.env) for _ in range(2))
+    one.t.build("shop", f"clang -O2 -g -pthread {XRAY} shop.c till.c")
+    run, _ = one.t.record("-- ./shop")
+    assert two.t.json("list")["runs"] == [run]
+    for query in "top", "events", "timeline":
+        assert two.t.json(query) == one.t.json(query)
+    later, _ = two.t.record("-- ./shop")
+    assert two.t.json("stats")["uploaded_file_count"] == 0
+    rows = one.t.json(f"diff {run['id']} {later['id']}")["functions"]
+    assert len(rows) == 7 and all(row["calls"] == row["base_calls"] for row in rows)
+    two.t.must(f"rm {run['id']}")
+    assert "there is no run" in one.t.error(f"top {run['id']}")
+    assert ids(one) == [later["id"]]
     # Nothing is acknowledged that the bucket does not have. Its retries take a while.
     assert not FULL or "kiln trace import: " in one.t.refusal(LOG)

@@ -29,6 +29,12 @@ def needs(program):
     return shutil.which(program, path="/usr/bin:/bin") or pytest.skip(f"{program} is not installed")
 
 
+def needs_sampling(w):
+    needs("perf")
+    if w.run("perf record -q -N --no-bpf-event -e cpu-clock -o probe.data true").returncode != 0:
+        pytest.skip("this kernel lets perf sample nothing")
+
+
 class Tracer:
     """`kiln trace` in a workspace."""
 
@@ -138,8 +144,8 @@ class Server(Store):
 
     program = "kiln-trace"
 
-    def connect(self):
-        options = [("grpc.use_local_subchannel_pool", 1)]
+    def connect(self, options=()):
+        options = [("grpc.use_local_subchannel_pool", 1), *options]
         self.channels.append(grpc.insecure_channel(self.address, options))
         return Client(self.channels[-1])
 

@@ -4,6 +4,11 @@ package(default_visibility = ["//visibility:public"])
 
 exports_files(glob(["**/*.proto"]))
 
+filegroup(
+    name = "sources",
+    srcs = glob(["kiln/**/*.proto"]),
+)
+
 c_proto_library(
     name = "cache",
     src = "kiln/cache/v1/cache.proto",
@@ -76,4 +81,17 @@ c_proto_library(
 c_proto_library(
     name = "gpu",
     src = "kiln/gpu/v1/gpu.proto",
+)
+
+c_proto_library(
+    name = "gateway",
+    src = "kiln/gateway/v1/gateway.proto",
+    deps = [
+        ":cache",
+        ":gpu",
+        ":heap",
+        ":service",
+        ":store",
+        ":trace",
+    ],
 )

@@ -8,6 +8,12 @@ filegroup(
 )
 
 filegroup(
+    name = "browser",
+    srcs = ["lib/browser.cjs"],
+    visibility = ["//integration_tests:__pkg__"],
+)
+
+filegroup(
     name = "farm",
     srcs = [
         "lib/other_machine.sh",

@@ -10,6 +10,7 @@
 #include "cli/build/report.h"
 #include "cli/build/session.h"
 #include "cli/build/status_line.h"
+#include "cli/gateway.h"
 #include "cli/heap/session.h"
 #include "libs/base/clock.h"
 #include "libs/base/process.h"
@@ -253,6 +254,8 @@ static void conclude(struct build *build) {
     r = report_print(options, result->run->id, options->json ? 0 : REPORT_ROWS, out, &err);
     if (r < 0)
         fprintf(out, "kiln: no report of run %s: %s\n", result->run->id, error_text(&err, r));
+    if (!options->json)
+        print_link(options, "builds", result->run->id, out);
     fclose(out);
     fwrite(text, 1, size, stderr);
 }

@@ -1,6 +1,7 @@
 #include "cli/build/labels.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <spawn.h>
 
 #include "libs/base/cleanup.h"
@@ -64,4 +65,8 @@ void labels_put_found(struct buffer *out) {
     const char *branch = strsep(&rest, "\n");
     put(out, "branch", branch && strcmp(branch, "HEAD") != 0 ? branch : NULL, branch_variables);
     put(out, "ci_job", NULL, job_variables);
+    /* The gateway tells by it whether this machine's cache is among those that it asks. */
+    char host[HOST_NAME_MAX + 1] = "";
+    if (gethostname(host, sizeof(host) - 1) == 0)
+        put(out, "host", host, (const char *const[]){NULL});
 }

@@ -12,6 +12,14 @@ struct checksum checksum_of(struct span bytes);
 int64_t checksum_of_file(int fd, struct checksum *ret);
 bool checksum_equal(struct checksum a, struct checksum b);
 
+/* 64 of its bits, for choosing and spreading. */
+static inline uint64_t checksum_short(struct span bytes) {
+    struct checksum whole = checksum_of(bytes);
+    uint64_t part;
+    memcpy(&part, whole.bytes, sizeof(part));
+    return part;
+}
+
 /* For bytes that come in pieces. */
 struct checksum_stream {
     char state[576] __attribute__((aligned(64)));

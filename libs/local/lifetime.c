@@ -77,8 +77,7 @@ void local_find_program(const char *name, char *ret) {
 }
 
 /* Runs in a new process, and leaves behind all that ties it to the build that started it. */
-static _Noreturn void become_service(const char *program, const char *dir, int log_fd,
-                                     int lifeline_fd) {
+static _Noreturn void become_service(char *const *words, int log_fd, int lifeline_fd) {
     if (setsid() < 0 || fork() != 0)
         _exit(0);
     log_fd = fcntl(log_fd, F_DUPFD, LIFELINE_FD + 1);
@@ -98,8 +97,8 @@ static _Noreturn void become_service(const char *program, const char *dir, int l
     unsetenv("LD_PRELOAD");
     unsetenv("LD_AUDIT");
 
-    execlp(program, program, "--dir", dir, NULL);
-    dprintf(STDERR_FILENO, "cannot run %s: %s\n", program, strerror(errno));
+    execvp(*words, words);
+    dprintf(STDERR_FILENO, "cannot run %s: %s\n", *words, strerror(errno));
     _exit(1);
 }
 
@@ -117,7 +116,8 @@ static int explain_failure(int log_fd, off_t start, const char *name, struct err
                                  : text);
 }
 
-static int spawn(const char *dir, int run_fd, const char *name, struct error *err) {
+static int spawn(const char *dir, int run_fd, const char *name, const char *const *flags,
+                 struct error *err) {
     AUTO(fd) int log_fd = open_run_file(run_fd, name, ".log", O_RDWR | O_CREAT | O_APPEND);
     if (log_fd < 0)
         return error_wrap(err, log_fd, "cannot write to KILN_DIR (%s)", dir);
@@ -127,13 +127,16 @@ static int spawn(const char *dir, int run_fd, const char *name, struct error *er
 
     char program[PATH_MAX];
     local_find_program(name, program);
+    const char *words[LOCAL_MAX_FLAGS + 4] = {program, "--dir", dir};
+    for (size_t i = 0; flags && flags[i] && i < LOCAL_MAX_FLAGS; i++)
+        words[3 + i] = flags[i];
     int lifeline[2];
     if (pipe2(lifeline, O_CLOEXEC) < 0)
         return error_wrap(err, negative_errno(), "start kiln-%s", name);
     AUTO(fd) int lifeline_fd = lifeline[0];
     pid_t pid = fork();
     if (pid == 0)
-        become_service(program, dir, log_fd, lifeline[1]);
+        become_service((char *const *)words, log_fd, lifeline[1]);
     fd_cleanup(&lifeline[1]);
     if (pid < 0)
         return error_wrap(err, negative_errno(), "start kiln-%s", name);
@@ -152,6 +155,11 @@ static int spawn(const char *dir, int run_fd, const char *name, struct error *er
 }
 
 int local_start(const char *dir, const char *name, struct error *err) {
+    return local_start_with(dir, name, NULL, err);
+}
+
+int local_start_with(const char *dir, const char *name, const char *const *flags,
+                     struct error *err) {
     if (local_is_running(dir, name))
         return 0;
     AUTO(fd) int run_fd = local_open_run_dir(dir, err);
@@ -168,7 +176,7 @@ int local_start(const char *dir, const char *name, struct error *err) {
                          lock_holder(start_fd), name);
     if (r < 0)
         return error_wrap(err, r, "lock %s/run/%s.start", dir, name);
-    return spawn(dir, run_fd, name, err);
+    return spawn(dir, run_fd, name, flags, err);
 }
 
 /* Whether `pid` let go of the lock in time. */

@@ -49,6 +49,10 @@ void local_find_program(const char *name, char *ret);
  * answers. However many race, one starts it and the others wait. The service
  * inherits no descriptor, terminal, session or directory. Returns 1 if this call started it. */
 int local_start(const char *dir, const char *name, struct error *err);
+/* The same, with up to LOCAL_MAX_FLAGS more arguments, which end in NULL. */
+#define LOCAL_MAX_FLAGS 8
+int local_start_with(const char *dir, const char *name, const char *const *flags,
+                     struct error *err);
 
 /* Ends a service: SIGTERM, then SIGKILL after `timeout_ms`. Needs no answer from it, so it works on
  * a hung one and on another version. Returns 1 if it was running. */

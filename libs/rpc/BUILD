@@ -7,6 +7,8 @@ _PUBLIC = [
     "client",
     "message",
     "server",
+    "tls",
+    "tokens",
     "url",
 ]
 
@@ -14,8 +16,6 @@ _PRIVATE = [
     "call",
     "connection",
     "guard",
-    "tls",
-    "tokens",
     "transport",
     "workers",
 ]

@@ -2,6 +2,9 @@
 
 #include <grpc/support/time.h>
 
+#include <grpc/support/alloc.h>
+
+#include "libs/base/checksum.h"
 #include "libs/base/utf8.h"
 #include "libs/rpc/transport.h"
 
@@ -125,6 +128,13 @@ int rpc_call_send(struct rpc_call *call, const ProtobufCMessage *message, struct
                ?: send_parts(call, transport_pack(message), NULL, err);
 }
 
+int rpc_call_send_packed(struct rpc_call *call, struct grpc_byte_buffer *bytes, struct error *err) {
+    if (call->method->streams_responses)
+        return send_parts(call, bytes, NULL, err);
+    grpc_byte_buffer_destroy(MOVE_LEAVING(call->last_response, bytes));
+    return 0;
+}
+
 int rpc_call_send_last(struct rpc_call *call, const ProtobufCMessage *message, struct error *err) {
     int r = check_response(call, message, true, err);
     if (r == 0)
@@ -189,7 +199,9 @@ int call_invoke(struct rpc_call *call, struct error *err) {
     return method->invoke(call->service->handlers, call, call->received, call->response, err);
 }
 
-void call_finish(struct rpc_call *call, int result, struct error *err) {
+void rpc_call_end(struct rpc_call *call, int result, struct error *err) {
+    if (MOVE_LEAVING(call->status_sent, true))
+        return;
     utf8_repair(err->message);
     grpc_slice details = grpc_slice_from_copied_string(result < 0 ? error_text(err, result) : "");
     grpc_op status = {
@@ -202,6 +214,10 @@ void call_finish(struct rpc_call *call, int result, struct error *err) {
     if (send_parts(call, result < 0 ? NULL : MOVE(call->last_response), &status, NULL) < 0)
         grpc_call_cancel(call->call, NULL);
     grpc_slice_unref(details);
+}
+
+void call_finish(struct rpc_call *call, int result, struct error *err) {
+    rpc_call_end(call, result, err);
     await_closing(call, gpr_inf_future(GPR_CLOCK_MONOTONIC));
 }
 
@@ -218,6 +234,17 @@ void *rpc_call_allocate(struct rpc_call *call, size_t count, size_t item_size) {
     if (__builtin_mul_overflow(count, item_size, &bytes) || claim_add(&call->claim, bytes) < 0)
         return NULL;
     return arena_new_array(&call->arena, count, item_size);
+}
+
+const struct rpc_method *rpc_call_method(const struct rpc_call *call) {
+    return call->method;
+}
+
+uint64_t rpc_call_peer_hash(const struct rpc_call *call) {
+    char *peer = grpc_call_get_peer(call->call);
+    uint64_t hash = checksum_short(span_of_text(peer));
+    gpr_free(peer);
+    return hash;
 }
 
 struct claim *rpc_call_claim(struct rpc_call *call) {

@@ -54,6 +54,7 @@ struct rpc_call {
     grpc_byte_buffer *last_response; /* goes out with the status */
     ProtobufCMessage *response;
     bool headers_sent;
+    bool status_sent;
 
     pthread_mutex_t closing; /* for the wait for the call's end; also that operation's tag */
     atomic_bool is_closed;

@@ -106,8 +106,8 @@ static grpc_op headers_of(struct connected_call *connected) {
                                                     .metadata = &connected->header}};
 }
 
-int rpc_stream_start(struct rpc_client *client, const struct rpc_method *method,
-                     struct rpc_stream **ret, struct error *err) {
+int rpc_stream_start_later(struct rpc_client *client, const struct rpc_method *method,
+                           struct rpc_stream **ret, struct error *err) {
     AUTO(rpc_stream) struct rpc_stream *stream = calloc(1, sizeof(*stream));
     if (!stream)
         return -ENOMEM;
@@ -120,10 +120,21 @@ int rpc_stream_start(struct rpc_client *client, const struct rpc_method *method,
                                       deadline_in(client->timeout_ms), connected, err);
     if (r < 0)
         return r;
-    /* If this fails, the first read gives the status. */
-    run_batch(stream, (grpc_op[]){headers_of(connected)}, 1);
     *ret = MOVE(stream);
     return 0;
+}
+
+/* If this fails, the first read gives the status. */
+void rpc_stream_greet(struct rpc_stream *stream) {
+    run_batch(stream, (grpc_op[]){headers_of(&stream->connected)}, 1);
+}
+
+int rpc_stream_start(struct rpc_client *client, const struct rpc_method *method,
+                     struct rpc_stream **ret, struct error *err) {
+    int r = rpc_stream_start_later(client, method, ret, err);
+    if (r == 0)
+        rpc_stream_greet(*ret);
+    return r;
 }
 
 void rpc_stream_free(struct rpc_stream *stream) {
@@ -192,7 +203,8 @@ static int await_status(struct rpc_stream *stream, struct error *err) {
                      (const char *)GRPC_SLICE_START_PTR(stream->details));
 }
 
-int rpc_stream_read(struct rpc_stream *stream, const ProtobufCMessage **ret, struct error *err) {
+int rpc_stream_read_packed(struct rpc_stream *stream, struct grpc_byte_buffer **ret,
+                           struct error *err) {
     protobuf_c_message_free_unpacked(MOVE(stream->received), NULL);
     bulk_cleanup(&stream->bulk);
     grpc_byte_buffer *bytes = NULL;
@@ -205,6 +217,15 @@ int rpc_stream_read(struct rpc_stream *stream, const ProtobufCMessage **ret, str
     stream->headers_received = true;
     if (!bytes)
         return await_status(stream, err);
+    *ret = bytes;
+    return 1;
+}
+
+int rpc_stream_read(struct rpc_stream *stream, const ProtobufCMessage **ret, struct error *err) {
+    grpc_byte_buffer *bytes = NULL;
+    int r = rpc_stream_read_packed(stream, &bytes, err);
+    if (r <= 0)
+        return r;
     if (bulk_unpack(&stream->bulk, stream->method->response, bytes, NULL, &stream->received) < 0)
         return error_set(err, -EIO, "the response is not a %s", stream->method->response->name);
     *ret = stream->received;

@@ -27,6 +27,9 @@ struct rpc_client_options {
     uint32_t max_message_bytes; /* of a response. Default 16 MiB */
     bool uses_tls;
     struct rpc_client_security security;
+    const char *server_name; /* that its certificate must have. Default: the address's host */
+    /* How far the server may get ahead of a stream's reader. Default: what the network can carry */
+    uint32_t window_bytes;
 };
 
 /* Safe to share between threads. A copy with other timeouts is a client of the same connection. */
@@ -58,6 +61,11 @@ int rpc_client_call(struct rpc_client *client, const struct rpc_method *method,
 struct rpc_stream;
 int rpc_stream_start(struct rpc_client *client, const struct rpc_method *method,
                      struct rpc_stream **ret, struct error *err);
+/* The same in two steps, of which the second waits for a connection. Between them another thread
+ * can be given the stream, to cancel that wait. */
+int rpc_stream_start_later(struct rpc_client *client, const struct rpc_method *method,
+                           struct rpc_stream **ret, struct error *err);
+void rpc_stream_greet(struct rpc_stream *stream);
 /* Cancels the call unless it has ended. Accepts NULL. */
 void rpc_stream_free(struct rpc_stream *stream);
 DEFINE_AUTO(rpc_stream)
@@ -70,6 +78,9 @@ void rpc_stream_close(struct rpc_stream *stream);
 /* Returns 1 and a message that lasts until the next read, 0 when the call has ended with OK, or the
  * call's error. */
 int rpc_stream_read(struct rpc_stream *stream, const ProtobufCMessage **ret, struct error *err);
+/* The same for a proxy: the message as it came, which rpc_call_send_packed takes. */
+int rpc_stream_read_packed(struct rpc_stream *stream, struct grpc_byte_buffer **ret,
+                           struct error *err);
 /* Before the first read. Gives the bulk of whichever response is the latest. */
 const struct rpc_bulk *rpc_stream_set_bulk(struct rpc_stream *stream, uint32_t field_number);
 void rpc_stream_cancel(struct rpc_stream *stream);

@@ -21,6 +21,8 @@ struct rpc_connection {
     struct tls_files paths;
     const char *token_path;
     uint32_t max_message_bytes;
+    uint32_t window_bytes;
+    const char *server_name;
     int kept_fd;
 
     pthread_mutex_t mutex; /* guards all below */
@@ -68,7 +70,7 @@ static int refresh(struct rpc_connection *connection, struct error *err) {
 static grpc_channel *channel_of(struct rpc_connection *connection) {
     if (connection->channel)
         return connection->channel;
-    grpc_arg arguments[] = {
+    grpc_arg arguments[9] = {
         transport_number_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH,
                                   connection->max_message_bytes),
         /* Two clients' /proc/self/fd addresses may read alike and mean different servers. */
@@ -81,14 +83,26 @@ static grpc_channel *channel_of(struct rpc_connection *connection) {
         transport_number_argument(GRPC_ARG_ENABLE_RETRIES, 0),
         transport_number_argument(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
     };
+    size_t count = 0;
+    while (arguments[count].key)
+        count++;
+    if (connection->window_bytes) {
+        arguments[count++] = transport_number_argument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+        arguments[count++] = transport_number_argument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
+                                                       connection->window_bytes);
+    }
+    if (connection->server_name)
+        arguments[count++] = (grpc_arg){GRPC_ARG_STRING,
+                                        GRPC_SSL_TARGET_NAME_OVERRIDE_ARG,
+                                        {.string = (char *)connection->server_name}};
     const struct tls_files *texts = &connection->texts;
     grpc_ssl_pem_key_cert_pair pair = {texts->key, texts->certificate};
     grpc_channel_credentials *credentials =
         connection->uses_tls ? grpc_ssl_credentials_create_ex(texts->authorities,
                                                               texts->key ? &pair : NULL, NULL, NULL)
                              : grpc_insecure_credentials_create();
-    connection->channel = grpc_channel_create(
-        connection->address, credentials, &(grpc_channel_args){ARRAY_SIZE(arguments), arguments});
+    connection->channel = grpc_channel_create(connection->address, credentials,
+                                              &(grpc_channel_args){count, arguments});
     grpc_channel_credentials_release(credentials);
     return connection->channel;
 }
@@ -108,6 +122,7 @@ int rpc_connection_new(const char *address, const struct rpc_client_options *opt
     *connection = (struct rpc_connection){
         .uses_tls = options->uses_tls,
         .max_message_bytes = options->max_message_bytes ?: RPC_DEFAULT_MAX_MESSAGE_BYTES,
+        .window_bytes = options->window_bytes,
         .kept_fd = -1,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
@@ -115,6 +130,7 @@ int rpc_connection_new(const char *address, const struct rpc_client_options *opt
     struct arena *arena = &connection->arena;
     bool has_failed = false;
     connection->address = copy(arena, address, &has_failed);
+    connection->server_name = copy(arena, options->server_name, &has_failed);
     connection->token_path = copy(arena, security->token_file, &has_failed);
     if (options->uses_tls)
         connection->paths = (struct tls_files){copy(arena, security->certificate, &has_failed),

@@ -75,33 +75,38 @@ static bool is_loopback(const struct sockaddr *address) {
     return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
-static int check_listen_address(const struct settings *settings, struct error *err) {
-    const char *address = settings->listen;
+int rpc_host_resolve(const struct rpc_host *host, const char *flag, const char *address,
+                     struct addrinfo **ret, struct error *err) {
     const char *colon = strrchr(address, ':');
     char *end = NULL;
     if (!colon || colon == address || !isdigit((unsigned char)colon[1]) ||
         strtoul(colon + 1, &end, 10) > UINT16_MAX || *end)
-        return error_set(err, -EINVAL, "--listen %s is not HOST:PORT", address);
+        return error_set(err, -EINVAL, "%s %s is not HOST:PORT", flag, address);
     int brackets = address[0] == '[' && colon[-1] == ']';
-    char host[NI_MAXHOST];
-    snprintf(host, sizeof(host), "%.*s", (int)(colon - address) - 2 * brackets, address + brackets);
+    char name[NI_MAXHOST];
+    snprintf(name, sizeof(name), "%.*s", (int)(colon - address) - 2 * brackets, address + brackets);
 
     struct addrinfo *found;
-    int status = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    int status =
+        getaddrinfo(name, colon + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (status != 0)
-        return error_set(err, -EINVAL, "--listen %s: %s", address, gai_strerror(status));
+        return error_set(err, -EINVAL, "%s %s: %s", flag, address, gai_strerror(status));
     bool loopback = true;
     for (const struct addrinfo *entry = found; entry; entry = entry->ai_next)
         loopback = loopback && is_loopback(entry->ai_addr);
-    freeaddrinfo(found);
-    const struct rpc_server_security *security = &settings->server.security;
+    const struct rpc_server_security *security = &host->options->security;
     bool authenticates = security->tokens || security->client_authorities;
-    if (!loopback && !settings->insecure && !(security->certificate && authenticates))
+    bool is_allowed = loopback || host->is_insecure || (security->certificate && authenticates);
+    if (is_allowed && ret)
+        *ret = found;
+    else
+        freeaddrinfo(found);
+    if (!is_allowed)
         return error_set(
             err, -EPERM,
-            "--listen %s is reachable from other machines, so it takes TLS (--tls-cert) "
+            "%s %s is reachable from other machines, so it takes TLS (--tls-cert) "
             "and authentication (--auth-tokens or --tls-client-ca), or else --insecure",
-            address);
+            flag, address);
     return 0;
 }
 
@@ -111,8 +116,10 @@ static int open_listeners(const struct rpc_program *program, const struct settin
         int port = rpc_server_listen(host->server, settings->listen, err);
         if (port < 0)
             return port;
-        log_info("listening on %.*s:%d", (int)(strrchr(settings->listen, ':') - settings->listen),
-                 settings->listen, port);
+        char *address = host->identity->address;
+        snprintf(address, sizeof(host->identity->address), "%.*s:%d",
+                 (int)(strrchr(settings->listen, ':') - settings->listen), settings->listen, port);
+        log_info("listening on %s", address);
     }
     char address[sizeof(struct local_path) + sizeof("unix:")];
     snprintf(address, sizeof(address), "unix:%s",
@@ -158,12 +165,11 @@ static const char *wait_for_end(const struct rpc_program *program, const struct 
 
 static int serve(const struct rpc_program *program, const struct settings *settings,
                  struct rpc_host *host, int lock_fd, struct error *err) {
-    struct rpc_identity identity = {.name = settings->program, .start_ns = clock_monotonic_ns()};
     AUTO(rpc_server) struct rpc_server *server = NULL;
     int r = rpc_server_new(&settings->server, &server, err);
-    host->server = identity.server = server;
+    host->server = host->identity->server = server;
     if (r < 0 || (r = program->start(program->context, host, err)) < 0 ||
-        (r = rpc_add_stats(&identity, err)) < 0 || (r = rpc_add_health(server, err)) < 0 ||
+        (r = rpc_add_stats(host->identity, err)) < 0 || (r = rpc_add_health(server, err)) < 0 ||
         (r = rpc_add_reflection(server, err)) < 0 ||
         (r = open_listeners(program, settings, host, err)) < 0 ||
         (r = rpc_server_start(server, err)) < 0)
@@ -171,6 +177,8 @@ static int serve(const struct rpc_program *program, const struct settings *setti
     log_info("version %s serves %s as process %d", KILN_VERSION, host->dir, getpid());
 
     log_info("draining: %s", wait_for_end(program, settings, server, lock_fd));
+    if (program->drain)
+        program->drain(program->context);
     uint64_t timeout_ms = (uint64_t)settings->drain_timeout_secs * 1000;
     rpc_server_drain(server, timeout_ms > UINT32_MAX ? UINT32_MAX : (uint32_t)timeout_ms);
     if (rpc_server_is_deaf(server))
@@ -181,7 +189,12 @@ static int serve(const struct rpc_program *program, const struct settings *setti
 static int run(const struct rpc_program *program, const struct settings *settings,
                struct error *err) {
     char dir[PATH_MAX];
-    int r = settings->listen ? check_listen_address(settings, err) : 0;
+    struct rpc_identity identity = {.name = settings->program, .start_ns = clock_monotonic_ns()};
+    struct rpc_host host = {.dir = dir,
+                            .options = &settings->server,
+                            .is_insecure = settings->insecure,
+                            .identity = &identity};
+    int r = settings->listen ? rpc_host_resolve(&host, "--listen", settings->listen, NULL, err) : 0;
     if (r < 0 || (r = local_find_dir(settings->dir, dir, err)) < 0)
         return r;
     AUTO(fd) int run_fd = local_open_run_dir(dir, err);
@@ -191,7 +204,8 @@ static int run(const struct rpc_program *program, const struct settings *setting
     if (lock_fd < 0)
         return lock_fd;
 
-    r = serve(program, settings, &(struct rpc_host){.dir = dir, .run_fd = run_fd}, lock_fd, err);
+    host.run_fd = run_fd;
+    r = serve(program, settings, &host, lock_fd, err);
     if (program->stop)
         program->stop(program->context);
     return r;

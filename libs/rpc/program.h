@@ -5,14 +5,23 @@
  * services, and drains on SIGTERM or SIGINT, when idle, or when KILN_DIR is removed. */
 #pragma once
 
+#include <netdb.h>
+
 #include "libs/base/flags.h"
-#include "libs/rpc/server.h"
+#include "libs/rpc/standard.h"
 
 struct rpc_host {
     struct rpc_server *server;
     const char *dir; /* KILN_DIR, absolute */
     int run_fd;      /* its run directory */
+    const struct rpc_server_options *options;
+    bool is_insecure;
+    struct rpc_identity *identity;
 };
+
+/* Refuses an address beyond loopback that the flags leave unguarded. `flag` is its name. */
+int rpc_host_resolve(const struct rpc_host *host, const char *flag, const char *address,
+                     struct addrinfo **ret, struct error *err);
 
 struct rpc_program {
     const char *name;         /* "cache" for kiln-cache */
@@ -25,6 +34,8 @@ struct rpc_program {
     /* Optional; called every second. Returns whether the program has had work since the last tick,
      * apart from gRPC calls. */
     bool (*tick)(void *context);
+    /* Optional; called before the drain, for what the program serves beside gRPC. */
+    void (*drain)(void *context);
     /* Optional; called after the last handler has returned, also if `start` failed. */
     void (*stop)(void *context);
 };

@@ -129,4 +129,15 @@ int rpc_call_receive(struct rpc_call *call, const ProtobufCMessage **ret, struct
 /* Before the first receive. Gives the bulk of whichever request is the latest. */
 const struct rpc_bulk *rpc_call_set_bulk(struct rpc_call *call, uint32_t field_number);
 
+/* --- For a proxy. */
+
+const struct rpc_method *rpc_call_method(const struct rpc_call *call);
+/* The same for all calls of one connection. */
+uint64_t rpc_call_peer_hash(const struct rpc_call *call);
+/* rpc_call_send, of what rpc_stream_read_packed gave. It consumes that. */
+int rpc_call_send_packed(struct rpc_call *call, struct grpc_byte_buffer *bytes, struct error *err);
+/* Sends the status now, which ends another thread's receive. The handler's result is then ignored.
+ */
+void rpc_call_end(struct rpc_call *call, int result, struct error *err);
+
 int rpc_call_unimplemented(struct rpc_call *call, struct error *err);

@@ -14,7 +14,8 @@ int rpc_add_reflection(struct rpc_server *server, struct error *err);
 struct rpc_identity {
     struct rpc_server *server;
     const char *name;
-    int64_t start_ns; /* on the monotonic clock */
+    int64_t start_ns;  /* on the monotonic clock */
+    char address[300]; /* HOST:PORT, if it listens on one */
 };
 int rpc_add_stats(struct rpc_identity *identity, struct error *err);
 /* Its rows, for a service's own statistics. They last until the call ends. */

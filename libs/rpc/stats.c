@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 
 #include "kiln/service/v1/service.rpc.h"
@@ -63,6 +64,11 @@ static int get_stats(struct rpc_call *call, const Kiln__Service__V1__GetStatsReq
     const struct rpc_identity *identity = rpc_call_context(call);
     struct rpc_server_load load = rpc_server_load(identity->server);
     response->name = (char *)identity->name;
+    response->address = (char *)identity->address;
+    response->host = rpc_call_allocate(call, HOST_NAME_MAX + 1, 1);
+    if (!response->host)
+        return -ENOMEM;
+    gethostname(response->host, HOST_NAME_MAX);
     response->version = KILN_VERSION;
     response->pid = (uint32_t)getpid();
     response->uptime_ns = (uint64_t)(clock_monotonic_ns() - identity->start_ns);

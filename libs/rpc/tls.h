@@ -1,4 +1,4 @@
-/* One side's TLS files, in PEM. Private to this library. */
+/* One side's TLS files, in PEM. */
 #pragma once
 
 #include "libs/base/error.h"

@@ -1,4 +1,4 @@
-/* The bearer tokens that a server accepts. Private to this library.
+/* The bearer tokens that a server accepts.
  *
  * Their file has a line "read-only TOKEN" or "read-write TOKEN" for each; from "#" at the start of
  * a word on, a line is a comment. Only their SHA-256 is kept, and no error quotes the file. */

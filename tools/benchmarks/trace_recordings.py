@@ -67,13 +67,19 @@ def record_xray(records: int) -> None:
     os.sync()
 
 
-def bench_timeline(duration_ns: int, verdicts: Verdicts) -> None:
-    """A viewer of 2,000 pixels zooms in by steps of four, from the whole run to single calls."""
-    import grpc  # type: ignore[import]
+def timeline_request(start_ns: int, end_ns: int) -> bytes:
+    """A GetTimelineRequest of the latest run, for 2,000 pixels."""
 
     def field(number: int, value: int) -> bytes:
         digits = [value >> shift & 127 | 128 for shift in range(0, 63, 7)]
         return bytes([number << 3, *digits, 0])
+
+    return b"\x0a\x06latest" + field(2, start_ns) + field(3, end_ns) + field(4, 2000)
+
+
+def bench_timeline(duration_ns: int, verdicts: Verdicts) -> None:
+    """A viewer zooms in by steps of four, from the whole run to single calls."""
+    import grpc
 
     shell("kiln trace list --dir kiln")
     times: dict[int, list[float]] = {}
@@ -85,9 +91,9 @@ def bench_timeline(duration_ns: int, verdicts: Verdicts) -> None:
             spans = []
             for _ in range(9):
                 start = rng.randrange(duration_ns - length + 1)
-                request = b"\x0a\x06latest" + field(2, start) + field(3, start + length)
+                request = timeline_request(start, start + length)
                 began = time.monotonic()
-                size = sum(map(len, call(request + field(4, 2000))))
+                size = sum(map(len, call(request)))
                 spans.append((time.monotonic() - began) * 1000)
                 assert size > 0
             times[length] = spans

@@ -6,8 +6,9 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 TOOLS=${KILN_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/kiln-tools}
 BAZEL_VERSION=$(<"$ROOT/.bazelversion")
 BAZEL=()
+UI=$ROOT/services/gateway/ui
 # For the tests. Always set, since Bazel analyzes everything anew when they change.
-export KILN_TEST_TOOLS=$TOOLS/bin KILN_TEST_FULL=${KILN_TEST_FULL-}
+export KILN_TEST_NODE_MODULES=$UI/node_modules KILN_TEST_TOOLS=$TOOLS/bin KILN_TEST_FULL=${KILN_TEST_FULL-}
 MISSING=()
 CRATES=/usr/share/cargo/registry
 
@@ -25,7 +26,8 @@ declare -A PACKAGES=(
     zlib1g-dev:/usr/include/zlib.h libbpf-dev:/usr/include/bpf/libbpf.h clang:/usr/bin/clang
     libzydis-dev:/usr/include/Zydis/Zydis.h libunwind-dev:/usr/include/x86_64-linux-gnu/libunwind-x86_64.h
     libvulkan-dev:/usr/include/vulkan/vulkan.h spirv-headers:/usr/include/spirv/unified1/spirv.h
-    spirv-tools:/usr/include/spirv-tools/libspirv.h
+    spirv-tools:/usr/include/spirv-tools/libspirv.h libmicrohttpd-dev:/usr/include/microhttpd.h
+    libgnutls28-dev:/usr/include/gnutls/gnutls.h
     python3-protobuf:python:google.protobuf curl:curl ca-certificates:/etc/ssl"
   [demo]="cmake:cmake ninja-build:ninja googletest:/usr/src/googletest/CMakeLists.txt"
   [test]="libgtest-dev:/usr/include/gtest/gtest.h clang-format:clang-format
@@ -33,15 +35,17 @@ declare -A PACKAGES=(
     mypy:python:mypy
     python3-pytest:python:pytest python3-grpcio:python:grpc make:make git:git strace:strace
     xfsprogs:/sbin/mkfs.xfs mount:mount lld:ld.lld mold:mold meson:meson gdb:gdb
-    python3-zstandard:python:zstandard openssl:openssl automake:automake libtool:libtoolize"
+    python3-zstandard:python:zstandard openssl:openssl automake:automake libtool:libtoolize
+    protobuf-compiler-grpc:grpc_python_plugin"
   [rust]="librust-clap-dev:$CRATES librust-clap-derive-dev:$CRATES librust-serde-json-dev:$CRATES
     librust-regex+default-dev:$CRATES"
   [rust_toolchain]="rustc-web:rustc cargo-web:cargo rust-web-clippy:cargo-clippy"
   [trace]="llvm:llvm-xray libclang-rt-14-dev:/usr/lib/llvm-14/lib/clang linux-perf:perf dwz:dwz"
   [heap]="heaptrack:heaptrack libjemalloc-dev:/usr/include/jemalloc/jemalloc.h"
   [heap_test]="libtcmalloc-minimal4:/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4
-    libmimalloc2.0:/usr/lib/x86_64-linux-gnu/libmimalloc.so.2 golang-1.19-go:/usr/lib/go-1.19
-    chromium:chromium"
+    libmimalloc2.0:/usr/lib/x86_64-linux-gnu/libmimalloc.so.2 golang-1.19-go:/usr/lib/go-1.19"
+  [node]="nodejs:node npm:npm"
+  [browser]="chromium:chromium fonts-dejavu-core:/usr/share/fonts python3-grpcio:python:grpc"
   [heap_bench]="time:/usr/bin/time"
   [gpu]="libgtest-dev:/usr/include/gtest/gtest.h glslang-tools:glslangValidator
     mesa-vulkan-drivers:/usr/share/vulkan/icd.d
@@ -180,6 +184,35 @@ want_seaweedfs() {
   fi
 }
 
+# It is taken out of Debian's package, since installing that would start a Prometheus server.
+want_promtool() {
+  local scratch=$TOOLS/prometheus-package
+  if [[ -x $TOOLS/bin/promtool ]]; then
+    return
+  elif have promtool; then
+    ln -sfn "$(command -v promtool)" "$TOOLS/bin/promtool"
+  elif is_debian_12; then
+    say "unpacking promtool from Debian's prometheus"
+    rm -rf "$scratch" && mkdir -p "$scratch"
+    (cd "$scratch" && { apt-get -qq download prometheus || { apt_install && apt-get -qq download prometheus; }; })
+    dpkg-deb --extract "$scratch"/*.deb "$scratch"
+    mv -f "$scratch/usr/bin/promtool" "$TOOLS/bin/promtool"
+    rm -rf "$scratch"
+  else
+    say "promtool is not installed: what needs it is skipped"
+  fi
+}
+
+# What checks the web UI, drives a browser and runs the example client.
+need_node_modules() {
+  local stamp=$UI/node_modules/.kiln-lock
+  if ! cmp -s "$UI/package-lock.json" "$stamp"; then
+    say "installing the web UI's npm packages"
+    (cd "$UI" && npm ci --ignore-scripts --prefer-offline --no-audit >&2)
+    cp "$UI/package-lock.json" "$stamp"
+  fi
+}
+
 # For tests and benchmarks that run Bazel themselves.
 write_pinned_bazel() {
   local file=$TOOLS/bin/pinned-bazel
@@ -256,6 +289,8 @@ stop_if_missing() {
 # setup build [GROUP...]: Bazel, and what the named groups of PACKAGES need.
 setup() {
   need_packages "$@"
+  # Another maker's Node.js does as well, and Debian's packages would conflict with it.
+  { have node && have npm; } || need_packages node
   stop_if_missing
   need_bazel
   need_latin1_for_accents
@@ -263,7 +298,9 @@ setup() {
     need_program buildifier 8.5.1
     need_program buf 1.66.0
     need_program grpcurl 1.9.3
+    want_promtool
   fi
+  [[ " $* " != *" test "* && " $* " != *" browser "* ]] || need_node_modules
   [[ " $* " != *" rust "* ]] || need_rust
   if [[ " $* " == *" bench "* ]]; then
     need_program ccache 4.14

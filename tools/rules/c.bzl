@@ -97,6 +97,10 @@ def embedded_bpf(name, src, hdrs):
     options.append("-idirafter /usr/include/$$($(CC) -print-multiarch)")
     _embed(name, [src] + hdrs, "clang {} -I. $(location {})".format(" ".join(options), src))
 
+def embedded_file(name, src):
+    """A file, as the C constant `struct span NAME`."""
+    _embed(name, [src], "copy() {{ cat $(location {}) >$$2; }}; copy".format(src))
+
 def embedded_shader(name, src):
     """A shader in GLSL, as SPIR-V in the C constant `struct span NAME`."""
     _embed(name, [src], "glslangValidator --quiet --target-env vulkan1.2 $(location {})".format(src))

@@ -1,4 +1,6 @@
-"""Every external repository. All are local, so a build needs no network."""
+"""Every external repository. Only the npm packages take the network, and only once."""
+
+load(":npm.bzl", "npm_packages")
 
 def kiln_repositories(name = "kiln_repositories"):
     """Declares the repositories.
@@ -13,4 +15,18 @@ def kiln_repositories(name = "kiln_repositories"):
         name = "grpc_proto",
         path = "/usr/share/grpc-proto",
         build_file_content = 'exports_files(glob(["**/*.proto"]))',
+    )
+    npm_packages(
+        name = "npm",
+        bundled = ["node_modules/" + pattern for pattern in (
+            "three/build/*.js",
+            "three/examples/jsm/controls/OrbitControls.js",
+            "three/package.json",
+            "uplot/dist/*",
+            "uplot/package.json",
+        )],
+        files = [
+            "//services/gateway/ui:package.json",
+            "//services/gateway/ui:package-lock.json",
+        ],
     )

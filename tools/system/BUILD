@@ -30,6 +30,10 @@ package(default_visibility = ["//visibility:public"])
         ],
         "iberty": ["-liberty"],
         "jansson": ["-ljansson"],
+        "microhttpd": [
+            "-lmicrohttpd",
+            "-lgnutls",
+        ],
         "protobuf_c": ["-lprotobuf-c"],
         "spirv_tools": [
             "-lSPIRV-Tools",

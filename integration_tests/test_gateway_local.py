@@ -1,0 +1,79 @@
+"""`kiln up`, `kiln status`, and the links to the web UI."""
+
+import json
+import re
+
+from build_harness import build, write_project
+from gateway_harness import SERVICES, Site
+from harness import process_state, wait_for
+
+
+def up(w):
+    return json.loads(w.kiln("up --json"))
+
+
+def wait_until_all_are_up(site):
+    def rows():
+        return [(row["service"], row["health"]) for row in site.overview()["instances"]]
+
+    wait_for(lambda: rows() == [(service, "HEALTH_UP") for service in SERVICES])
+
+
+def test_up_starts_it_all_and_down_stops_it(w, other):
+    addresses = up(w)
+    assert sorted(addresses) == ["gateway_grpc", "gateway_http", "store"]
+    assert up(w) == addresses and f"Kiln is at {addresses['gateway_http']}\n" in w.kiln("up")
+    site = Site(addresses["gateway_http"])
+    wait_until_all_are_up(site)
+    assert not set(up(other).values()) & set(addresses.values())
+
+    write_project(other)
+    remote = {"KILN_GATEWAY": f"grpc://{addresses['gateway_grpc']}"}
+    report = build(other, "make", env=remote | {"KILN_REMOTE": f"grpc://{addresses['store']}"})
+    assert report.id in w.kiln("trace list") and report.id not in other.kiln("trace list")
+    wait_for(lambda: (site.overview()["totals"]["store"] or {}).get("action_write_count"))
+
+    pids = [pid for service in (*SERVICES, "gateway") for pid in w.daemon_pids(service)]
+    assert len(pids) == 6
+    w.kiln("down")
+    wait_for(lambda: not any(map(process_state, pids)))
+
+
+def test_status_needs_no_set_up_and_opens_no_port(w):
+    w.write("a.c", "int a;")
+    for _ in range(4):
+        w.must("kiln-cc gcc -c a.c")
+    text = wait_for(lambda: (text := w.kiln("status")).count(" up ") == 3 and text)
+    assert "75.0% hits: 3 hits, 1 misses, 0 uncached" in text
+    assert re.findall(r"^(\w+) +local +up ", text, re.M) == ["cache", "trace", "heap"]
+    assert json.loads(w.kiln("status --json"))["totals"]["cache"] == w.stats()
+    assert "web UI" not in w.log("gateway")
+    assert b"kiln: see" not in w.must("kiln build -- gcc -c a.c").stderr
+    wait_until_all_are_up(Site(up(w)["gateway_http"]))
+
+
+def test_a_build_prints_its_link_when_a_gateway_is_there(w, farm):
+    def link(**env):
+        stderr = w.must("kiln build -- gcc -c a.c", env=env).stderr.decode()
+        return re.search(r"^kiln: see (\S+)/#/builds/(\w+)$", stderr, re.M)
+
+    w.write("a.c", "int a;")
+    assert not link() and not w.daemon_pids("gateway")
+    url = up(w)["gateway_http"]
+    found = link()
+    assert found[1] == url and Site(url).json("trace/GetRun", run_id=found[2])["run"]["build"]
+    trace = farm.add("trace")
+    assert not link(KILN_GATEWAY=trace.url)
+    gateway = farm.gateway("--http-url https://front.test/kiln/")
+    assert link(KILN_GATEWAY=gateway.url)[1] == "https://front.test/kiln"
+    done = w.run("kiln status", env={"KILN_GATEWAY": trace.url})
+    assert done.returncode == 1 and b"KILN_GATEWAY is no kiln-gateway" in done.stderr
+
+
+def test_a_local_service_that_has_stopped_is_started_again(w):
+    site = Site(up(w)["gateway_http"])
+    (pid,) = w.daemon_pids("trace")
+    w.must(f"kill {pid}")
+    wait_for(lambda: not process_state(pid))
+    wait_for(lambda: site.ask("trace/ListRuns").status == 200)
+    wait_until_all_are_up(site)

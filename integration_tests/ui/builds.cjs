@@ -1,0 +1,59 @@
+const assert = require("node:assert/strict");
+
+exports.a_build_shows_hits_misses_reasons_and_advice = async (visit, { builds, advised }) => {
+  await visit.open("#/builds");
+  await visit.shoot("builds");
+  await visit.follow(visit.page.locator("tbody .wide > a:not(.chip)").first());
+  assert.ok(visit.page.url().endsWith(`#/builds/${builds[1].id}`));
+  assert.deepEqual(await visit.figure("Hit rate"), [`${(100 * builds[1].hit_rate).toFixed(1)}%`]);
+  for (const color of ["hit", "miss", "critical"])
+    assert.ok((await visit.pixels(visit.card("Timeline"), color)).count > 0, color);
+  const firsts = async (title) => (await visit.rows(visit.card(title))).map(([first]) => first);
+  assert.deepEqual(await firsts("Critical path"), builds[1].critical_path);
+  assert.match((await firsts("Why commands ran")).join(), /one\.h/);
+  await visit.page.getByLabel("Search commands").fill("MAIN");
+  assert.deepEqual(await firsts("All commands"), ["clang main.c"]);
+  await visit.open(`#/builds/${advised.id}`);
+  await visit.shoot("advice");
+  assert.ok(advised.advice.length > 0);
+  assert.deepEqual(await visit.card("Advice").locator("strong").allTextContents(), advised.advice);
+};
+
+exports.a_click_goes_down_to_the_profiles = async (visit, { builds }) => {
+  const chosen = visit.card("Chosen command");
+  await visit.open(`#/builds/${builds[1].id}`);
+  const { x, y } = await visit.pixels(visit.card("Timeline"), "miss");
+  await visit.card("Timeline").locator("canvas").click({ position: { x, y } });
+  assert.match(await chosen.locator("dl").innerText(), /Outcome\s+miss/);
+  await visit.card("All commands").getByRole("button", { name: "clang a.c", exact: true }).click();
+  await visit.setting("command", (index) => index === String(builds[1].index_of_a));
+  await visit.open(new URL(visit.page.url()).hash);
+  assert.equal(await chosen.locator("h3").textContent(), "clang a.c");
+  await chosen.locator(".timeline[data-range]").waitFor();
+  await visit.until(async () => {
+    await chosen.locator("canvas").press("n");
+    return (await chosen.locator("[aria-live]").textContent()).startsWith("Backend");
+  });
+  await visit.shoot("build");
+  await visit.follow(visit.link("Its heap profile"));
+  const commands = (await visit.rows(visit.card("Processes"))).map(([command]) => command);
+  assert.ok(commands.length > 0 && commands.every((command) => / a\.c/.test(command)), commands);
+  await visit.shoot("heap-of-a-command");
+  await visit.follow(visit.link("All processes"));
+  assert.ok((await visit.rows(visit.card("Processes"))).length > commands.length);
+};
+
+exports.two_builds_stand_side_by_side = async (visit, { builds }) => {
+  await visit.open("#/builds");
+  for (const { id } of builds) await visit.page.getByLabel(`Compare ${id}`).check();
+  await visit.follow(visit.button("Compare two"));
+  const rates = builds.map((build) => `${(100 * build.hit_rate).toFixed(1)}%`);
+  assert.deepEqual(await visit.figure("Hit rate"), rates);
+  assert.equal((await visit.pixels(visit.card("Before"), "hit")).count, 0);
+  assert.ok((await visit.pixels(visit.card("After"), "hit")).count > 0);
+  const row = (await visit.rows(visit.card("What changed"))).find(([name]) => name === "clang b.c");
+  assert.deepEqual(row.slice(1, 3), ["miss", "hit"]);
+  await visit.shoot("comparison");
+  await visit.follow(visit.link("Swap"));
+  assert.deepEqual(await visit.figure("Hit rate"), rates.reverse());
+};

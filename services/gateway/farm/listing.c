@@ -1,0 +1,166 @@
+#include "services/gateway/farm/listing.h"
+
+#include <sys/param.h>
+
+#include "libs/base/clock.h"
+#include "libs/base/parallel.h"
+#include "libs/base/text.h"
+
+enum {
+    DEFAULT_PAGE_ROWS = 100,
+    MAX_PAGE_BYTES = 3 << 20,
+    MAX_ASKERS = 64,
+    /* A replica's first listing reads every summary from the bucket. */
+    TIMEOUT_MS = 60000,
+};
+
+/* Both responses have their rows as the first field, and each row has its id as its first. */
+struct listing {
+    struct farm *farm;
+    const struct rpc_method *method;
+    const ProtobufCMessage *request;
+    struct replicas replicas;
+    struct part {
+        ProtobufCMessage *page;
+        int result;
+        struct error err;
+    } * parts;
+    VECTOR(ProtobufCMessage *) rows;
+    /* Below the last row of a page that has a next, some replica may have more. */
+    const char *floor;
+};
+
+static void listing_cleanup(struct listing *listing) {
+    for (size_t i = 0; listing->parts && i < listing->replicas.list.count; i++)
+        rpc_message_cleanup(&listing->parts[i].page);
+    free(listing->parts);
+    vector_cleanup(&listing->rows);
+    replicas_cleanup(&listing->replicas);
+}
+
+static const struct rpc_method *listing_method(enum service service) {
+    return api_method(service_api(service), service == SERVICE_TRACE ? "ListRuns" : "ListProfiles");
+}
+
+bool method_is_listing(const struct rpc_method *method) {
+    return strcmp(method->path, listing_method(SERVICE_TRACE)->path) == 0 ||
+           strcmp(method->path, listing_method(SERVICE_HEAP)->path) == 0;
+}
+
+static char *id_of(const ProtobufCMessage *row) {
+    return FIELD(char *, row, row->descriptor->fields);
+}
+
+static int compare_rows(const void *a, const void *b) {
+    return strcmp(id_of(*(void *const *)b), id_of(*(void *const *)a));
+}
+
+static int ask(void *context, size_t index, struct error *unused) {
+    const struct listing *listing = context;
+    struct replica *replica = listing->replicas.list.items[index];
+    struct part *part = &listing->parts[index];
+    part->result = -EAGAIN;
+    if (replica_health(replica, &part->err) == HEALTH(SLOW) || !replica->client)
+        return 0;
+    struct rpc_client client = *replica->client;
+    client.timeout_ms = TIMEOUT_MS;
+    part->result =
+        farm_wake(listing->farm, replica, &part->err)
+            ?: rpc_client_call(&client, listing->method, listing->request, &part->page, &part->err);
+    return 0;
+}
+
+static int add_page(struct listing *listing, const ProtobufCMessage *page) {
+    const ProtobufCFieldDescriptor *field = page->descriptor->fields;
+    for (size_t i = 0; i < FIELD_COUNT(page, field); i++)
+        if (vector_push(&listing->rows, FIELD(ProtobufCMessage **, page, field)[i]) < 0)
+            return -ENOMEM;
+    const char *token = *message_text(page, "next_page_token");
+    listing->floor = strcmp(token, listing->floor) > 0 ? token : listing->floor;
+    return 0;
+}
+
+/* Leaves the rows in order, with twins next to each other. */
+static int gather(struct listing *listing, enum service service, struct error *err) {
+    listing->method = listing_method(service);
+    listing->floor = "";
+    if (farm_list(listing->farm, service, &listing->replicas) < 0)
+        return -ENOMEM;
+    size_t count = listing->replicas.list.count;
+    if (!(listing->parts = calloc(count + 1, sizeof(*listing->parts))))
+        return -ENOMEM;
+    parallel_for(count, MAX_ASKERS, ask, listing, NULL);
+    int r = error_set(err, -EAGAIN, "the gateway knows of no kiln-%s", service_name(service));
+    for (const struct part *part = listing->parts; part < listing->parts + count; part++) {
+        if (part->page && (r = add_page(listing, part->page)) < 0)
+            return r;
+        if (!part->page && r == -EAGAIN)
+            r = error_set(err, part->result, "%s", part->err.message);
+    }
+    vector_sort(&listing->rows, compare_rows);
+    if (r == 0 && err)
+        *err->message = '\0';
+    return r;
+}
+
+int listing_merge(struct farm *farm, enum service service, const ProtobufCMessage *request,
+                  ProtobufCMessage **ret, struct error *err) {
+    AUTO(listing) struct listing listing = {farm, .request = request};
+    AUTO(arena) struct arena arena = {0};
+    int r = gather(&listing, service, err);
+    ProtobufCMessage *page = r == 0 ? message_new(&arena, listing.method->response) : NULL;
+    if (!page)
+        return r ?: -ENOMEM;
+    size_t wanted =
+        FIELD(uint32_t, request,
+              protobuf_c_message_descriptor_get_field_by_name(request->descriptor, "page_size"))
+            ?: DEFAULT_PAGE_ROWS;
+    size_t kept = 0, size = 0;
+    bool has_more = *listing.floor;
+    ProtobufCMessage **rows = listing.rows.items;
+    VECTOR_EACH (row, &listing.rows) {
+        if (kept && compare_rows(row, &rows[kept - 1]) == 0)
+            continue;
+        if (kept == wanted || size > MAX_PAGE_BYTES || strcmp(id_of(*row), listing.floor) < 0) {
+            has_more = true;
+            break;
+        }
+        size += protobuf_c_message_get_packed_size(rows[kept++] = *row);
+    }
+    FIELD(void *, page, page->descriptor->fields) = rows;
+    FIELD_COUNT(page, page->descriptor->fields) = kept;
+    if (has_more && kept)
+        *message_text(page, "next_page_token") = id_of(rows[kept - 1]);
+    AUTO(buffer) struct buffer bytes = {0};
+    rpc_message_pack(page, &bytes);
+    return bytes.failed ? -ENOMEM
+                        : rpc_message_unpack(page->descriptor, buffer_span(&bytes), NULL, ret);
+}
+
+static int find_latest(struct farm *farm, enum service service, struct arena *arena, char **id,
+                       struct error *err) {
+    ProtobufCMessage *request = message_new(arena, listing_method(service)->request);
+    if (!request)
+        return -ENOMEM;
+    FIELD(uint32_t, request,
+          protobuf_c_message_descriptor_get_field_by_name(request->descriptor, "page_size")) = 1;
+    AUTO(listing) struct listing listing = {farm, .request = request};
+    int r = gather(&listing, service, err);
+    /* With none, a replica has the words for that. */
+    if (r < 0 || listing.rows.count == 0)
+        return r;
+    return (*id = arena_strdup(arena, id_of(listing.rows.items[0]))) ? 0 : -ENOMEM;
+}
+
+int listing_resolve_latest(struct farm *farm, enum service service, ProtobufCMessage *request,
+                           struct arena *arena, struct error *err) {
+    static const char *const names[] = {"run_id", "base_run_id", "profile_id", "base_profile_id"};
+    AUTO(replicas) struct replicas replicas = {0};
+    int r = farm_list(farm, service, &replicas);
+    for (size_t i = 0; i < ARRAY_SIZE(names) && r == 0 && replicas.list.count > 1; i++) {
+        char **id = message_text(request, names[i]);
+        if (id && strcmp(*id, "latest") == 0)
+            r = find_latest(farm, service, arena, id, err);
+    }
+    return r;
+}

@@ -1,0 +1,18 @@
+load("//tools/rules:c.bzl", "c_library")
+
+c_library(
+    name = "http",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//services/gateway:__pkg__"],
+    deps = [
+        "//libs/base",
+        "//libs/base:log",
+        "//libs/base:threads",
+        "//libs/rpc",
+        "//libs/rpc:json",
+        "//services/gateway/farm",
+        "//services/gateway/ui",
+        "//tools/system:microhttpd",
+    ],
+)

@@ -1,0 +1,138 @@
+/* Who may ask. A browser's sign-in keeps the token in a cookie that no script can read, so any
+ * replica of the gateway takes it, and it ends when the token does. */
+#include <arpa/inet.h>
+#include <gnutls/gnutls.h>
+#include <gnutls/x509.h>
+
+#include "libs/base/lock.h"
+#include "libs/base/text.h"
+#include "services/gateway/http/site.h"
+
+#define COOKIE "kiln_token"
+
+struct host_name {
+    char text[256];
+};
+
+/* Of HOST, HOST:PORT or a URL. */
+static struct host_name host_in(const char *text) {
+    const char *scheme_end = strstr(text, "://");
+    text = scheme_end ? scheme_end + 3 : text;
+    bool has_brackets = *text == '[';
+    text += has_brackets;
+    struct host_name name;
+    snprintf(name.text, sizeof(name.text), "%.*s", (int)strcspn(text, has_brackets ? "]" : ":/"),
+             text);
+    return name;
+}
+
+/* Another site can point its own name at this server, and then read from it as from itself. It
+ * cannot do that with an address. */
+static bool is_own_host(const struct site *site, const char *host) {
+    const struct http_options *options = site->options;
+    struct host_name name = host_in(host);
+    struct in6_addr address;
+    if (inet_pton(AF_INET, name.text, &address) == 1 ||
+        inet_pton(AF_INET6, name.text, &address) == 1)
+        return true;
+    const char *const given[] = {"localhost", site->url, options->public_url ?: "localhost"};
+    for (size_t i = 0; i < ARRAY_SIZE(given); i++)
+        if (strcasecmp(name.text, host_in(given[i]).text) == 0)
+            return true;
+    VECTOR_EACH (allowed, &options->hosts)
+        if (strcasecmp(name.text, host_in(*allowed).text) == 0)
+            return true;
+    return false;
+}
+
+static bool is_own_origin(const struct http_options *options, const char *origin,
+                          const char *host) {
+    const char *rest = text_after(origin, "https://") ?: text_after(origin, "http://");
+    const char *path = options->public_url ? text_after(options->public_url, origin) : NULL;
+    return rest && (strcasecmp(rest, host) == 0 || (path && (!*path || *path == '/')));
+}
+
+int access_check_source(struct exchange *exchange) {
+    const struct http_options *options = exchange->site->options;
+    const char *host = exchange_header(exchange, "Host") ?: "";
+    const char *origin = exchange_header(exchange, "Origin");
+    const char *site = exchange_header(exchange, "Sec-Fetch-Site");
+    if (!is_own_host(exchange->site, host))
+        return error_set(&exchange->err, -EACCES,
+                         "this gateway does not answer to \"%.200s\": see its --http-host", host);
+    /* A link from elsewhere may lead to the page, which has no data. */
+    bool is_foreign = site && strcmp(site, "same-origin") != 0 && strcmp(site, "none") != 0 &&
+                      strcmp(exchange->path, "/") != 0;
+    if (is_foreign || (origin && !is_own_origin(options, origin, host)))
+        return error_set(&exchange->err, -EACCES, "pages of other sites may not ask this gateway");
+    return 0;
+}
+
+static bool has_trusted_certificate(const struct exchange *exchange) {
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+    gnutls_typed_vdata_st purpose = {GNUTLS_DT_KEY_PURPOSE_OID, (void *)GNUTLS_KP_TLS_WWW_CLIENT,
+                                     0};
+    unsigned faults = 1;
+    return info && gnutls_certificate_verify_peers(info->tls_session, &purpose, 1, &faults) == 0 &&
+           faults == 0;
+}
+
+static const char *bearer_of(const struct exchange *exchange) {
+    static const char scheme[] = "Bearer ";
+    const char *header = exchange_header(exchange, "Authorization");
+    return header && strncasecmp(header, scheme, strlen(scheme)) == 0 ? header + strlen(scheme)
+                                                                      : NULL;
+}
+
+int access_check_client(struct exchange *exchange) {
+    struct site *site = exchange->site;
+    if (site->security->client_authorities && !has_trusted_certificate(exchange))
+        return error_set(&exchange->err, -EACCES,
+                         "the gateway wants a client certificate that it trusts");
+    if (!site->security->tokens)
+        return 0;
+    const char *cookie = MHD_lookup_connection_value(exchange->connection, MHD_COOKIE_KIND, COOKIE);
+    AUTO(memory) char *token = strdup(bearer_of(exchange) ?: cookie ?: "");
+    if (!token)
+        return -ENOMEM;
+    if (!bearer_of(exchange))
+        MHD_http_unescape(token);
+    if (!*token)
+        return error_set(
+            &exchange->err, -ENOKEY,
+            "the gateway wants a token, as the header \"Authorization: Bearer TOKEN\"");
+    HOLD(&site->lock);
+    return tokens_scope_of(&site->tokens, span_of_text(token))
+               ? 0
+               : error_set(&exchange->err, -ENOKEY, "the gateway does not know this token");
+}
+
+static enum MHD_Result set_cookie(struct exchange *exchange, const char *token) {
+    const struct site *site = exchange->site;
+    bool uses_tls =
+        site->security->certificate || text_after(site->options->public_url ?: "", "https:");
+    AUTO(buffer) struct buffer cookie = {0};
+    buffer_printf(&cookie, COOKIE "=");
+    for (const char *c = token; *c; c++)
+        buffer_printf(&cookie, strchr("\",;\\%", *c) ? "%%%02X" : "%c", *c);
+    buffer_printf(&cookie, "; Path=/; HttpOnly; SameSite=Strict%s%s", uses_tls ? "; Secure" : "",
+                  *token ? "" : "; Max-Age=0");
+    struct MHD_Response *response =
+        cookie.failed ? NULL : MHD_create_response_from_buffer(0, "", MHD_RESPMEM_PERSISTENT);
+    if (response)
+        MHD_add_response_header(response, "Set-Cookie", (char *)cookie.data);
+    return reply_with(exchange, MHD_HTTP_OK, "text/plain", response);
+}
+
+enum MHD_Result access_sign_in(struct exchange *exchange) {
+    int r = access_check_client(exchange);
+    if (r == 0 && (!exchange->site->security->tokens || !bearer_of(exchange)))
+        r = error_set(&exchange->err, -EINVAL,
+                      "signing in takes a token, and a gateway that has some");
+    return r < 0 ? reply_error(exchange, r) : set_cookie(exchange, bearer_of(exchange));
+}
+
+enum MHD_Result access_sign_out(struct exchange *exchange) {
+    return set_cookie(exchange, "");
+}

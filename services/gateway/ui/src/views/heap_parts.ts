@@ -1,0 +1,51 @@
+/** What the view of one heap profile and that of two share. */
+
+import type { Query } from "../api/client";
+import type { Frame } from "../api/types";
+import { h } from "../lib/dom";
+import { type Page, hrefWith } from "../lib/route";
+import { choice, tabs } from "../widgets/parts";
+
+const MEASURES = { peak: "Peak", retained: "Retained", allocated: "Allocated" };
+export type Measure = keyof typeof MEASURES;
+
+export function measureIn(page: Page): Measure {
+  const measure = page.settings.get("measure");
+  return measure === "retained" || measure === "allocated" ? measure : "peak";
+}
+
+export function isOfMappings(page: Page): boolean {
+  return page.settings.get("of") === "mappings";
+}
+
+export function viewIn(page: Page): Query {
+  return {
+    "view.measure": measureIn(page),
+    "view.pid": page.settings.get("pid") ?? undefined,
+    "view.program": page.settings.get("program") ?? undefined,
+    "view.command_id": page.settings.get("command") ?? undefined,
+  };
+}
+
+export function measureTabs(page: Page): HTMLElement {
+  const kinds: [string, string][] = [
+    ["", "Heap"],
+    ["mappings", "Anonymous mappings"],
+  ];
+  return h(
+    "div",
+    "row spread",
+    tabs(
+      MEASURES[measureIn(page)],
+      Object.entries(MEASURES).map(([measure, name]) => [name, hrefWith(page, { measure })]),
+    ),
+    choice("Memory", kinds, page.settings.get("of") ?? "", (of) => {
+      location.hash = hrefWith(page, { of });
+    }),
+  );
+}
+
+/** The outermost first. */
+export function namesOf(frames: Frame[]): string[] {
+  return frames.map((frame) => frame.function).reverse();
+}
