@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import tempfile
 import xml.etree.ElementTree as xml
 from pathlib import Path
 
@@ -13,8 +12,7 @@ import grpc
 import pytest
 from harness import TIMEOUT, Stub, wait_for
 from heap_harness import EXACT, MEBIBYTE, SOURCES, Heap, known_bytes, names
-from seaweed import Seaweed
-from store_harness import Store, fails_with, installed, secure_flags
+from store_harness import Store, fails_with, secure_flags
 from trace_harness import needs
 
 SVG = "{http://www.w3.org/2000/svg}"

@@ -3,18 +3,16 @@
 import contextlib
 import random
 import re
-import tempfile
 import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import grpc
 import pytest
 from harness import FULL, SANITIZED, wait_for
 from seaweed import KEY_ID, SECRET, Seaweed
-from store_harness import MEBIBYTE, digest, fails_with, installed, name, upload_name
+from store_harness import MEBIBYTE, digest, fails_with, name, upload_name
 
 SMALL = b"a small blob"
 LARGE = random.Random(1).randbytes(40 * MEBIBYTE)

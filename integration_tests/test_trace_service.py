@@ -5,16 +5,13 @@ import contextlib
 import gzip
 import json
 import random
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import grpc
 import pytest
 from harness import FULL, wait_for
-from seaweed import Seaweed
-from store_harness import fails_with, installed, secure_flags
+from store_harness import fails_with, secure_flags
 from trace_harness import (
     CHROME,
     SOURCES,

@@ -67,6 +67,10 @@ def milliseconds(action: Callable[[], object]) -> float:
     return 1000 * (time.monotonic() - start)
 
 
+def medians(rounds: list[list[float]]) -> list[float]:
+    return [median(column) for column in zip(*rounds)]
+
+
 def bench_screen(verdicts: Verdicts) -> None:
     print("\nA run of 10 M events in Chromium, 1920 pixels wide; medians of 5 cold starts")
     script = Path(__file__).with_name("gateway_screen.cjs")
@@ -75,7 +79,7 @@ def bench_screen(verdicts: Verdicts) -> None:
         gateway = Gateway()
         command = ["node", str(script), f"{gateway.url}/#/runs/{gateway.run['id']}"]
         visits.append(json.loads(run(command, {})))
-    first, *zooms = map(median, zip(*visits))
+    first, *zooms = medians(visits)
     peer = measure("llvm-xray convert log --instr_map=program -y -f trace_event -o /dev/null")
     print(f"  llvm-xray takes {peer.seconds:.1f} s to convert it for a viewer")
     ratio = f"1/{1000 * peer.seconds / first:.0f} of that"
@@ -86,7 +90,7 @@ def bench_screen(verdicts: Verdicts) -> None:
 
 def slowest_zoom(gateway: Gateway, zoom: Callable[[int, int], object]) -> float:
     rounds = [[milliseconds(lambda: zoom(*r)) for r in gateway.ranges(seed)] for seed in range(9)]
-    return float(max(map(median, zip(*rounds))))
+    return max(medians(rounds))
 
 
 def bench_zoom(verdicts: Verdicts) -> None:
@@ -104,10 +108,15 @@ def bench_zoom(verdicts: Verdicts) -> None:
 
 def browse(gateway: Gateway, stack: contextlib.ExitStack) -> None:
     """Each follows the overview, and zooms as fast as it is answered."""
+
+    def view(seed: int) -> None:
+        for start, end in gateway.ranges(seed):
+            gateway.zoom(start, end)
+
     for _ in range(VIEWERS):
         stack.enter_context(gateway.get("gateway/WatchOverview", "text/event-stream")).readline()
     with ThreadPoolExecutor(VIEWERS) as pool:
-        list(pool.map(lambda i: [gateway.zoom(*r) for r in gateway.ranges(i)], range(VIEWERS)))
+        list(pool.map(view, range(VIEWERS)))
 
 
 def stall_over_http(gateway: Gateway, stack: contextlib.ExitStack) -> None:

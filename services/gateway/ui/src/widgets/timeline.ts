@@ -40,6 +40,7 @@ const TRACK_GAP = 5;
 /** Of one track among several, until all rows are asked for: a recursion would hide the others. */
 const FOLDED_ROWS = 12;
 const MIN_RANGE_NS = 20;
+const MIN_LOAD_INTERVAL_MS = 100;
 const HELP =
   "Drag or ←→ to move · Ctrl+wheel or + − to zoom · double-click to fit · n and p to step";
 
@@ -56,7 +57,9 @@ export class Timeline {
   private range: Range;
   private selected: Span | undefined;
   private loadedWidth = 0;
+  private askedAt = 0;
   private timer: number | undefined;
+  private frame: number | undefined;
 
   constructor(
     private readonly options: TimelineOptions,
@@ -89,10 +92,11 @@ export class Timeline {
     this.range = this.bounded(range);
     const isWhole = this.length >= this.options.whole[1] - this.options.whole[0];
     this.options.onRange?.(isWhole ? undefined : this.range);
-    this.draw();
-    // What is there is stretched at once, and replaced when the movement pauses.
+    // What is there is stretched for the next frame, and replaced when the answer comes.
+    this.frame ??= requestAnimationFrame(() => this.draw());
     clearTimeout(this.timer);
-    this.timer = setTimeout(() => void this.load(), 15);
+    const pause = this.askedAt + MIN_LOAD_INTERVAL_MS - performance.now();
+    this.timer = setTimeout(() => void this.load(), pause);
   }
 
   select(span: Span | undefined): void {
@@ -227,6 +231,7 @@ export class Timeline {
     this.loadedWidth = this.surface.width;
     if (!Array.isArray(tracks)) {
       const signal = this.nextSignal();
+      this.askedAt = performance.now();
       const pixels = Math.max(1, Math.round(this.surface.width - this.gutter));
       try {
         this.take(await tracks(range, pixels, signal));
@@ -235,8 +240,8 @@ export class Timeline {
         if (!signal.aborted) fill(this.problem, notice((error as Error).message));
         return;
       }
-      this.draw();
     }
+    this.draw();
     this.element.dataset.range = range.join("-");
   }
 
@@ -274,6 +279,8 @@ export class Timeline {
   }
 
   private draw(): void {
+    cancelAnimationFrame(this.frame ?? 0);
+    this.frame = undefined;
     const context = this.surface.begin(this.eachTrack(() => {}));
     const { top, bottom, width } = this.surface;
     const { gutter, pixelsPerNs, maxRows } = this;
@@ -288,11 +295,13 @@ export class Timeline {
       context.fillText(clipped(track.name, gutter - 10), 6, y + ROW_HEIGHT / 2);
       if (hiddenRows) context.fillText(`+${hiddenRows} rows`, 6, y + height - ROW_HEIGHT / 2 - 3);
       for (const span of track.spans) {
+        const row = y + span.depth * ROW_HEIGHT;
         if (span.end < start || span.start > end || span.depth >= maxRows) continue;
+        if (row > bottom || row + ROW_HEIGHT < top) continue;
         const x = gutter + (Math.max(span.start, start) - start) * pixelsPerNs;
         const right = gutter + (Math.min(span.end, end) - start) * pixelsPerNs;
         const least = this.options.minWidth ?? 0;
-        const box: Box = { x, y: y + span.depth * ROW_HEIGHT, width: Math.max(right - x, least) };
+        const box: Box = { x, y: row, width: Math.max(right - x, least) };
         drawBox(context, box, span.color, span.name);
         if (span.isMarked) outline(context, box, "critical");
         if (span === this.selected) outline(context, box, "text");
