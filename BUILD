@@ -1,4 +1,7 @@
-exports_files([".bazelversion"])
+exports_files([
+    ".bazelversion",
+    "docs/api.md",
+])
 
 # What tools/install puts in PREFIX/bin, PREFIX/lib and PREFIX/include.
 filegroup(

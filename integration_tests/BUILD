@@ -10,6 +10,7 @@ _FOR_GPU = [
 ]
 
 _FOR_GATEWAY = glob(["ui/*.cjs"]) + _FOR_GPU + [
+    "//:docs/api.md",
     "//examples",
     "//protos:gateway_descriptors",
     "//tools:browser",

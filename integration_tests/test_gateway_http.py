@@ -24,7 +24,7 @@ from gateway_harness import (
     error_of,
     trusting,
 )
-from harness import TIMEOUT, needs_root, wait_for
+from harness import RUNFILES, TIMEOUT, needs_root, wait_for
 from store_harness import Authority, fails_with, installed, secure_flags
 from trace_harness import Client, random_events, xray_log
 
@@ -92,6 +92,26 @@ def test_the_read_methods_give_the_command_lines_json(gateway, h):
 def test_a_bad_request_is_told_why(gateway, method, fields, expected):
     status, name, message = error_of(gateway.site.get(api_path(method) + urlencode(fields)))
     assert (status, name) == expected[:2] and expected[2] in message
+
+
+@pytest.mark.parametrize("name", ["gateway", "trace", "symbols", "heap", "gpu", "cache", "store"])
+def test_the_reference_has_every_method_route_and_field(gateway, name):
+    (path,) = RUNFILES.glob(f"protos/kiln/*/v1/{name}.proto")
+    proto = re.sub("//.*", "", path.read_text())
+    service = re.search(r"package (.*);", proto)[1] + "." + re.search(r"service (\w+)", proto)[1]
+    section = (RUNFILES / "docs/api.md").read_text().split(f"### {service}\n")[1].split("\n##")[0]
+    rows = [
+        [re.findall(r"`(.*?)`", cell) for cell in row.split("|")[1:]]
+        for row in re.findall(r"^\| `.*", section, re.M)
+    ]
+    listed = {method: row for row in rows for method in row[0]}
+    assert sorted(listed) == sorted(re.findall(r"rpc (\w+)", proto))
+    for method, row in listed.items():
+        reply = gateway.site.ask(f"{name}/{method}", nonsense=1)
+        assert (reply.status == 400) == (row[1] == [f"{name}/{method}"]), method
+        if reply.status == 400:
+            body = re.search(rf"message {method}Request {{(.*?)}}", proto, re.S)[1]
+            assert row[2] == re.findall(r"(\w+) = \d+;", body), method
 
 
 def test_streams_come_as_events(gateway):
