@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 from harness import FULL, SANITIZED, wait_for
-from seaweed import KEY_ID, SECRET, Seaweed
+from seaweed import KEY_ID, SECRET
 from store_harness import MEBIBYTE, digest, fails_with, name, upload_name
 
 SMALL = b"a small blob"
