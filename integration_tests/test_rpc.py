@@ -48,6 +48,23 @@ class Server:
         return now
 
 
+class Chat:
+    """A call that stays under way."""
+
+    def __init__(self, server):
+        self.echo, self.requests = server.echo, queue.SimpleQueue()
+        self.responses = self.echo.Chat(iter(self.requests.get, None))
+        self.say("hello")
+
+    def say(self, text):
+        self.requests.put(self.echo.ChatRequest(text=text))
+        assert next(self.responses).text == text
+
+    def close(self):
+        self.requests.put(None)
+        assert list(self.responses) == []
+
+
 @pytest.fixture
 def serve(w):
     with contextlib.ExitStack() as stack:
@@ -227,22 +244,43 @@ def test_health(s):
     assert next(unknown).status == s.health.HealthCheckResponse.SERVICE_UNKNOWN
 
 
+def test_the_health_port_serves_nothing_else_and_outlasts_a_drain(serve):
+    s = serve("--health-listen 127.0.0.1:0 --drain-timeout-secs 100")
+    port = re.search(r"health checks are on port (\d+)", s.log.read_text())[1]
+    with grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
+        health = Stub(channel, "protos/grpc/health/v1/health.binpb")
+        echo = Stub(channel, "libs/rpc/testing/kiln/testing/v1/echo.binpb")
+        request, statuses = health.HealthCheckRequest(), health.HealthCheckResponse
+        assert health.Check(request).status == statuses.SERVING
+        assert failure_of(lambda: echo.Echo(echo.EchoRequest()))[0] == StatusCode.UNIMPLEMENTED
+        with contextlib.closing(Chat(s)):
+            s.process.terminate()
+            wait_for(lambda: health.Check(request).status == statuses.NOT_SERVING)
+
+
+def test_a_call_outlasts_the_age_of_its_connection(serve):
+    s = serve("--max-connection-age-ms 100")
+    states = queue.SimpleQueue()
+    s.channel.subscribe(states.put)
+    with contextlib.closing(Chat(s)) as chat:
+        while states.get(timeout=TIMEOUT) != grpc.ChannelConnectivity.READY:
+            continue
+        assert states.get(timeout=TIMEOUT) == grpc.ChannelConnectivity.IDLE
+        chat.say("still there")
+
+
 def test_sigterm_drains(serve):
     s = serve("--drain-timeout-secs 100")
     watch = s.health.Watch(s.health.HealthCheckRequest())
     assert next(watch).status == s.health.HealthCheckResponse.SERVING
-    requests = queue.SimpleQueue()
-    chat = s.echo.Chat(iter(requests.get, None))
-    requests.put(s.echo.ChatRequest(text="before"))
-    next(chat)
+    chat = Chat(s)
 
     s.process.send_signal(signal.SIGTERM)
     assert next(watch).status == s.health.HealthCheckResponse.NOT_SERVING
     assert failure_of(lambda: next(watch))[0] == StatusCode.UNAVAILABLE
     wait_for(lambda: (error := s.call().exception()) and error.code() == StatusCode.UNAVAILABLE)
-    requests.put(s.echo.ChatRequest(text="during"))
-    requests.put(None)
-    assert [response.text for response in chat] == ["during"]
+    chat.say("during")
+    chat.close()
     assert s.process.wait(TIMEOUT) == 0
 
 

@@ -10,12 +10,14 @@
 enum {
     DEFAULT_TIMEOUT_MS = 30000,
     GREETING_TIMEOUT_MS = 5000,
+    MAX_GREETINGS = 4,
 };
 
 struct rpc_stream {
     struct rpc_client client;
     const struct rpc_method *method;
     grpc_completion_queue *queue;
+    gpr_timespec deadline;
     struct connected_call connected;
     bool closed;
 
@@ -115,18 +117,45 @@ int rpc_stream_start_later(struct rpc_client *client, const struct rpc_method *m
     stream->method = method;
     stream->details = grpc_empty_slice();
     stream->queue = grpc_completion_queue_create_for_pluck(NULL);
-    struct connected_call *connected = &stream->connected;
+    stream->deadline = deadline_in(client->timeout_ms);
     int r = rpc_connection_begin_call(client->connection, method->path, stream->queue,
-                                      deadline_in(client->timeout_ms), connected, err);
+                                      stream->deadline, &stream->connected, err);
     if (r < 0)
         return r;
     *ret = MOVE(stream);
     return 0;
 }
 
-/* If this fails, the first read gives the status. */
+static int await_status(struct rpc_stream *stream, struct error *err) {
+    grpc_op op = {
+        .op = GRPC_OP_RECV_STATUS_ON_CLIENT,
+        .data.recv_status_on_client = {&stream->trailers, &stream->status, &stream->details, NULL},
+    };
+    if (!stream->ended && !run_batch(stream, &op, 1))
+        stream->status = GRPC_STATUS_INTERNAL;
+    stream->ended = true;
+    int r = rpc_result_of(stream->status);
+    if (r == 0)
+        return 0;
+    return error_set(err, r, "%.*s", (int)GRPC_SLICE_LENGTH(stream->details),
+                     (const char *)GRPC_SLICE_START_PTR(stream->details));
+}
+
+/* A connection may be retired or lost under a new call. No request has been sent yet, so any
+ * method can be called again. If it fails for good, the first read gives the status. */
 void rpc_stream_greet(struct rpc_stream *stream) {
-    run_batch(stream, (grpc_op[]){headers_of(&stream->connected)}, 1);
+    struct connected_call *connected = &stream->connected;
+    for (int tries = 1; !run_batch(stream, (grpc_op[]){headers_of(connected)}, 1); tries++) {
+        if (tries == MAX_GREETINGS || await_status(stream, NULL) != -EAGAIN ||
+            !rpc_connection_renew_call(stream->client.connection, stream->method->path,
+                                       stream->queue, stream->deadline, connected))
+            return;
+        stream->ended = false;
+        stream->status = GRPC_STATUS_OK;
+        grpc_slice_unref(MOVE_LEAVING(stream->details, grpc_empty_slice()));
+        grpc_metadata_array_destroy(&stream->trailers);
+        grpc_metadata_array_init(&stream->trailers);
+    }
 }
 
 int rpc_stream_start(struct rpc_client *client, const struct rpc_method *method,
@@ -185,22 +214,7 @@ const struct rpc_bulk *rpc_stream_set_bulk(struct rpc_stream *stream, uint32_t f
 }
 
 void rpc_stream_cancel(struct rpc_stream *stream) {
-    grpc_call_cancel(stream->connected.call, NULL);
-}
-
-static int await_status(struct rpc_stream *stream, struct error *err) {
-    grpc_op op = {
-        .op = GRPC_OP_RECV_STATUS_ON_CLIENT,
-        .data.recv_status_on_client = {&stream->trailers, &stream->status, &stream->details, NULL},
-    };
-    if (!stream->ended && !run_batch(stream, &op, 1))
-        stream->status = GRPC_STATUS_INTERNAL;
-    stream->ended = true;
-    int r = rpc_result_of(stream->status);
-    if (r == 0)
-        return 0;
-    return error_set(err, r, "%.*s", (int)GRPC_SLICE_LENGTH(stream->details),
-                     (const char *)GRPC_SLICE_START_PTR(stream->details));
+    rpc_connection_cancel_call(stream->client.connection, &stream->connected);
 }
 
 int rpc_stream_read_packed(struct rpc_stream *stream, struct grpc_byte_buffer **ret,

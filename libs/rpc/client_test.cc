@@ -1,6 +1,7 @@
 // The C client against the C server. integration_tests/test_rpc.py has the other clients.
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <thread>
 
 extern "C" {
@@ -57,6 +58,25 @@ TEST_F(Client, GetsTheHandlersErrnoAndMessage) {
         EXPECT_EQ(echo("the cause"), -number);
         EXPECT_STREQ(err.message, "the cause");
     }
+}
+
+TEST_F(Client, LosesNoCallWhileConnectionsAreRetired) {
+    start({.max_connection_age_ms = 50});
+    std::atomic<int> failure_count = 0;
+    std::vector<std::thread> threads(4);
+    for (std::thread &thread : threads)
+        thread = std::thread([&] {
+            for (int i = 0; i < 3000; i++) {
+                AUTO(rpc_message) EchoResponse *response = nullptr;
+                error own = {};
+                if (kiln_testing_v1_echo_service_echo(client, &request, &response, &own) < 0 &&
+                    failure_count++ < 10)
+                    ADD_FAILURE() << own.message;
+            }
+        });
+    for (std::thread &thread : threads)
+        thread.join();
+    EXPECT_EQ(failure_count, 0);
 }
 
 TEST_F(Client, HasADeadline) {

@@ -14,6 +14,10 @@
 
 #define REFRESH_NS NS_PER_SECOND
 
+enum {
+    MIN_LOOKUP_PAUSE_MS = 1000,
+};
+
 struct rpc_connection {
     struct arena arena;
     const char *address;
@@ -30,7 +34,6 @@ struct rpc_connection {
     struct tls_files texts;
     char *authorization;
     grpc_channel *channel; /* NULL until the next call */
-    unsigned channel_number;
     struct connected_call *calls;
     bool is_aborted;
 };
@@ -48,11 +51,18 @@ static int set_token(struct rpc_connection *connection, const char *given, struc
     return 0;
 }
 
-/* Calls under way keep it alive. */
+/* Destroying one would fail the calls that still wait for its connection. */
+static void destroy_if_unused(struct rpc_connection *connection, grpc_channel *channel) {
+    if (!channel || channel == connection->channel)
+        return;
+    for (struct connected_call *call = connection->calls; call; call = call->next)
+        if (call->channel == channel)
+            return;
+    grpc_channel_destroy(channel);
+}
+
 static void drop_channel(struct rpc_connection *connection) {
-    if (connection->channel)
-        grpc_channel_destroy(MOVE(connection->channel));
-    connection->channel_number++;
+    destroy_if_unused(connection, MOVE(connection->channel));
 }
 
 static int refresh(struct rpc_connection *connection, struct error *err) {
@@ -70,7 +80,7 @@ static int refresh(struct rpc_connection *connection, struct error *err) {
 static grpc_channel *channel_of(struct rpc_connection *connection) {
     if (connection->channel)
         return connection->channel;
-    grpc_arg arguments[9] = {
+    grpc_arg arguments[11] = {
         transport_number_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH,
                                   connection->max_message_bytes),
         /* Two clients' /proc/self/fd addresses may read alike and mean different servers. */
@@ -79,6 +89,8 @@ static grpc_channel *channel_of(struct rpc_connection *connection) {
         {GRPC_ARG_STRING, GRPC_ARG_LB_POLICY_NAME, {.string = "round_robin"}},
         /* A daemon would keep the proxy of whichever shell started it. */
         transport_number_argument(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
+        transport_number_argument(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS,
+                                  MIN_LOOKUP_PAUSE_MS),
         /* For its own retries, gRPC would keep a copy of what a stream has sent. */
         transport_number_argument(GRPC_ARG_ENABLE_RETRIES, 0),
         transport_number_argument(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
@@ -186,11 +198,11 @@ int rpc_connection_begin_call(struct rpc_connection *connection, const char *pat
     /* Files that are being replaced will be whole the next time. */
     if (clock_monotonic_ns() - connection->refreshed_ns > REFRESH_NS)
         refresh(connection, NULL);
+    grpc_channel *channel = channel_of(connection);
     *call = (struct connected_call){
-        .call =
-            grpc_channel_create_call(channel_of(connection), NULL, GRPC_PROPAGATE_DEFAULTS, queue,
-                                     grpc_slice_from_static_string(path), NULL, deadline, NULL),
-        .channel_number = connection->channel_number,
+        .call = grpc_channel_create_call(channel, NULL, GRPC_PROPAGATE_DEFAULTS, queue,
+                                         grpc_slice_from_static_string(path), NULL, deadline, NULL),
+        .channel = channel,
         .header_count = connection->authorization != NULL,
         .header = {.key = grpc_slice_from_static_string("authorization"),
                    .value = grpc_slice_from_copied_string(connection->authorization ?: "")},
@@ -199,12 +211,32 @@ int rpc_connection_begin_call(struct rpc_connection *connection, const char *pat
     return 0;
 }
 
+bool rpc_connection_renew_call(struct rpc_connection *connection, const char *path,
+                               grpc_completion_queue *queue, gpr_timespec deadline,
+                               struct connected_call *call) {
+    HOLD(&connection->mutex);
+    if (connection->is_aborted || call->is_cancelled)
+        return false;
+    grpc_call_unref(call->call);
+    call->call =
+        grpc_channel_create_call(call->channel, NULL, GRPC_PROPAGATE_DEFAULTS, queue,
+                                 grpc_slice_from_static_string(path), NULL, deadline, NULL);
+    return true;
+}
+
+void rpc_connection_cancel_call(struct rpc_connection *connection, struct connected_call *call) {
+    HOLD(&connection->mutex);
+    call->is_cancelled = true;
+    grpc_call_cancel(call->call, NULL);
+}
+
 void rpc_connection_end_call(struct rpc_connection *connection, struct connected_call *call,
                              bool was_unavailable) {
     pthread_mutex_lock(&connection->mutex);
     DL_DELETE(connection->calls, call);
-    if (was_unavailable && call->channel_number == connection->channel_number)
-        drop_channel(connection);
+    if (was_unavailable && call->channel == connection->channel)
+        connection->channel = NULL;
+    destroy_if_unused(connection, call->channel);
     pthread_mutex_unlock(&connection->mutex);
     grpc_slice_unref(call->header.value);
     grpc_call_unref(call->call);

@@ -21,7 +21,8 @@ bool rpc_connection_is_greeted(struct rpc_connection *connection, gpr_timespec d
 struct connected_call {
     struct connected_call *prev, *next;
     grpc_call *call;
-    unsigned channel_number;
+    grpc_channel *channel;
+    bool is_cancelled;
     size_t header_count;
     grpc_metadata header;
 };
@@ -29,6 +30,11 @@ struct connected_call {
 int rpc_connection_begin_call(struct rpc_connection *connection, const char *path,
                               grpc_completion_queue *queue, gpr_timespec deadline,
                               struct connected_call *call, struct error *err);
+/* Puts a new call in place of one that has ended. Returns false if it was cancelled. */
+bool rpc_connection_renew_call(struct rpc_connection *connection, const char *path,
+                               grpc_completion_queue *queue, gpr_timespec deadline,
+                               struct connected_call *call);
+void rpc_connection_cancel_call(struct rpc_connection *connection, struct connected_call *call);
 /* After a call that found the server unavailable or silent, the next one connects afresh: gRPC
  * would fail it at once until its own next attempt, which may be minutes away. */
 void rpc_connection_end_call(struct rpc_connection *connection, struct connected_call *call,

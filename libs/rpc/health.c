@@ -39,9 +39,9 @@ static int watch(struct rpc_call *call, const Grpc__Health__V1__HealthCheckReque
     return r;
 }
 
-int rpc_add_health(struct rpc_server *server, struct error *err) {
+int rpc_add_health(struct rpc_server *server, struct rpc_server *subject, struct error *err) {
     static const struct grpc_health_v1_health_handlers handlers = {.check = check, .watch = watch};
-    struct rpc_service service = grpc_health_v1_health_bind(&handlers, server);
+    struct rpc_service service = grpc_health_v1_health_bind(&handlers, subject);
     /* Kubernetes' probes have no token. */
     service.access = RPC_ACCESS_PUBLIC;
     return rpc_server_add(server, service, err);

@@ -22,12 +22,15 @@ enum {
     DEFAULT_IDLE_TIMEOUT_SECS = 1800,
     ENCUMBERED_IDLE_TIMEOUT_SECS = 2,
     DEFAULT_DRAIN_TIMEOUT_SECS = 10,
+    MAX_PROBE_CALLS = 16,
+    MAX_PROBE_BYTES = 4096,
 };
 
 struct settings {
     char program[64];
     const char *dir;
     const char *listen;
+    const char *health_listen;
     bool insecure;
     uint32_t idle_timeout_secs;
     uint32_t drain_timeout_secs;
@@ -40,6 +43,8 @@ static int parse_flags(const struct rpc_program *program, char **argv, struct se
     const struct flag flags[] = {
         {"dir", FLAG_TEXT, &settings->dir, "DIR", "State and sockets. Default: ~/.cache/kiln."},
         {"listen", FLAG_TEXT, &settings->listen, "HOST:PORT", "Also serve gRPC over TCP."},
+        {"health-listen", FLAG_TEXT, &settings->health_listen, "HOST:PORT",
+         "Serve health checks alone here, without TLS, which Kubernetes' probes lack."},
         {"tls-cert", FLAG_TEXT, &settings->server.security.certificate, "FILE",
          "Serve TLS with this certificate and its chain, in PEM. Reloaded when it changes."},
         {"tls-key", FLAG_TEXT, &settings->server.security.key, "FILE", "The certificate's key."},
@@ -61,6 +66,8 @@ static int parse_flags(const struct rpc_program *program, char **argv, struct se
          "Memory for data in transit, and the same again for calls at work. Default: 512M."},
         {"stall-timeout-ms", FLAG_NUMBER, &settings->server.stall_timeout_ms, "N",
          "End a call whose client neither sends nor takes a message for so long. Default: 30000."},
+        {"max-connection-age-ms", FLAG_NUMBER, &settings->server.max_connection_age_ms, "N",
+         "Have clients connect anew after so long, and so find new replicas. Default: never."},
         {"log-level", FLAG_CHOICE, &settings->log_level, LOG_LEVEL_NAMES, "Default: info."},
         {"log-format", FLAG_CHOICE, &settings->log_format, LOG_FORMAT_NAMES, "Default: text."},
         {.type = FLAG_TABLE, .target = (void *)program->flags},
@@ -129,6 +136,20 @@ static int open_listeners(const struct rpc_program *program, const struct settin
     return 0;
 }
 
+static int serve_probes(const char *address, const struct rpc_host *host, struct rpc_server **ret,
+                        struct error *err) {
+    struct rpc_host unguarded = *host;
+    unguarded.is_insecure = true;
+    struct rpc_server_options options = {MAX_PROBE_CALLS, .max_message_bytes = MAX_PROBE_BYTES};
+    int r = rpc_host_resolve(&unguarded, "--health-listen", address, NULL, err);
+    if (r < 0 || (r = rpc_server_new(&options, ret, err)) < 0 ||
+        (r = rpc_add_health(*ret, host->server, err)) < 0 ||
+        (r = rpc_server_listen(*ret, address, err)) < 0)
+        return r;
+    log_info("health checks are on port %d", r);
+    return rpc_server_start(*ret, err);
+}
+
 static sigset_t stop_signals(void) {
     sigset_t signals;
     sigemptyset(&signals);
@@ -166,13 +187,17 @@ static const char *wait_for_end(const struct rpc_program *program, const struct 
 static int serve(const struct rpc_program *program, const struct settings *settings,
                  struct rpc_host *host, int lock_fd, struct error *err) {
     AUTO(rpc_server) struct rpc_server *server = NULL;
+    AUTO(rpc_server) struct rpc_server *probes = NULL;
     int r = rpc_server_new(&settings->server, &server, err);
     host->server = host->identity->server = server;
     if (r < 0 || (r = program->start(program->context, host, err)) < 0 ||
-        (r = rpc_add_stats(host->identity, err)) < 0 || (r = rpc_add_health(server, err)) < 0 ||
+        (r = rpc_add_stats(host->identity, err)) < 0 ||
+        (r = rpc_add_health(server, server, err)) < 0 ||
         (r = rpc_add_reflection(server, err)) < 0 ||
         (r = open_listeners(program, settings, host, err)) < 0 ||
-        (r = rpc_server_start(server, err)) < 0)
+        (r = rpc_server_start(server, err)) < 0 ||
+        (settings->health_listen &&
+         (r = serve_probes(settings->health_listen, host, &probes, err)) < 0))
         return r;
     log_info("version %s serves %s as process %d", KILN_VERSION, host->dir, getpid());
 

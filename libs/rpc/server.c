@@ -67,6 +67,8 @@ static grpc_server *create_grpc_server(const struct rpc_server_options *options)
         transport_number_argument(GRPC_ARG_MAX_CONCURRENT_STREAMS, MAX_CALLS_PER_CONNECTION),
         transport_number_argument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, options->stall_timeout_ms),
         transport_number_argument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, IDLE_CONNECTION_TIMEOUT_MS),
+        transport_number_argument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                                  options->max_connection_age_ms ?: UINT32_MAX),
         /* Clients may ping to keep a connection through a load balancer. */
         transport_number_argument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                                   MIN_PING_INTERVAL_MS),
@@ -96,6 +98,7 @@ int rpc_server_new(const struct rpc_server_options *options, struct rpc_server *
         .max_message_bytes = options->max_message_bytes ?: RPC_DEFAULT_MAX_MESSAGE_BYTES,
         .stall_timeout_ms = options->stall_timeout_ms ?: DEFAULT_STALL_TIMEOUT_MS,
         .max_buffer_bytes = options->max_buffer_bytes ?: DEFAULT_MAX_BUFFER_BYTES,
+        .max_connection_age_ms = options->max_connection_age_ms,
     };
     server->quota.max_bytes = server->options.max_buffer_bytes;
     pthread_mutex_init(&server->mutex, NULL);

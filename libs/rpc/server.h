@@ -41,6 +41,9 @@ struct rpc_server_options {
     /* For gRPC's buffers, and the same again for the calls' own memory. Default 512 MiB */
     uint64_t max_buffer_bytes;
     struct rpc_server_security security;
+    /* After this a client is asked to connect anew, and so to look up its replicas again. Its calls
+     * under way go on. Default: never */
+    uint32_t max_connection_age_ms;
 };
 
 struct rpc_server;

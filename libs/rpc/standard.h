@@ -4,8 +4,9 @@
 #include "kiln/service/v1/service.pb-c.h"
 #include "libs/rpc/server.h"
 
-/* grpc.health.v1: SERVING for "" and for each service's name, until the server drains. */
-int rpc_add_health(struct rpc_server *server, struct error *err);
+/* grpc.health.v1: SERVING for "" and for the name of each service of `subject`, until that drains.
+ */
+int rpc_add_health(struct rpc_server *server, struct rpc_server *subject, struct error *err);
 
 /* grpc.reflection.v1, and v1alpha, which many clients still ask for. */
 int rpc_add_reflection(struct rpc_server *server, struct error *err);
