@@ -39,6 +39,12 @@ def test_up_starts_it_all_and_down_stops_it(w, other):
     wait_for(lambda: not any(map(process_state, pids)))
 
 
+def test_a_profile_that_is_sent_to_its_own_machine_is_kept(w, h):
+    h.env["KILN_GATEWAY"] = f"grpc://{up(w)['gateway_grpc']}"
+    profile = h.profile(h.build("known.c"))
+    assert h.ids() == [profile.id] and profile.id in w.kiln("heap list")
+
+
 def test_status_needs_no_set_up_and_opens_no_port(w):
     w.write("a.c", "int a;")
     for _ in range(4):

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import xml.etree.ElementTree as xml
 from pathlib import Path
 
@@ -287,6 +288,31 @@ def test_a_running_program_is_indexed_before_its_file_goes(h):
         (h.w / "app").unlink()
         h.w.kiln("down")
     assert h.top().only.figures("hoard")[1] == 2 * MEBIBYTE
+
+
+def test_a_node_adopts_what_a_killed_job_left(h, start):
+    jobs, stale = h.w.root / "jobs", h.w.root / "jobs/stale/heap"
+    stale.mkdir(parents=True)
+    os.utime(stale, (0, 0))
+    (jobs / "job/heap").mkdir(parents=True)
+    h.w.kiln_dir.mkdir(exist_ok=True)
+    (h.w.kiln_dir / "heap").symlink_to(jobs / "job/heap")
+    stored = h.profile(h.build("known.c"))
+    shutil.copy(h.build("hazards.c"), h.w / "app")
+    with h.obedient(f"kiln heap run {EXACT} -- sh -c 'exec ./app obey'") as process:
+        process.tell("+2")
+        wait_for(lambda: h.json("stats")["built_index_count"] >= 3, "the indexes")
+        node = start(f"--adopt {jobs}")
+        wait_for(lambda: not stale.parent.exists(), "a round")
+        assert node.h.ids() == []
+        (h.w / "app").unlink()
+        for pid in process.pid, h.top().only["pid"], *h.w.daemon_pids("heap"):
+            os.kill(pid, signal.SIGKILL)
+        process.wait()
+    wait_for(lambda: not (jobs / "job/heap/v1").exists(), "the adoption")
+    assert without_size(node.h.top(stored.id)) == without_size(stored)
+    killed = node.h.top().only
+    assert (killed["state"], killed.figures("hoard")[1]) == ("STATE_KILLED", 2 * MEBIBYTE)
 
 
 def test_a_separate_debug_file(h):

@@ -68,9 +68,12 @@ int import_profile(struct rpc_client *client, int fd, struct time_id *ret, struc
             break;
     }
     rpc_stream_close(stream);
+    bool was_there = false;
     for (const ProtobufCMessage *message; (r = rpc_stream_read(stream, &message, err)) > 0;) {
-        const HEAP(Profile) *profile = ((const HEAP(ImportResponse) *)message)->profile;
-        snprintf(ret->text, sizeof(ret->text), "%s", profile ? profile->id : "");
+        const HEAP(ImportResponse) *response = (const void *)message;
+        snprintf(ret->text, sizeof(ret->text), "%s",
+                 response->profile ? response->profile->id : "");
+        was_there = response->was_there;
     }
-    return r;
+    return r ?: was_there;
 }

@@ -42,5 +42,5 @@ page_reader print_top_page;
 /* Into a struct export_file. */
 page_reader write_export_page;
 
-/* Sends a file of EXPORT_FORMAT_KILN. */
+/* Sends a file of EXPORT_FORMAT_KILN. Returns 1 if the service had it already. */
 int import_profile(struct rpc_client *client, int fd, struct time_id *ret, struct error *err);

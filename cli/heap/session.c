@@ -120,6 +120,7 @@ static int move_to_gateway(const struct options *options, const struct heap_sess
                           write_export_page, &file, err);
     r = r ?: (int)lseek(file.fd, 0, SEEK_SET);
     r = r ?: import_profile(gateway, file.fd, &(struct time_id){""}, err);
+    /* A gateway that had it already leads to this very copy, as that of `kiln up` does. */
     return r ?: kiln_heap_v1_heap_service_delete_profile(local, &removal, &removed, err);
 }
 

@@ -126,5 +126,6 @@ int handle_import(struct rpc_call *call, HEAP(ImportResponse) * response, struct
     }
     collector->is_sweep_due = true;
     response->profile = profile.summary;
-    return r ?: rpc_call_send_last(call, &response->base, err);
+    response->was_there = r > 0;
+    return r < 0 ? r : rpc_call_send_last(call, &response->base, err);
 }

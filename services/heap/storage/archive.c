@@ -68,7 +68,7 @@ int archive_store(struct profiles *profiles, struct span archive, struct profile
                   struct error *err) {
     AUTO(profile) struct profile old = {0};
     if (profiles_open(profiles, profile->id.text, false, &old, NULL) == 0)
-        return 0;
+        return 1;
     profile->summary->is_live = false;
     profile->summary->size_bytes = 0;
     /* The processes first, since they lead a sweep to the stacks of an import that was killed. */

@@ -15,6 +15,6 @@ int archive_write(struct profiles *profiles, struct profile *profile, span_sink 
 
 /* Reads all of it, and gives the profile. Returns -EINVAL unless it is sound. */
 int archive_check(struct span archive, struct profile *ret, struct error *err);
-/* After that. It does nothing if a profile has that id. */
+/* After that. It does nothing, and returns 1, if a profile has that id. */
 int archive_store(struct profiles *profiles, struct span archive, struct profile *profile,
                   struct error *err);
