@@ -98,3 +98,11 @@ void print_short_name(const char *name, FILE *out) {
     print_name(start, out);
     fputs(is_long ? "..." : "", out);
 }
+
+void print_list_warnings(char *const *warnings, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        fputs("kiln: ", stderr);
+        print_name(warnings[i], stderr);
+        fputc('\n', stderr);
+    }
+}

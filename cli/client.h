@@ -44,3 +44,5 @@ int export_file_write(struct export_file *file, struct span bytes, struct error 
 void print_name(const char *name, FILE *out);
 /* The same, cut short. */
 void print_short_name(const char *name, FILE *out);
+/* On stderr. */
+void print_list_warnings(char *const *warnings, size_t count);

@@ -52,10 +52,11 @@ static void print_cache(const GATEWAY(Overview) * overview) {
            overview->uncached_count, quantity_of_ns(overview->time_saved_ns).text);
     const GATEWAY(Visitors) *visitors = overview->visitors;
     if (visitors->build_count)
-        printf("         with %s%" PRIu64 " builds of the last 24 hours from %" PRIu64
-               " other machines\n",
+        printf("         with %s%" PRIu64 " build%s of the last 24 hours from %" PRIu64
+               " other machine%s\n",
                visitors->is_partial ? "at least " : "", visitors->build_count,
-               visitors->machine_count);
+               visitors->build_count == 1 ? "" : "s", visitors->machine_count,
+               visitors->machine_count == 1 ? "" : "s");
 }
 
 static void print_totals(const GATEWAY(Stats) * totals) {

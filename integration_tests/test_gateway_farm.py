@@ -32,6 +32,7 @@ def test_two_replicas_of_each_service_are_added_up(w, farm):
     for i, scale in enumerate((1, 3)):
         compile_on(caches[i], f"name{i}", 1 + scale)
         w.must("kiln-cc gcc --version", env=caches[i].own)
+        w.run("kiln-cc gcc -c absent.c", env=caches[i].own)
         stores[i].client.put(b"x" * 1000 * scale)
         import_on(traces[i], 100 * scale)
         heaps[i].h.profile("ls")
@@ -52,7 +53,7 @@ def test_two_replicas_of_each_service_are_added_up(w, farm):
     for name in "size_bytes", "max_size_bytes", "time_saved_ns":
         assert totals["cache"][name] == own[0][name] + own[1][name]
     assert totals["cache"]["version"] == own[0]["version"]
-    assert [row["count"] for row in totals["cache"]["uncached"] if row["count"]] == [2]
+    assert [row["count"] for row in totals["cache"]["uncached"] if row["count"]] == [2, 2]
 
     assert (totals["store"]["written_bytes"], totals["store"]["blob_write_count"]) == (4000, 2)
     (writes,) = (row for row in totals["store"]["methods"] if row["path"].endswith("/Write"))
@@ -91,7 +92,8 @@ def test_a_killed_and_a_stopped_replica_are_named_within_the_deadline(w, farm):
         rows = {row.address: row for row in overview.instances}
         assert overview.totals.trace.run_count == 1 == rows[well.address].stats.trace.run_count
         assert rows[stopped.address].error == "no answer within 3.0 s"
-        assert rows[killed.address].error and not rows[killed.address].HasField("stats")
+        assert not rows[killed.address].HasField("stats")
+        assert rows[killed.address].error == "Connection refused"
         healths = {well.address: "UP", killed.address: "DOWN", stopped.address: "SLOW"}
         assert gateway.site.healths() == healths
         lines = w.must("kiln status", env=gateway.t.env).stdout.decode().splitlines()
@@ -177,6 +179,7 @@ def test_machines_that_come_and_go_count_through_their_builds(w, farm):
     [
         ("--trace-at ftp://a:1", "--trace-at"),
         ("--deadline 0", "--deadline"),
+        ("--http 127.0.0.1:0 --http-url kiln.test", "--http-url"),
         ("--http nowhere", "--http"),
         ("--http 0.0.0.0:0", "--insecure"),
     ],

@@ -128,6 +128,15 @@ def test_streams_come_as_events(gateway):
         assert list(events_of(response)) == [("message", gateway.t.json("top")), ("end", {})]
 
 
+def test_a_pause_between_events_is_no_stall(farm):
+    farm.add("trace")
+    site = farm.gateway(f"{PATIENT} --stall-timeout-ms 2000").site
+    path = api_path("gateway/WatchOverview", interval_ms=3000)
+    with site.open(path, Accept="text/event-stream") as response:
+        events = events_of(response)
+        assert [next(events)[0] for _ in range(3)] == ["message"] * 3
+
+
 def test_a_stream_that_breaks_says_so_and_a_download_is_not_whole(farm):
     trace = farm.add("trace")
     trace.t.take_bytes(xray_log(random_events(random.Random(1), 600_000)))
@@ -292,8 +301,11 @@ def test_tls_and_tokens_are_those_of_grpc(w, farm):
     cookie, *attributes = reply.headers["Set-Cookie"].split("; ")
     assert {"HttpOnly", "Secure", "SameSite=Strict"} <= set(attributes)
     assert site.get(OVERVIEW, Cookie=cookie).status == 200
-    (w.root / "tokens").write_text('read-only odd";%41\n')
-    wait_for(lambda: site.get(OVERVIEW, Cookie=cookie).status == 401)
+    with site.open(api_path("gateway/WatchOverview", interval_ms=1), Cookie=cookie) as watch:
+        (w.root / "tokens").write_text('read-only odd";%41\n')
+        failure = wait_for(lambda: json.loads(watch.readline()).get("error"))
+        assert (failure["status"], watch.read()) == ("UNAUTHENTICATED", b"")
+    assert site.get(OVERVIEW, Cookie=cookie).status == 401
     reply = site.get("/sign-in", "POST", Authorization='Bearer odd";%41')
     assert site.get(OVERVIEW, Cookie=reply.headers["Set-Cookie"].split("; ")[0]).status == 200
 
@@ -333,4 +345,16 @@ def test_a_gateway_that_is_told_to_stop_ends_its_streams(gateway):
         gateway.process.terminate()
         ((name, data),) = events
     assert (name, data["error"]["status"]) == ("failure", "UNAVAILABLE")
+    assert gateway.process.wait(TIMEOUT) == 0
+
+
+def test_a_download_gets_the_drains_time_to_finish(farm):
+    farm.add("trace").t.take_bytes(xray_log(random_events(random.Random(1), 300_000)))
+    gateway = farm.gateway(f"{PATIENT} --drain-timeout-secs 100")
+    with gateway.site.open(api_path("trace/ReadRun", run_id="latest")) as response:
+        gateway.process.terminate()
+        wait_for(lambda: gateway.site.get("/readyz").status == 503)
+        with pytest.raises(subprocess.TimeoutExpired):
+            gateway.process.wait(3)
+        assert sum(len(json.loads(line)["events"]) for line in response) == 300_000
     assert gateway.process.wait(TIMEOUT) == 0

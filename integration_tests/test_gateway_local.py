@@ -1,7 +1,9 @@
 """`kiln up`, `kiln status`, and the links to the web UI."""
 
 import json
+import os
 import re
+import signal
 
 from build_harness import build, write_project
 from gateway_harness import SERVICES, Site
@@ -83,3 +85,26 @@ def test_a_local_service_that_has_stopped_is_started_again(w):
     wait_for(lambda: not process_state(pid))
     wait_for(lambda: site.ask("trace/ListRuns").status == 200)
     wait_until_all_are_up(site)
+
+
+def test_a_local_store_that_has_died_is_down_and_a_hung_service_is_slow(w):
+    site = Site(up(w)["gateway_http"])
+
+    def row_of(service):
+        (row,) = (row for row in site.overview()["instances"] if row["service"] == service)
+        return row["health"], row["error"]
+
+    for service in "store", "gpu":
+        os.kill(*w.daemon_pids(service), signal.SIGKILL)
+    wait_for(
+        lambda: row_of("store") == ("HEALTH_DOWN", "it has stopped; `kiln up` starts it again")
+    )
+    up(w)
+    wait_until_all_are_up(site)
+    (pid,) = w.daemon_pids("trace")
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        wait_for(lambda: "kiln-trace at local: no answer" in w.log("gateway"))
+        assert site.ask("trace/ListRuns").status == 503
+    finally:
+        os.kill(pid, signal.SIGCONT)

@@ -39,6 +39,18 @@ def test_a_recording_goes_through_with_its_binary(w, farm, traces):
     assert not w.daemon_pids("trace")
 
 
+def test_a_binary_goes_to_whichever_replica_takes_the_recording(w, farm, traces):
+    needs("llvm-xray")
+    gateway = farm.gateway()
+    gateway.t.build("shop", f"clang -O2 -g -pthread {XRAY} shop.c till.c")
+
+    def both_have_runs():
+        assert gateway.t.calls(gateway.t.record("-- ./shop")[0])["descend"] == 200
+        return all(trace.t.json("list")["runs"] for trace in traces)
+
+    wait_for(both_have_runs)
+
+
 def test_a_heap_profile_goes_through(w, farm, h):
     heaps = [farm.add("heap"), farm.add("heap")]
     gateway = farm.gateway()
@@ -64,6 +76,46 @@ def test_runs_of_all_replicas_are_listed_in_pages_and_found(farm, traces):
     assert client.call("GetRun", run_id="latest").run.id == ids[-1]
     with fails_with("NOT_FOUND"):
         client.call("GetRun", run_id="0" * len(ids[0]))
+
+
+def test_runs_on_two_disks_are_not_compared_and_each_replica_can_be_asked(farm, traces):
+    ids = [trace.t.take_bytes(xray_log(EVENTS))["id"] for trace in traces]
+    gateway = farm.gateway()
+    assert "only replicas that share a bucket" in gateway.t.error(f"diff {ids[0]} {ids[1]}")
+    for trace, own in zip(traces, ids):
+        (run,) = gateway.site.json("trace/ListRuns", instance=trace.address)["runs"]
+        assert run["id"] == own
+        assert (
+            run == gateway.site.json("trace/GetRun", run_id="latest", instance=trace.address)["run"]
+        )
+
+
+def test_what_an_absent_replica_holds_is_not_called_lost(w, farm, traces):
+    ids = [trace.t.take_bytes(xray_log(EVENTS))["id"] for trace in traces]
+    gateway = farm.gateway("--deadline 3s --resolve-interval 100ms")
+    name = f"kiln-trace at {traces[1].address}"
+
+    def check():
+        page = gateway.client.call("ListRuns")
+        assert [run.id for run in page.runs] == ids[:1] and name in page.warnings[0]
+        assert name in w.must("kiln trace list", env=gateway.t.env).stderr.decode()
+        with fails_with("UNAVAILABLE", f'no replica that answers has "{ids[1]}"; {name}'):
+            gateway.client.call("GetRun", run_id=ids[1])
+
+    gateway.wait_for("UP", *traces)
+    with traces[1].stopped():
+        check()
+    traces[1].kill()
+    check()
+
+
+def test_another_service_among_the_replicas_gets_no_calls(farm):
+    trace, heap = farm.add("trace"), farm.add("heap")
+    gateway = farm.gateway(f"{PATIENT} --trace-at {heap.url}", replicas=[trace])
+    wait_for(lambda: "has no service" in gateway.log.read_text())
+    for count in range(10, 20):
+        run = gateway.t.take_bytes(xray_log(EVENTS[:count]))
+        assert gateway.client.call("GetRun", run_id=run["id"]).run.total_events == count
 
 
 def test_a_viewer_pages_through_a_run(farm, traces):

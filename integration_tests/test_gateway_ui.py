@@ -16,7 +16,17 @@ from gpu_harness import MIB, has_lavapipe
 from harness import RUNFILES, Workspace
 from heap_harness import Heap
 from store_harness import secure_flags
-from trace_harness import ENTER, XRAY, Tracer, needs, needs_sampling, random_events, xray_log
+from trace_harness import (
+    ENTER,
+    EXIT,
+    XRAY,
+    Event,
+    Tracer,
+    needs,
+    needs_sampling,
+    random_events,
+    xray_log,
+)
 
 UI = RUNFILES / "integration_tests/ui"
 SCENARIOS = {
@@ -58,8 +68,19 @@ def record_builds(w):
 
 def record_advised_build(w):
     w.write("stamp.c", "char built[] = __TIME__;", busy_source("work", 100))
-    report = build(w, "gcc -O2 -c stamp.c")
+    report = build(w, "sh -c 'gcc --version; gcc -c absent.c; gcc -O2 -c stamp.c'")
     return {"id": report.id, "advice": [row["evidence"] for row in report["advice"]]}
+
+
+def dense_events(count):
+    """Function 1 keeps calling 2 for 10 us and 3 for 60; so 30 of each 100 are its own."""
+    yield Event(0, 1, 1, ENTER)
+    rng = random.Random(1)
+    for start in range(0, count * 100_000, 100_000):
+        start += rng.randrange(20_000)
+        for offset, function, kind in (1, 2, ENTER), (11, 2, EXIT), (15, 3, ENTER), (75, 3, EXIT):
+            yield Event(start + 1000 * offset, 1, function, kind)
+    yield Event(count * 100_000, 1, 1, EXIT)
 
 
 def record_runs(t):
@@ -78,6 +99,7 @@ def record_runs(t):
         "sampled": sampled,
         "grind_share": t.top(sampled)["grind"]["inclusive_ns"] / top["total_ns"],
         "long_run": t.take_bytes(xray_log(random_events(random.Random(1), 200_000, faults=0))),
+        "dense_run": t.take_bytes(xray_log(dense_events(40_000)))["id"],
         "odd_run": t.take(shlex.quote(NASTY))["id"],
     }
 
@@ -109,7 +131,7 @@ def test_on_a_laptop(laptop, name):
         pytest.skip("lavapipe is not the Vulkan device here; tools/test installs it")
     hit = ["/usr/bin/gcc", "-c", "b.c", "-o", "again.o"]
     gateway.w.must(["kiln-cc", *hit])
-    counts = gateway.w.counts()
+    counts = gateway.w.counts() | {"no_source": 0}
     profile = {"hit": hit, "hits": counts.pop("hit"), "others": sum(counts.values())}
     play(gateway, name, profile=profile | {"path": gateway.w.env["PATH"]}, **facts)
 
@@ -120,7 +142,8 @@ def test_empty_views_give_the_command(w, farm):
 
 def test_signing_in_leads_to_the_view(w, farm):
     farm.add("trace")
-    play(farm.gateway(f"{PATIENT} {secure_flags(w)[0]}"), "signing_in_leads_to_the_view")
+    gateway = farm.gateway(f"{PATIENT} {secure_flags(w)[0]}")
+    play(gateway, "signing_in_leads_to_the_view", tokens=str(w.root / "tokens"))
 
 
 def test_the_overview_marks_a_dead_replica(farm):

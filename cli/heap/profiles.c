@@ -39,6 +39,8 @@ static int list(const struct options *options, struct error *err) {
         AUTO(rpc_message) HEAP(ListProfilesResponse) *page = NULL;
         if ((r = kiln_heap_v1_heap_service_list_profiles(client, &request, &page, err)) < 0)
             return r;
+        if (is_first)
+            print_list_warnings(page->warnings, page->n_warnings);
         snprintf(token.text, sizeof(token.text), "%s", page->next_page_token);
         if (*page->next_page_token)
             *page->next_page_token = '\0';

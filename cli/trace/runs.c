@@ -86,6 +86,8 @@ static int list(const struct options *options, struct error *err) {
         request.page_size = left;
         if ((r = kiln_trace_v1_trace_service_list_runs(client, &request, &page, err)) < 0)
             return r;
+        if (!*request.page_token)
+            print_list_warnings(page->warnings, page->n_warnings);
         TRACE(ListRunsResponse) rows = *page;
         rows.next_page_token = "";
         if (options->json)

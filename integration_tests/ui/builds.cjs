@@ -13,7 +13,12 @@ exports.a_build_shows_hits_misses_reasons_and_advice = async (visit, { builds, a
   assert.match((await firsts("Why commands ran")).join(), /one\.h/);
   await visit.page.getByLabel("Search commands").fill("MAIN");
   assert.deepEqual(await firsts("All commands"), ["clang main.c"]);
+  await visit.setting("search");
+  await visit.open(new URL(visit.page.url()).hash.replace(builds[1].id, "latest"));
+  assert.deepEqual(await firsts("All commands"), ["clang main.c"]);
   await visit.open(`#/builds/${advised.id}`);
+  const outcomes = (await visit.rows(visit.card("All commands"))).map((row) => row[1]);
+  assert.deepEqual(outcomes.sort(), ["failed", "query", "uncached"]);
   await visit.shoot("advice");
   assert.ok(advised.advice.length > 0);
   assert.deepEqual(await visit.card("Advice").locator("strong").allTextContents(), advised.advice);
@@ -54,6 +59,9 @@ exports.two_builds_stand_side_by_side = async (visit, { builds }) => {
   const row = (await visit.rows(visit.card("What changed"))).find(([name]) => name === "clang b.c");
   assert.deepEqual(row.slice(1, 3), ["miss", "hit"]);
   await visit.shoot("comparison");
+  await visit.button("Zoom in").first().click();
+  const range = `${await visit.setting("from")}-${await visit.setting("to")}`;
+  await visit.card("After").locator(`[data-range="${range}"]`).waitFor();
   await visit.follow(visit.link("Swap"));
   assert.deepEqual(await visit.figure("Hit rate"), rates.reverse());
 };

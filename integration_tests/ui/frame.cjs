@@ -1,6 +1,7 @@
 /** What holds for all views: themes, narrow windows, hostile text, failures, and signing in. */
 
 const assert = require("node:assert/strict");
+const fs = require("node:fs");
 
 function everyView({ builds, run, sampled, heaps }) {
   return {
@@ -100,7 +101,7 @@ exports.empty_views_give_the_command = async (visit) => {
   }
 };
 
-exports.signing_in_leads_to_the_view = async (visit) => {
+exports.signing_in_leads_to_the_view = async (visit, { tokens }) => {
   const signIn = async (token) => {
     await visit.page.getByLabel("Token").fill(token);
     await visit.page.keyboard.press("Enter");
@@ -118,5 +119,8 @@ exports.signing_in_leads_to_the_view = async (visit) => {
   await visit.button("Sign out").click();
   await visit.page.getByLabel("Token").waitFor();
   await visit.open("#/");
+  await signIn("reader-secret");
+  await visit.shows("Live");
+  fs.writeFileSync(tokens, "read-only another\n");
   await visit.page.getByLabel("Token").waitFor();
 };

@@ -77,3 +77,16 @@ exports.a_sampled_map_has_heat_and_edges = async (visit, { sampled }) => {
   assert.notEqual(await picture(visit), hot);
   assert.equal(await text(visit, "[data-activity]"), "");
 };
+
+exports.heat_is_self_time_also_where_calls_are_too_many_to_read = async (visit, { dense_run }) => {
+  const soFar = async (settings) => {
+    await visit.open(`#/runs/${dense_run}/map?${settings}`);
+    const [, value, unit] = /So far([\d.]+) (m?s)/.exec(await text(visit, ".panel dl"));
+    return value * (unit === "s" ? 1000 : 1);
+  };
+  for (const [index, ms] of [1200, 400, 2400].entries()) {
+    assert.equal(await soFar(`function=${index}`), ms);
+    const half = await soFar(`function=${index}&t=2000000000`);
+    assert.ok(Math.abs(half / ms - 0.5) < 0.1, `${half} of ${ms}`);
+  }
+};

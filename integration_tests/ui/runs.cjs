@@ -44,6 +44,11 @@ exports.the_timeline_has_a_track_for_each_thread = async (visit, { run }) => {
   await canvas.press("n");
   assert.match(await status(visit), /^main · .*shop\.c:\d+$/);
   await visit.shoot("timeline");
+  for (const key of ["n", "Enter"]) await canvas.press(key);
+  await visit.page.locator('.timeline:not([data-range^="0-"])').waitFor();
+  await canvas.press("n");
+  assert.match(await status(visit), /^descend/);
+  await canvas.press("0");
   const height = () => visit.page.locator(".surface").evaluate((element) => element.scrollHeight);
   assert.ok((await height()) < 30 * 20);
   await visit.button("All rows").click();
@@ -76,11 +81,16 @@ exports.the_flame_graph_is_searched_and_zoomed = async (visit, { sampled, grind_
   const { count, x, y } = await visit.pixels(page, "match");
   await page.locator("canvas").click({ position: { x, y } });
   assert.match(await status(visit), /^grind/);
-  assert.ok((await visit.pixels(page, "match")).count > count);
+  const zoomed = await visit.pixels(page, "match");
+  assert.ok(zoomed.count > count);
+  await visit.setting("zoom");
+  const address = new URL(page.url()).hash;
   await page.keyboard.press("ArrowUp");
   assert.match(await status(visit), /^descend/);
   await page.getByLabel("Search functions").fill("no such thing");
   await visit.shows("No match");
+  await visit.open(address);
+  assert.ok((await visit.pixels(page, "match")).count >= zoomed.count);
 };
 
 exports.the_functions_are_sorted_and_searched = async (visit, { run }) => {

@@ -218,6 +218,7 @@ static int run(const struct rpc_program *program, const struct settings *setting
     struct rpc_host host = {.dir = dir,
                             .options = &settings->server,
                             .is_insecure = settings->insecure,
+                            .drain_timeout_secs = settings->drain_timeout_secs,
                             .identity = &identity};
     int r = settings->listen ? rpc_host_resolve(&host, "--listen", settings->listen, NULL, err) : 0;
     if (r < 0 || (r = local_find_dir(settings->dir, dir, err)) < 0)

@@ -16,6 +16,7 @@ struct rpc_host {
     int run_fd;      /* its run directory */
     const struct rpc_server_options *options;
     bool is_insecure;
+    uint32_t drain_timeout_secs;
     struct rpc_identity *identity;
 };
 

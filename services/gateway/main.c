@@ -79,9 +79,7 @@ int main(int argc, char **argv) {
     struct flag_list *urls = state.farm_options.urls;
     const struct flag flags[] = {
         {"cache-at", FLAG_LIST, &urls[SERVICE_CACHE], "URL",
-         "grpc://HOST:PORT or grpcs://HOST:PORT, or several with commas. Each of a name's "
-         "addresses "
-         "is a replica."},
+         "grpc[s]://HOST:PORT, or several with commas. Each of a name's addresses is a replica."},
         {"store-at", FLAG_LIST, &urls[SERVICE_STORE], "URL", "Likewise."},
         {"trace-at", FLAG_LIST, &urls[SERVICE_TRACE], "URL", "Likewise."},
         {"heap-at", FLAG_LIST, &urls[SERVICE_HEAP], "URL", "Likewise."},
@@ -101,10 +99,14 @@ int main(int argc, char **argv) {
     };
     struct rpc_program program = {
         .name = "gateway",
-        .summary =
-            "Adds up the services' statistics, passes runs and profiles through, and serves the "
-            "web UI.\n`kiln up` starts it. For a farm: kiln-gateway --listen HOST:PORT --http "
-            "HOST:PORT --trace-at URL ...",
+        .summary = "Adds up the services' statistics, passes runs and profiles on, and serves the "
+                   "web UI.\n"
+                   "`kiln up` starts it.\n"
+                   "\n"
+                   "  kiln-gateway --http 127.0.0.1:8990\n"
+                   "  kiln-gateway --listen 0.0.0.0:8991 --http 0.0.0.0:8990 --trace-at "
+                   "grpcs://trace:8992 \\\n"
+                   "      --tls-cert tls.crt --tls-key tls.key --auth-tokens tokens",
         .flags = flags,
         .context = &state,
         .start = start,

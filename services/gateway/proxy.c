@@ -55,7 +55,7 @@ static int send_listing(struct gateway *gateway, struct rpc_call *call,
                         const ProtobufCMessage *request, struct error *err) {
     const struct rpc_method *method = rpc_call_method(call);
     AUTO(rpc_message) ProtobufCMessage *page = NULL;
-    return listing_merge(gateway->relays.farm, service_of(method), request, &page, err)
+    return listing_merge(&gateway->relays, service_of(method), request, &page, err)
                ?: rpc_call_send_last(call, page, err);
 }
 

@@ -24,7 +24,7 @@ struct source {
     enum service service;
     struct rpc_url url;
     char host[280];
-    const char *port;
+    const char *port; /* NULL for a local service */
     bool has_thread;
     pthread_t thread;
     /* Under the farm's lock. Only its thread changes them. */
@@ -73,11 +73,26 @@ GATEWAY(Health) health_of_result(int result) {
     return result >= 0 ? HEALTH(UP) : result == -ETIMEDOUT ? HEALTH(SLOW) : HEALTH(DOWN);
 }
 
+void trouble_shorten(struct error *err) {
+    const char *cause = strstr(err->message, "Failed to connect to remote host: ");
+    if (cause) {
+        cause = strchr(cause, ':') + 2;
+        memmove(err->message, cause, strlen(cause) + 1);
+    }
+}
+
+int replica_blame(const struct replica *replica, int result, struct error *err) {
+    trouble_shorten(err);
+    return error_wrap(err, result, "kiln-%s at %s", service_name(replica->service),
+                      replica->address);
+}
+
 static void note_health(struct replica *replica, int result, const struct error *err) {
     HOLD(&replica->lock);
     GATEWAY(Health) health = health_of_result(result);
     snprintf(replica->trouble.message, sizeof(replica->trouble.message), "%s",
              result < 0 ? error_text(err, result) : "");
+    trouble_shorten(&replica->trouble);
     if (MOVE_LEAVING(replica->health, health) != health)
         log_write(result < 0 ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "kiln-%s at %s: %s",
                   service_name(replica->service), replica->address,
@@ -182,7 +197,9 @@ int farm_check(const struct farm *farm, struct replica *replica, struct error *e
     struct rpc_client client = *replica->client;
     client.timeout_ms = (uint32_t)(farm->options.deadline_ns / NS_PER_MS);
     AUTO(rpc_message) Grpc__Health__V1__HealthCheckResponse *response = NULL;
-    int r = call_plainly(&client, grpc_health_v1_health_bind(NULL, NULL), "Check", &response, err);
+    Grpc__Health__V1__HealthCheckRequest request = GRPC__HEALTH__V1__HEALTH_CHECK_REQUEST__INIT;
+    request.service = (char *)service_api(replica->service).name;
+    int r = grpc_health_v1_health_check(&client, &request, &response, err);
     if (r == -ETIMEDOUT)
         error_set(err, r, "no answer within %s", quantity_of_ns(farm->options.deadline_ns).text);
     if (response &&
@@ -195,7 +212,11 @@ int farm_check(const struct farm *farm, struct replica *replica, struct error *e
 static int check(void *context, size_t index, struct error *unused) {
     const struct source *source = context;
     struct replica *replica = source->replicas.list.items[index];
-    if (replica->client)
+    /* One that has left is started by the next call. */
+    if (replica->is_local &&
+        !local_is_running(source->farm->options.dir, service_name(replica->service)))
+        note_health(replica, 0, NULL);
+    else if (replica->client)
         farm_check(source->farm, replica, &(struct error){0});
     return 0;
 }
@@ -210,11 +231,18 @@ static bool pause_until(struct farm *farm, int64_t deadline_ns) {
 static void *watch(void *context) {
     struct source *source = context;
     do {
-        refresh(source);
+        if (source->port)
+            refresh(source);
         parallel_for(source->replicas.list.count, MAX_CHECKERS, check, source, NULL);
     } while (pause_until(source->farm, clock_monotonic_ns() +
                                            (int64_t)source->farm->options.resolve_interval_ns));
     return NULL;
+}
+
+static int start_watching(struct source *source) {
+    int r = -pthread_create(&source->thread, NULL, watch, source);
+    source->has_thread = r == 0;
+    return r;
 }
 
 static struct source *add_source(struct farm *farm, enum service service) {
@@ -239,8 +267,7 @@ static int add_url(struct farm *farm, enum service service, const char *text, st
     /* Wrong certificates or tokens are for the operator to hear of now. */
     AUTO(rpc_client) struct rpc_client *trial = NULL;
     r = connect_replica(source, address, &trial, err);
-    source->has_thread = r == 0 && (r = -pthread_create(&source->thread, NULL, watch, source)) == 0;
-    return r;
+    return r ?: start_watching(source);
 }
 
 static int add_urls(struct farm *farm, enum service service, struct error *err) {
@@ -261,10 +288,13 @@ static int add_local(struct farm *farm, enum service service, struct error *err)
         return -ENOMEM;
     source->replicas = replicas;
     source->was_tried = replica->is_local = true;
+    replica->is_hidden = (service == SERVICE_STORE || service == SERVICE_GPU) &&
+                         !local_is_running(farm->options.dir, service_name(service));
     char address[sizeof(struct local_path) + sizeof("unix:")];
     snprintf(address, sizeof(address), "unix:%s",
              local_path_of(farm->options.run_fd, service_name(service), ".sock").text);
-    return rpc_client_new(address, &client_options, &replica->client, err);
+    return rpc_client_new(address, &client_options, &replica->client, err)
+               ?: start_watching(source);
 }
 
 static void await_sources(struct farm *farm) {
@@ -318,15 +348,15 @@ const struct farm_options *farm_options(const struct farm *farm) {
 }
 
 int farm_list(struct farm *farm, enum service service, struct replicas *replicas) {
-    bool is_optional = service == SERVICE_STORE || service == SERVICE_GPU;
     HOLD(&farm->lock);
     for (const struct source *source = farm->sources; source; source = source->next) {
         VECTOR_EACH (each, &source->replicas.list) {
             struct replica *replica = *each;
-            if (source->service != service || find_replica(replicas, service, replica->address) ||
-                (replica->is_local && is_optional &&
-                 !local_is_running(farm->options.dir, service_name(service))))
+            if (source->service != service || find_replica(replicas, service, replica->address))
                 continue;
+            if (replica->is_hidden && !local_is_running(farm->options.dir, service_name(service)))
+                continue;
+            replica->is_hidden = false;
             if (!vector_reserve(&replicas->list, 1))
                 return -ENOMEM;
             replicas->list.items[replicas->list.count++] = replica_retain(replica);
@@ -336,7 +366,10 @@ int farm_list(struct farm *farm, enum service service, struct replicas *replicas
 }
 
 int farm_wake(struct farm *farm, const struct replica *replica, struct error *err) {
-    int r =
-        replica->is_local ? local_start(farm->options.dir, service_name(replica->service), err) : 0;
-    return r < 0 ? -EAGAIN : 0;
+    const char *dir = farm->options.dir, *name = service_name(replica->service);
+    if (!replica->is_local || local_is_running(dir, name))
+        return 0;
+    if (replica->service == SERVICE_STORE)
+        return error_set(err, -EAGAIN, "it has stopped; `kiln up` starts it again");
+    return local_start(dir, name, err) < 0 ? -EAGAIN : 0;
 }

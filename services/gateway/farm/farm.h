@@ -23,6 +23,7 @@ struct replica {
     enum service service;
     char address[300];
     bool is_local;
+    bool is_hidden;            /* under the farm's lock: see farm_list */
     struct rpc_client *client; /* NULL for a name that has no address */
     /* By the latest check; see replica_health. */
     pthread_mutex_t lock;
@@ -40,6 +41,10 @@ void replica_release(struct replica *replica);
 
 /* `ret_trouble` may be NULL. */
 GATEWAY(Health) replica_health(struct replica *replica, struct error *ret_trouble);
+/* Puts its name before an error of it, less gRPC's preamble. Returns `result`. */
+int replica_blame(const struct replica *replica, int result, struct error *err);
+/* Takes that preamble off. */
+void trouble_shorten(struct error *err);
 /* What a call's result says of its server. */
 GATEWAY(Health) health_of_result(int result);
 
@@ -49,9 +54,11 @@ int farm_new(const struct farm_options *options, struct farm **ret, struct error
 void farm_free(struct farm *farm); /* accepts NULL */
 
 const struct farm_options *farm_options(const struct farm *farm);
-/* Appends those of a service. A local store or GPU service is there only while it runs. */
+/* Appends those of a service. A local store or GPU service is there once it has been seen to run.
+ */
 int farm_list(struct farm *farm, enum service service, struct replicas *replicas);
 /* Checks the health of a replica that has a client now, and notes it. `err` may not be NULL. */
 int farm_check(const struct farm *farm, struct replica *replica, struct error *err);
-/* Before a call: starts a local service that has left. */
+/* Before a call: starts a local service that has left, unless that is the store, whose flags
+ * only its starter knows. */
 int farm_wake(struct farm *farm, const struct replica *replica, struct error *err);

@@ -2,39 +2,40 @@
 
 #include <sys/param.h>
 
-#include "libs/base/clock.h"
 #include "libs/base/parallel.h"
 #include "libs/base/text.h"
+#include "libs/base/utf8.h"
 
 enum {
     DEFAULT_PAGE_ROWS = 100,
     MAX_PAGE_BYTES = 3 << 20,
     MAX_ASKERS = 64,
-    /* A replica's first listing reads every summary from the bucket. */
-    TIMEOUT_MS = 60000,
 };
 
 /* Both responses have their rows as the first field, and each row has its id as its first. */
 struct listing {
-    struct farm *farm;
+    struct relays *relays;
     const struct rpc_method *method;
     const ProtobufCMessage *request;
     struct replicas replicas;
     struct part {
-        ProtobufCMessage *page;
+        struct relay relay;
+        const ProtobufCMessage *page;
         int result;
         struct error err;
     } * parts;
     VECTOR(ProtobufCMessage *) rows;
+    VECTOR(char *) warnings;
     /* Below the last row of a page that has a next, some replica may have more. */
     const char *floor;
 };
 
 static void listing_cleanup(struct listing *listing) {
     for (size_t i = 0; listing->parts && i < listing->replicas.list.count; i++)
-        rpc_message_cleanup(&listing->parts[i].page);
+        relay_cleanup(&listing->parts[i].relay);
     free(listing->parts);
     vector_cleanup(&listing->rows);
+    vector_cleanup(&listing->warnings);
     replicas_cleanup(&listing->replicas);
 }
 
@@ -59,14 +60,17 @@ static int ask(void *context, size_t index, struct error *unused) {
     const struct listing *listing = context;
     struct replica *replica = listing->replicas.list.items[index];
     struct part *part = &listing->parts[index];
-    part->result = -EAGAIN;
-    if (replica_health(replica, &part->err) == HEALTH(SLOW) || !replica->client)
+    bool is_one_of_many = listing->replicas.list.count > 1;
+    part->relay = (struct relay){listing->relays, replica->service, listing->method,
+                                 .address = replica->address, .is_one_of_many = is_one_of_many};
+    if (replica_health(replica, &part->err) == HEALTH(SLOW) || !replica->client) {
+        part->result = replica_blame(replica, -EAGAIN, &part->err);
         return 0;
-    struct rpc_client client = *replica->client;
-    client.timeout_ms = TIMEOUT_MS;
-    part->result =
-        farm_wake(listing->farm, replica, &part->err)
-            ?: rpc_client_call(&client, listing->method, listing->request, &part->page, &part->err);
+    }
+    part->err = (struct error){0};
+    int r = relay_open(&part->relay, listing->request, &part->err)
+                ?: relay_read(&part->relay, &part->page, &part->err);
+    part->result = r ?: -EIO;
     return 0;
 }
 
@@ -84,18 +88,24 @@ static int add_page(struct listing *listing, const ProtobufCMessage *page) {
 static int gather(struct listing *listing, enum service service, struct error *err) {
     listing->method = listing_method(service);
     listing->floor = "";
-    if (farm_list(listing->farm, service, &listing->replicas) < 0)
+    if (farm_list(listing->relays->farm, service, &listing->replicas) < 0)
         return -ENOMEM;
     size_t count = listing->replicas.list.count;
     if (!(listing->parts = calloc(count + 1, sizeof(*listing->parts))))
         return -ENOMEM;
     parallel_for(count, MAX_ASKERS, ask, listing, NULL);
     int r = error_set(err, -EAGAIN, "the gateway knows of no kiln-%s", service_name(service));
-    for (const struct part *part = listing->parts; part < listing->parts + count; part++) {
+    for (struct part *part = listing->parts; part < listing->parts + count; part++) {
         if (part->page && (r = add_page(listing, part->page)) < 0)
             return r;
-        if (!part->page && r == -EAGAIN)
+        if (part->page)
+            continue;
+        if (r == -EAGAIN)
             r = error_set(err, part->result, "%s", part->err.message);
+        error_wrap(&part->err, part->result, "the list may not be whole");
+        utf8_repair(part->err.message);
+        if (vector_push(&listing->warnings, part->err.message) < 0)
+            return -ENOMEM;
     }
     vector_sort(&listing->rows, compare_rows);
     if (r == 0 && err)
@@ -103,9 +113,9 @@ static int gather(struct listing *listing, enum service service, struct error *e
     return r;
 }
 
-int listing_merge(struct farm *farm, enum service service, const ProtobufCMessage *request,
+int listing_merge(struct relays *relays, enum service service, const ProtobufCMessage *request,
                   ProtobufCMessage **ret, struct error *err) {
-    AUTO(listing) struct listing listing = {farm, .request = request};
+    AUTO(listing) struct listing listing = {relays, .request = request};
     AUTO(arena) struct arena arena = {0};
     int r = gather(&listing, service, err);
     ProtobufCMessage *page = r == 0 ? message_new(&arena, listing.method->response) : NULL;
@@ -129,6 +139,10 @@ int listing_merge(struct farm *farm, enum service service, const ProtobufCMessag
     }
     FIELD(void *, page, page->descriptor->fields) = rows;
     FIELD_COUNT(page, page->descriptor->fields) = kept;
+    const ProtobufCFieldDescriptor *warnings =
+        protobuf_c_message_descriptor_get_field_by_name(page->descriptor, "warnings");
+    FIELD(char **, page, warnings) = listing.warnings.items;
+    FIELD_COUNT(page, warnings) = listing.warnings.count;
     if (has_more && kept)
         *message_text(page, "next_page_token") = id_of(rows[kept - 1]);
     AUTO(buffer) struct buffer bytes = {0};
@@ -137,14 +151,14 @@ int listing_merge(struct farm *farm, enum service service, const ProtobufCMessag
                         : rpc_message_unpack(page->descriptor, buffer_span(&bytes), NULL, ret);
 }
 
-static int find_latest(struct farm *farm, enum service service, struct arena *arena, char **id,
+static int find_latest(struct relays *relays, enum service service, struct arena *arena, char **id,
                        struct error *err) {
     ProtobufCMessage *request = message_new(arena, listing_method(service)->request);
     if (!request)
         return -ENOMEM;
     FIELD(uint32_t, request,
           protobuf_c_message_descriptor_get_field_by_name(request->descriptor, "page_size")) = 1;
-    AUTO(listing) struct listing listing = {farm, .request = request};
+    AUTO(listing) struct listing listing = {relays, .request = request};
     int r = gather(&listing, service, err);
     /* With none, a replica has the words for that. */
     if (r < 0 || listing.rows.count == 0)
@@ -152,15 +166,14 @@ static int find_latest(struct farm *farm, enum service service, struct arena *ar
     return (*id = arena_strdup(arena, id_of(listing.rows.items[0]))) ? 0 : -ENOMEM;
 }
 
-int listing_resolve_latest(struct farm *farm, enum service service, ProtobufCMessage *request,
+int listing_resolve_latest(struct relays *relays, enum service service, ProtobufCMessage *request,
                            struct arena *arena, struct error *err) {
     static const char *const names[] = {"run_id", "base_run_id", "profile_id", "base_profile_id"};
-    AUTO(replicas) struct replicas replicas = {0};
-    int r = farm_list(farm, service, &replicas);
-    for (size_t i = 0; i < ARRAY_SIZE(names) && r == 0 && replicas.list.count > 1; i++) {
+    int r = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(names) && r == 0; i++) {
         char **id = message_text(request, names[i]);
         if (id && strcmp(*id, "latest") == 0)
-            r = find_latest(farm, service, arena, id, err);
+            r = find_latest(relays, service, arena, id, err);
     }
     return r;
 }

@@ -97,6 +97,14 @@ static int count_visitors(struct overview *overview, message_list *profiles) {
     return 0;
 }
 
+/* A build's report leaves out the queries too. */
+static uint64_t count_uncached(const Kiln__Cache__V1__GetStatsResponse *cache) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < cache->n_uncached; i++)
+        count += strcmp(cache->uncached[i]->reason, "no_source") ? cache->uncached[i]->count : 0;
+    return count;
+}
+
 static int add_up(struct overview *overview) {
     static const Kiln__Cache__V1__PhaseProfile nothing = KILN__CACHE__V1__PHASE_PROFILE__INIT;
     AUTO(vector) message_list profiles = {0};
@@ -116,7 +124,7 @@ static int add_up(struct overview *overview) {
               (void *)figures_add_up(&overview->arena, both, ARRAY_SIZE(both))))
         return -ENOMEM;
     message->time_saved_ns = visitors->time_saved_ns + (cache ? cache->time_saved_ns : 0);
-    message->uncached_count = visitors->uncached_count + (cache ? cache->uncached_count : 0);
+    message->uncached_count = visitors->uncached_count + (cache ? count_uncached(cache) : 0);
     uint64_t hit_count = message->phase_profile->hit_count;
     uint64_t count = hit_count + message->phase_profile->miss_count + message->uncached_count;
     message->hit_rate = count ? (double)hit_count / (double)count : 0;

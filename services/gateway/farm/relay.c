@@ -4,6 +4,7 @@
 
 #include "libs/base/checksum.h"
 #include "libs/base/lock.h"
+#include "libs/base/text.h"
 #include "services/gateway/farm/listing.h"
 
 enum {
@@ -15,7 +16,7 @@ enum {
 static void patrol(struct relay *relay) {
     bool is_slow = replica_health(relay->replica, NULL) == HEALTH(SLOW);
     relay->slow_count = is_slow ? relay->slow_count + 1 : 0;
-    bool has_other = relay->request && relay->candidates.list.count &&
+    bool has_other = relay->request && (relay->is_one_of_many || relay->candidates.list.count) &&
                      !__atomic_load_n(&relay->has_answer, __ATOMIC_RELAXED);
     if (relay->slow_count >= (has_other ? PATIENCE : PATIENCE_MIDWAY) ||
         (relay->call && rpc_call_check(relay->call, NULL) < 0))
@@ -58,16 +59,19 @@ static uint64_t rank(struct replica *replica, uint64_t key) {
     return class << 62 | checksum_short((struct span){parts, sizeof(parts)}) >> 2;
 }
 
+static char **id_in(const ProtobufCMessage *request) {
+    return !request ? NULL : message_text(request, "run_id") ?: message_text(request, "profile_id");
+}
+
 static int take_best(struct relay *relay, struct error *err) {
-    char **id = !relay->request ? NULL
-                                : message_text(relay->request, "run_id")
-                                      ?: message_text(relay->request, "profile_id");
+    char **id = id_in(relay->request);
     uint64_t key = id ? checksum_short(span_of_text(*id)) : relay->client_hash;
     struct replica **best = relay->candidates.list.items;
     VECTOR_EACH (replica, &relay->candidates.list)
         best = rank(*replica, key) > rank(*best, key) ? replica : best;
     relay->replica = MOVE_LEAVING(*best, *vector_last(&relay->candidates.list));
     relay->candidates.list.count--;
+    relay->asked_count++;
     /* An upload cannot be repeated elsewhere, so it must not go to a replica that has just died. */
     if (relay->replica->client && !relay->request && relay->candidates.list.count)
         return farm_check(relay->relays->farm, relay->replica, &(struct error){0});
@@ -116,13 +120,13 @@ static int find_candidates(struct relay *relay, struct error *err) {
 }
 
 int relay_open(struct relay *relay, const ProtobufCMessage *request, struct error *err) {
-    int r = 0;
-    if (request)
-        r = (relay->request = message_copy(&relay->arena, request))
-                ? listing_resolve_latest(relay->relays->farm, relay->service, relay->request,
-                                         &relay->arena, err)
-                : -ENOMEM;
-    return r ?: find_candidates(relay, err) ?: dial(relay, err);
+    if (request && !(relay->request = message_copy(&relay->arena, request)))
+        return -ENOMEM;
+    int r = find_candidates(relay, err);
+    if (r == 0 && request && relay->candidates.list.count > 1)
+        r = listing_resolve_latest(relay->relays, relay->service, relay->request, &relay->arena,
+                                   err);
+    return r ?: dial(relay, err);
 }
 
 /* The others are asked only if they are up, so that a thing which does not exist is not waited for.
@@ -130,11 +134,30 @@ int relay_open(struct relay *relay, const ProtobufCMessage *request, struct erro
 static bool is_worth_going_on(struct relay *relay, int result) {
     if (relay->has_answer || !relay->request)
         return false;
+    /* A client that asks for a binary must hear what the replica of its import has. */
+    bool may_be_elsewhere = result == -ENOENT && (id_in(relay->request) || !relay->call);
     VECTOR_EACH (replica, &relay->candidates.list)
-        if (result == -EAGAIN ||
-            (result == -ENOENT && replica_health(*replica, NULL) == HEALTH(UP)))
+        if (result == -EAGAIN || (may_be_elsewhere && replica_health(*replica, NULL) == HEALTH(UP)))
             return true;
     return false;
+}
+
+/* What no replica that answers has may still exist. */
+static int explain_not_found(struct relay *relay, struct error *err) {
+    char **id = id_in(relay->request);
+    if (id && relay->candidates.list.count) {
+        struct replica *unasked = relay->candidates.list.items[0];
+        replica_health(unasked, &relay->absence);
+        replica_blame(unasked, -EAGAIN, &relay->absence);
+    }
+    if (id && *relay->absence.message)
+        return error_set(err, -EAGAIN, "no replica that answers has \"%.64s\"; %s", *id,
+                         relay->absence.message);
+    if (id && relay->asked_count > 1 && text_ends_with(relay->method->path, "/Diff"))
+        return error_set(err, -ENOENT,
+                         "no replica has both; only replicas that share a bucket (--s3) can "
+                         "compare each other's");
+    return -ENOENT;
 }
 
 static int blame_replica(struct relay *relay, int result, struct error *err) {
@@ -144,9 +167,12 @@ static int blame_replica(struct relay *relay, int result, struct error *err) {
     /* The client's own token was good. */
     if (result == -ENOKEY || result == -EACCES)
         result = error_wrap(err, -EAGAIN, "it refuses the gateway's token");
-    if (result == -EAGAIN)
-        error_wrap(err, result, "kiln-%s at %s", service_name(relay->service),
-                   relay->replica->address);
+    if (result == -ENOSYS && replica_health(relay->replica, NULL) == HEALTH(DOWN))
+        result = -EAGAIN;
+    if (result == -EAGAIN) {
+        replica_blame(relay->replica, result, err);
+        relay->absence = *err;
+    }
     return result;
 }
 
@@ -160,7 +186,9 @@ static int read_either(struct relay *relay, const ProtobufCMessage **ret_message
             return r;
         }
         r = blame_replica(relay, r, err);
-        if (!is_worth_going_on(relay, r) || (r = dial(relay, err)) < 0)
+        if (!is_worth_going_on(relay, r))
+            return r == -ENOENT && !relay->has_answer ? explain_not_found(relay, err) : r;
+        if ((r = dial(relay, err)) < 0)
             return r;
         *err = (struct error){0};
     }

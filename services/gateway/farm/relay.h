@@ -2,7 +2,7 @@
  *
  * Calls about one run go to one replica, whose memory then has it; others go by their client, so
  * that its binaries and its import meet. Until an answer has begun, a replica that is away or lacks
- * the thing gives way to the next. */
+ * the run gives way to the next. */
 #pragma once
 
 #include "services/gateway/farm/farm.h"
@@ -17,7 +17,7 @@ struct relays {
 void relays_patrol(struct relays *relays);
 void relays_cancel(struct relays *relays);
 
-/* Set those up to `address`. It must not move once open. AUTO(relay) closes one. */
+/* Set those up to `is_one_of_many`. It must not move once open. AUTO(relay) closes one. */
 struct relay {
     struct relays *relays;
     enum service service;
@@ -25,12 +25,15 @@ struct relay {
     uint64_t client_hash;
     struct rpc_call *call; /* of the client, if that is gRPC */
     const char *address;   /* of the one replica to ask, or NULL */
+    bool is_one_of_many;   /* so a slow replica is not waited for */
 
     struct relay *prev, *next;
     struct arena arena;
     ProtobufCMessage *request;
     struct replicas candidates;
     bool has_answer;
+    size_t asked_count;
+    struct error absence; /* of a replica that was asked in vain */
     /* Under the relays' lock, for other threads. */
     struct replica *replica;
     struct rpc_stream *stream;

@@ -18,6 +18,7 @@ enum {
 
 struct answer {
     struct site *site;
+    struct MHD_Connection *connection;
     const struct rpc_method *method;
     enum {
         FORM_JSON,
@@ -119,16 +120,19 @@ static int add_overview(struct answer *answer) {
     return 1;
 }
 
+static bool is_merged(const struct answer *answer) {
+    return method_is_listing(answer->method) && !answer->relay.address;
+}
+
 /* Returns 1 if it has added a message, and 0 at the end. */
 static int add_next(struct answer *answer) {
     if (answer->is_overview)
         return add_overview(answer);
     AUTO(rpc_message) ProtobufCMessage *page = NULL;
     const ProtobufCMessage *message = NULL;
-    int r = method_is_listing(answer->method)
-                ? listing_merge(answer->site->relays->farm, answer->relay.service, answer->request,
-                                &page, &answer->err)
-                : relay_read(&answer->relay, &message, &answer->err);
+    int r = is_merged(answer) ? listing_merge(answer->site->relays, answer->relay.service,
+                                              answer->request, &page, &answer->err)
+                              : relay_read(&answer->relay, &message, &answer->err);
     if (r < 0 || (!page && !message))
         return r;
     add_message(answer, page ?: message);
@@ -153,6 +157,14 @@ static ssize_t read_body(void *context, uint64_t position, char *block, size_t c
             return MHD_CONTENT_READER_END_OF_STREAM;
         answer->sent = answer->out.size = 0;
         int r = add_next(answer);
+        struct exchange exchange = {answer->site, .connection = answer->connection};
+        exchange_restart_clock(&exchange);
+        /* A watch may outlast its token. */
+        if (r > 0 && strstr(answer->method->path, "/Watch") &&
+            (r = access_check_client(&exchange) ?: 1) < 0) {
+            answer->err = exchange.err;
+            answer->out.size = 0;
+        }
         if (r < 0 && answer->form == FORM_FILE)
             return MHD_CONTENT_READER_END_WITH_ERROR;
         if (r <= 0)
@@ -208,7 +220,7 @@ static int begin(struct answer *answer, const struct exchange *exchange, const c
                        : FORM_LINES;
     answer->relay.client_hash = (uint64_t)clock_monotonic_ns();
     r = answer->query_result;
-    if (r == 0 && !answer->is_overview && !method_is_listing(answer->method))
+    if (r == 0 && !answer->is_overview && !is_merged(answer))
         r = relay_open(&answer->relay, answer->request, &answer->err);
     /* The first message tells the status. */
     r = r ?: add_next(answer);
@@ -223,7 +235,8 @@ enum MHD_Result serve_api(struct exchange *exchange, const char *name) {
     AUTO(answer) struct answer *answer = malloc(sizeof(*answer));
     if (!answer)
         return reply_error(exchange, -ENOMEM);
-    *answer = (struct answer){exchange->site, .relay.relays = exchange->site->relays};
+    *answer = (struct answer){exchange->site, exchange->connection,
+                              .relay.relays = exchange->site->relays};
     int r = begin(answer, exchange, name);
     exchange->err = answer->err;
     if (r < 0)

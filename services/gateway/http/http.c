@@ -8,8 +8,6 @@
 #include "libs/base/text.h"
 #include "services/gateway/http/site.h"
 
-#define GRACE_NS (2 * NS_PER_SECOND)
-
 enum {
     STACK_BYTES = 512 << 10,
     DEFAULT_MAX_CONNECTIONS = 1024,
@@ -19,6 +17,8 @@ enum {
 struct http {
     struct site site;
     const struct rpc_server_options *limits;
+    int64_t drain_timeout_ns;
+    int64_t drain_deadline_ns;
     int listen_fd;
     char url[320];
     struct tls_files texts;
@@ -84,7 +84,10 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
     }
     if (MOVE_LEAVING(*body_size, 0))
         return MHD_YES;
-    return route(&(struct exchange){context, connection, method, .path = path});
+    struct exchange exchange = {context, connection, method, .path = path};
+    enum MHD_Result result = route(&exchange);
+    exchange_restart_clock(&exchange);
+    return result;
 }
 
 static void finish(void *context, struct MHD_Connection *connection, void **state,
@@ -98,8 +101,7 @@ static int start_daemon(struct http *http, struct error *err) {
     struct MHD_OptionItem options[10] = {
         {MHD_OPTION_LISTEN_SOCKET, http->listen_fd, NULL},
         {MHD_OPTION_CONNECTION_LIMIT, http->limits->max_calls ?: DEFAULT_MAX_CONNECTIONS, NULL},
-        {MHD_OPTION_CONNECTION_TIMEOUT,
-         ((http->limits->stall_timeout_ms ?: DEFAULT_STALL_TIMEOUT_MS) + 999L) / 1000, NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, http->site.stall_timeout_secs, NULL},
         {MHD_OPTION_THREAD_STACK_SIZE, STACK_BYTES, NULL},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)finish, &http->site},
         {texts->key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, (char *)texts->key},
@@ -163,13 +165,20 @@ static int refresh_tls(struct http *http, struct error *err) {
 int http_new(const struct http_options *options, const struct rpc_host *host,
              struct overviews *overviews, struct relays *relays, struct http **ret,
              struct error *err) {
+    const char *url = options->public_url;
+    if (url && !text_after(url, "http://") && !text_after(url, "https://"))
+        return error_set(err, -EINVAL, "--http-url %s begins with neither http:// nor https://",
+                         url);
     struct http *http = malloc(sizeof(*http));
     if (!http)
         return -ENOMEM;
     *http = (struct http){{options, &host->options->security, overviews, relays,
                            .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER},
                           host->options,
+                          host->drain_timeout_secs * NS_PER_SECOND,
                           .listen_fd = -1};
+    http->site.stall_timeout_secs =
+        (unsigned)(((host->options->stall_timeout_ms ?: DEFAULT_STALL_TIMEOUT_MS) + 999L) / 1000);
     int r = open_port(http, host, err);
     if (r < 0 || (r = refresh_tokens(&http->site, err)) < 0 || (r = refresh_tls(http, err)) < 0 ||
         (r = start_daemon(http, err)) < 0) {
@@ -203,12 +212,12 @@ void http_refresh(struct http *http) {
 
 void http_drain(struct http *http) {
     HOLD(&http->site.lock);
-    http->site.is_draining = true;
+    if (!MOVE_LEAVING(http->site.is_draining, true))
+        http->drain_deadline_ns = clock_monotonic_ns() + http->drain_timeout_ns;
     pthread_cond_broadcast(&http->site.changed);
 }
 
-static void await_requests(struct site *site, int64_t timeout_ns) {
-    int64_t deadline_ns = clock_monotonic_ns() + timeout_ns;
+static void await_requests(struct site *site, int64_t deadline_ns) {
     HOLD(&site->lock);
     while (site->request_count && condition_wait_until(&site->changed, &site->lock, deadline_ns))
         continue;
@@ -218,7 +227,7 @@ void http_free(struct http *http) {
     if (!http)
         return;
     http_drain(http);
-    await_requests(&http->site, GRACE_NS);
+    await_requests(&http->site, http->drain_deadline_ns);
     /* Stopping waits for each connection's thread, which may be waiting for a replica. */
     relays_cancel(http->site.relays);
     VECTOR_EACH (daemon, &http->daemons)

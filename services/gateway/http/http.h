@@ -22,5 +22,5 @@ const char *http_url(const struct http *http);
 void http_refresh(struct http *http);
 /* It is no longer ready, and streams that have no end of their own end. */
 void http_drain(struct http *http);
-/* Gives what is under way a moment to finish. Accepts NULL. */
+/* Gives what is under way the rest of the drain's time. Accepts NULL. */
 void http_free(struct http *http);

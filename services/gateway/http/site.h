@@ -12,7 +12,8 @@ struct site {
     const struct rpc_server_security *security;
     struct overviews *overviews;
     struct relays *relays;
-    const char *url;      /* of its own port */
+    const char *url; /* of its own port */
+    unsigned stall_timeout_secs;
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
     struct tokens tokens;
@@ -30,6 +31,13 @@ struct exchange {
 
 static inline const char *exchange_header(const struct exchange *exchange, const char *name) {
     return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
+}
+
+/* After work of our own, which must not count as a stall of the client. */
+static inline void exchange_restart_clock(const struct exchange *exchange) {
+    MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT,
+                              exchange->site->stall_timeout_secs);
 }
 
 /* --- reply.c. Each takes the response, which may be NULL, and adds the headers that all have. */

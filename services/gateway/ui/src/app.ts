@@ -73,9 +73,13 @@ function show(): void {
     .finally(() => (page.root.ariaBusy = null));
 }
 
-async function start(): Promise<void> {
+async function readSession(): Promise<string | undefined> {
   const answer = await fetch("session").catch(() => undefined);
-  const session = (await answer?.text())?.trim();
+  return (await answer?.text())?.trim();
+}
+
+async function start(): Promise<void> {
+  const session = await readSession();
   isSignedOut = session === "signed-out";
   signOut.hidden = session !== "signed-in";
   show();
@@ -98,5 +102,10 @@ fill(
 addEventListener("hashchange", () => {
   show();
   main.focus({ preventScroll: true });
+});
+// A stream does not tell whether it was refused.
+addEventListener("streambroken", () => {
+  if (!signOut.hidden)
+    void readSession().then((session) => (session === "signed-out" ? start() : undefined));
 });
 void start();

@@ -100,6 +100,7 @@ export interface Command {
   name: string;
   tool: string;
   output: string;
+  action: string;
   outcome: string;
   cause: Cause | null;
   exit_status: number;

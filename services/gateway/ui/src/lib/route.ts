@@ -23,9 +23,12 @@ export function href(parts: string[], settings: Settings = {}): string {
   return withSettings(path, new URLSearchParams(), settings);
 }
 
-/** This page with other settings. */
+/** This page with other settings. A flame graph's zoom fits only the graph that it was made in. */
 export function hrefWith(page: Page, changes: Settings): string {
-  return withSettings(href(page.parts), new URLSearchParams(page.settings), changes);
+  return withSettings(href(page.parts), new URLSearchParams(page.settings), {
+    zoom: undefined,
+    ...changes,
+  });
 }
 
 let pending: number | undefined;

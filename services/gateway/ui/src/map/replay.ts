@@ -4,7 +4,7 @@
  */
 
 import { get } from "../api/client";
-import type { Lane, RunContents } from "../api/types";
+import type { FunctionTotals, Lane, RunContents } from "../api/types";
 import { readLanes } from "../views/run_parts";
 import type { Range } from "../widgets/timeline";
 
@@ -85,16 +85,23 @@ function callsOfLanes(lanes: Lane[]): Call[] {
 export class Replay {
   private window: { range: Range; fadeNs: number; calls: Call[] } | undefined;
   private isLoading = false;
+  private readonly atEnd: Float64Array;
 
   private constructor(
     private readonly contents: RunContents,
     private readonly whole: Call[],
     private readonly readCalls: ((range: Range) => Promise<Call[]>) | undefined,
-  ) {}
+    private readonly stepNs = 0,
+    private readonly totals: FunctionTotals[] = [],
+  ) {
+    this.atEnd = this.estimateHeat(contents.run.duration_ns);
+  }
 
+  /** `totals` are those of all threads together. */
   static async load(
     contents: RunContents,
     threads: number[],
+    totals: FunctionTotals[],
     signal: AbortSignal,
   ): Promise<Replay> {
     const { run } = contents;
@@ -107,7 +114,13 @@ export class Replay {
     const readCalls = async (range: Range) =>
       callsOfLanes(await readLanes(contents, threads, { range, resolution }, signal));
     const whole = await readCalls([0, run.duration_ns]);
-    return new Replay(contents, whole, run.total_samples ? undefined : readCalls);
+    return new Replay(
+      contents,
+      whole,
+      run.total_samples ? undefined : readCalls,
+      run.duration_ns / resolution,
+      threads.length === contents.threads.length ? totals : [],
+    );
   }
 
   /** Reads the calls near this moment, unless they are here or on their way. True if it did. */
@@ -129,21 +142,29 @@ export class Replay {
 
   /** An entry's light and pulse last for `fadeNs`. Samples show no entries, so they have neither. */
   frameAt(now: number, fadeNs: number): Frame {
-    const size = this.contents.functions.length;
-    const frame: Frame = {
-      heat: new Float64Array(size),
-      light: new Float32Array(size),
-      pulses: [],
-    };
-    for (const { start, end, callee, caller } of this.whole) {
-      if (start >= now) continue;
-      const spent = Math.min(end, now) - start;
-      frame.heat[callee] = (frame.heat[callee] ?? 0) + spent;
-      if (caller >= 0) frame.heat[caller] = (frame.heat[caller] ?? 0) - spent;
+    const heat = this.estimateHeat(now);
+    // Where a function's true self time is known, the estimate only spreads it over the run.
+    for (const { function_index: index, self_ns } of this.totals) {
+      const [soFar, atEnd] = [heat[index] ?? 0, this.atEnd[index] ?? 0];
+      const share = atEnd >= this.stepNs ? soFar / atEnd : now / this.contents.run.duration_ns;
+      heat[index] = self_ns * Math.min(share || 0, 1);
     }
+    const frame: Frame = { heat, light: new Float32Array(heat.length), pulses: [] };
     if (!this.contents.run.total_samples && now < this.contents.run.duration_ns)
       this.addEntries(frame, now, fadeNs);
     return frame;
+  }
+
+  /** A timeline has the calls that ran in the middle of a step, so each stands for a whole step. */
+  private estimateHeat(now: number): Float64Array {
+    const heat = new Float64Array(this.contents.functions.length);
+    for (const { start, end, callee, caller } of this.whole) {
+      if (start >= now || end === start) continue;
+      const spent = (Math.min(end, now) - start) * Math.max(this.stepNs / (end - start), 1);
+      heat[callee] = (heat[callee] ?? 0) + spent;
+      if (caller >= 0) heat[caller] = (heat[caller] ?? 0) - spent;
+    }
+    return heat.map((ns) => Math.max(ns, 0));
   }
 
   private addEntries({ light, pulses }: Frame, now: number, fadeNs: number): void {

@@ -61,6 +61,7 @@ function legend({ run }: RunContents, activity: HTMLElement): HTMLElement {
 function threadChoice(
   page: Page,
   contents: RunContents,
+  totals: FunctionTotals[],
   take: (replay: Promise<Replay>, signal: AbortSignal) => void,
 ): HTMLElement {
   const nextSignal = successor(page.signal);
@@ -69,7 +70,7 @@ function threadChoice(
     const signal = nextSignal();
     remember(page, { thread });
     take(
-      Replay.load(contents, thread ? [Number(thread)] : all.slice(0, MAX_THREADS), signal),
+      Replay.load(contents, thread ? [Number(thread)] : all.slice(0, MAX_THREADS), totals, signal),
       signal,
     );
   };
@@ -102,7 +103,7 @@ class MapView {
   ) {
     this.controls = new Controls(page, contents.run.duration_ns, () => this.draw());
     const stage = h("div", "stage", scene.element, this.panel);
-    const threads = threadChoice(page, contents, (loading, signal) => {
+    const threads = threadChoice(page, contents, functions, (loading, signal) => {
       const use = (replay: Replay) => {
         this.replay = replay;
         stage.ariaBusy = null;
@@ -153,9 +154,7 @@ class MapView {
     const frame = this.replay.frameAt(now, fadeNs);
     this.scene.show(frame);
     this.activity.textContent = summary(frame);
-    this.soFar.textContent = duration(
-      Math.max(frame.heat[this.selected?.function_index ?? 0] ?? 0, 0),
-    );
+    this.soFar.textContent = duration(frame.heat[this.selected?.function_index ?? 0] ?? 0);
     this.replay.prepare(now, fadeNs).then(
       (isNew) => isNew && this.draw(),
       (error: Error) => this.fail(error),

@@ -1,12 +1,19 @@
 import type { Advice, BuildReport, Command } from "../api/types";
 import { type Child, fill, h, successor } from "../lib/dom";
-import { bytes, date, duration, orDash, word } from "../lib/format";
+import { bytes, date, duration, orDash } from "../lib/format";
 import { type Page, href, numberIn, remember } from "../lib/route";
 import { card, columns, empty, facts, figures, heading, later, search } from "../widgets/parts";
 import { phases } from "../widgets/phases";
 import { type Column, Table, numbers } from "../widgets/table";
 import type { Range } from "../widgets/timeline";
-import { commandTimeline, figuresOf, legend, outcomeBadge, readBuild } from "./build_parts";
+import {
+  commandTimeline,
+  figuresOf,
+  legend,
+  outcomeBadge,
+  outcomeOf,
+  readBuild,
+} from "./build_parts";
 import {
   exportsOf,
   labelsOf,
@@ -62,15 +69,19 @@ function commandColumns(choose: (command: Command) => void): Column<Command>[] {
     },
     {
       name: "Outcome",
-      value: (row) => word(row.outcome),
-      cell: (row) => outcomeBadge(row.outcome),
+      value: outcomeOf,
+      cell: (row) => outcomeBadge(outcomeOf(row)),
     },
     numbers("Start", (command) => command.start_ns, duration),
     numbers("Took", (command) => command.duration_ns, duration),
   ];
 }
 
-function commandsCard(report: BuildReport, choose: (command: Command) => void): HTMLElement {
+function commandsCard(
+  page: Page,
+  report: BuildReport,
+  choose: (command: Command) => void,
+): HTMLElement {
   const table = new Table<Command>(
     [
       ...commandColumns(choose),
@@ -80,13 +91,17 @@ function commandsCard(report: BuildReport, choose: (command: Command) => void): 
     report.commands,
     { order: "-Took", pageSize: 15 },
   );
-  const filter = (text: string) =>
+  const filter = (text: string) => {
     table.set(
       report.commands.filter(({ name }) => name.toLowerCase().includes(text.toLowerCase())),
     );
+    remember(page, { search: text });
+  };
+  const text = page.settings.get("search") ?? "";
+  filter(text);
   return card(
     "All commands",
-    h("div", "row tools", search("Search commands", "", filter)),
+    h("div", "row tools", search("Search commands", text, filter)),
     table.element,
   );
 }
@@ -122,7 +137,7 @@ function commandCard(report: BuildReport, command: Command, signal: AbortSignal)
       heap && action(href(["heap", heap], { command: command.id }), "Its heap profile"),
     ),
     facts(
-      ["Outcome", outcomeBadge(command.outcome)],
+      ["Outcome", outcomeBadge(outcomeOf(command))],
       ["Reason", command.cause?.text],
       ["Tool", command.tool],
       ["Output", command.output],
@@ -155,7 +170,7 @@ function commandViews(page: Page, report: BuildReport): Child {
     chosen,
     adviceCard(report.advice),
     columns(causesCard(report), card("Critical path", critical.element)),
-    commandsCard(report, choose),
+    commandsCard(page, report, choose),
     card("Where a compile's time goes", phases(report.run.build.phase_profile)),
   ];
 }

@@ -1,19 +1,28 @@
 /** What the view of one build and that of two share. */
 
 import { get } from "../api/client";
-import type { BuildReport, Command } from "../api/types";
+import type { BuildReport, Command, Run } from "../api/types";
 import { h } from "../lib/dom";
 import { count, counted, duration, percent, word } from "../lib/format";
 import { type Figure, badge } from "../widgets/parts";
 import { type Span, Timeline, type TimelineOptions, type Track } from "../widgets/timeline";
 
-export function readBuild(runId: string, signal: AbortSignal): Promise<BuildReport> {
-  return get<BuildReport>("trace/ReadBuild", { run_id: runId, limit: 100 }, signal);
+export async function readBuild(id: string, signal: AbortSignal): Promise<BuildReport> {
+  const latest = async () => {
+    const query = { labels: "build", page_size: 1 };
+    return (await get<{ runs: Run[] }>("trace/ListRuns", query, signal)).runs[0]?.id;
+  };
+  const run_id = (id === "latest" && (await latest())) || id;
+  return get<BuildReport>("trace/ReadBuild", { run_id, limit: 100 }, signal);
 }
 
-/** Each outcome has a colour of its name. */
-export function outcomeBadge(outcome: string): HTMLElement {
-  const name = word(outcome);
+/** A word, which is also the name of a colour. */
+export function outcomeOf({ action, outcome, exit_status }: Command): string {
+  if (action === "ACTION_QUERY") return "query";
+  return exit_status && outcome !== "OUTCOME_UNFINISHED" ? "failed" : word(outcome);
+}
+
+export function outcomeBadge(name: string): HTMLElement {
   return name === "unspecified" ? h("span", "muted", "absent") : badge(name, name);
 }
 
@@ -37,7 +46,7 @@ export function legend(): HTMLElement {
   return h(
     "div",
     "row",
-    ["hit", "miss", "uncached", "unfinished"].map((name) => badge(name, name)),
+    ["hit", "miss", "uncached", "query", "failed", "unfinished"].map((name) => badge(name, name)),
     h("span", "badge", h("i", "swatch marked"), "critical path"),
   );
 }
@@ -52,19 +61,21 @@ export function commandTimeline(
   const tracks: Track[] = Array.from({ length: report.lane_count }, (_, i) => {
     return { name: `Lane ${i + 1}`, spans: [] };
   });
-  const spans = report.commands.map(({ index, name, lane, outcome, start_ns, duration_ns }) => {
+  const spans = report.commands.map((command) => {
+    const { index, name, lane, start_ns, duration_ns } = command;
     const [start, end] = [start_ns, start_ns + duration_ns];
     const isMarked = critical.has(index);
-    const span = { start, end, depth: 0, name, color: word(outcome), id: index, isMarked };
+    const span = { start, end, depth: 0, name, color: outcomeOf(command), id: index, isMarked };
     tracks[lane - 1]?.spans.push(span);
     return span;
   });
   // A hit takes less than a pixel, and is drawn over its neighbours so that it shows at all.
   for (const track of tracks) track.spans.sort((a, b) => b.end - b.start - (a.end - a.start));
   const describe = ({ id, isMarked }: Span) => {
-    const { name, outcome, duration_ns, cause } = report.commands[id] as Command;
+    const command = report.commands[id] as Command;
+    const { name, duration_ns, cause } = command;
     const path = isMarked ? ", on the critical path" : "";
-    return [name, `${word(outcome)}, ${duration(duration_ns)}${path}`, cause?.text ?? ""];
+    return [name, `${outcomeOf(command)}, ${duration(duration_ns)}${path}`, cause?.text ?? ""];
   };
   const timeline = new Timeline(
     { label: "Commands", whole: [0, report.wall_ns], tracks, describe, minWidth: 3, ...options },

@@ -32,13 +32,18 @@ export function measureTabs(page: Page): HTMLElement {
     ["", "Heap"],
     ["mappings", "Anonymous mappings"],
   ];
+  const measures = tabs(
+    MEASURES[measureIn(page)],
+    Object.entries(MEASURES).map(([measure, name]) => [name, hrefWith(page, { measure })]),
+  );
+  // The search may have changed since the links were made.
+  measures.querySelectorAll("a").forEach((link, i) => {
+    link.onclick = () => void (link.href = hrefWith(page, { measure: Object.keys(MEASURES)[i] }));
+  });
   return h(
     "div",
     "row spread",
-    tabs(
-      MEASURES[measureIn(page)],
-      Object.entries(MEASURES).map(([measure, name]) => [name, hrefWith(page, { measure })]),
-    ),
+    measures,
     choice("Memory", kinds, page.settings.get("of") ?? "", (of) => {
       location.hash = hrefWith(page, { of });
     }),

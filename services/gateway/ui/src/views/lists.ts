@@ -22,12 +22,17 @@ interface Listing<Row> {
 async function showList<Row>(page: Page, listing: Listing<Row>): Promise<void> {
   const table = new Table(listing.columns, [], { pageSize: Infinity, page });
   const footer = h("div", "row");
+  const warnings = h("div", "stack");
   const rows: Row[] = [];
   const load = async (page_token?: string) => {
-    type Answer = Record<typeof listing.field, Row[]> & { next_page_token: string };
+    type Answer = Record<typeof listing.field, Row[]> & {
+      next_page_token: string;
+      warnings: string[];
+    };
     const answer = await get<Answer>(listing.method, { ...listing.query, page_token }, page.signal);
     rows.push(...answer[listing.field]);
     table.set(rows);
+    fill(warnings, answer.warnings.map(notice));
     const more = () => {
       fill(footer);
       load(answer.next_page_token).catch((error: Error) => fill(footer, notice(error.message)));
@@ -38,7 +43,7 @@ async function showList<Row>(page: Page, listing: Listing<Row>): Promise<void> {
   fill(
     page.root,
     heading(listing.title, "Newest first", listing.tools),
-    h("section", "card", rows.length ? table.element : listing.nothing, footer),
+    h("section", "card", rows.length ? table.element : listing.nothing, footer, warnings),
   );
 }
 

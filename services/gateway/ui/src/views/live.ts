@@ -11,6 +11,7 @@ export function follow(page: Page, take: (overview: Overview) => void): HTMLElem
     const text = message ? "Live" : "The gateway does not answer";
     if (mark.textContent !== text) fill(mark, badge(text, message ? "good" : "bad"));
     if (message) take(message.overview);
+    else dispatchEvent(new Event("streambroken"));
   });
   return mark;
 }

@@ -21,8 +21,12 @@ import {
 const THREADS_AT_ONCE = 64;
 const MAX_FUNCTIONS = 20000;
 
+function eventIn(page: Page) {
+  return { event: page.settings.get("event") ?? undefined };
+}
+
 function queryOf(page: Page, { run }: RunContents) {
-  return { run_id: run.id, event: page.settings.get("event") ?? undefined };
+  return { run_id: run.id, ...eventIn(page) };
 }
 
 function timeline(page: Page, contents: RunContents): Child {
@@ -70,9 +74,13 @@ async function flame(page: Page, contents: RunContents): Promise<Child> {
   return new Flame(root, { format: duration }, page).element;
 }
 
-function functionColumns({ run }: RunContents, { total_ns }: Top): Column<FunctionTotals>[] {
+function functionColumns(
+  page: Page,
+  { run }: RunContents,
+  { total_ns }: Top,
+): Column<FunctionTotals>[] {
   const symbol = ({ symbol }: FunctionTotals) =>
-    link(href(["runs", run.id, "flame"], { search: symbol }), symbol);
+    link(href(["runs", run.id, "flame"], { ...eventIn(page), search: symbol }), symbol);
   const share = ({ self_ns }: FunctionTotals) =>
     h("div", "share", meter(total_ns, [self_ns, "accent"]), percent(self_ns / total_ns));
   const counts: Column<FunctionTotals>[] = run.total_samples
@@ -101,7 +109,7 @@ function functionColumns({ run }: RunContents, { total_ns }: Top): Column<Functi
 async function functions(page: Page, contents: RunContents): Promise<Child> {
   const query = { ...queryOf(page, contents), limit: MAX_FUNCTIONS };
   const top = await get<Top>("trace/Top", query, page.signal);
-  const table = new Table(functionColumns(contents, top), [], { order: "-Self", page });
+  const table = new Table(functionColumns(page, contents, top), [], { order: "-Self", page });
   const filter = (text: string) => {
     const has = (field: string) => field.toLowerCase().includes(text.toLowerCase());
     table.set(top.functions.filter(({ symbol, file }) => has(symbol) || has(file)));
@@ -127,11 +135,21 @@ const TABS: Tab[] = [
   ["Code map", ["map"], codeMap],
 ];
 
+function hasEventChoice(page: Page): boolean {
+  return ["flame", "functions"].includes(page.parts[2] ?? "");
+}
+
 function eventChoice(page: Page, { run }: RunContents): Child {
   const events = run.sampled_events.map(({ name }): [string, string] => [name, name]);
   const change = (event: string) => (location.hash = hrefWith(page, { event }));
-  const applies = events.length > 1 && ["flame", "functions"].includes(page.parts[2] ?? "");
-  return applies && choice("Sampled event", events, page.settings.get("event") ?? "", change);
+  const applies = events.length > 1 && hasEventChoice(page);
+  return applies && choice("Sampled event", events, eventIn(page).event ?? "", change);
+}
+
+function eventNote(page: Page, { run }: RunContents): Child {
+  const event = (hasEventChoice(page) && eventIn(page).event) || run.sampled_events[0]?.name;
+  const isTime = !event || event.includes("-clock");
+  return !isTime && h("p", "muted", `Times are estimates from samples of ${event}.`);
 }
 
 export async function showRun(page: Page): Promise<void> {
@@ -158,9 +176,10 @@ export async function showRun(page: Page): Promise<void> {
       exportsOf(run),
     ),
     warningsOf(run),
+    eventNote(page, contents),
     tabs(
       name,
-      TABS.map(([name, part]) => [name, href(["runs", run.id, ...part])]),
+      TABS.map(([name, part]) => [name, href(["runs", run.id, ...part], eventIn(page))]),
     ),
     h("section", { class: "card", "aria-label": name }, content),
   );

@@ -59,7 +59,7 @@ export function exportsOf(run: Run): HTMLElement {
 }
 
 export function nameOfThread({ id, name, process_name }: Thread): string {
-  return name || (process_name ? `${process_name} ${id}` : `Thread ${id}`);
+  return name.includes(String(id)) ? name : `${name || process_name || "Thread"} ${id}`;
 }
 
 /** The run with its threads and functions. */

@@ -39,6 +39,17 @@ function lineage(last: FlameNode): FlameNode[] {
   return nodes.reverse();
 }
 
+/** Such as "0.2.1": each step is a place among a node's children. */
+function pathOf(node: FlameNode): string {
+  const place = ({ parent, name }: FlameNode) => [...(parent?.children.keys() ?? [])].indexOf(name);
+  return lineage(node).slice(1).map(place).join(".");
+}
+
+function nodeAt(root: FlameNode, path: string): FlameNode {
+  const steps = path.split(".").filter(Boolean);
+  return steps.reduce((node, step) => [...node.children.values()][Number(step)] ?? node, root);
+}
+
 interface Placed extends Box {
   node: FlameNode;
 }
@@ -51,7 +62,7 @@ export interface FlameOptions {
 
 const HELP = "Click or Enter to zoom · arrows to move · Esc to see all";
 
-/** Callers above their callees, each as wide as its share. The search is part of the address. */
+/** Callers above their callees, each as wide as its share. Search and zoom are in the address. */
 export class Flame {
   readonly element: HTMLElement;
   private readonly surface = new Surface(`Flame graph. ${HELP}`, () => this.draw());
@@ -64,9 +75,9 @@ export class Flame {
   constructor(
     private readonly root: FlameNode,
     private readonly options: FlameOptions,
-    page: Page,
+    private readonly page: Page,
   ) {
-    this.focus = root;
+    this.focus = nodeAt(root, page.settings.get("zoom") ?? "");
     const text = page.settings.get("search") ?? "";
     const input = search("Search functions", text, (search) => {
       remember(page, { search });
@@ -107,6 +118,7 @@ export class Flame {
   private zoom(node: FlameNode | undefined): void {
     if (!node) return;
     this.focus = node;
+    remember(this.page, { zoom: pathOf(node) });
     this.point(node);
   }
 

@@ -89,6 +89,7 @@ export class Timeline {
   }
 
   show(range: Range): void {
+    if (this.bounded(range).join() === this.range.join()) return;
     this.range = this.bounded(range);
     const isWhole = this.length >= this.options.whole[1] - this.options.whole[0];
     this.options.onRange?.(isWhole ? undefined : this.range);
@@ -215,6 +216,17 @@ export class Timeline {
   }
 
   private take(tracks: Track[]): void {
+    const { selected } = this;
+    const track = this.tracks.findIndex(({ spans }) => selected && spans.includes(selected));
+    // The same call comes anew at each zoom, with other edges.
+    if (selected && track >= 0)
+      this.selected = tracks[track]?.spans.find(
+        ({ id, depth, start, end }) =>
+          id === selected.id &&
+          depth === selected.depth &&
+          start < selected.end &&
+          end > selected.start,
+      );
     this.tracks = tracks;
     tracks.forEach(({ spans }, i) => {
       this.rows[i] = spans.reduce(
