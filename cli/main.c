@@ -38,7 +38,13 @@ static char **after_name(const char *name, char **arguments) {
 }
 
 static void print_usage(FILE *out) {
-    fputs("usage: kiln COMMAND [FLAG...]\n\n", out);
+    fputs("usage: kiln COMMAND [FLAG...]\n\n"
+          "Makes builds fast, and tells where the rest of their time and memory goes.\n\n"
+          "  kiln build -- make -j8\n"
+          "  kiln cache why\n"
+          "  kiln up\n\n"
+          "Commands:\n",
+          out);
     for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
         for (const struct command *command = groups[i]; command->name; command++)
             fprintf(out, "  %-15s %s\n", command->name, command->summary);

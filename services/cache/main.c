@@ -53,7 +53,11 @@ int main(int argc, char **argv) {
     };
     struct rpc_program program = {
         .name = CACHE_SERVICE_NAME,
-        .summary = "The compile cache's daemon. kiln-cc starts it, and `kiln down` stops it.",
+        .summary = "The compile cache's daemon.\n"
+                   "kiln-cc starts it, and `kiln down` stops it.\n"
+                   "\n"
+                   "  kiln-cache --max-size 50G --idle-timeout-secs 0\n"
+                   "  kiln-cache --dir /tmp/trial --log-level debug",
         .flags = flags,
         .context = &service,
         .start = start,

@@ -84,10 +84,13 @@ int main(int argc, char **argv) {
     };
     struct rpc_program program = {
         .name = "gpu",
-        .summary =
-            "Shares one GPU's memory among jobs, keeps their inputs resident, and runs their "
-            "copies.\n`kiln gpu` starts it when needed. For a node: kiln-gpu --gpu-budget 60G "
-            "--listen HOST:PORT",
+        .summary = "Shares one GPU's memory among jobs, keeps their inputs resident, and runs "
+                   "their copies.\n"
+                   "`kiln gpu` starts it when needed.\n"
+                   "\n"
+                   "  kiln-gpu --gpu-device 1 --dir /tmp/second-gpu\n"
+                   "  kiln-gpu --listen 0.0.0.0:8994 --gpu-budget 60G \\\n"
+                   "      --tls-cert tls.crt --tls-key tls.key --auth-tokens tokens",
         .flags = flags,
         .context = &state,
         .start = start,

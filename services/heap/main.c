@@ -97,10 +97,13 @@ int main(int argc, char **argv) {
     };
     struct rpc_program program = {
         .name = "heap",
-        .summary = "Collects the allocation profiles in its directory, names their stacks, keeps "
-                   "them, and\n"
-                   "answers queries. `kiln heap` starts it when needed. For a farm: kiln-heap "
-                   "--listen HOST:PORT",
+        .summary =
+            "Collects allocation profiles, names their stacks, keeps them, and answers queries.\n"
+            "`kiln heap` starts it when needed.\n"
+            "\n"
+            "  kiln-heap --debug-dir build/symbols\n"
+            "  kiln-heap --listen 0.0.0.0:8993 --s3 s3://BUCKET/PREFIX \\\n"
+            "      --tls-cert tls.crt --tls-key tls.key --auth-tokens tokens",
         .flags = flags,
         .context = &state,
         .start = start,

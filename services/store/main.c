@@ -55,9 +55,12 @@ int main(int argc, char **argv) {
     };
     struct rpc_program program = {
         .name = "store",
-        .summary = "The cache that a farm shares, for Kiln and Bazel: the Remote Execution API's "
-                   "cache half.\n"
-                   "Try: kiln-store --listen 127.0.0.1:8980 --dir /var/cache/kiln",
+        .summary = "The cache that a farm shares, for Kiln and Bazel.\n"
+                   "It serves the cache half of the Remote Execution API.\n"
+                   "\n"
+                   "  kiln-store --listen 127.0.0.1:8980 --dir /var/cache/kiln\n"
+                   "  kiln-store --listen 0.0.0.0:8980 --s3 s3://BUCKET/PREFIX \\\n"
+                   "      --tls-cert tls.crt --tls-key tls.key --auth-tokens tokens",
         .flags = flags,
         .context = &services,
         .start = start,

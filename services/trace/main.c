@@ -94,7 +94,11 @@ int main(int argc, char **argv) {
     struct rpc_program program = {
         .name = "trace",
         .summary = "Takes in traces, symbolizes them, keeps them as runs, and answers queries.\n"
-                   "`kiln trace` starts it when needed. For a farm: kiln-trace --listen HOST:PORT",
+                   "`kiln trace` starts it when needed.\n"
+                   "\n"
+                   "  kiln-trace --listen 127.0.0.1:8992 --max-runs-size 50G\n"
+                   "  kiln-trace --listen 0.0.0.0:8992 --s3 s3://BUCKET/PREFIX \\\n"
+                   "      --tls-cert tls.crt --tls-key tls.key --auth-tokens tokens",
         .flags = flags,
         .context = &state,
         .start = start,
