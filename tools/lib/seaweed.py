@@ -26,11 +26,12 @@ def free_ports(count: int) -> list[int]:
 
 
 class Seaweed:
-    def __init__(self, program: str, directory: Path) -> None:
+    def __init__(self, program: str, directory: Path, host: str = "127.0.0.1") -> None:
         self.program = program
+        self.host = host
         self.directory = directory
         self.ports = free_ports(8)
-        self.endpoint = f"http://127.0.0.1:{self.ports[0]}"
+        self.endpoint = f"http://{host}:{self.ports[0]}"
         self.env = {
             "AWS_ACCESS_KEY_ID": KEY_ID,
             "AWS_SECRET_ACCESS_KEY": SECRET,
@@ -49,7 +50,7 @@ class Seaweed:
         servers = ("s3", "master", "volume", "filer")
         names = [f"{server}.port{kind}" for server in servers for kind in ("", ".grpc")]
         flags = [f"-{name}={port}" for name, port in zip(names, self.ports)]
-        flags += """-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
+        flags += f"""-dir=. -ip={self.host} -ip.bind={self.host} -master.telemetry=false
             -master.peers=none -master.volumeSizeLimitMB=256 -volume.max=64 -volume.minFreeSpace=0
             -volume.preStopSeconds=0 -filer -filer.localSocket=f.sock -s3 -s3.port.iceberg=0
             -s3.localSocket=s.sock -s3.config=identities.json""".split()

@@ -46,11 +46,17 @@ declare -A PACKAGES=(
     libmimalloc2.0:/usr/lib/x86_64-linux-gnu/libmimalloc.so.2 golang-1.19-go:/usr/lib/go-1.19"
   [node]="nodejs:node npm:npm"
   [browser]="chromium:chromium fonts-dejavu-core:/usr/share/fonts python3-grpcio:python:grpc"
+  [package]="dpkg-dev:dpkg-shlibdeps patchelf:patchelf libegl1:/usr/lib/x86_64-linux-gnu/libEGL.so.1
+    libxext6:/usr/lib/x86_64-linux-gnu/libXext.so.6"
+  [package_test]="man-db:man bash-completion:/usr/share/bash-completion/bash_completion"
+  [cluster]="runc:runc umoci:umoci dnsmasq-base:/usr/sbin/dnsmasq iproute2:ip openssl:openssl git:git
+    golang-github-containers-common:/usr/share/containers/seccomp.json python3-yaml:python:yaml
+    python3-typeshed:/usr/lib/python3/dist-packages/yaml-stubs python3-grpcio:python:grpc make:make"
   [heap_bench]="time:/usr/bin/time"
   [gpu]="libgtest-dev:/usr/include/gtest/gtest.h glslang-tools:glslangValidator
     mesa-vulkan-drivers:/usr/share/vulkan/icd.d
     vulkan-validationlayers:/usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json"
-  [full]="clang-19:clang++-19"
+  [full]="clang-19:clang++-19 lintian:lintian systemd:systemd-analyze"
   [trace_bench]="python3.11-dbg:/usr/bin/python3.11d python3-grpcio:python:grpc"
   [bench]=""
   [farm]=""
@@ -184,6 +190,22 @@ want_seaweedfs() {
   fi
 }
 
+# Without it, the manifests are neither rendered nor run.
+want_kubernetes() {
+  local name prefix=$TOOLS/kubernetes-1.34.3
+  mkdir -p "$TOOLS/bin"
+  conda_install "$prefix" kubernetes-{server,client}=1.34.3 etcd=3.4.16 || prefix=
+  for name in kubectl kube-apiserver etcd; do
+    if [[ $prefix ]]; then
+      ln -sfn "$prefix/bin/$name" "$TOOLS/bin/$name"
+    elif have $name; then
+      ln -sfn "$(command -v $name)" "$TOOLS/bin/$name"
+    else
+      say "no $name, so what needs it is skipped: install micromamba, or put it on PATH"
+    fi
+  done
+}
+
 # It is taken out of Debian's package, since installing that would start a Prometheus server.
 want_promtool() {
   local scratch=$TOOLS/prometheus-package
@@ -300,7 +322,8 @@ setup() {
     need_program grpcurl 1.9.3
     want_promtool
   fi
-  [[ " $* " != *" test "* && " $* " != *" browser "* ]] || need_node_modules
+  [[ ! " $* " =~ \ (test|browser|package)\  ]] || need_node_modules
+  [[ " $* " != *" cluster "* ]] || want_kubernetes
   [[ " $* " != *" rust "* ]] || need_rust
   if [[ " $* " == *" bench "* ]]; then
     need_program ccache 4.14
