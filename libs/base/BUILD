@@ -78,6 +78,7 @@ c_library(
         "parallel.c",
     ],
     hdrs = [
+        "chore.h",
         "lock.h",
         "memo.h",
         "parallel.h",

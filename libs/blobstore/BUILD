@@ -49,6 +49,28 @@ c_library(
     ],
 )
 
+c_library(
+    name = "backends",
+    srcs = ["backends.c"],
+    hdrs = ["backends.h"],
+    deps = [
+        ":blobstore",
+        ":s3",
+        "//libs/base",
+    ],
+)
+
+c_library(
+    name = "sweeper",
+    srcs = ["sweeper.c"],
+    hdrs = ["sweeper.h"],
+    deps = [
+        "//libs/base",
+        "//libs/base:log",
+        "//libs/base:threads",
+    ],
+)
+
 c_test(
     name = "blobstore_test",
     deps = [

@@ -11,10 +11,8 @@
 
 #if defined(__x86_64__)
 #define OWN_MACHINE EM_X86_64
-#define OWN_LOADER "/lib64/ld-linux-x86-64.so.2"
 #else
 #define OWN_MACHINE EM_AARCH64
-#define OWN_LOADER "/lib/ld-linux-aarch64.so.1"
 #endif
 
 enum {

@@ -6,6 +6,12 @@
 #include <limits.h>
 #include <stdbool.h>
 
+#if defined(__x86_64__)
+#define OWN_LOADER "/lib64/ld-linux-x86-64.so.2"
+#else
+#define OWN_LOADER "/lib/ld-linux-aarch64.so.1"
+#endif
+
 enum image_kind {
     IMAGE_DYNAMIC,    /* loads it; also what cannot be read */
     IMAGE_STATIC,     /* takes no harm, and passes the variable on */

@@ -124,7 +124,7 @@ int handle_import(struct rpc_call *call, HEAP(ImportResponse) * response, struct
         r = archive_check(archive.bytes, &profile, err)
                 ?: archive_store(collector->profiles, archive.bytes, &profile, err);
     }
-    collector->is_sweep_due = true;
+    collector->profiles->sweeper.is_due = true;
     response->profile = profile.summary;
     response->was_there = r > 0;
     return r < 0 ? r : rpc_call_send_last(call, &response->base, err);

@@ -67,26 +67,23 @@ static int delete_profile(struct rpc_call *call, const HEAP(DeleteProfileRequest
     return collector_remove(rpc_call_context(call), request->profile_id, err);
 }
 
-static int count_profile(void *context, const HEAP(Profile) * summary, struct error *err) {
-    HEAP(GetStatsResponse) *response = context;
-    response->profile_count++;
-    response->profile_bytes += summary->size_bytes;
-    return 0;
-}
-
 static int get_stats(struct rpc_call *call, const HEAP(GetStatsRequest) * request,
                      HEAP(GetStatsResponse) * response, struct error *err) {
     struct profiles *profiles = profiles_of(call);
     AUTO(vector) time_id_list pending = {0};
     int r = sessions_list(profiles->sessions_dir, &pending);
     response->version = KILN_VERSION;
-    response->backend = profiles->options->s3_url ? "s3" : "disk";
-    response->max_profile_bytes = profiles->options->max_bytes;
+    response->backend = profiles->options->bucket.url ? "s3" : "disk";
+    response->max_profile_bytes = profiles->options->retention.max_bytes;
     response->pending_profile_count = pending.count;
 #define X(field) response->field = counter_read(&profiles->counters.field);
     HEAP_COUNTERS(X)
 #undef X
-    return r ?: profiles_visit_stored(profiles, count_profile, response, err);
+    struct census census = {0};
+    r = r ?: profiles_count(profiles, &census, err);
+    response->profile_count = census.count;
+    response->profile_bytes = census.bytes;
+    return r;
 }
 
 struct rpc_service heap_service_bind(struct collector *collector) {

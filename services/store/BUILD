@@ -18,7 +18,7 @@ c_library(
         "//libs/base:sha256",
         "//libs/base:threads",
         "//libs/blobstore",
-        "//libs/blobstore:s3",
+        "//libs/blobstore:backends",
         "//libs/reapi",
     ],
 )

@@ -43,11 +43,7 @@ int main(int argc, char **argv) {
         {"max-size", FLAG_SIZE, &options->max_size_bytes, "SIZE",
          "Evict the disk's least recently used objects above this size; 0 for no limit. Default: "
          "10G."},
-        {"s3", FLAG_TEXT, &options->s3_url, "s3://BUCKET[/PREFIX]",
-         "Keep everything in this bucket, with the disk as a tier. Reads the usual AWS_* "
-         "variables."},
-        {"s3-endpoint", FLAG_TEXT, &options->s3_endpoint, "URL",
-         "An S3 server other than Amazon's. Default: AWS_ENDPOINT_URL."},
+        BUCKET_FLAGS(options->bucket, "Keep everything in this bucket, with the disk as a tier."),
         {"s3-refresh-secs", FLAG_NUMBER, &options->s3_refresh_secs, "N",
          "Renew an object of this age when it is used, for lifecycle rules; 0 is never. Default: "
          "86400."},

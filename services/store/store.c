@@ -5,9 +5,6 @@
 
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
-#include "libs/blobstore/checked.h"
-#include "libs/blobstore/disk.h"
-#include "libs/blobstore/s3.h"
 #include "libs/blobstore/tiered.h"
 
 #define VERSION_DIR "v1"
@@ -22,18 +19,15 @@ enum {
 static int open_bucket(struct store *store, struct error *err) {
     const struct store_options *options = &store->options;
     struct s3_blobstore_options s3 = {
-        .url = options->s3_url,
         .area = VERSION_DIR,
-        .endpoint = options->s3_endpoint,
         .immutable_prefix = BLOBS_AREA "/",
         .spool_dir = store->dir,
         .refresh_seconds = options->s3_refresh_secs,
         .counters = &store->blob_counters,
     };
-    struct blobstore *plain;
-    int r = s3_blobstore_new(&s3, &plain, err);
-    if (r < 0 || !(store->bucket = checked_blobstore_new(plain, &store->blob_counters)))
-        return r < 0 ? r : -ENOMEM;
+    int r = backend_open_bucket(&options->bucket, s3, &store->bucket, err);
+    if (r < 0)
+        return r;
     store->actions = store->bucket;
     store->blobs = store->tiers = tiered_blobstore_new(&(struct tiered_blobstore_options){
         store->disk, store->bucket, TRUST_SECONDS, &store->blob_counters});
@@ -45,17 +39,14 @@ int store_open(const struct store_options *options, struct store **ret, struct e
     if (!store)
         return -ENOMEM;
     store->options = *options;
-    if (options->s3_endpoint && !options->s3_url)
-        return error_set(err, -EINVAL, "--s3-endpoint needs --s3 s3://BUCKET too");
     struct disk_blobstore_options disk = {store->dir, options->max_size_bytes,
                                           .counters = &store->blob_counters};
-    struct blobstore *plain;
-    int r = path_format(store->dir, "%s/store/" VERSION_DIR, options->dir);
-    if (r < 0 || (r = disk_blobstore_new(&disk, &plain, err)) < 0)
-        return r;
-    store->blobs = store->actions = store->disk =
-        checked_blobstore_new(plain, &store->blob_counters);
-    r = !store->disk ? -ENOMEM : options->s3_url ? open_bucket(store, err) : 0;
+    int r = bucket_check(&options->bucket, err);
+    r = r ?: path_format(store->dir, "%s/store/" VERSION_DIR, options->dir);
+    r = r ?: backend_open_disk(disk, NULL, &store->disk, err);
+    store->blobs = store->actions = store->disk;
+    if (r == 0 && options->bucket.url)
+        r = open_bucket(store, err);
     if (r == 0)
         *ret = MOVE(store);
     return r;
@@ -76,7 +67,7 @@ int store_check_bucket(struct store *store, struct error *err) {
     int r = store->bucket ? store->bucket->open(store->bucket, "absent", &reader, &own) : 0;
     if (r == 0 || r == -ENOENT)
         return 0;
-    return error_set(err, r, "%s: %s", store->options.s3_url, error_text(&own, r));
+    return error_set(err, r, "%s: %s", store->options.bucket.url, error_text(&own, r));
 }
 
 int instance_init(struct instance *instance, struct store *store, struct span name, int function,

@@ -13,7 +13,7 @@
 #include <limits.h>
 
 #include "libs/base/quota.h"
-#include "libs/blobstore/blobstore.h"
+#include "libs/blobstore/backends.h"
 #include "libs/reapi/blob_id.h"
 
 #define BLOBS_AREA "cas"
@@ -22,8 +22,7 @@
 struct store_options {
     const char *dir;         /* KILN_DIR */
     uint64_t max_size_bytes; /* of the disk; 0 for no limit */
-    const char *s3_url;      /* NULL for the disk alone */
-    const char *s3_endpoint;
+    struct bucket bucket;
     uint32_t s3_refresh_secs;
 };
 

@@ -258,7 +258,7 @@ static int store_parts(struct import *import, struct error *err) {
         int r = runs_add(services->runs, run, &part->id, &part->draft->run, part->events_fd, err);
         if (r < 0)
             return r;
-        services->is_sweep_due = true;
+        services->sweeper.is_due = true;
         counter_add(&services->storage.counters.imported_event_count, run->total_events);
         counter_add(&services->storage.counters.imported_sample_count, run->total_samples);
         log_info("imported run %s", part->id.text);

@@ -22,7 +22,7 @@ struct trace_services {
     struct runs *runs;
     struct binaries *binaries;
     atomic_uint import_count; /* under way */
-    atomic_bool is_sweep_due;
+    struct sweeper sweeper;
 };
 
 struct rpc_service trace_service_bind(struct trace_services *services);

@@ -84,22 +84,28 @@ static int delete_run(struct rpc_call *call, const TRACE(DeleteRunRequest) *requ
 }
 
 static int count_run(void *context, struct memo_item **item, struct error *err) {
-    TRACE(GetStatsResponse) *response = context;
-    response->run_count++;
-    response->run_bytes += ((const TRACE(Run) *)memo_item_value(*item))->size_bytes;
+    struct census *census = context;
+    census->count++;
+    census->bytes += ((const TRACE(Run) *)memo_item_value(*item))->size_bytes;
     return 0;
 }
 
 static int get_stats(struct rpc_call *call, const TRACE(GetStatsRequest) *request,
                      TRACE(GetStatsResponse) *response, struct error *err) {
-    const struct trace_services *services = rpc_call_context(call);
+    struct trace_services *services = rpc_call_context(call);
     response->version = KILN_VERSION;
     response->backend = services->storage.has_bucket ? "s3" : "disk";
     response->max_run_bytes = services->options.retention.max_bytes;
 #define X(field) response->field = counter_read(&services->storage.counters.field);
     TRACE_COUNTERS(X)
 #undef X
-    return runs_visit(services->runs, "", count_run, response, err);
+    struct census census = {0};
+    int r = sweeper_recall(&services->sweeper, &census)
+                ? 0
+                : runs_visit(services->runs, "", count_run, &census, err);
+    response->run_count = census.count;
+    response->run_bytes = census.bytes;
+    return r;
 }
 
 struct rpc_service trace_service_bind(struct trace_services *services) {

@@ -11,8 +11,6 @@
 #include "libs/base/text.h"
 #include "libs/heap_ledger/session.h"
 
-#define LOADER "/lib64/ld-linux-x86-64.so.2"
-
 enum {
     MAX_LISTING_BYTES = 1 << 20,
 };
@@ -117,8 +115,8 @@ static void list_libraries(const char *program, struct buffer *out) {
     posix_spawn_file_actions_adddup2(&actions, fd, STDOUT_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     pid_t id;
-    char *arguments[] = {LOADER, "--list", (char *)program, NULL};
-    if (fd >= 0 && posix_spawn(&id, LOADER, &actions, NULL, arguments, environ) == 0) {
+    char *arguments[] = {OWN_LOADER, "--list", (char *)program, NULL};
+    if (fd >= 0 && posix_spawn(&id, OWN_LOADER, &actions, NULL, arguments, environ) == 0) {
         process_wait(id);
         lseek(fd, 0, SEEK_SET);
         fd_read_all(fd, MAX_LISTING_BYTES, out);

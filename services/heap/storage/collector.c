@@ -43,7 +43,7 @@ static int store(struct collector *collector, struct profile *profile, struct er
     counter_add(&profiles->counters.collected_process_count, summary->process_count);
     counter_add(&profiles->counters.killed_process_count, summary->killed_count);
     counter_add(&profiles->counters.unseen_process_count, summary->unseen_count);
-    collector->is_sweep_due = true;
+    collector->profiles->sweeper.is_due = true;
     return 0;
 }
 

@@ -14,7 +14,6 @@ struct collector {
     struct profiles *profiles;
     pthread_mutex_t lock;
     atomic_bool is_stopping;
-    atomic_bool is_sweep_due;
 
     /* Private to collector_patrol. */
     int64_t next_try_ns;

@@ -42,7 +42,7 @@ static int move_profile(struct profiles *from, const char *id, struct collector 
     HOLD(&to->lock);
     r = r ?: archive_check(archive.bytes, &copy, err);
     r = r ?: archive_store(to->profiles, archive.bytes, &copy, err);
-    to->is_sweep_due = true;
+    to->profiles->sweeper.is_due = true;
     return r < 0 ? error_wrap(err, r, "profile %s", id) : profiles_remove(from, id, err);
 }
 

@@ -1,9 +1,6 @@
 #include "services/heap/storage/profiles.h"
 
 #include "libs/base/clock.h"
-#include "libs/blobstore/checked.h"
-#include "libs/blobstore/disk.h"
-#include "libs/blobstore/s3.h"
 #include "libs/heap_ledger/session.h"
 #include "services/heap/storage/sessions.h"
 
@@ -12,39 +9,50 @@
 #define PROCESSES "processes"
 
 enum {
-    /* No import takes so long from its first object to its summary. */
-    ORPHAN_SECONDS = 6 * 3600,
+    MAX_BRIEFS = 200000,
 };
 
-/* `url` is NULL for the disk. */
-static int open_store(struct profiles *profiles, const char *url, const char *name,
-                      uint64_t max_bytes, struct blobstore **ret, struct error *err) {
-    char dir[PATH_MAX];
+/* What a count or a sweep needs of a summary. It is kept, as each costs a request to the bucket. */
+struct brief {
+    struct time_id id;
+    uint64_t end_unix_ns;
+    uint64_t size_bytes;
+};
+
+static int sweep_profiles(void *context, struct sweeper *sweeper, struct error *err);
+
+static int open_stores(struct profiles *profiles, struct error *err) {
+    const struct profiles_options *options = profiles->options;
     struct blob_counters *counters = &profiles->blob_counters;
-    struct disk_blobstore_options disk = {dir, max_bytes, counters,
-                                          .is_durable = ret == &profiles->store};
-    struct s3_blobstore_options s3 = {url, VERSION_DIR, profiles->options->s3_endpoint,
-                                      profiles->dir, .counters = counters};
-    int r = url ? s3_blobstore_new(&s3, ret, err)
-                : path_format(dir, "%s/%s", profiles->dir, name) ?: disk_blobstore_new(&disk, ret, err);
-    return r ?: (*ret = checked_blobstore_new(*ret, counters)) ? 0 : -ENOMEM;
+    struct disk_blobstore_options cache = {profiles->dir, options->max_cache_bytes,
+                                           .counters = counters};
+    struct disk_blobstore_options durable = {profiles->dir, 0, counters, .is_durable = true};
+    struct s3_blobstore_options s3 = {
+        .area = VERSION_DIR, .spool_dir = profiles->dir, .counters = counters};
+    int r = backend_open_disk(cache, "cache", &profiles->cache, err);
+    if (r == 0 && options->bucket.url)
+        return backend_open_bucket(&options->bucket, s3, &profiles->store, err);
+    return r ?: backend_open_disk(durable, "profiles", &profiles->store, err);
 }
 
 int profiles_init(struct profiles *profiles, const struct profiles_options *options,
                   struct error *err) {
     profiles->options = options;
-    if (options->s3_endpoint && !options->s3_url)
-        return error_set(err, -EINVAL, "--s3-endpoint needs --s3 s3://BUCKET too");
-    int r = path_format(profiles->dir, "%s/" VERSION_DIR, options->dir);
+    profiles->sweeper =
+        (struct sweeper){"profiles", &options->retention, sweep_profiles, .context = profiles};
+    int r = bucket_check(&options->bucket, err);
+    r = r ?: path_format(profiles->dir, "%s/" VERSION_DIR, options->dir);
     r = r ?: path_format(profiles->sessions_dir, "%s/" HEAP_SESSIONS_DIR, options->dir);
-    r = r ?: open_store(profiles, NULL, "cache", options->max_cache_bytes, &profiles->cache, err);
-    r = r ?: open_store(profiles, options->s3_url, "profiles", 0, &profiles->store, err);
+    r = r ?: open_stores(profiles, err);
+    r = r ?: (profiles->briefs = memo_new(MAX_BRIEFS * sizeof(struct brief), free)) ? 0 : -ENOMEM;
     struct symbolizer_options symbolizer = {profiles->dir, profiles->cache, &options->debug_dirs,
                                             &profiles->counters.built_index_count};
     return r ?: (profiles->symbolizer = symbolizer_new(&symbolizer)) ? 0 : -ENOMEM;
 }
 
 void profiles_cleanup(struct profiles *profiles) {
+    sweeper_stop(&profiles->sweeper);
+    memo_free(profiles->briefs);
     symbolizer_free(profiles->symbolizer);
     blobstore_free(profiles->store);
     blobstore_free(profiles->cache);
@@ -155,16 +163,53 @@ int profiles_has_stored(struct profiles *profiles, const char *id, struct error 
     return r == 0 ? 1 : r == -ENOENT ? 0 : error_set(err, r, "%s", error_text(&own, r));
 }
 
-int profiles_visit_stored(struct profiles *profiles, summary_visitor *visit, void *context,
-                          struct error *err) {
+struct brief_place {
+    struct profiles *profiles;
+    const struct time_id *id;
+};
+
+static int load_brief(const void *context, void **ret, size_t *ret_bytes, struct error *err) {
+    const struct brief_place *place = context;
+    AUTO(profile) struct profile profile = {0};
+    int r = open_stored(place->profiles, place->id->text, false, &profile, err);
+    struct brief *brief = r == 0 ? malloc(sizeof(*brief)) : NULL;
+    if (!brief)
+        return r ?: -ENOMEM;
+    const HEAP(Profile) *summary = profile.summary;
+    *brief =
+        (struct brief){*place->id, sum_of((uint64_t)summary->start_unix_ns, summary->duration_ns),
+                       summary->size_bytes};
+    *ret = brief;
+    *ret_bytes = sizeof(*brief);
+    return 0;
+}
+
+/* The newest first. It leaves out what it cannot read. */
+typedef int brief_visitor(void *context, const struct brief *brief, struct error *err);
+static int visit_stored(struct profiles *profiles, brief_visitor *visit, void *context,
+                        struct error *err) {
     AUTO(vector) time_id_list ids = {0};
     int r = blobstore_list_ids(profiles->store, SUMMARIES, &ids, err);
     for (size_t i = 0; i < ids.count && r == 0; i++) {
-        AUTO(profile) struct profile profile = {0};
-        if (open_stored(profiles, ids.items[i].text, false, &profile, NULL) == 0)
-            r = visit(context, profile.summary, err);
+        AUTO(memo_item) struct memo_item *brief = NULL;
+        struct brief_place place = {profiles, &ids.items[i]};
+        if (memo_get(profiles->briefs, place.id->text, load_brief, &place, &brief, NULL) == 0)
+            r = visit(context, memo_item_value(brief), err);
     }
     return r;
+}
+
+static int add_to_census(void *context, const struct brief *brief, struct error *err) {
+    struct census *census = context;
+    census->count++;
+    census->bytes += brief->size_bytes;
+    return 0;
+}
+
+int profiles_count(struct profiles *profiles, struct census *ret, struct error *err) {
+    *ret = (struct census){0};
+    return sweeper_recall(&profiles->sweeper, ret) ? 0
+                                                   : visit_stored(profiles, add_to_census, ret, err);
 }
 
 /* --- Writing. */
@@ -212,29 +257,30 @@ struct sweep {
     uint64_t bytes; /* of the newer profiles */
 };
 
-static int expire(void *context, const HEAP(Profile) * summary, struct error *err) {
+static int expire(void *context, const struct brief *brief, struct error *err) {
     struct sweep *sweep = context;
-    const struct profiles_options *options = sweep->profiles->options;
-    uint64_t end_ns = sum_of((uint64_t)summary->start_unix_ns, summary->duration_ns);
-    bool is_old = options->max_age_secs && sum_of(end_ns, options->max_age_secs * NS_PER_SECOND) <
-                                               (uint64_t)clock_read_ns(CLOCK_REALTIME);
+    const struct retention *retention = &sweep->profiles->options->retention;
+    bool is_old = retention->max_age_secs &&
+                  sum_of(brief->end_unix_ns, retention->max_age_secs * NS_PER_SECOND) <
+                      (uint64_t)clock_read_ns(CLOCK_REALTIME);
     bool is_newest = sweep->bytes == 0;
-    sweep->bytes += summary->size_bytes;
-    if (!is_old && (is_newest || !options->max_bytes || sweep->bytes <= options->max_bytes))
-        return 0;
+    sweep->bytes += brief->size_bytes;
+    if (!is_old && (is_newest || !retention->max_bytes || sweep->bytes <= retention->max_bytes))
+        return sweeper_keep(&sweep->profiles->sweeper, brief->size_bytes);
     counter_add(&sweep->profiles->counters.expired_profile_count, 1);
-    return profiles_remove(sweep->profiles, summary->id, err);
+    return profiles_remove(sweep->profiles, brief->id.text, err);
 }
 
 static int add_old(void *ids, const struct blob_listing *blob, struct error *err) {
     return blob->age_seconds < ORPHAN_SECONDS ? 0 : time_id_list_add(ids, blob->name);
 }
 
-int profiles_sweep(struct profiles *profiles, struct error *err) {
+static int sweep_profiles(void *context, struct sweeper *sweeper, struct error *err) {
+    struct profiles *profiles = context;
     struct blobstore *store = profiles->store;
     AUTO(vector) time_id_list old = {0};
     AUTO(vector) time_id_list whole = {0};
-    int r = profiles_visit_stored(profiles, expire, &(struct sweep){.profiles = profiles}, err);
+    int r = visit_stored(profiles, expire, &(struct sweep){.profiles = profiles}, err);
     r = r ?: store->list(store, PROCESSES, add_old, &old, err);
     r = r ?: profiles_list(profiles, &whole, err);
     for (size_t i = 0; i < old.count && r == 0; i++)

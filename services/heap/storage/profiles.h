@@ -9,14 +9,15 @@
  * session is removed only after that. All of this is safe for any thread. */
 #pragma once
 
+#include "libs/base/memo.h"
+#include "libs/blobstore/backends.h"
+#include "libs/blobstore/sweeper.h"
 #include "services/heap/storage/profile.h"
 
 struct profiles_options {
     const char *dir; /* KILN_DIR */
-    const char *s3_url;
-    const char *s3_endpoint;
-    uint64_t max_bytes;    /* 0 for no limit */
-    uint32_t max_age_secs; /* likewise */
+    struct bucket bucket;
+    struct retention retention;
     uint64_t max_cache_bytes;
     struct flag_list debug_dirs;
 };
@@ -39,6 +40,10 @@ struct profiles {
     struct blobstore *store;
     struct blobstore *cache;
     struct symbolizer *symbolizer;
+    struct memo *briefs;
+    /* Removes those that are too old, the oldest of those that take too much room, and what a
+     * killed import left. The newest is never removed for its size. */
+    struct sweeper sweeper;
     struct {
 #define X(name) uint64_t name;
         HEAP_COUNTERS(X)
@@ -72,11 +77,5 @@ int profiles_has_stored(struct profiles *profiles, const char *id, struct error 
 
 int profiles_remove(struct profiles *profiles, const char *id, struct error *err);
 
-/* Visits the stored summaries, the newest first. It leaves out what it cannot read. */
-typedef int summary_visitor(void *context, const HEAP(Profile) * summary, struct error *err);
-int profiles_visit_stored(struct profiles *profiles, summary_visitor *visit, void *context,
-                          struct error *err);
-
-/* Removes those that are too old, the oldest of those that take too much room, and what a killed
- * import left. The newest is never removed for its size. */
-int profiles_sweep(struct profiles *profiles, struct error *err);
+/* Of the stored ones that it can read. */
+int profiles_count(struct profiles *profiles, struct census *ret, struct error *err);

@@ -8,8 +8,6 @@
 enum {
     SUMMARY_MEMORY_BYTES = 64 << 20,
     TABLE_MEMORY_BYTES = 128 << 20,
-    /* No import takes so long from its first object to its summary. */
-    ORPHAN_SECONDS = 6 * 3600,
 };
 
 static void free_summary(void *summary) {
@@ -179,6 +177,7 @@ int runs_visit(struct runs *runs, const char *after, run_visitor *visit, void *c
 
 struct sweep {
     struct runs *runs;
+    struct sweeper *sweeper;
     time_id_list ids;
     uint64_t bytes; /* of the newer runs */
 };
@@ -191,7 +190,7 @@ static int expire(void *context, struct memo_item **item, struct error *err) {
     sweep->bytes += summary->size_bytes;
     if ((!retention->max_bytes || sweep->bytes <= retention->max_bytes) &&
         (!retention->max_age_secs || age_ns <= retention->max_age_secs * NS_PER_SECOND))
-        return 0;
+        return sweeper_keep(sweep->sweeper, summary->size_bytes);
     counter_add(&sweep->runs->storage->counters.expired_run_count, 1);
     return remove_objects(sweep->runs, summary->id, err);
 }
@@ -208,9 +207,10 @@ static int remove_orphan(void *context, const struct blob_listing *blob, struct 
     return remove_objects(sweep->runs, blob->name, err);
 }
 
-int runs_sweep(struct runs *runs, struct error *err) {
+int runs_sweep(void *context, struct sweeper *sweeper, struct error *err) {
+    struct runs *runs = context;
     struct blobstore *store = runs->storage->runs;
-    struct sweep sweep = {.runs = runs};
+    struct sweep sweep = {.runs = runs, .sweeper = sweeper};
     int r = list_ids(runs, &sweep.ids, err)
                 ?: visit_ids(runs, &sweep.ids, "", expire, &sweep, err)
                        ?: store->list(store, EVENTS, remove_orphan, &sweep, err);

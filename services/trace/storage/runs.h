@@ -7,14 +7,10 @@
 
 #include "libs/base/memo.h"
 #include "libs/base/time_id.h"
+#include "libs/blobstore/sweeper.h"
 #include "services/trace/run/messages.h"
 #include "services/trace/run/tracks.h"
 #include "services/trace/storage/storage.h"
-
-struct retention {
-    uint64_t max_bytes;    /* 0 for no limit */
-    uint32_t max_age_secs; /* 0 for no limit */
-};
 
 struct runs;
 struct runs *runs_new(struct storage *storage, struct retention retention);
@@ -32,8 +28,8 @@ int runs_visit(struct runs *runs, const char *after, run_visitor *visit, void *c
                struct error *err);
 
 /* Removes the runs that are too old, the oldest of those that take too much room, and what a
- * killed import left. */
-int runs_sweep(struct runs *runs, struct error *err);
+ * killed import left. `context` is the runs. */
+int runs_sweep(void *context, struct sweeper *sweeper, struct error *err);
 
 /* A run that is open, for one thread. Zero is none; AUTO(stored_run) releases one. */
 struct stored_run {

@@ -1,8 +1,5 @@
 #include "services/trace/storage/storage.h"
 
-#include "libs/blobstore/checked.h"
-#include "libs/blobstore/disk.h"
-#include "libs/blobstore/s3.h"
 #include "libs/blobstore/tiered.h"
 
 #define VERSION_DIR "trace/v1"
@@ -12,23 +9,12 @@ enum {
     REFRESH_SECONDS = 24 * 3600,
 };
 
-static int add_checks(struct storage *storage, struct blobstore **store) {
-    return (*store = checked_blobstore_new(*store, &storage->blob_counters)) ? 0 : -ENOMEM;
-}
-
-static int open_disk(struct storage *storage, const char *name, uint64_t max_bytes, bool is_durable,
-                     struct blobstore **ret, struct error *err) {
-    char dir[PATH_MAX];
-    struct disk_blobstore_options disk = {dir, max_bytes, &storage->blob_counters, is_durable};
-    return path_format(dir, "%s/%s", storage->dir, name)
-               ?: disk_blobstore_new(&disk, ret, err) ?: add_checks(storage, ret);
-}
-
-static int open_bucket(struct storage *storage, struct s3_blobstore_options s3,
-                       struct blobstore **ret, struct blobstore **ret_cached, struct error *err) {
+static int open_bucket(struct storage *storage, const struct bucket *bucket,
+                       struct s3_blobstore_options s3, struct blobstore **ret,
+                       struct blobstore **ret_cached, struct error *err) {
     s3.spool_dir = storage->dir;
     s3.counters = &storage->blob_counters;
-    int r = s3_blobstore_new(&s3, ret, err) ?: add_checks(storage, ret);
+    int r = backend_open_bucket(bucket, s3, ret, err);
     if (r == 0)
         *ret_cached = tiered_blobstore_new(
             &(struct tiered_blobstore_options){storage->cache, *ret, TRUST_SECONDS, s3.counters});
@@ -37,25 +23,26 @@ static int open_bucket(struct storage *storage, struct s3_blobstore_options s3,
 
 int storage_open(struct storage *storage, const struct storage_options *options,
                  struct error *err) {
-    *storage = (struct storage){.has_bucket = options->s3_url != NULL};
-    if (options->s3_endpoint && !options->s3_url)
-        return error_set(err, -EINVAL, "--s3-endpoint needs --s3 s3://BUCKET too");
-    int r =
-        path_format(storage->dir, "%s/" VERSION_DIR, options->dir)
-            ?: open_disk(storage, "cache", options->max_cache_bytes, false, &storage->cache, err);
+    const struct bucket *bucket = &options->bucket;
+    *storage = (struct storage){.has_bucket = bucket->url != NULL};
+    struct disk_blobstore_options cache = {storage->dir, options->max_cache_bytes,
+                                           .counters = &storage->blob_counters};
+    struct disk_blobstore_options durable = {storage->dir, 0, cache.counters, .is_durable = true};
+    int r = bucket_check(bucket, err);
+    r = r ?: path_format(storage->dir, "%s/" VERSION_DIR, options->dir);
+    r = r ?: backend_open_disk(cache, "cache", &storage->cache, err);
     if (r == 0 && !storage->has_bucket) {
-        r = open_disk(storage, "runs", 0, true, &storage->runs, err);
+        r = backend_open_disk(durable, "runs", &storage->runs, err);
         storage->binaries = storage->files = storage->cache;
         storage->run_data = storage->runs;
         return r;
     }
-    struct s3_blobstore_options runs = {options->s3_url, VERSION_DIR "/runs",
-                                        .endpoint = options->s3_endpoint};
-    struct s3_blobstore_options binaries = {options->s3_url, VERSION_DIR "/binaries",
-                                            options->s3_endpoint,
-                                            .refresh_seconds = REFRESH_SECONDS, "files/"};
-    return r ?: open_bucket(storage, runs, &storage->runs, &storage->run_data, err)
-                    ?: open_bucket(storage, binaries, &storage->binaries, &storage->files, err);
+    struct s3_blobstore_options runs = {.area = VERSION_DIR "/runs"};
+    struct s3_blobstore_options binaries = {.area = VERSION_DIR "/binaries",
+                                            .refresh_seconds = REFRESH_SECONDS,
+                                            .immutable_prefix = "files/"};
+    r = r ?: open_bucket(storage, bucket, runs, &storage->runs, &storage->run_data, err);
+    return r ?: open_bucket(storage, bucket, binaries, &storage->binaries, &storage->files, err);
 }
 
 void storage_cleanup(struct storage *storage) {

@@ -4,12 +4,11 @@
 #include <limits.h>
 
 #include "libs/base/text.h"
-#include "libs/blobstore/blobstore.h"
+#include "libs/blobstore/backends.h"
 
 struct storage_options {
     const char *dir; /* KILN_DIR */
-    const char *s3_url;
-    const char *s3_endpoint;
+    struct bucket bucket;
     uint64_t max_cache_bytes;
 };
 

@@ -1,0 +1,31 @@
+#include "libs/blobstore/backends.h"
+
+#include <limits.h>
+
+#include "libs/base/text.h"
+#include "libs/blobstore/checked.h"
+
+static int add_checks(struct blobstore **store, struct blob_counters *counters) {
+    return (*store = checked_blobstore_new(*store, counters)) ? 0 : -ENOMEM;
+}
+
+int bucket_check(const struct bucket *bucket, struct error *err) {
+    if (bucket->endpoint && !bucket->url)
+        return error_set(err, -EINVAL, "--s3-endpoint needs --s3 s3://BUCKET too");
+    return 0;
+}
+
+int backend_open_bucket(const struct bucket *bucket, struct s3_blobstore_options options,
+                        struct blobstore **ret, struct error *err) {
+    options.url = bucket->url;
+    options.endpoint = bucket->endpoint;
+    return s3_blobstore_new(&options, ret, err) ?: add_checks(ret, options.counters);
+}
+
+int backend_open_disk(struct disk_blobstore_options options, const char *name,
+                      struct blobstore **ret, struct error *err) {
+    char dir[PATH_MAX];
+    int r = name ? path_format(dir, "%s/%s", options.dir, name) : 0;
+    options.dir = name ? dir : options.dir;
+    return r ?: disk_blobstore_new(&options, ret, err) ?: add_checks(ret, options.counters);
+}
