@@ -174,7 +174,12 @@ class Load:
             return response.read()
 
     def api(self, method: str) -> Any:
-        return json.loads(self.get(f"/api/v1/{method}").splitlines()[0])
+        """Of a stream the first message, with the lists of all."""
+        first, *others = map(json.loads, self.get(f"/api/v1/{method}").splitlines())
+        for name, value in (field for other in others for field in other.items()):
+            if isinstance(value, list):
+                first[name] += value
+        return first
 
     def view(self) -> None:
         self.counts["requests"] += 1
