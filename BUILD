@@ -3,6 +3,18 @@ exports_files([
     "docs/api.md",
 ])
 
+filegroup(
+    name = "manual",
+    srcs = ["README.md"] + glob(["docs/**"]),
+    visibility = ["//integration_tests:__pkg__"],
+)
+
+filegroup(
+    name = "k8s",
+    srcs = glob(["k8s/**"]),
+    visibility = ["//integration_tests:__pkg__"],
+)
+
 # What tools/install puts in PREFIX/bin, PREFIX/lib and PREFIX/include.
 filegroup(
     name = "programs",

@@ -9,3 +9,6 @@ lint:
   ignore:
     - protos/build
     - protos/google
+breaking:
+  use:
+    - FILE

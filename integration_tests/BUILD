@@ -3,6 +3,22 @@
 
 load("//tools/rules:pytest.bzl", "pytest_test")
 
+# They take the programs as they are released, so the sanitizers have nothing to add.
+_OF_RELEASE = [
+    "test_farm_drill.py",
+    "test_k8s.py",
+    "test_package.py",
+]
+
+_FOR_RELEASE = [
+    "release_harness.py",
+    "//:k8s",
+    "//protos:gateway_descriptors",
+    "//:manual",
+    "//protos:all_sources",
+    "//tools:release",
+]
+
 _FOR_GPU = [
     "//services/gpu:example/read_blob.c",
     "//services/gpu/check:kiln-gpu-check",
@@ -47,11 +63,16 @@ _FOR_GATEWAY = glob(["ui/*.cjs"]) + _FOR_GPU + [
             "//protos:trace_descriptors",
             "//tools:farm",
             "//tools:setup",
-        ] + glob(["testdata/**"]) + (["//services/{}/fuzz:fuzzer".format(test.split("_")[1])] if "fuzz" in test else []) + (_FOR_GPU if "gpu" in test else []) + (_FOR_GATEWAY if "gateway" in test else []),
-        tags = ["no-sandbox"] + (["fuzz"] if "fuzz" in test else []),
+        ] + glob(["testdata/**"]) + (["//services/{}/fuzz:fuzzer".format(test.split("_")[1])] if "fuzz" in test else []) + (_FOR_GPU if "gpu" in test else []) + (_FOR_GATEWAY if "gateway" in test else []) + (_FOR_RELEASE if test in _OF_RELEASE else []),
+        tags = ["no-sandbox"] + (["fuzz"] if "fuzz" in test else []) + (["release"] if test in _OF_RELEASE else []),
     )
     for test in glob(["test_*.py"])
 ]
+
+test_suite(
+    name = "fuzz",
+    tags = ["fuzz"],
+)
 
 # What tools/test has the time to run again under the sanitizers without --full.
 test_suite(

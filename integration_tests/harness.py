@@ -275,12 +275,18 @@ class Workspace:
         return self.check(command, reason, **options)
 
 
-def fuzz(w, service, target, seed):
-    """The target finds more code than its seed reaches, and nothing wrong."""
-    (w / "corpus").mkdir()
-    (w / "corpus/seed").write_bytes(seed)
-    options = f"--target={target} -seed=1 -runs={100_000 if FULL else 4000} -timeout=60 corpus"
-    command = [RUNFILES / f"services/{service}/fuzz/fuzzer", *options.split()]
+def fuzz(w, service, target, *seeds, flags=()):
+    """The target finds more code than its seeds reach, and nothing wrong."""
+    corpus = w / f"corpus-{target}"
+    corpus.mkdir()
+    for number, seed in enumerate(seeds):
+        (corpus / str(number)).write_bytes(seed)
+    length = f"-seed=1 -runs={100_000 if FULL else 4000}"
+    if seconds := os.environ.get("KILN_TEST_FUZZ_SECONDS"):
+        length = f"-max_total_time={seconds}"
+    command = [RUNFILES / f"services/{service}/fuzz/fuzzer", f"--target={target}", *flags]
+    command += [*length.split(), "-timeout=60", corpus.name]
+    command += [f"-artifact_prefix={os.environ['TEST_UNDECLARED_OUTPUTS_DIR']}/{target}-"]
     done = subprocess.run(command, cwd=w.dir, capture_output=True)
     report = done.stderr.decode(errors="replace")
     assert done.returncode == 0, report[-6000:]

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 import zstandard
 from build_harness import LOG_PARTS
-from harness import FULL, RUNFILES
+from harness import RUNFILES, fuzz
 from profile_harness import SPANS, TABLE, TIME_TRACE, self_profile
 from store_harness import compress
 from trace_harness import (
@@ -123,15 +123,6 @@ def test_each_target_has_seeds():
 
 @pytest.mark.parametrize("target", SEEDS)
 def test_no_input_breaks_the_parser(t, target):
-    corpus = t.w / target
-    corpus.mkdir()
-    for number, seed in enumerate(SEEDS[target](t)):
-        (corpus / str(number)).write_bytes(seed)
+    seeds = SEEDS[target](t)
     program = t.build("shop", f"clang -O2 -g {XRAY} -fPIC -shared -w shop.c till.c")
-    runs = 100_000 if FULL else 4000
-    options = f"--target={target} --binary={program} -seed=1 -runs={runs} -timeout=60 {target}"
-    done = subprocess.run([FUZZER, *options.split()], cwd=t.w / ".", capture_output=True)
-    report = done.stderr.decode(errors="replace")
-    assert done.returncode == 0, report[-6000:]
-    first, last = (int(re.search(rf"{word} +cov: (\d+)", report)[1]) for word in ("INITED", "DONE"))
-    assert 40 < first < last
+    fuzz(t.w, "trace", target, *seeds, flags=[f"--binary={program}"])

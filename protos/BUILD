@@ -5,6 +5,11 @@ package(default_visibility = ["//visibility:public"])
 exports_files(glob(["**/*.proto"]))
 
 filegroup(
+    name = "all_sources",
+    srcs = glob(["**/*.proto"]),
+)
+
+filegroup(
     name = "sources",
     srcs = glob(["kiln/**/*.proto"]),
 )

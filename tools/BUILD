@@ -21,3 +21,13 @@ filegroup(
     ],
     visibility = ["//integration_tests:__pkg__"],
 )
+
+filegroup(
+    name = "release",
+    srcs = glob(["packaging/**"]) + [
+        "lib/cluster.py",
+        "lib/pod.py",
+        "//tools/benchmarks:farm",
+    ],
+    visibility = ["//integration_tests:__pkg__"],
+)

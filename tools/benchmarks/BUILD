@@ -41,3 +41,9 @@ c_binary(
     linkopts = ["-pthread"],
     deps = ["//libs/base"],
 )
+
+filegroup(
+    name = "farm",
+    srcs = ["harness.py"] + glob(["farm*.py"]),
+    visibility = ["//tools:__pkg__"],
+)

@@ -208,8 +208,9 @@ static int add_to_census(void *context, const struct brief *brief, struct error 
 
 int profiles_count(struct profiles *profiles, struct census *ret, struct error *err) {
     *ret = (struct census){0};
-    return sweeper_recall(&profiles->sweeper, ret) ? 0
-                                                   : visit_stored(profiles, add_to_census, ret, err);
+    return sweeper_recall(&profiles->sweeper, ret)
+               ? 0
+               : visit_stored(profiles, add_to_census, ret, err);
 }
 
 /* --- Writing. */

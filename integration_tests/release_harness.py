@@ -1,0 +1,35 @@
+"""What the tests of the package, the images and the manifests share."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from gateway_harness import node_env
+from harness import RUNFILES, install
+from trace_harness import needs
+
+PROGRAMS = [
+    "kiln",
+    *(f"kiln-{name}" for name in "cache cc gateway gpu heap heap-probe probe store trace".split()),
+]
+
+
+def package(kind, directory, umask=0o022):
+    """As tools/package does it. Gives the directory that has the result."""
+    needs("patchelf"), needs("dpkg-shlibdeps")
+    if 'VERSION_ID="12"' not in Path("/etc/os-release").read_text():
+        pytest.skip("releases are made on Debian 12")
+    (prefix := directory / "prefix").mkdir(parents=True)
+    for path in install(prefix).iterdir():
+        if path.name not in PROGRAMS:
+            path.unlink()
+    for service in "gpu", "heap":
+        source = RUNFILES / f"services/{service}/include"
+        shutil.copytree(source, prefix / "include", dirs_exist_ok=True)
+    command = ["/usr/bin/python3", "-B", RUNFILES / f"tools/packaging/{kind}.py", prefix, kind]
+    env = node_env() | {"SOURCE_DATE_EPOCH": "1790000000", "PYTHONSAFEPATH": "1"}
+    # Python would else import from where the links of the runfiles lead.
+    env["PYTHONPATH"] = str(RUNFILES / "tools/packaging")
+    subprocess.run(command, cwd=directory, env=env, umask=umask, check=True)
+    return directory / kind
