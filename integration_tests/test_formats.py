@@ -91,7 +91,9 @@ def todays(bin_dir):
     with workspace(bin_dir) as w:
         shutil.copy(FIXTURES / "tool.c", w.dir)
         (PLACE / "tools").mkdir()
-        w.must("gcc -O1 -static -nostdlib -s -fno-stack-protector -Wl,-n,-estart tool.c -o ../tools/gcc")
+        w.must(
+            "gcc -O1 -static -nostdlib -s -fno-stack-protector -Wl,-n,-estart tool.c -o ../tools/gcc"
+        )
         record_cache(w)
         ids = record_runs(w)
         answers = {

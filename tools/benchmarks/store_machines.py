@@ -96,18 +96,34 @@ def enter_other_machine(stack: ExitStack, scratch: Path) -> list[str]:
     return ["nsenter", "-t", str(holder.pid), "-m", "-u", "-S", NOBODY, "-G", NOBODY]
 
 
+def print_costs(title: str, count: int, cpu_seconds: float, checkout: Checkout) -> None:
+    stats = json.loads(checkout.run("kiln store stats --json"))
+    calls = sum(method["call_count"] for method in stats["methods"])
+    print(
+        f"  {title} costs the store {calls / count:.1f} calls,"
+        f" {stats['s3_request_count'] / count:.1f} requests to S3,"
+        f" {(stats['read_bytes'] + stats['written_bytes']) / count / 1e6:.1f} MB"
+        f" and {1000 * cpu_seconds / count:.0f} ms of a core"
+    )
+
+
 def time_kiln(
-    checkout: Checkout, s3: Seaweed, scratch: Path, compression: str = ""
+    checkout: Checkout, s3: Seaweed, scratch: Path, compression: str = "", show: str = ""
 ) -> tuple[float, int, int]:
-    """With a new daemon and a new replica, so all comes from S3. Also gives hits and misses."""
+    """With a new daemon and a new replica, so all comes from S3. Also gives hits and misses.
+    With `show`, it prints what each command cost the store."""
     shutil.rmtree(checkout.env["KILN_DIR"], ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=scratch) as tier:
         with Store(Path(tier, "replica"), ["--s3", "s3://bench/kiln"], s3.env) as store:
             checkout.env["KILN_REMOTE"] = f"grpc://{store.address}"
             checkout.env["KILN_REMOTE_COMPRESSION"] = compression
+            idle_seconds = store.cpu_seconds()
             seconds = checkout.time_clean_build()
             stats = json.loads(checkout.run("kiln cache stats --json"))
             checkout.run("kiln down")
+            if show:
+                count = stats["remote_hit_count"] + stats["phase_profile"]["miss_count"]
+                print_costs(show, count, store.cpu_seconds() - idle_seconds, checkout)
     return seconds, stats["remote_hit_count"], stats["phase_profile"]["miss_count"]
 
 
@@ -133,7 +149,9 @@ def bench_project(
         "SCCACHE_REGION": "us-east-1",
         "SCCACHE_S3_KEY_PREFIX": "peer",
     }
-    total = time_kiln(first, s3, scratch)[2]
+    print(f"\n{project.name}, with zstd")
+    total = time_kiln(first, s3, scratch, "1", show="a miss")[2]
+    time_kiln(second, s3, scratch, "1", show="a hit")
     time_sccache(peer)
     samples = [
         (time_kiln(second, s3, scratch), time_sccache(peer), time_kiln(second, s3, scratch, "1"))

@@ -25,6 +25,10 @@ class Store:
             time.sleep(0.01)
         self.address = re.findall(r"listening on (\S+)", log.read_text())[0]
 
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(") ")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def __enter__(self) -> "Store":
         return self
 

@@ -58,6 +58,7 @@ declare -A PACKAGES=(
     vulkan-validationlayers:/usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json"
   [full]="clang-19:clang++-19 lintian:lintian systemd:systemd-analyze"
   [trace_bench]="python3.11-dbg:/usr/bin/python3.11d python3-grpcio:python:grpc"
+  [fresh]="debootstrap:/usr/sbin/debootstrap git:git"
   [bench]=""
   [farm]=""
   [locale]="locales:/usr/share/i18n/locales/en_US"
