@@ -5,7 +5,10 @@ exports_files([
 
 filegroup(
     name = "manual",
-    srcs = ["README.md"] + glob(["docs/**"]),
+    srcs = glob([
+        "*.md",
+        "docs/**",
+    ]),
     visibility = ["//integration_tests:__pkg__"],
 )
 

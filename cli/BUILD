@@ -41,7 +41,10 @@ c_binary(
 
 embedded_library(
     name = "witness_library",
-    srcs = ["trace/witness.c"],
+    srcs = [
+        "trace/witness.c",
+        "//libs/preload:old_glibc.c",
+    ],
     hdrs = ["trace/witness.h"],
 )
 

@@ -153,6 +153,20 @@ def test_the_profilers_libraries_are_no_inputs_but_the_tools_are(h):
     assert outcomes("") == ["HIT", "MISS"]
 
 
+def test_a_glibc_that_is_too_old_stops_no_build(h):
+    """It is too old for a library that asks for a version of the future."""
+    prefix = shutil.copytree(h.w.bin.parent, h.w.root / "prefix")
+    library = prefix / "lib/libkiln_heap.so"
+    library.chmod(0o644)
+    library.write_bytes(library.read_bytes().replace(b"GLIBC_2.35", b"GLIBC_9.35"))
+    h.w.write("a.c", "int a;")
+    done = h.w.must(f"{prefix}/bin/kiln build --heap -- gcc -c a.c")
+    assert b"without a heap profile: this system's glibc is too old" in done.stderr
+    assert h.w.counts() == {"miss": 1}
+    done = h.w.run(f"{prefix}/bin/kiln heap run -- true")
+    assert done.returncode != 0 and b"glibc is too old" in done.stderr
+
+
 def test_the_build_goes_on_without_the_library(h):
     h.w.write("a.c", "int a;")
     script = (

@@ -429,6 +429,17 @@ def test_a_reader_cannot_change_anything(h, start, known):
     assert reader.top().only == known.only and reader.folded("") and reader.error("rm latest")
 
 
+def test_statistics_read_each_summary_in_a_bucket_once(h, start, s3, start_proxy):
+    proxy = start_proxy(s3.ports[0])
+    flags = f"--s3 s3://farm/once --s3-endpoint http://127.0.0.1:{proxy.port}"
+    start(flags, s3.env, dir=h.w.kiln_dir)
+    h.profile(h.build("known.c"))
+    assert h.json("stats")["profile_count"] == 1
+    proxy.sent.clear()
+    assert h.json("stats")["profile_count"] == 1
+    assert b"list-type" in proxy.sent and b"GET /farm/once/heap/v1/summaries/" not in proxy.sent
+
+
 def test_replicas_share_a_bucket(h, start, s3):
     start("--s3 s3://farm/kiln", s3.env, dir=h.w.kiln_dir)
     replica = start("--s3 s3://farm/kiln", s3.env)

@@ -129,6 +129,18 @@ def test_it_depends_on_each_library_that_it_names(user, tree, deb):
     assert len(needed) > 10 and set(re.findall(r"^[^:]+", found, re.M)) <= depends
 
 
+def test_what_goes_into_a_jobs_programs_needs_only_glibc_2_17(user, tree):
+    """The client's image runs in any distribution, and its programs carry these libraries."""
+    count = 0
+    for program in "kiln", "kiln-cc":
+        for content in (tree / "usr/bin" / program).read_bytes().split(b"\x7fELF\2\1\1")[2:]:
+            (user / "inner.so").write_bytes(b"\x7fELF\2\1\1" + content)
+            versions = re.findall(r"GLIBC_2\.(\d+)", output(user, "objdump -T inner.so"))
+            assert max(map(int, versions)) <= 17
+            count += 1
+    assert count == 5
+
+
 def test_the_units_start_a_farm_of_one(user, tree):
     unit = (tree / "lib/systemd/system/kiln@.service").read_text()
     moved = dict(zip(["8980", "8990", "8991", "8992", "8993", "8994"], free_ports(6)))

@@ -122,6 +122,26 @@ def test_the_oldest_runs_make_room_and_old_ones_expire(start):
         send(small, xray_log(random_events(random.Random(4), 80000)))
 
 
+def test_a_great_many_runs_are_not_counted_anew_for_each_question(start):
+    server = start()
+    run = send(server)
+    server.stop()
+    summaries = server.dir / "trace/v1/runs/objects/summaries"
+    copies = [summaries / f"{number:019x}" for number in range(1500)]
+    for copy in copies:
+        copy.hardlink_to(summaries / run.id)
+    server.start()
+
+    def totals():
+        stats = server.client.call("GetStats")
+        return stats.run_count, stats.run_bytes / run.size_bytes
+
+    wait_for(lambda: totals() == (1501, 1501), "the sweep")
+    wait_for(lambda: copies.pop().unlink() or totals()[0] > len(copies) + 2, "an old count")
+    send(server)
+    wait_for(lambda: totals()[0] == len(copies) + 3, "the next sweep")
+
+
 def test_limits_and_wrong_requests(start):
     server = start("--max-import-size 1M --default-max-events 100")
     assert (send(server).total_events, send(server, max_events=300).total_events) == (100, 300)
@@ -230,4 +250,5 @@ def test_replicas_over_one_bucket_serve_each_others_runs_and_binaries(start, w, 
     assert "there is no run" in one.t.error(f"top {run['id']}")
     assert ids(one) == [later["id"]]
     # Nothing is acknowledged that the bucket does not have. Its retries take a while.
+    s3.kill()
     assert not FULL or "kiln trace import: " in one.t.refusal(LOG)

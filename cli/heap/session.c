@@ -8,7 +8,9 @@
 
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
+#include "libs/base/process.h"
 #include "libs/local/local.h"
+#include "libs/preload/image.h"
 #include "libs/preload/list.h"
 
 enum {
@@ -51,6 +53,18 @@ int heap_session_add_variable(struct heap_session *session, const char *format, 
     return 0;
 }
 
+/* This program may have brought its own C library. If the system's is too old for the profiler, no
+ * program would start with it. */
+static int check_glibc(char *library, struct error *err) {
+    AUTO(buffer) struct buffer complaints = {0};
+    process_capture((char *[]){OWN_LOADER, "--list", library, NULL}, STDERR_FILENO, &complaints);
+    if (complaints.size > 0 &&
+        memmem(complaints.data, complaints.size, "`GLIBC_", strlen("`GLIBC_")))
+        return error_set(err, -ENOTSUP, "this system's glibc is too old for %s, which needs 2.35",
+                         library);
+    return 0;
+}
+
 /* In the lib directory beside this program's. */
 static int find_library(struct heap_session *session, struct error *err) {
     char prefix[PATH_MAX] = "";
@@ -80,7 +94,7 @@ int heap_session_offer_library(struct heap_session *session, const struct sampli
         {HEAP_LEDGER_VARIABLE, sampling->max_ledger_bytes},
         {HEAP_SEED_VARIABLE, sampling->seed},
     };
-    int r = find_library(session, err);
+    int r = find_library(session, err) ?: check_glibc(session->library, err);
     r = r ?: heap_session_add_variable(session, HEAP_SESSION_VARIABLE "=%s", session->dir);
     r = r ?: heap_session_add_variable(session, HEAP_LIBRARY_VARIABLE "=%s", session->library);
     for (size_t i = 0; i < ARRAY_SIZE(numbers) && r == 0; i++)

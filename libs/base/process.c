@@ -1,13 +1,18 @@
 #include "libs/base/process.h"
 
+#include <fcntl.h>
+#include <spawn.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "libs/base/cleanup.h"
+#include "libs/base/file.h"
 #include "libs/base/text.h"
 
 static int check_executable(const char *path) {
@@ -128,4 +133,20 @@ int process_wait(pid_t id) {
         if (errno != EINTR)
             return negative_errno();
     return process_status_of_wait(status);
+}
+
+void process_capture(char *const *arguments, int stream, struct buffer *out) {
+    AUTO(fd) int fd = memfd_create("kiln-output", MFD_CLOEXEC);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, fd, stream);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO + STDERR_FILENO - stream, "/dev/null",
+                                     O_WRONLY, 0);
+    pid_t id;
+    if (fd >= 0 && posix_spawn(&id, arguments[0], &actions, NULL, arguments, environ) == 0) {
+        process_wait(id);
+        lseek(fd, 0, SEEK_SET);
+        fd_read_all(fd, 1 << 20, out);
+    }
+    posix_spawn_file_actions_destroy(&actions);
 }

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "libs/base/buffer.h"
 #include "libs/base/error.h"
 
 /* Gives the file that would run, in PATH_MAX bytes. */
@@ -32,6 +33,10 @@ void process_release_signals(const sigset_t *original);
 
 /* Returns the status as a shell gives it, or a negative errno. */
 int process_wait(pid_t id);
+
+/* Runs a program by its path, and appends what it writes to `stream`, which is STDOUT_FILENO or
+ * STDERR_FILENO. The other is dropped, as is all beyond a megabyte. A failure leaves no sign. */
+void process_capture(char *const *arguments, int stream, struct buffer *out);
 
 static inline int process_status_of_wait(int wait_status) {
     return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);

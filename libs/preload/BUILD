@@ -2,6 +2,8 @@ load("//tools/rules:c.bzl", "c_library", "c_test")
 
 package(default_visibility = ["//visibility:public"])
 
+exports_files(["old_glibc.c"])
+
 # A preloaded library compiles these itself.
 filegroup(
     name = "sources",

@@ -8,6 +8,11 @@
 
 #include "libs/preload/image.h"
 
+#if defined(__x86_64__)
+/* The one that every glibc has. Before 2.34 it is in libdl. */
+__asm__(".symver dlsym, dlsym@GLIBC_2.2.5");
+#endif
+
 static __typeof__(execve) *next_execve;
 static __typeof__(execvpe) *next_execvpe;
 static __typeof__(posix_spawn) *next_posix_spawn;

@@ -41,7 +41,7 @@ def contents(prefix: Path) -> Iterator[tuple[str, bytes]]:
     for top, source, pattern in (
         ("usr", prefix, "*/**/*"),
         ("usr/share/kiln", SOURCES, "protos/**/*.proto"),
-        ("usr/share/doc/kiln", SOURCES, "README.md"),
+        ("usr/share/doc/kiln", SOURCES, "*.md"),
         ("usr/share/doc/kiln", SOURCES, "docs/**/*"),
         ("etc/kiln", FILES / "etc", "*.env"),
         ("lib/systemd/system", FILES, "*.service"),

@@ -18,6 +18,7 @@ embedded_library(
         "//libs/preload:headers",
         "//services/cache/common:program.h",
     ],
+    copts = ["-Wl,--no-as-needed -l:libdl.so.2"],
 )
 
 c_library(

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <spawn.h>
 #include <sys/mman.h>
 
 #include "libs/base/clock.h"
@@ -10,10 +9,6 @@
 #include "libs/base/process.h"
 #include "libs/base/text.h"
 #include "libs/heap_ledger/session.h"
-
-enum {
-    MAX_LISTING_BYTES = 1 << 20,
-};
 
 static void binary_free(struct binary *binary) {
     if (!binary)
@@ -107,27 +102,12 @@ uint64_t binary_find_bias(const struct binary *binary, uint64_t start, uint64_t 
     return start - offset;
 }
 
-/* The loader only lists, and runs none of the program. */
-static void list_libraries(const char *program, struct buffer *out) {
-    AUTO(fd) int fd = memfd_create("kiln-libraries", MFD_CLOEXEC);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, fd, STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    pid_t id;
-    char *arguments[] = {OWN_LOADER, "--list", (char *)program, NULL};
-    if (fd >= 0 && posix_spawn(&id, OWN_LOADER, &actions, NULL, arguments, environ) == 0) {
-        process_wait(id);
-        lseek(fd, 0, SEEK_SET);
-        fd_read_all(fd, MAX_LISTING_BYTES, out);
-    }
-    posix_spawn_file_actions_destroy(&actions);
-}
-
 int binaries_visit_libraries(const char *program, library_visitor *visit, void *context) {
     AUTO(buffer) struct buffer text = {0};
+    /* The loader only lists, and runs none of the program. */
     if (image_kind_of(program) != IMAGE_STATIC)
-        list_libraries(program, &text);
+        process_capture((char *[]){OWN_LOADER, "--list", (char *)program, NULL}, STDOUT_FILENO,
+                        &text);
     int r = buffer_sink(&text, (struct span){"", 1});
     /* Each line is "\tNAME => PATH (0xADDRESS)", or has only the path. */
     for (char *rest = (char *)text.data, *line; r == 0 && (line = strsep(&rest, "\n"));) {
