@@ -6,6 +6,7 @@ import gzip
 import json
 import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -123,23 +124,25 @@ def test_the_oldest_runs_make_room_and_old_ones_expire(start):
 
 
 def test_a_great_many_runs_are_not_counted_anew_for_each_question(start):
-    server = start()
-    run = send(server)
-    server.stop()
-    summaries = server.dir / "trace/v1/runs/objects/summaries"
-    copies = [summaries / f"{number:019x}" for number in range(1500)]
-    for copy in copies:
-        copy.hardlink_to(summaries / run.id)
-    server.start()
+    server, log = start(), xray_log(EVENTS[:4])
+    with ThreadPoolExecutor(4) as pool:
+        runs = list(pool.map(lambda _: send(server, log), range(1100)))
 
     def totals():
         stats = server.client.call("GetStats")
-        return stats.run_count, stats.run_bytes / run.size_bytes
+        return stats.run_count, stats.run_bytes
 
-    wait_for(lambda: totals() == (1501, 1501), "the sweep")
-    wait_for(lambda: copies.pop().unlink() or totals()[0] > len(copies) + 2, "an old count")
-    send(server)
-    wait_for(lambda: totals()[0] == len(copies) + 3, "the next sweep")
+    def are_right():
+        return totals() == (len(runs), sum(run.size_bytes for run in runs))
+
+    wait_for(are_right, "the sweep")
+    # Removing one starts no sweep, though one may still be due.
+    while are_right():
+        assert len(runs) > 1001
+        server.client.call("DeleteRun", run_id=runs.pop().id)
+        time.sleep(0.5)
+    runs.append(send(server, log))
+    wait_for(are_right, "the next sweep")
 
 
 def test_limits_and_wrong_requests(start):

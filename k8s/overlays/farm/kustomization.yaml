@@ -11,6 +11,8 @@ patches:
         value: [{secretRef: {name: kiln-s3}}]
   # Ten days. Lists slow down as a bucket fills.
   - target: {kind: Deployment, name: kiln-trace}
-    patch: '[{op: add, path: /spec/template/spec/containers/0/args/-, value: --max-run-age-secs=864000}]'
+    patch: |
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --max-run-age-secs=864000}
   - target: {kind: Deployment, name: kiln-heap}
-    patch: '[{op: add, path: /spec/template/spec/containers/0/args/-, value: --max-profile-age-secs=864000}]'
+    patch: |
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --max-profile-age-secs=864000}
