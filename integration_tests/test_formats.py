@@ -92,7 +92,8 @@ def todays(bin_dir):
         shutil.copy(FIXTURES / "tool.c", w.dir)
         (PLACE / "tools").mkdir()
         w.must(
-            "gcc -O1 -static -nostdlib -s -fno-stack-protector -Wl,-n,-estart tool.c -o ../tools/gcc"
+            "gcc -O1 -static -nostdlib -s -fno-stack-protector -Wl,-n,-estart"
+            " tool.c -o ../tools/gcc"
         )
         record_cache(w)
         ids = record_runs(w)

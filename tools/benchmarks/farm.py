@@ -14,7 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from cluster import HOST, K8S, NAME_TTL_SECONDS, Cluster, isolate, wait_for
 from farm_load import NAMES, Load, has_hoard
@@ -254,8 +254,8 @@ class Drill:
         self.load.stop()
         third = len(samples) // 3
         for name, series in zip(pids, zip(*samples)):
-            (memory, fds), (last_memory, last_fds) = (
-                map(median, zip(*part)) for part in (series[third:-third], series[-third:])
+            (memory, fds), (last_memory, last_fds) = map(
+                medians, (series[third:-third], series[-third:])
             )
             text = (
                 f"{name}: {memory:.1f} to {last_memory:.1f} MB, {fds:.0f} to {last_fds:.0f} files"
@@ -277,6 +277,10 @@ def daemon_in(pod: Pod) -> int:
     wait_for(lambda: pod.execute("kiln cache stats").returncode == 0, "the daemon")
     children = Path(f"/proc/{pod.pid()}/task/{pod.pid()}/children").read_text().split()
     return next(int(p) for p in children if Path(f"/proc/{p}/comm").read_text() == "kiln-cache\n")
+
+
+def medians(usages: Sequence[tuple[float, int]]) -> tuple[float, float]:
+    return median(memory for memory, _ in usages), median(fds for _, fds in usages)
 
 
 def usage_of(pid: int) -> tuple[float, int]:

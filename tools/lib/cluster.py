@@ -1,5 +1,5 @@
-"""As much of Kubernetes as it takes to run k8s/ on one machine: pods, their Secrets and volumes, and
-the names of headless services. It applies no network policy, and limits only memory.
+"""As much of Kubernetes as it takes to run k8s/ on one machine: pods, their Secrets and volumes,
+and the names of headless services. It applies no network policy, and limits only memory.
 
 It needs root, and lives in namespaces of its own, so that nothing can reach it or outlast it.
 """
@@ -67,7 +67,8 @@ class Cluster:
         flags = f"""--no-daemon --conf-file=/dev/null --no-resolv --no-hosts --local=/#/
             --addn-hosts={root}/hosts --listen-address={HOST} --local-ttl={NAME_TTL_SECONDS}"""
         self.dns = subprocess.Popen(["/usr/sbin/dnsmasq", *flags.split()], stderr=subprocess.PIPE)
-        log = self.dns.stderr or []
+        log = self.dns.stderr
+        assert log
         # Until then, SIGHUP would end it.
         next(line for line in log if b"/hosts" in line)
         threading.Thread(target=list, args=[log], daemon=True).start()
@@ -118,7 +119,8 @@ class Cluster:
         self.objects += objects
         self.node.settings |= {o["metadata"]["name"]: o["data"] for o in objects if "data" in o}
         names = [o["metadata"]["name"] for o in objects if o["kind"] in ("Deployment", "DaemonSet")]
-        for name in sorted(names, key=lambda name: name == "kiln-gateway"):
+        # It looks for the others as it starts.
+        for name in sorted(names, key=["kiln-gateway"].count):
             scaler = self.find("HorizontalPodAutoscaler", name)
             for _ in range(scaler["spec"]["minReplicas"] if scaler else 1):
                 self.add_replica(name)
