@@ -324,6 +324,8 @@ def test_a_new_certificate_is_served_while_old_connections_go_on(w, farm):
                 return Site(url, trusting(new)).get("/healthz").status == 200
 
         wait_for(is_served)
+        samples = check_metrics(Site(url, trusting(new), Authorization="Bearer reader-secret"))
+        assert round((samples["kiln_certificate_expiry_seconds"] - time.time()) / 86400) == 2
         now = time.time_ns()
         wait_for(lambda: json.loads(stream.readline())["overview"]["unix_ns"] > now)
 

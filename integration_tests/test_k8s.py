@@ -13,7 +13,7 @@ import grpc
 import pytest
 import yaml
 from gateway_harness import SERVICES
-from harness import RUNFILES, TIMEOUT, wait_for
+from harness import FULL, RUNFILES, TIMEOUT, wait_for
 from seaweed import free_ports
 from store_harness import installed
 
@@ -93,8 +93,9 @@ def pod_of(workload):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
 
 
-def make_secrets(api):
-    return subprocess.check_output([api.k8s / "make-secrets", api.dir / "secrets"], text=True)
+def make_secrets(api, *names):
+    command = [api.k8s / "make-secrets", api.dir / "secrets", *names]
+    return subprocess.check_output(command, text=True)
 
 
 @pytest.mark.parametrize(
@@ -133,9 +134,42 @@ def test_secrets_are_made_and_never_committed(api):
         key for a, b in zip(first, second) for key in a["data"] if a["data"][key] != b["data"][key]
     ]
     assert changed == ["tls.crt", "tls.key"]
-    assert api.must("-n kiln apply -f -", make_secrets(api)).count("secret/") == 3
+    assert api.must("-n kiln apply -f -", make_secrets(api)).count("secret/") == 4
     for directory in "overlays/small", "overlays/farm", "nodes":
         assert of_kind(api.render(directory), "Secret") == {}
+
+
+def test_a_renewal_keeps_the_names_and_a_token_can_be_replaced(api, w):
+    kept = api.dir / "secrets"
+    make_secrets(api, "kiln.example.com")
+    old = (kept / "read-write/ci").read_text().strip()
+    (kept / "read-write/ci").rename(kept / "read-write/old ci")
+    make_secrets(api)
+    new = (kept / "read-write/ci").read_text().strip()
+    assert new != old and {new, old} <= set((kept / "tokens").read_text().split())
+    (kept / "read-write/old ci").unlink()
+    make_secrets(api)
+    assert old not in (kept / "tokens").read_text()
+    checks = "-x509_strict -purpose sslserver -verify_hostname kiln.example.com"
+    w.must(f"openssl verify {checks} -CAfile ca.crt tls.crt", cwd=kept)
+
+
+def test_another_namespace_keeps_to_itself(api):
+    (api.k8s / "team").mkdir()
+    (api.k8s / "team/kustomization.yaml").write_text("namespace: a\nresources: [../overlays/farm]")
+    objects = [o for o in api.render("team") if o["kind"] != "ConfigMap"]
+    assert ".svc" not in json.dumps(objects) and list(of_kind(objects, "Namespace")) == ["a"]
+
+
+@pytest.mark.parametrize("service", ["store", "trace", "heap"])
+def test_wrong_settings_for_the_bucket_stop_a_new_pod(w, s3, service):
+    command = f"kiln-{service} --s3 s3://farm/wrong --s3-required"
+    wrong = [{"AWS_SECRET_ACCESS_KEY": "wrong"}]
+    # Its retries take a while.
+    wrong += [{"AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{free_ports(1)[0]}"}] * FULL
+    for env in wrong:
+        done = w.run(command, env=s3.env | env)
+        assert done.returncode == 1 and b"s3://farm/wrong: " in done.stderr
 
 
 def test_the_farm_scales_and_bears_disruption(api):
@@ -152,7 +186,7 @@ def test_the_farm_scales_and_bears_disruption(api):
         assert budget["selector"]["matchLabels"] == service["selector"] == own
         assert service["clusterIP"] == "None" and "replicas" not in deployment["spec"]
         spec = pod_of(deployment)["spec"]
-        assert len(spec["topologySpreadConstraints"]) == 2
+        assert len(spec["topologySpreadConstraints"]) == 1
         assert set(spec["containers"][0]["resources"]["limits"]) == {"cpu", "memory"}
 
 
@@ -232,7 +266,7 @@ def test_each_container_starts_and_passes_its_probes(api, w, s3, directory):
 
         def moved(text):
             text = re.sub(r"0\.0\.0\.0:(\d+)", lambda found: f"127.0.0.1:{ports[found[1]]}", text)
-            text = re.sub(r"//[\w.-]+\.svc:\d+", "//127.0.0.1:1", text)
+            text = re.sub(r"//kiln-\w+:\d+", "//127.0.0.1:1", text)
             return re.sub(r"(^|=)/", rf"\1{root}/", text)
 
         env = {"KILN_DIR": "/var/lib/kiln"} | {
@@ -287,4 +321,5 @@ def test_the_dashboard_and_the_alerts_ask_for_what_is_served(w, farm):
     site = farm.gateway().site
     site.overview()
     served = set(re.findall(r"^\w+", site.get("/metrics").body.decode(), re.M))
-    assert len(used) > 20 and used - served == set()
+    # The drill has TLS, and sees that one too.
+    assert len(used) > 20 and used - served == {"kiln_certificate_expiry_seconds"}

@@ -86,7 +86,7 @@ def test_each_command_has_a_page(user, tree):
         ("kiln cache ve", ["verify"]),
         ("kiln cache stats --j", ["--json"]),
         ("kiln build --pro", ["--profile"]),
-        ("kiln-store --s3-", ["--s3-endpoint", "--s3-refresh-secs"]),
+        ("kiln-store --s3-", ["--s3-endpoint", "--s3-refresh-secs", "--s3-required"]),
         ("kiln trace import ", []),
     ],
 )
@@ -150,7 +150,9 @@ def test_the_units_start_a_farm_of_one(user, tree):
             parser = configparser.ConfigParser(interpolation=None)
             parser.read_string(unit.replace("%i", service))
             settings = parser["Service"]
-            text = Path(f"{tree}{settings['EnvironmentFile']}").read_text()
+            path = Path(f"{tree}{settings['EnvironmentFile']}")
+            assert path.stat().st_mode & 0o777 == 0o600
+            text = path.read_text()
             text = re.sub(r"89\d\d", lambda port: str(moved[port[0]]), text)
             env = dict(re.findall(r"^(\w+)=(.*)", text, re.M))
             assert settings["Environment"] == f"KILN_DIR=/var/lib/{settings['StateDirectory']}"
@@ -202,7 +204,8 @@ def test_an_image_is_minimal_and_not_roots(images, name):
     programs = {Path(file.name).name for file in files if "bin/" in file.name}
     expected = {f"kiln-{name}"} if name != "client" else {*PROGRAMS[:3], "kiln-heap", "kiln-trace"}
     assert programs == expected and config["User"] == "65532:65532"
-    assert {(file.uid, file.mode & 0o6022) for file in files} == {(0, 0)}
+    assert [f"/{file.name}" for file in files if file.uid] == list(config["Volumes"])
+    assert not any(file.mode & 0o6022 for file in files)
     assert "usr/share/doc/libc6/copyright" in [file.name for file in files]
     tag = entry["annotations"]["org.opencontainers.image.ref.name"]
     manifests = "".join(path.read_text() for path in RUNFILES.glob("k8s/**/*.yaml"))

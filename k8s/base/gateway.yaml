@@ -12,10 +12,9 @@ spec:
           args:
             - --listen=0.0.0.0:8991
             - --http=0.0.0.0:8990
-            - --http-host=kiln-ui.kiln.svc
-            - --store-at=grpcs://kiln-store.kiln.svc:8980
-            - --trace-at=grpcs://kiln-trace.kiln.svc:8992
-            - --heap-at=grpcs://kiln-heap.kiln.svc:8993
+            - --store-at=grpcs://kiln-store:8980
+            - --trace-at=grpcs://kiln-trace:8992
+            - --heap-at=grpcs://kiln-heap:8993
             - --max-buffer-size=256M
           env:
             - {name: KILN_TLS_CA, value: /etc/kiln/tls/ca.crt}

@@ -9,11 +9,11 @@ spec:
       containers:
         - name: kiln
           image: kiln-heap:0.1.0
-          args: [--listen=0.0.0.0:8993, --max-profiles-size=10G]
+          args: [--listen=0.0.0.0:8993, --max-profiles-size=10G, --max-buffer-size=256M]
           ports: [{name: grpc, containerPort: 8993}]
           resources:
             requests: {cpu: 250m, memory: 256Mi, ephemeral-storage: 2Gi}
-            limits: {cpu: 2, memory: 2Gi}
+            limits: {cpu: 2, memory: 4Gi}
       volumes:
         - {name: state, emptyDir: {sizeLimit: 20Gi}}
 ---

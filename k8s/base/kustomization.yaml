@@ -11,3 +11,4 @@ configMapGenerator:
   - name: kiln-gateway
     literals:
       - KILN_HTTP_URL=https://localhost:8990
+      - KILN_HTTP_HOST=kiln-ui.kiln.svc

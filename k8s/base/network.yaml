@@ -20,9 +20,8 @@ spec:
   egress:
     - to:
         - podSelector: {matchLabels: {app.kubernetes.io/part-of: kiln}}
-          namespaceSelector:
-            matchExpressions:
-              - {key: kubernetes.io/metadata.name, operator: In, values: [kiln, kiln-nodes]}
+        - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kiln-nodes}}
+          podSelector: {matchLabels: {app.kubernetes.io/name: kiln-gpu}}
       ports: [{port: 8980}, {port: 8992}, {port: 8993}, {port: 8994}]
 ---
 # Label the namespaces of builders, of the ingress and of Prometheus with kiln/client=true.

@@ -9,11 +9,17 @@ spec:
       containers:
         - name: kiln
           image: kiln-trace:0.1.0
-          args: [--listen=0.0.0.0:8992, --max-cache-size=10G, --max-import-size=2G, --max-runs-size=25G]
+          args:
+            - --listen=0.0.0.0:8992
+            - --max-cache-size=10G
+            - --max-runs-size=25G
+            - --max-import-size=1G
+            - --max-buffer-size=256M
           ports: [{name: grpc, containerPort: 8992}]
           resources:
             requests: {cpu: 500m, memory: 1Gi, ephemeral-storage: 20Gi}
-            limits: {cpu: 4, memory: 4Gi}
+            # Four imports of JSON at 0.8 GiB each, 0.7 GiB of caches, and twice the buffer size.
+            limits: {cpu: 4, memory: 6Gi}
       volumes:
         - {name: state, emptyDir: {sizeLimit: 20Gi}}
 ---

@@ -19,6 +19,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: kiln-{{ $labels.service }} at {{ $labels.replica }} does not answer.
+      # A pod that is not ready leaves its service's name, and so has no series at all.
+      - alert: KilnLastReplica
+        expr: sum by (service) (kiln_up) == 1 and max_over_time(sum by (service) (kiln_up)[1d:1m]) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: kiln-{{ $labels.service }} is down to one replica.
+      - alert: KilnCertificateEnds
+        expr: kiln_certificate_expiry_seconds - time() < 30 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate ends within 30 days. Run k8s/make-secrets again.
       - alert: KilnReplicaRestarts
         expr: resets(kiln_server_uptime_seconds[1h]) >= 3
         labels: {severity: warning}

@@ -6,6 +6,8 @@ tests:
     input_series:
       - {series: 'up{job="kiln"}', values: 1x20 0 1x20}
       - {series: 'kiln_up{service="store",replica="a"}', values: 1x20 0 0 stale}
+      - {series: 'kiln_up{service="store",replica="new"}', values: _x24 1x16}
+      - {series: kiln_certificate_expiry_seconds, values: 31536000x40}
       - {series: 'kiln_up{service="store",replica="b"}', values: 1x40}
       - {series: 'kiln_server_uptime_seconds{service="store",replica="b"}', values: 0+60x20 0+60x20}
       - {series: 'kiln_server_refused_calls_total{service="store",replica="b"}', values: 0+6x40}
@@ -27,6 +29,9 @@ tests:
       - {series: 'kiln_up{service="store",replica="a"}', values: 0x40}
       - {series: 'kiln_up{service="store",replica="b"}', values: 1x40}
       - {series: 'kiln_up{service="trace",replica="c"}', values: 0x40}
+      - {series: 'kiln_up{service="heap",replica="e"}', values: 1x40}
+      - {series: 'kiln_up{service="heap",replica="gone"}', values: 1x10 stale}
+      - {series: kiln_certificate_expiry_seconds, values: 864000x40}
       - {series: 'kiln_server_uptime_seconds{service="store",replica="b"}', values: 0+60x9 0+60x9 0+60x9 0+60x10}
       - {series: 'kiln_server_refused_calls_total{service="store",replica="b"}', values: 0+600x40}
       - {series: 'kiln_server_denied_calls_total{service="store",replica="b"}', values: 0x40}
@@ -47,6 +52,8 @@ tests:
           - {labels: '{alertname="KilnGatewayDown"}', value: 1}
           - {labels: '{alertname="KilnServiceDown",service="trace"}', value: 1}
           - {labels: '{alertname="KilnReplicaDown",service="store",replica="a"}', value: 1}
+          - {labels: '{alertname="KilnLastReplica",service="heap"}', value: 1}
+          - {labels: '{alertname="KilnCertificateEnds"}', value: 1}
           - {labels: '{alertname="KilnReplicaRestarts",service="store",replica="b"}', value: 1}
           - {labels: '{alertname="KilnCallsRefused",service="store"}', value: 1}
           - {labels: '{alertname="KilnTokensDenied",service="heap"}', value: 1}

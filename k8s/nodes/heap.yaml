@@ -8,11 +8,12 @@ spec:
     metadata: {labels: {app.kubernetes.io/name: kiln-heap-node}}
     spec:
       nodeSelector: {kiln/heap: "true"}
+      tolerations: [{key: nvidia.com/gpu, operator: Exists}]
       containers:
         - name: kiln
           image: kiln-heap:0.1.0
           # The farm's own replicas remove old profiles.
-          args: [--adopt=/node, --max-profiles-size=0, --idle-timeout-secs=0]
+          args: [--adopt=/node, --max-profiles-size=0, --idle-timeout-secs=0, --s3-required]
           envFrom: [{secretRef: {name: kiln-s3}}]
           resources:
             requests: {cpu: 10m, memory: 64Mi}

@@ -8,6 +8,7 @@ components: [../pod]
 patches:
   - path: directory.yaml
     target: {kind: DaemonSet}
+  - path: no-keys.yaml
   # No other replica could take their clients.
   - target: {kind: DaemonSet}
     patch: |

@@ -57,6 +57,7 @@ c_library(
         ":blobstore",
         ":s3",
         "//libs/base",
+        "//libs/base:log",
     ],
 )
 

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "libs/base/log.h"
 #include "libs/base/text.h"
 #include "libs/blobstore/checked.h"
 
@@ -12,6 +13,18 @@ static int add_checks(struct blobstore **store, struct blob_counters *counters) 
 int bucket_check(const struct bucket *bucket, struct error *err) {
     if (bucket->endpoint && !bucket->url)
         return error_set(err, -EINVAL, "--s3-endpoint needs --s3 s3://BUCKET too");
+    return 0;
+}
+
+int bucket_try(const struct bucket *bucket, struct blobstore *store, struct error *err) {
+    AUTO(blob_reader) struct blob_reader *reader = NULL;
+    struct error own = {0};
+    int r = bucket->url ? store->open(store, "absent", &reader, &own) : 0;
+    if (r == 0 || r == -ENOENT)
+        return 0;
+    if (r != -EAGAIN || bucket->is_required)
+        return error_set(err, r, "%s: %s", bucket->url, error_text(&own, r));
+    log_warning("%s: %s", bucket->url, error_text(&own, r));
     return 0;
 }
 

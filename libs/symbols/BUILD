@@ -13,7 +13,9 @@ _PUBLIC = [
 ]
 
 _PRIVATE = [
+    "call_frames",
     "debug_info",
+    "frame_rules",
     "line_header",
     "line_table",
     "scope_table",
@@ -60,4 +62,9 @@ c_library(
 c_test(
     name = "names_test",
     deps = [":names"],
+)
+
+c_test(
+    name = "unwinder_test",
+    deps = [":symbols"],
 )

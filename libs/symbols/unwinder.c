@@ -4,23 +4,16 @@
 
 #include "libs/base/id_map.h"
 #include "libs/base/vector.h"
-#include "libs/symbols/debug_info.h"
+#include "libs/symbols/frame_rules.h"
 
 enum {
     MAX_RULE_SETS = 1 << 16,
     MAX_OPERANDS = 16,
-    SHORT_OPERATIONS = 3,
+    MAX_EXPRESSION_BYTES = 256,
 };
 
 /* Those that a callee restores. */
 static const uint8_t saved_registers[] = {3, REGISTER_BP, 12, 13, 14, 15, REGISTER_IP};
-
-/* A DWARF expression. libdw keeps the long ones. */
-struct rule {
-    size_t count;
-    const Dwarf_Op *kept;
-    Dwarf_Op own[SHORT_OPERATIONS];
-};
 
 struct rule_set {
     bool is_known;
@@ -30,62 +23,40 @@ struct rule_set {
 };
 
 struct unwinder {
-    struct elf_file file;
-    Dwarf_CFI *eh_frame;
-    Dwarf *dwarf; /* only for a .debug_frame */
+    struct call_frames frames;
     VECTOR(struct rule_set) sets;
     struct id_map by_address;
 };
 
 int unwinder_new(struct span elf, struct unwinder **ret, struct error *err) {
-    AUTO(unwinder) struct unwinder *unwinder = calloc(1, sizeof(*unwinder));
-    int r = unwinder ? elf_file_open(elf, &unwinder->file, err) : -ENOMEM;
-    if (r < 0)
-        return r;
-    unwinder->eh_frame = dwarf_getcfi_elf(unwinder->file.elf);
-    /* libdw would unpack compressed sections in place. */
-    bool is_plain = true;
-    for (struct elf_section section = {0}; elf_file_next(&unwinder->file, &section);)
-        is_plain &= !(section.header.sh_flags & SHF_COMPRESSED) && !strstr(section.name, "zdebug");
-    if (is_plain && elf_file_section(&unwinder->file, ".debug_frame").handle)
-        unwinder->dwarf = dwarf_begin_elf(unwinder->file.elf, DWARF_C_READ, NULL);
-    *ret = MOVE(unwinder);
+    AUTO(elf_file) struct elf_file file = {0};
+    int r = elf_file_open(elf, &file, err);
+    struct unwinder *unwinder = r == 0 ? calloc(1, sizeof(*unwinder)) : NULL;
+    if (!unwinder)
+        return r ?: -ENOMEM;
+    call_frames_init(&unwinder->frames, &file);
+    *ret = unwinder;
     return 0;
 }
 
 void unwinder_free(struct unwinder *unwinder) {
     if (!unwinder)
         return;
-    dwarf_cfi_end(unwinder->eh_frame);
-    dwarf_end(unwinder->dwarf);
-    elf_file_cleanup(&unwinder->file);
+    call_frames_cleanup(&unwinder->frames);
     vector_cleanup(&unwinder->sets);
     id_map_cleanup(&unwinder->by_address);
     free(unwinder);
 }
 
-static void keep(struct rule *rule, const Dwarf_Op *operations, size_t count) {
-    *rule = (struct rule){count, .kept = count > SHORT_OPERATIONS ? operations : NULL};
-    for (size_t i = 0; i < count && count <= SHORT_OPERATIONS; i++)
-        rule->own[i] = operations[i];
-}
-
 static void decode(struct unwinder *unwinder, uint64_t address, struct rule_set *set) {
-    AUTO(memory) Dwarf_Frame *frame = NULL;
-    Dwarf_Op *operations;
-    size_t count;
-    if ((dwarf_cfi_addrframe(unwinder->eh_frame, address, &frame) != 0 &&
-         dwarf_cfi_addrframe(dwarf_getcfi(unwinder->dwarf), address, &frame) != 0) ||
-        dwarf_frame_cfa(frame, &operations, &count) != 0)
+    struct frame_entry entry;
+    struct frame_rules rules;
+    if (!call_frames_find(&unwinder->frames, address, &entry) ||
+        !frame_rules_at(&entry, address, &rules))
         return;
-    set->is_known = true;
-    dwarf_frame_info(frame, NULL, NULL, &set->is_signal);
-    keep(&set->frame_address, operations, count);
-    for (size_t i = 0; i < ARRAY_SIZE(saved_registers); i++) {
-        Dwarf_Op storage[SHORT_OPERATIONS];
-        if (dwarf_frame_register(frame, saved_registers[i], storage, &operations, &count) == 0)
-            keep(&set->saved[i], operations, count);
-    }
+    *set = (struct rule_set){true, entry.is_signal, .frame_address = rules.frame_address};
+    for (size_t i = 0; i < ARRAY_SIZE(saved_registers); i++)
+        set->saved[i] = rules.registers[saved_registers[i]];
 }
 
 static const struct rule_set *find_rules(struct unwinder *unwinder, uint64_t address) {
@@ -113,21 +84,31 @@ static bool load(const struct unwind_state *state, uint64_t address, uint64_t *r
     return !in.failed;
 }
 
-/* For an operation that takes no operand. */
-static bool produce(const Dwarf_Op *op, const struct unwind_state *state, uint64_t frame_address,
+static bool add_register(const struct unwind_state *state, uint64_t number, uint64_t offset,
+                         uint64_t *ret) {
+    if (number < REGISTER_COUNT)
+        *ret = state->registers[number] + offset;
+    return number < REGISTER_COUNT;
+}
+
+/* For an operation that takes nothing from the stack. */
+static bool produce(uint8_t atom, struct cursor *in, const struct unwind_state *state,
                     uint64_t *ret) {
-    if (op->atom == DW_OP_call_frame_cfa)
-        *ret = frame_address;
-    else if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31)
-        *ret = op->atom - DW_OP_lit0;
-    else if (op->atom >= DW_OP_const1u && op->atom <= DW_OP_consts)
-        *ret = op->number;
-    else if (op->atom >= DW_OP_breg0 && op->atom < DW_OP_breg0 + REGISTER_COUNT)
-        *ret = state->registers[op->atom - DW_OP_breg0] + op->number;
-    else if ((op->atom == DW_OP_bregx || op->atom == DW_OP_regx) && op->number < REGISTER_COUNT)
-        *ret = state->registers[op->number] + (op->atom == DW_OP_bregx ? op->number2 : 0);
-    else
+    if (atom >= DW_OP_lit0 && atom <= DW_OP_lit31) {
+        *ret = atom - DW_OP_lit0;
+    } else if (atom >= DW_OP_const1u && atom <= DW_OP_const8s) {
+        /* Each size has an unsigned one, and then a signed one. */
+        unsigned size = 1U << (atom - DW_OP_const1u) / 2;
+        uint64_t sign = (uint64_t)((atom - DW_OP_const1u) % 2) << (8 * size - 1);
+        *ret = (cursor_fixed(in, size) ^ sign) - sign;
+    } else if (atom == DW_OP_constu || atom == DW_OP_consts) {
+        *ret = atom == DW_OP_constu ? cursor_number(in) : (uint64_t)cursor_signed(in);
+    } else if ((atom >= DW_OP_breg0 && atom <= DW_OP_breg31) || atom == DW_OP_bregx) {
+        uint64_t number = atom == DW_OP_bregx ? cursor_number(in) : (uint64_t)(atom - DW_OP_breg0);
+        return add_register(state, number, (uint64_t)cursor_signed(in), ret);
+    } else {
         return false;
+    }
     return true;
 }
 
@@ -151,26 +132,42 @@ static bool combine(uint8_t atom, uint64_t *left, uint64_t right) {
     }
 }
 
-/* With `is_place`, the expression may say where the value lies. */
-static bool evaluate(const struct rule *rule, const struct unwind_state *state,
-                     uint64_t frame_address, bool is_place, uint64_t *ret) {
-    uint64_t operands[MAX_OPERANDS + 1] = {0};
+static bool evaluate(struct span expression, const struct unwind_state *state,
+                     uint64_t frame_address, uint64_t *ret) {
+    uint64_t operands[MAX_OPERANDS] = {frame_address};
     uint64_t *top = operands;
-    bool ok = true;
-    for (size_t i = 0; i < rule->count && ok; i++) {
-        const Dwarf_Op *op = &(rule->kept ?: rule->own)[i];
-        is_place &= op->atom != DW_OP_stack_value && op->atom != DW_OP_regx;
-        if (top < operands + MAX_OPERANDS && produce(op, state, frame_address, top + 1))
+    struct cursor in = cursor_over(expression);
+    bool ok = expression.size <= MAX_EXPRESSION_BYTES;
+    while (ok && in.rest.size > 0 && !in.failed) {
+        uint8_t atom = (uint8_t)cursor_fixed(&in, 1);
+        if (top + 1 < operands + MAX_OPERANDS && produce(atom, &in, state, top + 1))
             top++;
-        else if (op->atom == DW_OP_plus_uconst)
-            *top += op->number;
-        else if (op->atom == DW_OP_deref)
+        else if (atom == DW_OP_plus_uconst)
+            *top += cursor_number(&in);
+        else if (atom == DW_OP_deref)
             ok = load(state, *top, top);
-        else if (op->atom != DW_OP_stack_value && (ok = top > operands + 1))
-            top--, ok = combine(op->atom, top, top[1]);
+        else if ((ok = top > operands))
+            top--, ok = atom == DW_OP_drop || combine(atom, top, top[1]);
     }
     *ret = *top;
-    return ok && top > operands && (!is_place || load(state, *top, ret));
+    return ok && !in.failed;
+}
+
+static bool apply(const struct rule *rule, const struct unwind_state *state, uint64_t frame_address,
+                  uint64_t *ret) {
+    *ret = frame_address + rule->offset;
+    switch (rule->kind) {
+    case RULE_AT_OFFSET:
+        return load(state, *ret, ret);
+    case RULE_IS_REGISTER:
+        return add_register(state, rule->source, rule->offset, ret);
+    case RULE_AT_EXPRESSION:
+        return evaluate(rule->expression, state, frame_address, ret) && load(state, *ret, ret);
+    case RULE_IS_EXPRESSION:
+        return evaluate(rule->expression, state, frame_address, ret);
+    default:
+        return rule->kind == RULE_IS_OFFSET;
+    }
 }
 
 static enum unwind_result follow_frame_pointer(struct unwind_state *state) {
@@ -189,17 +186,17 @@ enum unwind_result unwinder_step(struct unwinder *unwinder, uint64_t address,
     const struct rule_set *set = unwinder ? find_rules(unwinder, address) : NULL;
     if (!set || !set->is_known)
         return follow_frame_pointer(state);
-    if (set->saved[ARRAY_SIZE(saved_registers) - 1].count == 0)
+    if (set->saved[ARRAY_SIZE(saved_registers) - 1].kind == RULE_NONE)
         return UNWIND_OUTERMOST;
     struct unwind_state caller = *state;
     uint64_t *frame_address = &caller.registers[REGISTER_SP];
-    if (!evaluate(&set->frame_address, state, 0, false, frame_address) ||
+    if (!apply(&set->frame_address, state, 0, frame_address) ||
         *frame_address < state->registers[REGISTER_SP])
         return UNWIND_LOST;
     for (size_t i = 0; i < ARRAY_SIZE(saved_registers); i++) {
         /* One that an epilogue has popped lies below the copy, and is in its register again. */
         uint64_t value;
-        if (evaluate(&set->saved[i], state, *frame_address, true, &value))
+        if (apply(&set->saved[i], state, *frame_address, &value))
             caller.registers[saved_registers[i]] = value;
         else if (saved_registers[i] == REGISTER_IP)
             return UNWIND_LOST;

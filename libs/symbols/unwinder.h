@@ -1,5 +1,5 @@
-/* Walks a copy of an x86-64 stack by a binary's call frame information, which libdw decodes. An
- * unwinder keeps the rules that it has used, and is for one thread at a time. */
+/* Walks a copy of an x86-64 stack by a binary's call frame information. An unwinder keeps
+ * the rules that it has used, and is for one thread at a time. */
 #pragma once
 
 #include "libs/base/buffer.h"

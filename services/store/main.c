@@ -1,4 +1,3 @@
-#include "libs/base/log.h"
 #include "libs/rpc/program.h"
 #include "services/store/services.h"
 
@@ -8,11 +7,7 @@ static int start(void *context, const struct rpc_host *host, struct error *err) 
     services->server = host->server;
     services->uploads = uploads_new();
     int r = services->uploads ? store_open(&services->options, &services->store, err) : -ENOMEM;
-    /* A replica that waits for its bucket is better than one that restarts in a loop. */
-    if (r >= 0 && (r = store_check_bucket(services->store, err)) == -EAGAIN) {
-        log_warning("%s", error_text(err, r));
-        r = error_set(err, 0, "%s", "");
-    }
+    r = r ?: bucket_try(&services->options.bucket, services->store->bucket, err);
     struct rpc_service all[] = {
         capabilities_service_bind(services), action_service_bind(services),
         cas_service_bind(services),          stream_service_bind(services),

@@ -61,15 +61,6 @@ void store_free(struct store *store) {
     free(store);
 }
 
-int store_check_bucket(struct store *store, struct error *err) {
-    AUTO(blob_reader) struct blob_reader *reader = NULL;
-    struct error own = {0};
-    int r = store->bucket ? store->bucket->open(store->bucket, "absent", &reader, &own) : 0;
-    if (r == 0 || r == -ENOENT)
-        return 0;
-    return error_set(err, r, "%s: %s", store->options.bucket.url, error_text(&own, r));
-}
-
 int instance_init(struct instance *instance, struct store *store, struct span name, int function,
                   struct quota *quota, struct caller caller, struct error *err) {
     *instance = (struct instance){store, quota, .caller = caller};

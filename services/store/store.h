@@ -61,9 +61,6 @@ int store_open(const struct store_options *options, struct store **ret, struct e
 void store_free(struct store *store);
 DEFINE_AUTO(store)
 
-/* Returns -EAGAIN if the bucket is away, and another error if it is not fit for use. */
-int store_check_bucket(struct store *store, struct error *err);
-
 /* Tells long work when nobody waits for it any more. */
 struct caller {
     int (*check)(void *context, struct error *err);

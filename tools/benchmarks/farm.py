@@ -11,6 +11,7 @@ import socket
 import ssl
 import sys
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
@@ -30,6 +31,8 @@ class Drill:
         self.cluster, self.is_short = cluster, is_short
         self.load, self.verdicts = Load(cluster), Verdicts()
         self.builders: list[Pod] = []
+        self.probe_failures: Counter[str] = Counter()
+        self.unready: list[str] = []
         (cluster.root / "s3").mkdir()
         self.s3 = Seaweed(program("weed"), cluster.root / "s3", HOST)
         cluster.node.settings["kiln-s3"] = self.s3.env | {"KILN_S3": "s3://farm/kiln"}
@@ -120,6 +123,14 @@ class Drill:
         load.keep_doing(lambda: load.upload(self.builders[3]), 1)
         load.keep_doing(load.run_job, 5)
         load.keep_doing(load.view, 0.5)
+        load.keep_doing(self.probe, 2)
+
+    def probe(self) -> None:
+        """Three failures in a row would take a pod out of its service."""
+        for pod in self.cluster.ready:
+            count = 0 if pod.passes("readinessProbe") else self.probe_failures[pod.name] + 1
+            self.probe_failures[pod.name] = count
+            self.unready += [pod.name] * (count == 3)
 
     def store_troubles(self) -> list[str]:
         """What the builders' daemons have counted, which a build may not mention."""
@@ -214,7 +225,9 @@ class Drill:
 
         wait_for(has_been_calm, f"requests to succeed again: {self.load.drops[-3:]}")
         ended = [pod.name for pod in self.cluster.ready if pod.process.poll() is not None]
-        self.expect_none(ended, "replicas ended by themselves")
+        self.expect_none(
+            ended + self.unready, "replicas ended by themselves, or failed their probes"
+        )
         print(f"         {len(self.load.drops)} requests failed under the faults, and said so")
 
     def faults(self) -> None:

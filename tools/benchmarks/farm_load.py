@@ -166,7 +166,7 @@ class Load:
         connection = http.client.HTTPConnection("kiln-ui.kiln.svc:8990")
         plain = socket.create_connection((address, 8990), 120, (HOST, 0))
         with context.wrap_socket(plain, server_hostname="kiln-ui.kiln.svc") as connection.sock:
-            token = (authority / "viewer").read_text().strip()
+            token = (authority / "read-only/viewer").read_text().strip()
             connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
             response = connection.getresponse()
             if response.status != 200:

@@ -73,7 +73,8 @@ def stage(prefix: Path, root: Path) -> None:
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content)
-        (root / name).chmod(0o755 if name.startswith(("usr/bin/", "DEBIAN/p")) else 0o644)
+        is_program = name.startswith(("usr/bin/", "DEBIAN/p"))
+        (root / name).chmod(0o755 if is_program else 0o600 if name.startswith("etc/") else 0o644)
     for program in root.glob("usr/bin/kiln-*"):
         if program.name != "kiln-cc":
             (root / "usr/share/bash-completion/completions" / program.name).symlink_to("kiln")

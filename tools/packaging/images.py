@@ -10,10 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from oci import Files, Layer, write_image
+from oci import USER, Files, Layer, write_image
 from release import SERVICES, SUMMARY, notices, output_of, version_of
 
-USER = 65532
 LIBRARIES = Path("/lib/x86_64-linux-gnu")
 # The loader, and what NVIDIA's driver expects of an image when the container runtime adds it.
 FOR_VULKAN = ["libvulkan.so.1", "libEGL.so.1", "libXext.so.6"]
@@ -109,7 +108,7 @@ def main(prefix: Path, out: Path) -> None:
     loaded = {LIBRARIES / name for name in FOR_VULKAN}
     needs["gpu"] |= loaded | libraries_of(*loaded)
     common = set.intersection(*needs.values())
-    base = Layer(system_files() | in_place(common))
+    base = Layer(system_files() | in_place(common), "var/lib/kiln")
     for service, libraries in needs.items():
         name = f"kiln-{service}"
         own = in_place(libraries - common) | {
@@ -117,7 +116,9 @@ def main(prefix: Path, out: Path) -> None:
         }
         write(out, name, version, [base, Layer(own)], [f"/usr/bin/{name}"])
     copy = [f"/{CLIENT}/libexec/cp", "-R", f"/{CLIENT}/bin", f"/{CLIENT}/lib", "/target/"]
-    write(out, "kiln-client", version, [Layer(system_files() | client_files(prefix))], copy)
+    write(
+        out, "kiln-client", version, [Layer(system_files() | client_files(prefix), "target")], copy
+    )
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from typing import Any
 
 from release import EPOCH
 
+USER = 65532
 TYPE = "application/vnd.oci.image"
 # By path, with no leading slash.
 Files = dict[str, bytes]
@@ -20,15 +21,17 @@ def digest_of(content: bytes) -> str:
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
-def tar_of(files: Files) -> bytes:
-    """All is root's and readable by anybody. What is ELF is executable."""
-    directories = {str(parent) for name in files for parent in PurePath(name).parents} - {"."}
+def tar_of(files: Files, volume: str = "") -> bytes:
+    """All is readable by anybody, and root's but for the volume. What is ELF is executable."""
+    names = [*files, *[f"{volume}/-"] * bool(volume)]
+    directories = {str(parent) for name in names for parent in PurePath(name).parents} - {"."}
     out = io.BytesIO()
     with tarfile.open(fileobj=out, mode="w") as archive:
         for name in sorted(directories | set(files)):
             content = files.get(name, b"")
             entry = tarfile.TarInfo(name)
             entry.mtime, entry.size = EPOCH, len(content)
+            entry.uid = entry.gid = USER if name == volume else 0
             entry.type = tarfile.DIRTYPE if name in directories else tarfile.REGTYPE
             entry.mode = 0o755 if name in directories or content.startswith(b"\x7fELF") else 0o644
             archive.addfile(entry, io.BytesIO(content))
@@ -36,8 +39,8 @@ def tar_of(files: Files) -> bytes:
 
 
 class Layer:
-    def __init__(self, files: Files) -> None:
-        plain = tar_of(files)
+    def __init__(self, files: Files, volume: str = "") -> None:
+        plain = tar_of(files, volume)
         self.id = digest_of(plain)
         self.packed = gzip.compress(plain, compresslevel=4, mtime=0)
 

@@ -13,6 +13,7 @@ patches:
         template:
           spec:
             nodeSelector: {kiln/gpu: "true", kiln/heap: "true"}
+            tolerations: [{key: nvidia.com/gpu, operator: Exists}]
             containers:
               - name: build
                 command:
@@ -23,6 +24,8 @@ patches:
                     kiln gpu run --dir /run/kiln-gpu --reserve 1G -- make check
                 env:
                   - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+                  - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+                  - {name: NVIDIA_DRIVER_CAPABILITIES, value: "graphics,compute,utility"}
                 volumeMounts:
                   - {name: kiln, mountPath: /work/kiln}
                   - {name: heap, mountPath: /work/kiln/heap, subPathExpr: $(POD)/heap}

@@ -9,6 +9,8 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/envFrom
         value: [{secretRef: {name: kiln-s3}}]
+      # So a rollout with wrong settings stops, and the old pods stay.
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --s3-required}
   # Ten days. Lists slow down as a bucket fills.
   - target: {kind: Deployment, name: kiln-trace}
     patch: |

@@ -1,4 +1,5 @@
 /* The overview in Prometheus's text format: each number of each instance, named for its field. */
+#include <gnutls/x509.h>
 #include <inttypes.h>
 
 #include "libs/base/text.h"
@@ -164,12 +165,30 @@ static void print_visitors(struct page *page) {
         {"kiln_visitor_misses", (double)visitors->phase_profile->miss_count},
         {"kiln_visitor_uncached", (double)visitors->uncached_count},
         {"kiln_visitor_time_saved_seconds", (double)visitors->time_saved_ns / 1e9},
+        {"kiln_visitor_partial", visitors->is_partial},
     };
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
         print_head(&page->out, rows[i].name, "gauge",
                    "Of the last 24 hours, from machines whose cache is not watched.");
         buffer_printf(&page->out, "%s %.17g\n", rows[i].name, rows[i].value);
     }
+}
+
+static void print_expiry(struct buffer *out, struct MHD_Connection *connection) {
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+    const gnutls_datum_t *ours =
+        info && info->tls_session ? gnutls_certificate_get_ours(info->tls_session) : NULL;
+    gnutls_x509_crt_t certificate;
+    if (!ours || gnutls_x509_crt_init(&certificate) < 0)
+        return;
+    if (gnutls_x509_crt_import(certificate, ours, GNUTLS_X509_FMT_DER) == 0) {
+        print_head(out, "kiln_certificate_expiry_seconds", "gauge",
+                   "The gateway's, as a Unix time.");
+        buffer_printf(out, "kiln_certificate_expiry_seconds %lld\n",
+                      (long long)gnutls_x509_crt_get_expiration_time(certificate));
+    }
+    gnutls_x509_crt_deinit(certificate);
 }
 
 enum MHD_Result serve_metrics(struct exchange *exchange) {
@@ -180,6 +199,7 @@ enum MHD_Result serve_metrics(struct exchange *exchange) {
     struct page page = {.overview = overview_message(overview)};
     print_instances(&page);
     print_visitors(&page);
+    print_expiry(&page.out, exchange->connection);
     for (enum service service = 0; service < SERVICE_COUNT; service++)
         print_fields(&page, service_name(service), find_stats, service,
                      kiln__gateway__v1__stats__descriptor.fields[service].descriptor);

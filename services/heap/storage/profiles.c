@@ -31,7 +31,8 @@ static int open_stores(struct profiles *profiles, struct error *err) {
         .area = VERSION_DIR, .spool_dir = profiles->dir, .counters = counters};
     int r = backend_open_disk(cache, "cache", &profiles->cache, err);
     if (r == 0 && options->bucket.url)
-        return backend_open_bucket(&options->bucket, s3, &profiles->store, err);
+        return backend_open_bucket(&options->bucket, s3, &profiles->store, err)
+                   ?: bucket_try(&options->bucket, profiles->store, err);
     return r ?: backend_open_disk(durable, "profiles", &profiles->store, err);
 }
 

@@ -42,6 +42,7 @@ int storage_open(struct storage *storage, const struct storage_options *options,
                                             .refresh_seconds = REFRESH_SECONDS,
                                             .immutable_prefix = "files/"};
     r = r ?: open_bucket(storage, bucket, runs, &storage->runs, &storage->run_data, err);
+    r = r ?: bucket_try(bucket, storage->runs, err);
     return r ?: open_bucket(storage, bucket, binaries, &storage->binaries, &storage->files, err);
 }
 
