@@ -26,7 +26,9 @@ filegroup(
     name = "release",
     srcs = glob(["packaging/**"]) + [
         "lib/cluster.py",
+        "lib/containers.py",
         "lib/pod.py",
+        "lib/processes.py",
         "//tools/benchmarks:farm",
     ],
     visibility = ["//integration_tests:__pkg__"],

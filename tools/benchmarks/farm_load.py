@@ -3,6 +3,7 @@
 import functools
 import http.client
 import json
+import os
 import random
 import re
 import socket
@@ -13,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Callable
 
-from cluster import HOST, Cluster, render
+from cluster import Cluster, render
 from pod import Manifest, Pod, call
 
 NAMES = "abcdef"
@@ -88,6 +89,8 @@ class Load:
         template: Manifest = json.loads(json.dumps(job["spec"]["template"]))
         (container,) = template["spec"]["containers"]
         container["env"].append({"name": "REPOSITORY", "value": "/shared/project.bundle"})
+        if timeout := os.environ.get("KILN_REMOTE_TIMEOUT_MS"):
+            container["env"].append({"name": "KILN_REMOTE_TIMEOUT_MS", "value": timeout})
         container["command"][-1] = script or container["command"][-1]
         return template
 
@@ -164,7 +167,7 @@ class Load:
         context = ssl.create_default_context(cafile=authority / "ca.crt")
         address = random.choice(self.cluster.replicas("kiln-gateway")).address
         connection = http.client.HTTPConnection("kiln-ui.kiln.svc:8990")
-        plain = socket.create_connection((address, 8990), 120, (HOST, 0))
+        plain = socket.create_connection((address, 8990), 120)
         with context.wrap_socket(plain, server_hostname="kiln-ui.kiln.svc") as connection.sock:
             token = (authority / "read-only/viewer").read_text().strip()
             connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})

@@ -1,37 +1,21 @@
 """As much of Kubernetes as it takes to run k8s/ on one machine: pods, their Secrets and volumes,
-and the names of headless services. It applies no network policy, and limits only memory.
-
-It needs root, and lives in namespaces of its own, so that nothing can reach it or outlast it.
+and the names of headless services. It applies no network policy.
 """
 
 import base64
 import itertools
-import json
-import os
-import signal
-import subprocess
-import sys
 import threading
 import time
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Callable
 
 import yaml
-from pod import Image, Manifest, Node, Pod, bind, call
+from pod import Manifest, Node, Pod, call
 
 K8S = Path(__file__).absolute().parents[2] / "k8s"
-HOST = "10.77.0.1"
 NAME_TTL_SECONDS = 5
 TIMEOUT_SECONDS = 180
-MARK = "IS_IN_OWN_NAMESPACES"
-UNSHARE = "unshare --net --mount --pid --fork --kill-child --mount-proc".split()
-RESOLVER = f"nameserver {HOST}\nsearch kiln.svc.cluster.local cluster.local\noptions ndots:5\n"
-
-
-def isolate() -> None:
-    """Starts this program anew."""
-    if MARK not in os.environ:
-        os.execvpe(UNSHARE[0], UNSHARE + sys.orig_argv, os.environ | {MARK: "1"})
 
 
 def render(directory: str) -> list[Manifest]:
@@ -47,56 +31,34 @@ def wait_for(condition: Callable[[], object], what: str) -> None:
         time.sleep(0.1)
 
 
-class Cluster:
-    def __init__(self, root: Path, archives: Path) -> None:
-        self.root = root
-        self.node = Node(root, {}, {}, "pods")
+class Cluster(ABC):
+    # More names of a service, for a resolver that has no search list.
+    aliases = ""
+    can_fill_disks = True
+
+    def __init__(self, root: Path, network: str) -> None:
+        """`network` is the first two numbers of all addresses."""
+        self.root, self.network, self.host = root, network, f"{network}.0.1"
+        (root / "hosts").touch()
+        self.node = Node(root, {})
         self.objects: list[Manifest] = []
         self.pods: list[Pod] = []
         self.ready: list[Pod] = []
         self.numbers = itertools.count(2)
         self.lock = threading.RLock()
-        for command in "link set lo up", "link add pods up type bridge":
-            call("ip", *command.split())
-        # It would otherwise follow the least of its pods' hardware addresses.
-        call(*"ip link set pods address 02:00:00:00:00:01".split())
-        call(*f"ip address add {HOST}/16 dev pods".split())
-        (root / "hosts").touch()
-        (root / "resolv.conf").write_text(RESOLVER)
-        self.resolver = bind(root / "resolv.conf", "/etc/resolv.conf")
-        flags = f"""--no-daemon --conf-file=/dev/null --no-resolv --no-hosts --local=/#/
-            --addn-hosts={root}/hosts --listen-address={HOST} --local-ttl={NAME_TTL_SECONDS}"""
-        self.dns = subprocess.Popen(["/usr/sbin/dnsmasq", *flags.split()], stderr=subprocess.PIPE)
-        log = self.dns.stderr
-        assert log
-        # Until then, SIGHUP would end it.
-        next(line for line in log if b"/hosts" in line)
-        threading.Thread(target=list, args=[log], daemon=True).start()
-        for archive in archives.glob("*.tar"):
-            self.load(archive)
         self.renew_secrets()
 
-    def load(self, archive: Path) -> None:
-        layout, bundle = (self.root / kind / archive.stem for kind in ("layouts", "bundles"))
-        layout.mkdir(parents=True)
-        call("tar", "-xf", archive, "-C", layout)
-        (tag,) = call("umoci", "list", "--layout", layout).split()
-        call("umoci", "unpack", "--image", f"{layout}:{tag}", bundle)
-        process = json.loads((bundle / "config.json").read_text())["process"]
-        env = dict(row.split("=", 1) for row in process["env"])
-        image = Image(bundle / "rootfs", process["args"], env, [self.resolver])
-        self.node.images[f"{archive.stem}:{tag}"] = image
+    @abstractmethod
+    def make_pod(self, name: str, address: str, template: Manifest) -> Pod:
+        ...
 
+    @abstractmethod
     def stand_in(self, name: str, shared: Path) -> None:
         """Has this machine's /usr play an image, with a directory as /shared."""
-        root = self.root / "bundles" / "stand-in"
-        root.mkdir()
-        for link in "bin", "lib", "lib64":
-            (root / link).symlink_to(f"usr/{link}")
-        mounts = [bind(Path(path), path) for path in ("/usr", "/etc/alternatives")]
-        self.node.images[name] = Image(
-            root, [], {}, [*mounts, self.resolver, bind(shared, "/shared")]
-        )
+
+    def publish_names(self, text: str) -> None:
+        (self.root / "hosts.new").write_text(text)
+        (self.root / "hosts.new").rename(self.root / "hosts")
 
     def renew_secrets(self) -> None:
         """All of a Secret's files change at once, by a link, as the kubelet does it."""
@@ -128,9 +90,8 @@ class Cluster:
     def start(self, name: str, template: Manifest) -> Pod:
         with self.lock:
             number = next(self.numbers)
-        pod = Pod(
-            self.node, f"{name}-{number}", f"10.77.{number // 250}.{number % 250 + 2}", template
-        )
+        address = f"{self.network}.{number // 250}.{number % 250 + 2}"
+        pod = self.make_pod(f"{name}-{number}", address, template)
         self.pods.append(pod)
         return pod
 
@@ -151,15 +112,15 @@ class Cluster:
         with self.lock:
             self.ready = [other for other in self.ready if other != pod] + [pod] * is_ready
             lines = [
-                "{} {name}.{namespace}.svc.cluster.local\n".format(each.address, **o["metadata"])
+                "{} {name}.{namespace}.svc.cluster.local{}\n".format(
+                    each.address, self.aliases.format(**o["metadata"]), **o["metadata"]
+                )
                 for o in self.objects
                 for each in self.ready
                 if o["kind"] == "Service"
                 and o["spec"]["selector"].items() <= each.template["metadata"]["labels"].items()
             ]
-            (self.root / "hosts.new").write_text("".join(lines))
-            (self.root / "hosts.new").rename(self.root / "hosts")
-            self.dns.send_signal(signal.SIGHUP)
+            self.publish_names("".join(lines))
 
     def delete(self, pod: Pod) -> int:
         """Gracefully. Returns its exit status."""
@@ -183,4 +144,3 @@ class Cluster:
     def close(self) -> None:
         for pod in list(self.pods):
             self.remove(pod)
-        self.dns.kill()

@@ -51,6 +51,7 @@ declare -A PACKAGES=(
   [package_test]="man-db:man bash-completion:/usr/share/bash-completion/bash_completion"
   [cluster]="runc:runc umoci:umoci dnsmasq-base:/usr/sbin/dnsmasq iproute2:ip openssl:openssl git:git
     golang-github-containers-common:/usr/share/containers/seccomp.json python3-yaml:python:yaml
+    libnss-wrapper:/usr/lib/x86_64-linux-gnu/libnss_wrapper.so
     python3-typeshed:/usr/lib/python3/dist-packages/yaml-stubs python3-grpcio:python:grpc make:make"
   [heap_bench]="time:/usr/bin/time"
   [gpu]="libgtest-dev:/usr/include/gtest/gtest.h glslang-tools:glslangValidator
