@@ -251,7 +251,8 @@ def test_a_program_that_cannot_be_seen_into_is_named(h, kind):
     program = h.build(source, flags)
     spawn = f"import os; os.wait() if os.posix_spawn('{program}', ['it'], os.environ) else 0"
     for command in program, f"sh -c '{program} && true'", f'python3 -c "{spawn}"':
-        profile = h.profile(command, "", env={"ASAN_OPTIONS": "detect_leaks=0"})
+        # The C library's own few allocations are then not sampled by chance.
+        profile = h.profile(command, "--seed 1", env={"ASAN_OPTIONS": "detect_leaks=0"})
         process = profile.of(program)
         assert process["coverage"] == coverage and words in process["warnings"][0]
         assert profile["profile"]["unseen_programs"] == [program.name]

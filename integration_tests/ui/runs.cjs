@@ -18,7 +18,9 @@ exports.the_timeline_is_fed_at_the_screens_resolution = async (visit, { long_run
   assert.equal(await range(), `0-${long_run.duration_ns}`);
   const [start, end] = await change(() => visit.button("Zoom in").click());
   assert.ok(Math.abs(end - start - long_run.duration_ns / 2) <= 1);
-  const query = Object.fromEntries(asked.at(-1).searchParams);
+  // The browser asks for the page's icon when it likes.
+  const last = asked.findLast((url) => /Timeline/.test(url.pathname));
+  const query = Object.fromEntries(last.searchParams);
   assert.deepEqual([+query.start_ns, +query.end_ns], [start, end]);
   assert.ok(query.resolution > 900 && query.resolution < 1280);
   assert.ok(asked.every((url) => !/ReadRun/.test(url) || /no_events/.test(url)));
