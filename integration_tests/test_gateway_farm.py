@@ -93,7 +93,13 @@ def test_a_killed_and_a_stopped_replica_are_named_within_the_deadline(w, farm):
         assert overview.totals.trace.run_count == 1 == rows[well.address].stats.trace.run_count
         assert rows[stopped.address].error == "no answer within 3.0 s"
         assert not rows[killed.address].HasField("stats")
-        assert rows[killed.address].error == "Connection refused"
+        # At first the cause may be the connection that broke.
+        assert rows[killed.address].error
+
+        def errors():
+            return {row.address: row.error for row in gateway.overview(timeout=30).instances}
+
+        wait_for(lambda: errors()[killed.address] == "Connection refused", "the lasting cause")
         healths = {well.address: "UP", killed.address: "DOWN", stopped.address: "SLOW"}
         assert gateway.site.healths() == healths
         lines = w.must("kiln status", env=gateway.t.env).stdout.decode().splitlines()
