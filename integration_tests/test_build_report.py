@@ -278,7 +278,8 @@ def test_rustcs_profiles_spoil_neither_the_cache_nor_cargos_fingerprints(w):
     assert all(compile[f"{part}_ns"] > 0 for part in ("front_end", "back_end", "link"))
     summary = Tracer(w).json("summarize")
     assert not {"the whole build", "rustc app (bin)"} & {row["label"] for row in summary["items"]}
-    assert "typeck" in {item["label"] for item in report["items"]}
+    # Its name changes with rustc 1.96.
+    assert {"typeck", "typeck_root"} & {item["label"] for item in report["items"]}
     stacks = Tracer(w).stacks(report["run"])
     assert any(re.match(r"rustc app \(bin\);.*typeck", stack) for stack in stacks)
     w.must("cargo clean")

@@ -27,6 +27,7 @@ filegroup(
     srcs = glob(["packaging/**"]) + [
         "lib/cluster.py",
         "lib/containers.py",
+        "lib/one_lookup.c",
         "lib/pod.py",
         "lib/processes.py",
         "//tools/benchmarks:farm",

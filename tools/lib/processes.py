@@ -71,9 +71,13 @@ class ProcessCluster(Cluster):
         for part in "bin", "lib":
             shutil.copytree(prefix / part, root / "programs" / part)
         # They then look up names in our file. As a preload it would get into the compilers too.
+        source, lookup = Path(__file__).with_name("one_lookup.c"), root / "programs/one_lookup.so"
+        call("gcc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", lookup, source)
         for name in "kiln", "kiln-cache", "kiln-gateway":
             (path := root / "programs/bin" / name).chmod(0o755)
-            call("patchelf", "--add-needed", "libnss_wrapper.so", path)
+            # Each goes to the front.
+            for library in "libnss_wrapper.so", str(lookup):
+                call("patchelf", "--add-needed", library, path)
 
     def stand_in(self, name: str, shared: Path) -> None:
         self.places["/shared"] = shared

@@ -36,7 +36,7 @@ declare -A PACKAGES=(
     python3-pytest:python:pytest python3-grpcio:python:grpc make:make git:git strace:strace
     xfsprogs:/sbin/mkfs.xfs mount:mount lld:ld.lld mold:mold meson:meson gdb:gdb
     python3-zstandard:python:zstandard openssl:openssl automake:automake libtool:libtoolize
-    protobuf-compiler-grpc:grpc_python_plugin"
+    protobuf-compiler-grpc:grpc_python_plugin zip:zip"
   [rust]="librust-clap-dev:$CRATES librust-clap-derive-dev:$CRATES librust-serde-json-dev:$CRATES
     librust-regex+default-dev:$CRATES"
   [rust_toolchain]="rustc-web:rustc cargo-web:cargo rust-web-clippy:cargo-clippy"
