@@ -26,6 +26,24 @@ exports.a_heap_profile_has_a_chart_and_three_flame_graphs = async (visit, { heap
   }
 };
 
+exports.a_search_does_not_undo_the_click_after_it = async (visit, { heaps }) => {
+  await visit.open(`#/heap/${heaps[0]}?measure=allocated`);
+  // The search's timer ends after the address has changed, and before the page is told of that.
+  const hash = await visit.page.getByLabel("Search functions").evaluate((input) => {
+    const view = document.defaultView;
+    const { setTimeout } = view;
+    const timers = [];
+    view.setTimeout = (callback) => timers.push(callback);
+    input.value = "spike";
+    input.dispatchEvent(new view.Event("input"));
+    view.setTimeout = setTimeout;
+    view.location.hash = "#/builds";
+    for (const callback of timers) callback();
+    return [timers.length, view.location.hash];
+  });
+  assert.deepEqual(hash, [1, "#/builds"]);
+};
+
 exports.two_heap_profiles_show_what_grew = async (visit, { heaps }) => {
   await visit.open("#/heap");
   for (const id of heaps) await visit.page.getByLabel(`Compare ${id}`).check();

@@ -3,7 +3,7 @@
 import "./app.css";
 import { ApiError } from "./api/client";
 import { fill, h, successor } from "./lib/dom";
-import { type Page, currentRoute, href } from "./lib/route";
+import { type Page, enterRoute, href } from "./lib/route";
 import { startTheme, toggleTheme } from "./lib/theme";
 import { showBuild } from "./views/build";
 import { showComparison } from "./views/comparison";
@@ -52,7 +52,7 @@ function showFailure(page: Page, error: Error): void {
 }
 
 function show(): void {
-  const page: Page = { ...currentRoute(), root: h("div", "stack"), signal: nextSignal() };
+  const page: Page = { ...enterRoute(), root: h("div", "stack"), signal: nextSignal() };
   fill(
     navigation,
     Object.entries(SECTIONS).map(([name, part]) =>

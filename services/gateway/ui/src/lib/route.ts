@@ -32,12 +32,18 @@ export function hrefWith(page: Page, changes: Settings): string {
 }
 
 let pending: number | undefined;
+/** The address of what is on screen. The browser's changes a moment before `hashchange` tells. */
+let shown = "";
 
 /** Notes a change in the address, without a new entry in the history. Browsers limit their rate. */
 export function remember(page: Page, changes: Settings): void {
   const address = withSettings(href(page.parts), page.settings, changes);
   clearTimeout(pending);
-  pending = setTimeout(() => page.signal.aborted || history.replaceState(null, "", address), 100);
+  pending = setTimeout(() => {
+    if (page.signal.aborted || location.hash !== shown) return;
+    history.replaceState(null, "", address);
+    shown = location.hash;
+  }, 100);
 }
 
 export function numberIn(page: Page, name: string): number | undefined {
@@ -53,8 +59,10 @@ function decode(part: string): string {
   }
 }
 
-export function currentRoute(): Pick<Page, "parts" | "settings"> {
-  const [path = "", ...search] = location.hash.slice(1).split("?");
+/** Reads the address, for the view that is about to be shown. */
+export function enterRoute(): Pick<Page, "parts" | "settings"> {
+  shown = location.hash;
+  const [path = "", ...search] = shown.slice(1).split("?");
   const parts = path.split("/").filter(Boolean).map(decode);
   return { parts, settings: new URLSearchParams(search.join("?")) };
 }
