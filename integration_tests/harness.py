@@ -290,6 +290,7 @@ def fuzz(w, service, target, *seeds, flags=()):
     done = subprocess.run(command, cwd=w.dir, capture_output=True)
     report = done.stderr.decode(errors="replace")
     assert done.returncode == 0, report[-6000:]
+    print(target, report.splitlines()[-1])
     first, last = (int(re.search(rf"{word} +cov: (\d+)", report)[1]) for word in ("INITED", "DONE"))
     assert 40 < first < last
 

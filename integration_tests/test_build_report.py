@@ -136,8 +136,11 @@ def endless_build(w, flags="--json", **options):
 def test_an_interrupted_build_is_stored(w, number):
     with endless_build(w) as process:
         os.killpg(process.pid, number)
-        report = report_in(process.communicate(timeout=TIMEOUT)[1])
-    assert process.returncode in (-number, 128 + number)
+        said = process.communicate(timeout=TIMEOUT)[1]
+    report = report_in(said)
+    # make gives up by itself if the signal comes just as it has waited for its child.
+    has_given_up = b"wait: No child processes" in said
+    assert process.returncode in ((2,) if has_given_up else (-number, 128 + number))
     assert report.totals["is_interrupted"] and report.outcomes["gcc a.c"] == "MISS"
     assert report.outcomes["gcc b.c"] in ("UNCACHED", "UNFINISHED")
 

@@ -34,12 +34,13 @@ static struct span names_in(const struct link_map *library) {
 }
 
 bool survey_is_linked(void) {
-    for (const struct link_map *library = _r_debug.r_map; library; library = library->l_next)
-        for (const Elf64_Dyn *entry = library->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+    for (const struct link_map *library = _r_debug.r_map; library; library = library->l_next) {
+        const char *names = (const char *)names_in(library).data;
+        for (const Elf64_Dyn *entry = library->l_ld; names && entry->d_tag != DT_NULL; entry++)
             if (entry->d_tag == DT_NEEDED &&
-                strcmp((const char *)names_in(library).data + entry->d_un.d_val,
-                       HEAP_LIBRARY_FILE) == 0)
+                strcmp(names + entry->d_un.d_val, HEAP_LIBRARY_FILE) == 0)
                 return true;
+    }
     return false;
 }
 
