@@ -14,7 +14,7 @@ from pathlib import Path
 import grpc
 import pytest
 import trace_harness
-from harness import TIMEOUT, Stub, wait_for
+from harness import TIMEOUT, Stub, suspend, wait_for
 from heap_harness import Heap
 from store_harness import Store
 
@@ -46,7 +46,7 @@ class Replica(Store):
 
     @contextlib.contextmanager
     def stopped(self):
-        self.process.send_signal(signal.SIGSTOP)
+        suspend(self.process.pid)
         try:
             yield
         finally:

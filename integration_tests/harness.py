@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import stat
 import subprocess
 import time
@@ -70,6 +71,13 @@ def process_state(pid):
     except (FileNotFoundError, ProcessLookupError):
         return None
     return None if state in "ZX" and threads == 1 else state
+
+
+def suspend(pid):
+    """On a busy machine, threads go on serving for a while after SIGSTOP is sent."""
+    os.kill(pid, signal.SIGSTOP)
+    tasks = f"/proc/{pid}/task"
+    wait_for(lambda: {*map(process_state, os.listdir(tasks))} <= {"T", "Z", None}, "a stop")
 
 
 def processes_in(directory):

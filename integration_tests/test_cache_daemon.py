@@ -9,7 +9,7 @@ import struct
 import threading
 
 import pytest
-from harness import TIMEOUT, large_source, needs_root, process_state, wait_for
+from harness import TIMEOUT, large_source, needs_root, process_state, suspend, wait_for
 
 SOURCE_COUNT = 12
 
@@ -137,7 +137,7 @@ def test_the_directory_is_removed_under_the_daemon(w):
     shutil.rmtree(w.kiln_dir / "cache/v1")
     w.cached("gcc -c m.c")
     pid = w.daemon_pid()
-    os.kill(pid, signal.SIGSTOP)
+    suspend(pid)
     shutil.rmtree(w.kiln_dir)
     os.kill(pid, signal.SIGCONT)
     w.cached("gcc -c m.c")
@@ -159,7 +159,7 @@ def test_stopped_in_mid_build(w):
     right = write_project(w)
     pid = w.daemon_pid()
     try:
-        (notice,) = build(w, right, lambda: os.kill(pid, signal.SIGSTOP))
+        (notice,) = build(w, right, lambda: suspend(pid))
         assert f"kiln-cache (process {pid}) does not answer" in notice
         w.write("s0.c", "int newer;")
         w.must("kiln-cc gcc -g -c s0.c")
@@ -174,7 +174,7 @@ def test_stopped_in_mid_build(w):
 
 def test_the_command_line_copes_with_a_stopped_daemon(w):
     pid = w.daemon_pid()
-    os.kill(pid, signal.SIGSTOP)
+    suspend(pid)
     done = w.run("kiln cache stats")
     assert done.returncode == 1 and b"does not answer" in done.stderr
     w.kiln("down")

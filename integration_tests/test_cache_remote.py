@@ -9,7 +9,7 @@ import signal
 
 import pytest
 from foreign_cache import ForeignCache
-from harness import FULL, large_source, process_state, rust_bin, wait_for
+from harness import FULL, large_source, process_state, rust_bin, suspend, wait_for
 from store_harness import digest, secure_flags
 
 COMPILE = "gcc -c m.c -o m.o"
@@ -407,7 +407,7 @@ def test_a_flush_gives_up_on_a_hung_store(w, farm):
     w.env |= {"KILN_RECOMPUTE": "1", "KILN_REMOTE_TIMEOUT_MS": "1000"}
     compile_some(w, 0, 1)
     w.kiln("cache flush")
-    farm.process.send_signal(signal.SIGSTOP)
+    suspend(farm.process.pid)
     compile_some(w, 1, 1)
     warning = w.must("kiln down").stderr
     farm.process.send_signal(signal.SIGCONT)

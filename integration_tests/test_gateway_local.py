@@ -7,7 +7,7 @@ import signal
 
 from build_harness import build, write_project
 from gateway_harness import SERVICES, Site
-from harness import process_state, wait_for
+from harness import process_state, suspend, wait_for
 
 
 def up(w):
@@ -102,7 +102,7 @@ def test_a_local_store_that_has_died_is_down_and_a_hung_service_is_slow(w):
     up(w)
     wait_until_all_are_up(site)
     (pid,) = w.daemon_pids("trace")
-    os.kill(pid, signal.SIGSTOP)
+    suspend(pid)
     try:
         wait_for(lambda: "kiln-trace at local: no answer" in w.log("gateway"))
         assert site.ask("trace/ListRuns").status == 503

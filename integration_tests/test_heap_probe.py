@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import TIMEOUT, needs_root, rust_bin, wait_for
+from harness import TIMEOUT, needs_root, rust_bin, suspend, wait_for
 from heap_harness import EXACT, LIBRARIES, MEBIBYTE, known_bytes, names
 
 EBPF = f"--via ebpf {EXACT}"
@@ -204,7 +204,7 @@ def test_losses_are_said(h):
         probe = int(
             Path(f"/proc/{attacher.pid}/task/{attacher.pid}/children").read_text().split()[0]
         )
-        os.kill(probe, signal.SIGSTOP)
+        suspend(probe)
         process.tell("=20000")
         os.kill(probe, signal.SIGCONT)
     attacher.wait(TIMEOUT)
