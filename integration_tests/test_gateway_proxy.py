@@ -105,7 +105,9 @@ def test_what_an_absent_replica_holds_is_not_called_lost(w, farm, traces):
     gateway.wait_for("UP", *traces)
     with traces[1].stopped():
         check()
+    gateway.wait_for("UP", *traces)
     traces[1].kill()
+    gateway.wait_for("DOWN", traces[1])
     check()
 
 

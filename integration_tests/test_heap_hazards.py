@@ -104,7 +104,9 @@ def test_it_keeps_no_descriptor_and_leaves_errno_alone(h, hazards):
 PYTHON = """
 import concurrent.futures, ctypes, hashlib, multiprocessing, os, sqlite3, subprocess, sys
 def work(n): return hashlib.sha256(bytes(n * 1000)).hexdigest()
-with multiprocessing.Pool(2) as pool: print(pool.map(work, range(50))[-1])
+with multiprocessing.Pool(2) as pool:
+    print(pool.map(work, range(50))[-1])
+    pool.close(), pool.join()  # Or a worker may be killed before it has started, and go unseen.
 with concurrent.futures.ThreadPoolExecutor(4) as pool: print(list(pool.map(work, range(50)))[-1])
 print(sqlite3.connect(":memory:").execute("select 6 * 7").fetchall(), ctypes.CDLL(None).abs(-3))
 print(subprocess.check_output("echo $0", shell=True), os.system("exit 3"))
