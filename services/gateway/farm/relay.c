@@ -178,6 +178,7 @@ static int blame_replica(struct relay *relay, int result, struct error *err) {
 
 static int read_either(struct relay *relay, const ProtobufCMessage **ret_message,
                        struct grpc_byte_buffer **ret_bytes, struct error *err) {
+    bool one_lacks_it = false;
     for (;;) {
         int r = ret_bytes ? rpc_stream_read_packed(relay->stream, ret_bytes, err)
                           : rpc_stream_read(relay->stream, ret_message, err);
@@ -186,8 +187,11 @@ static int read_either(struct relay *relay, const ProtobufCMessage **ret_message
             return r;
         }
         r = blame_replica(relay, r, err);
+        one_lacks_it |= r == -ENOENT && id_in(relay->request);
+        /* A replica that has only just died is still asked, maybe as the last. */
+        bool is_not_found = r == -ENOENT || (r == -EAGAIN && one_lacks_it);
         if (!is_worth_going_on(relay, r))
-            return r == -ENOENT && !relay->has_answer ? explain_not_found(relay, err) : r;
+            return is_not_found && !relay->has_answer ? explain_not_found(relay, err) : r;
         if ((r = dial(relay, err)) < 0)
             return r;
         *err = (struct error){0};
