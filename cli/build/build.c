@@ -13,6 +13,7 @@
 #include "cli/gateway.h"
 #include "cli/heap/session.h"
 #include "libs/base/clock.h"
+#include "libs/base/mask.h"
 #include "libs/base/process.h"
 #include "libs/base/text.h"
 #include "libs/local/local.h"
@@ -61,10 +62,8 @@ static int put_own_labels(struct buffer *out, struct error *err) {
 }
 
 static int put_begin(struct build *build, struct buffer *out, struct error *err) {
-    size_t size = text_join_command(build->options->operands, NULL, 0) + 1;
-    AUTO(memory) char *command = malloc(size);
+    AUTO(memory) char *command = mask_copy_command(build->options->operands);
     AUTO(memory) char *directory = getcwd(NULL, 0);
-    text_join_command(build->options->operands, command, command ? size : 0);
     build->oom_kill_count = machine_count_oom_kills();
     struct build_begin begin = {
         .command = command ?: "",

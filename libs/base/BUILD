@@ -26,6 +26,7 @@ c_library(
         "flags.c",
         "id_map.c",
         "mapping.c",
+        "mask.c",
         "staged_file.c",
         "string_table.c",
         "text.c",
@@ -48,6 +49,7 @@ c_library(
         "flags.h",
         "id_map.h",
         "mapping.h",
+        "mask.h",
         "quota.h",
         "secret.h",
         "staged_file.h",
@@ -123,5 +125,5 @@ c_library(
             "//libs/testing:scratch",
         ],
     )
-    for name in ("buffer", "containers", "file", "flags", "text")
+    for name in ("buffer", "containers", "file", "flags", "mask", "text")
 ]
