@@ -242,6 +242,18 @@ def secure_flags(w):
     return f"--tls-cert {certificate} --tls-key {key} --auth-tokens {w.root}/tokens", authority
 
 
+@contextlib.contextmanager
+def small_disk(w, size):
+    disk = w.root / "small"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", disk]).returncode:
+        pytest.skip("this machine allows no mounts")
+    try:
+        yield disk
+    finally:
+        subprocess.run(["umount", "-l", disk], check=True)
+
+
 def installed(program):
     path = os.path.join(os.environ.get("KILN_TEST_TOOLS", "/"), program)
     return path if os.path.exists(path) else pytest.skip(f"{program} is not installed")

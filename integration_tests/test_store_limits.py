@@ -5,14 +5,13 @@ import hashlib
 import os
 import queue
 import random
-import subprocess
 import time
 
 import grpc
 import pytest
 import zstandard
 from harness import FULL, SANITIZED, TIMEOUT, needs_root, wait_for
-from store_harness import MEBIBYTE, compress, digest, fails_with, name, upload_name
+from store_harness import MEBIBYTE, compress, digest, fails_with, name, small_disk, upload_name
 
 FIND_MISSING = "/build.bazel.remote.execution.v2.ContentAddressableStorage/FindMissingBlobs"
 
@@ -92,23 +91,68 @@ def test_a_damaged_result_is_a_miss(store):
         store.client.result(action)
 
 
+@pytest.fixture
+def disk(w):
+    with small_disk(w, "2m") as path:
+        yield path
+
+
 @needs_root
-def test_a_disk_that_fills_before_the_limit(w, start_store):
-    disk = w.root / "small"
-    disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", disk]).returncode:
-        pytest.skip("this machine allows no mounts")
-    try:
-        store = start_store(dir=disk)
-        for i in range(60):
-            store.client.put(blob(i))
-            assert store.client.read(name(blob(i))) == blob(i)
-        with fails_with("RESOURCE_EXHAUSTED", "No space"):
-            store.client.put(blob("large", 3 * MEBIBYTE))
-        store.client.put(blob("after"))
-        store.stop()
-    finally:
-        subprocess.run(["umount", "-l", disk], check=True)
+def test_a_disk_that_fills_before_the_limit(disk, start_store):
+    store = start_store(dir=disk)
+    for i in range(60):
+        store.client.put(blob(i))
+        assert store.client.read(name(blob(i))) == blob(i)
+    half = blob("half", MEBIBYTE)
+    store.client.put(half)
+    assert store.client.missing(half, blob(59)) == []
+
+
+@needs_root
+@pytest.mark.parametrize("size", [2 * MEBIBYTE - 10_000, 3 * MEBIBYTE])
+def test_an_upload_too_large_for_the_disk_evicts_nothing(disk, start_store, size):
+    c = start_store(dir=disk).client
+    kept, large = [blob(i, 10_000) for i in range(100)], blob("large", size)
+    for data in kept:
+        c.put(data)
+    with fails_with("RESOURCE_EXHAUSTED", "No space"):
+        c.put(large)
+    if size < 3_000_000:
+        answer = c.call("BatchUpdateBlobs", requests=[{"digest": digest(large), "data": large}])
+        assert answer.responses[0].status.code == grpc.StatusCode.RESOURCE_EXHAUSTED.value[0]
+    c.put(b"after")
+    assert c.missing(*kept) == []
+
+
+@needs_root
+def test_an_upload_whose_room_is_taken_meanwhile_evicts_nothing(disk, start_store):
+    c = start_store(dir=disk).client
+    kept, large = blob("kept"), blob("large", MEBIBYTE)
+    c.put(kept)
+    resource = upload_name(name(large))
+    c.write(resource, large[:10], finish=False)
+    (disk / "other").write_bytes(bytes(3 * MEBIBYTE // 2))
+    with fails_with("RESOURCE_EXHAUSTED", "No space"):
+        c.write(resource, large[10:], offset=10)
+    assert c.missing(kept) == []
+
+
+def test_an_upload_that_is_not_stored_evicts_nothing(start_store):
+    store = start_store("--max-size 1M")
+    c, large = store.client, blob("large", 900_000)
+    kept = [blob(i) for i in range(9)]
+    for data in kept:
+        c.put(data)
+    for wrong in large[:-1] + b"?", large[:-1], large + b"?":
+        with fails_with("INVALID_ARGUMENT"):
+            c.write(upload_name(name(large)), wrong, size=100_000)
+    with fails_with("RESOURCE_EXHAUSTED", "size limit"):
+        c.put(large * 2)
+    resource = upload_name(name(large))
+    c.write(resource, large[:-1], finish=False)
+    assert c.missing(*kept) == []
+    c.write(resource, large[-1:], offset=len(large) - 1)
+    assert c.missing(large) == [] and store.stats()["size_bytes"] <= MEBIBYTE
 
 
 def test_a_large_blob_takes_little_memory(store):

@@ -178,10 +178,17 @@ def begin_write(c, resource, data):
     return call, requests
 
 
+def test_an_upload_that_failed_or_is_unknown_has_no_bytes_and_can_start_again(c):
+    resource = upload_name(name(DATA))
+    assert status_of(c, resource) == (0, False)
+    with fails_with("INVALID_ARGUMENT"):
+        c.write(resource, DATA[::-1])
+    assert status_of(c, resource) == (0, False)
+    assert c.write(resource, DATA) == len(DATA)
+
+
 def test_an_upload_that_broke_off_goes_on(store, c):
     resource = upload_name(name(DATA))
-    with fails_with("NOT_FOUND"):
-        status_of(c, resource)
     call, requests = begin_write(c, resource, DATA[:1000])
     with fails_with("ABORTED"):
         c.write(resource, DATA[1000:], offset=1000)

@@ -10,11 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
-from harness import FULL, SANITIZED, wait_for
+from harness import FULL, SANITIZED, TIMEOUT, needs_root, wait_for
 from seaweed import KEY_ID, SECRET
-from store_harness import MEBIBYTE, digest, fails_with, name, upload_name
+from store_harness import MEBIBYTE, digest, fails_with, name, small_disk, upload_name
 
 SMALL = b"a small blob"
+BUSY = b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 LARGE = random.Random(1).randbytes(40 * MEBIBYTE)
 
 
@@ -86,8 +87,19 @@ def test_the_disk_is_a_read_through_tier(bucket):
 
 def test_a_blob_larger_than_the_tier(bucket):
     replica = bucket.replica("--max-size 1M")
+    replica.client.put(SMALL)
     replica.client.put(LARGE)
-    assert replica.client.read(name(LARGE)) == LARGE and replica.stats()["size_bytes"] == 0
+    assert replica.client.read(name(LARGE)) == LARGE and replica.stats()["object_count"] == 1
+
+
+@needs_root
+def test_a_blob_larger_than_the_tiers_disk_evicts_nothing(w, s3, bucket, start_store):
+    with small_disk(w, "24m") as disk:
+        replica = start_store(f"--s3 s3://farm/{bucket.prefix}", s3.env, dir=disk)
+        replica.client.put(SMALL)
+        replica.client.put(LARGE)
+        assert replica.client.read(name(LARGE)) == LARGE
+        assert (replica.stats()["object_count"], replica.stats()["evicted_count"]) == (1, 0)
 
 
 @pytest.mark.parametrize("harm", ["expired", "damaged"])
@@ -162,25 +174,49 @@ def test_two_writers_of_one_key(bucket):
 
 def test_requests_are_retried(s3, bucket, start_proxy):
     proxy = start_proxy(s3.ports[0])
-    replica = bucket.replica(f"--s3-endpoint http://127.0.0.1:{proxy.port}")
-    busy = b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+    replica = bucket.replica(f"--s3-endpoint http://127.0.0.1:{proxy.port} --s3-retry-secs 2")
     cut_short = b"HTTP/1.1 206 OK\r\nContent-Range: bytes 0-36/37\r\nContent-Length: 37\r\n\r\nKILN"
     bucket.replica().client.put(SMALL)
-    proxy.answers += [busy, cut_short, b""]
+    proxy.answers += [BUSY, cut_short, b""]
     proxy.cut()
     assert replica.client.read(name(SMALL)) == SMALL
-    proxy.answers += [busy, busy]
+    proxy.answers += [BUSY, BUSY]
     proxy.cut()
     answer = replica.client.call(
         "BatchUpdateBlobs", requests=[{"digest": digest(b"x"), "data": b"x"}]
     )
     assert answer.responses[0].status.code == 0 and bucket.replica().client.read(name(b"x")) == b"x"
     assert (replica.stats()["s3_retry_count"] >= 5, replica.stats()["s3_error_count"]) == (True, 0)
-    proxy.answers += [busy] * 5
+    proxy.answers += [BUSY] * 5
     proxy.cut()
     with fails_with("UNAVAILABLE", "503"):
         replica.client.missing(b"y")
     assert replica.client.missing(b"y") == [b"y"]
+
+
+def test_retries_outlast_an_outage(s3, bucket, start_proxy):
+    proxy = start_proxy(s3.ports[0])
+    replica = bucket.replica(f"--s3-endpoint http://127.0.0.1:{proxy.port}")
+    proxy.answers += [BUSY] * (4 if FULL else 2)
+    proxy.cut()
+    start = time.monotonic()
+    assert replica.client.missing(b"x") == [b"x"]
+    assert time.monotonic() - start > (22 if FULL else 1.7)
+
+
+def test_retries_end_with_their_caller_and_with_the_server(s3, bucket):
+    replica = bucket.replica("--s3-endpoint http://127.0.0.1:1 --s3-retry-secs 100000")
+    stub = replica.client.re
+    request = stub.FindMissingBlobsRequest(blob_digests=[digest(b"%d" % i) for i in range(40)])
+    with fails_with("DEADLINE_EXCEEDED"):
+        stub.FindMissingBlobs(request, timeout=1)
+    wait_for(lambda: any(row["error_count"] for row in replica.stats()["methods"]))
+    before = replica.stats()["s3_request_count"]
+    call = stub.FindMissingBlobs.future(request)
+    wait_for(lambda: replica.stats()["s3_request_count"] > before)
+    replica.process.terminate()
+    assert "S3 is out of reach" in call.exception(TIMEOUT).details()
+    assert replica.process.wait(TIMEOUT) == 0
 
 
 def test_a_client_that_has_gone_costs_no_more_requests(s3, bucket, start_proxy):
@@ -235,7 +271,9 @@ def test_a_bucket_that_is_not_fit_stops_the_start_and_one_that_is_away_does_not(
     ):
         done = w.run(f"kiln-store --s3 {url}", env=s3.env | env)
         assert done.returncode == 1 and words in done.stderr.decode()
-    replica = start_store("--s3 s3://farm --s3-endpoint http://127.0.0.1:1", s3.env)
+    replica = start_store(
+        "--s3 s3://farm --s3-endpoint http://127.0.0.1:1 --s3-retry-secs 1", s3.env
+    )
     assert "S3 is out of reach" in replica.log.read_text()
     with fails_with("UNAVAILABLE"):
         replica.client.put(SMALL)
@@ -274,7 +312,7 @@ def build_while(machine, harm, chance):
 @pytest.mark.parametrize("victim", ["replica", "s3"])
 def test_a_death_in_mid_build_fails_no_build(w, other, s3, bucket, start_proxy, victim, seed):
     chance = random.Random(seed)
-    replicas = [bucket.replica(), bucket.replica()]
+    replicas = [bucket.replica("--s3-retry-secs 1") for _ in range(2)]
     balancer = start_proxy(*(replica.port for replica in replicas))
     for machine in (w, other):
         prepare_build(machine, f"grpc://127.0.0.1:{balancer.port}")

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
-from harness import FULL, wait_for
+from harness import wait_for
 from store_harness import fails_with, secure_flags
 from trace_harness import (
     CHROME,
@@ -239,7 +239,7 @@ def test_over_tls_a_reader_reads_and_only_a_writer_imports(start, w):
 
 def test_replicas_over_one_bucket_serve_each_others_runs_and_binaries(start, w, s3):
     needs("llvm-xray")
-    one, two = (start("--s3 s3://farm/kiln", s3.env) for _ in range(2))
+    one, two = (start("--s3 s3://farm/kiln --s3-retry-secs 1", s3.env) for _ in range(2))
     one.t.build("shop", f"clang -O2 -g -pthread {XRAY} shop.c till.c")
     run, _ = one.t.record("-- ./shop")
     assert two.t.json("list")["runs"] == [run]
@@ -252,6 +252,6 @@ def test_replicas_over_one_bucket_serve_each_others_runs_and_binaries(start, w, 
     two.t.must(f"rm {run['id']}")
     assert "there is no run" in one.t.error(f"top {run['id']}")
     assert ids(one) == [later["id"]]
-    # Nothing is acknowledged that the bucket does not have. Its retries take a while.
+    # Nothing is acknowledged that the bucket does not have.
     s3.kill()
-    assert not FULL or "kiln trace import: " in one.t.refusal(LOG)
+    assert "kiln trace import: " in one.t.refusal(LOG)

@@ -6,6 +6,7 @@ c_library(
     name = "blobstore",
     srcs = [
         "blobstore.c",
+        "caller.c",
         "checked.c",
         "disk.c",
         "disk_index.c",
@@ -14,6 +15,7 @@ c_library(
     ],
     hdrs = [
         "blobstore.h",
+        "caller.h",
         "checked.h",
         "disk.h",
         "tiered.h",
@@ -58,6 +60,16 @@ c_library(
         ":s3",
         "//libs/base",
         "//libs/base:log",
+    ],
+)
+
+c_library(
+    name = "serving",
+    srcs = ["serving.c"],
+    hdrs = ["serving.h"],
+    deps = [
+        ":blobstore",
+        "//libs/rpc",
     ],
 )
 

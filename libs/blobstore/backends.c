@@ -32,6 +32,7 @@ int backend_open_bucket(const struct bucket *bucket, struct s3_blobstore_options
                         struct blobstore **ret, struct error *err) {
     options.url = bucket->url;
     options.endpoint = bucket->endpoint;
+    options.retry_seconds = bucket->retry_secs;
     return s3_blobstore_new(&options, ret, err) ?: add_checks(ret, options.counters);
 }
 

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "libs/blobstore/caller.h"
+
 struct blob_key blob_key_of(const char *area, const char *name) {
     struct blob_key key;
     snprintf(key.text, sizeof(key.text), "%s/%s", area, name);
@@ -40,6 +42,26 @@ int blobstore_pour(struct blobstore *store, const char *key, span_sink *sink, vo
                 ?: sink(context, (struct span){block, part});
     }
     return r;
+}
+
+struct loop {
+    parallel_turn *turn;
+    void *context;
+    struct blob_caller *caller;
+};
+
+static int take_turn(void *context, size_t index, struct error *err) {
+    const struct loop *loop = context;
+    struct blob_caller *earlier = blob_caller_set(loop->caller);
+    int r = loop->turn(loop->context, index, err);
+    blob_caller_set(earlier);
+    return r;
+}
+
+int blobstore_parallel_for(const struct blobstore *store, size_t count, parallel_turn *turn,
+                           void *context, struct error *err) {
+    struct loop loop = {turn, context, blob_caller_get()};
+    return parallel_for(count, store->parallelism, take_turn, &loop, err);
 }
 
 static int add_id(void *ids, const struct blob_listing *blob, struct error *err) {

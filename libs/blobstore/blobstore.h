@@ -15,6 +15,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/counter.h"
 #include "libs/base/error.h"
+#include "libs/base/parallel.h"
 #include "libs/base/time_id.h"
 
 enum {
@@ -84,6 +85,9 @@ int blobstore_put(struct blobstore *store, const char *key, struct span bytes, s
 /* Passes a whole object to `sink`, in pieces. */
 int blobstore_pour(struct blobstore *store, const char *key, span_sink *sink, void *context,
                    struct error *err);
+/* parallel_for, on as many threads as suit the store, each for this thread's caller (caller.h). */
+int blobstore_parallel_for(const struct blobstore *store, size_t count, parallel_turn *turn,
+                           void *context, struct error *err);
 /* Adds the names in a directory that are ids, and sorts the list, the newest first. */
 int blobstore_list_ids(struct blobstore *store, const char *directory, time_id_list *ids,
                        struct error *err);

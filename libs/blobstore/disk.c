@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <time.h>
 
 #include "libs/base/file.h"
@@ -50,16 +51,25 @@ static uint64_t evict_one(struct disk *disk) {
     return bytes;
 }
 
-static bool keep_within_limit(struct disk *disk) {
-    while (disk_index_bytes(disk->index) + counter_read(&disk->staged_bytes) > disk->max_bytes)
-        if (evict_one(disk) == 0)
-            return false;
-    return true;
+static void keep_within_limit(struct disk *disk) {
+    while (disk_index_bytes(disk->index) > disk->max_bytes && evict_one(disk) > 0)
+        continue;
+}
+
+/* What eviction may free for one object. The rest is a margin, since a file system does not give
+ * back quite what the index counts. */
+static uint64_t evictable_bytes(struct disk *disk) {
+    uint64_t bytes = disk->is_durable ? 0 : disk_index_bytes(disk->index);
+    return bytes - bytes / FULL_DISK_SHARE;
+}
+
+static bool is_full(int result) {
+    return result == -ENOSPC || result == -EDQUOT;
 }
 
 /* Returns whether what failed with `result` is worth another try. */
 static bool relieve_full_disk(struct disk *disk, int result) {
-    if (disk->is_durable || (result != -ENOSPC && result != -EDQUOT))
+    if (disk->is_durable || !is_full(result))
         return false;
     uint64_t wanted = disk_index_bytes(disk->index) / FULL_DISK_SHARE;
     uint64_t freed = 0;
@@ -136,15 +146,16 @@ struct writer {
     struct blob_writer base;
     struct disk *disk;
     char key[BLOB_MAX_KEY_BYTES + 1];
+    uint64_t size;
     uint64_t written;
+    bool has_evicted;
     struct buffer pending;
     uint64_t staged_bytes;
     struct staged_file file;
 };
 
 static int explain(int result, struct error *err) {
-    bool is_full = result == -ENOSPC || result == -EDQUOT;
-    return error_set(err, is_full ? -ENOSPC : -EIO, "write to the store's disk: %s",
+    return error_set(err, is_full(result) ? -ENOSPC : -EIO, "write to the store's disk: %s",
                      strerror(-result));
 }
 
@@ -153,10 +164,19 @@ static void set_staged_bytes(struct writer *writer, uint64_t bytes) {
     writer->staged_bytes = bytes;
 }
 
+/* The check in `create` knows neither of a quota, nor of what others have written since. */
+static bool make_room(struct writer *writer, int result) {
+    struct disk *disk = writer->disk;
+    uint64_t missing = writer->size > writer->written ? writer->size - writer->written : 0;
+    if (missing > (writer->has_evicted ? disk_index_bytes(disk->index) : evictable_bytes(disk)))
+        return false;
+    return writer->has_evicted = relieve_full_disk(disk, result);
+}
+
 static int flush(struct writer *writer) {
     struct span bytes = buffer_span(&writer->pending);
     int r;
-    while ((r = fd_write_all(writer->file.fd, bytes)) < 0 && relieve_full_disk(writer->disk, r))
+    while ((r = fd_write_all(writer->file.fd, bytes)) < 0 && make_room(writer, r))
         lseek(writer->file.fd, (off_t)writer->written, SEEK_SET);
     writer->written += MOVE_LEAVING(writer->pending.size, 0);
     return r;
@@ -166,7 +186,7 @@ static int write_bytes(struct blob_writer *base, struct span bytes, struct error
     struct writer *writer = (struct writer *)base;
     struct buffer *pending = &writer->pending;
     set_staged_bytes(writer, disk_footprint(writer->written + pending->size + bytes.size));
-    if (!keep_within_limit(writer->disk))
+    if (counter_read(&writer->disk->staged_bytes) > writer->disk->max_bytes)
         return error_set(err, -ENOSPC, "the uploads under way fill the store's size limit");
     int r = 0;
     for (size_t done = 0, part; done < bytes.size && r == 0; done += part) {
@@ -217,19 +237,36 @@ static void free_writer(struct blob_writer *base) {
     free(writer);
 }
 
-static int create(struct blobstore *base, const char *key, uint64_t size, struct blob_writer **ret,
-                  struct error *err) {
-    struct disk *disk = (struct disk *)base;
+static int check_size(struct disk *disk, uint64_t size, struct error *err) {
     if (disk_footprint(size) > disk->max_bytes)
         return error_set(err, -ENOSPC, "%s is more than the store's size limit of %s",
                          quantity_of_bytes(size).text, quantity_of_bytes(disk->max_bytes).text);
+    /* A small one is in memory until its commit, and some file systems tell no sizes. */
+    struct statvfs status;
+    if (size < WRITE_BYTES || fstatvfs(disk->dir_fd, &status) < 0 || status.f_blocks == 0)
+        return 0;
+    /* Only root may use the blocks that are free and not available. */
+    uint64_t room = (geteuid() == 0 ? status.f_bfree : status.f_bavail) * status.f_frsize +
+                    evictable_bytes(disk);
+    if (disk_footprint(size) > room)
+        return error_set(err, -ENOSPC, "%s is more than the %s that the store's disk can take: %s",
+                         quantity_of_bytes(size).text, quantity_of_bytes(room).text,
+                         strerror(ENOSPC));
+    return 0;
+}
+
+static int create(struct blobstore *base, const char *key, uint64_t size, struct blob_writer **ret,
+                  struct error *err) {
+    struct disk *disk = (struct disk *)base;
+    int r = check_size(disk, size, err);
+    if (r < 0)
+        return r;
     struct writer *writer = malloc(sizeof(*writer));
     if (!writer)
         return -ENOMEM;
-    *writer = (struct writer){{write_bytes, commit, free_writer}, .disk = disk};
+    *writer = (struct writer){{write_bytes, commit, free_writer}, .disk = disk, .size = size};
     AUTO(blob_writer) struct blob_writer *held = &writer->base;
     snprintf(writer->key, sizeof(writer->key), "%s", key);
-    int r;
     do
         r = staged_file_open_deep(&writer->file, disk->dir_fd, STAGING);
     while (relieve_full_disk(disk, r));

@@ -1,9 +1,15 @@
 /* Objects as the files DIR/objects/KEY, within a size limit; DIR/staging holds those being written.
  * One process at a time may use a DIR.
  *
- * A write evicts the least recently used objects as its bytes arrive. Opening the store walks DIR,
- * and each object takes about 200 bytes of memory. By default nothing is synced, so wrap it in
- * checked.h. */
+ * Nothing is evicted for an object that is never stored, as far as that can be helped:
+ *
+ *  1. One that the limit or the disk could not hold is refused before its first byte.
+ *  2. Objects that are being written lie beside the limit, and may take as much again. The least
+ *     recently used objects go at the commit, by when the caller has checked the bytes.
+ *  3. Only a full disk evicts earlier, and only if the rest of the object then fits.
+ *
+ * Opening the store walks DIR, and each object takes about 200 bytes of memory. By default nothing
+ * is synced, so wrap it in checked.h. */
 #pragma once
 
 #include "libs/blobstore/blobstore.h"

@@ -17,6 +17,7 @@ struct s3_blobstore_options {
     uint32_t refresh_seconds;     /* 0 for never */
     const char *immutable_prefix; /* of the keys that decide their content; may be NULL */
     struct blob_counters *counters;
+    uint32_t retry_seconds; /* for a request that has a caller (caller.h); 0 for 25 */
 };
 
 /* Sends no request yet. */

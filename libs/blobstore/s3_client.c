@@ -9,14 +9,17 @@
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
 #include "libs/blobstore/aws_settings.h"
+#include "libs/blobstore/caller.h"
 
 #define CREDENTIALS_REFRESH_NS (2 * NS_PER_SECOND)
-/* No attempt starts later than this after the first. */
-#define RETRY_PERIOD_NS (25 * NS_PER_SECOND)
+#define BRIEF_RETRY_NS (750 * NS_PER_MS)
+#define CALLER_POLL_NS (50 * NS_PER_MS)
+
+/* When each retry is due, in hundredths of the period. */
+static const int retry_marks[] = {1, 8, 32, 100};
 
 enum {
-    MAX_ATTEMPTS = 5,
-    FIRST_BACKOFF_MS = 50,
+    DEFAULT_RETRY_SECS = 25,
     CONNECT_TIMEOUT_SECS = 3,
     STALL_TIMEOUT_SECS = 15,
     COPY_TIMEOUT_SECS = 600,
@@ -31,6 +34,7 @@ struct s3_client {
     struct buffer prefix;      /* not escaped */
     struct buffer signing;
     const char *authorities;
+    int64_t retry_ns;
     struct blob_counters *counters;
 
     pthread_mutex_t mutex; /* guards all below */
@@ -98,6 +102,7 @@ int s3_client_new(const struct s3_blobstore_options *options, struct s3_client *
         return -ENOMEM;
     *client = (struct s3_client){
         .authorities = aws_variable("AWS_CA_BUNDLE", NULL),
+        .retry_ns = (options->retry_seconds ?: DEFAULT_RETRY_SECS) * NS_PER_SECOND,
         .counters = options->counters,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
@@ -346,22 +351,42 @@ static int try_once(struct s3_client *client, const struct s3_request *request,
                      *trouble ? trouble : curl_easy_strerror(code));
 }
 
+/* --- Retries. */
+
+/* Returns false as soon as the answer is no longer wanted. */
+static bool pause_until(int64_t due_ns, const struct s3_request *request,
+                        const struct blob_caller *caller) {
+    while (!(request->stop && *request->stop) && (!caller || caller->is_waiting(caller->context))) {
+        int64_t left_ns = due_ns - clock_monotonic_ns();
+        if (left_ns <= 0)
+            return true;
+        clock_sleep_ns(left_ns < CALLER_POLL_NS ? left_ns : CALLER_POLL_NS);
+    }
+    return false;
+}
+
 int s3_client_send(struct s3_client *client, const struct s3_request *request,
                    struct s3_response *response, struct error *err) {
+    struct blob_caller *caller = blob_caller_get();
     int64_t start_ns = clock_monotonic_ns();
-    for (int attempt = 1;; attempt++) {
+    bool is_patient = caller ? !caller->has_waited : request->stop != NULL;
+    int64_t period_ns = is_patient ? client->retry_ns : BRIEF_RETRY_NS;
+    /* Up to a tenth less, so that replicas do not all come back at once. */
+    int64_t step_ns = period_ns / 100 - period_ns / 1000 * (start_ns / 1000 % 256) / 256;
+    for (size_t retry = 0;; retry++) {
         bool may_pass = false;
         struct error own = {0};
         int r = try_once(client, request, response, &may_pass, &own);
-        int64_t now_ns = clock_monotonic_ns();
-        if (!may_pass || attempt == MAX_ATTEMPTS || now_ns - start_ns > RETRY_PERIOD_NS) {
+        bool is_spent =
+            retry == ARRAY_SIZE(retry_marks) || clock_monotonic_ns() - start_ns > period_ns;
+        if (may_pass && is_spent && caller)
+            caller->has_waited = true;
+        if (!may_pass || is_spent ||
+            !pause_until(start_ns + retry_marks[retry] * step_ns, request, caller)) {
             counter_add(&client->counters->s3_error_count, r < 0 && r != -ENOENT);
             return r < 0 ? error_set(err, r, "%s", own.message) : 0;
         }
         counter_add(&client->counters->s3_retry_count, 1);
-        /* From a half to the whole, so that replicas do not all come back at once. */
-        int64_t half_ns = (FIRST_BACKOFF_MS * NS_PER_MS << (attempt - 1)) / 2;
-        clock_sleep_ns(half_ns + now_ns % 1024 * half_ns / 1024);
     }
 }
 

@@ -13,6 +13,7 @@ c_binary(
         "//libs/base",
         "//libs/base:log",
         "//libs/base:threads",
+        "//libs/blobstore:serving",
         "//libs/rpc",
         "//libs/symbols",
         "//protos:heap",

@@ -1,4 +1,5 @@
 #include "libs/base/clock.h"
+#include "libs/blobstore/serving.h"
 #include "libs/rpc/program.h"
 #include "libs/symbols/indexer.h"
 #include "services/heap/service.h"
@@ -10,6 +11,7 @@ struct state {
     struct profiles_options options;
     struct profiles profiles;
     struct collector collector;
+    struct blob_service service;
     struct chore round; /* may wait for the bucket or an indexer */
     bool has_live_session;
     int claim_fd;
@@ -42,8 +44,11 @@ static int start(void *context, const struct rpc_host *host, struct error *err) 
     state->options.dir = host->dir;
     /* A file system without such locks has nobody to adopt it either. */
     state->claim_fd = orphans_claim(host->dir);
-    return profiles_init(&state->profiles, &state->options, err)
-               ?: rpc_server_add(host->server, heap_service_bind(&state->collector), err);
+    int r = profiles_init(&state->profiles, &state->options, err);
+    if (r < 0)
+        return r;
+    return blob_service_add(&state->service, host->server, heap_service_bind(&state->collector),
+                            err);
 }
 
 static void stop(void *context) {

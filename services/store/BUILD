@@ -35,6 +35,7 @@ c_binary(
         "//libs/base",
         "//libs/base:log",
         "//libs/base:threads",
+        "//libs/blobstore:serving",
         "//libs/rpc",
         "//protos:bytestream",
         "//protos:store",

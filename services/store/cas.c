@@ -1,7 +1,5 @@
 #include "services/store/cas.h"
 
-#include "libs/base/parallel.h"
-
 static bool is_absence(int result) {
     return result == -ENOENT || result == -EBADMSG;
 }
@@ -43,8 +41,8 @@ static int find_one(void *context, size_t index, struct error *err) {
 
 int cas_find(const struct instance *instance, struct sought_blob *blobs, size_t count,
              struct error *err) {
-    return parallel_for(count, instance->store->blobs->parallelism, find_one,
-                        &(struct search){instance, blobs}, err);
+    return blobstore_parallel_for(instance->store->blobs, count, find_one,
+                                  &(struct search){instance, blobs}, err);
 }
 
 static int read_nothing(struct blob_reader *reader, uint64_t offset, void *data, size_t size,

@@ -1,7 +1,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "libs/base/parallel.h"
 #include "libs/base/utf8.h"
 #include "services/store/services.h"
 #include "services/store/trees.h"
@@ -110,7 +109,7 @@ static int batch_update_blobs(struct rpc_call *call, const RE(BatchUpdateBlobsRe
         return -ENOMEM;
     for (size_t i = 0; i < count; i++)
         response->responses[response->n_responses++] = &batch.items[i].written;
-    return parallel_for(count, batch.instance.store->blobs->parallelism, write_item, &batch, err);
+    return blobstore_parallel_for(batch.instance.store->blobs, count, write_item, &batch, err);
 }
 
 /* The field has room for all of the blob. */
@@ -171,7 +170,7 @@ static int batch_read_blobs(struct rpc_call *call, const RE(BatchReadBlobsReques
         read->data.data = room;
         response->responses[response->n_responses++] = read;
     }
-    return parallel_for(count, batch.instance.store->blobs->parallelism, read_item, &batch, err);
+    return blobstore_parallel_for(batch.instance.store->blobs, count, read_item, &batch, err);
 }
 
 /* --- Trees. A page's token is the number of directories before the next one. */

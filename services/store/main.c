@@ -1,3 +1,4 @@
+#include "libs/blobstore/serving.h"
 #include "libs/rpc/program.h"
 #include "services/store/services.h"
 
@@ -13,8 +14,9 @@ static int start(void *context, const struct rpc_host *host, struct error *err) 
         cas_service_bind(services),          stream_service_bind(services),
         stats_service_bind(services),
     };
+    static struct blob_service wrappers[ARRAY_SIZE(all)];
     for (size_t i = 0; i < ARRAY_SIZE(all) && r >= 0; i++)
-        r = rpc_server_add(host->server, all[i], err);
+        r = blob_service_add(&wrappers[i], host->server, all[i], err);
     return r;
 }
 

@@ -149,6 +149,8 @@ static int write_blob(struct rpc_call *call, Google__Bytestream__WriteResponse *
     return 0;
 }
 
+/* ByteStream would have NOT_FOUND for an upload that is not known. But Bazel asks this before each
+ * retry, and gives up at an error. */
 static int query_write_status(struct rpc_call *call,
                               const Google__Bytestream__QueryWriteStatusRequest *request,
                               Google__Bytestream__QueryWriteStatusResponse *response,
@@ -160,13 +162,12 @@ static int query_write_status(struct rpc_call *call,
     if (r < 0)
         return r;
     /* In this order, one that is committed meanwhile is found either way. */
-    uint64_t size;
-    bool is_known = uploads_progress(services->uploads, request->resource_name, &size) == 0;
+    uint64_t size = uploads_progress(services->uploads, request->resource_name);
     if ((r = cas_has(&instance, &resource.id, err)) < 0)
         return r;
     response->complete = r;
     response->committed_size = (int64_t)(r ? resource.id.size : size);
-    return r || is_known ? 0 : error_set(err, -ENOENT, "no such upload has begun here");
+    return 0;
 }
 
 struct rpc_service stream_service_bind(struct store_services *services) {

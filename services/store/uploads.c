@@ -77,11 +77,10 @@ static struct upload *find(const struct uploads *uploads, const char *name) {
     return upload;
 }
 
-int uploads_progress(struct uploads *uploads, const char *name, uint64_t *ret) {
+uint64_t uploads_progress(struct uploads *uploads, const char *name) {
     HOLD(&uploads->mutex);
     const struct upload *upload = find(uploads, name);
-    *ret = upload ? upload->size : 0;
-    return upload ? 0 : -ENOENT;
+    return upload ? upload->size : 0;
 }
 
 static int resume(struct uploads *uploads, const char *name, uint64_t offset, struct upload **ret,

@@ -10,8 +10,8 @@ void uploads_free(struct uploads *uploads);
 
 /* Forgets those that have been left alone for long, or all that nobody is writing to. */
 void uploads_sweep(struct uploads *uploads, bool takes_all);
-/* Gives the plain bytes that it has so far, or returns -ENOENT. */
-int uploads_progress(struct uploads *uploads, const char *name, uint64_t *ret);
+/* The plain bytes that it has so far. One that has failed or is not known has none. */
+uint64_t uploads_progress(struct uploads *uploads, const char *name);
 
 /* Belongs to one thread from its taking until upload_free. */
 struct upload;

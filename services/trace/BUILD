@@ -10,6 +10,7 @@ c_binary(
     deps = [
         "//libs/base",
         "//libs/base:log",
+        "//libs/blobstore:serving",
         "//libs/rpc",
         "//protos:symbols",
         "//protos:trace",

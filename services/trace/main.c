@@ -1,3 +1,4 @@
+#include "libs/blobstore/serving.h"
 #include "libs/rpc/program.h"
 #include "services/trace/services.h"
 
@@ -13,8 +14,13 @@ static int start(void *context, const struct rpc_host *host, struct error *err) 
         r = -ENOMEM;
     services->sweeper =
         (struct sweeper){"runs", &options->retention, runs_sweep, .context = services->runs};
-    return r ?: rpc_server_add(host->server, trace_service_bind(services), err)
-                    ?: rpc_server_add(host->server, symbol_service_bind(services), err);
+    if (r < 0)
+        return r;
+    static struct blob_service traces, symbols;
+    r = blob_service_add(&traces, host->server, trace_service_bind(services), err);
+    if (r < 0)
+        return r;
+    return blob_service_add(&symbols, host->server, symbol_service_bind(services), err);
 }
 
 static bool tick(void *context) {
