@@ -7,6 +7,7 @@
 #include "libs/base/log.h"
 #include "libs/base/text.h"
 #include "libs/base/version.h"
+#include "libs/local/path_settings.h"
 #include "libs/rpc/json.h"
 
 static const struct command *const groups[] = {
@@ -85,6 +86,7 @@ static int run(const struct command *command, char **arguments) {
 }
 
 int main(int argc, char **argv) {
+    path_settings_make_absolute();
     for (size_t i = 0; i < ARRAY_SIZE(groups) && argc > 1; i++) {
         for (const struct command *command = groups[i]; command->name; command++) {
             char **arguments = after_name(command->name, argv + 1);

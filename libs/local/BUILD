@@ -10,8 +10,12 @@ c_library(
     srcs = [
         "lifetime.c",
         "local.c",
+        "path_settings.c",
     ],
-    hdrs = ["local.h"],
+    hdrs = [
+        "local.h",
+        "path_settings.h",
+    ],
     visibility = ["//visibility:public"],
     deps = ["//libs/base"],
 )

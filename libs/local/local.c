@@ -11,16 +11,30 @@
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 
+bool local_is_below_home(const char *path) {
+    return path[0] == '~' && (path[1] == '/' || !path[1]);
+}
+
+int local_resolve_path(const char *path, char *ret, struct error *err) {
+    if (path[0] == '/')
+        return path_format(ret, "%s", path);
+    if (local_is_below_home(path)) {
+        const char *home = getenv("HOME");
+        if (!home || home[0] != '/')
+            return error_set(err, -ENOENT, "HOME is not set, which %s needs", path);
+        return path_format(ret, "%s%s", home, path + 1);
+    }
+    char cwd[PATH_MAX];
+    return getcwd(cwd, sizeof(cwd)) ? path_format(ret, "%s/%s", cwd, path) : negative_errno();
+}
+
 int local_find_dir(const char *given, char *ret, struct error *err) {
     const char *dir = given ? given : getenv("KILN_DIR");
     const char *cache_home = getenv("XDG_CACHE_HOME");
     const char *home = getenv("HOME");
-    char cwd[PATH_MAX];
     int r;
-    if (dir && dir[0] == '/')
-        r = path_format(ret, "%s", dir);
-    else if (dir && dir[0])
-        r = getcwd(cwd, sizeof(cwd)) ? path_format(ret, "%s/%s", cwd, dir) : negative_errno();
+    if (dir && dir[0])
+        r = local_resolve_path(dir, ret, err);
     else if (cache_home && cache_home[0] == '/')
         r = path_format(ret, "%s/kiln", cache_home);
     else if (home && home[0] == '/')

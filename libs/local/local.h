@@ -16,7 +16,13 @@
 
 #include "libs/base/error.h"
 
-/* KILN_DIR as an absolute path, in PATH_MAX bytes. `given` overrides the variable unless NULL. */
+/* Whether it is "~", or starts with "~/". */
+bool local_is_below_home(const char *path);
+/* Gives it as an absolute path, in PATH_MAX bytes, with HOME for such a "~". */
+int local_resolve_path(const char *path, char *ret, struct error *err);
+
+/* KILN_DIR as an absolute path, in PATH_MAX bytes. `given` overrides the variable unless NULL. A
+ * relative XDG_CACHE_HOME is ignored, as its specification asks. */
 int local_find_dir(const char *given, char *ret, struct error *err);
 
 /* Opens DIR/run, after creating it if need be. Refuses one that belongs to another user. */

@@ -7,6 +7,7 @@
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "libs/local/path_settings.h"
 #include "services/cache/common/allowance.h"
 #include "services/cache/launcher/deliver.h"
 #include "services/cache/launcher/flight.h"
@@ -193,6 +194,21 @@ static bool has_standard_streams(void) {
     return true;
 }
 
+static int find_daemon(struct launch *launch, struct error *err) {
+    path_settings_expand_home();
+    int r = daemon_init(&launch->daemon, launch->logbook.directory, err);
+    if (r < 0)
+        return r;
+    r = path_settings_check_dir(launch->daemon.dir, err);
+    if (r < 0)
+        return r;
+    /* A wrong root only costs hits. */
+    if (path_settings_check_inherited("KILN_ROOT", err) < 0)
+        notice_once(launch->daemon.dir, "%s", err->message);
+    err->message[0] = '\0';
+    return 0;
+}
+
 int launch(const char *program, char **argv, int64_t start_ns) {
     static struct launch launch;
     launch.start_ns = start_ns;
@@ -209,7 +225,7 @@ int launch(const char *program, char **argv, int64_t start_ns) {
     }
     struct error err;
     err.message[0] = '\0';
-    int r = daemon_init(&launch.daemon, launch.logbook.directory, &err);
+    int r = find_daemon(&launch, &err);
 
     int64_t mark = clock_monotonic_ns();
     struct command *command = &launch.command;
