@@ -181,7 +181,7 @@ def test_programs_that_would_refuse_the_library_run_without_it(w):
 def test_the_users_own_preloads_stay(w):
     write_project(w)
     report = build(w, "sh -c 'make -s a.o && echo $LD_PRELOAD'", env=PRELOAD)
-    assert report.stdout.startswith(b"libm.so.6:") and report.outcomes == {"gcc a.c": "MISS"}
+    assert report.stdout == b"libm.so.6\n" and report.outcomes == {"gcc a.c": "MISS"}
 
 
 def test_spaces_and_accents_in_kiln_dir_and_the_checkout(other):

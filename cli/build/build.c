@@ -41,6 +41,7 @@ struct build {
     struct heap_session heap;
     int64_t start_ns;
     uint64_t oom_kill_count;
+    sigset_t command_mask; /* the signals that were blocked at the start */
     int wait_status;
 };
 
@@ -93,24 +94,20 @@ static void begin_heap_profile(struct build *build, struct buffer *records) {
 }
 
 /* The launcher puts the redirection in place, and then becomes the command. */
-static pid_t start_command(const struct build *build, const char *launcher, int spare_fd,
-                           const sigset_t *mask) {
-    char spare[64], variable[PATH_MAX + sizeof("KILN_DIR=")];
-    snprintf(variable, sizeof(variable), "KILN_DIR=%s", build->kiln_dir);
-    snprintf(spare, sizeof(spare), "/proc/%d/fd/%d", getpid(), spare_fd);
-    AUTO(vector) VECTOR(const char *) words = {0};
-    int r = vector_push(&words, launcher) ?: vector_push(&words, "--build")
-                ?: vector_push(&words, build->session.dir) ?: vector_push(&words, spare);
-    for (char *const *word = build->options->operands; *word; word++)
-        r = r ?: vector_push(&words, *word);
-    AUTO(vector) VECTOR(char *) variables = {0};
-    VECTOR_EACH (entry, &build->heap.variables)
-        r = r ?: vector_push(&variables, *entry);
-    bool names_dir = build->options->dir || getenv("KILN_DIR");
-    r = r ?: vector_push(&words, NULL);
-    r = r ?: vector_push(&variables, names_dir ? variable : NULL);
-    r = r ?: vector_push(&variables, NULL);
-    return r ?: process_start((char *const *)words.items, variables.items, mask);
+static pid_t start_command(const struct build *build, const char *launcher,
+                           const int spare_fds[2]) {
+    char spares[2][64];
+    for (size_t i = 0; i < ARRAY_SIZE(spares); i++)
+        snprintf(spares[i], sizeof(spares[i]), "/proc/%d/fd/%d", getpid(), spare_fds[i]);
+    const char *const start[] = {launcher, "--build", build->session.dir, spares[0], spares[1]};
+    size_t count = 0;
+    while (build->options->operands[count])
+        count++;
+    AUTO(memory) char **words = calloc(ARRAY_SIZE(start) + count + 1, sizeof(*words));
+    if (!words)
+        return -ENOMEM;
+    memcpy(mempcpy(words, start, sizeof(start)), build->options->operands, count * sizeof(*words));
+    return process_start(words, build->heap.variables.items, &build->command_mask);
 }
 
 /* What the end needs, done while the command runs. */
@@ -183,13 +180,13 @@ static int run_command(struct build *build, const char *launcher) {
             sigaddset(&awaited, numbers[i]);
     }
     sigprocmask(SIG_BLOCK, &awaited, &original);
-    AUTO(fd) int spare_fd = memfd_create("kiln-redirect", MFD_CLOEXEC);
-    pid_t child = start_command(build, launcher, spare_fd, &original);
+    AUTO(fd) int library_fd = memfd_create("kiln-redirect", MFD_CLOEXEC);
+    AUTO(fd) int auditor_fd = memfd_create("kiln-redirect", MFD_CLOEXEC);
+    pid_t child = start_command(build, launcher, (int[]){library_fd, auditor_fd});
     if (child < 0) {
         sigprocmask(SIG_SETMASK, &original, NULL);
         return child;
     }
-    signal(SIGPIPE, SIG_IGN);
     pthread_t helper;
     bool has_helper = pthread_create(&helper, NULL, prepare_end, build) == 0;
     struct build_finish finish = attend(build, child, &awaited);
@@ -259,11 +256,47 @@ static void conclude(struct build *build) {
     fwrite(text, 1, size, stderr);
 }
 
-static int run_bare(const struct options *options, struct error *err, int code) {
+/* A write of this program's own is only to fail: past `ulimit -f`, or to a closed pipe. */
+static sigset_t write_signals(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGXFSZ);
+    sigaddset(&set, SIGPIPE);
+    return set;
+}
+
+static int run_bare(const struct build *build, struct error *err, int code) {
+    const struct options *options = build->options;
     fprintf(stderr, "kiln: building without Kiln: %s\n", error_text(err, code));
+    sigset_t writes = write_signals();
+    while (sigtimedwait(&writes, NULL, &(struct timespec){0}) > 0)
+        continue;
+    sigprocmask(SIG_SETMASK, &build->command_mask, NULL);
     execvp(*options->operands, options->operands);
-    *err = (struct error){0};
-    return error_wrap(err, negative_errno(), "run %s", *options->operands);
+    code = negative_errno();
+    fprintf(stderr, "kiln build: run %s: %s\n", *options->operands, strerror(-code));
+    return process_status_of_error(code);
+}
+
+static int prepare(struct build *build, struct buffer *records, char *ret_launcher,
+                   struct error *err) {
+    char name[PATH_MAX];
+    local_find_program("cc", name);
+    int r = process_find_program(name, ret_launcher, err);
+    if (r < 0)
+        return r;
+    r = local_find_dir(build->options->dir, build->kiln_dir, err);
+    if (r < 0)
+        return r;
+    if (build->options->dir)
+        setenv("KILN_DIR", build->kiln_dir, true);
+    /* Before anything is written to what may be another user's. */
+    AUTO(fd) int run_fd = local_open_run_dir(build->kiln_dir, err);
+    if (run_fd < 0)
+        return run_fd;
+    if (settings.has_heap)
+        begin_heap_profile(build, records);
+    return session_create(build->kiln_dir, settings.is_profiled, records, &build->session, err);
 }
 
 static int run_build(const struct options *options, struct error *err) {
@@ -279,15 +312,13 @@ static int run_build(const struct options *options, struct error *err) {
     AUTO(buffer) struct buffer records = {0};
     if ((r = put_begin(&build, &records, err)) < 0)
         return r;
-    if (settings.has_heap)
-        begin_heap_profile(&build, &records);
-    local_find_program("cc", path);
-    r = process_find_program(path, launcher, err);
-    r = r ?: local_find_dir(options->dir, build.kiln_dir, err);
-    r = r ?: session_create(build.kiln_dir, settings.is_profiled, &records, &build.session, err);
-    r = r ?: run_command(&build, launcher);
+    sigset_t writes = write_signals();
+    sigprocmask(SIG_BLOCK, &writes, &build.command_mask);
+    r = prepare(&build, &records, launcher, err);
+    if (r == 0)
+        r = run_command(&build, launcher);
     if (r < 0)
-        return run_bare(options, err, r);
+        return run_bare(&build, err, r);
     conclude(&build);
     session_cleanup(&build.session);
     heap_session_cleanup(&build.heap);

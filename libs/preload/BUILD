@@ -2,7 +2,12 @@ load("//tools/rules:c.bzl", "c_library", "c_test")
 
 package(default_visibility = ["//visibility:public"])
 
-exports_files(["old_glibc.c"])
+exports_files([
+    "exec_calls.c",
+    "image.c",
+    "list.c",
+    "old_glibc.c",
+])
 
 # A preloaded library compiles these itself.
 filegroup(

@@ -1,8 +1,8 @@
 /* For a preloaded library: stands in for the functions that execute a program, and brings each of
  * their calls to the library's own exec_call_handle.
  *
- * `system` and `popen` need no stand-in: their shell loads the library too. Nothing here allocates
- * or takes a lock, since it runs between vfork and exec. */
+ * `system` and `popen` are not among them: their shell gets `environ` as it is. Nothing here
+ * allocates or takes a lock, since it runs between vfork and exec. */
 #pragma once
 
 #include <spawn.h>

@@ -20,6 +20,10 @@ enum {
     MAX_SEGMENTS = 24,
     /* The libraries come first among them, and a sanitizer's first among those. */
     DYNAMIC_ENTRIES = 48,
+    SECTION_NAME_BYTES = 1024,
+    /* To search more code would slow every exec. */
+    MAX_SEARCHED_BYTES = 32 * 1024,
+    SEARCH_STEP_BYTES = 2048,
 };
 
 bool image_is_executable(const char *path) {
@@ -74,38 +78,95 @@ static bool needs_sanitizer(const struct image *image, const Elf64_Phdr *dynamic
            (text_after(name, "libasan.") || text_after(name, "libclang_rt.asan"));
 }
 
-static enum image_kind kind_of_elf(int fd, const Elf64_Ehdr *header) {
-    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != OWN_MACHINE)
-        return IMAGE_FOREIGN;
-    struct image image = {.fd = fd};
-    ssize_t size = pread(fd, image.segments, sizeof(image.segments), (off_t)header->e_phoff);
-    image.count = size < 0 ? 0 : (size_t)size / sizeof(Elf64_Phdr);
-    image.count = header->e_phnum < image.count ? header->e_phnum : image.count;
+/* Go's linker makes this section whatever its flags are, and `strip` keeps it. */
+static bool is_go(int fd, const Elf64_Ehdr *header) {
+    static const char section[] = ".noptrdata";
+    Elf64_Shdr table;
+    char names[SECTION_NAME_BYTES];
+    off_t place = (off_t)(header->e_shoff + header->e_shstrndx * sizeof(table));
+    if (!header->e_shoff || pread(fd, &table, sizeof(table), place) != sizeof(table))
+        return false;
+    ssize_t size = pread(fd, names, table.sh_size < sizeof(names) ? table.sh_size : sizeof(names),
+                         (off_t)table.sh_offset);
+    return size > 0 && memmem(names, (size_t)size, section, sizeof(section));
+}
+
+/* Whether a little code has the instruction for a system call, and loads execve's number. Data may
+ * look the same, and the number may be computed. */
+static bool has_own_execve(int fd, const Elf64_Phdr *segment) {
+    bool has_instruction = false, has_number = false;
+    uint64_t window = 0; /* the latest bytes, the last of them lowest */
+    for (size_t done = 0; done < segment->p_filesz; done += SEARCH_STEP_BYTES) {
+        uint8_t code[SEARCH_STEP_BYTES];
+        ssize_t size = pread(fd, code, sizeof(code), (off_t)(segment->p_offset + done));
+        for (ssize_t i = 0; i < size; i++) {
+            window = window << 8 | code[i];
+#if defined(__x86_64__)
+            has_instruction |= (uint16_t)window == 0x0f05; /* syscall */
+            if ((uint32_t)window == 0x3b000000) {
+                uint8_t operation = (uint8_t)(window >> 32); /* a move to eax, edi or rax */
+                has_number |= operation == 0xb8 || operation == 0xbf || operation == 0xc0;
+            }
+#else
+            has_instruction |= (uint32_t)window == 0x010000d4; /* svc 0 */
+            has_number |= (window & 0xe0ffff7f) == 0xa01b8052; /* mov REGISTER, 221 */
+#endif
+        }
+    }
+    return has_instruction && has_number;
+}
+
+static __attribute__((noinline)) bool bypasses_libc(const struct image *image,
+                                                    const Elf64_Ehdr *header) {
+    for (const Elf64_Phdr *at = image->segments; at < image->segments + image->count; at++)
+        if (at->p_type == PT_LOAD && (at->p_flags & PF_X))
+            return at->p_filesz <= MAX_SEARCHED_BYTES ? has_own_execve(image->fd, at)
+                                                      : is_go(image->fd, header);
+    return false;
+}
+
+static enum image_kind kind_of_elf(const struct image *image, bool *ret_is_loader) {
+    int fd = image->fd;
     bool has_loader = false;
-    for (const Elf64_Phdr *at = image.segments; at < image.segments + image.count; at++) {
+    for (const Elf64_Phdr *at = image->segments; at < image->segments + image->count; at++) {
         char loader[sizeof(OWN_LOADER)];
         has_loader |= at->p_type == PT_INTERP;
         if (at->p_type == PT_INTERP &&
             (pread(fd, loader, sizeof(loader), (off_t)at->p_offset) != sizeof(loader) ||
              memcmp(loader, OWN_LOADER, sizeof(loader)) != 0))
             return IMAGE_FOREIGN;
-        if (at->p_type == PT_DYNAMIC && needs_sanitizer(&image, at))
+        if (at->p_type == PT_DYNAMIC && needs_sanitizer(image, at))
             return IMAGE_SANITIZED;
     }
     struct stat status;
     struct stat loader;
     if (fstat(fd, &status) < 0)
         return IMAGE_DYNAMIC;
-    if (!has_loader)
-        return stat(OWN_LOADER, &loader) == 0 && file_is_same(&loader, &status) ? IMAGE_DYNAMIC
-                                                                                : IMAGE_STATIC;
+    if (!has_loader) {
+        *ret_is_loader = stat(OWN_LOADER, &loader) == 0 && file_is_same(&loader, &status);
+        return *ret_is_loader ? IMAGE_DYNAMIC : IMAGE_STATIC;
+    }
     return ((status.st_mode & S_ISUID) && status.st_uid != getuid()) ||
                    ((status.st_mode & S_ISGID) && status.st_gid != getgid())
                ? IMAGE_PRIVILEGED
                : IMAGE_DYNAMIC;
 }
 
-enum image_kind image_kind_of(const char *path) {
+static struct image_traits traits_of_elf(int fd, const Elf64_Ehdr *header, bool reads_code) {
+    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != OWN_MACHINE)
+        return (struct image_traits){.kind = IMAGE_FOREIGN};
+    struct image image = {.fd = fd};
+    ssize_t size = pread(fd, image.segments, sizeof(image.segments), (off_t)header->e_phoff);
+    image.count = size < 0 ? 0 : (size_t)size / sizeof(Elf64_Phdr);
+    image.count = header->e_phnum < image.count ? header->e_phnum : image.count;
+    struct image_traits traits = {0};
+    traits.kind = kind_of_elf(&image, &traits.is_loader);
+    traits.bypasses_libc =
+        reads_code && traits.kind == IMAGE_DYNAMIC && bypasses_libc(&image, header);
+    return traits;
+}
+
+static struct image_traits inspect(const char *path, bool reads_code) {
     union {
         char text[257]; /* the kernel reads 256 bytes of a script */
         Elf64_Ehdr elf;
@@ -116,12 +177,20 @@ enum image_kind image_kind_of(const char *path) {
         if (fd < 0 || pread(fd, head.text, sizeof(head.text) - 1, 0) < 0)
             break;
         if (memcmp(head.text, ELFMAG, SELFMAG) == 0)
-            return kind_of_elf(fd, &head.elf);
+            return traits_of_elf(fd, &head.elf, reads_code);
         if (!text_after(head.text, "#!"))
             break;
         char *interpreter = head.text + 2 + strspn(head.text + 2, " \t");
         interpreter[strcspn(interpreter, " \t\n")] = '\0';
         path = interpreter;
     }
-    return IMAGE_DYNAMIC;
+    return (struct image_traits){IMAGE_DYNAMIC, .is_unknown = true};
+}
+
+struct image_traits image_traits_of(const char *path) {
+    return inspect(path, true);
+}
+
+enum image_kind image_kind_of(const char *path) {
+    return inspect(path, false).kind;
 }

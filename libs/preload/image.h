@@ -20,7 +20,16 @@ enum image_kind {
     IMAGE_SANITIZED,  /* AddressSanitizer ends a program in which it is not the first library */
 };
 
-/* For a script, that of its interpreter. */
+struct image_traits {
+    enum image_kind kind;
+    bool is_unknown; /* it cannot be read, or is neither ELF nor a script */
+    bool is_loader;  /* OWN_LOADER itself, which runs the program that its arguments name */
+    /* It is dynamic, and yet seems to execute programs without the C library, as Go does. */
+    bool bypasses_libc;
+};
+
+/* For a script, those of its interpreter. */
+struct image_traits image_traits_of(const char *path);
 enum image_kind image_kind_of(const char *path);
 
 static inline bool image_bears_library(enum image_kind kind) {

@@ -8,7 +8,7 @@ bool preload_list_has(const char *list, const char *library) {
 }
 
 bool preload_list_remove(char *entry, const char *library) {
-    char *list = entry + strlen(PRELOAD_PREFIX);
+    char *list = strchr(entry, '=') + 1;
     size_t length = strlen(library);
     if (strcmp(list, library) == 0)
         return false;

@@ -1,10 +1,11 @@
-/* The list of libraries in LD_PRELOAD, which colons or spaces separate. */
+/* The list of libraries in LD_PRELOAD or LD_AUDIT, which colons or spaces separate. */
 #pragma once
 
 #include <stdbool.h>
 #include <string.h>
 
 #define PRELOAD_PREFIX "LD_PRELOAD="
+#define AUDIT_PREFIX "LD_AUDIT="
 
 /* The list has no way to quote. */
 static inline bool preload_list_can_hold(const char *path) {
@@ -13,5 +14,5 @@ static inline bool preload_list_can_hold(const char *path) {
 
 bool preload_list_has(const char *list, const char *library);
 
-/* Takes `library` out of an entry LD_PRELOAD=..., in place. Returns false if it was all of it. */
+/* Takes `library` out of an entry NAME=LIST, in place. Returns false if it was all of it. */
 bool preload_list_remove(char *entry, const char *library);

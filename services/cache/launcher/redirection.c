@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "libs/base/checksum.h"
 #include "libs/base/cleanup.h"
@@ -10,94 +12,139 @@
 #include "libs/base/staged_file.h"
 #include "libs/base/text.h"
 #include "libs/build_log/session.h"
+#include "libs/preload/image.h"
+#include "libs/preload/list.h"
 #include "services/cache/launcher/tool.h"
-#include "services/cache/redirect/plan.h"
+#include "services/cache/redirect/environment.h"
 
-extern const struct span redirect_library;
+extern const struct span redirect_library, redirect_auditor, redirect_auditor_32;
+
+/* The loader puts one of these for $PLATFORM, so a 32-bit one finds an auditor that it can load. */
+static const struct {
+    const char *name;
+    const struct span *content;
+} platforms[] = {
+#if defined(__x86_64__)
+    {"x86_64", &redirect_auditor},
+    {"haswell", &redirect_auditor},
+    {"xeon_phi", &redirect_auditor},
+    {"i686", &redirect_auditor_32},
+#else
+    {"aarch64", &redirect_auditor},
+#endif
+};
 
 /* A file system may forbid executing. */
-static bool is_loadable(const char *path) {
+static bool is_loadable(const char *path, struct span content) {
     AUTO(fd) int fd = preload_list_can_hold(path) ? file_open_plain(AT_FDCWD, path, 0) : -1;
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || (size_t)status.st_size != redirect_library.size)
+    if (fd < 0 || fstat(fd, &status) < 0 || (size_t)status.st_size != content.size ||
+        access(path, X_OK) < 0)
         return false;
-    void *image = mmap(NULL, redirect_library.size, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+    void *image = mmap(NULL, content.size, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
     if (image == MAP_FAILED)
         return false;
-    bool is_whole = memcmp(image, redirect_library.data, redirect_library.size) == 0;
-    munmap(image, redirect_library.size);
+    bool is_whole = memcmp(image, content.data, content.size) == 0;
+    munmap(image, content.size);
     return is_whole;
 }
 
 /* Beside the builds' directories, since a daemon that a build starts may outlive it. */
-static bool publish_for_good(const char *directory, char *ret) {
-    uint64_t version;
-    memcpy(&version, checksum_of(redirect_library).bytes, sizeof(version));
-    if (path_format(ret, "%.*sredirect-%016" PRIx64 ".so",
-                    (int)(path_basename(directory) - directory), directory, version) < 0)
-        return false;
-    AUTO(staged_file) struct staged_file file = {0};
-    return is_loadable(ret) || (staged_file_open(&file, AT_FDCWD, directory, 0644) == 0 &&
-                                fd_write_all(file.fd, redirect_library) == 0 &&
-                                staged_file_commit(&file, ret) == 0 && is_loadable(ret));
+static bool name_file(const char *directory, struct span version, const char *name, char *ret) {
+    uint64_t number;
+    memcpy(&number, checksum_of(version).bytes, sizeof(number));
+    return path_format(ret, "%.*sredirect-%016" PRIx64 "-%s.so",
+                       (int)(path_basename(directory) - directory), directory, number, name) == 0;
 }
 
-static bool publish(const char *directory, const char *spare, char *ret) {
-    if (publish_for_good(directory, ret))
-        return true;
+/* A write past `ulimit -f` would end the process. */
+static bool write_whole(int fd, struct span content) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= content.size &&
+           fd_write_all(fd, content) == 0;
+}
+
+static bool write_for_good(const char *directory, const char *path, struct span content) {
+    AUTO(staged_file) struct staged_file file = {0};
+    return is_loadable(path, content) ||
+           (staged_file_open(&file, AT_FDCWD, directory, 0755) == 0 &&
+            write_whole(file.fd, content) && staged_file_commit(&file, path) == 0 &&
+            is_loadable(path, content));
+}
+
+static bool write_spare(const char *spare, struct span content, char *ret) {
     AUTO(fd) int fd = open(spare, O_WRONLY | O_CLOEXEC);
-    return fd >= 0 && fd_write_all(fd, redirect_library) == 0 && path_format(ret, "%s", spare) == 0;
+    return fd >= 0 && write_whole(fd, content) && path_format(ret, "%s", spare) == 0;
+}
+
+static bool publish_library(const char *directory, const char *spare, char *ret) {
+    return (name_file(directory, redirect_library, "preload", ret) &&
+            write_for_good(directory, ret, redirect_library)) ||
+           write_spare(spare, redirect_library, ret);
+}
+
+static bool publish_auditor(const char *directory, const char *spare, char *ret) {
+    for (size_t i = 0; i < ARRAY_SIZE(platforms); i++)
+        if (!name_file(directory, redirect_auditor, platforms[i].name, ret) ||
+            !write_for_good(directory, ret, *platforms[i].content))
+            return write_spare(spare, redirect_auditor, ret);
+    return name_file(directory, redirect_auditor, "${PLATFORM}", ret);
+}
+
+/* An ordinary hit never calls malloc. */
+static void apply(const struct redirection *redirection, enum plan plan) {
+    static char *storage[1024];
+    static bool is_taken;
+    size_t size = environment_room_size(redirection, environ);
+    void *room = size > sizeof(storage) || MOVE_LEAVING(is_taken, true) ? malloc(size) : storage;
+    if (room)
+        environ = environment_for(redirection, plan, environ, room);
 }
 
 const char *redirection_leave(void) {
     const char *directory = getenv(BUILD_DIR_VARIABLE);
     if (!directory)
         return NULL;
-    const char *library = getenv(BUILD_LIBRARY_VARIABLE);
-    char *preload = getenv("LD_PRELOAD");
-    if (library && preload && !preload_list_remove(preload - strlen(PRELOAD_PREFIX), library))
-        unsetenv("LD_PRELOAD");
+    struct redirection redirection;
+    if (environment_read(environ, &redirection))
+        apply(&redirection, PLAN_BARE);
     /* What the process inherited stays where it is. */
     unsetenv(BUILD_DIR_VARIABLE);
     unsetenv(BUILD_LAUNCHER_VARIABLE);
     unsetenv(BUILD_LIBRARY_VARIABLE);
+    unsetenv(BUILD_AUDITOR_VARIABLE);
     return directory;
 }
 
-/* Last, so that what the user preloads sees the program that the build asks for. */
-static void add_to_preloads(const char *library) {
-    const char *others = getenv("LD_PRELOAD");
-    AUTO(buffer) struct buffer list = {0};
-    buffer_printf(&list, "%s%s%s", others ?: "", others ? ":" : "", library);
-    if (!list.failed)
-        setenv("LD_PRELOAD", (const char *)list.data, true);
-}
-
 void redirection_start(char **arguments) {
-    if (!arguments[0] || !arguments[1] || !arguments[2])
+    if (words_count(arguments) < 4)
         return;
-    static char launcher[PATH_MAX], library[PATH_MAX];
+    static char launcher[PATH_MAX], library[PATH_MAX], auditor[PATH_MAX];
     static struct tool command;
-    struct redirection redirection = {arguments[0], launcher, library};
-    command.argv = arguments + 2;
+    struct redirection redirection = {arguments[0], launcher, library, auditor, true};
+    command.argv = arguments + 3;
     image_search_path(*command.argv, command.path);
     /* A build within a build is one of its own. */
     redirection_leave();
     setenv(BUILD_DIR_VARIABLE, redirection.directory, true);
     if (readlink("/proc/self/exe", launcher, sizeof(launcher) - 1) < 0 ||
-        !publish(redirection.directory, arguments[1], library))
+        !publish_library(redirection.directory, arguments[1], library) ||
+        !publish_auditor(redirection.directory, arguments[2], auditor)) {
+        dprintf(STDERR_FILENO, "kiln: only tools that are run through kiln-cc are cached, since "
+                               "the library that finds the others cannot be written\n");
         tool_exec(&command);
-    enum plan plan = plan_for(&redirection, command.path, command.argv);
+    }
+    setenv(BUILD_LAUNCHER_VARIABLE, launcher, true);
+    setenv(BUILD_LIBRARY_VARIABLE, library, true);
+    setenv(BUILD_AUDITOR_VARIABLE, auditor, true);
+    enum plan plan = plan_for(&redirection, command.path, command.argv, environ);
+    apply(&redirection, plan);
     if (plan == PLAN_REDIRECT) {
-        command.argv = arguments - 1;
+        command.argv = arguments;
         command.argv[0] = "kiln-cc";
         command.argv[1] = PROGRAM_FLAG;
         command.argv[2] = strdup(command.path);
         path_format(command.path, "%s", launcher);
-    } else if (plan == PLAN_AS_IT_IS) {
-        setenv(BUILD_LAUNCHER_VARIABLE, launcher, true);
-        setenv(BUILD_LIBRARY_VARIABLE, library, true);
-        add_to_preloads(library);
     }
     tool_exec(&command);
 }

@@ -2,30 +2,73 @@ load("//tools/rules:c.bzl", "c_library", "c_test", "embedded_library")
 
 package(default_visibility = ["//services/cache:__subpackages__"])
 
+_SOURCES = [
+    "environment.c",
+    "freestanding.c",
+    "plan.c",
+    "start.c",
+    "//libs/base:text.c",
+    "//libs/preload:image.c",
+    "//libs/preload:list.c",
+    "//services/cache/common:program.c",
+]
+
+_HEADERS = glob(["*.h"]) + [
+    "//libs/base:headers",
+    "//libs/build_log:session.h",
+    "//libs/preload:headers",
+    "//services/cache/common:program.h",
+]
+
+# See freestanding.h.
+_FREESTANDING = [
+    "-ffreestanding",
+    "-fno-stack-protector",
+    "-U_FORTIFY_SOURCE",
+]
+
 embedded_library(
     name = "redirect_library",
-    srcs = [
-        "plan.c",
+    srcs = _SOURCES + [
         "preload.c",
-        "//libs/base:text.c",
-        "//libs/preload:sources",
-        "//services/cache/common:program.c",
+        "raw_calls.c",
+        "shell_calls.c",
+        "//libs/preload:exec_calls.c",
     ],
-    hdrs = [
-        "plan.h",
-        "//libs/base:headers",
-        "//libs/build_log:session.h",
-        "//libs/preload:headers",
-        "//services/cache/common:program.h",
+    hdrs = _HEADERS,
+    copts = _FREESTANDING + ["-Wl,-z,initfirst,--no-as-needed -l:libdl.so.2"],
+)
+
+embedded_library(
+    name = "redirect_auditor",
+    srcs = _SOURCES + [
+        "auditor.c",
+        "idle_auditor.c",
     ],
-    copts = ["-Wl,--no-as-needed -l:libdl.so.2"],
+    hdrs = _HEADERS,
+    copts = _FREESTANDING + ["-nostdlib -Wl,-z,defs"],
+)
+
+embedded_library(
+    name = "redirect_auditor_32",
+    srcs = ["idle_auditor.c"],
+    hdrs = [],
+    copts = _FREESTANDING + ["-nostdlib $$($(CC) -dumpmachine | grep -q ^x86_64 && echo -m32)"],
 )
 
 c_library(
     name = "redirect",
-    srcs = ["plan.c"],
-    hdrs = ["plan.h"],
+    srcs = [
+        "environment.c",
+        "plan.c",
+    ],
+    hdrs = [
+        "environment.h",
+        "plan.h",
+    ],
     deps = [
+        ":redirect_auditor",
+        ":redirect_auditor_32",
         ":redirect_library",
         "//libs/base",
         "//libs/build_log",
@@ -36,5 +79,10 @@ c_library(
 
 c_test(
     name = "plan_test",
+    deps = [":redirect"],
+)
+
+c_test(
+    name = "environment_test",
     deps = [":redirect"],
 )

@@ -4,7 +4,9 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "libs/preload/image.h"
 #include "services/cache/common/program.h"
+#include "services/cache/redirect/environment.h"
 
 /* A project's own `tiny-cc` or `make.ld` is none, so short names need a target before them. */
 bool plan_knows_tool(const char *path) {
@@ -25,14 +27,64 @@ bool plan_knows_tool(const char *path) {
             (text_after(name, "llvm-") || !dash || (dash[1] >= '0' && dash[1] <= '9')));
 }
 
-enum plan plan_for(const struct redirection *redirection, const char *path, char *const *argv) {
-    if (!image_is_executable(path))
-        return PLAN_AS_IT_IS;
+/* What `ld.so [OPTION...] PROGRAM` runs, or NULL if it only reports, as with --list. */
+static const char *program_of_loader(char *const *argv) {
+    static const char *const with_value[] = {
+        "--library-path", "--inhibit-rpath",  "--audit", "--preload",
+        "--argv0",        "--glibc-hwcaps-*", NULL};
+    size_t count = words_count(argv);
+    for (size_t i = 1; i < count; i++) {
+        if (!text_after(argv[i], "--"))
+            return argv[i];
+        if (text_matches_any(argv[i], with_value))
+            i++;
+        else if (strcmp(argv[i], "--inhibit-cache") != 0)
+            break;
+    }
+    return NULL;
+}
+
+/* The loader is to print what it loads, as for ldd. Or valgrind is about to start its static tool,
+ * which loads the program by itself. */
+static bool watches_loading(char *const *envp) {
+    static const char *const signs[] = {"LD_TRACE_LOADED_OBJECTS=*", "LD_DEBUG=*",
+                                        "VALGRIND_LAUNCHER=*", NULL};
+    for (; envp && *envp; envp++)
+        if (text_matches_any(*envp, signs))
+            return true;
+    return false;
+}
+
+static enum plan plan_for_image(const char *path, char *const *argv) {
+    struct image_traits traits = image_traits_of(path);
+    if (traits.is_loader) {
+        const char *program = program_of_loader(argv);
+        if (!program)
+            return PLAN_BARE;
+        traits = image_traits_of(program);
+    }
+    if (traits.kind == IMAGE_STATIC || traits.is_unknown)
+        return PLAN_AUDIT;
+    if (traits.kind != IMAGE_DYNAMIC)
+        return PLAN_BARE;
+    return traits.bypasses_libc ? PLAN_PRELOAD_THEN_AUDIT : PLAN_PRELOAD;
+}
+
+/* To the launcher, a name without a slash is one to search for. */
+static bool is_tool(const struct redirection *redirection, const char *path, char *const *argv) {
+    return argv && *argv && strchr(path, '/') && plan_knows_tool(path) &&
+           program_of(*argv) == program_of(path) && image_is_executable(path) &&
+           image_is_executable(redirection->launcher);
+}
+
+enum plan plan_for(const struct redirection *redirection, const char *path, char *const *argv,
+                   char *const *envp) {
     /* The build has ended, or this is another user or another root directory. */
-    if (access(redirection->directory, W_OK) < 0 || access(redirection->library, R_OK) < 0)
-        return PLAN_WITHOUT_LIBRARY;
-    if (argv && *argv && plan_knows_tool(path) && program_of(*argv) == program_of(path) &&
-        image_is_executable(redirection->launcher))
+    if (access(redirection->directory, W_OK) < 0 || access(redirection->library, R_OK | X_OK) < 0)
+        return PLAN_BARE;
+    if (is_tool(redirection, path, argv))
         return PLAN_REDIRECT;
-    return image_bears_library(image_kind_of(path)) ? PLAN_AS_IT_IS : PLAN_WITHOUT_LIBRARY;
+    if (!redirection->is_handed_on || watches_loading(envp))
+        return PLAN_BARE;
+    return plan_for_image(path, argv);
 }

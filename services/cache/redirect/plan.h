@@ -1,29 +1,50 @@
 /* What becomes of a program that is about to be executed under `kiln build`.
  *
+ * Every start of a compiler is to become one of kiln-cc, and no program is to notice. So no
+ * variable of the loader is simply inherited: each exec decides anew.
+ *
+ * 1. A program that takes a preloaded library without harm gets one (preload.c). That takes itself
+ *    out of the environment before any of the program's code runs, and makes the plan for each
+ *    program that this one starts.
+ * 2. Any other dynamic program gets nothing: one under AddressSanitizer, one for another machine or
+ *    C library, or one that cannot reach the library.
+ * 3. No library sees a static program or a Go program start another, so something must pass through
+ *    it unchanged, and reach children of every kind. That is an auditor in LD_AUDIT (auditor.c).
+ *    musl ignores it, qemu is told to drop it, and glibc runs it before it loads anything else. It
+ *    makes the plan that the parent could not, and executes the program again by that plan.
+ *
+ * LD_PRELOAD would not do for the third: AddressSanitizer refuses to run behind it, and musl's
+ * loader stops at it. Nor would ptrace or seccomp, which break setuid programs and debuggers.
+ *
  * Nothing here allocates or takes a lock: it runs between vfork and exec. */
 #pragma once
 
-#include "libs/preload/image.h"
-#include "libs/preload/list.h"
+#include <stdbool.h>
 
 #define PROGRAM_FLAG "--program"
 
-/* The values of session.h's variables. */
+/* The values of libs/build_log/session.h's variables. */
 struct redirection {
     const char *directory;
     const char *launcher;
     const char *library;
+    const char *auditor;
+    /* Whether the next program's environment has them too. One that was cleared stays so. */
+    bool is_handed_on;
 };
 
 enum plan {
-    PLAN_AS_IT_IS,
-    /* It would complain of the library, or refuse to start with it. */
-    PLAN_WITHOUT_LIBRARY,
-    /* As `kiln-cc --program PATH ARGUMENTS...`, without the library. */
+    PLAN_BARE,
+    PLAN_PRELOAD,
+    PLAN_AUDIT,
+    /* The library sets LD_AUDIT, after this program's own loader has looked for it. */
+    PLAN_PRELOAD_THEN_AUDIT,
+    /* As `kiln-cc --program PATH ARGUMENTS...`. */
     PLAN_REDIRECT,
 };
 
 /* Whether the name is surely that of a compiler, a linker or an archiver. */
 bool plan_knows_tool(const char *path);
 
-enum plan plan_for(const struct redirection *redirection, const char *path, char *const *argv);
+enum plan plan_for(const struct redirection *redirection, const char *path, char *const *argv,
+                   char *const *envp);

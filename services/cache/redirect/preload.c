@@ -1,94 +1,63 @@
-/* The library that every process of `kiln build` preloads. It carries out plan.h. */
-#include <alloca.h>
+/* The library's start, and the exec and posix_spawn families. */
+#include "services/cache/redirect/preload.h"
+
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "libs/base/text.h"
-#include "libs/build_log/session.h"
 #include "libs/preload/exec_calls.h"
-#include "services/cache/redirect/plan.h"
+#include "libs/preload/image.h"
+#include "services/cache/redirect/environment.h"
 
-static struct redirection redirection;
-/* A program may clear its environment, or overwrite it. */
-static char values[3][PATH_MAX];
-static char directory_entry[sizeof(BUILD_DIR_VARIABLE "=") + PATH_MAX];
+/* For a program that clears its environment, or overwrites it, and then starts a tool. */
+static struct redirection own_build;
 
-/* Not getenv: a shell has one of its own, which is not ready yet. */
-static const char *keep_value(const char *prefix, char *room) {
-    for (char **entry = environ; entry && *entry; entry++) {
-        const char *value = text_after(*entry, prefix);
-        if (value && strlen(value) < PATH_MAX)
-            return memcpy(room, value, strlen(value) + 1);
-    }
-    return NULL;
-}
-
-__attribute__((constructor)) static void start(void) {
-    if (*directory_entry)
+/* The library is linked to start before all others. So `environ` is not set yet. */
+__attribute__((constructor)) static void begin(int argc, char **argv, char **envp) {
+    static char values[4 * PATH_MAX];
+    if (!environment_read(envp, &own_build))
         return;
-    redirection.directory = keep_value(BUILD_DIR_VARIABLE "=", values[0]);
-    redirection.launcher = keep_value(BUILD_LAUNCHER_VARIABLE "=", values[1]);
-    redirection.library = keep_value(BUILD_LIBRARY_VARIABLE "=", values[2]);
-    stpcpy(stpcpy(directory_entry, BUILD_DIR_VARIABLE "="), values[0]);
-}
-
-/* `ret` has room for two more than `envp` has. */
-static void copy_environment(char *const *envp, bool names_build, char *preload, char **ret) {
-    for (; envp && *envp; envp++) {
-        names_build &= !text_after(*envp, BUILD_DIR_VARIABLE "=");
-        if (!text_after(*envp, PRELOAD_PREFIX) || strlen(*envp) >= MAX_PRELOAD_BYTES)
-            *ret++ = *envp;
-        else if (preload_list_remove(memcpy(preload, *envp, strlen(*envp) + 1),
-                                     redirection.library))
-            *ret++ = preload;
+    const char **fields[] = {&own_build.directory, &own_build.launcher, &own_build.library,
+                             &own_build.auditor};
+    char *end = values;
+    for (size_t i = 0; i < sizeof(fields) / sizeof(*fields); i++) {
+        const char *value = *fields[i];
+        *fields[i] = end;
+        end = stpcpy(end, value) + 1;
     }
-    if (names_build)
-        *ret++ = directory_entry;
-    *ret = NULL;
+    own_build.is_handed_on = false;
+    environment_hide_library(&own_build, envp);
 }
 
-static size_t preload_size(char *const *envp) {
-    size_t size = 1;
-    for (; envp && *envp; envp++)
-        if (text_after(*envp, PRELOAD_PREFIX) && strlen(*envp) < MAX_PRELOAD_BYTES)
-            size += strlen(*envp);
-    return size;
+bool preload_find_build(char *const *envp, struct redirection *ret) {
+    *ret = own_build;
+    return environment_read(envp, ret) || own_build.directory;
 }
 
-static int carry_out(struct exec_call call, enum plan plan, char *path) {
-    size_t argument_count = plan == PLAN_REDIRECT ? exec_count_words(call.argv) : 0;
-    size_t variable_count = exec_count_words(call.envp);
-    if (argument_count + variable_count > MAX_WORDS)
-        return exec_call_pass_on(call);
-    char **envp = alloca((variable_count + 2) * sizeof(*envp));
-    copy_environment(call.envp, plan == PLAN_REDIRECT, alloca(preload_size(call.envp)), envp);
+static int pass_on(const struct start *start, const char *launcher, char *const *argv,
+                   char *const *envp) {
+    struct exec_call call = *(const struct exec_call *)start->context;
+    call.file = launcher ?: call.file;
+    call.searches &= !launcher;
+    call.argv = argv;
     call.envp = envp;
-    if (plan != PLAN_REDIRECT)
-        return exec_call_pass_on(call);
-    char **argv = alloca((argument_count + 4) * sizeof(*argv));
-    argv[0] = "kiln-cc";
-    argv[1] = PROGRAM_FLAG;
-    argv[2] = path;
-    memcpy(argv + 3, call.argv, (argument_count + 1) * sizeof(*argv));
-    struct exec_call redirected = call;
-    redirected.file = redirection.launcher;
-    redirected.argv = argv;
-    redirected.searches = false;
-    /* Such as for arguments that are now just too long. */
-    return exec_call_pass_on(redirected) == 0 ? 0 : exec_call_pass_on(call);
+    int r = exec_call_pass_on(call);
+    return call.spawns ? -r : -errno;
 }
 
 int exec_call_handle(struct exec_call call) {
-    start();
+    struct redirection redirection;
     char path[PATH_MAX];
-    int saved = errno;
-    bool is_found = redirection.directory && redirection.launcher && redirection.library &&
-                    exec_call_locate(&call, path);
-    enum plan plan = is_found ? plan_for(&redirection, path, call.argv) : PLAN_AS_IT_IS;
-    /* To the launcher, a name without a slash is one to search for. */
-    if (plan == PLAN_REDIRECT && !strchr(path, '/'))
-        plan = PLAN_AS_IT_IS;
-    errno = saved;
-    return plan == PLAN_AS_IT_IS ? exec_call_pass_on(call) : carry_out(call, plan, path);
+    if (!call.file || !preload_find_build(call.envp, &redirection))
+        return exec_call_pass_on(call);
+    /* posix_spawn may yet find it, after a change of directory. */
+    if (!exec_call_locate(&call, path))
+        *path = '\0';
+    struct start start = {path, call.argv, call.envp, pass_on, &call};
+    enum plan plan = plan_for(&redirection, path, call.argv, call.envp);
+    /* Or it may find another file of that name. */
+    if (plan == PLAN_PRELOAD && call.actions && *path != '/')
+        plan = PLAN_AUDIT;
+    int r = start_by_plan(&start, &redirection, plan);
+    return call.spawns ? -r : -1;
 }
