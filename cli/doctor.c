@@ -138,11 +138,16 @@ static void examine_delivery(struct examination *examination, const struct stage
     find(examination, "hard_links", hard_link == 0 ? ok : note, "%s from KILN_DIR to here%s%s",
          hard_link == 0 ? "work" : "none", hard_link == 0 ? "" : ": ",
          hard_link == 0 ? "" : strerror(-hard_link));
-    find(examination, "delivery", reflink == 0 || hard_link == 0 ? ok : note, "%s",
-         reflink == 0 ? "by reflink"
-         : hard_link == 0
-             ? "by hard link"
-             : "by copy; with KILN_DIR on this file system, large hits would be quicker");
+    if (reflink == 0)
+        find(examination, "delivery", ok, "by reflink");
+    else if (hard_link != 0)
+        find(examination, "delivery", note,
+             "by copy; with KILN_DIR on this file system, large hits would be quicker");
+    else if (text_is_on(getenv("KILN_HARD_LINK")))
+        find(examination, "delivery", note,
+             "by hard link, since KILN_HARD_LINK is set; gzip and others refuse such files");
+    else
+        find(examination, "delivery", ok, "by copy, which for large outputs is made ahead of time");
 }
 
 static void examine_directory(struct examination *examination, const struct options *options) {

@@ -303,9 +303,9 @@ def fuzz(w, service, target, *seeds, flags=()):
     assert 40 < first < last
 
 
-def large_source(marker="ONE"):
-    """Its object is large enough to be lent rather than copied."""
-    return f'char table[200000] = "PAYLOAD{marker}";'
+def large_source(marker="ONE", size=200000):
+    """Its object is large enough for a reflink or a hard link."""
+    return f'char table[{size}] = "PAYLOAD{marker}";'
 
 
 # Takes minutes to compile, in cc1 or clang itself.

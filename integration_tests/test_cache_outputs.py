@@ -65,7 +65,7 @@ def test_side_outputs(w, command, outputs):
     assert sorted(w.cached(command).files.keys() - {"m.c", "deps"}) == outputs.split()
 
 
-@pytest.mark.parametrize("source", ["int x;", large_source()], ids=["copied", "lent"])
+@pytest.mark.parametrize("source", ["int x;", large_source()], ids=["small", "large"])
 def test_modes_follow_the_umask_of_the_hit(w, cc, source):
     w.write("m.c", source)
     w.check(f"{cc} -MD -c m.c", "miss")
@@ -93,7 +93,7 @@ def test_a_script_that_uses_the_umask(w, line):
         w.same_as_bare("./cc -MD -c m.c", umask=0o077)
 
 
-@pytest.mark.parametrize("source", ["int x;", large_source()], ids=["copied", "lent"])
+@pytest.mark.parametrize("source", ["int x;", large_source()], ids=["small", "large"])
 def test_an_output_is_replaced_without_a_gap(w, source):
     w.write("m.c", source)
     right = store_and_deliver(w, "kiln-cc clang -c m.c")
@@ -108,7 +108,7 @@ def test_an_output_is_replaced_without_a_gap(w, source):
     assert sorted(os.listdir(w.dir)) == ["m.c", "m.o"]
 
 
-@pytest.mark.parametrize("source", ["int x;", large_source()], ids=["copied", "lent"])
+@pytest.mark.parametrize("source", ["int x;", large_source()], ids=["small", "large"])
 def test_outputs_get_a_fresh_mtime(w, source):
     w.write("m.c", source)
     store_and_deliver(w, f"{COMPILE} -MD")
@@ -196,15 +196,20 @@ def test_outputs_get_their_directorys_group(w):
     assert w.cached("gcc -c m.c").files["m.o"][1] == 12345
 
 
-def test_a_large_output_is_lent_to_one_place_at_a_time(w):
+def test_a_large_output_is_lent_on_request_to_one_place_at_a_time(w):
+    w.env["KILN_HARD_LINK"] = "1"
     w.write("m.c", large_source())
     store_and_deliver(w, f"{COMPILE} -MD")
     if deliveries(w)[0]:
         pytest.skip("this file system has reflinks, so nothing is lent")
     assert [(w / name).stat().st_nlink for name in ("m.o", "m.d")] == [2, 1]
-    assert store_and_deliver(w, "kiln-cc gcc -c m.c -o n.o", "n.o") == (w / "m.o").read_bytes()
-    assert (w / "n.o").stat().st_nlink == 1
-    assert deliveries(w) == [0, 1, 2]
+    w.must(f"{COMPILE} -MD")
+    assert (w / "m.o").stat().st_nlink == 2
+    (w / "m.o").rename(w / "n.o")
+    w.must(f"{COMPILE} -MD")
+    assert (w / "m.o").read_bytes() == (w / "n.o").read_bytes()
+    assert [(w / name).stat().st_nlink for name in ("m.o", "n.o")] == [1, 2]
+    assert deliveries(w) == [0, 2, 4]
 
 
 def test_outputs_on_another_file_system_are_copied(w):
@@ -245,8 +250,10 @@ def test_a_file_system_that_counts_whole_seconds(w):
             w.same_as_bare("gcc -c m.c")
 
 
+@pytest.mark.parametrize("hard_link", "01")
 @pytest.mark.parametrize("removed", [False, True])
-def test_an_output_that_was_edited_is_never_served(w, removed):
+def test_an_output_that_was_edited_is_never_served(w, removed, hard_link):
+    w.env["KILN_HARD_LINK"] = hard_link
     w.write("m.c", large_source())
     right = store_and_deliver(w)
     status = (w / "m.o").stat()
@@ -263,6 +270,7 @@ def test_an_output_that_was_edited_is_never_served(w, removed):
 
 
 def test_a_lent_file_is_unshared_before_a_tool_writes_into_it(w):
+    w.env["KILN_HARD_LINK"] = "1"
     w.write("m.c", large_source())
     right = store_and_deliver(w)
     w.must("kiln-cc gcc -S m.c -o m.o")

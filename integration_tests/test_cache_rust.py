@@ -397,6 +397,7 @@ def test_a_workspace_of_debians_crates(w):
 
 
 def test_a_linked_output_that_is_edited_is_not_delivered(w):
+    w.env["KILN_HARD_LINK"] = "1"
     w.write("l.rs", "pub static TABLE: [u8; 100000] = [7; 100000];")
     w.must(f"kiln-cc {LIBRARY}")
     assert (w / "libl.rmeta").stat().st_nlink == 1

@@ -44,6 +44,64 @@ def test_a_lower_limit_shrinks_the_store_and_spares_the_outputs(w):
     assert (w / "m.o").read_bytes() == content
 
 
+def check_that_only_the_giant_is_left_out(w, size, words):
+    w.write("m.c", "int x;")
+    w.write("giant.c", large_source(size=size))
+    w.check("gcc -c m.c", "miss")
+    w.same_as_bare("gcc -c giant.c")
+    assert w.counts() == {"too_large": 1} and words in w.kiln("cache why giant.c")
+    assert w.stats()["size_bytes"] < size
+    w.kiln("cache zero")
+    w.check("gcc -c m.c", "hit")
+
+
+@pytest.mark.parametrize("size", [950_000, 2_000_000])
+def test_an_output_too_large_for_the_limit_is_left_out_alone(w, size):
+    w.env["KILN_MAX_SIZE"] = "1000000"
+    check_that_only_the_giant_is_left_out(w, size, "too large for KILN_MAX_SIZE")
+
+
+@needs_root
+@pytest.mark.parametrize("size", [4_060_000, 5_000_000])
+def test_an_output_too_large_for_the_disk_is_left_out_alone(w, size):
+    w.kiln_dir.mkdir()
+    if w.run(f"mount -t tmpfs -o size=4m none {w.kiln_dir}").returncode != 0:
+        pytest.skip("cannot mount a tmpfs here")
+    try:
+        check_that_only_the_giant_is_left_out(w, size, "too large for the free space")
+    finally:
+        w.kiln("down")
+        w.must(f"umount --lazy {w.kiln_dir}")
+
+
+def test_a_file_above_a_lowered_limit_goes_alone(w):
+    w.write("m.c", "int x;")
+    w.write("giant.c", large_source(size=2_000_000))
+    for name in ("m", "giant"):
+        w.check(f"gcc -c {name}.c", "miss")
+    w.kiln("down")
+    w.env["KILN_MAX_SIZE"] = "1M"
+    compile_large(w, "new")
+    assert wait_for(lambda: w.stats()["evicted_file_count"], "the eviction") == 1
+    w.kiln("cache zero")
+    w.check("gcc -c m.c", "hit")
+
+
+def test_a_download_too_large_for_the_limit_is_not_made(w, other, store):
+    for machine in (w, other):
+        machine.env |= {"KILN_REMOTE": store.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
+        machine.write("Makefile")
+        machine.write("giant.c", large_source(size=2_000_000))
+    other.must("kiln-cc gcc -c giant.c")
+    other.kiln("cache flush")
+    w.env["KILN_MAX_SIZE"] = "1M"
+    w.same_as_bare("gcc -c giant.c", env={"KILN_READ_ONLY": "1"})
+    assert "the shared store has it, but its outputs are too large" in w.kiln("cache why")
+    assert w.stats()["remote_download_bytes"] == w.stats()["remote_error_count"] == 0
+    w.kiln("cache zero")
+    check_that_only_the_giant_is_left_out(w, 2_000_000, "too large for KILN_MAX_SIZE")
+
+
 def test_a_limit_that_is_no_size(w):
     w.write("m.c", "int x;")
     done = w.must("kiln-cc gcc -c m.c", env={"KILN_MAX_SIZE": "lots"})
@@ -169,6 +227,7 @@ def test_doctor_finds_all_well(w):
     assert findings["observation"][0] == findings["hard_links"][0] == "ok"
     assert findings["launcher"][1].split()[-1] == findings["daemon"][1].split()[-1] == "0.1.0"
     assert "observation" in w.must("kiln doctor").stdout.decode() and os.listdir(w.dir) == []
+    assert "hard link" not in findings["delivery"][1]
     assert "after `kiln down`" in doctor(w, env={"KILN_MAX_SIZE": "1G"})["size"][1]
 
 

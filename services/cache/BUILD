@@ -30,6 +30,7 @@ _CORE = [
     "request_cache",
     "sealed_file",
     "sealer",
+    "spares",
     "store_files",
     "toolchain_digests",
     "upkeep",

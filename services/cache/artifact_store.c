@@ -21,7 +21,10 @@ int artifact_store_check(int dir_fd, const struct artifact *artifact) {
 
 bool artifact_store_reuse(int dir_fd, const struct artifact *artifact) {
     store_files_touch(dir_fd, stored_path_of(ARTIFACTS_DIR, &artifact->digest).text);
-    return artifact_store_check(dir_fd, artifact) == 0;
+    AUTO(fd) int fd = artifact_store_open(dir_fd, artifact);
+    struct stat status;
+    return fd >= 0 && fstat(fd, &status) == 0 && status.st_nlink == 1 &&
+           artifact_is_in(artifact, fd);
 }
 
 static int put_copy(int dir_fd, int fd, const char *stored) {
@@ -36,7 +39,7 @@ static int put_link(int dir_fd, int fd, const char *path, const char *stored) {
     struct stat ours;
     struct stat linked;
     if (fstat(fd, &ours) < 0 || ours.st_nlink != 1 || ours.st_uid != geteuid() ||
-        ours.st_size < MIN_LENT_BYTES || fd_may_reflink(fd))
+        ours.st_size < MIN_LINKED_BYTES || fd_may_reflink(fd))
         return -EXDEV;
     AUTO(staged_file) struct staged_file file = {0};
     int r = staged_file_link_deep(&file, dir_fd, STAGING_DIR, path);

@@ -5,8 +5,8 @@
 #include "services/cache/common/result.h"
 #include "services/cache/metadata_cache.h"
 
-/* Copies or links the output, and fills in its artifact. Returns -ESTALE if it is no longer as the
- * tool left it. */
+/* Copies the output, or with `may_link` links it where that pays, and fills in its artifact.
+ * Returns -ESTALE if it is no longer as the tool left it. */
 int artifact_store_put_output(int dir_fd, struct metadata_cache *metadata, bool may_link,
                               struct output *output);
 int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret);
@@ -16,7 +16,7 @@ int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret
 int artifact_store_open(int dir_fd, const struct artifact *artifact);
 int artifact_store_check(int dir_fd, const struct artifact *artifact);
 
-/* Whether it is there, intact. That counts as a use. */
+/* Whether it is there, intact, and not some build's output as well. That counts as a use. */
 bool artifact_store_reuse(int dir_fd, const struct artifact *artifact);
 
 /* If `path` is a stored file on loan, gives the store a copy of its own. */

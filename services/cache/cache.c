@@ -235,6 +235,20 @@ int cache_search(struct cache *cache, const struct search *request, struct hit *
     return 0;
 }
 
+static void order_spares(const struct cache *cache, const struct hit *hit,
+                         const struct delivery *delivery) {
+    /* A machine that takes its hits from a shared store is often used for one build only. */
+    if (hit->tally.remote_hit_count)
+        return;
+    struct output outputs[MAX_OUTPUTS];
+    struct result result = {0};
+    struct cursor in = cursor_over(buffer_span(&hit->result));
+    result_decode(&in, outputs, &result);
+    for (size_t i = 0; i < result.output_count; i++)
+        if (delivery_asks_for_spare(delivery, i))
+            upkeep_order_spare(cache->upkeep, &outputs[i].artifact);
+}
+
 void cache_count_hit(struct cache *cache, const struct hit *hit, const struct delivery *delivery) {
     struct tally tally = hit->tally;
     tally.hit_count = 1;
@@ -246,11 +260,13 @@ void cache_count_hit(struct cache *cache, const struct hit *hit, const struct de
     tally.reflink_count = delivery->reflink_count;
     tally.hard_link_count = delivery->hard_link_count;
     tally.copy_count = delivery->copy_count;
+    tally.spare_count = delivery->spare_count;
     tally.waited_count = delivery->has_waited != 0;
     tally.time_saved_ns = delivery_saved_ns(delivery);
     counters_add(&cache->counters, &tally);
     upkeep_note_use(cache->upkeep, COMMANDS_DIR, &hit->key);
     visit_artifacts(cache, hit, note_use);
+    order_spares(cache, hit, delivery);
 }
 
 /* --- Misses. */
@@ -264,9 +280,10 @@ static uint64_t size_of(const struct record *record, const struct result *result
 
 /* rustc's outputs are large, and it never writes into an old one. But under cargo's pipelining
  * others are reading an .rmeta by now, and would take its new ctime for a change. */
-static bool may_link(const struct entry *entry, const struct output *output) {
-    return (entry->inputs.traits & TRAIT_RUST) && !(output->flags & ~OUTPUT_EXACT_MODE) &&
-           !text_ends_with(output->path, ".rmeta");
+static bool may_link(const struct record *record, const struct entry *entry,
+                     const struct output *output) {
+    return record->may_link && (entry->inputs.traits & TRAIT_RUST) &&
+           !(output->flags & ~OUTPUT_EXACT_MODE) && !text_ends_with(output->path, ".rmeta");
 }
 
 /* Returns -ESTALE if an output has changed. */
@@ -277,13 +294,22 @@ static int store_result(struct cache *cache, const struct record *record, struct
         struct output *output = &result->outputs[i];
         if (!(output->flags & OUTPUT_DIRECTORY))
             r = artifact_store_put_output(cache->dir_fd, cache->checker.metadata,
-                                          may_link(entry, output), output);
+                                          may_link(record, entry, output), output);
         output->stamp = (struct stamp){0};
     }
     for (int i = 0; i < STREAM_COUNT && r >= 0; i++)
         r = artifact_store_put_bytes(cache->dir_fd, record->streams[i], &result->streams[i]);
     result->compile_ns = record->compiler_exec_ns;
     return r < 0 ? r : entry_encode_result(entry, result);
+}
+
+/* Whether the run is not so large that it would push out the rest of the store. */
+static bool fits(struct cache *cache, const struct record *record, const struct result *result,
+                 struct cause *ret_cause) {
+    const char *objection = upkeep_objection_to_size(cache->upkeep, size_of(record, result));
+    if (objection)
+        *ret_cause = cause_of_reason(REASON_TOO_LARGE, objection);
+    return !objection;
 }
 
 static int store(struct cache *cache, const struct record *record, struct result *result,
@@ -316,8 +342,8 @@ int cache_store(struct cache *cache, struct record *record, struct error *err) {
     struct cause *cause = &record->miss.cause;
     if (!cursor_is_done(&in))
         *cause = cause_of_reason(REASON_CANNOT_OBSERVE, NULL);
-    bool is_sealed =
-        cursor_is_done(&in) && entry_seal(&cache->checker, record, &result, entry, cause);
+    bool is_sealed = cursor_is_done(&in) && fits(cache, record, &result, cause) &&
+                     entry_seal(&cache->checker, record, &result, entry, cause);
     struct tally tally = {.miss_count = 1, .hash_all_ns = clock_lap_ns(&mark)};
 
     const struct query *query = &record->search.query;
@@ -394,6 +420,8 @@ static int sweep(struct cache *cache, bool remove, struct cache_usage *ret, stru
         request_cache_clear(cache->requests);
     if (r >= 0)
         r = store_files_sweep(cache->dir_fd, ARTIFACTS_DIR, remove, &ret->artifacts);
+    if (r >= 0)
+        r = store_files_sweep(cache->dir_fd, SPARES_DIR, remove, &ret->spares);
     return r < 0 ? error_wrap(err, r, "%s %s/cache", remove ? "clear" : "measure", cache->dir) : 0;
 }
 

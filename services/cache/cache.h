@@ -56,8 +56,15 @@ int cache_save_counters(struct cache *cache);
 struct cache_usage {
     struct usage commands;
     struct usage artifacts;
+    struct usage spares;
     struct usage hints;
 };
+
+static inline uint64_t cache_usage_bytes(const struct cache_usage *usage) {
+    return usage->commands.bytes + usage->artifacts.bytes + usage->spares.bytes +
+           usage->hints.bytes;
+}
+
 int cache_measure(struct cache *cache, struct cache_usage *ret, struct error *err);
 /* Gives what it removed. */
 int cache_clear(struct cache *cache, struct cache_usage *ret, struct error *err);

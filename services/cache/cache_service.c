@@ -59,7 +59,8 @@ static int get_stats(struct rpc_call *call, const Kiln__Cache__V1__GetStatsReque
     int r = parts ? cache_measure(service->cache, &usage, err) : -ENOMEM;
     if (r < 0)
         return r;
-    response->size_bytes = usage.commands.bytes + usage.artifacts.bytes + usage.hints.bytes;
+    response->size_bytes = cache_usage_bytes(&usage);
+    response->spare_bytes = usage.spares.bytes;
     response->max_size_bytes = service->options.max_size_bytes;
     response->version = KILN_VERSION;
     response->command_count = usage.commands.file_count;
@@ -94,8 +95,7 @@ static int clear(struct rpc_call *call, const Kiln__Cache__V1__ClearRequest *req
     struct cache_service *service = rpc_call_context(call);
     struct cache_usage removed;
     int r = cache_clear(service->cache, &removed, err);
-    response->removed_bytes =
-        removed.commands.bytes + removed.artifacts.bytes + removed.hints.bytes;
+    response->removed_bytes = cache_usage_bytes(&removed);
     response->removed_command_count = removed.commands.file_count;
     return r;
 }

@@ -17,6 +17,7 @@
     X(reflink_count)              \
     X(hard_link_count)            \
     X(copy_count)                 \
+    X(spare_count)                \
     X(damaged_count)              \
     X(other_checkout_count)       \
     X(waited_count)               \

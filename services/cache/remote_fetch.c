@@ -23,6 +23,7 @@ struct fetch {
     int64_t end_ns;
     int64_t first_patience_ns; /* after the first answer */
     int result;                /* of the latest download of artifacts */
+    const char *objection;     /* to their size */
     struct error err;
 };
 
@@ -61,10 +62,24 @@ static int write_piece(void *arrival, struct span piece) {
     return fd_write_all(((struct arrival *)arrival)->file.fd, piece) < 0 ? -ENOSPC : 0;
 }
 
+/* The sizes come from another machine, so their sum must not wrap. */
+static uint64_t total_size(const struct artifact *artifacts, size_t count) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (artifacts[i].size > INT64_MAX / MAX_ARTIFACTS)
+            return INT64_MAX;
+        bytes += artifacts[i].size;
+    }
+    return bytes;
+}
+
 static int prepare_shipment(struct fetch *fetch, const struct result *result,
                             struct shipment *shipment) {
     struct artifact artifacts[MAX_ARTIFACTS];
     size_t count = result_list_artifacts(result, artifacts);
+    fetch->objection = upkeep_objection_to_size(fetch->upkeep, total_size(artifacts, count));
+    if (fetch->objection)
+        return -EFBIG;
     shipment->arrivals = calloc(count + 1, sizeof(*shipment->arrivals));
     shipment->blobs = calloc(count + 1, sizeof(*shipment->blobs));
     if (!shipment->arrivals || !shipment->blobs)
@@ -92,7 +107,7 @@ static int keep_arrival(struct fetch *fetch, struct arrival *arrival) {
     const struct artifact *artifact = &arrival->artifact;
     if (!artifact_is_in(artifact, arrival->file.fd))
         return error_set(&fetch->err, -EBADMSG, "an entry has the wrong checksum for its output");
-    if (artifact->size >= MIN_LENT_BYTES)
+    if (artifact->size >= MIN_LINKED_BYTES)
         metadata_cache_add_product(fetch->adopter->checker->metadata, arrival->file.fd,
                                    &artifact->digest, artifact->checksum);
     fetch->tally->remote_download_bytes += artifact->size;
@@ -191,6 +206,11 @@ struct entry *remote_fetch(struct remote *remote, const struct adopter *adopter,
         remote_note_pace(remote, fetch.first_patience_ns);
     if (remote_end(remote, r, &fetch.err) && adopter->cause->kind == CAUSE_FIRST_SEEN)
         adopter->cause->kind = CAUSE_REMOTE_AWAY;
+    /* That is no fault of the store's. */
+    if (fetch.objection) {
+        cause_set(adopter->cause, CAUSE_OTHER_MACHINE, "%s", fetch.objection);
+        r = -ENOENT;
+    }
     tally->remote_skipped_count = r == -EHOSTDOWN;
     tally->remote_error_count = r < 0 && r != -EHOSTDOWN && r != -ENOENT;
     tally->remote_miss_count = !entry && (r >= 0 || r == -ENOENT);

@@ -29,7 +29,8 @@ static void add_to_buffer(void *buffer, struct span piece) {
 }
 
 static bool is_intact(int fd, const char *path) {
-    if (!text_after(path, ARTIFACTS_DIR)) {
+    const char *area = text_after(path, SPARES_DIR) ? SPARES_DIR : ARTIFACTS_DIR;
+    if (!text_after(path, area)) {
         AUTO(buffer) struct buffer file = {0};
         return scan(fd, path, add_to_buffer, &file) == 0 &&
                sealed_file_is_intact(buffer_span(&file));
@@ -38,7 +39,7 @@ static bool is_intact(int fd, const char *path) {
     sha256_start(&hash);
     int r = scan(fd, path, add_to_hash, &hash);
     struct digest digest = sha256_finish(&hash);
-    return r == 0 && text_after(path, stored_path_of(ARTIFACTS_DIR, &digest).text);
+    return r == 0 && text_after(path, stored_path_of(area, &digest).text);
 }
 
 static int inspect(void *context, const struct stored_file *file) {
@@ -55,7 +56,8 @@ static int inspect(void *context, const struct stored_file *file) {
 }
 
 int verify_store(int dir_fd, struct verdict *ret) {
-    static const char *const areas[] = {COMMANDS_DIR, ARTIFACTS_DIR, SIBLINGS_DIR, HISTORY_DIR};
+    static const char *const areas[] = {COMMANDS_DIR, ARTIFACTS_DIR, SPARES_DIR, SIBLINGS_DIR,
+                                        HISTORY_DIR};
     *ret = (struct verdict){0};
     int r = 0;
     for (size_t i = 0; i < ARRAY_SIZE(areas) && r >= 0; i++)

@@ -7,8 +7,9 @@
  *     cache/misses, misses.old     the latest misses and their causes (miss_log.h)
  *     cache/digests/AB/KEY         the digest of the file with some stamp (toolchain_digests.h)
  *     cache/v1/commands/AB/KEY     a command's entries (depgraph.h)
- *     cache/v1/artifacts/AB/SHA    an output's bytes. They are bare, so that they can be linked
+ *     cache/v1/artifacts/AB/SHA    an output's bytes. They are bare, so that they can be reflinked
  *                                  into place; the directory carries their format's version.
+ *     cache/v1/spares/AB/SHA       a copy of those, for the next hit to take away (spares.h)
  *     cache/v1/siblings/AB/KEY     the same command in other checkouts (recent.h)
  *     cache/v1/history/AB/KEY      the latest commands for one source (recent.h)
  *     cache/v1/staging/            files being written
@@ -29,6 +30,7 @@
 #define STATS_FILE "cache/stats"
 #define COMMANDS_DIR "cache/v1/commands"
 #define ARTIFACTS_DIR "cache/v1/artifacts"
+#define SPARES_DIR "cache/v1/spares"
 #define SIBLINGS_DIR "cache/v1/siblings"
 #define DIGESTS_DIR "cache/digests"
 #define HISTORY_DIR "cache/v1/history"

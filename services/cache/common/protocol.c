@@ -158,6 +158,7 @@ void record_encode(const struct record *record, struct buffer *out) {
     buffer_put_number(out, record->compiler_exec_ns);
     buffer_put_number(out, record->include_scan_ns);
     buffer_put_number(out, record->elapsed_ns);
+    buffer_put_number(out, record->may_link);
 }
 
 void record_decode(struct cursor *in, struct record *ret) {
@@ -171,4 +172,5 @@ void record_decode(struct cursor *in, struct record *ret) {
     ret->compiler_exec_ns = cursor_number(in);
     ret->include_scan_ns = cursor_number(in);
     ret->elapsed_ns = cursor_number(in);
+    ret->may_link = cursor_number(in);
 }

@@ -24,7 +24,7 @@
 #include "services/cache/common/result.h"
 
 enum {
-    PROTOCOL_VERSION = 4,
+    PROTOCOL_VERSION = 5,
     MAX_FRAME_BYTES = 128 << 20,
 };
 
@@ -110,6 +110,7 @@ struct record {
     uint64_t compiler_exec_ns;
     uint64_t include_scan_ns;
     uint64_t elapsed_ns; /* in the launcher so far */
+    bool may_link;       /* KILN_HARD_LINK */
 };
 void record_encode(const struct record *record, struct buffer *out);
 void record_decode(struct cursor *in, struct record *ret);
@@ -126,14 +127,24 @@ struct delivery {
     uint64_t reflink_count;
     uint64_t hard_link_count;
     uint64_t copy_count;
+    uint64_t spare_count; /* of those copies */
     uint64_t parse_args_ns;
     uint64_t build_context_ns;
     uint64_t artifact_lookup_ns;
     uint64_t write_output_ns;
     uint64_t total_ns;
     uint64_t compile_ns;
-    uint64_t has_waited; /* for another launcher with the same command */
+    uint64_t has_waited;                    /* for another launcher with the same command */
+    uint8_t wanted_spares[MAX_OUTPUTS / 8]; /* a bit for each output */
 };
+
+static inline void delivery_ask_for_spare(struct delivery *delivery, size_t output) {
+    delivery->wanted_spares[output / 8] |= 1U << output % 8;
+}
+
+static inline bool delivery_asks_for_spare(const struct delivery *delivery, size_t output) {
+    return delivery->wanted_spares[output / 8] & 1U << output % 8;
+}
 
 static inline uint64_t delivery_saved_ns(const struct delivery *delivery) {
     return delivery->compile_ns > delivery->total_ns ? delivery->compile_ns - delivery->total_ns

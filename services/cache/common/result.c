@@ -1,11 +1,36 @@
 #include "services/cache/common/result.h"
 
+#include <errno.h>
+
+#include "libs/base/file.h"
 #include "services/cache/common/input_set.h"
 
 bool artifact_is_in(const struct artifact *artifact, int fd) {
     struct checksum checksum;
     return checksum_of_file(fd, &checksum) == (int64_t)artifact->size &&
            checksum_equal(checksum, artifact->checksum);
+}
+
+struct checked_copy {
+    struct checksum_stream checksum;
+    struct fd_writer writer;
+};
+
+static void copy_piece(void *context, struct span piece) {
+    struct checked_copy *copy = context;
+    checksum_stream_add(&copy->checksum, piece);
+    fd_writer_add(&copy->writer, piece);
+}
+
+int artifact_copy(const struct artifact *artifact, int from, int to) {
+    struct checked_copy copy;
+    copy.writer = (struct fd_writer){.fd = to};
+    checksum_stream_start(&copy.checksum);
+    int64_t size = fd_scan(from, copy_piece, &copy);
+    if (size != (int64_t)artifact->size ||
+        !checksum_equal(checksum_stream_finish(&copy.checksum), artifact->checksum))
+        return -EBADMSG;
+    return copy.writer.result;
 }
 
 size_t result_list_artifacts(const struct result *result, struct artifact *ret) {

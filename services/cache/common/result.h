@@ -9,8 +9,10 @@
 enum {
     MAX_OUTPUTS = 512,
     MAX_STREAM_BYTES = 16 << 20,
-    /* Below this a copy is as quick as a link, and has none of its risks. */
-    MIN_LENT_BYTES = 32 * 1024,
+    /* Below this a copy is as quick as a reflink or a hard link. */
+    MIN_LINKED_BYTES = 32 * 1024,
+    /* Below this a copy is as quick as taking a spare. */
+    MIN_SPARE_BYTES = 256 * 1024,
     STREAM_COUNT = 2, /* stream i is descriptor i + 1 */
     MAX_ARTIFACTS = MAX_OUTPUTS + STREAM_COUNT,
 };
@@ -24,6 +26,9 @@ struct artifact {
 
 /* Whether the file has the artifact's size and checksum. */
 bool artifact_is_in(const struct artifact *artifact, int fd);
+/* Copies the file `from` to the position of `to`, and checks the bytes that it writes. Returns
+ * -EBADMSG if they are not the artifact's. */
+int artifact_copy(const struct artifact *artifact, int from, int to);
 
 /* These numbers are stored. */
 enum output_flag {

@@ -6,6 +6,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
+#include "services/cache/launcher/stream.h"
 
 static int open_terminal(struct capture *capture, const struct winsize *size) {
     char name[64];
@@ -55,14 +56,45 @@ struct pollfd capture_wait(const struct capture *capture) {
     return (struct pollfd){.fd = capture->read_fd, .events = POLLIN};
 }
 
-static void pass_on(struct capture *capture) {
-    int r = fd_write_all(capture->target_fd, (struct span){capture->piece, capture->unsent});
-    capture->unsent = 0;
-    if (r < 0)
-        capture->reason = REASON_STANDARD_STREAM;
+static void note_write(struct capture *capture, int result) {
+    if (result >= 0)
+        return;
+    capture->error = result;
+    capture->reason = REASON_STANDARD_STREAM;
     /* The tool is to find the pipe broken, as it would have. */
-    if (r == -EPIPE)
+    if (result == -EPIPE)
         fd_cleanup(&capture->read_fd);
+}
+
+static void write_text(struct capture *capture, struct span text) {
+    if (!capture->error)
+        note_write(capture, fd_write_all(capture->target_fd, text));
+}
+
+/* Returns the part of the piece that is to be passed on. */
+static struct span skip_repeated(struct capture *capture, struct span piece) {
+    const char *earlier = capture->earlier.data;
+    size_t end = capture->repeated_bytes;
+    for (; piece.size > 0 && end < capture->earlier.size; end++) {
+        if (earlier[end] != *(const char *)piece.data)
+            break;
+        piece = (struct span){(const char *)piece.data + 1, piece.size - 1};
+    }
+    capture->repeated_bytes = end;
+    if (piece.size == 0 || end == capture->earlier.size)
+        return piece;
+    /* This line only began like the earlier one. */
+    size_t start = end;
+    while (start > 0 && earlier[start - 1] != '\n')
+        start--;
+    write_text(capture, (struct span){earlier + start, end - start});
+    capture->earlier.size = end;
+    return piece;
+}
+
+static void pass_on(struct capture *capture) {
+    write_text(capture, skip_repeated(capture, (struct span){capture->piece, capture->unsent}));
+    capture->unsent = 0;
 }
 
 bool capture_step(struct capture *capture) {
@@ -98,6 +130,8 @@ static _Noreturn void relay_to_the_end(struct capture *capture) {
 }
 
 void capture_finish(struct capture *capture) {
+    if (capture->text.size > 0 && !capture->error)
+        note_write(capture, stream_flush(capture->target_fd));
     if (capture->read_fd < 0)
         return;
     capture->reason = REASON_LEFT_PROCESS;

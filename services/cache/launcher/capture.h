@@ -14,6 +14,10 @@ struct capture {
     size_t unsent; /* the size of `piece`, while it waits for room in the target */
     struct buffer text;
     enum reason reason; /* why `text` is not all that the tool wrote, or was not all passed on */
+    int error;          /* of the write that failed, after which no more is passed on */
+    /* What an earlier run has passed on. The lines that this run repeats from its start are not. */
+    struct span earlier;
+    size_t repeated_bytes;
 };
 
 int capture_open(struct capture *capture, int target_fd, const struct stream_context *stream);

@@ -3,15 +3,28 @@
  * The launcher does this, not the daemon: a daemon that was given up on and wakes later can then
  * never write over a newer output, and files get the build's own umask, groups and limits.
  *
- * Every stored file is checked against its checksum each time. One that the tool would create anew
- * is reflinked, or else lent as a hard link, to one output at a time. The rest are copied. */
+ * 1. Each output that the tool would create anew is made under a temporary name beside its place:
+ *    as a reflink, from a spare copy (spare.h), or as a copy. So it shares no inode with the store.
+ * 2. All bytes are checked against their checksum. Up to here, giving up leaves no trace.
+ * 3. The new files take their names, and those that the tool writes in place are written.
+ *
+ * With `may_link`, a large stored file is lent as a hard link instead, to one output at a time. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "services/cache/common/protocol.h"
+#include "services/cache/launcher/daemon.h"
+
+struct delivery_options {
+    const struct daemon *daemon;
+    mode_t umask;
+    bool may_link; /* KILN_HARD_LINK */
+};
 
 /* Fills in the outcome, the counts and the times of `delivery`, and the text for each stream.
  * Unless the outcome is DELIVERY_DONE, the tool must run. */
-void deliver(const char *kiln_dir, const struct result *result, mode_t umask,
+void deliver(const struct delivery_options *options, const struct result *result,
              struct buffer *streams, struct delivery *delivery);
+
+/* Before the tool runs after all: removes those of the outputs that it would create anew. */
+void outputs_remove(const struct output *outputs, size_t count);

@@ -5,7 +5,6 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
-#include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "libs/local/path_settings.h"
 #include "services/cache/common/allowance.h"
@@ -15,7 +14,9 @@
 #include "services/cache/launcher/notice.h"
 #include "services/cache/launcher/portable.h"
 #include "services/cache/launcher/redirection.h"
+#include "services/cache/launcher/rerun.h"
 #include "services/cache/launcher/signals.h"
+#include "services/cache/launcher/stream.h"
 #include "services/cache/observer/filter.h"
 
 static bool is_switched_on(const char *variable) {
@@ -25,6 +26,17 @@ static bool is_switched_on(const char *variable) {
 static _Noreturn void run_without_cache(struct launch *launch, const struct error *err, int code) {
     notice_once(launch->daemon.dir, "compiling without the cache: %s", error_text(err, code));
     miss_run_bare(launch, REASON_NO_DAEMON, NULL);
+}
+
+static void replay_streams(struct launch *launch, const struct result *result,
+                           const struct buffer *texts) {
+    struct stream_fate streams[STREAM_COUNT] = {0};
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        streams[i].text = buffer_span(&texts[i]);
+        streams[i].error = stream_write(i + 1, streams[i].text);
+        if (streams[i].error)
+            rerun_after_hit(launch, result, streams);
+    }
 }
 
 /* Returns whether the result was delivered. */
@@ -40,20 +52,20 @@ static bool take_hit(struct launch *launch, struct span answer) {
     struct signal_state signals;
     signals_hold(&signals);
     delivery->outcome = DELIVERY_DAMAGED;
+    struct delivery_options options = {&launch->daemon, launch->context.umask, launch->may_link};
     if (cursor_is_done(&in))
-        deliver(launch->daemon.dir, &result, launch->context.umask, streams, delivery);
+        deliver(&options, &result, streams, delivery);
     delivery->compile_ns = result.compile_ns;
     delivery->total_ns = (uint64_t)(clock_monotonic_ns() - launch->start_ns);
     daemon_report_delivery(&launch->daemon, delivery);
     signals_restore(&signals);
 
-    for (int i = 0; i < STREAM_COUNT; i++) {
-        if (delivery->outcome == DELIVERY_DONE)
-            fd_write_all(i + 1, buffer_span(&streams[i]));
-        buffer_cleanup(&streams[i]);
-    }
-    if (delivery->outcome == DELIVERY_DONE)
+    if (delivery->outcome == DELIVERY_DONE) {
+        replay_streams(launch, &result, streams);
         logbook_add_hit(&launch->logbook, delivery);
+    }
+    for (int i = 0; i < STREAM_COUNT; i++)
+        buffer_cleanup(&streams[i]);
     return delivery->outcome == DELIVERY_DONE;
 }
 
@@ -147,6 +159,7 @@ static bool search_further(struct launch *launch) {
 }
 
 static int go_through_cache(struct launch *launch) {
+    launch->may_link = is_switched_on("KILN_HARD_LINK");
     bool recomputes = is_switched_on("KILN_RECOMPUTE");
     if (!recomputes && look_up(launch))
         return EXIT_SUCCESS;

@@ -4,7 +4,9 @@
 
 #include "libs/base/text.h"
 #include "services/cache/launcher/notice.h"
+#include "services/cache/launcher/rerun.h"
 #include "services/cache/launcher/run.h"
+#include "services/cache/launcher/stream.h"
 
 void miss_describe(struct launch *launch) {
     checkout_find_files(&launch->command, &launch->checkout);
@@ -78,6 +80,7 @@ static bool store(struct launch *launch, const struct run *run, int64_t start_ns
         .compiler_exec_ns = run->wall_ns - run->held_ns,
         .include_scan_ns = run->held_ns,
         .elapsed_ns = (uint64_t)(clock_monotonic_ns() - launch->start_ns),
+        .may_link = launch->may_link,
     };
     AUTO(buffer) struct buffer body = {0};
     record_encode(&record, &body);
@@ -119,6 +122,8 @@ static int digest_file(void *context, const char *path, const struct stamp *stam
 }
 
 int miss_run_and_store(struct launch *launch) {
+    if (stream_is_broken(STDOUT_FILENO) || stream_is_broken(STDERR_FILENO))
+        miss_run_uncached(launch, REASON_STANDARD_STREAM, UNWRITABLE_STREAM);
     const struct command *command = &launch->command;
     struct profiler *profiler = &launch->profiler;
     /* They stay held to the end: once the tool has exited, no signal changes its status. */
@@ -152,6 +157,7 @@ int miss_run_and_store(struct launch *launch) {
     launch->miss.duration_ns = run.wall_ns;
     if (run.reason)
         count_uncached(launch, run.reason, run.culprit);
+    rerun_if_text_was_lost(launch, &run, &signals);
     bool has_files = !run.reason && store(launch, &run, start_ns);
     logbook_add_run(&launch->logbook, (struct ending){&launch->miss.cause, run.wait_status,
                                                       &run.usage, .has_files = has_files});

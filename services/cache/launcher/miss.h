@@ -17,6 +17,7 @@ struct launch {
     struct daemon daemon;
     struct context context;
     struct heap_offer heap;
+    bool may_link; /* KILN_HARD_LINK */
     /* From here on, for misses only. */
     struct buffer portable_command;
     struct buffer allowance;

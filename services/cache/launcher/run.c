@@ -1,5 +1,6 @@
 #include "services/cache/launcher/run.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -7,6 +8,7 @@
 #include "libs/base/clock.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
+#include "services/cache/launcher/stream.h"
 
 enum {
     /* More than a pipe holds, yet a descendant that never pauses cannot keep the launcher. */
@@ -31,12 +33,13 @@ static _Noreturn void become_tool(const struct tool *tool, const struct profiler
     if (getppid() != launcher)
         _exit(EXIT_FAILURE);
     profiler_enter(profiler);
-    if (observer) {
-        int error_fd = run->captures[1].tool_fd;
-        dup2(run->captures[0].tool_fd >= 0 ? run->captures[0].tool_fd : error_fd, STDOUT_FILENO);
-        dup2(error_fd, STDERR_FILENO);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        if (run->captures[i].tool_fd >= 0)
+            dup2(run->captures[i].tool_fd, i + 1);
+    if (run->has_merged_streams)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+    if (observer)
         observer_submit(observer);
-    }
     signals_restore(signals);
     tool_exec(profiler->is_on ? &profiler->tool : tool);
 }
@@ -98,10 +101,9 @@ static struct observer_report collect_report(const struct observer *observer, st
 #define NO_RUN \
     ((struct run){.captures = {{.read_fd = -1, .tool_fd = -1}, {.read_fd = -1, .tool_fd = -1}}})
 
-int run_tool_unobserved(const struct tool *tool, const struct profiler *profiler,
-                        const struct heap_offer *heap, const struct signal_state *signals,
-                        struct run *run) {
-    *run = NO_RUN;
+static int run_unobserved(const struct tool *tool, const struct profiler *profiler,
+                          const struct heap_offer *heap, const struct signal_state *signals,
+                          struct run *run) {
     AUTO(fd) int signal_fd = signals_open();
     pid_t launcher = getpid();
     pid_t pid = signal_fd < 0 ? -1 : fork();
@@ -111,14 +113,65 @@ int run_tool_unobserved(const struct tool *tool, const struct profiler *profiler
     }
     if (pid < 0)
         return negative_errno();
-    attend(pid, signal_fd, run);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        fd_cleanup(&run->captures[i].tool_fd);
+    int interrupted = attend(pid, signal_fd, run);
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        drain(&run->captures[i], signal_fd, &interrupted, run);
+        capture_finish(&run->captures[i]);
+    }
     return 0;
+}
+
+int run_tool_unobserved(const struct tool *tool, const struct profiler *profiler,
+                        const struct heap_offer *heap, const struct signal_state *signals,
+                        struct run *run) {
+    *run = NO_RUN;
+    return run_unobserved(tool, profiler, heap, signals, run);
+}
+
+/* Returns a descriptor on which every write fails, with that error where that can be had. */
+static int open_failing_stream(int fd, int error) {
+    bool is_lasting = error == -EPIPE || error == -EFBIG || error == -EBADF;
+    if (is_lasting)
+        return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    int full = open("/dev/full", O_WRONLY | O_CLOEXEC);
+    return full >= 0 ? full : open("/", O_RDONLY | O_CLOEXEC);
+}
+
+static int open_stream_again(const struct context *context, int index,
+                             const struct stream_fate *fate, struct capture *capture) {
+    if (fate->error) {
+        capture->tool_fd = open_failing_stream(index + 1, fate->error);
+        return capture->tool_fd < 0 ? negative_errno() : 0;
+    }
+    capture->earlier = fate->text;
+    return fate->text.size > 0 ? capture_open(capture, index + 1, &context->streams[index]) : 0;
+}
+
+int run_tool_again(const struct tool *tool, const struct heap_offer *heap,
+                   const struct context *context, const struct stream_fate *streams,
+                   const struct signal_state *signals, struct run *run) {
+    static const struct profiler no_profiler;
+    *run = NO_RUN;
+    run->has_merged_streams = context->streams_merged;
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        int r = open_stream_again(context, i, &streams[i], &run->captures[i]);
+        if (r < 0)
+            return r;
+    }
+    return run_unobserved(tool, &no_profiler, heap, signals, run);
+}
+
+static bool knows_what_was_passed_on(const struct capture *capture) {
+    return !capture->reason || (capture->error && capture->reason != REASON_LEFT_PROCESS);
 }
 
 int run_tool(const struct tool *tool, const struct profiler *profiler,
              const struct context *context, const struct recorder_options *options,
              const struct signal_state *signals, struct run *run) {
     *run = NO_RUN;
+    run->has_merged_streams = context->streams_merged;
     int64_t mark = clock_monotonic_ns();
     AUTO(fd) int signal_fd = signals_open();
     int r = signal_fd < 0 ? signal_fd : open_captures(context, run->captures);
@@ -143,14 +196,21 @@ int run_tool(const struct tool *tool, const struct profiler *profiler,
     }
     run->wall_ns = clock_lap_ns(&mark);
     run->held_ns = report.held_ns;
-    run->retry_bare = run->wait_status != 0 && report.disturbed && !interrupted;
+    bool has_lost_text = run->captures[0].error || run->captures[1].error;
+    run->retry_bare = run->wait_status != 0 && report.disturbed && !interrupted && !has_lost_text;
+    run->is_repeatable = !report.reason && knows_what_was_passed_on(&run->captures[0]) &&
+                         knows_what_was_passed_on(&run->captures[1]);
     if (interrupted)
         run->reason = REASON_INTERRUPTED;
+    else if (has_lost_text)
+        run->reason = REASON_STANDARD_STREAM;
     else if (run->wait_status != 0 && !run->retry_bare)
         run->reason = REASON_FAILED;
     else
         run->reason = report.reason ?: run->captures[0].reason ?: run->captures[1].reason;
-    if (run->reason == report.reason)
+    if (has_lost_text && !interrupted)
+        snprintf(run->culprit, sizeof(run->culprit), UNWRITABLE_STREAM);
+    else if (run->reason == report.reason)
         snprintf(run->culprit, sizeof(run->culprit), "%s", report.culprit);
     return r;
 }

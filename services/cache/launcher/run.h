@@ -14,11 +14,13 @@ struct run {
     struct rusage usage;
     enum reason reason; /* why it is not to be stored */
     char culprit[1024];
-    bool retry_bare; /* it failed, and observing it may be why */
+    bool retry_bare;    /* it failed, and observing it may be why */
+    bool is_repeatable; /* it changed nothing but its outputs, and the text passed on is known */
     uint64_t wall_ns;
     uint64_t held_ns;
     struct buffer observation;
-    struct capture captures[STREAM_COUNT]; /* merged streams are both in the last */
+    struct capture captures[STREAM_COUNT];
+    bool has_merged_streams; /* both are in the last capture */
 };
 
 /* Call it with signals held. If it fails, the tool has not run. Clean `run` up either way. */
@@ -31,3 +33,14 @@ void run_cleanup(struct run *run);
 int run_tool_unobserved(const struct tool *tool, const struct profiler *profiler,
                         const struct heap_offer *heap, const struct signal_state *signals,
                         struct run *run);
+
+/* What became of the text for stdout or stderr. */
+struct stream_fate {
+    struct span text;
+    int error; /* or 0 if all of it was written */
+};
+
+/* The same for a second run, after one whose streams fared so: see rerun.h. */
+int run_tool_again(const struct tool *tool, const struct heap_offer *heap,
+                   const struct context *context, const struct stream_fate *streams,
+                   const struct signal_state *signals, struct run *run);

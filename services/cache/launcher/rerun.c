@@ -1,0 +1,77 @@
+#include "services/cache/launcher/rerun.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "services/cache/launcher/deliver.h"
+#include "services/cache/launcher/stream.h"
+
+static _Noreturn void end(const struct launch *launch, int wait_status,
+                          const struct rusage *usage) {
+    struct cause cause = cause_of_reason(REASON_STANDARD_STREAM, UNWRITABLE_STREAM);
+    logbook_add_run(&launch->logbook, (struct ending){&cause, wait_status, .usage = usage});
+    if (WIFSIGNALED(wait_status))
+        signals_die_of(WTERMSIG(wait_status));
+    _exit(WEXITSTATUS(wait_status));
+}
+
+static bool edits_a_file(const struct result *result) {
+    for (size_t i = 0; i < result->output_count; i++)
+        if (result->outputs[i].flags & OUTPUT_EDITED)
+            return true;
+    return false;
+}
+
+/* Returns only if the tool has not run. */
+static void repeat(const struct launch *launch, const struct result *result,
+                   const struct stream_fate *streams, const struct signal_state *signals) {
+    if (edits_a_file(result))
+        return;
+    outputs_remove(result->outputs, result->output_count);
+    AUTO(run) struct run run;
+    if (run_tool_again(&launch->tool, &launch->heap, &launch->context, streams, signals, &run) < 0)
+        end(launch, EXIT_FAILURE << 8, &run.usage);
+    end(launch, run.wait_status, &run.usage);
+}
+
+/* What most tools would have ended with. */
+static int likely_status(const struct launch *launch, const struct stream_fate *streams) {
+    int stdout_error = streams[launch->context.streams_merged ? 1 : 0].error;
+    if (streams[0].error == -EPIPE || streams[1].error == -EPIPE)
+        return SIGPIPE;
+    if (!stdout_error)
+        return 0;
+    dprintf(STDERR_FILENO, "kiln: cannot write the standard output of %s: %s\n",
+            launch->tool.argv[0], strerror(-stdout_error));
+    return EXIT_FAILURE << 8;
+}
+
+void rerun_after_hit(struct launch *launch, const struct result *result,
+                     const struct stream_fate *streams) {
+    struct signal_state signals;
+    signals_hold(&signals);
+    repeat(launch, result, streams, &signals);
+    end(launch, likely_status(launch, streams), &(struct rusage){0});
+}
+
+void rerun_if_text_was_lost(struct launch *launch, const struct run *run,
+                            const struct signal_state *signals) {
+    struct stream_fate streams[STREAM_COUNT];
+    for (int i = 0; i < STREAM_COUNT; i++)
+        streams[i] =
+            (struct stream_fate){buffer_span(&run->captures[i].text), run->captures[i].error};
+    if ((!streams[0].error && !streams[1].error) || run->reason == REASON_INTERRUPTED)
+        return;
+
+    static struct output outputs[MAX_OUTPUTS];
+    AUTO(arena) struct arena arena = {0};
+    struct input_set inputs;
+    struct result result = {0};
+    struct cursor in = cursor_over(buffer_span(&run->observation));
+    input_set_decode(&in, &arena, &inputs);
+    result_decode(&in, outputs, &result);
+    if (run->is_repeatable && !in.failed)
+        repeat(launch, &result, streams, signals);
+    end(launch, run->wait_status ?: likely_status(launch, streams), &run->usage);
+}

@@ -1,0 +1,40 @@
+#include "services/cache/launcher/spare.h"
+
+#include <fcntl.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/error.h"
+#include "libs/base/file.h"
+#include "libs/base/text.h"
+#include "services/cache/launcher/likeness.h"
+
+bool spare_would_fit(int stored_fd, const struct staged_file *file) {
+    return likeness_is_possible(stored_fd, file->fd);
+}
+
+int spare_take(const char *path, const struct artifact *artifact, struct staged_file *file) {
+    /* A name of its own, since ext4 flushes a file that is renamed over another. */
+    char claimed[PATH_MAX];
+    int r = path_format(claimed, "%s-spare", file->path);
+    if (r < 0)
+        return r;
+    if (rename(path, claimed) < 0)
+        return negative_errno();
+    AUTO(staged_file)
+    struct staged_file spare = {AT_FDCWD, .fd = file_open_plain(AT_FDCWD, claimed, 0)};
+    path_format(spare.path, "%s", claimed);
+
+    struct stat status;
+    if (spare.fd < 0 || fstat(spare.fd, &status) < 0 || status.st_nlink != 1 ||
+        !artifact_is_in(artifact, spare.fd))
+        return -EBADMSG;
+    if (!likeness_is_possible(spare.fd, file->fd))
+        return -EXDEV;
+    r = likeness_apply(spare.fd, file->fd);
+    if (r < 0)
+        return r;
+    staged_file_cleanup(file);
+    *file = spare;
+    spare.path[0] = '\0';
+    return 0;
+}
