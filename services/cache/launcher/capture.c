@@ -36,7 +36,9 @@ static int open_pipe(struct capture *capture) {
 }
 
 int capture_open(struct capture *capture, int target_fd, const struct stream_context *stream) {
+    struct stat target;
     capture->target_fd = target_fd;
+    capture->is_to_file = fstat(target_fd, &target) == 0 && S_ISREG(target.st_mode);
     int r = stream->is_terminal ? open_terminal(capture, &stream->size) : open_pipe(capture);
     return r >= 0 && fcntl(capture->read_fd, F_SETFL, O_NONBLOCK) < 0 ? negative_errno() : r;
 }
@@ -93,7 +95,10 @@ static struct span skip_repeated(struct capture *capture, struct span piece) {
 }
 
 static void pass_on(struct capture *capture) {
-    write_text(capture, skip_repeated(capture, (struct span){capture->piece, capture->unsent}));
+    if (!capture->is_held) {
+        write_text(capture, skip_repeated(capture, (struct span){capture->piece, capture->unsent}));
+        capture->passed_bytes += capture->unsent;
+    }
     capture->unsent = 0;
 }
 
@@ -129,12 +134,20 @@ static _Noreturn void relay_to_the_end(struct capture *capture) {
     _exit(0);
 }
 
+void capture_release(struct capture *capture) {
+    if (capture->is_held && capture->passed_bytes < capture->text.size)
+        write_text(capture, (struct span){capture->text.data + capture->passed_bytes,
+                                          capture->text.size - capture->passed_bytes});
+    capture->is_held = false;
+}
+
 void capture_finish(struct capture *capture) {
     if (capture->text.size > 0 && !capture->error)
         note_write(capture, stream_flush(capture->target_fd));
     if (capture->read_fd < 0)
         return;
     capture->reason = REASON_LEFT_PROCESS;
+    capture_release(capture);
     if (fork() == 0)
         relay_to_the_end(capture);
     fd_cleanup(&capture->read_fd);

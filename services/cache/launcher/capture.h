@@ -15,6 +15,9 @@ struct capture {
     struct buffer text;
     enum reason reason; /* why `text` is not all that the tool wrote, or was not all passed on */
     int error;          /* of the write that failed, after which no more is passed on */
+    bool is_to_file;    /* so the target never stalls */
+    bool is_held;       /* further text is kept, and not passed on */
+    size_t passed_bytes;
     /* What an earlier run has passed on. The lines that this run repeats from its start are not. */
     struct span earlier;
     size_t repeated_bytes;
@@ -27,6 +30,9 @@ struct pollfd capture_wait(const struct capture *capture);
 
 /* Reads a piece, or passes the last one on. Returns false if there was nothing to read. */
 bool capture_step(struct capture *capture);
+
+/* Passes on the text that was held. */
+void capture_release(struct capture *capture);
 
 /* After the tool has exited and its text is through. If a descendant still holds the stream, leaves
  * a process behind that passes its text on. */

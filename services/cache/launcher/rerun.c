@@ -55,13 +55,15 @@ void rerun_after_hit(struct launch *launch, const struct result *result,
     end(launch, likely_status(launch, streams), &(struct rusage){0});
 }
 
-void rerun_if_text_was_lost(struct launch *launch, const struct run *run,
+void rerun_if_text_was_lost(struct launch *launch, struct run *run,
                             const struct signal_state *signals) {
     struct stream_fate streams[STREAM_COUNT];
-    for (int i = 0; i < STREAM_COUNT; i++)
-        streams[i] =
-            (struct stream_fate){buffer_span(&run->captures[i].text), run->captures[i].error};
-    if ((!streams[0].error && !streams[1].error) || run->reason == REASON_INTERRUPTED)
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        const struct capture *capture = &run->captures[i];
+        size_t size = capture->is_held ? capture->passed_bytes : capture->text.size;
+        streams[i] = (struct stream_fate){{capture->text.data, size}, capture->error};
+    }
+    if (!streams[0].error && !streams[1].error)
         return;
 
     static struct output outputs[MAX_OUTPUTS];
@@ -73,5 +75,6 @@ void rerun_if_text_was_lost(struct launch *launch, const struct run *run,
     result_decode(&in, outputs, &result);
     if (run->is_repeatable && !in.failed)
         repeat(launch, &result, streams, signals);
+    capture_release(&run->captures[1]);
     end(launch, run->wait_status ?: likely_status(launch, streams), &run->usage);
 }

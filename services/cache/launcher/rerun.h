@@ -20,5 +20,5 @@ _Noreturn void rerun_after_hit(struct launch *launch, const struct result *resul
                                const struct stream_fate *streams);
 
 /* After a miss, with signals held. Returns if no stream has failed. */
-void rerun_if_text_was_lost(struct launch *launch, const struct run *run,
+void rerun_if_text_was_lost(struct launch *launch, struct run *run,
                             const struct signal_state *signals);

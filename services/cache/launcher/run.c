@@ -44,6 +44,18 @@ static _Noreturn void become_tool(const struct tool *tool, const struct profiler
     tool_exec(profiler->is_on ? &profiler->tool : tool);
 }
 
+/* A tool whose stdout fails may stop there, and never print what follows on stderr. So stdout goes
+ * first, and once it has failed, stderr is held until it is known whether the tool runs again. */
+static bool step(struct run *run, struct capture *capture) {
+    struct capture *out = &run->captures[0];
+    if (capture != out && capture->unsent) {
+        for (int steps = 0; out->is_to_file && steps < MAX_DRAIN_STEPS && capture_step(out);)
+            steps++;
+        capture->is_held = out->error != 0;
+    }
+    return capture_step(capture);
+}
+
 /* Returns the signal that interrupted the build, or 0. */
 static int attend(pid_t pid, int signal_fd, struct run *run) {
     int interruption = signals_forward(signal_fd, pid, true);
@@ -56,7 +68,7 @@ static int attend(pid_t pid, int signal_fd, struct run *run) {
         poll(fds, ARRAY_SIZE(fds), -1);
         for (int i = 0; i < STREAM_COUNT; i++)
             if (fds[i].revents)
-                capture_step(&run->captures[i]);
+                step(run, &run->captures[i]);
         if (fds[STREAM_COUNT].revents)
             interruption = signals_forward(signal_fd, pid, false) ?: interruption;
     }
@@ -71,7 +83,7 @@ static void drain(struct capture *capture, int signal_fd, int *interruption, str
         if (capture->unsent)
             poll(fds, ARRAY_SIZE(fds), *interruption ? 0 : -1);
         if (!capture->unsent || fds[0].revents) {
-            if (!capture_step(capture))
+            if (!step(run, capture))
                 return;
             steps++;
         } else if (*interruption) {
@@ -198,7 +210,8 @@ int run_tool(const struct tool *tool, const struct profiler *profiler,
     run->held_ns = report.held_ns;
     bool has_lost_text = run->captures[0].error || run->captures[1].error;
     run->retry_bare = run->wait_status != 0 && report.disturbed && !interrupted && !has_lost_text;
-    run->is_repeatable = !report.reason && knows_what_was_passed_on(&run->captures[0]) &&
+    run->is_repeatable = !report.reason && !interrupted &&
+                         knows_what_was_passed_on(&run->captures[0]) &&
                          knows_what_was_passed_on(&run->captures[1]);
     if (interrupted)
         run->reason = REASON_INTERRUPTED;
