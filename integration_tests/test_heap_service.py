@@ -395,6 +395,16 @@ def test_old_profiles_make_room(h, start, known):
     assert h.json("stats")["expired_profile_count"] == 2
 
 
+def test_a_profile_above_the_limit_takes_no_others_with_it(h, start, known):
+    h.w.kiln("down")
+    start(f"--max-profiles-size {known['profile']['size_bytes'] * 5 // 2}", dir=h.w.kiln_dir)
+    large = h.profile(f"{h.build('hazards.c')} many_stacks 10", view="--limit 1")
+    assert large["profile"]["size_bytes"] > known["profile"]["size_bytes"] * 3
+    later = h.profile(h.build("known.c"))
+    wait_for(lambda: large.id not in h.ids(), "the sweep")
+    assert h.ids() == [later.id, known.id]
+
+
 def test_profiles_expire(h, start, known):
     h.w.kiln("down")
     start("--max-profile-age-secs 1", dir=h.w.kiln_dir)

@@ -1,5 +1,6 @@
 #include "cli/heap/session.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -8,6 +9,7 @@
 
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
+#include "libs/base/mask.h"
 #include "libs/base/process.h"
 #include "libs/local/local.h"
 #include "libs/preload/image.h"
@@ -34,7 +36,9 @@ int heap_session_begin(const struct options *options, char *const *command,
         return r;
     session->lock_fd = r;
     char text[2048];
-    text_join_command(command, text, sizeof(text));
+    struct mask mask;
+    mask_init(&mask, environ);
+    mask_join_command(&mask, command, text, sizeof(text));
     r = heap_session_describe(session->dir, HEAP_ABOUT_COMMAND, text);
     return r < 0 ? error_wrap(err, r, "cannot write to KILN_DIR (%s)", session->kiln_dir) : 0;
 }
@@ -138,8 +142,38 @@ static int move_to_gateway(const struct options *options, const struct heap_sess
     return r ?: kiln_heap_v1_heap_service_delete_profile(local, &removal, &removed, err);
 }
 
+static int mask_ledger(void *mask, int dir_fd, const char *name, int type) {
+    struct ledger_header header;
+    char *command = header.command;
+    off_t offset = offsetof(struct ledger_header, command);
+    AUTO(fd)
+    int fd = type == DT_REG && time_id_is_valid(name)
+                 ? openat(dir_fd, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC)
+                 : -1;
+    if (fd < 0 || fd_read_at(fd, (uint64_t)offset, command, sizeof(header.command)) < 0)
+        return 0;
+    command[sizeof(header.command) - 1] = '\0';
+    char before[sizeof(header.command)];
+    memcpy(before, command, sizeof(before));
+    mask_in_place(mask, NULL, command);
+    /* What cannot be masked is not kept. */
+    if (strcmp(before, command) != 0 && pwrite(fd, command, sizeof(before), offset) < 0)
+        unlinkat(dir_fd, name, 0);
+    return 0;
+}
+
+/* Each process masks its own command, but one whose environment was cleared, as by `env -i`, does
+ * not know all of the secrets that this one does. */
+static void mask_ledgers(const struct heap_session *session) {
+    struct mask mask;
+    mask_init(&mask, environ);
+    if (mask.count > 0)
+        directory_visit(AT_FDCWD, session->dir, mask_ledger, &mask);
+}
+
 int heap_session_finish(const struct options *options, struct heap_session *session,
                         profile_visitor *look, void *context, struct error *err) {
+    mask_ledgers(session);
     flock(session->lock_fd, LOCK_UN);
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(rpc_message) HEAP(CollectResponse) *response = NULL;

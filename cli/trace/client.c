@@ -1,6 +1,7 @@
 #include "cli/trace/client.h"
 
 #include "cli/json_pages.h"
+#include "libs/base/mask.h"
 #include "libs/base/utf8.h"
 
 int connect_to_trace(const struct options *options, struct rpc_client **ret, struct error *err) {
@@ -17,6 +18,8 @@ int parse_labels(const struct flag_list *texts, struct arena *arena, TRACE(Label
     TRACE(Label) *labels = arena_new_array(arena, texts->count + 1, sizeof(*labels));
     if (!labels || !(*ret = arena_new_array(arena, texts->count + 1, sizeof(void *))))
         return -ENOMEM;
+    struct mask mask;
+    mask_init(&mask, environ);
     for (size_t i = 0; i < texts->count; i++) {
         char *value = arena_strdup(arena, texts->items[i]);
         if (!value)
@@ -25,6 +28,8 @@ int parse_labels(const struct flag_list *texts, struct arena *arena, TRACE(Label
         *((*ret)[i] = &labels[i]) = (TRACE(Label))TRACE_INIT(LABEL);
         labels[i].key = strsep(&value, "=");
         labels[i].value = value ?: "";
+        mask_in_place(&mask, NULL, labels[i].key);
+        mask_in_place(&mask, labels[i].key, labels[i].value);
         if (!*labels[i].key)
             return error_set(err, -EINVAL, "--label: \"%s\" is not KEY=VALUE", texts->items[i]);
     }

@@ -269,7 +269,8 @@ static const char *skip_assignment(const char *at) {
 
 static struct range find_in_header(const struct scan *scan, struct range name) {
     bool is_in_path = name.start > scan->text && name.start[-1] == '/';
-    bool is_certain = is_listed_as(name, "authorization cookie -key -token ", true);
+    /* Without a space it could be file:line, a Bazel label or a namespace. */
+    bool is_certain = name.end[1] != ':' && is_listed_as(name, "authorization -key -token ", true);
     if (is_in_path || (name.end[1] != ' ' && !is_certain) || !is_secret_key(name))
         return (struct range){0};
     struct range value = value_at(scan, name, skip_blanks(name.end + 1));
@@ -314,9 +315,8 @@ static struct range find_after_option(struct range option, struct range value) {
     }
     bool is_option =
         value.start[0] == '-' && (value.start[1] == '-' || value.end - value.start < 4);
-    return !is_option && (is_secret_option(option) || is_listed(option, "bearer "))
-               ? value
-               : (struct range){0};
+    bool is_borne = is_listed(option, "bearer ") && value.end - value.start >= MIN_VALUE_LENGTH;
+    return !is_option && (is_borne || is_secret_option(option)) ? value : (struct range){0};
 }
 
 /* The secret that a name announces, or an empty range. */
@@ -350,6 +350,7 @@ struct output {
     size_t size;
     size_t length;
     bool is_quoted; /* within single quotes */
+    bool must_not_grow;
 };
 
 static void put_text(struct output *out, const char *text) {
@@ -379,7 +380,7 @@ static void scan_advance(struct scan *scan, const char *at) {
 static void put_masked(struct output *out, const struct mask *mask, struct scan *scan,
                        struct range secret) {
     const char *hidden_end = scan->text;
-    bool was_hidden = false;
+    size_t hidden_count = 0; /* in a row */
     for (const char *at = scan->text; *at; at++) {
         bool starts_name = is_in_name(*at) && (at == scan->text || !is_in_name(at[-1]));
         if (starts_name && at >= hidden_end && (!secret.start || secret.start < at)) {
@@ -391,12 +392,12 @@ static void put_masked(struct output *out, const struct mask *mask, struct scan 
         if (at == secret.start && !is_listed(secret, switches))
             hidden_end = later(hidden_end, secret.end);
         hidden_end = later(hidden_end, skip_secret_variable(mask, at));
-        bool is_hidden = at < hidden_end;
-        if (is_hidden && !was_hidden)
-            put_text(out, MASK_TEXT);
-        was_hidden = is_hidden;
-        if (is_hidden)
+        hidden_count = at < hidden_end ? hidden_count + 1 : 0;
+        if (hidden_count > 0) {
+            if (out->must_not_grow ? hidden_count <= strlen(MASK_TEXT) : hidden_count == 1)
+                put_text(out, out->must_not_grow ? "*" : MASK_TEXT);
             continue;
+        }
         put_text(out, *at == '\'' && out->is_quoted ? "'\\''" : (char[]){*at, '\0'});
         scan_advance(scan, at);
     }
@@ -443,6 +444,28 @@ size_t mask_join_command(const struct mask *mask, char *const *words, char *ret,
         put_text(&out, out.is_quoted ? "'" : "");
     }
     return finish(&out);
+}
+
+void mask_in_place(const struct mask *mask, const char *name, char *text) {
+    size_t size = strlen(text) + 1;
+    char room[512];
+    char *masked = size <= sizeof(room) ? room : malloc(size);
+    if (!masked) {
+        memset(text, 0, size);
+        return;
+    }
+    struct output out = {.text = masked, .size = size, .must_not_grow = true};
+    struct range secret = {0};
+    if (name && mask_is_secret_name(name, strlen(name)))
+        secret = (struct range){text, text + size - 1};
+    put_masked(&out, mask, &(struct scan){.text = text, .word = text}, secret);
+    size_t length = finish(&out);
+    if (strcmp(masked, text) != 0) {
+        memcpy(text, masked, length);
+        memset(text + length, 0, size - length);
+    }
+    if (masked != room)
+        free(masked);
 }
 
 char *mask_copy(const struct mask *mask, const char *text) {

@@ -11,7 +11,8 @@
  * A name is judged by its words, so that TOKENIZER, KEYBOARD and TOKEN_FILE are ordinary. A switch
  * (`1`, `off`, `true`) is never a secret. Masking masked text changes nothing.
  *
- * Only the last two functions allocate. The rest can run inside malloc, and between vfork and exec.
+ * Only the last three functions allocate. The rest can run inside malloc, and between vfork and
+ * exec.
  */
 #pragma once
 
@@ -44,6 +45,11 @@ size_t mask_word(const struct mask *mask, const char *previous, const char *word
                  size_t size);
 /* Joins words, up to a NULL, as a shell would take them. Accepts NULL words. */
 size_t mask_join_command(const struct mask *mask, char *const *words, char *ret, size_t size);
+
+/* mask_text where the text lies, so a secret of one or two characters gets as many stars. What is
+ * left over is zeroed, and a text without a secret is not written to. `name` is that of the label
+ * whose value it is, or NULL. */
+void mask_in_place(const struct mask *mask, const char *name, char *text);
 
 /* These return memory from malloc, or NULL if there is none. */
 

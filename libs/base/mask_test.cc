@@ -81,7 +81,8 @@ TEST(Mask, OrdinaryCommandsStay) {
              "env TOKENIZER=x SSH_AUTH_SOCK=/s CI_TOKEN_FILE=t PWD=/a CACHE_KEY=v2 MONKEY=x make",
              "login --password-stdin host --no-password db --token-file t --jobserver-auth=3,4",
              "git clone ssh://git@host/a https://host:8443/@scope/b http://[::1]/c@d git@host:e",
-             "bazel test //auth:token //lib/secret:all token::parse; docker run -u 10:10 it's",
+             "bazel test //auth:token //lib/secret:all authorization::parse; docker run -u 10:10 "
+             "it's",
          })
         EXPECT_EQ(masked(line), line);
 }
@@ -107,6 +108,15 @@ TEST(Mask, ALineIsMaskedBeforeItIsCutShort) {
     EXPECT_STREQ(line, "ab *** ");
 }
 
+TEST(Mask, InPlaceLeavesNothingOfASecretAndLosesNothingElse) {
+    char text[] = "A_KEY=xy TOKEN=a-long-one make";
+    mask_in_place(nullptr, nullptr, text);
+    EXPECT_EQ(std::string(text, sizeof(text)),
+              std::string("A_KEY=** TOKEN=*** make").append(8, '\0'));
+    mask_in_place(nullptr, "deploy_token", text);
+    EXPECT_STREQ(text, "***");
+}
+
 TEST(Mask, AnyTextIsReadWithinItsBounds) {
     const char *pieces[] = {"'",     "\"", "\\", " ",  "=",  ":",      "://", "@",  "-",
                             "token", "-u", "-c", "-D", "\n", "Bearer", "x",   "--", "'\\''"};
@@ -119,6 +129,7 @@ TEST(Mask, AnyTextIsReadWithinItsBounds) {
         size_t length = mask_word(nullptr, words[0].c_str(), copy, nullptr, 0);
         EXPECT_LE(length, 3 * strlen(copy));
         free(mask_copy(nullptr, copy));
+        mask_in_place(nullptr, nullptr, copy);
         free(copy);
     }
 }

@@ -64,6 +64,17 @@ c_library(
 )
 
 c_library(
+    name = "order",
+    srcs = ["order.c"],
+    hdrs = ["order.h"],
+    deps = [
+        ":blobstore",
+        ":sweeper",
+        "//libs/base",
+    ],
+)
+
+c_library(
     name = "serving",
     srcs = ["serving.c"],
     hdrs = ["serving.h"],

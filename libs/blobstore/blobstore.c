@@ -63,14 +63,3 @@ int blobstore_parallel_for(const struct blobstore *store, size_t count, parallel
     struct loop loop = {turn, context, blob_caller_get()};
     return parallel_for(count, store->parallelism, take_turn, &loop, err);
 }
-
-static int add_id(void *ids, const struct blob_listing *blob, struct error *err) {
-    return time_id_list_add(ids, blob->name);
-}
-
-int blobstore_list_ids(struct blobstore *store, const char *directory, time_id_list *ids,
-                       struct error *err) {
-    int r = store->list(store, directory, add_id, ids, err);
-    vector_sort(ids, time_id_compare);
-    return r;
-}

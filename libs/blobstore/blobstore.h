@@ -16,7 +16,8 @@
 #include "libs/base/counter.h"
 #include "libs/base/error.h"
 #include "libs/base/parallel.h"
-#include "libs/base/time_id.h"
+#include "libs/base/text.h"
+#include "libs/base/vector.h"
 
 enum {
     BLOB_MAX_KEY_BYTES = 200,
@@ -65,9 +66,9 @@ struct blobstore {
                   struct error *err);
     /* An object that is not there is no error. */
     int (*remove)(struct blobstore *store, const char *key, struct error *err);
-    /* Visits the objects DIRECTORY/NAME, in any order. */
-    int (*list)(struct blobstore *store, const char *directory, blob_visitor *visit, void *context,
-                struct error *err);
+    /* Visits the objects DIRECTORY/NAME whose names sort after `after`, in any order. */
+    int (*list)(struct blobstore *store, const char *directory, const char *after,
+                blob_visitor *visit, void *context, struct error *err);
     void (*free)(struct blobstore *store);
     /* How many threads one caller does well to use on many objects. */
     unsigned parallelism;
@@ -88,9 +89,6 @@ int blobstore_pour(struct blobstore *store, const char *key, span_sink *sink, vo
 /* parallel_for, on as many threads as suit the store, each for this thread's caller (caller.h). */
 int blobstore_parallel_for(const struct blobstore *store, size_t count, parallel_turn *turn,
                            void *context, struct error *err);
-/* Adds the names in a directory that are ids, and sorts the list, the newest first. */
-int blobstore_list_ids(struct blobstore *store, const char *directory, time_id_list *ids,
-                       struct error *err);
 
 #define BLOB_COUNTERS(X) \
     X(size_bytes)        \

@@ -79,8 +79,8 @@ TEST_F(Blobstore, AListHasTheObjectsOfOneDirectory) {
         static_cast<std::set<std::string> *>(context)->insert(blob->name);
         return 0;
     };
-    ASSERT_EQ(tiered->list(tiered, "none", add, &names, nullptr), 0);
-    ASSERT_EQ(tiered->list(tiered, "a", add, &names, nullptr), 0);
+    ASSERT_EQ(tiered->list(tiered, "none", "", add, &names, nullptr), 0);
+    ASSERT_EQ(tiered->list(tiered, "a", "", add, &names, nullptr), 0);
     EXPECT_EQ(names, (std::set<std::string>{"one", "two"}));
 }
 

@@ -221,10 +221,10 @@ static int remove_object(struct blobstore *base, const char *key, struct error *
     return inner->remove(inner, key, err);
 }
 
-static int list(struct blobstore *base, const char *directory, blob_visitor *visit, void *context,
-                struct error *err) {
+static int list(struct blobstore *base, const char *directory, const char *after,
+                blob_visitor *visit, void *context, struct error *err) {
     struct blobstore *inner = ((struct checked *)base)->inner;
-    return inner->list(inner, directory, visit, context, err);
+    return inner->list(inner, directory, after, visit, context, err);
 }
 
 static void free_store(struct blobstore *base) {

@@ -298,6 +298,7 @@ static int add_found(void *context, int dir_fd, const char *name, int type) {
 }
 
 struct listing {
+    const char *after;
     blob_visitor *visit;
     void *context;
     struct error *err;
@@ -306,20 +307,21 @@ struct listing {
 static int list_found(void *context, int dir_fd, const char *name, int type) {
     const struct listing *listing = context;
     struct stat status;
-    if (type != DT_REG || fstatat(dir_fd, name, &status, 0) < 0)
+    if (type != DT_REG || strcmp(name, listing->after) <= 0 ||
+        fstatat(dir_fd, name, &status, 0) < 0)
         return 0;
     time_t age = time(NULL) - status.st_mtime;
     struct blob_listing blob = {name, age > 0 ? (uint64_t)age : 0};
     return listing->visit(listing->context, &blob, listing->err);
 }
 
-static int list(struct blobstore *base, const char *directory, blob_visitor *visit, void *context,
-                struct error *err) {
+static int list(struct blobstore *base, const char *directory, const char *after,
+                blob_visitor *visit, void *context, struct error *err) {
     const struct disk *disk = (struct disk *)base;
     if (faccessat(disk->dir_fd, path_of(directory).text, F_OK, 0) < 0 && errno == ENOENT)
         return 0;
     return directory_visit(disk->dir_fd, path_of(directory).text, list_found,
-                           &(struct listing){visit, context, err});
+                           &(struct listing){after, visit, context, err});
 }
 
 static int remove_found(void *context, int dir_fd, const char *name, int type) {

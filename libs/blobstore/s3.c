@@ -90,9 +90,9 @@ static int remove_object(struct blobstore *base, const char *key, struct error *
     return r == -ENOENT ? 0 : r;
 }
 
-static int list(struct blobstore *base, const char *directory, blob_visitor *visit, void *context,
-                struct error *err) {
-    return s3_list(((struct s3 *)base)->client, directory, visit, context, err);
+static int list(struct blobstore *base, const char *directory, const char *after,
+                blob_visitor *visit, void *context, struct error *err) {
+    return s3_list(((struct s3 *)base)->client, directory, after, visit, context, err);
 }
 
 /* --- Reading, a window at a time. */

@@ -44,9 +44,10 @@ static uint64_t age_of(const struct s3_response *entry) {
     return age > 0 ? (uint64_t)age : 0;
 }
 
-int s3_list(struct s3_client *client, const char *directory, blob_visitor *visit, void *context,
-            struct error *err) {
+int s3_list(struct s3_client *client, const char *directory, const char *after, blob_visitor *visit,
+            void *context, struct error *err) {
     struct listing listing = {client, directory, ""};
+    snprintf(listing.last, sizeof(listing.last), "%s", after);
     for (bool has_more = true; has_more;) {
         AUTO(s3_response) struct s3_response page = {0};
         int r = fetch_page(&listing, &page, err);

@@ -3,5 +3,5 @@
 
 #include "libs/blobstore/s3_client.h"
 
-int s3_list(struct s3_client *client, const char *directory, blob_visitor *visit, void *context,
-            struct error *err);
+int s3_list(struct s3_client *client, const char *directory, const char *after, blob_visitor *visit,
+            void *context, struct error *err);

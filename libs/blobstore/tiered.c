@@ -53,10 +53,10 @@ static int remove_object(struct blobstore *base, const char *key, struct error *
     return options->slow->remove(options->slow, key, err);
 }
 
-static int list(struct blobstore *base, const char *directory, blob_visitor *visit, void *context,
-                struct error *err) {
+static int list(struct blobstore *base, const char *directory, const char *after,
+                blob_visitor *visit, void *context, struct error *err) {
     struct blobstore *slow = ((struct tiered *)base)->options.slow;
-    return slow->list(slow, directory, visit, context, err);
+    return slow->list(slow, directory, after, visit, context, err);
 }
 
 /* Passes bytes on to the copy in `fast`, and gives that up if it fails. */

@@ -8,7 +8,7 @@ void path_table_cleanup(struct path_table *table) {
 }
 
 static void put_list(struct buffer *numbers, struct buffer *new_paths, struct path_table *table,
-                     struct span paths) {
+                     const struct mask *mask, struct span paths) {
     size_t count = 0;
     for (const char *path = NULL; (path = strings_next(paths, path));)
         count++;
@@ -18,7 +18,7 @@ static void put_list(struct buffer *numbers, struct buffer *new_paths, struct pa
         uint32_t *number = id_map_at(&table->numbers, text);
         if (number && *number == ID_NONE) {
             *number = (uint32_t)table->numbers.count - 1;
-            buffer_put_string(new_paths, path);
+            build_log_put_text(new_paths, mask, NULL, path);
         }
         numbers->failed |= !number || table->texts.bytes.failed;
         buffer_put_number(numbers, number ? *number : 0);
@@ -30,8 +30,8 @@ void build_log_put_files(struct buffer *out, struct path_table *table,
     AUTO(buffer) struct buffer numbers = {0};
     AUTO(buffer) struct buffer new_paths = {0};
     size_t first = table->numbers.count;
-    put_list(&numbers, &new_paths, table, files->inputs);
-    put_list(&numbers, &new_paths, table, files->outputs);
+    put_list(&numbers, &new_paths, table, files->mask, files->inputs);
+    put_list(&numbers, &new_paths, table, files->mask, files->outputs);
     out->failed |= numbers.failed || new_paths.failed;
     if (new_paths.size > 0) {
         size_t body = build_log_open_record(out, RECORD_PATHS);

@@ -27,6 +27,7 @@ struct command_files {
     /* Paths that each end in NUL. */
     struct span inputs;
     struct span outputs;
+    const struct mask *mask; /* of the command's environment, or NULL */
 };
 
 /* Appends FILES, after PATHS if any are new. If that does not reach the log, drop the table. */

@@ -33,7 +33,7 @@
 #define FINISH_MEMBERS(N, S) N(time_ns) N(exit_status) N(is_interrupted) N(cpu_ns) N(oom_kill_count)
 
 #define PUT_NUMBER(member) buffer_put_number(out, from->member);
-#define PUT_STRING(member) buffer_put_string(out, from->member ?: "");
+#define PUT_STRING(member) build_log_put_text(out, mask, NULL, from->member ?: "");
 #define GET_NUMBER(member) to.member = cursor_number(in);
 #define GET_STRING(member) to.member = cursor_string(in);
 
@@ -50,6 +50,18 @@ void build_log_close_record(struct buffer *out, size_t start) {
         memcpy(out->data + start - sizeof(size), &size, sizeof(size));
 }
 
+void build_log_put_text(struct buffer *out, const struct mask *mask, const char *name,
+                        const char *text) {
+    uint8_t storage[512];
+    AUTO(buffer) struct buffer copy = BUFFER_ON(storage);
+    buffer_append(&copy, text, strlen(text) + 1);
+    out->failed |= copy.failed;
+    if (copy.failed)
+        return;
+    mask_in_place(mask, name, (char *)copy.data);
+    buffer_put_string(out, (char *)copy.data);
+}
+
 void build_log_put_phases(struct buffer *out, const struct phases *phases) {
     const struct phases *from = phases;
     PHASE_COUNTERS(PUT_NUMBER)
@@ -63,6 +75,9 @@ struct phases build_log_get_phases(struct cursor *in) {
 
 void build_log_put_begin(struct buffer *out, const struct build_begin *begin) {
     const struct build_begin *from = begin;
+    struct mask own;
+    mask_init(&own, environ);
+    const struct mask *mask = &own;
     buffer_printf(out, BUILD_LOG_MAGIC "%c", BUILD_LOG_VERSION);
     size_t body = build_log_open_record(out, RECORD_BEGIN);
     BEGIN_MEMBERS(PUT_NUMBER, PUT_STRING)
@@ -76,13 +91,16 @@ struct build_begin build_log_get_begin(struct cursor *in) {
 }
 
 void build_log_put_label(struct buffer *out, const char *key, const char *value) {
+    struct mask mask;
+    mask_init(&mask, environ);
     size_t body = build_log_open_record(out, RECORD_LABEL);
-    buffer_put_string(out, key);
-    buffer_put_string(out, value);
+    build_log_put_text(out, &mask, NULL, key);
+    build_log_put_text(out, &mask, key, value);
     build_log_close_record(out, body);
 }
 
-void build_log_put_start(struct buffer *out, const struct command_start *start) {
+void build_log_put_start(struct buffer *out, const struct mask *mask,
+                         const struct command_start *start) {
     const struct command_start *from = start;
     size_t body = build_log_open_record(out, RECORD_START);
     START_MEMBERS(PUT_NUMBER, PUT_STRING)
@@ -96,7 +114,7 @@ struct command_start build_log_get_start(struct cursor *in) {
     return to;
 }
 
-void build_log_put_end(struct buffer *out, const struct command_end *end) {
+void build_log_put_end(struct buffer *out, const struct mask *mask, const struct command_end *end) {
     const struct command_end *from = end;
     size_t body = build_log_open_record(out, RECORD_END);
     END_MEMBERS(PUT_NUMBER, PUT_STRING)

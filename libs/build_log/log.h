@@ -11,6 +11,7 @@
 #pragma once
 
 #include "libs/base/buffer.h"
+#include "libs/base/mask.h"
 #include "libs/build_log/phases.h"
 
 #define BUILD_LOG_MAGIC "KILNBUILD"
@@ -112,11 +113,13 @@ struct build_finish {
     uint64_t oom_kill_count;
 };
 
-/* These append a whole record. */
+/* These append a whole record, with the secrets in its strings masked. The first two go by this
+ * process's environment. */
 void build_log_put_begin(struct buffer *out, const struct build_begin *begin); /* and the magic */
 void build_log_put_label(struct buffer *out, const char *key, const char *value);
-void build_log_put_start(struct buffer *out, const struct command_start *start);
-void build_log_put_end(struct buffer *out, const struct command_end *end);
+void build_log_put_start(struct buffer *out, const struct mask *mask,
+                         const struct command_start *start);
+void build_log_put_end(struct buffer *out, const struct mask *mask, const struct command_end *end);
 void build_log_put_finish(struct buffer *out, const struct build_finish *finish);
 
 /* These read a body. Strings point into it. */
@@ -128,6 +131,9 @@ struct build_finish build_log_get_finish(struct cursor *in);
 /* For the records of other files. The first returns what the second takes. */
 size_t build_log_open_record(struct buffer *out, enum record_type type);
 void build_log_close_record(struct buffer *out, size_t start);
+/* `name` is as for mask_in_place. */
+void build_log_put_text(struct buffer *out, const struct mask *mask, const char *name,
+                        const char *text);
 void build_log_put_phases(struct buffer *out, const struct phases *phases);
 struct phases build_log_get_phases(struct cursor *in);
 

@@ -37,7 +37,7 @@ TEST(BuildLog, AnEndComesBackWithEmptyTextsForAbsentOnes) {
     AUTO(buffer) buffer log = {};
     command_end end = {.id = UINT64_MAX, .outcome = OUTCOME_MISS, .cause_text = "a.h changed"};
     end.phases.total_miss_ns = 7;
-    build_log_put_end(&log, &end);
+    build_log_put_end(&log, nullptr, &end);
 
     cursor in = cursor_over(records_of(log).at(0).body);
     command_end read = build_log_get_end(&in);

@@ -103,7 +103,7 @@ struct ledger_header {
         uint64_t peak_ns;
     } accounts[ACCOUNT_COUNT];
     char program[1024];
-    char command[2048]; /* as a shell would take it, and cut short if need be */
+    char command[2048]; /* as a shell would take it, masked, and cut short if need be */
 };
 
 /* Retained bytes plus 1, for ACCOUNT_HEAP and ACCOUNT_MAPPED; 0 in a slot that saw no change. */

@@ -7,6 +7,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
+#include "libs/base/mask.h"
 #include "libs/base/time_id.h"
 
 enum {
@@ -58,11 +59,15 @@ void ledger_header_init(struct ledger_header *header, pid_t process_id, const ch
     header->process_id = (uint32_t)process_id;
     header->start_unix_ns = clock_read_ns(CLOCK_REALTIME);
     memcpy(header->program, program, strnlen(program, sizeof(header->program) - 1));
-    ledger_header_set_command(header, arguments);
+    ledger_header_set_command(header, arguments, environ);
 }
 
-void ledger_header_set_command(struct ledger_header *header, char *const *arguments) {
-    text_join_command(arguments, header->command, sizeof(header->command));
+void ledger_header_set_command(struct ledger_header *header, char *const *arguments,
+                               char *const *environment) {
+    struct mask mask;
+    mask_init(&mask, arguments ? environment : NULL);
+    memset(header->command, 0, sizeof(header->command));
+    mask_join_command(&mask, arguments, header->command, sizeof(header->command));
 }
 
 bool ledger_is_allowed(void) {

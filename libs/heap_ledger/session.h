@@ -60,7 +60,9 @@ int heap_session_describe(const char *session, const char *key, const char *valu
 /* For a program that starts now. */
 void ledger_header_init(struct ledger_header *header, pid_t process_id, const char *program,
                         char *const *arguments);
-void ledger_header_set_command(struct ledger_header *header, char *const *arguments);
+/* Masks its secrets. ledger_header_init goes by this process's environment. */
+void ledger_header_set_command(struct ledger_header *header, char *const *arguments,
+                               char *const *environment);
 
 /* Whether `ulimit -f` allows a header. A write past it would end the process. */
 bool ledger_is_allowed(void);

@@ -29,21 +29,21 @@ static int list_profiles(struct rpc_call *call, const HEAP(ListProfilesRequest) 
                       : MAX_PAGE_PROFILES;
     if (*request->page_token && !time_id_is_valid(request->page_token))
         return error_set(err, -EINVAL, "the page token is none that ListProfiles gave");
-    AUTO(vector) time_id_list ids = {0};
+    AUTO(vector) placed_id_list ids = {0};
     if (!(response->profiles = rpc_call_allocate(call, most, sizeof(void *))))
         return -ENOBUFS;
     int r = profiles_list(profiles_of(call), &ids, err);
-    for (size_t i = 0; i < ids.count && r == 0 && !*response->next_page_token; i++) {
-        if (*request->page_token && strcmp(ids.items[i].text, request->page_token) >= 0)
-            continue;
+    char *last_place = "";
+    for (size_t i = order_find_page(&ids, request->page_token); i < ids.count && r == 0; i++) {
         if (response->n_profiles == most) {
-            response->next_page_token = response->profiles[most - 1]->id;
-            continue;
+            response->next_page_token = last_place;
+            break;
         }
+        last_place = ids.items[i].place.text;
         /* One that has just gone, is damaged or is of a later version must not hide the others. */
         AUTO(profile) struct profile profile = {0};
         struct error own = {0};
-        r = profiles_open(profiles_of(call), ids.items[i].text, false, &profile, &own);
+        r = profiles_open(profiles_of(call), ids.items[i].id.text, false, &profile, &own);
         r = r == 0 ? keep_summary(profile.summary, response)
             : r == -ENOENT || r == -EBADMSG || r == -EBADFD ? 0
                                                             : error_set(err, r, "%s", own.message);

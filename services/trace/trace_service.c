@@ -24,6 +24,7 @@ struct listing {
     TRACE(ListRunsResponse) *response;
     size_t max_count;
     size_t bytes;
+    struct time_id last_place;
     VECTOR(struct memo_item *) items;
     VECTOR(TRACE(Run) *) runs;
 };
@@ -43,16 +44,18 @@ static bool has_label(const TRACE(Run) *run, const TRACE(Label) *wanted) {
     return false;
 }
 
-static int list_run(void *context, struct memo_item **item, struct error *err) {
+static int list_run(void *context, struct memo_item **item, const struct time_id *place,
+                    struct error *err) {
     struct listing *listing = context;
     TRACE(Run) *run = memo_item_value(*item);
     for (size_t i = 0; i < listing->request->n_labels; i++)
         if (!has_label(run, listing->request->labels[i]))
             return 0;
     if (listing->runs.count == listing->max_count || listing->bytes >= MAX_PAGE_BYTES) {
-        listing->response->next_page_token = (*vector_last(&listing->runs))->id;
+        listing->response->next_page_token = listing->last_place.text;
         return 1;
     }
+    listing->last_place = *place;
     listing->bytes += protobuf_c_message_get_packed_size(&run->base);
     return vector_push(&listing->items, MOVE(*item)) ?: vector_push(&listing->runs, run);
 }
@@ -83,7 +86,8 @@ static int delete_run(struct rpc_call *call, const TRACE(DeleteRunRequest) *requ
     return runs_remove(runs_of(call), request->run_id, err);
 }
 
-static int count_run(void *context, struct memo_item **item, struct error *err) {
+static int count_run(void *context, struct memo_item **item, const struct time_id *place,
+                     struct error *err) {
     struct census *census = context;
     census->count++;
     census->bytes += ((const TRACE(Run) *)memo_item_value(*item))->size_bytes;

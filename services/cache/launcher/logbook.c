@@ -12,6 +12,7 @@ void logbook_start(struct logbook *logbook, const char *tool, const struct comma
     /* A process id alone comes round again, and two containers may share one. */
     logbook->id = ((uint64_t)start_ns << 22 | (uint64_t)getpid()) >> 1 | 1;
     logbook->start_unix_ns = clock_read_ns(CLOCK_REALTIME) - (clock_monotonic_ns() - start_ns);
+    mask_init(&logbook->mask, environ);
     checkout_find_files(command, checkout);
     logbook->survey.command = command;
     logbook->survey.checkout = checkout;
@@ -19,7 +20,7 @@ void logbook_start(struct logbook *logbook, const char *tool, const struct comma
     survey_command(&logbook->survey, &start);
     uint8_t storage[1024];
     AUTO(buffer) struct buffer record = BUFFER_ON(storage);
-    build_log_put_start(&record, &start);
+    build_log_put_start(&record, &logbook->mask, &start);
     if (build_log_append(logbook->directory, &record) < 0)
         logbook->directory = NULL;
 }
@@ -27,7 +28,7 @@ void logbook_start(struct logbook *logbook, const char *tool, const struct comma
 static void add_end(const struct logbook *logbook, struct command_end end, struct buffer *records) {
     end.id = logbook->id;
     end.time_ns = (uint64_t)clock_monotonic_ns();
-    build_log_put_end(records, &end);
+    build_log_put_end(records, &logbook->mask, &end);
     build_log_append(logbook->directory, records);
 }
 
@@ -56,7 +57,7 @@ static void put_files(const struct logbook *logbook, struct buffer *out) {
     AUTO(path_table) struct path_table table = {.id = logbook->id};
     survey_files(&logbook->survey, &inputs, &outputs);
     struct command_files files = {logbook->id, .inputs = buffer_span(&inputs),
-                                  buffer_span(&outputs)};
+                                  buffer_span(&outputs), &logbook->mask};
     if (!inputs.failed && !outputs.failed)
         build_log_put_files(out, &table, &files);
 }

@@ -4,6 +4,7 @@
 
 #include <sys/resource.h>
 
+#include "libs/base/mask.h"
 #include "services/cache/common/protocol.h"
 #include "services/cache/launcher/survey.h"
 
@@ -13,6 +14,7 @@ struct logbook {
     uint64_t id;
     int64_t start_unix_ns;
     struct survey survey;
+    struct mask mask;
 };
 
 void logbook_start(struct logbook *logbook, const char *tool, const struct command *command,

@@ -6,6 +6,7 @@ shared_library(
         "//libs/base:error.c",
         "//libs/base:file.c",
         "//libs/base:flags.c",
+        "//libs/base:mask.c",
         "//libs/base:text.c",
         "//libs/base:time_id.c",
         "//libs/heap_ledger:session.c",

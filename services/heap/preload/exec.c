@@ -26,7 +26,8 @@ struct target {
 static int note_unseen(const struct exec_call *call, const struct target *target, pid_t id,
                        char *ret) {
     struct ledger_header header;
-    ledger_header_init(&header, id, target->path, call->argv);
+    ledger_header_init(&header, id, target->path, NULL);
+    ledger_header_set_command(&header, call->argv, call->envp);
     header.parent_id = (uint32_t)(call->spawns ? getpid() : getppid());
     header.command_id = startup.command_id;
     return ledger_note_unseen(target->session, &header, target->coverage, ret);

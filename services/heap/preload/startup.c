@@ -63,7 +63,7 @@ static void learn_program(void) {
         if (!realpath(name, startup.program))
             path_format(startup.program, "%s", name);
     if (!*model.command)
-        ledger_header_set_command(&model, (char *[]){program_invocation_name, NULL});
+        ledger_header_set_command(&model, (char *[]){program_invocation_name, NULL}, environ);
     survey_allocators(&model);
 }
 
@@ -172,7 +172,7 @@ void startup_try(const void *caller) {
 }
 
 __attribute__((constructor)) static void construct(int count, char **arguments) {
-    ledger_header_set_command(&model, arguments);
+    ledger_header_set_command(&model, arguments, environ);
     start_by_environment();
     struct ledger_header *header = tracker_header();
     if (header)

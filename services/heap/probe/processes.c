@@ -84,7 +84,15 @@ static void read_command(struct process *process) {
     for (size_t count = 0, at = 0; count < MAX_WORDS && at < text.size - 1;
          at += strlen(words[count++]) + 1)
         words[count] = (char *)text.data + at;
-    ledger_header_set_command(header_of(process), words);
+    AUTO(buffer) struct buffer variables = {0};
+    AUTO(vector) VECTOR(char *) environment = {0};
+    read_proc(process->id, "environ", &variables);
+    int r = 0;
+    for (const char *at = NULL; r == 0 && (at = strings_next(buffer_span(&variables), at));)
+        r = vector_push(&environment, (char *)at);
+    if (r < 0 || vector_push(&environment, NULL) < 0)
+        return;
+    ledger_header_set_command(header_of(process), words, environment.items);
     process->program.has_command = true;
 }
 
@@ -92,7 +100,7 @@ static void name_program(struct process *process, const char *path) {
     struct ledger_header *header = header_of(process);
     memcpy(header->program, path, strnlen(path, sizeof(header->program) - 1));
     if (!process->program.has_command)
-        ledger_header_set_command(header, (char *[]){(char *)path, NULL});
+        ledger_header_set_command(header, (char *[]){(char *)path, NULL}, environ);
 }
 
 /* --- Probes. */
@@ -211,7 +219,7 @@ void processes_take_happening(void *context, const struct happening *happening) 
         end_program(processes, process, ENDING_EXEC, happening->time_ns);
         begin_program(processes, process, parent_id, happening->time_ns);
         if ((process->program.has_command = MOVE_LEAVING(process->is_held, false)))
-            ledger_header_set_command(header_of(process), processes->command);
+            ledger_header_set_command(header_of(process), processes->command, environ);
     } else {
         /* The kernel maps the program first. */
         if (process->program.code.count == 0)

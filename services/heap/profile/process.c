@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "libs/base/clock.h"
+#include "libs/base/mask.h"
 #include "libs/base/utf8.h"
 
 enum {
@@ -182,6 +183,7 @@ int process_read_header(struct span ledger, bool is_locked, struct arena *arena,
         !(ret->program = keep_text(arena, header.program, sizeof(header.program))) ||
         !(ret->command_id = arena_strdup(arena, command_id)))
         return -ENOMEM;
+    mask_in_place(NULL, NULL, ret->command);
     ret->pid = header.process_id;
     ret->parent_pid = header.parent_id;
     ret->start_unix_ns = header.start_unix_ns < 0 ? 0 : header.start_unix_ns;

@@ -12,6 +12,7 @@ c_library(
         "//libs/base:threads",
         "//libs/blobstore",
         "//libs/blobstore:backends",
+        "//libs/blobstore:order",
         "//libs/blobstore:sweeper",
         "//libs/heap_ledger",
         "//libs/rpc:core",

@@ -49,14 +49,14 @@ static int move_profile(struct profiles *from, const char *id, struct collector 
 static int adopt(struct collector *to, const char *kiln_dir, struct error *err) {
     struct profiles_options options = {kiln_dir, .debug_dirs = to->profiles->options->debug_dirs};
     AUTO(profiles) struct profiles from = {0};
-    AUTO(vector) time_id_list ids = {0};
+    AUTO(vector) placed_id_list ids = {0};
     int r = profiles_init(&from, &options, err);
     if (r < 0 || collector_patrol(&(struct collector){&from, .lock = PTHREAD_MUTEX_INITIALIZER}) ||
         (r = profiles_list(&from, &ids, err)) < 0)
         return r;
     for (size_t i = 0; i < ids.count; i++) {
-        int moved =
-            to->is_stopping ? -EAGAIN : move_profile(&from, ids.items[i].text, to, r ? NULL : err);
+        int moved = to->is_stopping ? -EAGAIN
+                                    : move_profile(&from, ids.items[i].id.text, to, r ? NULL : err);
         r = r ?: moved;
     }
     if (r == 0)

@@ -1,5 +1,6 @@
 #include "services/heap/storage/profile.h"
 
+#include "libs/base/mask.h"
 #include "libs/base/utf8.h"
 #include "libs/rpc/message.h"
 
@@ -121,12 +122,15 @@ int profile_decode(struct span object, struct profile *profile, struct error *er
     for (size_t i = 0; ok && i < message->n_processes && r == 0; i++) {
         ok = is_sound(message->processes[i], i ? message->processes[i - 1]->id : "");
         repair_texts(&message->processes[i]->base);
+        /* Earlier releases stored commands as they came. */
+        mask_in_place(NULL, NULL, message->processes[i]->command);
         r = vector_push(&profile->processes, message->processes[i]);
     }
     if (!ok)
         return error_set(err, -EBADMSG, "its list of processes is damaged");
     profile->summary = message->profile;
     repair_texts(&profile->summary->base);
+    mask_in_place(NULL, NULL, profile->summary->command);
     memcpy(profile->id.text, profile->summary->id, sizeof(profile->id.text));
     return r;
 }

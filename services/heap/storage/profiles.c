@@ -67,15 +67,12 @@ static struct blob_key stacks_key(const struct profile *profile, const HEAP(Proc
 
 /* --- Reading. Sessions come first, as a profile moves from there to the store. */
 
-int profiles_list(struct profiles *profiles, time_id_list *ids, struct error *err) {
-    int r = sessions_list(profiles->sessions_dir, ids)
-                ?: blobstore_list_ids(profiles->store, SUMMARIES, ids, err);
-    size_t count = 0;
-    for (size_t i = 0; i < ids->count; i++)
-        if (count == 0 || time_id_compare(&ids->items[count - 1], &ids->items[i]) != 0)
-            ids->items[count++] = ids->items[i];
-    ids->count = count;
-    return r;
+int profiles_list(struct profiles *profiles, placed_id_list *ret, struct error *err) {
+    AUTO(vector) time_id_list sessions = {0};
+    int r = sessions_list(profiles->sessions_dir, &sessions);
+    if (r < 0)
+        return r;
+    return order_list(profiles->store, SUMMARIES, &sessions, ret, err);
 }
 
 static int read_object(struct profiles *profiles, const char *area, const char *id,
@@ -119,11 +116,11 @@ int profiles_open(struct profiles *profiles, const char *id, bool with_processes
                    ? error_set(err, r, "there is no profile \"%.64s\"; see `kiln heap list`", id)
                    : r;
     }
-    AUTO(vector) time_id_list ids = {0};
+    AUTO(vector) placed_id_list ids = {0};
     int r = profiles_list(profiles, &ids, err) ?: -ENOENT;
     for (size_t i = 0; i < ids.count && r == -ENOENT; i++) {
         profile_cleanup(ret);
-        r = open_by_id(profiles, ids.items[i].text, with_processes, ret, err);
+        r = open_by_id(profiles, ids.items[i].id.text, with_processes, ret, err);
     }
     return r == -ENOENT
                ? error_set(err, r,
@@ -186,21 +183,23 @@ static int load_brief(const void *context, void **ret, size_t *ret_bytes, struct
 }
 
 /* The newest first. It leaves out what it cannot read. */
-typedef int brief_visitor(void *context, const struct brief *brief, struct error *err);
+typedef int brief_visitor(void *context, const struct brief *brief, const struct time_id *place,
+                          struct error *err);
 static int visit_stored(struct profiles *profiles, brief_visitor *visit, void *context,
                         struct error *err) {
-    AUTO(vector) time_id_list ids = {0};
-    int r = blobstore_list_ids(profiles->store, SUMMARIES, &ids, err);
+    AUTO(vector) placed_id_list ids = {0};
+    int r = order_list(profiles->store, SUMMARIES, NULL, &ids, err);
     for (size_t i = 0; i < ids.count && r == 0; i++) {
         AUTO(memo_item) struct memo_item *brief = NULL;
-        struct brief_place place = {profiles, &ids.items[i]};
+        struct brief_place place = {profiles, &ids.items[i].id};
         if (memo_get(profiles->briefs, place.id->text, load_brief, &place, &brief, NULL) == 0)
-            r = visit(context, memo_item_value(brief), err);
+            r = visit(context, memo_item_value(brief), &ids.items[i].place, err);
     }
     return r;
 }
 
-static int add_to_census(void *context, const struct brief *brief, struct error *err) {
+static int add_to_census(void *context, const struct brief *brief, const struct time_id *place,
+                         struct error *err) {
     struct census *census = context;
     census->count++;
     census->bytes += brief->size_bytes;
@@ -234,6 +233,9 @@ int profiles_put_processes(struct profiles *profiles, struct profile *profile, s
 
 int profiles_put_summary(struct profiles *profiles, const struct profile *profile,
                          struct error *err) {
+    int r = order_prepare(profiles->store, SUMMARIES, &profile->id, err);
+    if (r < 0)
+        return r;
     AUTO(buffer) struct buffer object = {0};
     return profile_encode(profile->summary, NULL, 0, &object)
                ?: blobstore_put(profiles->store, blob_key_of(SUMMARIES, profile->id.text).text,
@@ -257,17 +259,22 @@ int profiles_remove(struct profiles *profiles, const char *id, struct error *err
 struct sweep {
     struct profiles *profiles;
     uint64_t bytes; /* of the newer profiles */
+    size_t count;
 };
 
-static int expire(void *context, const struct brief *brief, struct error *err) {
+static int expire(void *context, const struct brief *brief, const struct time_id *place,
+                  struct error *err) {
     struct sweep *sweep = context;
     const struct retention *retention = &sweep->profiles->options->retention;
-    bool is_old = retention->max_age_secs &&
-                  sum_of(brief->end_unix_ns, retention->max_age_secs * NS_PER_SECOND) <
-                      (uint64_t)clock_read_ns(CLOCK_REALTIME);
-    bool is_newest = sweep->bytes == 0;
-    sweep->bytes += brief->size_bytes;
-    if (!is_old && (is_newest || !retention->max_bytes || sweep->bytes <= retention->max_bytes))
+    int64_t end_ns = brief->end_unix_ns < INT64_MAX ? (int64_t)brief->end_unix_ns : INT64_MAX;
+    int64_t age_ns = clock_read_ns(CLOCK_REALTIME) - order_correct_time(place, end_ns);
+    bool is_old = retention->max_age_secs && age_ns > retention->max_age_secs * NS_PER_SECOND;
+    bool is_newest = sweep->count++ == 0;
+    uint64_t max_bytes = retention->max_bytes ?: UINT64_MAX;
+    /* One that is above the limit by itself takes no older ones with it. */
+    bool fits = brief->size_bytes <= max_bytes;
+    sweep->bytes += fits ? brief->size_bytes : 0;
+    if (!is_old && (is_newest || (fits && sweep->bytes <= max_bytes)))
         return sweeper_keep(&sweep->profiles->sweeper, brief->size_bytes);
     counter_add(&sweep->profiles->counters.expired_profile_count, 1);
     return profiles_remove(sweep->profiles, brief->id.text, err);
@@ -281,13 +288,14 @@ static int sweep_profiles(void *context, struct sweeper *sweeper, struct error *
     struct profiles *profiles = context;
     struct blobstore *store = profiles->store;
     AUTO(vector) time_id_list old = {0};
-    AUTO(vector) time_id_list whole = {0};
+    AUTO(vector) placed_id_list whole = {0};
     int r = visit_stored(profiles, expire, &(struct sweep){.profiles = profiles}, err);
-    r = r ?: store->list(store, PROCESSES, add_old, &old, err);
+    r = r ?: store->list(store, PROCESSES, "", add_old, &old, err);
     r = r ?: profiles_list(profiles, &whole, err);
+    vector_sort(&whole, time_id_compare);
     for (size_t i = 0; i < old.count && r == 0; i++)
         if (whole.count == 0 || !bsearch(&old.items[i], whole.items, whole.count,
-                                         sizeof(struct time_id), time_id_compare))
+                                         sizeof(struct placed_id), time_id_compare))
             r = profiles_remove(profiles, old.items[i].text, err);
-    return r;
+    return r < 0 ? r : order_sweep(store, SUMMARIES, err);
 }

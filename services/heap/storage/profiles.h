@@ -5,12 +5,15 @@
  *     processes/ID        the same with them
  *     stacks/ID-PROCESS   stacks_encode, for each process that has any
  *
+ * blobstore/order.h puts the summaries in order.
+ *
  * The summary is written last and removed first, so a profile is there whole or not at all. A
  * session is removed only after that. All of this is safe for any thread. */
 #pragma once
 
 #include "libs/base/memo.h"
 #include "libs/blobstore/backends.h"
+#include "libs/blobstore/order.h"
 #include "libs/blobstore/sweeper.h"
 #include "services/heap/storage/profile.h"
 
@@ -42,7 +45,8 @@ struct profiles {
     struct symbolizer *symbolizer;
     struct memo *briefs;
     /* Removes those that are too old, the oldest of those that take too much room, and what a
-     * killed import left. The newest is never removed for its size. */
+     * killed import left. The newest is never removed for its size, nor are others
+     * for one that is above the limit by itself. */
     struct sweeper sweeper;
     struct {
 #define X(name) uint64_t name;
@@ -57,7 +61,7 @@ int profiles_init(struct profiles *profiles, const struct profiles_options *opti
 void profiles_cleanup(struct profiles *profiles);
 
 /* Each once, the newest first. */
-int profiles_list(struct profiles *profiles, time_id_list *ids, struct error *err);
+int profiles_list(struct profiles *profiles, placed_id_list *ret, struct error *err);
 
 /* `id` may be "latest". A stored profile has its processes only `with_processes`. */
 int profiles_open(struct profiles *profiles, const char *id, bool with_processes,

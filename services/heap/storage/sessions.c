@@ -7,6 +7,7 @@
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/lock.h"
+#include "libs/base/mask.h"
 #include "libs/base/utf8.h"
 #include "libs/heap_ledger/session.h"
 
@@ -101,6 +102,7 @@ static int read_about(int dir_fd, struct profile *profile) {
         if (!copy)
             return -ENOMEM;
         utf8_repair(copy);
+        mask_in_place(NULL, NULL, copy);
         if (strcmp(key, HEAP_ABOUT_COMMAND) == 0)
             summary->command = copy;
         else if (strcmp(key, HEAP_ABOUT_RUN) == 0 && time_id_is_valid(copy))

@@ -12,6 +12,7 @@ c_library(
         "//libs/base:threads",
         "//libs/blobstore",
         "//libs/blobstore:backends",
+        "//libs/blobstore:order",
         "//libs/blobstore:sweeper",
         "//libs/rpc:core",
         "//libs/symbols",

@@ -1,8 +1,10 @@
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "libs/blobstore/order.h"
 #include "libs/rpc/message.h"
 #include "services/trace/run/format.h"
+#include "services/trace/run/secrets.h"
 #include "services/trace/storage/runs_parts.h"
 
 enum {
@@ -55,12 +57,23 @@ static int remove_objects(struct runs *runs, const char *id, struct error *err) 
                       ?: data->remove(data, blob_key_of(EVENTS, id).text, err);
 }
 
-int runs_add(struct runs *runs, TRACE(Run) *summary, struct time_id *id, const struct run *run,
+static int put_summary(struct runs *runs, const struct time_id *id, struct span packed,
+                       struct error *err) {
+    struct blobstore *store = runs->storage->runs;
+    int r = order_prepare(store, SUMMARIES, id, err);
+    if (r < 0)
+        return r;
+    return blobstore_put(store, blob_key_of(SUMMARIES, id->text).text, packed, err);
+}
+
+int runs_add(struct runs *runs, TRACE(Run) *summary, struct time_id *id, struct run *run,
              int events_fd, struct error *err) {
     AUTO(buffer) struct buffer tables = {0};
     struct stat events;
     if (fstat(events_fd, &events) < 0)
         return negative_errno();
+    secrets_mask_summary(summary);
+    secrets_mask_tables(run);
     int r = format_write_tables(run, &tables);
     summary->created_unix_ns = clock_read_ns(CLOCK_REALTIME);
     *id = time_id_new(summary->created_unix_ns);
@@ -80,7 +93,7 @@ int runs_add(struct runs *runs, TRACE(Run) *summary, struct time_id *id, const s
         return -ENOMEM;
     r = put_file(data, blob_key_of(EVENTS, id->text).text, events_fd, (uint64_t)events.st_size, err)
             ?: blobstore_put(data, blob_key_of(TABLES, id->text).text, buffer_span(&tables), err)
-                   ?: blobstore_put(runs->storage->runs, blob_key_of(SUMMARIES, id->text).text, buffer_span(&packed), err);
+                   ?: put_summary(runs, id, buffer_span(&packed), err);
     if (r < 0 && r != -EAGAIN)
         remove_objects(runs, id->text, NULL);
     return r;
@@ -88,19 +101,19 @@ int runs_add(struct runs *runs, TRACE(Run) *summary, struct time_id *id, const s
 
 /* --- Finding. */
 
-static int list_ids(struct runs *runs, time_id_list *ret, struct error *err) {
-    return blobstore_list_ids(runs->storage->runs, SUMMARIES, ret, err);
+static int list_ids(struct runs *runs, placed_id_list *ret, struct error *err) {
+    return order_list(runs->storage->runs, SUMMARIES, NULL, ret, err);
 }
 
 /* Another replica may have removed it, so this always asks the store. */
 static int find_id(struct runs *runs, const char *id, struct time_id *ret, struct error *err) {
     struct blobstore *store = runs->storage->runs;
     if (strcmp(id, "latest") == 0) {
-        AUTO(vector) time_id_list ids = {0};
+        AUTO(vector) placed_id_list ids = {0};
         int r = list_ids(runs, &ids, err);
         if (r < 0 || ids.count == 0)
             return r ?: error_set(err, -ENOENT, "there are no runs yet");
-        *ret = ids.items[0];
+        *ret = ids.items[0].id;
         return 0;
     }
     int r = time_id_is_valid(id)
@@ -126,8 +139,11 @@ static int load_summary(const void *context, void **ret, size_t *ret_bytes, stru
                 ?: format_open(buffer_span(&bytes), &packed, err)
                        ?: rpc_message_unpack(&kiln__trace__v1__run__descriptor, packed,
                                              &(struct claim){.quota = &memory}, (ProtobufCMessage **)ret);
-    *ret_bytes = r < 0 ? 0 : memory.used_bytes;
-    return r < 0 ? error_wrap(err, r == -EINVAL ? -EBADMSG : r, "run %s", place->id) : 0;
+    if (r < 0)
+        return error_wrap(err, r == -EINVAL ? -EBADMSG : r, "run %s", place->id);
+    secrets_mask_summary(*ret);
+    *ret_bytes = memory.used_bytes;
+    return 0;
 }
 
 static int get_summary(struct runs *runs, const char *id, struct memo_item **ret,
@@ -150,17 +166,15 @@ int runs_remove(struct runs *runs, const char *id, struct error *err) {
     return find_id(runs, id, &found, err) ?: remove_objects(runs, found.text, err);
 }
 
-static int visit_ids(struct runs *runs, const time_id_list *ids, const char *after,
+static int visit_ids(struct runs *runs, const placed_id_list *ids, const char *after,
                      run_visitor *visit, void *context, struct error *err) {
     int r = 0;
-    for (size_t i = 0; i < ids->count && r == 0; i++) {
+    for (size_t i = order_find_page(ids, after); i < ids->count && r == 0; i++) {
         AUTO(memo_item) struct memo_item *summary = NULL;
         struct error own = {0};
-        if (*after && strcmp(ids->items[i].text, after) >= 0)
-            continue;
         /* One that has just gone, is damaged or is of a later version must not hide the others. */
-        r = get_summary(runs, ids->items[i].text, &summary, &own);
-        r = r == 0                                          ? visit(context, &summary, err)
+        r = get_summary(runs, ids->items[i].id.text, &summary, &own);
+        r = r == 0 ? visit(context, &summary, &ids->items[i].place, err)
             : r == -ENOENT || r == -EBADMSG || r == -EBADFD ? 0
                                                             : error_set(err, r, "%s", own.message);
     }
@@ -169,7 +183,7 @@ static int visit_ids(struct runs *runs, const time_id_list *ids, const char *aft
 
 int runs_visit(struct runs *runs, const char *after, run_visitor *visit, void *context,
                struct error *err) {
-    AUTO(vector) time_id_list ids = {0};
+    AUTO(vector) placed_id_list ids = {0};
     return list_ids(runs, &ids, err) ?: visit_ids(runs, &ids, after, visit, context, err);
 }
 
@@ -178,17 +192,22 @@ int runs_visit(struct runs *runs, const char *after, run_visitor *visit, void *c
 struct sweep {
     struct runs *runs;
     struct sweeper *sweeper;
-    time_id_list ids;
+    placed_id_list ids;
     uint64_t bytes; /* of the newer runs */
 };
 
-static int expire(void *context, struct memo_item **item, struct error *err) {
+static int expire(void *context, struct memo_item **item, const struct time_id *place,
+                  struct error *err) {
     struct sweep *sweep = context;
     const TRACE(Run) *summary = memo_item_value(*item);
     const struct retention *retention = &sweep->runs->retention;
-    int64_t age_ns = clock_read_ns(CLOCK_REALTIME) - summary->created_unix_ns;
-    sweep->bytes += summary->size_bytes;
-    if ((!retention->max_bytes || sweep->bytes <= retention->max_bytes) &&
+    int64_t age_ns =
+        clock_read_ns(CLOCK_REALTIME) - order_correct_time(place, summary->created_unix_ns);
+    uint64_t max_bytes = retention->max_bytes ?: UINT64_MAX;
+    /* One that could never be kept takes no older ones with it. */
+    bool fits = summary->size_bytes <= max_bytes;
+    sweep->bytes += fits ? summary->size_bytes : 0;
+    if (fits && sweep->bytes <= max_bytes &&
         (!retention->max_age_secs || age_ns <= retention->max_age_secs * NS_PER_SECOND))
         return sweeper_keep(sweep->sweeper, summary->size_bytes);
     counter_add(&sweep->runs->storage->counters.expired_run_count, 1);
@@ -200,7 +219,7 @@ static int remove_orphan(void *context, const struct blob_listing *blob, struct 
     struct blobstore *store = sweep->runs->storage->runs;
     if (blob->age_seconds < ORPHAN_SECONDS || !time_id_is_valid(blob->name) ||
         (sweep->ids.count > 0 && bsearch(blob->name, sweep->ids.items, sweep->ids.count,
-                                         sizeof(struct time_id), time_id_compare)) ||
+                                         sizeof(struct placed_id), time_id_compare)) ||
         store->touch(store, blob_key_of(SUMMARIES, blob->name).text, &(uint64_t){0}, NULL) !=
             -ENOENT)
         return 0;
@@ -211,9 +230,14 @@ int runs_sweep(void *context, struct sweeper *sweeper, struct error *err) {
     struct runs *runs = context;
     struct blobstore *store = runs->storage->runs;
     struct sweep sweep = {.runs = runs, .sweeper = sweeper};
-    int r = list_ids(runs, &sweep.ids, err)
-                ?: visit_ids(runs, &sweep.ids, "", expire, &sweep, err)
-                       ?: store->list(store, EVENTS, remove_orphan, &sweep, err);
+    int r = list_ids(runs, &sweep.ids, err);
+    if (r == 0)
+        r = visit_ids(runs, &sweep.ids, "", expire, &sweep, err);
+    vector_sort(&sweep.ids, time_id_compare);
+    if (r == 0)
+        r = store->list(store, EVENTS, "", remove_orphan, &sweep, err);
+    if (r == 0)
+        r = order_sweep(store, SUMMARIES, err);
     vector_cleanup(&sweep.ids);
     return r;
 }

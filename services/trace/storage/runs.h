@@ -1,8 +1,8 @@
 /* The stored runs. Run ID is the objects summaries/ID, tables/ID and events/ID of format.h.
  *
  * The summary is written last and removed first, so a run is there whole or not at all. Replicas
- * share nothing but the objects. An id is made at the time of the import. All of this is safe for
- * any thread. */
+ * share nothing but the objects. An id is made at the time of the import, and blobstore/order.h
+ * puts the ids in order. All of this is safe for any thread. */
 #pragma once
 
 #include "libs/base/memo.h"
@@ -16,14 +16,15 @@ struct runs;
 struct runs *runs_new(struct storage *storage, struct retention retention);
 void runs_free(struct runs *runs); /* accepts NULL */
 
-/* Sets the summary's id (to `id->text`), time and size, and stores the run. */
-int runs_add(struct runs *runs, TRACE(Run) *summary, struct time_id *id, const struct run *run,
+/* Sets the summary's id (to `id->text`), time and size, masks its secrets, and stores the run. */
+int runs_add(struct runs *runs, TRACE(Run) *summary, struct time_id *id, struct run *run,
              int events_fd, struct error *err);
 int runs_remove(struct runs *runs, const char *id, struct error *err);
 
-/* Calls `visit` for each run that is older than `after` (all for ""), newest first, until it
- * returns other than 0. To keep the summary, it takes the item and leaves NULL. */
-typedef int run_visitor(void *context, struct memo_item **summary, struct error *err);
+/* Calls `visit` for each run that is older than the place `after` (all for ""), newest first, until
+ * it returns other than 0. To keep the summary, it takes the item and leaves NULL. */
+typedef int run_visitor(void *context, struct memo_item **summary, const struct time_id *place,
+                        struct error *err);
 int runs_visit(struct runs *runs, const char *after, run_visitor *visit, void *context,
                struct error *err);
 

@@ -2,6 +2,7 @@
 #include <zstd.h>
 
 #include "services/trace/run/format.h"
+#include "services/trace/run/secrets.h"
 #include "services/trace/storage/runs_parts.h"
 
 void stored_run_free_tables(void *run) {
@@ -22,6 +23,7 @@ static int load_tables(const void *context, void **ret, size_t *ret_bytes, struc
                        ?: format_read_tables(buffer_span(&bytes), run, ret_bytes, err);
     if (r < 0)
         return explain(stored, r, err);
+    secrets_mask_tables(run);
     *ret = MOVE(run);
     return 0;
 }
