@@ -37,7 +37,7 @@ for (char **w = v; *w; w++) sprintf(line + strlen(line), " '%s'", *w);"""
 # It has no C library, which spares the tests the 32-bit headers.
 EXIT_32 = 'void _start(void) { asm("int $0x80" :: "a"(1), "b"(7)); }'
 GO_SOURCE = """package main
-import ("os"; "os/exec")
+import ("os"; "os/exec"; _ "os/user") // which makes it dynamic
 func main() {
     c := exec.Command(os.Args[1], os.Args[2:]...)
     c.Stdout, c.Stderr = os.Stdout, os.Stderr
@@ -75,7 +75,9 @@ class Programs:
         if way == "static":
             return self.c(way, WAYS["vfork"], "gcc -static")
         if way == "go":
-            return self.make(way, GO_SOURCE, ".go", GO, "build", "-buildmode=pie")
+            program = self.make(way, GO_SOURCE, ".go", GO, "build")
+            assert LOADER.encode() in Path(program).read_bytes()[:4096]
+            return program
         if way == "rust":
             source = """fn main() { let v: Vec<_> = std::env::args().collect();
                 let status = std::process::Command::new(&v[1]).args(&v[2..]).status();
@@ -121,6 +123,8 @@ def test_the_environment_is_the_users_own(w, programs, env):
         r"tr -s '\0' '\n' </proc/self/environ",
         "env -i env",
         f"env -i {programs.printer('gcc -static')}",
+        f"env -u KILN_BUILD_DIR {programs.printer('gcc -static')}",
+        "env | grep -cF '$'",
         f"{programs.starter('static')} /usr/bin/env",
         f"{programs.starter('system')} /usr/bin/env",
         env=env,
@@ -183,6 +187,18 @@ def test_system_and_popen_run_the_very_command(w, programs):
     start = programs.c("shell", 's = system(v[0]); return pclose(popen(v[0], "w")) != s;')
     commands = ['"echo \\$0 \\$# \\"it\'s\\""', "absent", "'kill -9 $$'", "'if'", "''"]
     same_as_bare(w, *(f"{start} {command}" for command in commands))
+
+
+def test_a_program_may_execute_another_from_a_small_stack(w, programs):
+    source = """#include <sched.h>
+        int run(void *v) { return execve(*(char **)v, v, environ); }
+        int main(int count, char **v) {
+            char *pages = mmap(0, 1 << 16, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            mprotect(pages + 32768, 8192, PROT_READ | PROT_WRITE);
+            clone(run, pages + 32768 + 5120, SIGCHLD, v + 1); wait(&count); return count != 0; }"""
+    compiler = "gcc -D_GNU_SOURCE -include signal.h -include sys/mman.h -Wl,-z,now".split()
+    small = programs.make("small", START + source, ".c", *compiler)
+    assert "status 0" in same_as_bare(w, f"{small} /usr/bin/env")
 
 
 def test_a_spawn_that_changes_directory_gets_the_program_there(w, programs):
@@ -281,8 +297,10 @@ def test_another_root_directory_and_another_user(w, programs):
         (w / f"root{path}").parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, w / f"root{path}")
     w.kiln_dir.mkdir()
+    body = 'return chroot(v[0]) || chdir("/") || execv(v[1], v + 1);'
     same_as_bare(
         w,
+        f"{programs.c('chroot', body, 'gcc -static')} root /usr/bin/env",
         "/usr/sbin/chroot root /usr/bin/env",
         f"setpriv --reuid {NOBODY} --clear-groups env",
         f"unshare -m sh -c 'mount -t tmpfs none {w.kiln_dir} && env'",

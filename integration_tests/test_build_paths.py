@@ -77,6 +77,7 @@ def test_the_launcher_finds_a_token_file_below_home(w, store):
     w.write("a.c", "int a;")
     env = {"KILN_REMOTE": store.url, "KILN_TOKEN_FILE": "~/token", "HOME": str(w.root)}
     assert w.must("kiln-cc gcc -c a.c", env=env).stderr == b""
+    w.kiln("down")
 
 
 @pytest.mark.parametrize("flags", ["", "--heap --profile"])
@@ -103,8 +104,8 @@ def test_a_build_leaves_another_users_kiln_dir_alone(w):
 @pytest.mark.parametrize(
     "options, flags",
     [
-        ("ro", ""),
-        ("nr_inodes=4", ""),
+        ("size=64k,ro", ""),
+        ("size=64k,nr_inodes=8", ""),
         ("size=4k", ""),
         ("size=4k", "--heap"),
         ("size=256k", "--heap"),

@@ -95,11 +95,12 @@ static void begin_heap_profile(struct build *build, struct buffer *records) {
 
 /* The launcher puts the redirection in place, and then becomes the command. */
 static pid_t start_command(const struct build *build, const char *launcher,
-                           const int spare_fds[2]) {
-    char spares[2][64];
-    for (size_t i = 0; i < ARRAY_SIZE(spares); i++)
-        snprintf(spares[i], sizeof(spares[i]), "/proc/%d/fd/%d", getpid(), spare_fds[i]);
-    const char *const start[] = {launcher, "--build", build->session.dir, spares[0], spares[1]};
+                           const int fallback_fds[2]) {
+    char fallbacks[2][64];
+    for (size_t i = 0; i < ARRAY_SIZE(fallbacks); i++)
+        snprintf(fallbacks[i], sizeof(fallbacks[i]), "/proc/%d/fd/%d", getpid(), fallback_fds[i]);
+    const char *const start[] = {launcher, "--build", build->session.dir, fallbacks[0],
+                                 fallbacks[1]};
     size_t count = 0;
     while (build->options->operands[count])
         count++;

@@ -66,8 +66,8 @@ static void print_heading(struct report *report, const TRACE(ReadBuildResponse) 
     fprintf(out, ", and is run %s\n", page->run->id);
     if (build->command_count == build->query_count) {
         fputs("kiln: warning: it ran no compiler, linker or archiver that Kiln saw. If it had work "
-              "to do, its tools have unusual names, or are started by a static program, in a "
-              "container or on another machine; put kiln-cc before them.\n",
+              "to do, its tools have unusual names, or are started in a container, on another "
+              "machine or by a shell whose environment was cleared; put kiln-cc before them.\n",
               out);
         return;
     }

@@ -6,8 +6,9 @@
  *     profiles/     only with --profile
  *     profiles/ID   a compiler's own profile, by its command's id in hexadecimal
  *
- * `kiln build` runs `kiln-cc --build DIRECTORY SPARE SPARE COMMAND...`, which sets the variables
- * below, and becomes the command. Each SPARE is an empty file that can hold a library. */
+ * `kiln build` runs `kiln-cc --build DIRECTORY FALLBACK FALLBACK COMMAND...`, which sets the
+ * variables below, and becomes the command. Each FALLBACK is an empty file that can hold a library
+ * if KILN_DIR cannot. */
 #pragma once
 
 #define BUILDS_DIR "builds"
@@ -17,4 +18,4 @@
 #define BUILD_DIR_VARIABLE "KILN_BUILD_DIR"
 #define BUILD_LAUNCHER_VARIABLE "KILN_BUILD_LAUNCHER"
 #define BUILD_LIBRARY_VARIABLE "KILN_BUILD_LIBRARY" /* as it stands in LD_PRELOAD */
-#define BUILD_AUDITOR_VARIABLE "KILN_BUILD_AUDITOR" /* as it stands in LD_AUDIT */
+#define BUILD_AUDITOR_VARIABLE "KILN_BUILD_AUDITOR" /* for LD_AUDIT */

@@ -23,7 +23,7 @@ enum {
     SECTION_NAME_BYTES = 1024,
     /* To search more code would slow every exec. */
     MAX_SEARCHED_BYTES = 32 * 1024,
-    SEARCH_STEP_BYTES = 2048,
+    SEARCH_STEP_BYTES = 1024,
 };
 
 bool image_is_executable(const char *path) {

@@ -53,7 +53,7 @@ static bool is_loadable(const char *path, struct span content) {
 static bool name_file(const char *directory, struct span version, const char *name, char *ret) {
     uint64_t number;
     memcpy(&number, checksum_of(version).bytes, sizeof(number));
-    return path_format(ret, "%.*sredirect-%016" PRIx64 "-%s.so",
+    return path_format(ret, "%.*sredirect-%016" PRIx64 "-%s",
                        (int)(path_basename(directory) - directory), directory, number, name) == 0;
 }
 
@@ -72,23 +72,23 @@ static bool write_for_good(const char *directory, const char *path, struct span 
             is_loadable(path, content));
 }
 
-static bool write_spare(const char *spare, struct span content, char *ret) {
-    AUTO(fd) int fd = open(spare, O_WRONLY | O_CLOEXEC);
-    return fd >= 0 && write_whole(fd, content) && path_format(ret, "%s", spare) == 0;
+static bool write_fallback(const char *fallback, struct span content, char *ret) {
+    AUTO(fd) int fd = open(fallback, O_WRONLY | O_CLOEXEC);
+    return fd >= 0 && write_whole(fd, content) && path_format(ret, "%s", fallback) == 0;
 }
 
-static bool publish_library(const char *directory, const char *spare, char *ret) {
-    return (name_file(directory, redirect_library, "preload", ret) &&
+static bool publish_library(const char *directory, const char *fallback, char *ret) {
+    return (name_file(directory, redirect_library, "preload.so", ret) &&
             write_for_good(directory, ret, redirect_library)) ||
-           write_spare(spare, redirect_library, ret);
+           write_fallback(fallback, redirect_library, ret);
 }
 
-static bool publish_auditor(const char *directory, const char *spare, char *ret) {
+static bool publish_auditor(const char *directory, const char *fallback, char *ret) {
     for (size_t i = 0; i < ARRAY_SIZE(platforms); i++)
         if (!name_file(directory, redirect_auditor, platforms[i].name, ret) ||
             !write_for_good(directory, ret, *platforms[i].content))
-            return write_spare(spare, redirect_auditor, ret);
-    return name_file(directory, redirect_auditor, "${PLATFORM}", ret);
+            return write_fallback(fallback, redirect_auditor, ret);
+    return name_file(directory, redirect_auditor, "", ret);
 }
 
 /* An ordinary hit never calls malloc. */

@@ -1,7 +1,7 @@
 /* The launcher's part in redirecting a build's tools to itself: see libs/build_log/session.h. */
 #pragma once
 
-/* For `kiln-cc --build DIRECTORY SPARE SPARE COMMAND...`. Returns only if those are too few. */
+/* For `kiln-cc --build ARGUMENTS...`. Returns only if those are too few. */
 void redirection_start(char **arguments);
 
 /* Takes all that `kiln build` added out of the environment, so that a tool runs, and is looked up,

@@ -66,7 +66,7 @@ static const char *library_for(const struct redirection *redirection, const char
 size_t environment_room_size(const struct redirection *redirection, char *const *envp) {
     size_t size = (words_count(envp) + MAX_ADDED_ENTRIES + 1) * sizeof(*envp) + MAX_ADDED_BYTES +
                   strlen(redirection->directory) + strlen(redirection->library) +
-                  strlen(redirection->auditor);
+                  2 * strlen(redirection->auditor);
     /* One copy is without the library, and one with it. */
     for (; envp && *envp; envp++)
         if (library_for(redirection, *envp))
@@ -136,12 +136,15 @@ char **environment_for(const struct redirection *redirection, enum plan plan, ch
     struct copy copy = {.entries = room};
     copy.text = (char *)(copy.entries + words_count(envp) + MAX_ADDED_ENTRIES + 1);
     *copy.entries = NULL;
+    struct redirection named = *redirection;
+    if (text_ends_with(named.auditor, "-"))
+        named.auditor = join(&copy, named.auditor, "${PLATFORM}", "");
     for (; envp && *envp; envp++)
-        append_as_bare(&copy, redirection, *envp);
+        append_as_bare(&copy, &named, *envp);
     if (plan == PLAN_PRELOAD || plan == PLAN_PRELOAD_THEN_AUDIT)
         add_library(&copy, redirection->library);
     if (plan == PLAN_AUDIT || plan == PLAN_PRELOAD_THEN_AUDIT)
-        add_auditor(&copy, redirection->auditor, plan == PLAN_PRELOAD_THEN_AUDIT);
+        add_auditor(&copy, named.auditor, plan == PLAN_PRELOAD_THEN_AUDIT);
     if (plan == PLAN_REDIRECT && !find_entry(copy.entries, BUILD_DIR_VARIABLE "="))
         append(&copy, join(&copy, BUILD_DIR_VARIABLE "=", redirection->directory, ""));
     return copy.entries;

@@ -55,6 +55,16 @@ static bool watches_loading(char *const *envp) {
     return false;
 }
 
+/* Behind another root directory or user the auditor is out of reach, and glibc would say so. */
+static bool changes_root_or_user(char *const *argv) {
+    static const char *const names[] = {"chroot",    "gosu",  "su-exec", "setpriv",
+                                        "setuidgid", "chpst", "su",      NULL};
+    if (words_count(argv) < 2)
+        return false;
+    const char *name = path_basename(argv[0]);
+    return text_matches_any(text_after(name, "busybox") ? argv[1] : name, names);
+}
+
 static enum plan plan_for_image(const char *path, char *const *argv) {
     struct image_traits traits = image_traits_of(path);
     if (traits.is_loader) {
@@ -63,7 +73,9 @@ static enum plan plan_for_image(const char *path, char *const *argv) {
             return PLAN_BARE;
         traits = image_traits_of(program);
     }
-    if (traits.kind == IMAGE_STATIC || traits.is_unknown)
+    if (traits.kind == IMAGE_STATIC)
+        return changes_root_or_user(argv) ? PLAN_BARE : PLAN_AUDIT;
+    if (traits.is_unknown)
         return PLAN_AUDIT;
     if (traits.kind != IMAGE_DYNAMIC)
         return PLAN_BARE;

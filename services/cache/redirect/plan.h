@@ -28,6 +28,8 @@ struct redirection {
     const char *directory;
     const char *launcher;
     const char *library;
+    /* If it ends in "-", the loader is to append its name for the processor. The "$" that asks for
+     * this is not kept in a variable, where a build tool might expand it. */
     const char *auditor;
     /* Whether the next program's environment has them too. One that was cleared stays so. */
     bool is_handed_on;

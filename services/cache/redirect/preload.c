@@ -45,19 +45,28 @@ static int pass_on(const struct start *start, const char *launcher, char *const 
     return call.spawns ? -r : -errno;
 }
 
+static int follow(const struct exec_call *call, const struct redirection *redirection,
+                  const char *path) {
+    enum plan plan = plan_for(redirection, path, call->argv, call->envp);
+    /* The actions may change directory, and so lead to another file. */
+    if (plan == PLAN_PRELOAD && call->actions && *path != '/')
+        plan = PLAN_AUDIT;
+    struct start start = {path, call->argv, call->envp, pass_on, call};
+    int r = start_by_plan(&start, redirection, plan);
+    return call->spawns ? -r : -1;
+}
+
+/* Apart, since the caller's stack may be as small as a signal handler's. */
+static __attribute__((noinline)) int search_and_follow(const struct exec_call *call,
+                                                       const struct redirection *redirection) {
+    char path[PATH_MAX];
+    return follow(call, redirection, image_search_path(call->file, path) ? path : "");
+}
+
 int exec_call_handle(struct exec_call call) {
     struct redirection redirection;
-    char path[PATH_MAX];
     if (!call.file || !preload_find_build(call.envp, &redirection))
         return exec_call_pass_on(call);
-    /* posix_spawn may yet find it, after a change of directory. */
-    if (!exec_call_locate(&call, path))
-        *path = '\0';
-    struct start start = {path, call.argv, call.envp, pass_on, &call};
-    enum plan plan = plan_for(&redirection, path, call.argv, call.envp);
-    /* Or it may find another file of that name. */
-    if (plan == PLAN_PRELOAD && call.actions && *path != '/')
-        plan = PLAN_AUDIT;
-    int r = start_by_plan(&start, &redirection, plan);
-    return call.spawns ? -r : -1;
+    return call.searches ? search_and_follow(&call, &redirection)
+                         : follow(&call, &redirection, call.file);
 }

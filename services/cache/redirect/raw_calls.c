@@ -1,4 +1,5 @@
 /* The library's stand-ins for the functions that execute a descriptor, and for `syscall`. */
+#include <alloca.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -58,8 +59,7 @@ static char *put_number(char *end, unsigned number) {
 
 static __attribute__((noinline)) int follow(struct target target, char *const *argv,
                                             char *const *envp) {
-    char path[sizeof(DESCRIPTORS "4294967295/") + PATH_MAX];
-    struct start start = {path, argv, envp, execute, &target};
+    struct start start = {target.name, argv, envp, execute, &target};
     struct redirection redirection;
     if (!target.name || strlen(target.name) >= PATH_MAX ||
         !preload_find_build(envp, &redirection)) {
@@ -67,13 +67,13 @@ static __attribute__((noinline)) int follow(struct target target, char *const *a
         return -1;
     }
     bool is_by_descriptor = target.dir_fd != AT_FDCWD && *target.name != '/';
-    char *end = path;
     if (is_by_descriptor) {
-        end = put_number(stpcpy(end, DESCRIPTORS), (unsigned)target.dir_fd);
-        end = stpcpy(end, *target.name ? "/" : "");
+        char *path = alloca(sizeof(DESCRIPTORS "4294967295/") + strlen(target.name));
+        char *end = put_number(stpcpy(path, DESCRIPTORS), (unsigned)target.dir_fd);
+        stpcpy(stpcpy(end, *target.name ? "/" : ""), target.name);
+        start.path = path;
     }
-    stpcpy(end, target.name);
-    enum plan plan = plan_for(&redirection, path, argv, envp);
+    enum plan plan = plan_for(&redirection, start.path, argv, envp);
     /* The launcher would have neither the descriptor nor the flags. */
     if (plan == PLAN_REDIRECT && (is_by_descriptor || target.flags))
         plan = redirection.is_handed_on ? PLAN_AUDIT : PLAN_BARE;
@@ -86,7 +86,7 @@ EXPORT int execveat(int fd, const char *path, char *const argv[], char *const en
 }
 
 EXPORT int fexecve(int fd, char *const argv[], char *const envp[]) {
-    if (fd < 0 || !argv || !envp) {
+    if (fd < 0 || !envp) {
         errno = EINVAL;
         return -1;
     }
