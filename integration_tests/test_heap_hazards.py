@@ -382,7 +382,8 @@ def test_a_disk_that_fills_up_does_the_program_no_harm(h, hazards):
 
 def test_an_unwritable_kiln_dir(h):
     program = h.build("known.c")
-    assert "cannot write to KILN_DIR" in h.error(f"run --dir /dev/null/x -- {program}")
+    done = h.w.must(f"kiln heap run --dir /dev/null/x -- {program}")
+    assert b"running without a heap profile: cannot write to KILN_DIR" in done.stderr
     done = h.w.must(str(program), env={"LD_PRELOAD": str(h.library), "KILN_DIR": "/dev/null/x"})
     assert b"is not profiled: cannot write to KILN_DIR" in done.stderr
 

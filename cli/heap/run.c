@@ -7,6 +7,7 @@
 
 #include "cli/heap/runner.h"
 #include "cli/heap/session.h"
+#include "cli/run_bare.h"
 #include "libs/base/process.h"
 #include "libs/local/local.h"
 #include "libs/preload/list.h"
@@ -193,8 +194,13 @@ static int profile(const struct options *options, const char *path, struct error
     AUTO(job) struct job job = {options, .session = {-1, .library_fd = -1}, .stop_fd = -1};
     char *const *command = path ? options->operands : (char *const[]){NULL};
     bool is_preloaded = settings.via == VIA_PRELOAD;
-    int r = runner_prepare(err) ?: heap_session_begin(options, command, &job.session, err)
-            ?: is_preloaded && path ? prepare_preload(&job, path, err) : prepare_probe(&job, err);
+    int r = runner_prepare(err);
+    if (r < 0)
+        return r;
+    r = heap_session_begin(options, command, &job.session, err);
+    if (r < 0)
+        return path ? run_bare(command, "a heap profile", error_text(err, r)) : r;
+    r = is_preloaded && path ? prepare_preload(&job, path, err) : prepare_probe(&job, err);
     for (; *command && r == 0; command++)
         r = vector_push(&job.arguments, *command);
     if (r < 0 || (r = run_command(&job, is_preloaded ? path : NULL, err)) < 0)

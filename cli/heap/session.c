@@ -30,6 +30,8 @@ void heap_session_cleanup(struct heap_session *session) {
 
 int heap_session_begin(const struct options *options, char *const *command,
                        struct heap_session *session, struct error *err) {
+    if (!ledger_is_allowed())
+        return error_set(err, -EFBIG, "`ulimit -f` leaves no room for one");
     int r = local_find_dir(options->dir, session->kiln_dir, err)
                 ?: heap_session_create(session->kiln_dir, session->dir, err);
     if (r < 0)
@@ -40,7 +42,10 @@ int heap_session_begin(const struct options *options, char *const *command,
     mask_init(&mask, environ);
     mask_join_command(&mask, command, text, sizeof(text));
     r = heap_session_describe(session->dir, HEAP_ABOUT_COMMAND, text);
-    return r < 0 ? error_wrap(err, r, "cannot write to KILN_DIR (%s)", session->kiln_dir) : 0;
+    if (r == 0)
+        return 0;
+    directory_remove(session->dir);
+    return error_wrap(err, r, "cannot write to KILN_DIR (%s)", session->kiln_dir);
 }
 
 int heap_session_add_variable(struct heap_session *session, const char *format, ...) {

@@ -1,8 +1,10 @@
 /* kiln trace record */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "cli/run_bare.h"
 #include "cli/trace/binaries.h"
 #include "cli/trace/observer.h"
 #include "cli/trace/recorders.h"
@@ -18,6 +20,11 @@ enum via {
     VIA_XRAY,
     VIA_PERF,
     VIA_EBPF,
+};
+
+enum {
+    /* Enough for any recorder to start. */
+    MIN_ROOM_BYTES = 256 * 1024,
 };
 
 static int via = VIA_UNSET;
@@ -66,6 +73,14 @@ static int check_import_settings(struct arena *arena, struct error *err) {
                         err);
 }
 
+static int check_room(const char *dir) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < MIN_ROOM_BYTES)
+        return -EFBIG;
+    AUTO(fd) int fd = file_create_nameless(dir);
+    return fd < 0 ? fd : -posix_fallocate(fd, 0, MIN_ROOM_BYTES);
+}
+
 /* Beside the runs, since a recording can be too large for a /tmp in memory. */
 static int make_dir(const struct options *options, struct recording *recording, struct error *err) {
     char dir[PATH_MAX];
@@ -76,7 +91,11 @@ static int make_dir(const struct options *options, struct recording *recording, 
         ?: path_format(recording->dir, "%s/trace/recordings/XXXXXX", dir);
     if (r < 0 || !mkdtemp(recording->dir))
         return error_wrap(err, r ?: negative_errno(), "make a directory in %s", dir);
-    return 0;
+    r = check_room(recording->dir);
+    if (r == 0)
+        return 0;
+    rmdir(recording->dir);
+    return error_wrap(err, r, "cannot write to KILN_DIR (%s)", dir);
 }
 
 static pid_t start_command(struct recording *recording, const sigset_t *mask,
@@ -141,16 +160,21 @@ static int record(const struct options *options, struct error *err) {
         fprintf(stderr, "kiln trace record: %s\n", error_text(err, r));
         return process_status_of_error(r);
     }
-    r = choose_recorder(recording.command, err) ?: check_import_settings(&recording.arena, err)
-            ?: make_dir(options, &recording, err);
+    r = choose_recorder(recording.command, err) ?: check_import_settings(&recording.arena, err);
     if (r < 0)
         return r;
+    r = make_dir(options, &recording, err);
+    if (r < 0)
+        return settings.pid ? r : run_bare(recording.command, "a recording", error_text(err, r));
     int status = recorders[via]->prepare(&recording, err) ?: run_command(&recording, err);
+    /* A disk that has filled up meanwhile costs the recording, and is no failure of the command. */
+    bool is_disk_full = status >= 0 && check_room(recording.dir) < 0;
     r = status < 0 ? status : store(options, &recording, err);
+    is_disk_full |= r == -ENOSPC || r == -ENOBUFS;
     if (*recording.dir)
         directory_remove(recording.dir);
     /* With --pid there is no command, and being told to stop is how the recording ends. */
-    if (r == -ESRCH || settings.pid || status <= 0)
+    if (settings.pid || status < 0 || (!is_disk_full && (r == -ESRCH || status == 0)))
         return r;
     if (r < 0)
         fprintf(stderr, "kiln trace record: %s\n", error_text(err, r));

@@ -66,6 +66,7 @@ enum ledger_flag {
     LEDGER_LOST_STACKS = 1 << 4,
     LEDGER_MISSES_FUNCTIONS = 1 << 5, /* of its allocator, beside the malloc family */
     LEDGER_IS_CONFINED = 1 << 6,      /* by seccomp, and ends there */
+    LEDGER_IS_CUT_OFF = 1 << 7,       /* by a full disk; only a reader sets it */
 };
 
 struct amount {

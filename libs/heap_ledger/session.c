@@ -83,10 +83,10 @@ int ledger_create(const char *session, const struct ledger_header *header, char 
                 ? directory
                 : path_format(ret, "%s/%s", session, time_id_new(header->start_unix_ns).text);
     int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
-    AUTO(fd) int fd = r < 0 ? -1 : open(ret, flags, 0600);
+    AUTO(fd) int fd = r < 0 ? -1 : open(ret, flags, LEDGER_MODE);
     if (r == 0 && fd < 0 && errno == EMFILE) {
         fd_cleanup(&directory);
-        fd = open(ret, flags, 0600);
+        fd = open(ret, flags, LEDGER_MODE);
     }
     if (fd < 0)
         return r ?: negative_errno();

@@ -13,6 +13,7 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "libs/base/error.h"
@@ -48,6 +49,9 @@
 
 enum {
     HEAP_ABOUT_VERSION = 1,
+    LEDGER_MODE = 0600,
+    /* In the mode of a ledger that could no longer be written. It stands for LEDGER_IS_CUT_OFF. */
+    LEDGER_CUT_OFF_BIT = S_ISVTX,
     DEFAULT_SAMPLE_BYTES = 512 * 1024,
 };
 

@@ -14,30 +14,12 @@ enum {
     SPARSE_BYTES = 7 << 20,
     DENSE_BYTES = 1 << 30,
     MAX_DENSE_SAMPLE_BYTES = 64 * 1024,
-    OPENING_BYTES = 64 * 1024,
     FIRST_INDEX_SIZE = 1024,
 };
 
 #define RECORD_MASK ((uint32_t)(MAX_LEDGER_BYTES / RECORD_UNIT_BYTES - 1))
 
 /* --- Room. */
-
-/* A store into a page for which the disk has no room raises SIGBUS. A system call that stores there
- * only fails. This one writes an int, which is then put back. */
-static bool back(struct ledger *ledger, size_t size) {
-    for (; ledger->backed < size; ledger->backed += PAGE_BYTES) {
-        size_t left = ledger->mapped - ledger->backed;
-        if (ledger->backed % OPENING_BYTES == 0 &&
-            mprotect((char *)ledger->header + ledger->backed,
-                     left < OPENING_BYTES ? left : OPENING_BYTES, PROT_READ | PROT_WRITE) < 0)
-            return false;
-        unsigned *word = (unsigned *)((char *)ledger->header + ledger->backed + PAGE_BYTES) - 1;
-        if (syscall(SYS_getcpu, word, NULL, NULL) < 0)
-            return false;
-        *word = 0;
-    }
-    return true;
-}
 
 static void *record_at(const struct ledger *ledger, uint32_t id) {
     return (char *)ledger->header + (size_t)id * RECORD_UNIT_BYTES;
@@ -46,7 +28,8 @@ static void *record_at(const struct ledger *ledger, uint32_t id) {
 /* `tail` follows the record. Returns 0 if there is no room. */
 static uint32_t append(struct ledger *ledger, struct span record, struct span tail) {
     size_t size = record_padded(record.size + tail.size);
-    if (size > ledger->capacity - ledger->used || !back(ledger, ledger->used + size)) {
+    if (size > ledger->capacity - ledger->used ||
+        !ledger_file_back(&ledger->file, ledger->used + size)) {
         ledger->capacity = ledger->used;
         ledger->header->flags |= LEDGER_IS_FULL;
         return 0;
@@ -170,27 +153,62 @@ static struct ledger_timeline *timeline_of(const struct ledger *ledger) {
     return (struct ledger_timeline *)(ledger->header + 1);
 }
 
+void ledger_save_header(struct ledger *ledger) {
+    const struct ledger_header *header = ledger->header;
+    if (!header)
+        return;
+    const struct change changes[] = {{&header->process_id, header->accounts},
+                                     {header->program, header + 1}};
+    ledger_file_save(&ledger->file, changes, ARRAY_SIZE(changes));
+}
+
+/* Saves the new records, and what a sample changes. `slot` may be NULL. */
+static bool save_sample(struct ledger *ledger, uint32_t stack, const struct timeline_slot *slot) {
+    const struct ledger_header *header = ledger->header;
+    const struct ledger_stack *record = record_at(ledger, stack);
+    const struct ledger_timeline *timeline = timeline_of(ledger);
+    bool has_grown = ledger->saved < ledger->used;
+    const struct change changes[] = {
+        {ledger->file.memory + ledger->saved, ledger->file.memory + ledger->used},
+        {&header->used_bytes, &header->used_bytes + has_grown},
+        {record, record + 1},
+        {&header->coverage, header->program},
+        ledger->has_new_timeline ? (struct change){timeline, timeline + 1}
+        : slot                   ? (struct change){slot, slot + 1}
+                                 : (struct change){timeline, timeline},
+    };
+    ledger->saved = ledger->used;
+    ledger->has_new_timeline = false;
+    return ledger_file_save(&ledger->file, changes, ARRAY_SIZE(changes));
+}
+
+static bool begin(struct ledger *ledger, int fd, const struct ledger_header *header) {
+    if (ledger->capacity < MIN_BYTES || !ledger_file_open(&ledger->file, fd, ledger->capacity) ||
+        !ledger_file_back(&ledger->file, MIN_BYTES))
+        return false;
+    ledger->header = memcpy(ledger->file.memory, header, sizeof(*header));
+    for (int account = 0; account < ACCOUNT_COUNT; account++) {
+        ledger->spare_stacks[account] = ledger_find_stack(ledger, account, NULL, 0);
+        if (!ledger->spare_stacks[account])
+            return false;
+    }
+    timeline_of(ledger)->slot_ns = ledger->slot_ns;
+    ledger->has_new_timeline = true;
+    return save_sample(ledger, ledger->spare_stacks[0], NULL);
+}
+
 int ledger_open(struct ledger *ledger, const char *session, const struct ledger_header *header,
                 uint64_t max_bytes, int64_t now_ns) {
-    char path[PATH_MAX];
-    AUTO(fd) int fd = ledger_create(session, header, path);
+    memset(ledger, 0, sizeof(*ledger));
+    AUTO(fd) int fd = ledger_create(session, header, ledger->file.path);
     if (fd < 0)
         return fd;
-    size_t size = choose_size(max_bytes, header->sample_bytes);
-    *ledger = (struct ledger){.mapped = size,
-                              .capacity = size,
-                              .used = LEDGER_RECORDS_OFFSET,
-                              .start_ns = now_ns,
-                              .slot_ns = NS_PER_MS};
-    /* The mapping keeps the lock when the descriptor has gone. */
-    bool ok = size >= MIN_BYTES && ftruncate(fd, (off_t)size) == 0 &&
-              (ledger->header = pages_map(size, fd, MADV_DONTFORK)) && back(ledger, MIN_BYTES);
-    for (int account = 0; ok && account < ACCOUNT_COUNT; account++)
-        ok = (ledger->spare_stacks[account] = ledger_find_stack(ledger, account, NULL, 0)) != 0;
-    if (ok) {
-        timeline_of(ledger)->slot_ns = ledger->slot_ns;
+    ledger->capacity = choose_size(max_bytes, header->sample_bytes);
+    ledger->used = ledger->saved = LEDGER_RECORDS_OFFSET;
+    ledger->start_ns = now_ns;
+    ledger->slot_ns = NS_PER_MS;
+    if (begin(ledger, fd, header))
         return 0;
-    }
     ledger_cleanup(ledger);
     /* What is left names the process, and says that it had no room. */
     struct ledger_header rest = *header;
@@ -200,7 +218,7 @@ int ledger_open(struct ledger *ledger, const char *session, const struct ledger_
 }
 
 void ledger_cleanup(struct ledger *ledger) {
-    pages_free(ledger->header, ledger->mapped);
+    ledger_file_cleanup(&ledger->file);
     pages_free(ledger->index, ledger->index_size * sizeof(*ledger->index));
     memset(ledger, 0, sizeof(*ledger));
 }
@@ -219,6 +237,7 @@ static void widen_slots(struct ledger *ledger) {
     }
     memset(timeline->slots[TIMELINE_SLOTS / 2], 0, sizeof(timeline->slots) / 2);
     timeline->slot_ns = ledger->slot_ns *= 2;
+    ledger->has_new_timeline = true;
 }
 
 uint64_t ledger_touch(struct ledger *ledger, int64_t now_ns) {
@@ -244,8 +263,9 @@ static void add(struct amount *sum, struct amount amount) {
     sum->variance += amount.variance;
 }
 
-static void change(struct ledger *ledger, enum account account, uint32_t stack,
-                   struct amount amount, int64_t now_ns) {
+/* Returns the slot of the timeline that it has changed. */
+static const struct timeline_slot *change(struct ledger *ledger, enum account account,
+                                          uint32_t stack, struct amount amount, int64_t now_ns) {
     struct tally *total = &ledger->header->accounts[account].total;
     struct tally *tally = &((struct ledger_stack *)record_at(ledger, stack))->tally;
     if (tally->peak_epoch != total->peak_epoch) {
@@ -263,6 +283,7 @@ static void change(struct ledger *ledger, enum account account, uint32_t stack,
     struct timeline_slot *slot = &timeline_of(ledger)->slots[ns / ledger->slot_ns][account];
     slot->last = total->retained.bytes + 1;
     slot->most = slot->most > slot->last ? slot->most : slot->last;
+    return slot;
 }
 
 void ledger_credit(struct ledger *ledger, enum account account, const struct block *block,
@@ -270,19 +291,22 @@ void ledger_credit(struct ledger *ledger, enum account account, const struct blo
     struct amount amount = amount_of(block);
     add(&((struct ledger_stack *)record_at(ledger, block->stack))->tally.allocated, amount);
     add(&ledger->header->accounts[account].total.allocated, amount);
-    if (account != ACCOUNT_REFUSED)
-        change(ledger, account, block->stack, amount, now_ns);
+    const struct timeline_slot *slot =
+        account == ACCOUNT_REFUSED ? NULL : change(ledger, account, block->stack, amount, now_ns);
+    save_sample(ledger, block->stack, slot);
 }
 
 void ledger_debit(struct ledger *ledger, enum account account, const struct block *block,
                   bool ends_life, int64_t now_ns) {
     struct amount amount = amount_of(block);
-    change(ledger, account, block->stack,
-           (struct amount){-amount.bytes, -amount.count, -amount.variance}, now_ns);
+    const struct timeline_slot *slot =
+        change(ledger, account, block->stack,
+               (struct amount){-amount.bytes, -amount.count, -amount.variance}, now_ns);
     size_t bucket = 0;
     for (int64_t bound = FIRST_LIFETIME_NS;
          bucket < LIFETIME_COUNT - 1 && now_ns - block->born_ns >= bound; bound *= 10)
         bucket++;
     if (ends_life)
         ((struct ledger_stack *)record_at(ledger, block->stack))->lifetimes[bucket] += amount.count;
+    save_sample(ledger, block->stack, slot);
 }

@@ -8,16 +8,18 @@
 
 #include "libs/base/buffer.h"
 #include "libs/heap_ledger/session.h"
+#include "services/heap/books/ledger_file.h"
 
 /* Zero is one that is not open. */
 struct ledger {
     struct ledger_header *header;
 
     /* Private. */
-    size_t mapped;
+    struct ledger_file file;
     size_t capacity;
-    size_t backed; /* so many bytes have room on the disk */
     size_t used;
+    size_t saved; /* of the used bytes */
+    bool has_new_timeline;
     int64_t start_ns;
     uint64_t slot_ns;
     uint16_t module_count;
@@ -37,6 +39,10 @@ int ledger_open(struct ledger *ledger, const char *session, const struct ledger_
                 uint64_t max_bytes, int64_t now_ns);
 /* Lets go of its lock. */
 void ledger_cleanup(struct ledger *ledger);
+
+/* After a change to the header from outside, other than to its accounts. It keeps errno, and is
+ * safe for any thread and in a signal handler. Accepts one that is not open. */
+void ledger_save_header(struct ledger *ledger);
 
 /* Notes that the process was alive then. Returns the time since its start. */
 uint64_t ledger_touch(struct ledger *ledger, int64_t now_ns);

@@ -26,6 +26,17 @@ static inline void *pages_new(size_t size) {
     return pages_map(size, -1, MADV_DONTFORK);
 }
 
+/* As pages_new, but not to be touched until mprotect has opened them. */
+static inline void *pages_reserve(size_t size) {
+    void *pages = (void *)syscall(SYS_mmap, 0L, size, (long)PROT_NONE,
+                                  (long)(MAP_PRIVATE | MAP_ANONYMOUS), -1L, 0L);
+    if (pages == MAP_FAILED)
+        return NULL;
+    madvise(pages, size, MADV_DONTFORK);
+    madvise(pages, size, MADV_NOHUGEPAGE);
+    return pages;
+}
+
 /* Accepts NULL. */
 static inline void pages_free(void *pages, size_t size) {
     if (pages)

@@ -56,12 +56,15 @@ static __attribute__((noinline)) long confine(long number, long a, long b, long 
     tracker_need_header();
     struct ledger_header *header = tracker_header();
     bool was_confined = startup.is_confined, was_inert = startup.is_inert;
+    /* Beforehand, since afterwards the header cannot be saved. */
+    if (header)
+        header->flags |= LEDGER_IS_CONFINED;
     tracker_set_ending(ENDING_DETACH);
     /* First, since the filter may be for all threads. */
     startup.is_confined = startup.is_inert = true;
     long r = next_syscall(number, a, b, c, 0, 0, 0);
-    if (r >= 0 && header)
-        header->flags |= LEDGER_IS_CONFINED;
+    if (r < 0 && header)
+        header->flags &= ~(uint32_t)LEDGER_IS_CONFINED;
     if (r < 0) {
         startup.is_confined = was_confined;
         startup.is_inert = was_inert;

@@ -9,6 +9,7 @@
 
 static __typeof__(_exit) *next_exit;
 static __typeof__(fexecve) *next_fexecve;
+static __typeof__(daemon) *next_daemon;
 
 __attribute__((destructor)) static void note_exit(void) {
     tracker_set_ending(ENDING_EXIT);
@@ -17,6 +18,7 @@ __attribute__((destructor)) static void note_exit(void) {
 __attribute__((constructor)) static void resolve(void) {
     next_exit = dlsym(RTLD_NEXT, "_exit");
     next_fexecve = dlsym(RTLD_NEXT, "fexecve");
+    next_daemon = dlsym(RTLD_NEXT, "daemon");
     at_quick_exit(note_exit);
 }
 
@@ -34,9 +36,10 @@ EXPORT void _Exit(int status) {
 
 /* It returns in a child, or where it could not fork. */
 EXPORT int daemon(int nochdir, int noclose) {
-    __typeof__(daemon) *next = dlsym(RTLD_NEXT, "daemon");
+    if (!next_daemon)
+        resolve();
     note_exit();
-    int r = next(nochdir, noclose);
+    int r = next_daemon(nochdir, noclose);
     tracker_set_ending(ENDING_NONE);
     return r;
 }

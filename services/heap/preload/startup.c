@@ -177,6 +177,7 @@ __attribute__((constructor)) static void construct(int count, char **arguments) 
     struct ledger_header *header = tracker_header();
     if (header)
         memcpy(header->command, model.command, sizeof(header->command));
+    tracker_save_header();
     if (startup.is_hidden)
         environment_hide();
     else if (startup.phase == PHASE_ON)
@@ -201,6 +202,7 @@ int startup_configure(const struct kiln_heap_options *options) {
     struct ledger_header *header = tracker_header();
     if (header && header->sample_bytes < startup.sample_bytes)
         header->sample_bytes = startup.sample_bytes;
+    tracker_save_header();
     enter_phase(PHASE_ON);
     return 0;
 }

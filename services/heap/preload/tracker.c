@@ -73,6 +73,7 @@ static bool lock(bool may_give_up) {
         return true;
     if (tracker->ledger.header)
         __atomic_add_fetch(&tracker->ledger.header->lost_count, 1, __ATOMIC_RELAXED);
+    tracker_save_header();
     return false;
 }
 
@@ -122,9 +123,7 @@ static bool is_forking(void) {
 /* --- The ledger. */
 
 static int open_ledger(int64_t now_ns) {
-    static struct ledger_header header; /* a thread's stack may be small */
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    struct ledger_header header;
     tracker->process_id = getpid();
     startup_describe(&header);
     int r =
@@ -138,14 +137,29 @@ static int open_ledger(int64_t now_ns) {
     /* The collector looks into the first module for an allocator. */
     if (r == 0)
         modules_find(&tracker->walker.modules, &tracker->ledger, getauxval(AT_ENTRY));
-    pthread_setcancelstate(cancel_state, NULL);
     return r;
+}
+
+struct opening {
+    int64_t now_ns;
+    int result;
+};
+
+static void carry_out_opening(void *context) {
+    struct opening *opening = context;
+    opening->result = open_ledger(opening->now_ns);
+}
+
+static int open_ledger_aside(int64_t now_ns) {
+    struct opening opening = {.now_ns = now_ns};
+    side_stack_run(&tracker->walker.side_stack, carry_out_opening, &opening);
+    return opening.result;
 }
 
 /* Returns whether there is a ledger. */
 static bool need_ledger(const struct visit *visit) {
     if (visit->has_lock && !tracker->process_id)
-        open_ledger(visit->now_ns);
+        open_ledger_aside(visit->now_ns);
     return visit->has_lock && tracker->ledger.header;
 }
 
@@ -157,7 +171,7 @@ int tracker_start(void) {
         pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     tracker = made;
     pthread_mutex_lock(&tracker->lock);
-    int r = open_ledger(clock_monotonic_ns());
+    int r = open_ledger_aside(clock_monotonic_ns());
     pthread_mutex_unlock(&tracker->lock);
     return r;
 }
@@ -179,11 +193,18 @@ void tracker_set_ending(enum ledger_ending ending) {
         return;
     header->latest_ns = (uint64_t)(clock_monotonic_ns() - tracker->ledger.start_ns);
     header->ending = ending;
+    tracker_save_header();
+}
+
+void tracker_save_header(void) {
+    if (tracker && !startup.is_confined)
+        ledger_save_header(&tracker->ledger);
 }
 
 void tracker_count_unseen_child(void) {
     if (tracker && tracker->ledger.header)
         __atomic_add_fetch(&tracker->ledger.header->unseen_child_count, 1, __ATOMIC_RELAXED);
+    tracker_save_header();
 }
 
 /* --- Stacks. */
@@ -270,37 +291,55 @@ void tracker_settle(const struct block *old, bool ends_life) {
 /* --- Refusals. */
 
 struct refusal {
+    struct side_stack side_stack;
+    size_t size;
     size_t depth;
     uint64_t frames[MAX_LOGGED_FRAMES];
     uint64_t addresses[MAX_LOGGED_FRAMES];
 };
 
-/* Returns whether its stack is new. */
-static bool count_refusal(size_t size, struct refusal *ret) {
+/* Returns what there is to log, in pages of its own, if its stack is new. */
+static struct refusal *count_refusal(size_t size) {
     AUTO(visit) struct visit visit = enter_to_walk(ACCOUNT_HEAP);
-    if (!need_ledger(&visit))
-        return visit.has_lock;
-    struct block block = block_of(0, size, 1, find_stack(ACCOUNT_REFUSED), visit.now_ns);
-    ledger_credit(&tracker->ledger, ACCOUNT_REFUSED, &block, visit.now_ns);
-    const struct walker *walker = &tracker->walker;
-    ret->depth = walker->depth < MAX_LOGGED_FRAMES ? walker->depth : MAX_LOGGED_FRAMES;
-    memcpy(ret->frames, walker->frames, sizeof(ret->frames));
-    memcpy(ret->addresses, walker->addresses, sizeof(ret->addresses));
-    return ledger_tally(&tracker->ledger, block.stack)->allocated.count == COUNT_UNIT;
+    const struct walker *walker = need_ledger(&visit) ? &tracker->walker : NULL;
+    bool is_new = visit.has_lock;
+    if (walker) {
+        struct block block = block_of(0, size, 1, find_stack(ACCOUNT_REFUSED), visit.now_ns);
+        ledger_credit(&tracker->ledger, ACCOUNT_REFUSED, &block, visit.now_ns);
+        is_new = ledger_tally(&tracker->ledger, block.stack)->allocated.count == COUNT_UNIT;
+    }
+    struct refusal *refusal = is_new ? pages_new(sizeof(*refusal)) : NULL;
+    if (!refusal)
+        return NULL;
+    refusal->size = size;
+    if (walker) {
+        refusal->depth = walker->depth < MAX_LOGGED_FRAMES ? walker->depth : MAX_LOGGED_FRAMES;
+        memcpy(refusal->frames, walker->frames, sizeof(refusal->frames));
+        memcpy(refusal->addresses, walker->addresses, sizeof(refusal->addresses));
+    }
+    return refusal;
 }
 
-void tracker_refuse(size_t size) {
-    struct refusal refusal = {0};
-    if (!count_refusal(size, &refusal))
-        return;
+static void log_refusal(void *context) {
+    const struct refusal *refusal = context;
     startup_log("refused an allocation of %zu bytes in process %d, as the limit is %" PRIu64
                 "; `kiln heap top %s` names its stack:",
-                size, getpid(), startup.max_allocation_bytes, path_basename(startup.session));
-    for (size_t i = 0; i < refusal.depth; i++) {
+                refusal->size, getpid(), startup.max_allocation_bytes,
+                path_basename(startup.session));
+    for (size_t i = 0; i < refusal->depth; i++) {
         char path[PATH_MAX];
-        module_find_path(refusal.addresses[i], path);
-        startup_log("  %s+0x%" PRIx64, path, frame_address(refusal.frames[i]));
+        module_find_path(refusal->addresses[i], path);
+        startup_log("  %s+0x%" PRIx64, path, frame_address(refusal->frames[i]));
     }
+}
+
+/* It logs without the lock, since standard error may be slow. */
+void tracker_refuse(size_t size) {
+    struct refusal *refusal = count_refusal(size);
+    if (!refusal)
+        return;
+    side_stack_run(&refusal->side_stack, log_refusal, refusal);
+    pages_free(refusal, sizeof(*refusal));
 }
 
 /* --- Mappings. */

@@ -40,6 +40,8 @@ void *tracker_remap(const struct remapping *call);
 struct ledger_header *tracker_header(void);
 /* Opens the ledger if need be. */
 struct ledger_header *tracker_need_header(void);
+/* After a change to the header. It takes no lock. */
+void tracker_save_header(void);
 /* Safe in a signal handler, and in a child of vfork, where it does nothing. */
 void tracker_set_ending(enum ledger_ending ending);
 /* In the ledger of this process, or after vfork in that of its parent. It takes no lock. */

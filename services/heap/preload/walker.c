@@ -17,6 +17,28 @@ static bool load(struct walker *walker, uint64_t address, bool has_guessed, uint
     return true;
 }
 
+struct lesson {
+    uint64_t ip;
+    struct rule rule;
+};
+
+static void learn_rule(void *context) {
+    struct lesson *lesson = context;
+    lesson->rule = stepper_learn(lesson->ip);
+}
+
+/* Leaves an ip of 0 at the end of the stack. */
+static void take_step(void *context) {
+    struct registers *registers = context;
+    if (!stepper_step(registers))
+        registers->ip = 0;
+}
+
+static bool step_by_libunwind(struct walker *walker, struct registers *registers) {
+    side_stack_run(&walker->side_stack, take_step, registers);
+    return registers->ip != 0;
+}
+
 /* Each frame has two slots, of which the first has the later to come. */
 static struct rule find_rule(struct walker *walker, uint64_t frame, uint64_t ip, bool may_learn) {
     struct rule_slot *slots =
@@ -25,8 +47,10 @@ static struct rule find_rule(struct walker *walker, uint64_t frame, uint64_t ip,
         return slots[slots[0].frame != frame].rule;
     if (!may_learn)
         return (struct rule){.kind = RULE_OUTERMOST};
+    struct lesson lesson = {.ip = ip};
+    side_stack_run(&walker->side_stack, learn_rule, &lesson);
     slots[1] = slots[0];
-    slots[0] = (struct rule_slot){frame, stepper_learn(ip)};
+    slots[0] = (struct rule_slot){frame, lesson.rule};
     return slots[0].rule;
 }
 
@@ -62,7 +86,7 @@ void walker_walk(struct walker *walker, struct ledger *ledger, bool may_learn) {
             module ? find_rule(walker, frame, registers.ip, may_learn) : GUESSED_RULE;
         has_guessed |= rule.kind == RULE_GUESSED;
         if (rule.kind == RULE_OUTERMOST ||
-            !(rule.kind == RULE_INTRICATE ? may_learn && stepper_step(&registers)
+            !(rule.kind == RULE_INTRICATE ? may_learn && step_by_libunwind(walker, &registers)
                                           : follow(walker, rule, has_guessed, &registers)))
             break;
     }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "services/heap/preload/modules.h"
+#include "services/heap/preload/side_stack.h"
 #include "services/heap/preload/stepper.h"
 
 enum {
@@ -17,6 +18,7 @@ struct walker {
     size_t depth;
     uint64_t frames[MAX_STACK_DEPTH];
     uint64_t addresses[MAX_STACK_DEPTH];
+    struct side_stack side_stack; /* free between walks */
 
     /* Private. */
     uint64_t readable_pages[PAGE_SLOTS];

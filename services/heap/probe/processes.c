@@ -53,6 +53,7 @@ static void end_program(const struct processes *processes, struct process *proce
     if (program->ledger.header) {
         ledger_touch(&program->ledger, time_ns);
         program->ledger.header->ending = ending;
+        ledger_save_header(&program->ledger);
     }
     /* After an exec, an address may be the next program's by now. */
     for (size_t i = 0; ending == ENDING_EXIT && i < program->blocks.size; i++)
@@ -233,6 +234,7 @@ void processes_take_happening(void *context, const struct happening *happening) 
 void processes_reap(struct processes *processes, uint64_t lost_count) {
     for (size_t i = processes->list.count; i-- > 0;) {
         header_of(processes->list.items[i])->lost_count += lost_count - processes->lost_count;
+        ledger_save_header(&processes->list.items[i]->program.ledger);
         if (processes->list.items[i]->has_ended)
             remove_process(processes, i, ENDING_EXIT);
     }

@@ -126,6 +126,8 @@ static int add_warnings(const struct ledger_header *header, struct arena *arena,
             ? "its ledger or the disk filled up, so later stacks are merged as [no stack]; see "
               "--max-ledger-size"
             : NULL,
+        header->flags & LEDGER_IS_CUT_OFF ? "the disk filled up, and nothing after that is seen"
+                                          : NULL,
         header->flags & LEDGER_LOST_STACKS
             ? "samples came faster than they could be read, so some are under [no stack]; raise "
               "--sample-bytes or --buffer-size"

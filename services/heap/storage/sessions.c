@@ -54,6 +54,12 @@ struct header_copy {
     bool is_locked;
 };
 
+/* Reading ahead may join a ledger's pages with the holes after them into one large page, which the
+ * process could not write to again without room for all of it. */
+static void forgo_readahead(int fd) {
+    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+}
+
 static int copy_header(int dir_fd, const char *name, struct header_copy *ret) {
     AUTO(fd) int fd = file_open_plain(dir_fd, name, 0);
     struct stat status;
@@ -61,8 +67,13 @@ static int copy_header(int dir_fd, const char *name, struct header_copy *ret) {
         return negative_errno();
     /* The lock first, so that the header of one that is free is its last. */
     ret->is_locked = status.st_size > 0 && flock(fd, LOCK_SH | LOCK_NB) < 0;
+    forgo_readahead(fd);
     ssize_t size = status.st_size > 0 ? pread(fd, &ret->header, sizeof(ret->header), 0) : 0;
     ret->size = size < 0 ? 0 : (size_t)size;
+    if (status.st_mode & LEDGER_CUT_OFF_BIT) {
+        ret->header.flags |= LEDGER_IS_CUT_OFF;
+        ret->header.ending = ret->header.ending ?: ENDING_UNKNOWN;
+    }
     return 0;
 }
 
@@ -145,6 +156,8 @@ int session_read_ledger(const struct profile *profile, const char *process_id, s
     AUTO(fd) int dir_fd = open_directory(dir, profile->id.text, path);
     AUTO(fd) int fd = dir_fd < 0 ? -1 : file_open_plain(dir_fd, process_id, 0);
     struct ledger_header header = {0};
+    if (fd >= 0)
+        forgo_readahead(fd);
     if (fd < 0 || pread(fd, &header, sizeof(header), 0) < 0)
         return dir_fd < 0 ? dir_fd : negative_errno();
     size_t start = out->size;
