@@ -20,7 +20,7 @@ from harness import (
 )
 
 WORKSPACE = Path(__file__).parents[2] / "integration_tests/testdata/workspace"
-WARM_SPEEDUP_TARGET = 5
+WARM_SPEEDUP_TARGET = 10
 COLD_OVERHEAD_TARGET = 0.05
 
 
