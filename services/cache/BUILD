@@ -19,6 +19,7 @@ _CORE = [
     "input_check",
     "metadata_cache",
     "miss_log",
+    "mounts",
     "move",
     "output_kind",
     "processor",

@@ -46,8 +46,18 @@ int coarse_look(const char *path, stamp *ret) {
     return r;
 }
 
-const disk coarse_disk = {coarse_look, coarse_now, [](int64_t ns) { coarse.now_ns += ns; },
-                          [](const char *) { return coarse.keeps_ctime; }};
+stamp_proof coarse_proof() {
+    return coarse.keeps_ctime ? PROOF_LASTING : PROOF_NONE;
+}
+
+const disk coarse_disk = {
+    coarse_look,
+    coarse_now,
+    [](int64_t ns) { coarse.now_ns += ns; },
+    [](int, const stamp *, bool) { return coarse.keeps_ctime; },
+    [](int, const stamp *) { return coarse_proof(); },
+    [](const char *, const stamp *) { return coarse_proof(); },
+};
 
 class Cache : public testing::Test {
   protected:

@@ -6,6 +6,7 @@
 #include "libs/base/file.h"
 #include "libs/base/sha256.h"
 #include "services/cache/common/crates.h"
+#include "services/cache/mounts.h"
 
 /* --- Directories, links and absent paths. */
 
@@ -36,11 +37,31 @@ bool listing_read(const struct input *input, struct digest *ret) {
     return r >= 0;
 }
 
+/* A directory's stamp that is a proof only while the mounts stay has their epoch in place of its
+ * size. So it matches nothing once they have changed, nor in another daemon. */
+static bool stamp_proves_names(const struct input *input, struct stamp now) {
+    if (!input->stamp_vouches)
+        return false;
+    if (now.size != input->stamp.size && now.ctime_ns == input->stamp.ctime_ns)
+        now.size = mounts_epoch();
+    return stamp_equal(&now, &input->stamp);
+}
+
+static void let_stamp_prove_names(const struct disk *disk, struct input *input, int64_t now_ns) {
+    enum stamp_proof proof = stamp_has_settled(&input->stamp, now_ns)
+                                 ? disk->proof_of_directory(input->path, &input->stamp)
+                                 : PROOF_NONE;
+    uint64_t epoch = proof == PROOF_WHILE_MOUNTED ? mounts_epoch_since(now_ns) : 0;
+    if (epoch)
+        input->stamp.size = epoch;
+    input->stamp_vouches = proof == PROOF_LASTING || epoch;
+}
+
 static bool directory_matches(const struct disk *disk, struct input *input) {
     struct stamp now;
     if (disk->look(input->path, &now) < 0 || !S_ISDIR(now.mode))
         return false;
-    input->unchanged = input->stamp_vouches && stamp_equal(&now, &input->stamp);
+    input->unchanged = stamp_proves_names(input, now);
     if (input->unchanged)
         return true;
     /* The new stamp vouches for nothing until all paths below it have been looked at again. */
@@ -80,7 +101,7 @@ bool structure_input_matches(const struct disk *disk, struct input_set *set, str
 void structure_vouch(const struct disk *disk, struct input_set *set, int64_t now_ns) {
     for (struct input *input = set->inputs; input < set->inputs + set->count; input++)
         if (input_is_directory(input) && !input->unchanged)
-            input->stamp_vouches = stamp_will_vouch(disk, input->path, &input->stamp, now_ns);
+            let_stamp_prove_names(disk, input, now_ns);
 }
 
 bool structure_matches(const struct disk *disk, struct input_set *set) {

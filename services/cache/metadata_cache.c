@@ -6,8 +6,10 @@
 #include "libs/base/clock.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
+#include "libs/base/lock.h"
 #include "libs/base/sha256.h"
 #include "services/cache/common/markers.h"
+#include "services/cache/mounts.h"
 
 enum {
     SET_BITS = 13,
@@ -17,14 +19,26 @@ enum {
     /* An older file is no product of this build. */
     YOUNG_SECONDS = 600,
     LARGE_BYTES = 4 << 20,
+    /* Reading such a file again for each entry that is published would cost more than the upload.
+     */
+    CONFIRMED_ONCE_BYTES = 1 << 20,
+    PRODUCT_SET_BITS = 10,
+    /* Below this, a SHA-256 is done in no time. */
+    MIN_PRODUCT_BYTES = 16 * 1024,
 };
 
 struct slot {
     struct stamp stamp; /* zero in an empty one */
     struct file_facts facts;
-    /* A build's own product, which is read again and again as it is linked, touched, or still too
-     * fresh for its stamp. Its checksum stands for its digest, as it does at a delivery. */
-    bool is_product;
+    uint64_t mount_epoch; /* if the stamp is a proof only while that lasts; else 0 */
+};
+
+/* A binary that a build has made. It is read again and again as it is delivered under new inodes,
+ * touched, or still too fresh for its stamp. Its checksum stands for its digest, as it does at a
+ * delivery, and is ten times as fast. */
+struct product {
+    uint64_t size; /* zero in an empty one */
+    struct file_facts facts;
 };
 
 /* Slots are filled in order, and only those that have been used take up memory. */
@@ -34,6 +48,7 @@ struct metadata_cache {
     pthread_mutex_t turns[64];
     unsigned next_victim;
     struct slot slots[WAYS][1 << SET_BITS];
+    struct product products[WAYS][1 << PRODUCT_SET_BITS];
 };
 
 int metadata_cache_new(const struct disk *disk, struct metadata_cache **ret) {
@@ -52,13 +67,16 @@ void metadata_cache_free(struct metadata_cache *cache) {
     free(cache);
 }
 
-bool stamp_will_vouch(const struct disk *disk, const char *path, const struct stamp *stamp,
-                      int64_t now_ns) {
-    return stamp_unsettled_ns(stamp, now_ns, MARGIN_MS * NS_PER_MS) == 0 && disk->keeps_ctime(path);
+bool stamp_has_settled(const struct stamp *stamp, int64_t now_ns) {
+    return stamp_unsettled_ns(stamp, now_ns, MARGIN_MS * NS_PER_MS) == 0;
+}
+
+static uint64_t spread(uint64_t key, int bits) {
+    return key * 0x9e3779b97f4a7c15 >> (64 - bits);
 }
 
 static uint64_t set_of(const struct stamp *stamp) {
-    return (stamp->inode ^ stamp->device << 32) * 0x9e3779b97f4a7c15 >> (64 - SET_BITS);
+    return spread(stamp->inode ^ stamp->device << 32, SET_BITS);
 }
 
 /* The file's slot, else an empty one, else any. */
@@ -98,36 +116,75 @@ static void read_piece(void *context, struct span piece) {
 }
 
 /* Returns the file's size. */
-static int64_t read_facts(int fd, bool with_checksum, struct slot *slot) {
+static int64_t read_facts(int fd, bool with_checksum, struct file_facts *ret) {
     struct checksum_stream checksum;
     struct reading reading = {.checksum = with_checksum ? &checksum : NULL};
     checksum_stream_start(&checksum);
     sha256_start(&reading.hash);
     int64_t size = fd_scan(fd, read_piece, &reading);
-    slot->facts = (struct file_facts){
+    *ret = (struct file_facts){
         .digest = sha256_finish(&reading.hash),
         .checksum = checksum_stream_finish(&checksum),
         .has_checksum = with_checksum,
         .markers = reading.markers.found,
     };
-    slot->facts.text_digest =
-        reading.has_mark ? sha256_finish(&reading.text_hash) : slot->facts.digest;
-    slot->is_product = with_checksum && reading.markers.is_binary;
+    ret->text_digest = reading.has_mark ? sha256_finish(&reading.text_hash) : ret->digest;
     return size;
 }
 
-static bool is_same_product(int fd, const struct stamp *stamp, const struct slot *slot) {
-    struct checksum checksum;
-    return slot->is_product && stamp_same_file(stamp, &slot->stamp) &&
-           stamp->size == slot->stamp.size &&
-           checksum_of_file(fd, &checksum) == (int64_t)stamp->size &&
-           checksum_equal(checksum, slot->facts.checksum);
+/* With the mutex held. Without a checksum, any product of that size. */
+static struct product *find_product(struct metadata_cache *cache, uint64_t size,
+                                    const struct checksum *checksum) {
+    for (int way = 0; way < WAYS; way++) {
+        struct product *product = &cache->products[way][spread(size, PRODUCT_SET_BITS)];
+        if (product->size == size &&
+            (!checksum || checksum_equal(*checksum, product->facts.checksum)))
+            return product;
+    }
+    return NULL;
 }
 
-/* `slot` comes with what was known before. */
-static int refresh(const struct disk *disk, const char *path, const struct stamp *stamp,
-                   bool with_checksum, struct slot *slot) {
+static void remember_product(struct metadata_cache *cache, uint64_t size,
+                             const struct file_facts *facts) {
+    HOLD(&cache->mutex);
+    if (size < MIN_PRODUCT_BYTES || find_product(cache, size, &facts->checksum))
+        return;
+    uint64_t set = spread(size, PRODUCT_SET_BITS);
+    unsigned way = 0;
+    while (way < WAYS && cache->products[way][set].size)
+        way++;
+    cache->products[way < WAYS ? way : cache->next_victim++ % WAYS][set] =
+        (struct product){size, *facts};
+}
+
+static bool recall_product(struct metadata_cache *cache, uint64_t size,
+                           const struct checksum *checksum, struct file_facts *ret) {
+    HOLD(&cache->mutex);
+    const struct product *product = find_product(cache, size, checksum);
+    if (product)
+        *ret = product->facts;
+    return product;
+}
+
+static bool recognize_product(struct metadata_cache *cache, int fd, uint64_t size,
+                              struct file_facts *ret) {
+    struct checksum checksum;
+    return size >= MIN_PRODUCT_BYTES && recall_product(cache, size, NULL, ret) &&
+           checksum_of_file(fd, &checksum) == (int64_t)size &&
+           recall_product(cache, size, &checksum, ret);
+}
+
+enum demand {
+    DEMAND_DIGEST,
+    DEMAND_CHECKSUM, /* as well */
+    DEMAND_READING,  /* of the bytes themselves, whatever is known of them */
+};
+
+static int refresh(struct metadata_cache *cache, const char *path, const struct stamp *stamp,
+                   enum demand demand, struct slot *ret) {
+    const struct disk *disk = cache->disk;
     int64_t now_ns = disk->now_ns();
+    uint64_t mount_epoch = mounts_epoch();
     AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -135,34 +192,49 @@ static int refresh(const struct disk *disk, const char *path, const struct stamp
     struct stamp opened = stamp_from_stat(&status);
     if (!stamp_same_file(&opened, stamp))
         return -ESTALE;
-    with_checksum |= stamp->ctime_ns > now_ns - YOUNG_SECONDS * NS_PER_SECOND;
-    int64_t size = is_same_product(fd, stamp, slot) ? (int64_t)stamp->size
-                                                    : read_facts(fd, with_checksum, slot);
-    if (size < 0)
-        return (int)size;
+
+    /* A source is read by many commands, so arming it is worth a flush. An object is not. */
+    bool is_binary = marker_scan_head(fd).is_binary;
+    bool is_armed = stamp_has_settled(stamp, now_ns) && disk->arm(fd, stamp, !is_binary);
+    enum stamp_proof proof = is_armed ? disk->proof_of_file(fd, stamp) : PROOF_NONE;
+    bool is_young = stamp->ctime_ns > now_ns - YOUNG_SECONDS * NS_PER_SECOND;
+    bool is_product = is_binary && (is_young || proof == PROOF_NONE);
+    struct file_facts facts;
+    if (!is_product || demand == DEMAND_READING ||
+        !recognize_product(cache, fd, stamp->size, &facts)) {
+        int64_t size = read_facts(fd, is_product || demand == DEMAND_CHECKSUM, &facts);
+        if (size < 0 || (uint64_t)size != stamp->size)
+            return size < 0 ? (int)size : -ESTALE;
+        if (is_product)
+            remember_product(cache, stamp->size, &facts);
+    }
     struct stamp after;
-    if ((uint64_t)size != stamp->size || disk->look(path, &after) < 0 ||
-        !stamp_equal(&after, stamp))
+    if (disk->look(path, &after) < 0 || !stamp_equal(&after, stamp))
         return -ESTALE;
-    slot->stamp = *stamp;
-    slot->facts.stamp_vouches = stamp_will_vouch(disk, path, stamp, now_ns);
+    facts.stamp_vouches = proof == PROOF_LASTING;
+    *ret = (struct slot){*stamp, facts, proof == PROOF_WHILE_MOUNTED ? mount_epoch : 0};
     return 0;
 }
 
+static bool still_holds(const struct slot *slot, const struct stamp *stamp, enum demand demand) {
+    if (demand == DEMAND_READING || (demand == DEMAND_CHECKSUM && !slot->facts.has_checksum))
+        return false;
+    return stamp_equal(&slot->stamp, stamp) &&
+           (slot->facts.stamp_vouches || slot->mount_epoch == mounts_epoch());
+}
+
 static int get(struct metadata_cache *cache, const char *path, const struct stamp *stamp,
-               bool with_checksum, struct file_facts *ret) {
+               enum demand demand, struct file_facts *ret) {
     pthread_mutex_lock(&cache->mutex);
     struct slot slot = *find_slot(cache, stamp);
     pthread_mutex_unlock(&cache->mutex);
-    if (!slot.facts.stamp_vouches || !stamp_equal(&slot.stamp, stamp) ||
-        (with_checksum && !slot.facts.has_checksum)) {
-        int r = refresh(cache->disk, path, stamp, with_checksum, &slot);
+    if (!still_holds(&slot, stamp, demand)) {
+        int r = refresh(cache, path, stamp, demand, &slot);
         if (r < 0)
             return r;
-        pthread_mutex_lock(&cache->mutex);
-        if (slot.facts.stamp_vouches || slot.is_product)
+        HOLD(&cache->mutex);
+        if (slot.facts.stamp_vouches || slot.mount_epoch)
             *find_slot(cache, stamp) = slot;
-        pthread_mutex_unlock(&cache->mutex);
     }
     *ret = slot.facts;
     return 0;
@@ -171,29 +243,38 @@ static int get(struct metadata_cache *cache, const char *path, const struct stam
 int metadata_cache_get(struct metadata_cache *cache, const char *path, const struct stamp *stamp,
                        struct file_facts *ret) {
     if (stamp->size < LARGE_BYTES)
-        return get(cache, path, stamp, false, ret);
+        return get(cache, path, stamp, DEMAND_DIGEST, ret);
     /* A build's first compiles all want the compiler's digest. One reads it, and the rest wait. */
     pthread_mutex_t *turn = &cache->turns[set_of(stamp) % ARRAY_SIZE(cache->turns)];
     pthread_mutex_lock(turn);
-    int r = get(cache, path, stamp, false, ret);
+    int r = get(cache, path, stamp, DEMAND_DIGEST, ret);
     pthread_mutex_unlock(turn);
     return r;
 }
 
 int metadata_cache_get_output(struct metadata_cache *cache, const char *path,
                               const struct stamp *stamp, struct file_facts *ret) {
-    return get(cache, path, stamp, true, ret);
+    return get(cache, path, stamp, DEMAND_CHECKSUM, ret);
 }
 
-void metadata_cache_add_product(struct metadata_cache *cache, int fd, const struct digest *digest,
-                                struct checksum checksum) {
+int metadata_cache_confirm(struct metadata_cache *cache, const char *path,
+                           const struct stamp *stamp, const struct digest *digest) {
+    struct stamp now;
+    struct file_facts facts;
+    if (cache->disk->look(path, &now) < 0 || !stamp_equal(&now, stamp))
+        return -ESTALE;
+    int r = stamp->size < CONFIRMED_ONCE_BYTES ? get(cache, path, stamp, DEMAND_READING, &facts)
+                                               : metadata_cache_get(cache, path, stamp, &facts);
+    if (r < 0)
+        return -ESTALE;
+    return digest_equal(&facts.digest, digest) ? 0 : -EBADMSG;
+}
+
+void metadata_cache_add_product(struct metadata_cache *cache, int fd,
+                                const struct artifact *artifact) {
     struct marker_scan scan = marker_scan_head(fd);
-    struct stat status;
-    if (!scan.is_binary || scan.found || fstat(fd, &status) < 0)
-        return;
-    struct slot slot = {
-        stamp_from_stat(&status), {*digest, *digest, checksum, .has_checksum = true}, true};
-    pthread_mutex_lock(&cache->mutex);
-    *find_slot(cache, &slot.stamp) = slot;
-    pthread_mutex_unlock(&cache->mutex);
+    struct file_facts facts = {artifact->digest, artifact->digest, artifact->checksum,
+                               .has_checksum = true};
+    if (scan.is_binary && !scan.found)
+        remember_product(cache, artifact->size, &facts);
 }

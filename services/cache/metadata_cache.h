@@ -5,7 +5,7 @@
 #include "libs/base/checksum.h"
 #include "libs/base/cleanup.h"
 #include "libs/base/digest.h"
-#include "services/cache/common/stamp.h"
+#include "services/cache/common/result.h"
 
 struct file_facts {
     struct digest digest;
@@ -13,7 +13,7 @@ struct file_facts {
     struct checksum checksum;
     unsigned markers;
     bool has_checksum;
-    bool stamp_vouches; /* the same stamp will always mean this content */
+    bool stamp_vouches; /* the same stamp will always mean this content: see stamp.h */
 };
 
 struct metadata_cache;
@@ -29,11 +29,16 @@ int metadata_cache_get(struct metadata_cache *cache, const char *path, const str
 int metadata_cache_get_output(struct metadata_cache *cache, const char *path,
                               const struct stamp *stamp, struct file_facts *ret);
 
-/* Whether a stamp will vouch for what is read at or after `now_ns`. */
-bool stamp_will_vouch(const struct disk *disk, const char *path, const struct stamp *stamp,
-                      int64_t now_ns);
+/* Whether the file's bytes have that digest, for an entry that is about to leave this machine. It
+ * reads the file anew, unless that is large and this daemon has read it itself. Returns 0 if they
+ * have, -EBADMSG if not, or -ESTALE if the file no longer has that stamp. */
+int metadata_cache_confirm(struct metadata_cache *cache, const char *path,
+                           const struct stamp *stamp, const struct digest *digest);
 
-/* The file has just been written and hashed, and a link to it is about to be some command's input.
+/* The clock-tick rule, for what is read at or after `now_ns`. */
+bool stamp_has_settled(const struct stamp *stamp, int64_t now_ns);
+
+/* The file has just been written and hashed, and a copy of it is about to be some command's input.
  */
-void metadata_cache_add_product(struct metadata_cache *cache, int fd, const struct digest *digest,
-                                struct checksum checksum);
+void metadata_cache_add_product(struct metadata_cache *cache, int fd,
+                                const struct artifact *artifact);

@@ -107,9 +107,7 @@ static int keep_arrival(struct fetch *fetch, struct arrival *arrival) {
     const struct artifact *artifact = &arrival->artifact;
     if (!artifact_is_in(artifact, arrival->file.fd))
         return error_set(&fetch->err, -EBADMSG, "an entry has the wrong checksum for its output");
-    if (artifact->size >= MIN_LINKED_BYTES)
-        metadata_cache_add_product(fetch->adopter->checker->metadata, arrival->file.fd,
-                                   &artifact->digest, artifact->checksum);
+    metadata_cache_add_product(fetch->adopter->checker->metadata, arrival->file.fd, artifact);
     fetch->tally->remote_download_bytes += artifact->size;
     *fetch->adopter->growth_bytes += artifact->size;
     struct stored_path path = stored_path_of(ARTIFACTS_DIR, &artifact->digest);

@@ -1,5 +1,6 @@
 #include "services/cache/remote_publish.h"
 
+#include "libs/base/sha256.h"
 #include "services/cache/artifact_store.h"
 #include "services/cache/binding.h"
 #include "services/cache/remote_entry.h"
@@ -39,13 +40,38 @@ static void list_cargo(const struct result *result, struct span encoded, struct 
         cargo->blobs[cargo->count++] = (struct reapi_blob){{at->digest, at->size}, .fd = -1};
 }
 
-/* A file on loan may have been edited, and not every server verifies what it is sent. */
+static bool has_digest_and_checksum(const struct artifact *artifact, int fd) {
+    struct digest digest;
+    return sha256_of_file(fd, &digest) == (int64_t)artifact->size &&
+           digest_equal(&digest, &artifact->digest) && artifact_is_in(artifact, fd);
+}
+
+/* A stored file may be damaged, and not every server verifies what it is sent. */
 static int open_missing(int dir_fd, struct cargo *cargo) {
     for (size_t i = 1; i < cargo->count; i++) {
         struct reapi_blob *blob = &cargo->blobs[i];
         if (blob->is_missing &&
             ((blob->fd = artifact_store_open(dir_fd, &cargo->artifacts[i - 1])) < 0 ||
-             !artifact_is_in(&cargo->artifacts[i - 1], blob->fd)))
+             !has_digest_and_checksum(&cargo->artifacts[i - 1], blob->fd)))
+            return -ESTALE;
+    }
+    return 0;
+}
+
+/* A digest that a stamp has wrongly stood for would mislead every machine, so the files are read
+ * again. One that has another stamp by now, such as a configure script's probe, has nothing to say
+ * about this entry. */
+static int confirm_inputs(const struct checker *checker, const struct input_set *set) {
+    for (const struct input *input = set->inputs; input < set->inputs + set->count; input++) {
+        if (input->kind != INPUT_FILE || (input->flags & INPUT_IS_EDITED))
+            continue;
+        /* A digest that is still unknown is taken from the bytes as the entry is encoded. */
+        struct digest digest = input->digest;
+        if ((input->flags & INPUT_LACKS_DIGEST) &&
+            !toolchain_digests_find(checker->toolchain, &input->stamp, &digest))
+            continue;
+        if (metadata_cache_confirm(checker->metadata, input->path, &input->stamp, &digest) ==
+            -EBADMSG)
             return -ESTALE;
     }
     return 0;
@@ -69,7 +95,7 @@ int remote_publish(struct reapi *reapi, int dir_fd, const struct checker *checke
     struct result result = {0};
     struct cursor in = cursor_over(entry ? entry->result : (struct span){0});
     result_decode(&in, outputs, &result);
-    if (!entry || in.failed)
+    if (!entry || in.failed || confirm_inputs(checker, &entry->inputs) < 0)
         return -ESTALE;
     mark_bound_roots(dir_fd, &result, &entry->inputs);
     AUTO(buffer) struct buffer encoded = {0};

@@ -10,7 +10,8 @@ struct publication {
     struct digest remote_key;
 };
 
-/* `dir_fd` is KILN_DIR. Returns -ESTALE if the entry or its files have gone here meanwhile, and
- * -EACCES if the store takes none from this client. Adds the bytes that it sent to the tally. */
+/* `dir_fd` is KILN_DIR. Returns -ESTALE if the entry or its files have gone here meanwhile or do
+ * not have their digests, and -EACCES if the store takes none from this client. Adds the bytes that
+ * it sent to the tally. */
 int remote_publish(struct reapi *reapi, int dir_fd, const struct checker *checker,
                    const struct publication *publication, struct tally *tally, struct error *err);

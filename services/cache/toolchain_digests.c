@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include "libs/base/cleanup.h"
+#include "libs/base/error.h"
 #include "libs/base/file.h"
 #include "libs/base/lock.h"
 #include "libs/base/sha256.h"
@@ -9,12 +11,14 @@
 #include "services/cache/common/input_set.h"
 #include "services/cache/common/layout.h"
 #include "services/cache/common/markers.h"
-#include "services/cache/metadata_cache.h"
 #include "services/cache/recent.h"
 
 #define LULL_NS (5 * NS_PER_SECOND)
 
 enum {
+    /* Of the rules by which a stamp is a proof (stamp.h). Digests kept under others are not found.
+     */
+    RULES_VERSION = 2,
     MIN_BYTES = 1 << 20,
     /* A build's own products are younger, or are hashed as its outputs. */
     MIN_AGE_SECONDS = 3600,
@@ -44,8 +48,9 @@ struct toolchain_digests {
 static const atomic_bool never;
 
 static struct digest key_of(const struct stamp *stamp) {
-    uint8_t storage[64];
+    uint8_t storage[80];
     AUTO(buffer) struct buffer encoded = BUFFER_ON(storage);
+    buffer_put_number(&encoded, RULES_VERSION);
     stamp_encode(stamp, &encoded);
     return sha256_of(buffer_span(&encoded));
 }
@@ -144,9 +149,12 @@ static bool is_known(const struct toolchain_digests *digests, const struct stamp
     return false;
 }
 
-/* Any other file has to be searched for markers. */
-static bool is_plain_binary(const char *path, const struct stamp *stamp) {
-    AUTO(fd) int fd = open_with_stamp(path, stamp);
+/* Any file but a plain binary has to be searched for markers. */
+static bool can_wait(const struct disk *disk, const char *path, const struct stamp *stamp) {
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
+    if (fd < 0 || !disk->arm(fd, stamp, false) || !stamp_is_of(stamp, fd) ||
+        disk->proof_of_file(fd, stamp) != PROOF_LASTING)
+        return false;
     struct marker_scan scan = marker_scan_head(fd);
     return scan.is_binary && !scan.found;
 }
@@ -159,7 +167,7 @@ bool toolchain_digests_take_on(struct toolchain_digests *digests, const char *pa
     digests->was_asked = true;
     if (is_known(digests, stamp))
         return true;
-    if (!stamp_will_vouch(digests->disk, path, stamp, now_ns) || !is_plain_binary(path, stamp))
+    if (!can_wait(digests->disk, path, stamp))
         return false;
     pthread_mutex_lock(&digests->mutex);
     size_t count = digests->count;

@@ -15,8 +15,8 @@ int toolchain_digests_new(int dir_fd, const struct disk *disk, struct toolchain_
 /* First reads the files that are still waiting. Accepts NULL. */
 void toolchain_digests_free(struct toolchain_digests *digests);
 
-/* Returns whether it is such a file; its stamp then vouches for it, and its digest will be seen to.
- */
+/* Returns true for a large, old binary whose stamp is a lasting proof, and queues it for hashing.
+ * Until then it is compared by its stamp. */
 bool toolchain_digests_take_on(struct toolchain_digests *digests, const char *path,
                                const struct stamp *stamp);
 

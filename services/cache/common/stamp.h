@@ -1,4 +1,16 @@
-/* What stat says about a file, and when that can stand for the file's content. */
+/* What stat says about a file, and when that can stand for the file's content.
+ *
+ * An equal stamp proves equal content only if all of these held when the content was read:
+ *
+ * 1. The stamp had settled, by the clock-tick rule below.
+ * 2. The file system is one that is known to stamp every change.
+ * 3. The file was armed. A write through a shared mapping stamps a file only if it faults, and it
+ *    does not fault on a page that the writer has dirtied before. So either nobody has the file
+ * open for writing, which a lease shows, or its dirty pages are written back, which protects them
+ *    again. On tmpfs even the first write need not fault, so no file there can be armed.
+ * 4. No other file can come to have that stamp. The kernel's own ctimes, with their nanoseconds,
+ * are as good as unique. Those in an image are whatever its maker chose, and the next image may be
+ *    mounted under the same device number. They prove something only while the mounts stay. */
 #pragma once
 
 #include <stdbool.h>
@@ -38,6 +50,21 @@ bool stamp_same_file(const struct stamp *a, const struct stamp *b);
  * sure to alter the stamp: 0 if it has settled already. `margin_ns` adds to that. */
 int64_t stamp_unsettled_ns(const struct stamp *stamp, int64_t now_ns, int64_t margin_ns);
 
+/* Rules 2 and 3, for an open regular file with that stamp; call it before reading. Returns whether
+ * every later change will alter the stamp. Under an overlay, arming a file that was written within
+ * the last minute waits for the disk, and without `may_flush` that is not done. */
+bool stamp_arm(int fd, const struct stamp *stamp, bool may_flush);
+
+/* For a file that cannot be armed: whether some process is seen to have it open for writing. */
+bool stamp_has_writer(int fd);
+
+/* For how long an equal stamp proves that nothing has changed. */
+enum stamp_proof {
+    PROOF_NONE,
+    PROOF_WHILE_MOUNTED,
+    PROOF_LASTING,
+};
+
 /* Files and their clock: the seam at which tests make timestamps coarse. */
 struct disk {
     /* lstat. Returns a negative errno on failure. */
@@ -45,8 +72,12 @@ struct disk {
     /* The clock that stamps files. */
     int64_t (*now_ns)(void);
     void (*sleep_ns)(int64_t ns);
-    /* False on file systems where a file can change and keep its ctime. */
-    bool (*keeps_ctime)(const char *path);
+    /* stamp_arm. */
+    bool (*arm)(int fd, const struct stamp *stamp, bool may_flush);
+    /* Rule 4, for a file that has been armed. */
+    enum stamp_proof (*proof_of_file)(int fd, const struct stamp *stamp);
+    /* Rules 2 and 4, for the names in a directory. */
+    enum stamp_proof (*proof_of_directory)(const char *path, const struct stamp *stamp);
 };
 
 extern const struct disk real_disk;

@@ -1,4 +1,10 @@
+#include <fcntl.h>
 #include <gtest/gtest.h>
+
+#include <atomic>
+#include <thread>
+
+#include "libs/testing/scratch.hh"
 
 extern "C" {
 #include "libs/base/clock.h"
@@ -28,6 +34,28 @@ TEST(Stamp, ARoundOneIsTakenForACoarseFileSystem) {
 
 TEST(Stamp, OneFromAClockThatWasSetBackIsSettled) {
     EXPECT_EQ(unsettled(noon + 3600 * NS_PER_SECOND, noon), 0);
+}
+
+// The signal that a lease sends by default would end this process.
+TEST(Stamp, ArmingHarmsNeitherItselfNorAWriter) {
+    Scratch scratch;
+    scratch.write("v.h", "1");
+    std::string path = scratch / "v.h";
+    int fd = open(path.c_str(), O_RDONLY);
+    struct stat status;
+    ASSERT_EQ(fstat(fd, &status), 0);
+    stamp file = stamp_from_stat(&status);
+    std::atomic<bool> is_done = false;
+    std::thread writer([&] {
+        for (int i = 0; i < 20000; i++)
+            EXPECT_EQ(close(open(path.c_str(), O_WRONLY)), 0);
+        is_done = true;
+    });
+    while (!is_done)
+        stamp_arm(fd, &file, true);
+    writer.join();
+    EXPECT_EQ(fcntl(fd, F_GETLEASE), F_UNLCK);
+    close(fd);
 }
 
 } // namespace

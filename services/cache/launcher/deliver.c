@@ -13,6 +13,7 @@
 #include "services/cache/launcher/hard_link.h"
 #include "services/cache/launcher/spare.h"
 #include "services/cache/launcher/stream.h"
+#include "services/cache/launcher/temporary.h"
 
 enum method {
     BY_COPY,
@@ -160,7 +161,7 @@ static int fill(const struct delivery_options *options, struct transfer *transfe
     else if (take_spare(options, transfer))
         transfer->method = BY_SPARE;
     else
-        return artifact_copy(&transfer->output->artifact, transfer->stored_fd, transfer->file->fd);
+        return temporary_fill(&transfer->output->artifact, transfer->stored_fd, transfer->file->fd);
     return 0;
 }
 

@@ -7,6 +7,7 @@
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/launcher/likeness.h"
+#include "services/cache/launcher/temporary.h"
 
 bool spare_would_fit(int stored_fd, const struct staged_file *file) {
     return likeness_is_possible(stored_fd, file->fd);
@@ -26,7 +27,7 @@ int spare_take(const char *path, const struct artifact *artifact, struct staged_
 
     struct stat status;
     if (spare.fd < 0 || fstat(spare.fd, &status) < 0 || status.st_nlink != 1 ||
-        !artifact_is_in(artifact, spare.fd))
+        !temporary_holds(artifact, spare.fd))
         return -EBADMSG;
     if (!likeness_is_possible(spare.fd, file->fd))
         return -EXDEV;

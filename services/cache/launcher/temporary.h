@@ -1,0 +1,10 @@
+/* Fills and verifies an output while it has only its temporary name. Nobody else will change such a
+ * file, which allows for quicker ways than those of result.h. */
+#pragma once
+
+#include "services/cache/common/result.h"
+
+/* As artifact_is_in. */
+bool temporary_holds(const struct artifact *artifact, int fd);
+/* As artifact_copy, into an empty file. */
+int temporary_fill(const struct artifact *artifact, int from, int to);
