@@ -10,7 +10,7 @@ enum {
     MAX_NAME_BYTES = 120,
 };
 
-static const struct rpc_client_options settings = {.timeout_ms = RPC_NO_TIMEOUT};
+static const struct rpc_client_options settings = {.timeout_ms = RPC_NO_TIMEOUT, .pings = true};
 
 const char *find_gateway(void) {
     return rpc_own_variable(NULL, "KILN_GATEWAY");
@@ -28,8 +28,14 @@ int connect_by_variable(const struct options *options, const char *variable, con
         return connect_to_local(options, name, ret, err);
     struct rpc_url url;
     int r = rpc_url_parse(address, &url, err);
-    return r < 0 ? error_wrap(err, r, "%s", variable)
-                 : rpc_client_new_remote(&url, rpc_own_variable, NULL, settings, ret, err);
+    if (r < 0)
+        return error_wrap(err, r, "%s", variable);
+    char title[sizeof(url.address) + 64];
+    snprintf(title, sizeof(title), "kiln-%s at %s",
+             strcmp(variable, "KILN_GATEWAY") == 0 ? "gateway" : name, address);
+    struct rpc_client_options titled = settings;
+    titled.title = title;
+    return rpc_client_new_remote(&url, rpc_own_variable, NULL, titled, ret, err);
 }
 
 int connect_to_service(const struct options *options, const char *name, struct rpc_client **ret,

@@ -58,7 +58,7 @@ static int up(const struct options *options, struct error *err) {
     printf("Kiln is at %s\n\n  gRPC    grpc://%s\n", all.gateway_http, all.gateway_grpc);
     if (*all.store)
         printf("  Store   grpc://%s\n", all.store);
-    puts("\nEvery user of this machine can reach these ports. `kiln down` closes them.");
+    puts("\nThese ports admit only you, and whom KILN_ALLOW_USERS names. `kiln down` closes them.");
     return 0;
 }
 

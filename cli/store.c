@@ -7,18 +7,28 @@
 #include "libs/base/text.h"
 #include "libs/local/local.h"
 
-int connect_to_remote(struct rpc_url *ret_url, struct rpc_client **ret, struct error *err) {
+static int connect_with_title(const char *title, struct rpc_url *ret_url, struct rpc_client **ret,
+                              struct error *err) {
     int r = rpc_url_parse(getenv("KILN_REMOTE") ?: "", ret_url, err);
     if (r < 0)
         return error_wrap(err, r, "KILN_REMOTE");
-    return rpc_client_new_remote(ret_url, rpc_own_variable, NULL, (struct rpc_client_options){0},
-                                 ret, err);
+    return rpc_client_new_remote(ret_url, rpc_own_variable, NULL,
+                                 (struct rpc_client_options){.title = title}, ret, err);
+}
+
+int connect_to_remote(struct rpc_url *ret_url, struct rpc_client **ret, struct error *err) {
+    return connect_with_title(NULL, ret_url, ret, err);
 }
 
 static int connect_to_store(const struct options *options, struct rpc_client **ret,
                             struct error *err) {
-    if (rpc_own_variable(NULL, "KILN_REMOTE"))
-        return connect_to_remote(&(struct rpc_url){0}, ret, err);
+    const char *remote = rpc_own_variable(NULL, "KILN_REMOTE");
+    if (remote) {
+        struct rpc_url url;
+        char title[sizeof(url.address) + 64];
+        snprintf(title, sizeof(title), "kiln-store at %s", remote);
+        return connect_with_title(title, &url, ret, err);
+    }
     char dir[PATH_MAX];
     int r = local_find_dir(options->dir, dir, err);
     if (r >= 0 && !local_is_running(dir, "store"))

@@ -59,6 +59,7 @@ _FOR_GATEWAY = glob(["ui/*.cjs"]) + _FOR_GPU + [
             "//protos:grpc_reflection_v1alpha_descriptors",
             "//protos:heap_descriptors",
             "//protos:remote_execution_descriptors",
+            "//protos:service_descriptors",
             "//protos:symbols_descriptors",
             "//protos:trace_descriptors",
             "//tools:farm",

@@ -44,6 +44,12 @@ class Replica(Store):
     def json(self, command):
         return json.loads(self.w.must(f"kiln {command} --json", env=self.own).stdout)
 
+    def call_count(self):
+        """Of those under way, apart from this question."""
+        with grpc.insecure_channel(f"unix:{self.dir}/run/{self.service}.sock") as channel:
+            stub = Stub(channel, "protos/kiln/service/v1/service.binpb")
+            return stub.GetStats(stub.GetStatsRequest(), timeout=TIMEOUT).active_call_count - 1
+
     @contextlib.contextmanager
     def stopped(self):
         suspend(self.process.pid)

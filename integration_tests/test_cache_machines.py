@@ -11,13 +11,14 @@ pytestmark = needs_root
 
 
 @pytest.fixture
-def machines(w, other, store):
+def machines(w, other, start_store):
     (w.root / "namespace").mkdir()
     command = ["unshare", "--mount", "--uts", RUNFILES / "tools/lib/other_machine.sh"]
     command += [w.root / "namespace", rust_bin().parent]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         if holder.stdout.readline() != b"ready\n":
             pytest.skip("this machine allows no mount namespace with an overlay")
+        store = start_store(f"--allow-users {NOBODY}")
         for machine in (w, other):
             (machine.root / "home").mkdir()
             machine.env |= {

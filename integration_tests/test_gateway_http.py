@@ -281,6 +281,20 @@ def test_other_sites_are_refused(farm):
     assert site.get("/healthz", Host="other.test").status == 200
 
 
+def test_a_large_body_is_refused_before_it_is_sent(gateway):
+    for path, verb in ("/sign-in", "POST"), ("/healthz", "GET"), (OVERVIEW, "PUT"):
+        for headers, status in (
+            ({"Content_Length": 10 << 30}, 413),
+            ({"Content_Length": 10 << 30, "Expect": "100-continue"}, 413),
+            ({"Transfer_Encoding": "chunked"}, 411),
+        ):
+            reply = gateway.site.get(path, verb, **headers)
+            assert (reply.status, reply.headers["Connection"]) == (status, "close")
+    with contextlib.closing(gateway.site.connect()) as connection:
+        connection.request("POST", "/sign-out", b"{}")
+        assert connection.getresponse().status == 200
+
+
 def test_tls_and_tokens_are_those_of_grpc(w, farm):
     farm.add("trace")
     flags, authority = secure_flags(w)

@@ -4,6 +4,7 @@ import configparser
 import gzip
 import io
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -13,12 +14,13 @@ from pathlib import Path
 
 import pytest
 from build_harness import build, write_project
-from harness import FULL, RUNFILES, needs_root, wait_for
+from harness import FULL, NOBODY, RUNFILES, needs_root, wait_for
 from release_harness import PROGRAMS, package
 from seaweed import free_ports
 from trace_harness import needs
 
 SERVICES = ["store", "trace", "heap", "gpu", "gateway"]
+SERVICE_USER = 64242
 
 
 @pytest.fixture(scope="module")
@@ -141,10 +143,28 @@ def test_what_goes_into_a_jobs_programs_needs_only_glibc_2_17(user, tree):
     assert count == 5
 
 
+def assert_only_root_gets_in(user, ports):
+    for command, variable, port in (
+        ("store stats", "KILN_REMOTE", "8980"),
+        ("status", "KILN_GATEWAY", "8991"),
+        ("trace list", "KILN_GATEWAY", "8992"),
+        ("heap list", "KILN_GATEWAY", "8993"),
+        ("gpu stats", "KILN_GPU", "8994"),
+    ):
+        env = {variable: f"grpc://127.0.0.1:{ports[port]}"}
+        wait_for(lambda: user.run(f"kiln {command}", env=env).returncode == 0, command)
+        done = user.run(f"kiln {command}", env=env, user=NOBODY, group=NOBODY, extra_groups=[])
+        assert b"does not admit nobody" in done.stderr
+
+
 def test_the_units_start_a_farm_of_one(user, tree):
     unit = (tree / "lib/systemd/system/kiln@.service").read_text()
     moved = dict(zip(["8980", "8990", "8991", "8992", "8993", "8994"], free_ports(6)))
     processes = []
+    as_kiln = {}
+    if os.geteuid() == 0:
+        as_kiln = {"user": SERVICE_USER, "group": SERVICE_USER, "extra_groups": []}
+        os.chown(user.root, SERVICE_USER, SERVICE_USER)
     try:
         for service in SERVICES:
             parser = configparser.ConfigParser(interpolation=None)
@@ -157,7 +177,7 @@ def test_the_units_start_a_farm_of_one(user, tree):
             env = dict(re.findall(r"^(\w+)=(.*)", text, re.M))
             assert settings["Environment"] == f"KILN_DIR=/var/lib/{settings['StateDirectory']}"
             env["KILN_DIR"] = str(user.root / service)
-            processes.append(user.start(f"{tree}{settings['ExecStart']}", env=env))
+            processes.append(user.start(f"{tree}{settings['ExecStart']}", env=env, **as_kiln))
 
         def healths():
             gateway = {"KILN_GATEWAY": f"grpc://127.0.0.1:{moved['8991']}"}
@@ -165,6 +185,8 @@ def test_the_units_start_a_farm_of_one(user, tree):
 
         wait_for(lambda: healths() == 3, "the gateway to see the store, trace and heap services")
         assert [process.poll() for process in processes] == [None] * 5
+        if os.geteuid() == 0:
+            assert_only_root_gets_in(user, moved)
     finally:
         for process in processes:
             process.terminate()

@@ -172,10 +172,10 @@ def test_tokens_are_replaced_under_a_running_server(w, secure):
     wait_for(lambda: works(new))
     assert not works(old) and works(connect(*secure, "r"))
     (w.root / "tokens").unlink()
-    wait_for(lambda: "keeping the old tokens" in secure[0].log.read_text())
-    assert works(new)
-    (w.root / "tokens").write_text("# All revoked.\n")
     wait_for(lambda: not works(new))
+    assert "No such file" in secure[0].log.read_text()
+    (w.root / "tokens").write_text(text)
+    wait_for(lambda: works(new))
 
 
 def test_a_daemon_takes_up_new_files(w, secure):

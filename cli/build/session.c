@@ -105,7 +105,8 @@ static int store_if_abandoned(void *context, int dir_fd, const char *name, int t
         fprintf(stderr, "kiln: stored an earlier build as run %s\n", result->run->id);
     else if (r == -EINVAL || age > KEEP_SECONDS)
         directory_remove(session.dir);
-    return 0;
+    /* A service that does not answer is not waited for again with each of them. */
+    return r == -EAGAIN || r == -ETIMEDOUT ? r : 0;
 }
 
 void session_store_abandoned(const struct options *options, const char *kiln_dir) {

@@ -9,6 +9,8 @@
 enum {
     /* As env, nice and timeout have it: the failure is the wrapper's, and not the command's. */
     STATUS_NOT_RUN = 125,
+    /* The service keeps the time in line. This is for it to open its device, and to say so. */
+    MAX_WAIT_GRACE_MS = 10000,
 };
 
 static uint64_t reserve_bytes;
@@ -61,8 +63,13 @@ static int join_line(const struct options *options, char *name, struct claim_on_
     request.label = rpc_own_variable(NULL, "TEST_TARGET") ? getenv("TEST_TARGET") : label;
     request.reservation = name;
     request.max_wait_ns = max_wait_ns;
-    int r = connect_to_gpu(options, &claim->client, err)
-                ?: kiln_gpu_v1_gpu_service_reserve_start(claim->client, &claim->stream, err);
+    int r = connect_to_gpu(options, &claim->client, err);
+    if (r < 0)
+        return r;
+    uint64_t patience_ms = max_wait_ns / NS_PER_MS + MAX_WAIT_GRACE_MS;
+    if (max_wait_ns && patience_ms < RPC_NO_TIMEOUT)
+        claim->client->stall_timeout_ms = (uint32_t)patience_ms;
+    r = kiln_gpu_v1_gpu_service_reserve_start(claim->client, &claim->stream, err);
     /* If this fails, the read tells why. */
     if (r == 0)
         kiln_gpu_v1_gpu_service_reserve_write(claim->stream, &request, NULL);

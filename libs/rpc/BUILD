@@ -5,6 +5,8 @@ package(default_visibility = ["//visibility:public"])
 _PUBLIC = [
     "bulk",
     "client",
+    "endpoint",
+    "gate",
     "message",
     "server",
     "tls",
@@ -13,10 +15,15 @@ _PUBLIC = [
 ]
 
 _PRIVATE = [
+    "authorities",
     "call",
     "connection",
     "guard",
+    "silence",
+    "socket_owner",
     "transport",
+    "trouble",
+    "users",
     "workers",
 ]
 

@@ -29,6 +29,7 @@ struct rpc_call *call_new(struct rpc_server *server) {
 }
 
 void call_free(struct rpc_call *call) {
+    permit_cleanup(&call->permit);
     protobuf_c_message_free_unpacked(call->received, NULL);
     bulk_cleanup(&call->bulk);
     claim_cleanup(&call->received_claim);

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "libs/base/arena.h"
+#include "libs/rpc/gate.h"
 #include "libs/rpc/server.h"
 #include "libs/rpc/workers.h"
 
@@ -43,6 +44,7 @@ struct rpc_call {
     struct rpc_method_counters *counters;
 
     uint32_t stall_timeout_ms;
+    struct permit permit;
     bool may_write;
     bool is_anonymous;
 
@@ -70,5 +72,5 @@ int call_invoke(struct rpc_call *call, struct error *err);
 /* After call_invoke: sends the response and the status, and waits until gRPC is done with it. */
 void call_finish(struct rpc_call *call, int result, struct error *err);
 
-/* Ends a call that was never invoked, without blocking. */
+/* Ends a call without blocking, from any thread. A handler finds it cancelled. */
 void call_refuse(struct rpc_call *call, grpc_status_code status, const char *message);

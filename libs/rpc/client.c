@@ -6,6 +6,7 @@
 #include "libs/local/local.h"
 #include "libs/rpc/connection.h"
 #include "libs/rpc/transport.h"
+#include "libs/rpc/trouble.h"
 
 enum {
     DEFAULT_TIMEOUT_MS = 30000,
@@ -20,6 +21,7 @@ struct rpc_stream {
     gpr_timespec deadline;
     struct connected_call connected;
     bool closed;
+    atomic_bool has_stalled;
 
     bool headers_received;
     grpc_metadata_array headers;
@@ -66,14 +68,19 @@ int rpc_client_new_local(const char *dir, const char *name,
 
     char address[sizeof(struct local_path) + sizeof("unix:")];
     snprintf(address, sizeof(address), "unix:%s", local_path_of(run_fd, name, ".sock").text);
+    char title[PATH_MAX + 128];
+    snprintf(title, sizeof(title), "kiln-%s at %s/run/%s.sock", name, found, name);
+    struct rpc_client_options own_options = *options;
+    own_options.pings = true;
+    own_options.title = title;
     AUTO(rpc_client) struct rpc_client *client = NULL;
-    r = rpc_client_new(address, options, &client, err);
+    r = rpc_client_new(address, &own_options, &client, err);
     if (r < 0)
         return r;
     rpc_connection_keep(client->connection, MOVE_FD(run_fd));
     /* The kernel accepts connections for a hung server too. */
     if (!rpc_connection_is_greeted(client->connection, deadline_in(GREETING_TIMEOUT_MS)))
-        return error_set(err, -ETIMEDOUT, "kiln-%s does not answer; `kiln down` ends it", name);
+        return error_set(err, -ETIMEDOUT, "%s: it does not answer; `kiln down` ends it", title);
     *ret = MOVE(client);
     return 0;
 }
@@ -88,18 +95,30 @@ void rpc_client_abort(struct rpc_client *client) {
     rpc_connection_abort(client->connection);
 }
 
+static bool has_passed(gpr_timespec time) {
+    return gpr_time_cmp(gpr_now(GPR_CLOCK_MONOTONIC), time) >= 0;
+}
+
 static bool run_batch(struct rpc_stream *stream, const grpc_op *ops, size_t count) {
     void *tag = (void *)ops;
     if (grpc_call_start_batch(stream->connected.call, ops, count, tag, NULL) != GRPC_CALL_OK)
         return false;
-    grpc_event event = grpc_completion_queue_pluck(
-        stream->queue, tag, deadline_in(stream->client.stall_timeout_ms ?: RPC_NO_TIMEOUT), NULL);
-    if (event.type != GRPC_QUEUE_TIMEOUT)
-        return event.success;
-    grpc_call_cancel_with_status(stream->connected.call, GRPC_STATUS_DEADLINE_EXCEEDED,
-                                 "the server has stalled", NULL);
-    return grpc_completion_queue_pluck(stream->queue, tag, deadline_in(RPC_NO_TIMEOUT), NULL)
-        .success;
+    gpr_timespec stall = deadline_in(stream->client.stall_timeout_ms ?: RPC_NO_TIMEOUT);
+    AUTO(silence_watch) struct silence_watch watch = {0};
+    for (;;) {
+        grpc_event event = grpc_completion_queue_pluck(
+            stream->queue, tag, gpr_time_min(stall, deadline_in(SILENCE_LOOK_INTERVAL_MS)), NULL);
+        if (event.type != GRPC_QUEUE_TIMEOUT)
+            return event.success;
+        if (has_passed(stall)) {
+            stall = deadline_in(RPC_NO_TIMEOUT);
+            stream->has_stalled = true;
+            grpc_call_cancel_with_status(stream->connected.call, GRPC_STATUS_DEADLINE_EXCEEDED,
+                                         "the server has stalled", NULL);
+        }
+        rpc_connection_watch_call(stream->client.connection, &stream->connected,
+                                  stream->has_stalled || has_passed(stream->deadline), &watch);
+    }
 }
 
 static grpc_op headers_of(struct connected_call *connected) {
@@ -126,6 +145,27 @@ int rpc_stream_start_later(struct rpc_client *client, const struct rpc_method *m
     return 0;
 }
 
+static int explain(const struct rpc_stream *stream, int result, struct error *err) {
+    if (!err)
+        return result;
+    error_set(err, result, "%.*s", (int)GRPC_SLICE_LENGTH(stream->details),
+              (const char *)GRPC_SLICE_START_PTR(stream->details));
+    const struct rpc_connection *connection = stream->client.connection;
+    bool is_late = result == -ETIMEDOUT && (stream->has_stalled || has_passed(stream->deadline));
+    /* gRPC gives UNKNOWN for some lost connections, and Kiln's servers never do. */
+    bool is_lost = result == -EAGAIN || stream->status == GRPC_STATUS_UNKNOWN;
+    if (is_late)
+        error_set(err, result, "it does not answer in time");
+    else if (is_lost && stream->connected.found_silence)
+        error_set(err, result, "it does not answer");
+    else if (is_lost)
+        trouble_reword(err);
+    const char *title = rpc_connection_title(connection);
+    if (title && (is_late || is_lost || result == -ENOKEY || result == -EACCES))
+        error_wrap(err, result, "%s", title);
+    return result;
+}
+
 static int await_status(struct rpc_stream *stream, struct error *err) {
     grpc_op op = {
         .op = GRPC_OP_RECV_STATUS_ON_CLIENT,
@@ -135,10 +175,7 @@ static int await_status(struct rpc_stream *stream, struct error *err) {
         stream->status = GRPC_STATUS_INTERNAL;
     stream->ended = true;
     int r = rpc_result_of(stream->status);
-    if (r == 0)
-        return 0;
-    return error_set(err, r, "%.*s", (int)GRPC_SLICE_LENGTH(stream->details),
-                     (const char *)GRPC_SLICE_START_PTR(stream->details));
+    return r < 0 ? explain(stream, r, err) : 0;
 }
 
 /* A connection may be retired or lost under a new call. No request has been sent yet, so any
@@ -147,6 +184,7 @@ void rpc_stream_greet(struct rpc_stream *stream) {
     struct connected_call *connected = &stream->connected;
     for (int tries = 1; !run_batch(stream, (grpc_op[]){headers_of(connected)}, 1); tries++) {
         if (tries == MAX_GREETINGS || await_status(stream, NULL) != -EAGAIN ||
+            connected->found_silence ||
             !rpc_connection_renew_call(stream->client.connection, stream->method->path,
                                        stream->queue, stream->deadline, connected))
             return;

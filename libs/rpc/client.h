@@ -3,7 +3,10 @@
  *     unary       p_s_m(client, &request, &response, err)
  *     a stream    p_s_m_start(client, &stream, err), p_s_m_write() and p_s_m_read()
  *
- * A status becomes the negative errno that server.h lists, and its text goes to `err`. */
+ * A status becomes the negative errno that server.h lists, and its text goes to `err`.
+ *
+ * A call whose server has gone silent fails with -EAGAIN after KILN_SILENCE_TIMEOUT_MS, whatever
+ * its deadline. silence.h says how that is noticed. */
 #pragma once
 
 #include "libs/base/cleanup.h"
@@ -30,6 +33,12 @@ struct rpc_client_options {
     const char *server_name; /* that its certificate must have. Default: the address's host */
     /* How far the server may get ahead of a stream's reader. Default: what the network can carry */
     uint32_t window_bytes;
+    /* For a server of Kiln's; others may punish pings. Without them, silence shows only when the
+     * server leaves a request unread, so each call needs a deadline or a stall timeout. */
+    bool pings;
+    /* Such as "kiln-gpu at grpc://HOST:PORT". It opens the message of a call that could not reach
+     * the server or was not admitted. NULL for a caller that names the server itself. */
+    const char *title;
 };
 
 /* Safe to share between threads. A copy with other timeouts is a client of the same connection. */

@@ -1,6 +1,7 @@
 #include "libs/rpc/connection.h"
 
 #include <grpc/grpc_security.h>
+#include <grpc/support/alloc.h>
 #include <grpc/support/time.h>
 #include <stdio.h>
 #include <utlist.h>
@@ -16,6 +17,13 @@
 
 enum {
     MIN_LOOKUP_PAUSE_MS = 1000,
+    DEFAULT_SILENCE_TIMEOUT_MS = 20000,
+    /* gRPC sends at most one ping a second. */
+    MIN_SILENCE_TIMEOUT_MS = 3000,
+    PINGS_PER_TIMEOUT = 3,
+    /* gRPC's own verdict on a ping is only for a call on which nobody waits. */
+    PING_TIMEOUT_MS = 3600000,
+    OVERDUE_PATIENCE = 2,
 };
 
 struct rpc_connection {
@@ -27,6 +35,9 @@ struct rpc_connection {
     uint32_t max_message_bytes;
     uint32_t window_bytes;
     const char *server_name;
+    const char *title;
+    bool pings;
+    uint32_t silence_timeout_ms;
     int kept_fd;
 
     pthread_mutex_t mutex; /* guards all below */
@@ -80,7 +91,7 @@ static int refresh(struct rpc_connection *connection, struct error *err) {
 static grpc_channel *channel_of(struct rpc_connection *connection) {
     if (connection->channel)
         return connection->channel;
-    grpc_arg arguments[11] = {
+    grpc_arg arguments[16] = {
         transport_number_argument(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH,
                                   connection->max_message_bytes),
         /* Two clients' /proc/self/fd addresses may read alike and mean different servers. */
@@ -94,6 +105,11 @@ static grpc_channel *channel_of(struct rpc_connection *connection) {
         /* For its own retries, gRPC would keep a copy of what a stream has sent. */
         transport_number_argument(GRPC_ARG_ENABLE_RETRIES, 0),
         transport_number_argument(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
+        /* Despite its name, this is the time that an attempt to connect gets. */
+        transport_number_argument(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS,
+                                  connection->silence_timeout_ms),
+        transport_number_argument(GRPC_ARG_DNS_ARES_QUERY_TIMEOUT_MS,
+                                  connection->silence_timeout_ms),
     };
     size_t count = 0;
     while (arguments[count].key)
@@ -102,6 +118,13 @@ static grpc_channel *channel_of(struct rpc_connection *connection) {
         arguments[count++] = transport_number_argument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
         arguments[count++] = transport_number_argument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
                                                        connection->window_bytes);
+    }
+    if (connection->pings) {
+        arguments[count++] = transport_number_argument(
+            GRPC_ARG_KEEPALIVE_TIME_MS, connection->silence_timeout_ms / PINGS_PER_TIMEOUT);
+        arguments[count++] =
+            transport_number_argument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, PING_TIMEOUT_MS);
+        arguments[count++] = transport_number_argument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     }
     if (connection->server_name)
         arguments[count++] = (grpc_arg){GRPC_ARG_STRING,
@@ -125,6 +148,19 @@ static const char *copy(struct arena *arena, const char *text, bool *has_failed)
     return kept;
 }
 
+static int read_silence_timeout(uint32_t *ret_ms, struct error *err) {
+    const char *text = getenv("KILN_SILENCE_TIMEOUT_MS");
+    if (!text || !*text)
+        return 0;
+    char *end;
+    unsigned long ms = strtoul(text, &end, 10);
+    if (*end || ms < MIN_SILENCE_TIMEOUT_MS || ms > PING_TIMEOUT_MS)
+        return error_set(err, -EINVAL, "KILN_SILENCE_TIMEOUT_MS takes a number from %d to %d",
+                         MIN_SILENCE_TIMEOUT_MS, PING_TIMEOUT_MS);
+    *ret_ms = (uint32_t)ms;
+    return 0;
+}
+
 int rpc_connection_new(const char *address, const struct rpc_client_options *options,
                        struct rpc_connection **ret, struct error *err) {
     AUTO(rpc_connection) struct rpc_connection *connection = malloc(sizeof(*connection));
@@ -135,6 +171,8 @@ int rpc_connection_new(const char *address, const struct rpc_client_options *opt
         .uses_tls = options->uses_tls,
         .max_message_bytes = options->max_message_bytes ?: RPC_DEFAULT_MAX_MESSAGE_BYTES,
         .window_bytes = options->window_bytes,
+        .pings = options->pings,
+        .silence_timeout_ms = DEFAULT_SILENCE_TIMEOUT_MS,
         .kept_fd = -1,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
@@ -143,6 +181,7 @@ int rpc_connection_new(const char *address, const struct rpc_client_options *opt
     bool has_failed = false;
     connection->address = copy(arena, address, &has_failed);
     connection->server_name = copy(arena, options->server_name, &has_failed);
+    connection->title = copy(arena, options->title, &has_failed);
     connection->token_path = copy(arena, security->token_file, &has_failed);
     if (options->uses_tls)
         connection->paths = (struct tls_files){copy(arena, security->certificate, &has_failed),
@@ -152,6 +191,9 @@ int rpc_connection_new(const char *address, const struct rpc_client_options *opt
             : security->token ? set_token(connection, security->token, err)
                               : 0;
     if (r < 0 || (r = refresh(connection, err)) < 0)
+        return r;
+    r = read_silence_timeout(&connection->silence_timeout_ms, err);
+    if (r < 0)
         return r;
     *ret = MOVE(connection);
     return 0;
@@ -167,6 +209,10 @@ void rpc_connection_free(struct rpc_connection *connection) {
     free(connection->authorization);
     arena_cleanup(&connection->arena);
     free(connection);
+}
+
+const char *rpc_connection_title(const struct rpc_connection *connection) {
+    return connection->title;
 }
 
 void rpc_connection_keep(struct rpc_connection *connection, int fd) {
@@ -222,6 +268,34 @@ bool rpc_connection_renew_call(struct rpc_connection *connection, const char *pa
         grpc_channel_create_call(call->channel, NULL, GRPC_PROPAGATE_DEFAULTS, queue,
                                  grpc_slice_from_static_string(path), NULL, deadline, NULL);
     return true;
+}
+
+/* They are all about to fail, and should know why. */
+static void mark_calls_to(struct rpc_connection *connection, const char *peer) {
+    HOLD(&connection->mutex);
+    for (struct connected_call *call = connection->calls; call; call = call->next) {
+        char *own_peer = grpc_call_get_peer(call->call);
+        if (strcmp(own_peer, peer) == 0)
+            call->found_silence = true;
+        gpr_free(own_peer);
+    }
+}
+
+void rpc_connection_watch_call(struct rpc_connection *connection, struct connected_call *call,
+                               bool is_overdue, struct silence_watch *watch) {
+    pthread_mutex_lock(&connection->mutex);
+    char *peer = grpc_call_get_peer(call->call);
+    /* A client that pings may have long calls beside this one, and they get the full time. */
+    bool is_in_haste = connection->is_aborted || (is_overdue && !connection->pings);
+    pthread_mutex_unlock(&connection->mutex);
+    watch->is_pinged = connection->pings;
+    watch->patience =
+        is_in_haste ? OVERDUE_PATIENCE : connection->silence_timeout_ms / SILENCE_LOOK_INTERVAL_MS;
+    if (silence_watch_look(watch, peer)) {
+        mark_calls_to(connection, peer);
+        silence_watch_disconnect(watch);
+    }
+    gpr_free(peer);
 }
 
 void rpc_connection_cancel_call(struct rpc_connection *connection, struct connected_call *call) {

@@ -3,14 +3,19 @@
 #pragma once
 
 #include <grpc/grpc.h>
+#include <stdatomic.h>
 
 #include "libs/rpc/client.h"
+#include "libs/rpc/silence.h"
 
 /* Keeps copies of the strings. */
 int rpc_connection_new(const char *address, const struct rpc_client_options *options,
                        struct rpc_connection **ret, struct error *err);
 void rpc_connection_free(struct rpc_connection *connection);
 DEFINE_AUTO(rpc_connection)
+
+/* May be NULL. */
+const char *rpc_connection_title(const struct rpc_connection *connection);
 
 /* Takes a descriptor on which the address depends. */
 void rpc_connection_keep(struct rpc_connection *connection, int fd);
@@ -23,6 +28,7 @@ struct connected_call {
     grpc_call *call;
     grpc_channel *channel;
     bool is_cancelled;
+    atomic_bool found_silence;
     size_t header_count;
     grpc_metadata header;
 };
@@ -34,6 +40,10 @@ int rpc_connection_begin_call(struct rpc_connection *connection, const char *pat
 bool rpc_connection_renew_call(struct rpc_connection *connection, const char *path,
                                grpc_completion_queue *queue, gpr_timespec deadline,
                                struct connected_call *call);
+/* For each SILENCE_LOOK_INTERVAL_MS that a call has waited, with a watch that was zero at first.
+ * `is_overdue` says that its time is up, and that it only waits for gRPC to let go. */
+void rpc_connection_watch_call(struct rpc_connection *connection, struct connected_call *call,
+                               bool is_overdue, struct silence_watch *watch);
 void rpc_connection_cancel_call(struct rpc_connection *connection, struct connected_call *call);
 /* After a call that found the server unavailable or silent, the next one connects afresh: gRPC
  * would fail it at once until its own next attempt, which may be minutes away. */

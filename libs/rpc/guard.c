@@ -7,21 +7,21 @@
 #include "libs/base/lock.h"
 #include "libs/base/log.h"
 #include "libs/base/text.h"
+#include "libs/base/vector.h"
 #include "libs/rpc/tls.h"
 
 struct guard {
     struct tls_files paths;
-    const char *tokens_path;
-    pthread_mutex_t refreshing; /* guards the four below */
+    struct gate *gate;
+    /* Where the server listens, if callers there are known by their user. */
+    VECTOR(struct endpoint) private_ports;
+    pthread_mutex_t refreshing; /* guards the two below */
     struct tls_files read_texts;
-    struct tokens read_tokens;
-    struct error tls_trouble;
-    struct error tokens_trouble;
+    struct error trouble;
 
-    /* Copies, so that no call waits for a file. */
+    /* A copy, so that no handshake waits for a file. */
     pthread_mutex_t mutex;
     grpc_ssl_server_certificate_config *next_config; /* until gRPC takes it */
-    struct tokens tokens;
 };
 
 static int refresh_tls(struct guard *guard, struct error *err) {
@@ -38,17 +38,6 @@ static int refresh_tls(struct guard *guard, struct error *err) {
     return 1;
 }
 
-static int refresh_tokens(struct guard *guard, struct error *err) {
-    int r = guard->tokens_path ? tokens_refresh(&guard->read_tokens, guard->tokens_path, err) : 0;
-    if (r <= 0)
-        return r;
-    HOLD(&guard->mutex);
-    tokens_cleanup(&guard->tokens);
-    buffer_append(&guard->tokens.entries, guard->read_tokens.entries.data,
-                  guard->read_tokens.entries.size);
-    return 1;
-}
-
 int guard_new(const struct rpc_server_security *files, struct guard **ret, struct error *err) {
     if (files->client_authorities && !files->certificate)
         return error_set(err, -EINVAL,
@@ -58,15 +47,15 @@ int guard_new(const struct rpc_server_security *files, struct guard **ret, struc
         return -ENOMEM;
     *guard = (struct guard){
         .paths = {files->certificate, files->key, files->client_authorities},
-        .tokens_path = files->tokens,
         .refreshing = PTHREAD_MUTEX_INITIALIZER,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
     int r = refresh_tls(guard, err);
-    if (r < 0 || (r = refresh_tokens(guard, err)) < 0)
+    if (r < 0)
         return r;
-    if (files->tokens && r == 0)
-        return error_set(err, -EINVAL, "%s holds no token", files->tokens);
+    r = gate_new(files, &guard->gate, err);
+    if (r < 0)
+        return r;
     *ret = MOVE(guard);
     return 0;
 }
@@ -76,26 +65,38 @@ void guard_free(struct guard *guard) {
         return;
     grpc_ssl_server_certificate_config_destroy(guard->next_config);
     tls_files_cleanup(&guard->read_texts);
-    tokens_cleanup(&guard->read_tokens);
-    tokens_cleanup(&guard->tokens);
+    gate_free(guard->gate);
+    vector_cleanup(&guard->private_ports);
     free(guard);
 }
 
-static void refresh_aloud(struct guard *guard, int (*refresh)(struct guard *, struct error *),
-                          const char *what, struct error *trouble) {
-    struct error err = {0};
-    int r = refresh(guard, &err);
-    if (r > 0)
-        log_info("loaded new %s", what);
-    else if (r < 0 && strcmp(err.message, trouble->message) != 0)
-        log_warning("keeping the old %s: %s", what, error_text(&err, r));
-    *trouble = err;
+struct gate *guard_gate(const struct guard *guard) {
+    return guard->gate;
+}
+
+int guard_add_port(struct guard *guard, const char *address, int port, struct error *err) {
+    AUTO(addresses) struct addrinfo *found = NULL;
+    int r = addresses_resolve(address, &found, err);
+    if (r < 0 || !gate_checks_users(guard->gate) || !addresses_are_loopback(found))
+        return r;
+    for (const struct addrinfo *entry = found; entry && r == 0; entry = entry->ai_next) {
+        struct endpoint endpoint;
+        endpoint_of_address(entry->ai_addr, &endpoint);
+        endpoint.port = (uint16_t)port;
+        r = vector_push(&guard->private_ports, endpoint);
+    }
+    return r;
 }
 
 void guard_refresh(struct guard *guard) {
     HOLD(&guard->refreshing);
-    refresh_aloud(guard, refresh_tls, "certificates", &guard->tls_trouble);
-    refresh_aloud(guard, refresh_tokens, "tokens", &guard->tokens_trouble);
+    struct error err = {0};
+    int r = refresh_tls(guard, &err);
+    if (r > 0)
+        log_info("loaded new certificates");
+    else if (r < 0 && strcmp(err.message, guard->trouble.message) != 0)
+        log_warning("keeping the old certificates for handshakes: %s", error_text(&err, r));
+    guard->trouble = err;
 }
 
 static grpc_ssl_certificate_config_reload_status
@@ -125,23 +126,51 @@ bool guard_is_local(grpc_call *call) {
     return is_unix;
 }
 
-int guard_scope_of(struct guard *guard, grpc_call *call, const grpc_metadata_array *metadata,
-                   struct error *err) {
+static void find_token(const grpc_metadata_array *metadata, struct caller *caller) {
     static const char scheme[] = "Bearer ";
-    if (!guard->tokens_path || guard_is_local(call))
-        return SCOPE_WRITE;
-    for (const grpc_metadata *header = metadata->metadata;
-         header < metadata->metadata + metadata->count; header++) {
+    for (size_t i = 0; i < metadata->count && !caller->has_token; i++) {
+        const grpc_metadata *header = &metadata->metadata[i];
         const char *value = (const char *)GRPC_SLICE_START_PTR(header->value);
         size_t size = GRPC_SLICE_LENGTH(header->value);
-        if (grpc_slice_str_cmp(header->key, "authorization") != 0 || size < strlen(scheme) ||
-            strncasecmp(value, scheme, strlen(scheme)) != 0)
-            continue;
-        HOLD(&guard->mutex);
-        struct span token = {value + strlen(scheme), size - strlen(scheme)};
-        return (int)tokens_scope_of(&guard->tokens, token)
-                   ?: error_set(err, -ENOKEY, "the server does not know this token");
+        if (grpc_slice_str_cmp(header->key, "authorization") == 0 && size >= strlen(scheme) &&
+            strncasecmp(value, scheme, strlen(scheme)) == 0)
+            caller_set_token(caller, (struct span){value + strlen(scheme), size - strlen(scheme)});
     }
-    return error_set(err, -ENOKEY,
-                     "the server wants a token, as the header \"authorization: Bearer TOKEN\"");
+}
+
+static void find_certificates(grpc_call *call, struct caller *caller) {
+    static const char *const names[] = {GRPC_X509_PEM_CERT_PROPERTY_NAME,
+                                        GRPC_X509_PEM_CERT_CHAIN_PROPERTY_NAME};
+    grpc_auth_context *context = grpc_call_auth_context(call);
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        grpc_auth_property_iterator found =
+            grpc_auth_context_find_properties_by_name(context, names[i]);
+        const grpc_auth_property *pem = grpc_auth_property_iterator_next(&found);
+        if (pem)
+            buffer_printf(&caller->certificates, "%.*s", (int)pem->value_length, pem->value);
+    }
+    grpc_auth_context_release(context);
+}
+
+/* Asked for each call: another user may have the same address and port a moment later. */
+static int find_user(const struct guard *guard, grpc_call *call, struct caller *caller,
+                     struct error *err) {
+    char *peer = grpc_call_get_peer(call);
+    struct endpoint client = {0};
+    size_t count = endpoint_of_uri(peer, &client) ? guard->private_ports.count : 0;
+    gpr_free(peer);
+    return caller_identify_user(caller, &client, guard->private_ports.items, count, err);
+}
+
+int guard_admit(struct guard *guard, grpc_call *call, const grpc_metadata_array *metadata,
+                struct permit *permit, struct error *err) {
+    if (guard_is_local(call))
+        return SCOPE_WRITE;
+    int r = guard->private_ports.count ? find_user(guard, call, &permit->caller, err) : 0;
+    if (r < 0)
+        return r;
+    find_token(metadata, &permit->caller);
+    if (guard->paths.authorities)
+        find_certificates(call, &permit->caller);
+    return permit_issue(permit, guard->gate, err);
 }

@@ -1,7 +1,5 @@
 #include "libs/rpc/program.h"
 
-#include <arpa/inet.h>
-#include <ctype.h>
 #include <fcntl.h>
 #include <netdb.h>
 #include <signal.h>
@@ -14,6 +12,7 @@
 #include "libs/base/log.h"
 #include "libs/base/version.h"
 #include "libs/local/local.h"
+#include "libs/rpc/endpoint.h"
 #include "libs/rpc/standard.h"
 
 #define NOT_GIVEN UINT32_MAX
@@ -52,6 +51,8 @@ static int parse_flags(const struct rpc_program *program, char **argv, struct se
          "Require of each client a certificate from one of these authorities."},
         {"auth-tokens", FLAG_TEXT, &settings->server.security.tokens, "FILE",
          "Require a bearer token. Each line is \"read-only TOKEN\" or \"read-write TOKEN\"."},
+        {"allow-users", FLAG_TEXT, &settings->server.security.users, "LIST",
+         "Whom else a loopback port without authentication admits, as alice,1001,@GROUP; or *."},
         {"insecure", FLAG_SWITCH, &settings->insecure, NULL,
          "Allow --listen beyond loopback without TLS or without authentication."},
         {"idle-timeout-secs", FLAG_NUMBER, &settings->idle_timeout_secs, "N",
@@ -76,44 +77,24 @@ static int parse_flags(const struct rpc_program *program, char **argv, struct se
     return flags_handle(settings->program, program->summary, flags, argv + 1);
 }
 
-static bool is_loopback(const struct sockaddr *address) {
-    if (address->sa_family == AF_INET6)
-        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
-    return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-}
-
 int rpc_host_resolve(const struct rpc_host *host, const char *flag, const char *address,
                      struct addrinfo **ret, struct error *err) {
-    const char *colon = strrchr(address, ':');
-    char *end = NULL;
-    if (!colon || colon == address || !isdigit((unsigned char)colon[1]) ||
-        strtoul(colon + 1, &end, 10) > UINT16_MAX || *end)
-        return error_set(err, -EINVAL, "%s %s is not HOST:PORT", flag, address);
-    int brackets = address[0] == '[' && colon[-1] == ']';
-    char name[NI_MAXHOST];
-    snprintf(name, sizeof(name), "%.*s", (int)(colon - address) - 2 * brackets, address + brackets);
-
-    struct addrinfo *found;
-    int status =
-        getaddrinfo(name, colon + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (status != 0)
-        return error_set(err, -EINVAL, "%s %s: %s", flag, address, gai_strerror(status));
-    bool loopback = true;
-    for (const struct addrinfo *entry = found; entry; entry = entry->ai_next)
-        loopback = loopback && is_loopback(entry->ai_addr);
+    AUTO(addresses) struct addrinfo *found = NULL;
+    struct error cause = {0};
+    int r = addresses_resolve(address, &found, &cause);
+    if (r < 0)
+        return error_set(err, r, "%s %s", flag, cause.message);
     const struct rpc_server_security *security = &host->options->security;
     bool authenticates = security->tokens || security->client_authorities;
-    bool is_allowed = loopback || host->is_insecure || (security->certificate && authenticates);
-    if (is_allowed && ret)
-        *ret = found;
-    else
-        freeaddrinfo(found);
-    if (!is_allowed)
+    if (!addresses_are_loopback(found) && !host->is_insecure &&
+        !(security->certificate && authenticates))
         return error_set(
             err, -EPERM,
             "%s %s is reachable from other machines, so it takes TLS (--tls-cert) "
             "and authentication (--auth-tokens or --tls-client-ca), or else --insecure",
             flag, address);
+    if (ret)
+        *ret = MOVE(found);
     return 0;
 }
 
@@ -140,7 +121,8 @@ static int serve_probes(const char *address, const struct rpc_host *host, struct
                         struct error *err) {
     struct rpc_host unguarded = *host;
     unguarded.is_insecure = true;
-    struct rpc_server_options options = {MAX_PROBE_CALLS, .max_message_bytes = MAX_PROBE_BYTES};
+    struct rpc_server_options options = {MAX_PROBE_CALLS, .max_message_bytes = MAX_PROBE_BYTES,
+                                         .security.users = RPC_ALL_USERS};
     int r = rpc_host_resolve(&unguarded, "--health-listen", address, NULL, err);
     if (r < 0 || (r = rpc_server_new(&options, ret, err)) < 0 ||
         (r = rpc_add_health(*ret, host->server, err)) < 0 ||

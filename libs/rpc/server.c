@@ -20,7 +20,7 @@ enum {
     /* So one client cannot take all the threads. Its further calls wait their turn. */
     MAX_CALLS_PER_CONNECTION = 256,
     IDLE_CONNECTION_TIMEOUT_MS = 600000,
-    MIN_PING_INTERVAL_MS = 5000,
+    MIN_PING_INTERVAL_MS = 500,
     /* Of the calls at once, for health checks without a token. */
     ANONYMOUS_SHARE = 8,
     /* How long idle connections get to take their leave after the last call. */
@@ -69,7 +69,7 @@ static grpc_server *create_grpc_server(const struct rpc_server_options *options)
         transport_number_argument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, IDLE_CONNECTION_TIMEOUT_MS),
         transport_number_argument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
                                   options->max_connection_age_ms ?: UINT32_MAX),
-        /* Clients may ping to keep a connection through a load balancer. */
+        /* Clients may ping, to notice silence or to keep a connection through a load balancer. */
         transport_number_argument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                                   MIN_PING_INTERVAL_MS),
         transport_number_argument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1),
@@ -134,7 +134,8 @@ int rpc_server_listen(struct rpc_server *server, const char *address, struct err
         return error_set(err, -EADDRNOTAVAIL,
                          "cannot listen on %s: it is in use, or not an address of this machine",
                          address);
-    return port;
+    int r = text_after(address, "unix:") ? 0 : guard_add_port(server->guard, address, port, err);
+    return r < 0 ? r : port;
 }
 
 static bool find_method(struct rpc_server *server, struct rpc_call *call) {
@@ -192,9 +193,20 @@ bool rpc_call_is_local(const struct rpc_call *call) {
     return guard_is_local(call->call);
 }
 
+static void withdraw(void *context, int result, const struct error *err) {
+    struct rpc_call *call = context;
+    log_info("ending %s: %s", call->method->path, err->message);
+    call_refuse(call, rpc_status_of(result), err->message);
+}
+
 /* With the mutex held. */
 static int authorize(struct rpc_server *server, struct rpc_call *call, struct error *err) {
-    int scope = guard_scope_of(server->guard, call->call, &call->metadata, err);
+    bool writes = !call->method->only_reads && call->service->access == RPC_ACCESS_BY_METHOD;
+    call->permit =
+        (struct permit){.needed = writes ? SCOPE_WRITE : SCOPE_READ,
+                        .withdraw = call->service->access == RPC_ACCESS_PUBLIC ? NULL : withdraw,
+                        .context = call};
+    int scope = guard_admit(server->guard, call->call, &call->metadata, &call->permit, err);
     call->may_write = scope == SCOPE_WRITE;
     call->is_anonymous = scope < 0 && call->service->access == RPC_ACCESS_PUBLIC;
     /* A stream may never end, so those get half of the share. */
@@ -203,9 +215,6 @@ static int authorize(struct rpc_server *server, struct rpc_call *call, struct er
         return server->anonymous_count <= share
                    ? 0
                    : error_set(err, -ENOBUFS, "too many calls without a token");
-    if (scope == SCOPE_READ && !call->method->only_reads &&
-        call->service->access == RPC_ACCESS_BY_METHOD)
-        return error_set(err, -EACCES, "the token is read-only");
     return scope;
 }
 
@@ -296,6 +305,10 @@ int rpc_server_start(struct rpc_server *server, struct error *err) {
 
 void rpc_server_reload(struct rpc_server *server) {
     guard_refresh(server->guard);
+}
+
+struct gate *rpc_server_gate(const struct rpc_server *server) {
+    return guard_gate(server->guard);
 }
 
 static void shutdown_completed(struct completion *completion, bool ok) {

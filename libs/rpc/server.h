@@ -26,12 +26,16 @@
 #include "libs/rpc/bulk.h"
 #include "libs/rpc/method.h"
 
-/* Paths; any may be NULL. They guard TCP ports, not unix sockets. */
+#define RPC_ALL_USERS "*"
+
+/* Paths, but for the last; any may be NULL. They guard TCP ports, not unix sockets: see gate.h. */
 struct rpc_server_security {
     const char *certificate; /* PEM, with its chain */
     const char *key;
     const char *client_authorities; /* a client needs a certificate from one of these */
     const char *tokens;             /* a call needs one of these: see tokens.h */
+    /* Without those two, whom a loopback port admits beside the server's own user: see users.h */
+    const char *users;
 };
 
 struct rpc_server_options {
@@ -59,8 +63,10 @@ int rpc_server_add(struct rpc_server *server, struct rpc_service service, struct
 int rpc_server_listen(struct rpc_server *server, const char *address, struct error *err);
 int rpc_server_start(struct rpc_server *server, struct error *err);
 
-/* Takes up changes to the files of its security. */
+/* Has new connections use the latest certificates. */
 void rpc_server_reload(struct rpc_server *server);
+/* For the program's other ports, which admit the same callers. */
+struct gate *rpc_server_gate(const struct rpc_server *server);
 
 /* Takes no more calls, lets the running ones finish for up to `timeout_ms`, and cancels the rest.
  * Returns when every handler has. */
@@ -76,7 +82,7 @@ struct rpc_server_load {
     uint32_t active_call_count;
     uint64_t started_call_count;
     uint64_t refused_call_count;
-    uint64_t denied_call_count; /* those of the refused that lacked the right token */
+    uint64_t denied_call_count; /* those of the refused that the gate did not admit */
 };
 struct rpc_server_load rpc_server_load(struct rpc_server *server);
 

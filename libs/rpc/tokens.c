@@ -45,32 +45,30 @@ static int add_line(struct tokens *tokens, char *line, struct error *err) {
     return tokens->entries.failed ? -ENOMEM : 0;
 }
 
-int tokens_refresh(struct tokens *tokens, const char *path, struct error *err) {
+int tokens_read(struct tokens *tokens, const char *path, struct error *err) {
     AUTO(memory) char *text = NULL;
-    AUTO(tokens) struct tokens fresh = {0};
     int r = text_file_read(path, &text, err);
-    char *rest = text;
-    for (unsigned number = 1; r >= 0 && rest; number++)
-        if ((r = add_line(&fresh, strsep(&rest, "\n"), err)) < 0)
-            return error_wrap(err, r, "%s, line %u", path, number);
-    if (r < 0 || span_equal(buffer_span(&fresh.entries), buffer_span(&tokens->entries)))
+    if (r < 0)
         return r;
-    struct tokens old = *tokens;
-    *tokens = fresh;
-    fresh = old;
-    return 1;
+    char *rest = text;
+    for (unsigned number = 1; rest; number++) {
+        int added = add_line(tokens, strsep(&rest, "\n"), r < 0 ? NULL : err);
+        if (added < 0 && r == 0)
+            r = error_wrap(err, added, "%s, line %u", path, number);
+    }
+    if (r == 0 && tokens->entries.size == 0)
+        return error_set(err, -EINVAL, "%s holds no token", path);
+    return r;
 }
 
 void tokens_cleanup(struct tokens *tokens) {
     buffer_cleanup(&tokens->entries);
 }
 
-enum scope tokens_scope_of(const struct tokens *tokens, struct span token) {
-    struct digest digest = sha256_of(token);
+enum scope tokens_scope_of(const struct tokens *tokens, const struct digest *token) {
     const struct entry *entries = (const void *)tokens->entries.data;
     uint32_t found = 0;
     for (size_t i = 0; i < tokens->entries.size / sizeof(*entries); i++)
-        found |=
-            entries[i].scope * (CRYPTO_memcmp(&digest, &entries[i].digest, sizeof(digest)) == 0);
+        found |= entries[i].scope * (CRYPTO_memcmp(token, &entries[i].digest, sizeof(*token)) == 0);
     return found & SCOPE_WRITE ? SCOPE_WRITE : found;
 }

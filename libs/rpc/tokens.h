@@ -5,6 +5,7 @@
 #pragma once
 
 #include "libs/base/buffer.h"
+#include "libs/base/digest.h"
 #include "libs/base/error.h"
 
 enum scope {
@@ -18,12 +19,13 @@ struct tokens {
     struct buffer entries;
 };
 
-/* Returns 1 if they have changed. After an error they stay as they are. */
-int tokens_refresh(struct tokens *tokens, const char *path, struct error *err);
+/* Fills zeroed `tokens`. Each line stands alone, so after an error, which names the first bad line,
+ * they hold those of the good ones. A file with no token is an error too. */
+int tokens_read(struct tokens *tokens, const char *path, struct error *err);
 void tokens_cleanup(struct tokens *tokens);
 
-/* Its time depends on no accepted token's content, nor on which one matches. */
-enum scope tokens_scope_of(const struct tokens *tokens, struct span token);
+/* By its SHA-256. The time depends on no accepted token's content, nor on which one matches. */
+enum scope tokens_scope_of(const struct tokens *tokens, const struct digest *token);
 
 /* Whether a header can carry it: printable ASCII with no spaces. */
 bool token_is_well_formed(const char *token);

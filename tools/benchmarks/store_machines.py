@@ -114,7 +114,8 @@ def time_kiln(
     With `show`, it prints what each command cost the store."""
     shutil.rmtree(checkout.env["KILN_DIR"], ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=scratch) as tier:
-        with Store(Path(tier, "replica"), ["--s3", "s3://bench/kiln"], s3.env) as store:
+        flags = ["--s3", "s3://bench/kiln", "--allow-users", NOBODY]
+        with Store(Path(tier, "replica"), flags, s3.env) as store:
             checkout.env["KILN_REMOTE"] = f"grpc://{store.address}"
             checkout.env["KILN_REMOTE_COMPRESSION"] = compression
             idle_seconds = store.cpu_seconds()

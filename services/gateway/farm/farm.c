@@ -40,8 +40,8 @@ struct farm {
     struct source *sources;
 };
 
-static const struct rpc_client_options client_options = {.timeout_ms = RPC_NO_TIMEOUT,
-                                                         .window_bytes = WINDOW_BYTES};
+static const struct rpc_client_options client_options = {
+    .timeout_ms = RPC_NO_TIMEOUT, .window_bytes = WINDOW_BYTES, .pings = true};
 
 struct replica *replica_retain(struct replica *replica) {
     __atomic_add_fetch(&replica->reference_count, 1, __ATOMIC_RELAXED);
@@ -73,16 +73,7 @@ GATEWAY(Health) health_of_result(int result) {
     return result >= 0 ? HEALTH(UP) : result == -ETIMEDOUT ? HEALTH(SLOW) : HEALTH(DOWN);
 }
 
-void trouble_shorten(struct error *err) {
-    const char *cause = strstr(err->message, "Failed to connect to remote host: ");
-    if (cause) {
-        cause = strchr(cause, ':') + 2;
-        memmove(err->message, cause, strlen(cause) + 1);
-    }
-}
-
 int replica_blame(const struct replica *replica, int result, struct error *err) {
-    trouble_shorten(err);
     return error_wrap(err, result, "kiln-%s at %s", service_name(replica->service),
                       replica->address);
 }
@@ -92,7 +83,6 @@ static void note_health(struct replica *replica, int result, const struct error 
     GATEWAY(Health) health = health_of_result(result);
     snprintf(replica->trouble.message, sizeof(replica->trouble.message), "%s",
              result < 0 ? error_text(err, result) : "");
-    trouble_shorten(&replica->trouble);
     if (MOVE_LEAVING(replica->health, health) != health)
         log_write(result < 0 ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "kiln-%s at %s: %s",
                   service_name(replica->service), replica->address,

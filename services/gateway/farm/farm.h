@@ -41,10 +41,8 @@ void replica_release(struct replica *replica);
 
 /* `ret_trouble` may be NULL. */
 GATEWAY(Health) replica_health(struct replica *replica, struct error *ret_trouble);
-/* Puts its name before an error of it, less gRPC's preamble. Returns `result`. */
+/* Puts its name before an error of it. Returns `result`. */
 int replica_blame(const struct replica *replica, int result, struct error *err);
-/* Takes that preamble off. */
-void trouble_shorten(struct error *err);
 /* What a call's result says of its server. */
 GATEWAY(Health) health_of_result(int result);
 

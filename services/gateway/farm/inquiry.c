@@ -131,7 +131,6 @@ void inquiry_run(struct inquiry *inquiry) {
         instance->stats = &inquiry->stats;
         return;
     }
-    trouble_shorten(&inquiry->err);
     utf8_repair(instance->error = inquiry->err.message);
     instance->server = NULL;
 }

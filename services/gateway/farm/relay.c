@@ -19,6 +19,7 @@ static void patrol(struct relay *relay) {
     bool has_other = relay->request && (relay->is_one_of_many || relay->candidates.list.count) &&
                      !__atomic_load_n(&relay->has_answer, __ATOMIC_RELAXED);
     if (relay->slow_count >= (has_other ? PATIENCE : PATIENCE_MIDWAY) ||
+        (relay->refusal && *relay->refusal < 0) ||
         (relay->call && rpc_call_check(relay->call, NULL) < 0))
         rpc_stream_cancel(relay->stream);
 }
@@ -166,7 +167,8 @@ static int blame_replica(struct relay *relay, int result, struct error *err) {
         result = error_set(err, -EAGAIN, "it does not answer");
     /* The client's own token was good. */
     if (result == -ENOKEY || result == -EACCES)
-        result = error_wrap(err, -EAGAIN, "it refuses the gateway's token");
+        result = error_wrap(err, -EAGAIN, "it refuses the gateway%s",
+                            result == -ENOKEY ? "'s token" : "");
     if (result == -ENOSYS && replica_health(relay->replica, NULL) == HEALTH(DOWN))
         result = -EAGAIN;
     if (result == -EAGAIN) {

@@ -5,6 +5,8 @@
  * the run gives way to the next. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "services/gateway/farm/farm.h"
 
 /* Set the first two. */
@@ -23,9 +25,10 @@ struct relay {
     enum service service;
     const struct rpc_method *method;
     uint64_t client_hash;
-    struct rpc_call *call; /* of the client, if that is gRPC */
-    const char *address;   /* of the one replica to ask, or NULL */
-    bool is_one_of_many;   /* so a slow replica is not waited for */
+    struct rpc_call *call;     /* of the client, if that is gRPC */
+    const char *address;       /* of the one replica to ask, or NULL */
+    const atomic_int *refusal; /* if it turns negative, the client may no longer ask; or NULL */
+    bool is_one_of_many;       /* so a slow replica is not waited for */
 
     struct relay *prev, *next;
     struct arena arena;

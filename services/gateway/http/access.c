@@ -4,7 +4,6 @@
 #include <gnutls/gnutls.h>
 #include <gnutls/x509.h>
 
-#include "libs/base/lock.h"
 #include "libs/base/text.h"
 #include "services/gateway/http/site.h"
 
@@ -85,27 +84,64 @@ static const char *bearer_of(const struct exchange *exchange) {
                                                                       : NULL;
 }
 
-int access_check_client(struct exchange *exchange) {
-    struct site *site = exchange->site;
-    if (site->security->client_authorities && !has_trusted_certificate(exchange))
-        return error_set(&exchange->err, -EACCES,
-                         "the gateway wants a client certificate that it trusts");
-    if (!site->security->tokens)
-        return 0;
+static void find_certificates(const struct exchange *exchange, struct caller *caller) {
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+    unsigned count = 0;
+    const gnutls_datum_t *chain = gnutls_certificate_get_peers(info->tls_session, &count);
+    for (unsigned i = 0; chain && i < count; i++) {
+        gnutls_datum_t pem;
+        if (gnutls_pem_base64_encode2("CERTIFICATE", &chain[i], &pem) < 0)
+            return;
+        buffer_printf(&caller->certificates, "%.*s", (int)pem.size, (const char *)pem.data);
+        gnutls_free(pem.data);
+    }
+}
+
+static int find_token(const struct exchange *exchange, struct caller *caller) {
     const char *cookie = MHD_lookup_connection_value(exchange->connection, MHD_COOKIE_KIND, COOKIE);
     AUTO(memory) char *token = strdup(bearer_of(exchange) ?: cookie ?: "");
     if (!token)
         return -ENOMEM;
     if (!bearer_of(exchange))
         MHD_http_unescape(token);
-    if (!*token)
-        return error_set(
-            &exchange->err, -ENOKEY,
-            "the gateway wants a token, as the header \"Authorization: Bearer TOKEN\"");
-    HOLD(&site->lock);
-    return tokens_scope_of(&site->tokens, span_of_text(token))
-               ? 0
-               : error_set(&exchange->err, -ENOKEY, "the gateway does not know this token");
+    if (*token)
+        caller_set_token(caller, span_of_text(token));
+    return 0;
+}
+
+static int find_user(struct exchange *exchange, struct caller *caller) {
+    int fd = MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+                 ->connect_fd;
+    struct endpoint client = {0}, server = {0};
+    bool is_connected = endpoint_of_socket_peer(fd, &client) && endpoint_of_socket(fd, &server);
+    int r = caller_identify_user(caller, &client, &server, is_connected ? 1 : 0, &exchange->err);
+    /* Once a connection is reset, its two ends may be those of another user's. */
+    if (r == 0 && !endpoint_of_socket_peer(fd, &client))
+        return error_set(&exchange->err, -EACCES, "the connection was reset");
+    return r;
+}
+
+int access_admit_client(struct exchange *exchange, struct permit *permit) {
+    struct site *site = exchange->site;
+    if (site->security->client_authorities) {
+        if (!has_trusted_certificate(exchange))
+            return error_set(&exchange->err, -EACCES,
+                             "the gateway wants a client certificate that it trusts");
+        find_certificates(exchange, &permit->caller);
+    }
+    int r = site->checks_users ? find_user(exchange, &permit->caller)
+                               : find_token(exchange, &permit->caller);
+    if (r < 0)
+        return r;
+    permit->needed = SCOPE_READ;
+    r = permit_issue(permit, site->gate, &exchange->err);
+    return r < 0 ? r : 0;
+}
+
+int access_check_client(struct exchange *exchange) {
+    AUTO(permit) struct permit permit = {0};
+    return access_admit_client(exchange, &permit);
 }
 
 static enum MHD_Result set_cookie(struct exchange *exchange, const char *token) {

@@ -19,6 +19,9 @@ enum {
 struct answer {
     struct site *site;
     struct MHD_Connection *connection;
+    struct permit permit;
+    atomic_int refusal; /* negative once the permit is withdrawn, and then `refusal_err` is set */
+    struct error refusal_err;
     const struct rpc_method *method;
     enum {
         FORM_JSON,
@@ -42,6 +45,7 @@ static void answer_free(void *context) {
     struct answer *answer = context;
     if (!answer)
         return;
+    permit_cleanup(&answer->permit);
     relay_cleanup(&answer->relay);
     arena_cleanup(&answer->arena);
     buffer_cleanup(&answer->out);
@@ -98,18 +102,30 @@ static void add_message(struct answer *answer, const ProtobufCMessage *message) 
     buffer_printf(&answer->out, answer->form == FORM_EVENTS ? "\n\n" : "\n");
 }
 
-static int pause_watch(struct site *site, uint32_t interval_ms, struct error *err) {
+static void withdraw(void *context, int result, const struct error *err) {
+    struct answer *answer = context;
+    HOLD(&answer->site->lock);
+    answer->refusal_err = *err;
+    answer->refusal = result;
+    pthread_cond_broadcast(&answer->site->changed);
+}
+
+static int pause_watch(struct answer *answer, uint32_t interval_ms) {
+    struct site *site = answer->site;
     int64_t deadline_ns = clock_monotonic_ns() + interval_ms * NS_PER_MS;
     HOLD(&site->lock);
-    while (!site->is_draining && condition_wait_until(&site->changed, &site->lock, deadline_ns))
+    while (!site->is_draining && !answer->refusal &&
+           condition_wait_until(&site->changed, &site->lock, deadline_ns))
         continue;
-    return site->is_draining ? error_set(err, -EAGAIN, "the gateway is shutting down") : 0;
+    if (site->is_draining)
+        return error_set(&answer->err, -EAGAIN, "the gateway is shutting down");
+    return answer->refusal;
 }
 
 static int add_overview(struct answer *answer) {
     uint32_t interval_ms = answer->message_count ? watch_interval_ms((void *)answer->request) : 0;
     AUTO(overview) struct overview *overview = NULL;
-    int r = interval_ms ? pause_watch(answer->site, interval_ms, &answer->err) : 0;
+    int r = interval_ms ? pause_watch(answer, interval_ms) : 0;
     if (r < 0 ||
         (r = overviews_get(answer->site->overviews, WATCH_AGE_NS(interval_ms), &overview)) < 0)
         return r;
@@ -124,8 +140,7 @@ static bool is_merged(const struct answer *answer) {
     return method_is_listing(answer->method) && !answer->relay.address;
 }
 
-/* Returns 1 if it has added a message, and 0 at the end. */
-static int add_next(struct answer *answer) {
+static int fetch_next(struct answer *answer) {
     if (answer->is_overview)
         return add_overview(answer);
     AUTO(rpc_message) ProtobufCMessage *page = NULL;
@@ -137,6 +152,16 @@ static int add_next(struct answer *answer) {
         return r;
     add_message(answer, page ?: message);
     return 1;
+}
+
+/* Returns 1 if it has added a message to an empty `out`, and 0 at the end. */
+static int add_next(struct answer *answer) {
+    int r = answer->refusal ? 0 : fetch_next(answer);
+    if (!answer->refusal)
+        return r;
+    answer->out.size = 0;
+    answer->err = answer->refusal_err;
+    return answer->refusal;
 }
 
 /* The status has gone out long ago, so the end has to say how it went. */
@@ -152,6 +177,9 @@ static void add_end(struct answer *answer, int result) {
 
 static ssize_t read_body(void *context, uint64_t position, char *block, size_t capacity) {
     struct answer *answer = context;
+    /* Within a message there is no way to say why. */
+    if (answer->refusal && !answer->is_over && answer->sent < answer->out.size)
+        return MHD_CONTENT_READER_END_WITH_ERROR;
     while (answer->sent == answer->out.size && !answer->out.failed) {
         if (answer->is_over)
             return MHD_CONTENT_READER_END_OF_STREAM;
@@ -159,12 +187,6 @@ static ssize_t read_body(void *context, uint64_t position, char *block, size_t c
         int r = add_next(answer);
         struct exchange exchange = {answer->site, .connection = answer->connection};
         exchange_restart_clock(&exchange);
-        /* A watch may outlast its token. */
-        if (r > 0 && strstr(answer->method->path, "/Watch") &&
-            (r = access_check_client(&exchange) ?: 1) < 0) {
-            answer->err = exchange.err;
-            answer->out.size = 0;
-        }
         if (r < 0 && answer->form == FORM_FILE)
             return MHD_CONTENT_READER_END_WITH_ERROR;
         if (r <= 0)
@@ -235,9 +257,13 @@ enum MHD_Result serve_api(struct exchange *exchange, const char *name) {
     AUTO(answer) struct answer *answer = malloc(sizeof(*answer));
     if (!answer)
         return reply_error(exchange, -ENOMEM);
-    *answer = (struct answer){exchange->site, exchange->connection,
-                              .relay.relays = exchange->site->relays};
-    int r = begin(answer, exchange, name);
+    *answer = (struct answer){
+        exchange->site, exchange->connection, .permit = {.withdraw = withdraw, .context = answer},
+        .relay = {.relays = exchange->site->relays, .refusal = &answer->refusal}};
+    int r = access_admit_client(exchange, &answer->permit);
+    if (r < 0)
+        return reply_error(exchange, r);
+    r = begin(answer, exchange, name);
     exchange->err = answer->err;
     if (r < 0)
         return reply_error(exchange, r);

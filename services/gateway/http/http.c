@@ -12,6 +12,8 @@ enum {
     STACK_BYTES = 512 << 10,
     DEFAULT_MAX_CONNECTIONS = 1024,
     DEFAULT_STALL_TIMEOUT_MS = 30000,
+    /* No route reads a body, but some clients send a small one with a POST. */
+    MAX_BODY_BYTES = 16 << 10,
 };
 
 struct http {
@@ -53,18 +55,31 @@ static enum MHD_Result route(struct exchange *exchange) {
     if (strcmp(exchange->method, "GET") != 0 && strcmp(exchange->method, "HEAD") != 0)
         return route_post(exchange);
     const char *name = text_after(exchange->path, "/api/v1/");
+    if (name)
+        return serve_api(exchange, name);
     bool is_session = strcmp(exchange->path, "/session") == 0;
-    if (!name && !is_session && strcmp(exchange->path, "/metrics") != 0)
-        return serve_asset(exchange);
-    r = access_check_client(exchange);
+    bool is_asset = !is_session && strcmp(exchange->path, "/metrics") != 0;
+    /* The page is open to all so that they can sign in. Where they cannot, they are told why. */
+    r = is_asset && !exchange->site->checks_users ? 0 : access_check_client(exchange);
     if (is_session && (r == 0 || r == -ENOKEY))
         return reply_text(exchange, MHD_HTTP_OK,
                           r < 0                              ? "signed-out"
                           : exchange->site->security->tokens ? "signed-in"
                                                              : "open");
-    return r < 0  ? reply_error(exchange, r)
-           : name ? serve_api(exchange, name)
-                  : serve_metrics(exchange);
+    if (r < 0)
+        return reply_error(exchange, r);
+    return is_asset ? serve_asset(exchange) : serve_metrics(exchange);
+}
+
+/* As soon as the headers are there. An answer now closes the connection, with the body unread. */
+static enum MHD_Result check_body(struct exchange *exchange) {
+    if (exchange_header(exchange, "Transfer-Encoding"))
+        return reply_text(exchange, MHD_HTTP_LENGTH_REQUIRED,
+                          "the gateway takes no body of unknown length\n");
+    if (strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10) > MAX_BODY_BYTES)
+        return reply_text(exchange, MHD_HTTP_CONTENT_TOO_LARGE,
+                          "the body is too large; no request to the gateway needs one\n");
+    return MHD_YES;
 }
 
 static void count_request(struct site *site, int change) {
@@ -77,14 +92,14 @@ static void count_request(struct site *site, int change) {
 static enum MHD_Result handle(void *context, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *body,
                               size_t *body_size, void **state) {
+    struct exchange exchange = {context, connection, method, .path = path};
     /* An answer before the second call would close the connection. */
     if (!MOVE_LEAVING(*state, context)) {
         count_request(context, 1);
-        return MHD_YES;
+        return check_body(&exchange);
     }
     if (MOVE_LEAVING(*body_size, 0))
         return MHD_YES;
-    struct exchange exchange = {context, connection, method, .path = path};
     enum MHD_Result result = route(&exchange);
     exchange_restart_clock(&exchange);
     return result;
@@ -139,6 +154,10 @@ static int open_port(struct http *http, const struct rpc_host *host, struct erro
         bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, (struct sockaddr *)&bound, &(socklen_t){sizeof(bound)}) < 0)
         r = error_wrap(err, negative_errno(), "--http %s", address);
+    struct endpoint endpoint;
+    http->site.checks_users = gate_checks_users(http->site.gate) &&
+                              endpoint_of_address(found->ai_addr, &endpoint) &&
+                              endpoint_is_loopback(&endpoint);
     freeaddrinfo(found);
     char name[256] = "";
     snprintf(name, sizeof(name), "%.*s", (int)(strrchr(address, ':') - address), address);
@@ -149,11 +168,6 @@ static int open_port(struct http *http, const struct rpc_host *host, struct erro
              http->site.security->certificate ? "s" : "", name, ntohs(bound.sin6_port));
     http->site.url = http->url;
     return r;
-}
-
-static int refresh_tokens(struct site *site, struct error *err) {
-    HOLD(&site->lock);
-    return site->security->tokens ? tokens_refresh(&site->tokens, site->security->tokens, err) : 0;
 }
 
 static int refresh_tls(struct http *http, struct error *err) {
@@ -173,6 +187,7 @@ int http_new(const struct http_options *options, const struct rpc_host *host,
     if (!http)
         return -ENOMEM;
     *http = (struct http){{options, &host->options->security, overviews, relays,
+                           gate_retain(rpc_server_gate(host->server)),
                            .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER},
                           host->options,
                           host->drain_timeout_secs * NS_PER_SECOND,
@@ -180,8 +195,7 @@ int http_new(const struct http_options *options, const struct rpc_host *host,
     http->site.stall_timeout_secs =
         (unsigned)(((host->options->stall_timeout_ms ?: DEFAULT_STALL_TIMEOUT_MS) + 999L) / 1000);
     int r = open_port(http, host, err);
-    if (r < 0 || (r = refresh_tokens(&http->site, err)) < 0 || (r = refresh_tls(http, err)) < 0 ||
-        (r = start_daemon(http, err)) < 0) {
+    if (r < 0 || (r = refresh_tls(http, err)) < 0 || (r = start_daemon(http, err)) < 0) {
         http_free(http);
         return r;
     }
@@ -195,7 +209,6 @@ const char *http_url(const struct http *http) {
 
 /* Files that are not fit for use are logged by the gRPC server, which reads the same. */
 void http_refresh(struct http *http) {
-    refresh_tokens(&http->site, NULL);
     struct error err = {0};
     if (refresh_tls(http, NULL) > 0 && start_daemon(http, &err) < 0)
         log_warning("keeping the old certificates: %s", err.message);
@@ -235,6 +248,6 @@ void http_free(struct http *http) {
     vector_cleanup(&http->daemons);
     fd_cleanup(&http->listen_fd);
     tls_files_cleanup(&http->texts);
-    tokens_cleanup(&http->site.tokens);
+    gate_free(http->site.gate);
     free(http);
 }

@@ -18,7 +18,7 @@ int http_new(const struct http_options *options, const struct rpc_host *host,
              struct error *err);
 /* Of the port that it got. */
 const char *http_url(const struct http *http);
-/* Takes up changes to the certificates and tokens. One thread at a time. */
+/* Takes up changes to the certificates. One thread at a time. */
 void http_refresh(struct http *http);
 /* It is no longer ready, and streams that have no end of their own end. */
 void http_drain(struct http *http);

@@ -3,8 +3,8 @@
 
 #include <microhttpd.h>
 
+#include "libs/rpc/gate.h"
 #include "libs/rpc/tls.h"
-#include "libs/rpc/tokens.h"
 #include "services/gateway/http/http.h"
 
 struct site {
@@ -12,11 +12,12 @@ struct site {
     const struct rpc_server_security *security;
     struct overviews *overviews;
     struct relays *relays;
+    struct gate *gate;
+    bool checks_users;
     const char *url; /* of its own port */
     unsigned stall_timeout_secs;
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
-    struct tokens tokens;
     bool is_draining;
     uint32_t request_count; /* under way */
 };
@@ -56,7 +57,8 @@ void print_message(struct buffer *out, const ProtobufCMessage *message);
 
 /* Host and Origin: whether the request can be from one of our own pages, or from no page. */
 int access_check_source(struct exchange *exchange);
-/* The client's certificate, and its token. */
+/* Its user, its certificate and its token. The first issues a permit, for an answer that lasts. */
+int access_admit_client(struct exchange *exchange, struct permit *permit);
 int access_check_client(struct exchange *exchange);
 enum MHD_Result access_sign_in(struct exchange *exchange);
 enum MHD_Result access_sign_out(struct exchange *exchange);
