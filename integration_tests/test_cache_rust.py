@@ -69,6 +69,8 @@ def test_a_macro_reads_a_file(w):
     for value in (1, 2):
         w.write("k", value)
         w.cached(command)
+    w.write("k", 2)
+    w.check(command, "hit")
 
 
 def test_a_macro_lists_a_directory_that_rustc_searches_too(w):
@@ -97,18 +99,49 @@ def test_a_macro_sees_nothing_of_the_agent(w):
     w.cached(command)
 
 
-def test_without_the_agent_every_variable_counts(w):
-    command = macro(w, 'std::env::var("KNOB").ok()')
+def test_without_the_agent_every_variable_counts_and_macros_are_uncached(w):
+    w.write("l.rs", 'pub static V: &str = env!("KNOB");')
     for value in "12":
-        w.cached(command, env=PRELOAD | {"KNOB": value})
+        w.cached(LIBRARY, env=PRELOAD | {"KNOB": value})
+    w.check(macro(w, "1"), "opaque_call", env=PRELOAD)
 
 
-def test_a_macro_reads_the_clock(w):
-    command = macro(w, "std::time::SystemTime::now() > std::time::UNIX_EPOCH")
-    w.uncached(command, "time_macros")
+def c_call(declaration, call):
+    return f'{{ extern "C" {{ fn {declaration}; }} unsafe {{ {call} }} }}'
 
 
-@pytest.mark.parametrize("path", ["/proc/sys/kernel/hostname", "/proc/cpuinfo"])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "std::time::SystemTime::now() > std::time::UNIX_EPOCH",
+        c_call("time(t: usize) -> i64", "time(0) > 0"),
+        c_call("getrandom(p: *mut u8, n: usize, f: u32) -> isize", "getrandom(&mut 0, 1, 0)"),
+    ],
+    ids=["now", "time", "getrandom"],
+)
+def test_a_macro_reads_the_clock_or_takes_a_chance(w, expression):
+    w.uncached(macro(w, expression), "time_macros")
+
+
+@pytest.mark.parametrize(
+    "metadata", ['std::fs::metadata("k")', 'std::fs::File::open("k").unwrap().metadata()']
+)
+def test_a_macro_reads_the_mtime_of_a_file_that_it_reads(w, metadata):
+    command = macro(w, f'(std::fs::read("k"), {metadata}.unwrap().modified())')
+    w.write("k", "1")
+    for mtime in (1000, 2000):
+        os.utime(w / "k", (mtime, mtime))
+        w.cached(command)
+
+
+def test_a_macro_asks_whether_the_output_exists(w):
+    command = macro(w, 'std::path::Path::new("libl.rlib").exists()')
+    fresh = w.cached(command)
+    again = w.check(command, "miss", prepare=lambda: w.write("libl.rlib", "old"))
+    assert fresh.files != again.files
+
+
+@pytest.mark.parametrize("path", ["/proc/sys/kernel/hostname", "/proc/cpuinfo", "/proc/stat"])
 def test_a_macro_reads_of_the_machine(w, path):
     w.uncached(macro(w, f'std::fs::read("{path}").is_ok()'), "special_file")
 

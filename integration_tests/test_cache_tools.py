@@ -95,6 +95,20 @@ def test_coverage_notes_and_their_object_come_as_a_pair(w):
     assert b"100.00%" in w.must("sh -c 'gcc --coverage m.o -o m && ./m && gcov m.c'").stdout
 
 
+@pytest.mark.parametrize("version, counts", [("-11", {}), ("", {"miss": 1})])
+def test_a_hit_never_revives_old_coverage_counts(w, version, counts):
+    """gcov tells by the stamp that counts are out of date, and so does a program of gcc 11's."""
+    w.write("m.c", "int main(void) { return 0; }")
+    reports = []
+    for launcher in ("", "kiln-cc"):
+        (w / "m.gcda").unlink(missing_ok=True)
+        gcc, gcov = f"gcc{version} --coverage", f"gcov{version} -t m.c 2>&1 | grep -e main -e stamp"
+        steps = f"{launcher} {gcc} -c m.c; {gcc} m.o -o m; {gcov}; ./m 2>/dev/null; {gcov}"
+        reports.append(w.must(["sh", "-c", f"{steps}; {steps}"]).stdout)
+    assert reports[0] == reports[1] and b"stamp mismatch" in reports[0]
+    assert w.counts() == {"time_macros": 2 - len(counts)} | counts
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -66,7 +66,9 @@ def test_time_macros(w, cc, source, flags):
     w.uncached(f"{cc} {flags} -c m.c", "time_macros")
 
 
-@pytest.mark.parametrize("env", [{"TZ": "UTC0", "TZDIR": "/zones"}, {"TZ": ":/zones/here"}])
+@pytest.mark.parametrize(
+    "env", [{"TZ": "UTC0", "TZDIR": "/zones"}, {"TZ": ":/zones/here"}, {"TZ": ":"}]
+)
 def test_a_pasted_time_macro_with_time_zones_elsewhere(w, cc, env):
     w.write("m.c", "#define PASTE(a, b) a##b", "int n = sizeof PASTE(__TI, ME__);")
     w.uncached(f"{cc} -c m.c", "time_macros", env=env)

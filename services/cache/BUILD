@@ -17,6 +17,7 @@ _CORE = [
     "helper",
     "history",
     "input_check",
+    "loader_input",
     "metadata_cache",
     "miss_log",
     "mounts",

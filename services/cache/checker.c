@@ -3,7 +3,9 @@
 #include <stdatomic.h>
 
 #include "libs/base/text.h"
+#include "services/cache/common/file_status.h"
 #include "services/cache/environment.h"
+#include "services/cache/loader_input.h"
 
 enum {
     BATCH = 16,
@@ -19,13 +21,17 @@ struct file_check {
     atomic_bool failed;
 };
 
+static bool content_matches(const struct checker *checker, struct input *input) {
+    return file_matches(checker, input) && loader_input_matches(checker->disk, input);
+}
+
 static void check_files(void *context) {
     struct file_check *check = context;
     struct input_set *set = check->set;
     for (uint32_t start;
          !check->failed && (start = atomic_fetch_add(&check->next, BATCH)) < set->count;)
         for (uint32_t i = start; i < start + BATCH && i < set->count; i++)
-            if (i != set->source && !file_matches(check->checker, &set->inputs[i]))
+            if (i != set->source && !content_matches(check->checker, &set->inputs[i]))
                 check->failed = true;
 }
 
@@ -58,7 +64,8 @@ bool checker_matches(const struct checker *checker, struct input_set *set,
     check_files(&files);
     if (helped)
         helper_withdraw(checker->helper);
-    matches = !files.failed && checksum_equal(twins_describe(set), set->twins);
+    matches = !files.failed && checksum_equal(twins_describe(set), set->twins) &&
+              !file_status_difference(set);
     tally->hash_headers_ns += clock_lap_ns(&mark);
     return matches;
 }
@@ -66,7 +73,7 @@ bool checker_matches(const struct checker *checker, struct input_set *set,
 static bool is_part_of_compiler(const struct input_set *set, const struct input *input) {
     bool takes_libraries = set->traits & (TRAIT_LINKER | TRAIT_RUST);
     const char *name = path_basename(input->path);
-    return (input->flags & INPUT_IS_PROGRAM) ||
+    return (input->flags & INPUT_IS_PROGRAM) || input->kind == INPUT_LOADER_CACHE ||
            (!takes_libraries && (strstr(name, ".so.") || text_ends_with(name, ".so")));
 }
 
@@ -89,24 +96,29 @@ static enum cause_kind kind_of_change(const struct checker *checker, const struc
 void checker_explain(const struct checker *checker, struct input_set *set,
                      const struct query *query, struct cause *ret) {
     static const char *const settings[CONDITION_COUNT] = {
+        [CONDITION_ENVIRONMENT] = "host, the user or a limit, which a script can read,",
         [CONDITION_TERMINAL] = "terminal, on which its diagnostics depend,",
         [CONDITION_UMASK] = "umask",
         [CONDITION_PROCESSOR] = "processor",
     };
     for (struct input *input = set->inputs; input < set->inputs + set->count; input++) {
-        if (!structure_input_matches(checker->disk, set, input) || !file_matches(checker, input)) {
+        if (!structure_input_matches(checker->disk, set, input) ||
+            !content_matches(checker, input)) {
             cause_set(ret, kind_of_change(checker, set, input), "%s", input->path);
             return;
         }
     }
     const char *variable = environment_difference(query->environment, set);
     int condition = differing_condition(set, query);
+    const char *touched = file_status_difference(set);
     if (variable)
         cause_set(ret, CAUSE_VARIABLE_DIFFERS, "%.*s", (int)strcspn(variable, "="), variable);
     else if (condition >= 0)
-        cause_set(ret, CAUSE_SETTING_DIFFERS, "%s", settings[condition] ?: "environment");
+        cause_set(ret, CAUSE_SETTING_DIFFERS, "%s", settings[condition]);
     else if (!checksum_equal(twins_describe(set), set->twins))
         cause_set(ret, CAUSE_SETTING_DIFFERS, "identity of equal headers, for #pragma once,");
+    else if (touched)
+        cause_set(ret, CAUSE_FILE_TOUCHED, "%s", touched);
     else
         cause_set(ret, CAUSE_FILE_CHANGED, "an input"); /* and has changed back since */
 }

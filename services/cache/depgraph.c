@@ -3,7 +3,7 @@
 #include "services/cache/common/layout.h"
 #include "services/cache/sealed_file.h"
 
-static const struct file_format format = {"KILNDEPS", 1};
+static const struct file_format format = {"KILNDEPS", 2};
 
 void entry_free(struct entry *entry) {
     if (entry)

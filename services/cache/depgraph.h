@@ -1,6 +1,7 @@
 /* A command's part of the dependency graph: the input sets seen for it, each with its result.
  *
- * Its file is a sealed one (sealed_file.h), "KILNDEPS", version 1. The body is the number of
+ * Its file is a sealed one (sealed_file.h), "KILNDEPS", version 2. Entries of version 1 were made
+ * under rules that allowed wrong results, and are never used. The body is the number of
  * entries, and the entries. An entry is its identity, its input set and its sized result, in the
  * encodings of buffer.h. */
 #pragma once

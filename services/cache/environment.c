@@ -1,6 +1,7 @@
 #include "services/cache/environment.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
@@ -19,16 +20,28 @@ const char *environment_value(struct span environment, const char *name) {
 }
 
 /* That of NAME=VALUE. */
+static struct checksum checksum_of_entry(const char *entry) {
+    const char *option = variable_names_jobserver(entry) ? strstr(entry, "--jobserver-") : NULL;
+    if (!option)
+        return checksum_of(span_of_text(entry));
+    const char *address = option + strcspn(option, "= ");
+    struct checksum parts[] = {
+        checksum_of((struct span){entry, (size_t)(address - entry)}),
+        checksum_of(span_of_text(address + strcspn(address, " "))),
+    };
+    return checksum_of((struct span){parts, sizeof(parts)});
+}
+
 static struct checksum value_of(struct span environment, const char *name) {
     const char *value = environment_value(environment, name);
-    return value ? checksum_of(span_of_text(value - strlen(name) - 1)) : (struct checksum){0};
+    return value ? checksum_of_entry(value - strlen(name) - 1) : (struct checksum){0};
 }
 
 static bool is_unlisted(const struct input_set *set, const char *entry) {
     for (uint32_t i = 0; i < set->variable_count; i++)
         if (is_named(entry, set->variables[i].name))
             return false;
-    return strchr(entry, '=') && !variable_is_volatile(entry);
+    return strchr(entry, '=') && !variable_is_switch(entry);
 }
 
 static int list_all(struct span environment, struct arena *arena, struct input_set *set) {

@@ -6,7 +6,7 @@
 #include "services/cache/sealed_file.h"
 #include "services/cache/sealer.h"
 
-static const struct file_format format = {"KILNFARM", 1};
+static const struct file_format format = {"KILNFARM", 2};
 
 enum {
     /* The code that moves a set recurses along its paths. */
@@ -31,7 +31,7 @@ struct digest remote_key_of(const struct checker *checker, const struct search *
     return sha256_finish(&hash);
 }
 
-#define WORDS_OF(hex) ((const char *[]){"kiln-cache", "1", (hex).text, NULL})
+#define WORDS_OF(hex) ((const char *[]){"kiln-cache", "2", (hex).text, NULL})
 
 int remote_manifest_get(struct reapi *reapi, const struct digest *key, RE(ActionResult) **ret,
                         struct error *err) {
@@ -111,7 +111,8 @@ struct entry *remote_entry_decode(const struct digest *key, struct span bytes) {
         cursor_over((struct span){(const char *)bytes.data + head.size, bytes.size - head.size});
     struct input_set *set = &entry->inputs;
     input_set_decode(&in, &entry->arena, set);
-    if (entry_set_result(entry, cursor_sized(&in)) < 0 || !cursor_is_done(&in))
+    if (entry_set_result(entry, cursor_sized(&in)) < 0 || !cursor_is_done(&in) ||
+        set->comparisons.size > 0)
         return NULL;
     for (struct input *input = set->inputs; input < set->inputs + set->count; input++) {
         if (!is_plausible(input))

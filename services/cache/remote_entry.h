@@ -1,10 +1,10 @@
 /* How entries lie in a shared store.
  *
  * A command's key is the SHA-256 of the command, with marks for its roots, and of its source. The
- * action with the words "kiln-cache", "1" and that key has a manifest as its result: an output file
+ * action with the words "kiln-cache", "2" and that key has a manifest as its result: an output file
  * for each of the latest MAX_ENTRIES entries, named by the entry's identity.
  *
- * That file is "KILNFARM", the version 1, the key, the input set and the sized result, in the
+ * That file is "KILNFARM", the version 2, the key, the input set and the sized result, in the
  * encodings of buffer.h. The result's artifacts are blobs. Two writers of one manifest may drop
  * each other's entry, and nothing worse: an entry is whole in itself, and is checked before any
  * use. */

@@ -43,6 +43,10 @@ int sealed_file_load(int dir_fd, const char *area, const struct file_format *for
     uint8_t storage[64];
     struct buffer head = BUFFER_ON(storage);
     sealed_file_begin(format, key, &head);
+    size_t version_at = sizeof(format->magic);
+    if (file->size > version_at && file->data[version_at] != head.data[version_at] &&
+        sealed_file_is_intact(buffer_span(file)))
+        return -ENOENT;
     if (file->size < head.size + sizeof(struct checksum) ||
         memcmp(file->data, head.data, head.size) != 0 || !sealed_file_is_intact(buffer_span(file)))
         return -EBADMSG;

@@ -8,6 +8,7 @@
 #include "services/cache/common/crates.h"
 #include "services/cache/common/markers.h"
 #include "services/cache/environment.h"
+#include "services/cache/loader_input.h"
 #include "services/cache/output_kind.h"
 
 struct sealing {
@@ -63,6 +64,8 @@ static bool seal_input(struct sealing *sealing, struct input *input, struct file
         return stamp_same_file(&now, &input->stamp);
     if (!stamp_equal(&now, &input->stamp))
         return false;
+    if (input->kind == INPUT_LOADER_CACHE)
+        return loader_input_seal(checker->disk, input);
     if (input->kind != INPUT_FILE)
         return true;
     if (toolchain_digests_take_on(checker->toolchain, input->path, &now)) {
@@ -143,8 +146,7 @@ static bool inspect_outputs(const struct sealing *sealing, const struct result *
     return true;
 }
 
-/* The toolchain cares for no other mtimes. What a script or a macro wants of a file that it only
- * looks at is not known. */
+/* What other code than the toolchain's learns of times is up to file_status.h. */
 static void mark_mtimes(const struct sealing *sealing, bool makes_pch) {
     struct input_set *set = sealing->set;
     bool uses_pch = span_contains(sealing->record->search.query.command, "-include-pch");
@@ -152,15 +154,12 @@ static void mark_mtimes(const struct sealing *sealing, bool makes_pch) {
         uses_pch |=
             set->inputs[i].kind == INPUT_FILE &&
             is_clang_pch(set, sealing->facts[i].markers & MARKER_CLANG_AST, set->inputs[i].path);
-    bool runs_other_code =
-        (set->relevant & 1U << CONDITION_ENVIRONMENT) || (set->traits & TRAIT_MACROS);
     for (uint32_t i = 0; i < set->count; i++) {
         struct input *input = &set->inputs[i];
         bool is_in_pch = (makes_pch || (uses_pch && i != set->source)) &&
                          !(sealing->facts[i].markers & MARKER_CLANG_AST) &&
                          !is_clang_pch(set, false, input->path);
-        if ((input->kind == INPUT_PROBED && (is_in_pch || runs_other_code)) ||
-            (input->kind == INPUT_FILE && is_in_pch))
+        if (is_in_pch && (input->kind == INPUT_PROBED || input->kind == INPUT_FILE))
             input->flags |= INPUT_MTIME_COUNTS;
     }
 }
@@ -177,6 +176,24 @@ static bool has_text_for_people(struct span stream) {
     return false;
 }
 
+/* Hosts differ in their locales, and a silent run has made no use of one. */
+static int drop_locale(struct input_set *set) {
+    AUTO(memory) uint32_t *places = calloc(set->count + 1, sizeof(*places));
+    if (!places)
+        return -ENOMEM;
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < set->count; i++) {
+        if (set->inputs[i].flags & INPUT_IS_FOR_TEXT)
+            continue;
+        places[i] = count;
+        set->inputs[count] = set->inputs[i];
+        set->inputs[count++].parent = places[set->inputs[i].parent];
+    }
+    set->count = count;
+    set->source = places[set->source];
+    return 0;
+}
+
 bool entry_seal(const struct checker *checker, const struct record *record,
                 const struct result *result, struct entry *entry, struct cause *ret_cause) {
     struct input_set *set = &entry->inputs;
@@ -186,7 +203,8 @@ bool entry_seal(const struct checker *checker, const struct record *record,
     unsigned markers = markers_in(query->command);
     bool makes_pch =
         span_contains(query->command, "-gmodules") && span_contains(query->command, "-header");
-    if (!facts)
+    bool has_text = record->streams[0].size > 0 || has_text_for_people(record->streams[1]);
+    if (!facts || (!has_text && drop_locale(set) < 0))
         return refuse(&sealing, REASON_TOO_LARGE, NULL);
     if ((markers & MARKER_TIME) && (set->traits & TRAIT_C))
         return refuse(&sealing, REASON_TIME, NULL);
@@ -194,7 +212,7 @@ bool entry_seal(const struct checker *checker, const struct record *record,
         return false;
 
     set->relevant |= record->relevant | markers_conditions(markers);
-    if (record->streams[0].size > 0 || has_text_for_people(record->streams[1]))
+    if (has_text)
         set->relevant |= 1U << CONDITION_TERMINAL;
     set->conditions = query->conditions;
     mark_mtimes(&sealing, makes_pch);
@@ -210,6 +228,8 @@ struct digest input_set_identity(const struct input_set *set) {
     sha256_start(&hash);
     sha256_add(&hash, (struct span){&set->relevant, sizeof(set->relevant)});
     sha256_add(&hash, (struct span){&set->twins, sizeof(set->twins)});
+    sha256_add(&hash, (struct span){&set->unread_order, sizeof(set->unread_order)});
+    sha256_add(&hash, set->comparisons);
     for (int i = 0; i < CONDITION_COUNT; i++)
         if (set->relevant & 1U << i)
             sha256_add(&hash, (struct span){&set->conditions.values[i], sizeof(struct checksum)});
@@ -227,6 +247,7 @@ struct digest input_set_identity(const struct input_set *set) {
         sha256_add(&hash, (struct span){traits, sizeof(traits)});
         sha256_add(&hash, (struct span){input->path, strlen(input->path) + 1});
         sha256_add(&hash, (struct span){&input->digest, sizeof(input->digest)});
+        sha256_add(&hash, (struct span){&input->status, sizeof(input->status)});
         if (input->target)
             sha256_add(&hash, (struct span){input->target, strlen(input->target) + 1});
     }

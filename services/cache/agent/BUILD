@@ -5,6 +5,8 @@ package(default_visibility = ["//services/cache:__subpackages__"])
 _HEADERS = [
     "agent.h",
     "call.h",
+    "journal.h",
+    "paths.h",
     "unlock.h",
     "//libs/base:cleanup.h",
     "//libs/base:clock.h",
@@ -12,21 +14,37 @@ _HEADERS = [
     "//services/cache/common:stamp.h",
 ]
 
+_BASE = [
+    "journal.c",
+    "status.c",
+    "//services/cache/common:stamp.c",
+]
+
 embedded_library(
-    name = "paths_agent",
-    srcs = [
+    name = "tool_agent",
+    srcs = _BASE + [
+        "no_guests.c",
+        "variables.c",
+    ],
+    hdrs = _HEADERS,
+)
+
+embedded_library(
+    name = "compiler_agent",
+    srcs = _BASE + [
+        "front_end.c",
+        "no_guests.c",
         "paths.c",
-        "//services/cache/common:stamp.c",
+        "variables.c",
     ],
     hdrs = _HEADERS,
 )
 
 embedded_library(
     name = "rust_agent",
-    srcs = [
+    srcs = _BASE + [
         "paths.c",
-        "variables.c",
-        "//services/cache/common:stamp.c",
+        "rustc.c",
     ],
     hdrs = _HEADERS,
 )
@@ -44,8 +62,9 @@ c_library(
         "unlock.h",
     ],
     deps = [
-        ":paths_agent",
+        ":compiler_agent",
         ":rust_agent",
+        ":tool_agent",
         ":unlock_agent",
         "//services/cache/common",
     ],

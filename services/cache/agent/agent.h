@@ -1,7 +1,7 @@
-/* Agents are small libraries that the observer preloads into a compiler. This is their talk.
+/* Agents are small libraries that the observer preloads into a tool. This is their talk.
  *
- * An agent calls the observer with prctl(AGENT_OPTION, CALL, ARGUMENT, CALLER), at which the filter
- * stops the thread. No kernel knows that option, so the call has no other effect. */
+ * An agent calls the observer with prctl(AGENT_OPTION, CALL, ARGUMENT, IS_GUESTS), at which the
+ * filter stops the thread. No kernel knows that option, so the call has no other effect. */
 #pragma once
 
 #include <stdint.h>
@@ -10,7 +10,7 @@
 
 enum {
     AGENT_OPTION = 0x4b494c41,
-    /* In the upper half of a call's directory descriptor, where the kernel ignores it. The filter
+    /* In the upper half of a call's first argument, where the kernel ignores it. The filter
      * lets such a call through. */
     AGENT_TAG = 0x4b494c41,
     JOURNAL_BYTES = 64 * 1024,
@@ -20,16 +20,18 @@ enum agent_call {
     AGENT_KEEPS_JOURNAL,   /* argument: the journal, in which the calling thread notes its calls */
     AGENT_JOURNAL_IS_FULL, /* the observer empties it at every stop of that thread */
     AGENT_REPORTS_VARIABLES,
-    /* With these, CALLER is the address of the code that asks. */
-    AGENT_READS_VARIABLE, /* argument: its name */
-    AGENT_READS_CLOCK,
+    AGENT_READS_VARIABLE,  /* argument: its name */
     AGENT_READS_DIRECTORY, /* the path of the working one */
+    AGENT_TELLS_TIME,      /* as a date */
+    AGENT_NEXT_IS_GUESTS,  /* the thread's next observed call is a macro's, not the tool's */
 };
 
 enum note_kind {
     NOTE_OPEN, /* for reading */
     NOTE_REALPATH,
     NOTE_STAT,
+    NOTE_READ,     /* of a file that it has opened; has only a stamp */
+    NOTE_VARIABLE, /* has its name for a path */
 };
 
 /* A call that the observer did not see. In the journal, two strings follow each note: the path,

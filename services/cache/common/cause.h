@@ -5,23 +5,23 @@
 #include "services/cache/common/reason.h"
 
 /* A cause's text is the words before its subject, the subject, and the words after it. */
-#define CAUSES(X)                                                                            \
-    X(FIRST_SEEN, "first_seen", "first seen", "")                                            \
-    X(FILE_CHANGED, "file_changed", "", " changed")                                          \
-    X(FILE_TOUCHED, "file_touched", "", " has another mtime, which this command depends on") \
-    X(FILE_APPEARED, "file_appeared", "", " appeared")                                       \
-    X(FILE_REMOVED, "file_removed", "", " was removed")                                      \
-    X(COMPILER_CHANGED, "compiler_changed", "the compiler changed: ", "")                    \
-    X(FLAG_DIFFERS, "flag_differs", "a flag differs: ", "")                                  \
-    X(VARIABLE_DIFFERS, "variable_differs", "the variable ", " differs")                     \
-    X(SETTING_DIFFERS, "setting_differs", "the ", " differs")                                \
-    X(OTHER_CHECKOUT, "other_checkout", "another checkout has it, but ", "")                 \
-    X(OTHER_MACHINE, "other_machine", "the shared store has it, but ", "")                   \
-    X(REMOTE_AWAY, "remote_away", "first seen here, and the shared store was away", "")      \
-    X(EVICTED, "evicted", "evicted", "")                                                     \
-    X(DAMAGED, "damaged", "its stored files were damaged", "")                               \
-    X(OUTPUT_BLOCKED, "output_blocked", "something unusual is in an output's place", "")     \
-    X(RECOMPUTED, "recomputed", "KILN_RECOMPUTE is set", "")                                 \
+#define CAUSES(X)                                                                               \
+    X(FIRST_SEEN, "first_seen", "first seen", "")                                               \
+    X(FILE_CHANGED, "file_changed", "", " changed")                                             \
+    X(FILE_TOUCHED, "file_touched", "", " has another time or owner, which this command reads") \
+    X(FILE_APPEARED, "file_appeared", "", " appeared")                                          \
+    X(FILE_REMOVED, "file_removed", "", " was removed")                                         \
+    X(COMPILER_CHANGED, "compiler_changed", "the compiler changed: ", "")                       \
+    X(FLAG_DIFFERS, "flag_differs", "a flag differs: ", "")                                     \
+    X(VARIABLE_DIFFERS, "variable_differs", "the variable ", " differs")                        \
+    X(SETTING_DIFFERS, "setting_differs", "the ", " differs")                                   \
+    X(OTHER_CHECKOUT, "other_checkout", "another checkout has it, but ", "")                    \
+    X(OTHER_MACHINE, "other_machine", "the shared store has it, but ", "")                      \
+    X(REMOTE_AWAY, "remote_away", "first seen here, and the shared store was away", "")         \
+    X(EVICTED, "evicted", "evicted", "")                                                        \
+    X(DAMAGED, "damaged", "its stored files were damaged", "")                                  \
+    X(OUTPUT_BLOCKED, "output_blocked", "something unusual is in an output's place", "")        \
+    X(RECOMPUTED, "recomputed", "KILN_RECOMPUTE is set", "")                                    \
     X(UNCACHEABLE, "uncacheable", "uncacheable: ", "")
 
 enum cause_kind {

@@ -29,6 +29,16 @@ struct stamp stamp_decode(struct cursor *in) {
     return stamp;
 }
 
+static bool has_text(const struct input *input) {
+    return input->kind == INPUT_SYMLINK || input->kind == INPUT_LISTING ||
+           input->kind == INPUT_LOADER_CACHE;
+}
+
+static bool has_digest(const struct input *input) {
+    return input->kind == INPUT_FILE || input->kind == INPUT_LISTING ||
+           input->kind == INPUT_LOADER_CACHE;
+}
+
 static void input_encode(const struct input *input, struct buffer *out) {
     buffer_put_number(out, input->kind | input->flags << KIND_BITS);
     buffer_put_number(out, input->parent);
@@ -37,9 +47,11 @@ static void input_encode(const struct input *input, struct buffer *out) {
         return;
     stamp_encode(&input->stamp, out);
     buffer_put_number(out, input->stamp_vouches);
-    if (input->kind == INPUT_SYMLINK || input->kind == INPUT_LISTING)
+    if (input->flags & INPUT_OWNER_COUNTS)
+        buffer_append(out, &input->status, sizeof(input->status));
+    if (has_text(input))
         buffer_put_string(out, input->target ?: "");
-    if (input->kind == INPUT_FILE || input->kind == INPUT_LISTING) {
+    if (has_digest(input)) {
         buffer_append(out, &input->digest, sizeof(input->digest));
         buffer_put_number(out, input->twin);
     }
@@ -51,6 +63,8 @@ void input_set_encode(const struct input_set *set, struct buffer *out) {
         if (set->relevant & 1U << i)
             buffer_append(out, &set->conditions.values[i], sizeof(struct checksum));
     buffer_append(out, &set->twins, sizeof(set->twins));
+    buffer_append(out, &set->unread_order, sizeof(set->unread_order));
+    buffer_put_sized(out, set->comparisons);
     buffer_put_number(out, set->traits);
     roots_encode(&set->roots, out);
     buffer_put_number(out, set->variable_count);
@@ -84,7 +98,7 @@ static void input_decode(struct cursor *in, struct arena *arena, struct input *i
     struct input *input = &inputs[index];
     uint64_t sort = cursor_number(in);
     input->kind = sort % (1U << KIND_BITS);
-    input->flags = (uint8_t)(sort >> KIND_BITS);
+    input->flags = (uint16_t)(sort >> KIND_BITS);
     in->failed |= input->kind >= INPUT_KIND_COUNT;
     input->parent = (uint32_t)cursor_number_below(in, index ? index : 1);
     const char *name = cursor_string(in);
@@ -94,12 +108,14 @@ static void input_decode(struct cursor *in, struct arena *arena, struct input *i
         return;
     input->stamp = stamp_decode(in);
     input->stamp_vouches = cursor_number(in);
-    if (input->kind == INPUT_SYMLINK || input->kind == INPUT_LISTING) {
+    if (input->flags & INPUT_OWNER_COUNTS)
+        cursor_copy(in, &input->status, sizeof(input->status));
+    if (has_text(input)) {
         const char *text = cursor_string(in);
         input->target = *text ? arena_strdup(arena, text) : NULL;
-        in->failed |= !input->target && (*text || input->kind == INPUT_SYMLINK);
+        in->failed |= !input->target && (*text || input->kind != INPUT_LISTING);
     }
-    if (input->kind == INPUT_FILE || input->kind == INPUT_LISTING) {
+    if (has_digest(input)) {
         cursor_copy(in, &input->digest, sizeof(input->digest));
         input->twin = (uint32_t)cursor_number_below(in, index ? index : 1);
     }
@@ -122,6 +138,10 @@ void input_set_decode(struct cursor *in, struct arena *arena, struct input_set *
         if (set.relevant & 1U << i)
             cursor_copy(in, &set.conditions.values[i], sizeof(struct checksum));
     cursor_copy(in, &set.twins, sizeof(set.twins));
+    cursor_copy(in, &set.unread_order, sizeof(set.unread_order));
+    set.comparisons = cursor_sized(in);
+    set.comparisons.data = arena_strndup(arena, set.comparisons.data, set.comparisons.size);
+    in->failed |= !set.comparisons.data;
     set.traits = (unsigned)cursor_number(in);
     roots_decode(in, arena, &set.roots);
     variables_decode(in, arena, &set);

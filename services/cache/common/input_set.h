@@ -21,14 +21,17 @@ enum input_kind {
     INPUT_SYMLINK, /* its target counts */
     INPUT_PROBED,  /* looked at, not opened: mode and size count */
     INPUT_FILE,    /* content and execute bits count */
+    INPUT_LOADER_CACHE, /* what it says of the libraries in `filter` counts: see loader_cache.h */
     INPUT_KIND_COUNT,
 };
 
 /* Circumstances that matter to only some runs, and so are not part of the command's key. */
 enum condition {
-    CONDITION_ENVIRONMENT, /* no variables but those listed: a script or a plugin took part */
-    CONDITION_TERMINAL,    /* what stdout and stderr are: the run printed something */
-    CONDITION_UMASK,       /* the run used umask or chmod */
+    /* No variables but those listed, and the same host, user and limits: it is not known which of
+     * them some program has read. */
+    CONDITION_ENVIRONMENT,
+    CONDITION_TERMINAL, /* what stdout and stderr are: the run printed something */
+    CONDITION_UMASK,    /* the run used umask or chmod */
     CONDITION_PROCESSOR,
     CONDITION_COUNT,
 };
@@ -48,6 +51,12 @@ enum input_flag {
     INPUT_IS_EDITED = 1 << 1,  /* the run went on to change it; this is how it was before */
     INPUT_MTIME_COUNTS = 1 << 2,
     INPUT_LACKS_DIGEST = 1 << 3, /* it may be known by the stamp: see toolchain_digests.h */
+    /* See file_status.h for these four. */
+    INPUT_OWNER_COUNTS = 1 << 4, /* with its mode */
+    INPUT_STAMP_COUNTS = 1 << 5, /* as well as those */
+    INPUT_IS_UNREAD = 1 << 6,
+    INPUT_MAY_NAME_UNREAD = 1 << 7,
+    INPUT_IS_FOR_TEXT = 1 << 8, /* a part of the locale, which only diagnostics depend on */
 };
 
 /* A variable that the run read. */
@@ -73,11 +82,12 @@ struct input {
         const char *filter; /* of a listing: see crates.h. NULL admits all names */
     };
     struct stamp stamp;
-    struct digest digest; /* of a file or a listing; the daemon fills it in */
+    struct digest digest;   /* of a file or a listing; the daemon fills it in */
+    struct checksum status; /* under INPUT_OWNER_COUNTS */
     uint32_t parent;
     uint32_t twin; /* the nearest earlier file with the same text, or 0 */
+    uint16_t flags;
     uint8_t kind;
-    uint8_t flags;
     /* While `stamp` stays the same, so does the content or the set of names. */
     bool stamp_vouches;
     /* Scratch of the check in progress: the directory's stamp vouched for it this time. */
@@ -95,6 +105,9 @@ struct input_set {
     uint32_t variable_count;
     struct roots roots;
     struct checksum twins; /* which equal files share an inode or an mtime */
+    /* See file_status.h for these two. */
+    struct checksum unread_order;
+    struct span comparisons;
 };
 
 void input_set_encode(const struct input_set *set, struct buffer *out);

@@ -10,68 +10,57 @@ static const char *const colour_variables[] = {
     "GCC_COLORS=*", "GCC_URLS=*", "TERM_URLS=*", "NO_COLOR=*", "CLICOLOR*", NULL,
 };
 
-static const char *const toolchain_variables[] = {
+static const char *const keyed_variables[] = {
+    /* The C library and its loader read these inside themselves, where no agent sees it. */
     "PATH=*",
     "LD_*",
     "GLIBC_TUNABLES=*",
     "POSIXLY_CORRECT=*",
-    "LANG*",
+    "LANG=*",
+    "LANGUAGE=*",
     "LC_*",
     "LOCPATH=*",
     "NLSPATH=*",
     "GCONV_PATH=*",
     "OUTPUT_CHARSET=*",
+    /* These act as -I, -L and -B do, and so move to another checkout as part of the command. */
     "CPATH=*",
     "C_INCLUDE_PATH=*",
     "CPLUS_INCLUDE_PATH=*",
-    "OBJC*",
-    "GCC_*",
-    "G++_*",
-    "BINUTILS_ROOT=*",
-    "COLLECT_*",
-    "COMPILER_PATH=*",
     "LIBRARY_PATH=*",
-    "LPATH=*",
-    "DEPENDENCIES_OUTPUT=*",
-    "SUNPRO_DEPENDENCIES=*",
-    "SOURCE_DATE_EPOCH=*",
-    "BUILD_PATH_PREFIX_MAP=*",
-    "CXX_MODULE_MAPPER=*",
-    "GNUTARGET=*",
-    "LDEMULATION=*",
-    "LLD_*",
-    "MOLD_*",
-    "ZERO_AR_DATE=*",
-    "CC_*",
-    "CCC_*",
-    "CLANG_*",
-    "LLVM_*",
-    "FORCE_CLANG_*",
-    "AS_SECURE_LOG_FILE=*",
-    "RC_DEBUG_*",
-    "SDKROOT=*",
-    "DEVELOPER_DIR=*",
-    "MACOSX_*",
-    "IPHONEOS_*",
-    "TVOS_*",
-    "WATCHOS_*",
-    "SCE_*",
-    "ROCM_PATH=*",
-    "HIP_*",
-    "INCLUDE=*",
-    "EXTERNAL_INCLUDE=*",
-    "VCINSTALLDIR=*",
-    "VCToolsInstallDir=*",
+    "COMPILER_PATH=*",
     NULL,
 };
 
-static const char *const volatile_variables[] = {
-    "_=*",         "OLDPWD=*",   "SHLVL=*",           "MAKEFLAGS=*", "MFLAGS=*",
-    "MAKELEVEL=*", "MAKE_TERM*", "CARGO_MAKEFLAGS=*", "KILN_*",      NULL,
+static const char *const incidental_variables[] = {
+    /* Where scratch files go. */
+    "TMPDIR=*",
+    "TMP=*",
+    "TEMP=*",
+    "TEMPDIR=*",
+    /* How a crash is reported, and how deeply rustup's proxies are nested. */
+    "RUST_BACKTRACE=*",
+    "RUST_LIB_BACKTRACE=*",
+    "RUST_RECURSION_COUNT=*",
+    /* Where it counts, it is in the key as the spelling of the directory. */
+    "PWD=*",
+    NULL,
+};
+
+static const char *const jobserver_variables[] = {
+    "MAKEFLAGS=*",
+    "MFLAGS=*",
+    "CARGO_MAKEFLAGS=*",
+    NULL,
+};
+
+static const char *const switches[] = {
+    "KILN_RECOMPUTE=*", "KILN_READ_ONLY=*", "KILN_DISABLE=*", "KILN_DIR=*",
+    "KILN_BUILD_*",     "KILN_HEAP_*",      "KILN_UNLOCK=*",  NULL,
 };
 
 bool variable_is_keyed(const char *entry) {
-    return text_matches_any(entry, toolchain_variables) && !variable_is_for_colour(entry);
+    return text_matches_any(entry, keyed_variables);
 }
 
 bool variable_is_for_terminal(const char *entry) {
@@ -82,6 +71,16 @@ bool variable_is_for_colour(const char *entry) {
     return text_matches_any(entry, colour_variables);
 }
 
-bool variable_is_volatile(const char *entry) {
-    return text_matches_any(entry, volatile_variables);
+bool variable_is_incidental(const char *entry) {
+    return text_matches_any(entry, incidental_variables) || variable_names_jobserver(entry) ||
+           variable_is_switch(entry) || variable_is_for_terminal(entry) ||
+           variable_is_for_colour(entry);
+}
+
+bool variable_names_jobserver(const char *entry) {
+    return text_matches_any(entry, jobserver_variables);
+}
+
+bool variable_is_switch(const char *entry) {
+    return text_matches_any(entry, switches);
 }

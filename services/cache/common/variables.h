@@ -3,12 +3,18 @@
 
 #include <stdbool.h>
 
-/* Compilers, linkers, the C library or its loader read it: it is part of every command's key. */
+/* It is part of every command's key, rather than an input of those runs that read it. */
 bool variable_is_keyed(const char *entry);
 
 /* It changes only how diagnostics look: on a terminal, or wherever they go. */
 bool variable_is_for_terminal(const char *entry);
 bool variable_is_for_colour(const char *entry);
 
-/* Shells, make and Kiln's own switches change it from one run of the same build to the next. */
-bool variable_is_volatile(const char *entry);
+/* A toolchain reads it, and leaves no trace of it in an output. */
+bool variable_is_incidental(const char *entry);
+
+/* Its value may hold the address of make's jobserver, which is a temporary name. */
+bool variable_names_jobserver(const char *entry);
+
+/* It tells Kiln how to treat a command, and so cannot be part of that command. */
+bool variable_is_switch(const char *entry);

@@ -1,15 +1,22 @@
 #include "services/cache/launcher/context.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/common/variables.h"
+
+enum {
+    MAX_GROUPS = 256,
+};
 
 /* Order does not count, since shells shuffle the environment. */
 static void checksum_mix(struct checksum *sum, struct span item) {
@@ -40,16 +47,37 @@ static void add_environment(struct context *context) {
             buffer_append(&keyed, entry, sizeof(*entry));
     }
     context->query.environment = buffer_span(&context->environment);
-    const char *preload = getenv("LD_PRELOAD");
-    if (preload && *preload)
-        context->relevant |= 1U << CONDITION_ENVIRONMENT;
-
     char **entries = (char **)keyed.data;
     size_t count = keyed.size / sizeof(char *);
     qsort(entries, count, sizeof(char *), compare_strings);
     for (size_t i = 0; i < count; i++)
         buffer_put_string(&context->command, entries[i]);
     context->command.failed |= keyed.failed || context->environment.failed;
+}
+
+/* What any program can find out with no path: see CONDITION_ENVIRONMENT. */
+static void add_host(struct context *context) {
+    static const int resources[] = {RLIMIT_AS,    RLIMIT_CORE,   RLIMIT_CPU,  RLIMIT_DATA,
+                                    RLIMIT_FSIZE, RLIMIT_NOFILE, RLIMIT_STACK};
+    static struct {
+        struct utsname system;
+        struct rlimit limits[ARRAY_SIZE(resources)];
+        uid_t users[3];
+        gid_t groups[3 + MAX_GROUPS];
+        int group_count;
+        int core_count;
+    } host;
+    cpu_set_t cores = {0};
+    uname(&host.system);
+    for (size_t i = 0; i < ARRAY_SIZE(resources); i++)
+        getrlimit(resources[i], &host.limits[i]);
+    getresuid(&host.users[0], &host.users[1], &host.users[2]);
+    getresgid(&host.groups[0], &host.groups[1], &host.groups[2]);
+    host.group_count = getgroups(MAX_GROUPS, host.groups + 3);
+    sched_getaffinity(0, sizeof(cores), &cores);
+    host.core_count = CPU_COUNT(&cores);
+    context->query.conditions.values[CONDITION_ENVIRONMENT] =
+        checksum_of((struct span){&host, sizeof(host)});
 }
 
 static void add_arguments(const struct tool *tool, enum family family, struct context *context) {
@@ -128,6 +156,7 @@ enum reason context_build(const struct tool *tool, enum family family, struct co
     buffer_put_string(command, spelled_directory(context->directory));
     add_arguments(tool, family, context);
     add_environment(context);
+    add_host(context);
     context->query.command = buffer_span(command);
     return command->failed ? REASON_TOO_LARGE : REASON_NONE;
 }

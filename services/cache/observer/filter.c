@@ -39,36 +39,36 @@ int inherited_collect(struct inherited *ret) {
     return directory_visit(AT_FDCWD, "/proc/self/fd", add_inherited, ret);
 }
 
-struct program {
+struct code {
     unsigned short length;
     struct sock_filter code[MAX_INSTRUCTIONS];
 };
 
-static void emit(struct program *program, uint16_t operation, uint32_t operand, size_t if_true,
+static void emit(struct code *program, uint16_t operation, uint32_t operand, size_t if_true,
                  size_t if_false) {
     if (program->length < MAX_INSTRUCTIONS)
         program->code[program->length++] =
             (struct sock_filter){operation, (uint8_t)if_true, (uint8_t)if_false, operand};
 }
 
-static void emit_load(struct program *program, size_t offset) {
+static void emit_load(struct code *program, size_t offset) {
     emit(program, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset, 0, 0);
 }
 
 /* The low half; both supported machines are little-endian. */
-static void emit_load_argument(struct program *program, unsigned index) {
+static void emit_load_argument(struct code *program, unsigned index) {
     emit_load(program, offsetof(struct seccomp_data, args) + index * sizeof(uint64_t));
 }
 
-static void emit_return(struct program *program, uint32_t action) {
+static void emit_return(struct code *program, uint32_t action) {
     emit(program, BPF_RET | BPF_K, action, 0, 0);
 }
 
-static void emit_if_equal(struct program *program, uint32_t value, size_t body_length) {
+static void emit_if_equal(struct code *program, uint32_t value, size_t body_length) {
     emit(program, BPF_JMP | BPF_JEQ | BPF_K, value, 0, body_length);
 }
 
-static void emit_inherited_test(struct program *program, const struct inherited *inherited) {
+static void emit_inherited_test(struct code *program, const struct inherited *inherited) {
     emit_load_argument(program, 0);
     for (size_t i = 0; i < inherited->count; i++)
         emit(program, BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)inherited->fds[i], inherited->count - i,
@@ -78,7 +78,7 @@ static void emit_inherited_test(struct program *program, const struct inherited 
 }
 
 /* The calls on descriptors come first, being the most frequent, and share one test. */
-static void emit_descriptor_rules(struct program *program, const struct inherited *inherited) {
+static void emit_descriptor_rules(struct code *program, const struct inherited *inherited) {
     size_t left = 0;
     for (size_t i = 0; i < syscall_rule_count; i++)
         left += syscall_rules[i].when == WHEN_INHERITED;
@@ -92,15 +92,14 @@ static void emit_descriptor_rules(struct program *program, const struct inherite
     emit_inherited_test(program, inherited);
 }
 
-static void emit_rule(struct program *program, const struct syscall_rule *rule) {
+static void emit_rule(struct code *program, const struct syscall_rule *rule) {
     if (rule->when == WHEN_ALWAYS) {
         emit_if_equal(program, rule->number, 1);
         emit_return(program, SECCOMP_RET_TRACE);
-    } else if (rule->when == WHEN_FLAG_SET || rule->when == WHEN_FLAG_CLEAR) {
+    } else if (rule->when == WHEN_FLAG_SET) {
         emit_if_equal(program, rule->number, 4);
         emit_load_argument(program, rule->flags - 1U);
-        bool if_set = rule->when == WHEN_FLAG_SET;
-        emit(program, BPF_JMP | BPF_JSET | BPF_K, rule->flag, !if_set, if_set);
+        emit(program, BPF_JMP | BPF_JSET | BPF_K, rule->flag, 0, 1);
         emit_return(program, SECCOMP_RET_TRACE);
         emit_return(program, SECCOMP_RET_ALLOW);
     } else if (rule->when == WHEN_EQUAL) {
@@ -112,11 +111,12 @@ static void emit_rule(struct program *program, const struct syscall_rule *rule) 
     }
 }
 
-/* Lets through the four calls that an agent makes on its own account. */
-static void emit_agent_rule(struct program *program) {
-    emit(program, BPF_JMP | BPF_JEQ | BPF_K, SYS_statx, 3, 0);
-    emit(program, BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 2, 0);
-    emit(program, BPF_JMP | BPF_JEQ | BPF_K, SYS_newfstatat, 1, 0);
+/* Lets through the calls that an agent makes on its own account. */
+static void emit_agent_rule(struct code *program) {
+    static const uint32_t calls[] = {SYS_statx, SYS_openat, SYS_newfstatat, SYS_fstat,
+                                     SYS_clock_gettime};
+    for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+        emit(program, BPF_JMP | BPF_JEQ | BPF_K, calls[i], ARRAY_SIZE(calls) - i, 0);
     emit_if_equal(program, SYS_readlinkat, 4);
     emit_load(program, offsetof(struct seccomp_data, args) + sizeof(uint32_t));
     emit_if_equal(program, AGENT_TAG, 1);
@@ -124,7 +124,7 @@ static void emit_agent_rule(struct program *program) {
     emit_load(program, offsetof(struct seccomp_data, nr));
 }
 
-static void build(struct program *program, const struct inherited *inherited) {
+static void build(struct code *program, const struct inherited *inherited) {
     /* Every call of another ABI stops, and the tracer gives up on the run. */
     emit_load(program, offsetof(struct seccomp_data, arch));
     emit(program, BPF_JMP | BPF_JEQ | BPF_K, NATIVE_AUDIT_ARCH, 1, 0);
@@ -146,7 +146,7 @@ static void build(struct program *program, const struct inherited *inherited) {
 }
 
 int filter_install(const struct inherited *inherited) {
-    struct program program = {0};
+    struct code program = {0};
     build(&program, inherited);
     if (program.length == MAX_INSTRUCTIONS)
         return -E2BIG;

@@ -11,9 +11,14 @@ enum access {
     ACCESS_TRY_TERMINAL = 1 << 4, /* a non-blocking open for reading and writing */
 };
 
-bool path_is_ignored(const char *path, enum access access);
+/* Most of them are ignored only if the access is `trusted`: made by code that is known to put
+ * nothing of what it finds into an output. */
+bool path_is_ignored(const char *path, enum access access, bool trusted);
 
-/* An ignored path that rustc has no use for, and from which a macro could make its output. */
+/* A file of a locale, from which a tool takes only the look of its diagnostics. */
+bool path_is_of_locale(const char *path);
+
+/* An ignored path from which a macro or a plugin could make its output. */
 bool path_tells_of_machine(const char *path);
 
 /* Whether a program that touches this path is finding out the time. The C library loads the time

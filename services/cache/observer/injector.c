@@ -1,14 +1,10 @@
 #include "services/cache/observer/injector.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
-#include <sys/uio.h>
-#include <sys/user.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
@@ -16,20 +12,12 @@
 #include "libs/heap_ledger/session.h"
 #include "libs/preload/list.h"
 #include "services/cache/agent/unlock.h"
-#include "services/cache/observer/tracee.h"
 
-#if defined(__x86_64__)
-#define STACK_POINTER rsp
-#else
-#define STACK_POINTER sp
-#endif
-
-extern const struct span paths_agent;
+extern const struct span tool_agent;
+extern const struct span compiler_agent;
 extern const struct span rust_agent;
 
 enum {
-    STACK_ALIGNMENT = 16,
-    MAX_VECTOR_BYTES = 16 << 20,
     MAX_ADDED_BYTES = 32 << 10,
 };
 
@@ -48,11 +36,13 @@ static const char *publish(int file, char *path, size_t path_size) {
 }
 
 static const char *publish_agent(struct injector *injector, enum agent agent) {
+    static const struct span *const files[] = {
+        [AGENT_TOOL] = &tool_agent, [AGENT_COMPILER] = &compiler_agent, [AGENT_RUST] = &rust_agent};
     char *path = injector->paths[agent];
     if (*path)
         return path;
     AUTO(fd) int fd = memfd_create("kiln-agent", MFD_CLOEXEC);
-    if (fd < 0 || fd_write_all(fd, agent == AGENT_PATHS ? paths_agent : rust_agent) < 0)
+    if (fd < 0 || fd_write_all(fd, *files[agent]) < 0)
         return NULL;
     return publish(MOVE_FD(fd), path, sizeof(injector->paths[agent]));
 }
@@ -68,11 +58,11 @@ void heap_offer_note_unseen(const struct heap_offer *offer, enum image_kind kind
     ledger_note_unseen(offer->session, &header, coverage_of_image(kind), note);
 }
 
-static const char *publish_heap_library(struct injector *injector, pid_t pid, const char *tool) {
+static const char *publish_heap_library(struct injector *injector, pid_t pid, const char *tool,
+                                        enum image_kind kind) {
     const struct heap_offer *heap = injector->heap;
-    if (!tool || !heap || !heap->session || heap->variables.failed)
+    if (!heap || !heap->session || heap->variables.failed)
         return NULL;
-    enum image_kind kind = image_kind_of(tool);
     heap_offer_note_unseen(heap, kind, pid, tool, (char *const[]){(char *)tool, NULL});
     if (kind != IMAGE_DYNAMIC || *injector->heap_path)
         return kind == IMAGE_DYNAMIC ? injector->heap_path : NULL;
@@ -81,22 +71,20 @@ static const char *publish_heap_library(struct injector *injector, pid_t pid, co
 }
 
 /* Gives the variables to add, each with its NUL. Of two LD_PRELOAD the loader takes the later. */
-static void choose_variables(struct injector *injector, pid_t pid, enum agent agent,
-                             const char *tool, struct buffer *ret) {
-    const char *heap_path = publish_heap_library(injector, pid, tool);
-    AUTO(buffer) struct buffer variables = {0};
-    if ((!agent && !heap_path) || tracee_read_file(pid, "environ", &variables) < 0 ||
-        buffer_sink(&variables, (struct span){"", 1}) < 0)
-        return;
+static void choose_variables(struct injector *injector, pid_t pid, struct span environment,
+                             enum agent agent, const char *tool, struct buffer *ret) {
+    enum image_kind kind = image_kind_of(tool);
+    const char *heap_path = publish_heap_library(injector, pid, tool, kind);
     const char *others = NULL;
     bool only_unlocks = false;
-    for (const char *entry = NULL; (entry = strings_next(buffer_span(&variables), entry));) {
+    for (const char *entry = NULL; (entry = strings_next(environment, entry));) {
         others = text_after(entry, PRELOAD_PREFIX) ?: others;
         only_unlocks |= strcmp(entry, UNLOCK_VARIABLE "=" UNLOCK_ALONE) == 0;
     }
     /* An agent does the unlocking library's work too. */
-    const char *agent_path =
-        agent && (!others || only_unlocks) ? publish_agent(injector, agent) : NULL;
+    const char *agent_path = agent && kind == IMAGE_DYNAMIC && (!others || only_unlocks)
+                                 ? publish_agent(injector, agent)
+                                 : NULL;
     const char *rest = agent_path ?: others ?: "";
     if (heap_path) {
         buffer_append(ret, injector->heap->variables.data, injector->heap->variables.size);
@@ -107,60 +95,12 @@ static void choose_variables(struct injector *injector, pid_t pid, enum agent ag
                       heap_path && *rest ? ":" : "", rest, '\0');
 }
 
-/* A new stack holds argc, argv, a zero, the environment, a zero, and auxiliary pairs up to AT_NULL;
- * the strings lie above. Gives the same with `variables` as the last of the environment, for a
- * place that is `*ret_growth` lower. */
-static bool rebuild_stack(pid_t pid, uint64_t stack, struct span variables, struct buffer *ret,
-                          size_t *ret_growth) {
-    uint64_t head[2]; /* argc, and argv[0], which is the lowest string */
-    if (!tracee_read(pid, stack, head, sizeof(head)) || head[1] - stack > MAX_VECTOR_BYTES)
-        return false;
-    size_t count = (head[1] - stack) / sizeof(uint64_t);
-    AUTO(memory) uint64_t *words = calloc(count + 1, sizeof(*words));
-    if (!words || !tracee_read(pid, stack, words, count * sizeof(*words)))
-        return false;
-    size_t last = head[0] + 2;
-    while (last < count && words[last])
-        last++;
-    size_t end = last + 1;
-    while (end < count && words[end] != AT_NULL)
-        end += 2;
-    end += 2;
-    if (end > count)
-        return false;
-    size_t pointer_bytes = 0;
-    for (const char *entry = NULL; (entry = strings_next(variables, entry));)
-        pointer_bytes += sizeof(*words);
-    size_t padding = -(pointer_bytes + variables.size) % STACK_ALIGNMENT;
-    *ret_growth = pointer_bytes + padding + variables.size;
-    buffer_append(ret, words, last * sizeof(*words));
-    for (const char *entry = NULL; (entry = strings_next(variables, entry));) {
-        uint64_t address = stack + end * sizeof(*words) - variables.size +
-                           (size_t)(entry - (const char *)variables.data);
-        buffer_append(ret, &address, sizeof(address));
-    }
-    buffer_append(ret, words + last, (end - last) * sizeof(*words));
-    buffer_append(ret, (char[STACK_ALIGNMENT]){0}, padding);
-    buffer_append(ret, variables.data, variables.size);
-    return !ret->failed;
-}
-
-void injector_add(struct injector *injector, pid_t pid, enum agent agent, const char *tool) {
+void injector_add(struct injector *injector, struct start_stack *stack, struct span environment,
+                  enum agent agent, const char *tool) {
     AUTO(buffer) struct buffer variables = {0};
-    choose_variables(injector, pid, agent, tool, &variables);
-    struct user_regs_struct registers;
-    struct iovec set = {&registers, sizeof(registers)};
-    if (variables.size == 0 || variables.size > MAX_ADDED_BYTES || variables.failed ||
-        tracee_request(PTRACE_GETREGSET, pid, NT_PRSTATUS, (uintptr_t)&set) < 0)
-        return;
-    AUTO(buffer) struct buffer stack = {0};
-    size_t growth;
-    if (!rebuild_stack(pid, registers.STACK_POINTER, buffer_span(&variables), &stack, &growth))
-        return;
-    /* A write goes upwards, so if there is no room below the stack it changes nothing. */
-    registers.STACK_POINTER -= growth;
-    if (tracee_write(pid, registers.STACK_POINTER, stack.data, stack.size))
-        tracee_request(PTRACE_SETREGSET, pid, NT_PRSTATUS, (uintptr_t)&set);
+    choose_variables(injector, stack->pid, environment, agent, tool, &variables);
+    if (variables.size > 0 && variables.size <= MAX_ADDED_BYTES && !variables.failed)
+        start_stack_add_variables(stack, buffer_span(&variables));
 }
 
 void injector_forget(struct injector *injector, pid_t pid) {

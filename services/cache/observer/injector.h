@@ -9,11 +9,13 @@
 
 #include "libs/base/buffer.h"
 #include "libs/preload/image.h"
+#include "services/cache/observer/start_stack.h"
 
 enum agent {
     AGENT_NONE,
-    AGENT_PATHS,
-    AGENT_RUST, /* paths, variables and the clock */
+    AGENT_TOOL,     /* variables */
+    AGENT_COMPILER, /* also paths, and a C compiler's uses of time */
+    AGENT_RUST,     /* variables, paths, and what its macros ask for */
     AGENT_COUNT,
 };
 
@@ -37,10 +39,10 @@ struct injector {
     pid_t loaders[8]; /* in which the heap library is loading its own libraries; or 0 */
 };
 
-/* `pid` is stopped at its exec event, and with an agent glibc's loader is about to start. It adds
- * no agent if the program preloads something already, and nothing if anything is amiss. `tool` is
- * the program's path if it is to have the heap profiler, and else NULL. */
-void injector_add(struct injector *injector, pid_t pid, enum agent agent, const char *tool);
+/* With an agent, glibc's loader must be about to start. It adds no agent if `environment` preloads
+ * something already, and nothing if anything is amiss. `tool` is the program's path. */
+void injector_add(struct injector *injector, struct start_stack *stack, struct span environment,
+                  enum agent agent, const char *tool);
 
 /* Whether a thread names the path only for the sake of what is preloaded. It must see each path. */
 bool injector_owns(struct injector *injector, pid_t pid, const char *path);

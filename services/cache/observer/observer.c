@@ -69,8 +69,7 @@ static int handle_syscall(struct tracer *tracer, pid_t pid) {
         return PTRACE_CONT;
     decoder_replay_journal(&tracer->decoder, pid);
 
-    struct expectation expectation =
-        decoder_enter(&tracer->decoder, pid, info.arch, info.seccomp.nr, info.seccomp.args);
+    struct expectation expectation = decoder_enter(&tracer->decoder, pid, &info);
     if (expectation.kind == EXPECT_NOTHING)
         return PTRACE_CONT;
     if (tracer->pending_count == MAX_PENDING) {
@@ -108,6 +107,9 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
         /* The child may change what the notes tell of. It starts stopped, and makes no change
          * without a stop. */
         take_journal(tracer, pid);
+        unsigned long child = 0;
+        if (tracee_request(PTRACE_GETEVENTMSG, pid, 0, (uintptr_t)&child) == 0)
+            threads_add_child(&decoder->threads, pid, (pid_t)child);
     } else if (event == PTRACE_EVENT_STOP && signal_number != SIGTRAP) {
         request = PTRACE_LISTEN; /* job control: it stays stopped until SIGCONT */
     } else if (event == 0) {
@@ -134,6 +136,7 @@ static pid_t step(struct tracer *tracer, int flags) {
     if (journals_close(&tracer->decoder.journals, pid))
         recorder_refuse(tracer->decoder.recorder, REASON_CANNOT_OBSERVE);
     recorder_process_ended(tracer->decoder.recorder, pid);
+    threads_remove(&tracer->decoder.threads, pid);
     return pid;
 }
 

@@ -9,6 +9,7 @@
 #include <uthash.h>
 
 #include "libs/base/arena.h"
+#include "libs/base/checksum.h"
 #include "libs/base/digest.h"
 #include "services/cache/common/root.h"
 #include "services/cache/common/stamp.h"
@@ -34,10 +35,13 @@ struct path_node {
     bool needed; /* the run depends on it */
     bool read;   /* or tried to */
     bool listed;
-    bool is_program;
-    bool cleared;   /* the run tried to remove it while it was absent */
-    pid_t prober;   /* the latest process to ask what is there */
-    uint32_t index; /* among the inputs */
+    bool is_locale;
+    bool is_asked_for;      /* by other code than a tool's, which then knows what was there */
+    unsigned flags;         /* of input_set.h */
+    struct checksum status; /* of file_status.h */
+    bool cleared;           /* the run tried to remove it while it was absent */
+    pid_t prober;           /* the latest process to ask what is there */
+    uint32_t index;         /* among the inputs */
 
     struct root *root; /* if it is one of the checkout's */
 
@@ -45,12 +49,14 @@ struct path_node {
     bool listed_for_crates;
     bool is_crate;
     bool is_macro;
+    bool is_blind_macro; /* it has been found not to ask for the status of a descriptor */
     unsigned crate_search;
     const char *filter;
 
-    /* What was there before the run edited it, if that is an input. */
+    /* What was there before the run changed it, if that is an input. */
     struct {
         bool counts;
+        bool is_edited; /* its content counts too */
         int error;
         struct stamp stamp;
         struct digest digest;

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "libs/base/cleanup.h"
@@ -58,59 +59,99 @@ static void add_arguments(struct programs *programs, enum family family, struct 
         /* A driver passes the flag on with a path. */
         if (!programs->profile_flag || !text_after(at, programs->profile_flag))
             programs->reason = programs->reason ?: command_argument_reason(family, at);
-        if (strcmp(at, "-load") == 0) /* a plugin, by way of -Xclang */
-            programs->conditions |= 1U << CONDITION_ENVIRONMENT;
         programs->has_gcc_modules |= strcmp(at, "-fmodules-ts") == 0;
     }
 }
 
-/* There is no telling which variables a script reads, or whether it asks for a terminal. */
+static bool has_argument(struct span arguments, const char *const *patterns) {
+    for (const char *at = NULL; (at = strings_next(arguments, at));)
+        if (text_matches_any(at, patterns))
+            return true;
+    return false;
+}
+
+bool programs_name_plugin(struct span arguments) {
+    return has_argument(arguments, (const char *[]){"-load", "-fplugin*", "-fpass-plugin*", NULL});
+}
+
+/* There is no telling which variables a script reads, or what it asks of its terminal. */
 static void add_foreign(struct programs *programs) {
     programs->has_foreign = true;
-    programs->conditions |= 1U << CONDITION_ENVIRONMENT | 1U << CONDITION_TERMINAL;
+    programs->conditions |=
+        1U << CONDITION_ENVIRONMENT | 1U << CONDITION_TERMINAL | 1U << CONDITION_PROCESSOR;
 }
 
-static void add_driver(struct programs *programs, const char *image) {
-    uint64_t driver;
-    memcpy(&driver, checksum_of(span_of_text(image)).bytes, sizeof(driver));
-    /* A second driver means that the first was a wrapper under a driver's name. */
-    if (programs->driver && programs->driver != driver)
-        add_foreign(programs);
-    programs->driver = driver;
-    if (strstr(path_basename(image), "clang"))
-        programs->traits |= TRAIT_CLANG;
+/* From .../gcc/TARGET/VERSION/cc1. */
+static long gcc_version_of(const char *image) {
+    char directory[PATH_MAX];
+    path_format(directory, "%s", image);
+    path_go_up(directory);
+    return strtol(path_basename(directory), NULL, 10);
 }
 
-enum agent programs_add(struct programs *programs, const char *image, struct span arguments) {
-    if (strcmp(path_basename(image), "kiln-cc") == 0)
-        return AGENT_NONE;
-    enum program program = program_of(image);
-    programs->has_lto_wrapper |= strcmp(path_basename(image), "lto-wrapper") == 0;
-    programs->has_lto_make |=
-        programs->has_lto_wrapper && strcmp(path_basename(image), "make") == 0;
-    if (program == PROGRAM_FOREIGN) {
-        add_foreign(programs);
-        return AGENT_NONE;
-    }
+/* Before gcc 12, a program starts its counts anew if they have another stamp than its own. A hit
+ * would have it add to them, wherever they are. */
+static void add_coverage(struct programs *programs, const char *image, struct span arguments) {
+    static const char *const flags[] = {"-fprofile-arcs", "-fprofile-generate*", "-ftest-coverage",
+                                        "-coverage",      "--coverage",          NULL};
+    if (!has_argument(arguments, flags) ||
+        has_argument(arguments, (const char *[]){"-frandom-seed=*", NULL}))
+        return;
+    programs->stamps_coverage = true;
+    if (gcc_version_of(image) < 12)
+        programs->reason = programs->reason ?: REASON_TIME;
+}
+
+/* What a tool's name says is heeded even if it is not the tool, since that only adds checks. */
+static void add_by_name(struct programs *programs, enum program program, const char *image,
+                        struct span arguments) {
     add_arguments(programs, program == PROGRAM_RUSTC ? FAMILY_RUST : FAMILY_C, arguments);
     programs->has_tool |= program != PROGRAM_HELPER && program != PROGRAM_RUSTUP;
-    switch (program) {
-    case PROGRAM_DRIVER:
-        add_driver(programs, image);
-        return AGENT_PATHS;
-    case PROGRAM_GCC_COMPILER:
+    if (program == PROGRAM_DRIVER && strstr(path_basename(image), "clang"))
+        programs->traits |= TRAIT_CLANG;
+    if (program == PROGRAM_GCC_COMPILER) {
         programs->traits |= TRAIT_C | TRAIT_GCC;
-        return AGENT_PATHS;
+        add_coverage(programs, image, arguments);
+    }
+}
+
+static enum agent add_tool(struct programs *programs, const char *image, struct thread *thread) {
+    programs->unreported_count++;
+    thread->is_for_lto |= strcmp(path_basename(image), "lto-wrapper") == 0;
+    switch (thread->program) {
+    case PROGRAM_DRIVER:
+    case PROGRAM_GCC_COMPILER:
+        return AGENT_COMPILER;
     case PROGRAM_LINKER:
         programs->traits |= TRAIT_LINKER;
         programs->has_mold |= strstr(path_basename(image), "mold") != NULL;
-        return AGENT_NONE;
+        return AGENT_TOOL;
     case PROGRAM_RUSTC:
     case PROGRAM_RUSTUP:
         programs->traits |= TRAIT_RUST;
-        programs->unreported_count++;
+        programs->unreported_rustc_count += thread->program == PROGRAM_RUSTC;
         return AGENT_RUST;
     default:
-        return AGENT_NONE;
+        return AGENT_TOOL;
     }
+}
+
+enum agent programs_add(struct programs *programs, const char *image, struct span arguments,
+                        struct thread *thread) {
+    enum program program = program_of(image);
+    thread->role = identity_is_launcher(image) ? ROLE_TOOL : identity_of_program(image);
+    thread->program = thread->role == ROLE_TOOL ? program : PROGRAM_FOREIGN;
+    thread->is_starting_shell = thread->role == ROLE_SHELL && identity_is_bash(image);
+    if (program != PROGRAM_FOREIGN)
+        add_by_name(programs, program, image, arguments);
+    if (thread->role == ROLE_TOOL)
+        return program == PROGRAM_FOREIGN ? AGENT_NONE : add_tool(programs, image, thread);
+
+    add_foreign(programs);
+    /* It runs lto-wrapper's own makefile, in which every target is out of date. */
+    if (thread->is_for_lto && identity_is_gnu_make(image)) {
+        programs->has_lto_make = true;
+        thread->role = ROLE_UTILITY;
+    }
+    return AGENT_NONE;
 }

@@ -4,6 +4,7 @@
 #include "libs/base/buffer.h"
 #include "services/cache/common/reason.h"
 #include "services/cache/observer/injector.h"
+#include "services/cache/observer/threads.h"
 
 /* The file that the kernel loads for `program` with no system call to show for it: its ELF loader
  * or its #! interpreter. Writes PATH_MAX bytes at most; returns false if there is none. */
@@ -14,7 +15,6 @@ bool program_uses_glibc(const char *program);
 
 /* What the programs of one run add up to. Zero is none yet. */
 struct programs {
-    uint64_t driver;          /* a hash of the path of the first gcc or clang; 0 if none ran */
     const char *profile_flag; /* as in recorder.h */
     unsigned traits;          /* of input_set.h */
     unsigned conditions;
@@ -23,12 +23,16 @@ struct programs {
     bool has_foreign;
     bool has_mold;
     bool has_gcc_modules;
-    bool has_lto_wrapper;
-    bool has_lto_make; /* which lto-wrapper runs to compile in parallel */
-    /* Programs that may read any variable, and whose agent has not yet been heard from. */
+    bool stamps_coverage; /* gcc does, with the time, unless it is given a seed */
+    bool has_lto_make;    /* which lto-wrapper runs to compile in parallel */
+    /* Tools whose agent has not yet been heard from, and which so may have read any variable. */
     int unreported_count;
+    int unreported_rustc_count;
 };
 
-/* `image` is the resolved executable, `arguments` its command line, separated by NULs. Returns the
- * agent that suits it. */
-enum agent programs_add(struct programs *programs, const char *image, struct span arguments);
+/* `thread` has become `image`, a resolved executable, with these NUL-separated arguments. Fills in
+ * what that makes of the thread, and returns the agent that suits it. */
+enum agent programs_add(struct programs *programs, const char *image, struct span arguments,
+                        struct thread *thread);
+
+bool programs_name_plugin(struct span arguments);

@@ -2,7 +2,6 @@
 #include <fcntl.h>
 
 #include "libs/base/time_id.h"
-#include "services/cache/common/program.h"
 #include "services/cache/observer/recorder_parts.h"
 #include "services/cache/observer/summary.h"
 
@@ -28,13 +27,23 @@ static bool is_for_profile(const struct recorder_options *options, const char *p
            (options->profile_flag && strcmp(path, options->profile_library) == 0);
 }
 
+/* A utility prints what it is told to open, and opens that without O_CLOEXEC. */
+static bool is_trusted(const struct recorder *recorder, const char *path, enum access access) {
+    enum role role = recorder_role(recorder);
+    if (role == ROLE_TOOL)
+        return !recorder->has_plugin || !path_tells_of_machine(path);
+    return role != ROLE_UNKNOWN && access == ACCESS_READ && recorder->is_library_open;
+}
+
 bool recorder_resolve(struct recorder *recorder, struct named_path named, enum access access,
                       struct resolution *ret) {
-    recorder->has_read_time_zone |= path_tells_time(named.path);
+    if (path_tells_time(named.path))
+        recorder_tell_time(recorder);
     if (recorder->rust.has_macros && recorder_is_in_rustc(recorder) &&
         path_tells_of_machine(named.path))
         recorder_refuse_for(recorder, REASON_SPECIAL_FILE, named.path);
-    if (!named.path[0] || path_is_ignored(named.path, access) ||
+    bool trusted = is_trusted(recorder, named.path, access);
+    if (!named.path[0] || path_is_ignored(named.path, access, trusted) ||
         is_for_profile(&recorder->options, named.path, access))
         return false;
     struct path_tree *tree = &recorder->tree;
@@ -51,7 +60,8 @@ bool recorder_resolve(struct recorder *recorder, struct named_path named, enum a
 
     if (r < 0)
         recorder_refuse(recorder, REASON_TOO_LARGE);
-    else if (!ret->node && !path_is_ignored(ret->virtual_path, access))
+    else if (!ret->node && !path_is_ignored(ret->virtual_path, access,
+                                            is_trusted(recorder, ret->virtual_path, access)))
         recorder_refuse_for(recorder, REASON_SPECIAL_FILE, ret->virtual_path);
     return r >= 0 && ret->node;
 }
@@ -69,6 +79,7 @@ int recorder_new(const struct recorder_options *options, struct recorder **ret) 
     if (!recorder)
         return -ENOMEM;
     recorder->options = *options;
+    recorder->caller.thread = &recorder->first_thread;
     recorder->programs.profile_flag = options->profile_flag;
     recorder->start_ns = options->disk->now_ns();
     int r = path_tree_init(&recorder->tree, options->disk);
@@ -89,7 +100,10 @@ int recorder_new(const struct recorder_options *options, struct recorder **ret) 
 void recorder_free(struct recorder *recorder) {
     if (!recorder)
         return;
-    rust_run_cleanup(&recorder->rust);
+    libraries_cleanup(&recorder->libraries);
+    buffer_cleanup(&recorder->variables);
+    buffer_cleanup(&recorder->comparisons);
+    id_map_cleanup(&recorder->opened);
     path_tree_cleanup(&recorder->tree);
     free(recorder);
 }
@@ -109,18 +123,6 @@ void recorder_confirm(struct recorder *recorder, struct expectation expectation,
     node->made.pin_fd = open(node->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 }
 
-enum agent recorder_program_started(struct recorder *recorder, const char *image,
-                                    struct span arguments) {
-    /* Most often this was just recorded; not so an interpreter that binfmt_misc chose. */
-    recorder_execute(recorder, (struct named_path){NULL, image, true});
-    enum agent agent = programs_add(&recorder->programs, image, arguments);
-    recorder_refuse(recorder, recorder->programs.reason);
-    if (program_of(image) == PROGRAM_RUSTC &&
-        rust_run_add_search_paths(&recorder->tree, recorder->directory, arguments) < 0)
-        recorder_refuse(recorder, REASON_TOO_LARGE);
-    return agent && !recorder->saw_setuid && program_uses_glibc(image) ? agent : AGENT_NONE;
-}
-
 void recorder_process_ended(struct recorder *recorder, pid_t pid) {
     for (struct path_node *node = recorder->tree.root; node; node = node->next) {
         if (node->own && node->made.writer == pid && !node->made.sealed) {
@@ -134,49 +136,25 @@ bool recorder_saw_setuid(const struct recorder *recorder) {
     return recorder->saw_setuid;
 }
 
-void recorder_hear_from_agent(struct recorder *recorder) {
-    recorder->programs.unreported_count--;
-}
-
-bool recorder_has_macros(const struct recorder *recorder) {
-    return recorder->rust.has_macros;
-}
-
-bool recorder_read_variable(struct recorder *recorder, const char *name) {
-    if (rust_run_add_variable(&recorder->rust, &recorder->tree.arena, name) < 0)
-        recorder_refuse(recorder, REASON_TOO_LARGE);
-    size_t unused;
-    return roots_find(&recorder->tree.roots, span_of_text(getenv(name) ?: ""), &unused);
-}
-
-static bool is_macros_code(const struct recorder *recorder, const char *caller) {
-    for (const struct path_node *node = recorder->tree.root; node; node = node->next)
-        if (node->is_macro && strcmp(node->path, caller) == 0)
-            return true;
-    return false;
-}
-
-void recorder_learn_path(struct recorder *recorder, const char *caller) {
-    for (size_t i = 0; i < recorder->tree.roots.count && is_macros_code(recorder, caller); i++)
-        recorder->tree.roots.items[i].uses |= ROOT_KNOWN_TO_MACRO;
-}
-
-void recorder_read_clock(struct recorder *recorder, const char *caller) {
-    if (is_macros_code(recorder, caller))
-        recorder_refuse_for(recorder, REASON_TIME, caller);
-}
-
 /* mold reports success from a parent process, while its child is still letting go of its memory. */
 bool recorder_expects_straggler(const struct recorder *recorder) {
     return recorder->programs.has_mold && !recorder->programs.has_foreign;
 }
 
-/* gcc notes the time in a module, for people who look into it. */
-static bool has_written_gcc_module(const struct recorder *recorder) {
-    for (const struct path_node *node = recorder->tree.root; node; node = node->next)
-        if (node->own && recorder->programs.has_gcc_modules && text_ends_with(node->path, ".gcm"))
-            return true;
-    return false;
+/* A hit has the stamp of the stored run. gcov can tell that from a new one only if counts with that
+ * stamp are still there. */
+static void require_no_counts(struct recorder *recorder) {
+    for (const struct path_node *node = recorder->tree.root; node; node = node->next) {
+        char counts[PATH_MAX];
+        if (!node->own || !text_ends_with(node->path, ".gcno") ||
+            path_format(counts, "%.*sda", (int)strlen(node->path) - 2, node->path) < 0)
+            continue;
+        struct path_node *found = find_named(recorder, counts);
+        if (!found || found->error == 0)
+            recorder_refuse_for(recorder, REASON_TIME, counts);
+        else
+            path_node_need(found);
+    }
 }
 
 static struct input_set describe_run(const struct recorder *recorder) {
@@ -184,8 +162,8 @@ static struct input_set describe_run(const struct recorder *recorder) {
     struct input_set set = {
         .relevant = programs->conditions,
         .traits = programs->traits | (recorder->rust.has_macros ? TRAIT_MACROS : 0),
-        .variables = (struct variable *)recorder->rust.variables.data,
-        .variable_count = (uint32_t)(recorder->rust.variables.size / sizeof(struct variable)),
+        .variables = (struct variable *)recorder->variables.data,
+        .variable_count = (uint32_t)(recorder->variables.size / sizeof(struct variable)),
     };
     /* clang is its own front end. */
     bool only_links = (set.traits & TRAIT_LINKER) && !programs->has_foreign &&
@@ -200,18 +178,30 @@ static struct input_set describe_run(const struct recorder *recorder) {
 }
 
 enum reason recorder_finish(struct recorder *recorder, struct buffer *observation) {
-    if (recorder->has_read_time_zone && !has_written_gcc_module(recorder))
-        recorder_refuse(recorder, REASON_TIME);
+    recorder->caller = (struct caller){.thread = &recorder->first_thread};
     if (!recorder->programs.has_tool)
         recorder_refuse(recorder, REASON_UNSUPPORTED_TOOL);
-    if (rust_run_set_filters(&recorder->tree) < 0)
+    /* With no agent, nothing shows what its macros ask for. */
+    if (recorder->rust.has_macros && recorder->programs.unreported_rustc_count > 0)
+        recorder_refuse_for(recorder, REASON_OPAQUE_CALL, "a procedural macro");
+    AUTO(buffer) struct buffer comparisons = {0};
+    recorder_encode_comparisons(recorder, &comparisons);
+    const struct libraries *libraries = &recorder->libraries;
+    if (rust_run_set_filters(&recorder->tree) < 0 || libraries->sought.failed ||
+        libraries->preloaded.failed || comparisons.failed)
         recorder_refuse(recorder, REASON_TOO_LARGE);
+    if (recorder->loader_cache)
+        recorder->loader_cache->filter = (const char *)libraries->sought.data;
+    if (recorder->programs.stamps_coverage)
+        require_no_counts(recorder);
+    recorder_mark_unread(recorder);
     struct summary_options options = {
         .source = recorder->source,
         .depfile = find_named(recorder, recorder->options.depfile),
         .set = describe_run(recorder),
         .is_toolchain_only = !recorder->programs.has_foreign && !recorder->rust.has_macros,
     };
+    options.set.comparisons = buffer_span(&comparisons);
     const char *culprit = "";
     if (!recorder->reason) {
         enum reason reason = summary_encode(&recorder->tree, &options, observation, &culprit);

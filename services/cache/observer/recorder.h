@@ -14,6 +14,7 @@
 #include "services/cache/common/root.h"
 #include "services/cache/common/stamp.h"
 #include "services/cache/observer/injector.h"
+#include "services/cache/observer/threads.h"
 
 struct recorder_options {
     const struct disk *disk;
@@ -43,6 +44,15 @@ int recorder_new(const struct recorder_options *options, struct recorder **ret);
 void recorder_free(struct recorder *recorder);
 DEFINE_AUTO(recorder)
 
+/* Who makes the calls that follow. At first it is a tool. */
+struct caller {
+    struct thread *thread;
+    bool is_loader; /* the code of glibc's loader */
+    bool is_guest;  /* that of a macro, inside rustc */
+};
+
+void recorder_set_caller(struct recorder *recorder, const struct caller *caller);
+
 /* A path as a process named it. */
 struct named_path {
     const char *base; /* the directory that it is relative to; NULL for the run's own */
@@ -65,6 +75,8 @@ struct expectation {
 
 /* `pid` is 0 where the call only resolves the path, as readlink does. */
 struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct named_path path);
+/* The same for a call that also gives times, the owner and the inode, as stat does. */
+struct expectation recorder_examine(struct recorder *recorder, struct named_path path);
 struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct named_path path,
                                  int flags, mode_t mode);
 struct expectation recorder_execute(struct recorder *recorder, struct named_path path);
@@ -74,6 +86,7 @@ struct expectation recorder_make_directory(struct recorder *recorder, struct nam
 struct expectation recorder_remove(struct recorder *recorder, struct named_path path);
 struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct named_path from,
                                    struct named_path to, bool replaces);
+void recorder_change_directory(struct recorder *recorder);
 void recorder_list(struct recorder *recorder, const char *directory);
 void recorder_set_mode(struct recorder *recorder, struct named_path path);
 void recorder_set_times(struct recorder *recorder, struct named_path path);
@@ -92,19 +105,38 @@ struct past_call {
 };
 void recorder_recall(struct recorder *recorder, const struct past_call *call);
 
-/* A process now runs `image` with these NUL-separated arguments. Returns the agent for it. */
+/* The caller now runs `image` with these NUL-separated arguments. Returns the agent for it. */
 enum agent recorder_program_started(struct recorder *recorder, const char *image,
                                     struct span arguments);
+/* That program's variables, each with its NUL, may name libraries to preload. */
+void recorder_add_environment(struct recorder *recorder, struct span environment);
 void recorder_process_ended(struct recorder *recorder, pid_t pid);
 
-/* What the agent of rustc reports. `caller` is the file whose code asks; it matters only in a run
- * that has macros. */
-bool recorder_has_macros(const struct recorder *recorder);
+/* A stat of an open file. Where it is heeded, the recorder wants the file's path. */
+enum asker {
+    ASKER_C_LIBRARY, /* fstat, in that library's code */
+    ASKER_STATX,
+    ASKER_OTHER,
+};
+bool recorder_heeds_descriptors(const struct recorder *recorder);
+void recorder_examine_descriptor(struct recorder *recorder, const char *path, enum asker asker);
+
+void recorder_read_clock(struct recorder *recorder);
+/* Until then, bash has read the clock and examined directories only for itself. */
+void recorder_end_shell_start(struct recorder *recorder);
+/* Or another figure that changes by itself, such as free memory. */
+void recorder_read_uptime(struct recorder *recorder);
+/* As getrandom's arguments say. */
+void recorder_take_chance(struct recorder *recorder, uint64_t size, unsigned flags);
+/* For its name, or for the user. */
+void recorder_ask_for_host(struct recorder *recorder);
+
+/* What an agent reports. */
 void recorder_hear_from_agent(struct recorder *recorder);
-/* Returns whether its value holds a root's path. */
-bool recorder_read_variable(struct recorder *recorder, const char *name);
-void recorder_learn_path(struct recorder *recorder, const char *caller);
-void recorder_read_clock(struct recorder *recorder, const char *caller);
+void recorder_read_variable(struct recorder *recorder, const char *name);
+void recorder_learn_path(struct recorder *recorder);
+/* It turns a time into a date. */
+void recorder_tell_time(struct recorder *recorder);
 
 /* Whether a descendant that outlives the tool is about to end, and should be waited for. */
 bool recorder_expects_straggler(const struct recorder *recorder);

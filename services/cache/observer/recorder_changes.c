@@ -3,11 +3,16 @@
 
 #include "services/cache/observer/recorder_parts.h"
 
-static void keep_old_archive(struct recorder *recorder, struct path_node *node) {
-    const struct recorder_options *options = &recorder->options;
+static void keep_old_state(struct path_node *node) {
     node->before.counts = true;
     node->before.error = node->error;
     node->before.stamp = node->stamp;
+}
+
+static void keep_old_archive(struct recorder *recorder, struct path_node *node) {
+    const struct recorder_options *options = &recorder->options;
+    keep_old_state(node);
+    node->before.is_edited = true;
     struct stamp unused;
     if (node->error
             ? options->disk->look(node->path, &unused) != -ENOENT
@@ -21,6 +26,8 @@ static struct expectation take_over(struct recorder *recorder, struct path_node 
         recorder_refuse_for(recorder, REASON_OUTPUT_CHANGED, node->path);
     if (node == recorder->archive && !node->own)
         keep_old_archive(recorder, node);
+    else if (node->is_asked_for && !node->own)
+        keep_old_state(node);
     if (node == recorder->archive ||
         (node == recorder->just_opened && recorder_is_in_linker(recorder)))
         node->read = false;
@@ -104,6 +111,7 @@ struct expectation recorder_remove(struct recorder *recorder, struct named_path 
         found.node->cleared = true;
         return recorder_depend_on(recorder, found.node);
     }
+    found.node->is_asked_for |= recorder_role(recorder) != ROLE_TOOL;
     return take_away(recorder, found.node);
 }
 

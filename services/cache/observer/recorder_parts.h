@@ -1,7 +1,9 @@
 /* What the files of the recorder share. */
 #pragma once
 
+#include "libs/base/id_map.h"
 #include "services/cache/observer/ignored.h"
+#include "services/cache/observer/libraries.h"
 #include "services/cache/observer/programs.h"
 #include "services/cache/observer/recorder.h"
 #include "services/cache/observer/rust_run.h"
@@ -13,14 +15,30 @@ struct recorder {
     struct path_node *source;
     struct path_node *archive;
     struct path_node *just_opened; /* for the first time, by the latest open */
+    struct path_node *loader_cache;
+    struct caller caller;
+    struct thread first_thread;
+    struct path_node *examined_before; /* by the caller's previous call */
+    bool is_library_open;              /* the call is an open such as a library makes for itself */
     struct programs programs;
+    struct libraries libraries;
+    struct buffer comparisons; /* of recorder_status.c */
+    struct buffer variables;   /* struct variable */
+    struct id_map opened;      /* by a C compiler: from a file's inode to whether it was read */
     struct rust_run rust;
     int64_t start_ns;
     enum reason reason;
     const char *culprit;
     bool saw_setuid;
-    bool has_read_time_zone;
+    bool has_plugin;
+    bool unknown_code_can_stat;
 };
+
+static inline enum role recorder_role(const struct recorder *recorder) {
+    if (recorder->caller.is_loader)
+        return ROLE_TOOL;
+    return recorder->caller.is_guest ? ROLE_UNKNOWN : recorder->caller.thread->role;
+}
 
 /* rustc's linker comes last, so until then whatever happens is rustc's doing. */
 static inline bool recorder_is_in_rustc(const struct recorder *recorder) {
@@ -49,3 +67,16 @@ struct expectation recorder_depend_on(const struct recorder *recorder, struct pa
 struct expectation recorder_read_node(struct recorder *recorder, const struct resolution *found);
 struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,
                                        const struct resolution *found, int flags, mode_t mode);
+
+/* An open by the loader, of `path`. */
+struct expectation recorder_load(struct recorder *recorder, const char *path,
+                                 const struct resolution *found);
+
+/* The caller has had all that stat says of `node`, which it calls `path`. */
+void recorder_examine_node(struct recorder *recorder, struct path_node *node, const char *path);
+
+/* Appends them as file_status.h has them. */
+void recorder_encode_comparisons(const struct recorder *recorder, struct buffer *out);
+
+/* At the end: marks the files whose mtimes a C compiler may have compared. */
+void recorder_mark_unread(struct recorder *recorder);

@@ -3,6 +3,7 @@
 
 #include "libs/base/text.h"
 #include "services/cache/common/crates.h"
+#include "services/cache/common/input_set.h"
 #include "services/cache/observer/recorder_parts.h"
 
 #define QUIET_NS (60 * NS_PER_SECOND)
@@ -20,6 +21,7 @@ struct expectation recorder_depend_on(const struct recorder *recorder, struct pa
     if (node->own)
         return NO_EXPECTATION;
     path_node_need(node);
+    node->is_asked_for |= recorder_role(recorder) != ROLE_TOOL;
     if (node->error != -ENOENT)
         return NO_EXPECTATION;
     /* An absent path has no stamp to show that it came and went. That of a directory that has long
@@ -39,18 +41,34 @@ static bool is_idle_crate(const struct recorder *recorder, const struct path_nod
            crate_is_file_name(path_basename(node->path));
 }
 
-struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct named_path path) {
+/* Returns NULL if there is nothing to record. */
+static struct path_node *look(struct recorder *recorder, pid_t pid, struct named_path path) {
     struct resolution found;
     if (!recorder_resolve(recorder, path, ACCESS_LOOK, &found))
-        return NO_EXPECTATION;
-    /* Where temporary files go changes no output, and often differs from job to job. */
-    const char *temporary = recorder->options.temporary_directory;
-    if (temporary && strcmp(path.path, temporary) == 0 && path_node_is(found.node, S_IFDIR))
-        return NO_EXPECTATION;
-    if (is_idle_crate(recorder, found.node))
-        return NO_EXPECTATION;
+        return NULL;
+    if (recorder_role(recorder) == ROLE_TOOL) {
+        /* Where temporary files go changes no output, and often differs from job to job. */
+        const char *temporary = recorder->options.temporary_directory;
+        if (temporary && strcmp(path.path, temporary) == 0 && path_node_is(found.node, S_IFDIR))
+            return NULL;
+        if (is_idle_crate(recorder, found.node))
+            return NULL;
+    }
     found.node->prober = pid ?: found.node->prober;
-    return recorder_depend_on(recorder, found.node);
+    return found.node;
+}
+
+struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct named_path path) {
+    struct path_node *node = look(recorder, pid, path);
+    return node ? recorder_depend_on(recorder, node) : NO_EXPECTATION;
+}
+
+struct expectation recorder_examine(struct recorder *recorder, struct named_path path) {
+    struct path_node *node = look(recorder, recorder->caller.thread->pid, path);
+    if (!node)
+        return NO_EXPECTATION;
+    recorder_examine_node(recorder, node, path.path);
+    return recorder_depend_on(recorder, node);
 }
 
 /* Returns whether the run gets to read a file that it did not make. */
@@ -99,9 +117,18 @@ struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct na
                          : (flags & ~O_CLOEXEC) == (O_RDWR | O_NONBLOCK) ? ACCESS_TRY_TERMINAL
                                                                          : ACCESS_WRITE;
     struct resolution found;
+    recorder->is_library_open = flags & O_CLOEXEC;
     if (is_rustcs_look_at_terminal(recorder, path.path) ||
         !recorder_resolve(recorder, path, access, &found))
         return NO_EXPECTATION;
+    if (!writes && recorder->caller.is_loader)
+        return recorder_load(recorder, path.path, &found);
+    if (!writes && recorder_role(recorder) == ROLE_TOOL && recorder->is_library_open &&
+        path_is_of_locale(path.path)) {
+        found.node->is_locale = true;
+        found.node->read |= path_node_is(found.node, S_IFREG);
+        return NO_EXPECTATION;
+    }
     return writes ? recorder_write_node(recorder, pid, &found, flags, mode)
                   : recorder_read_node(recorder, &found);
 }
@@ -118,7 +145,47 @@ static bool agrees(const struct past_call *call, const struct resolution *found)
     return path_node_is(node, S_IFDIR) || stamp_equal(call->stamp, &node->stamp);
 }
 
+static uint64_t key_of(const struct stamp *stamp) {
+    return stamp->inode ^ stamp->device << 44;
+}
+
+static void note_opened(struct recorder *recorder, const struct stamp *stamp, bool is_read) {
+    uint32_t *state = id_map_at(&recorder->opened, key_of(stamp));
+    if (!state)
+        recorder_refuse(recorder, REASON_TOO_LARGE);
+    else if (*state == ID_NONE || is_read)
+        *state = is_read;
+}
+
+void recorder_mark_unread(struct recorder *recorder) {
+    /* clang makes no call to read an empty file. */
+    uint64_t min_size = recorder->programs.traits & TRAIT_CLANG ? 1 : 0;
+    bool has_unread = false;
+    for (struct path_node *node = recorder->tree.root; node; node = node->next) {
+        if (path_node_is(node, S_IFREG) && !node->own && node->stamp.size >= min_size &&
+            id_map_find(&recorder->opened, key_of(&node->stamp)) == false) {
+            node->flags |= INPUT_IS_UNREAD;
+            has_unread = true;
+        }
+    }
+    /* The pragma's warning is not given for a system header. */
+    for (struct path_node *node = recorder->tree.root; node && has_unread; node = node->next)
+        if (path_node_is(node, S_IFREG) && !node->own && !text_after(node->path, "/usr/include/") &&
+            !text_after(node->path, "/usr/lib/") &&
+            id_map_find(&recorder->opened, key_of(&node->stamp)) == true)
+            node->flags |= INPUT_MAY_NAME_UNREAD;
+}
+
 void recorder_recall(struct recorder *recorder, const struct past_call *call) {
+    if (call->kind == NOTE_VARIABLE) {
+        recorder_read_variable(recorder, call->path.path);
+        return;
+    }
+    if (call->stamp && (call->kind == NOTE_OPEN || call->kind == NOTE_READ) &&
+        !recorder_is_in_rustc(recorder))
+        note_opened(recorder, call->stamp, call->kind == NOTE_READ);
+    if (call->kind == NOTE_READ)
+        return;
     bool is_open = call->kind == NOTE_OPEN;
     struct resolution found;
     if (is_rustcs_look_at_terminal(recorder, call->path.path) ||
@@ -146,9 +213,9 @@ struct expectation recorder_execute(struct recorder *recorder, struct named_path
         struct path_node *node = found.node;
         if (!found.complete || !path_node_is(node, S_IFREG))
             break;
-        node->is_program = true;
+        node->flags |= INPUT_IS_PROGRAM;
         for (struct path_node *link = newest->next; link; link = link->next)
-            link->is_program = true;
+            link->flags |= INPUT_IS_PROGRAM;
         recorder->saw_setuid |= (node->stamp.mode & (S_ISUID | S_ISGID)) != 0;
         if (!program_interpreter(node->path, interpreter))
             break;

@@ -6,15 +6,10 @@
 #include "libs/base/text.h"
 #include "services/cache/common/crates.h"
 #include "services/cache/common/elf.h"
-#include "services/cache/common/variables.h"
 
 enum {
     MAX_SYMBOL_BYTES = 256 << 20,
 };
-
-void rust_run_cleanup(struct rust_run *run) {
-    buffer_cleanup(&run->variables);
-}
 
 int rust_run_add_search_paths(struct path_tree *tree, struct path_node *directory,
                               struct span arguments) {
@@ -36,34 +31,6 @@ int rust_run_add_search_paths(struct path_tree *tree, struct path_node *director
             found.node->crate_search |= indirect ? SEARCH_INDIRECT : SEARCH_DIRECT;
     }
     return 0;
-}
-
-/* Read by rustc and rustup for themselves. They decide where scratch files go, how a crash is
- * reported and how many threads run, and they differ from one shell or job to the next. */
-static bool is_incidental(const char *entry) {
-    static const char *const patterns[] = {
-        "RUST_BACKTRACE=*", "RUST_LIB_BACKTRACE=*", "RUST_RECURSION_COUNT=*", "TMPDIR=*", NULL,
-    };
-    return text_matches_any(entry, patterns) || variable_is_volatile(entry) ||
-           variable_is_for_terminal(entry) || variable_is_for_colour(entry);
-}
-
-int rust_run_add_variable(struct rust_run *run, struct arena *arena, const char *name) {
-    char entry[PATH_MAX];
-    if (path_format(entry, "%s=", name) < 0)
-        return -E2BIG;
-    if (variable_is_keyed(entry) || (!run->has_begun && is_incidental(entry)))
-        return 0;
-    const struct variable *known = (const void *)run->variables.data;
-    size_t count = run->variables.size / sizeof(*known);
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(known[i].name, name) == 0)
-            return 0;
-    struct variable variable = {.name = arena_strdup(arena, name)};
-    if (!variable.name || count == MAX_VARIABLES)
-        return -E2BIG;
-    buffer_append(&run->variables, &variable, sizeof(variable));
-    return run->variables.failed ? -ENOMEM : 0;
 }
 
 static int set_filter(struct path_tree *tree, struct path_node *directory) {
@@ -92,7 +59,9 @@ int rust_run_set_filters(struct path_tree *tree) {
 }
 
 static const char *const machine_functions[] = {
-    "gethostname", "gethostid", "uname", "getuid", "geteuid", "getlogin*", NULL,
+    "gethostname", "gethostid",         "uname",  "getuid",
+    "geteuid",     "getlogin*",         "getgid", "getegid",
+    "getgroups",   "sched_getaffinity", NULL,
 };
 
 static bool read_symbol_names(void *context, int fd, const char *name, const Elf64_Shdr *section) {
@@ -125,4 +94,17 @@ void rust_run_add_file(struct rust_run *run, struct path_node *file) {
     /* What asks for the host or the user must stay on this machine, as such a run does. */
     for (const char *name = NULL; (name = strings_next(buffer_span(&names), name));)
         run->walks_environment |= text_matches_any(name, machine_functions);
+}
+
+bool rust_run_can_stat_descriptor(const struct path_tree *tree) {
+    static const char *const functions[] = {"4File8metadata", NULL};
+    for (struct path_node *node = tree->root; node; node = node->next) {
+        if (!node->is_macro || node->is_blind_macro)
+            continue;
+        AUTO(fd) int fd = open(node->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        node->is_blind_macro = elf_section_has(fd, ".strtab", functions) == 0;
+        if (!node->is_blind_macro)
+            return true;
+    }
+    return false;
 }

@@ -2,6 +2,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "services/cache/common/file_status.h"
 #include "services/cache/common/result.h"
 
 /* Whether the file is still the inode that the run wrote, as the run left it. */
@@ -30,7 +31,7 @@ static enum reason settle_temporary(struct path_node *node) {
 static uint32_t flags_of(const struct path_node *node, const struct summary_options *options) {
     if (path_node_is(node, S_IFDIR))
         return OUTPUT_DIRECTORY;
-    if (node->before.counts)
+    if (node->before.is_edited)
         return OUTPUT_EDITED | OUTPUT_EXACT_MODE;
     return (node->made.in_place ? OUTPUT_IN_PLACE : 0) |
            (node->made.mode_set ? OUTPUT_EXACT_MODE : 0) |
@@ -75,14 +76,18 @@ static enum reason settle_own_node(struct path_tree *tree, struct path_node *nod
 
 static enum input_kind kind_of(const struct path_node *node) {
     if (node->before.counts)
-        return node->before.error ? INPUT_ABSENT : INPUT_FILE;
+        return node->before.error       ? INPUT_ABSENT
+               : node->before.is_edited ? INPUT_FILE
+                                        : INPUT_PROBED;
     if (node->error)
         return node->error == -ENOENT ? INPUT_ABSENT : INPUT_DENIED;
     if (path_node_is(node, S_IFDIR))
         return node->listed || node->filter ? INPUT_LISTING : INPUT_DIRECTORY;
     if (path_node_is(node, S_IFLNK))
         return INPUT_SYMLINK;
-    return node->read ? INPUT_FILE : INPUT_PROBED;
+    if (node->read)
+        return INPUT_FILE;
+    return node->filter ? INPUT_LOADER_CACHE : INPUT_PROBED;
 }
 
 static enum reason add_input(struct path_node *node, struct input_set *set) {
@@ -93,18 +98,27 @@ static enum reason add_input(struct path_node *node, struct input_set *set) {
         return REASON_INPUT_CHANGED;
     if (node->error && node->error != -ENOENT && node->error != -EACCES)
         return REASON_OPAQUE_CALL;
+    enum input_kind kind = kind_of(node);
     node->index = set->count;
     set->inputs[set->count++] = (struct input){
         .path = node->path,
-        .target = node->target ?: node->filter,
+        .target = kind == INPUT_FILE ? NULL : node->target ?: node->filter,
         .stamp = node->before.counts ? node->before.stamp : node->stamp,
         .digest = node->before.digest,
         .parent = node->parent->index,
-        .kind = (uint8_t)kind_of(node),
-        .flags =
-            (node->is_program ? INPUT_IS_PROGRAM : 0) | (node->before.counts ? INPUT_IS_EDITED : 0),
+        .status = node->status,
+        .kind = (uint8_t)kind,
+        .flags = (uint16_t)(node->flags | (node->before.counts ? INPUT_IS_EDITED : 0)),
     };
     return REASON_NONE;
+}
+
+/* Call it when all else that is needed has been marked. */
+static void need_for_text(struct path_node *node) {
+    for (; !node->needed; node = node->parent) {
+        node->needed = true;
+        node->flags |= INPUT_IS_FOR_TEXT;
+    }
 }
 
 enum reason summary_encode(struct path_tree *tree, const struct summary_options *options,
@@ -122,6 +136,9 @@ enum reason summary_encode(struct path_tree *tree, const struct summary_options 
     for (struct path_node *node = tree->root; node && !reason; node = node->next)
         if (node->own && (reason = settle_own_node(tree, node, options, &result)))
             *ret_culprit = node->path;
+    for (struct path_node *node = tree->root; node; node = node->next)
+        if (node->is_locale)
+            need_for_text(node);
     for (struct path_node *node = tree->root; node && !reason; node = node->next)
         if ((reason = add_input(node, &set)))
             *ret_culprit = node->path;
@@ -129,6 +146,7 @@ enum reason summary_encode(struct path_tree *tree, const struct summary_options 
         return reason;
     if (options->source && options->source->read && options->source->needed)
         set.source = options->source->index;
+    set.unread_order = file_status_unread_order(&set);
     input_set_encode(&set, out);
     result_encode(&result, out);
     return out->failed ? REASON_TOO_LARGE : REASON_NONE;

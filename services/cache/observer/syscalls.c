@@ -12,17 +12,26 @@
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/common/program.h"
+#include "services/cache/observer/ignored.h"
 #include "services/cache/observer/programs.h"
 #include "services/cache/observer/tracee.h"
 
 /* Newer than Debian 12's headers; the same on every architecture. */
 #define NUMBER_OF_FCHMODAT2 452
+#define OPTION_GET_AUXV 0x41555856
+
+/* Of statx, which musl's headers lack. */
+enum {
+    MASK_ATIME = 0x20,
+    MASK_BASIC = 0x7ff,
+};
 
 struct syscall {
     struct decoder *decoder;
     struct recorder *recorder;
     const struct syscall_rule *rule;
     pid_t pid;
+    uint64_t code_address;
     const uint64_t *arguments;
     struct named_path path; /* if the rule has one */
 };
@@ -71,7 +80,8 @@ static bool anchor_path(const struct syscall *call, int dir_fd, struct path_stor
         ret->path = *rest ? rest : ".";
         dir_fd = AT_FDCWD;
     }
-    if (ret->path[0] == '/' || (dir_fd == AT_FDCWD && !call->decoder->left_directory))
+    if (!ret->path[0] || ret->path[0] == '/' ||
+        (dir_fd == AT_FDCWD && !call->decoder->left_directory))
         return true;
     ret->base = storage->base;
     return read_link(proc_path_of(call->pid, dir_fd).text, storage->base);
@@ -89,18 +99,81 @@ static struct expectation decode_look(const struct syscall *call) {
     return recorder_look(call->recorder, call->pid, path);
 }
 
-static struct expectation decode_readlink(const struct syscall *call) {
-    return recorder_look(call->recorder, 0, call->path);
+static enum asker asker_of(const struct syscall *call) {
+    char file[PATH_MAX];
+    if (call->rule->number == SYS_statx)
+        return ASKER_STATX;
+    /* Only this role has a use for the answer, which takes a while. */
+    bool is_c_library = threads_find(&call->decoder->threads, call->pid)->role == ROLE_UNKNOWN &&
+                        tracee_file_at(call->pid, call->code_address, file) &&
+                        text_after(path_basename(file), "libc.so.");
+    return is_c_library ? ASKER_C_LIBRARY : ASKER_OTHER;
 }
 
-static bool read_umask(pid_t pid, mode_t *ret) {
-    AUTO(buffer) struct buffer text = {0};
-    tracee_read_file(pid, "status", &text);
-    buffer_append(&text, "", 1);
-    const char *line = text.failed ? NULL : strstr((const char *)text.data, "\nUmask:");
-    if (line)
-        *ret = (mode_t)strtoul(strchr(line, ':') + 1, NULL, 8);
-    return line;
+/* A pipe or a removed file has no path, and nothing that a later run could find changed. */
+static struct expectation decode_fstat(const struct syscall *call) {
+    char path[PATH_MAX];
+    if (recorder_heeds_descriptors(call->recorder) &&
+        read_link(proc_path_of(call->pid, (int)argument(call, 1)).text, path))
+        recorder_examine_descriptor(call->recorder, path, asker_of(call));
+    return NO_EXPECTATION;
+}
+
+static struct expectation decode_stat(const struct syscall *call) {
+    struct named_path path = call->path;
+    uint64_t flags = argument(call, call->rule->flags);
+    if (!*path.path)
+        return flags & AT_EMPTY_PATH ? decode_fstat(call) : NO_EXPECTATION;
+    path.follow &= !(flags & AT_SYMLINK_NOFOLLOW);
+    return recorder_examine(call->recorder, path);
+}
+
+/* Reading a file changes its atime, so that cannot be an input. stat(1) and ls ask for no more than
+ * they print, where others ask for all. */
+static struct expectation decode_statx(const struct syscall *call) {
+    uint64_t mask = argument(call, 4);
+    if ((mask & MASK_ATIME) && (mask & MASK_BASIC) != MASK_BASIC)
+        recorder_read_uptime(call->recorder);
+    return decode_stat(call);
+}
+
+/* It tells how much room is left. */
+static struct expectation decode_statfs(const struct syscall *call) {
+    if (!path_is_ignored(call->path.path, ACCESS_LOOK, false) && access(call->path.path, F_OK) == 0)
+        recorder_read_uptime(call->recorder);
+    return decode_look(call);
+}
+
+static struct expectation decode_clock(const struct syscall *call) {
+    int clock = call->rule->number == SYS_clock_gettime ? (int)argument(call, 1) : CLOCK_REALTIME;
+    if (clock >= 0 && clock != CLOCK_PROCESS_CPUTIME_ID && clock != CLOCK_THREAD_CPUTIME_ID)
+        recorder_read_clock(call->recorder);
+    return NO_EXPECTATION;
+}
+
+static struct expectation decode_uptime(const struct syscall *call) {
+    recorder_read_uptime(call->recorder);
+    return NO_EXPECTATION;
+}
+
+/* bash asks for its process group once it has set up its variables. */
+static struct expectation decode_process_group(const struct syscall *call) {
+    recorder_end_shell_start(call->recorder);
+    return NO_EXPECTATION;
+}
+
+static struct expectation decode_getrandom(const struct syscall *call) {
+    recorder_take_chance(call->recorder, argument(call, 2), (unsigned)argument(call, 3));
+    return NO_EXPECTATION;
+}
+
+static struct expectation decode_host(const struct syscall *call) {
+    recorder_ask_for_host(call->recorder);
+    return NO_EXPECTATION;
+}
+
+static struct expectation decode_readlink(const struct syscall *call) {
+    return recorder_look(call->recorder, 0, call->path);
 }
 
 static struct expectation decode_open(const struct syscall *call) {
@@ -109,8 +182,8 @@ static struct expectation decode_open(const struct syscall *call) {
     mode_t mode = (mode_t)argument(call, (rule->flags ?: rule->path) + 1U);
     if ((flags & O_CREAT) && call->decoder->used_umask) {
         /* A delivery applies the run's umask, so it can stand for a stricter one only. */
-        mode_t own = 0;
-        if (!read_umask(call->pid, &own) || (mode & ~own & call->decoder->umask))
+        long own = tracee_status_field(call->pid, "\nUmask:", 8);
+        if (own < 0 || (mode & ~own & call->decoder->umask))
             recorder_refuse(call->recorder, REASON_SIDE_EFFECT);
         mode &= ~own | call->decoder->umask;
     }
@@ -123,6 +196,7 @@ static struct expectation decode_execute(const struct syscall *call) {
 
 static struct expectation decode_chdir(const struct syscall *call) {
     call->decoder->left_directory = true;
+    recorder_change_directory(call->recorder);
     return call->rule->path ? recorder_look(call->recorder, 0, call->path) : NO_EXPECTATION;
 }
 
@@ -232,12 +306,6 @@ static struct expectation decode_loaded(const struct syscall *call) {
     return NO_EXPECTATION;
 }
 
-static bool find_caller(const struct syscall *call, char *ret) {
-    if (!recorder_has_macros(call->recorder))
-        return false;
-    return tracee_file_at(call->pid, argument(call, 4), ret);
-}
-
 static struct expectation decode_agent(const struct syscall *call) {
     uint64_t operand = argument(call, 3);
     char text[PATH_MAX];
@@ -252,21 +320,26 @@ static struct expectation decode_agent(const struct syscall *call) {
     case AGENT_READS_VARIABLE:
         if (!tracee_read_string(call->pid, operand, text))
             return refuse(call, REASON_OPAQUE_CALL);
-        if (recorder_read_variable(call->recorder, text) && find_caller(call, text))
-            recorder_learn_path(call->recorder, text);
-        break;
-    case AGENT_READS_CLOCK:
-        if (find_caller(call, text))
-            recorder_read_clock(call->recorder, text);
+        recorder_read_variable(call->recorder, text);
         break;
     case AGENT_READS_DIRECTORY:
-        if (find_caller(call, text))
-            recorder_learn_path(call->recorder, text);
+        recorder_learn_path(call->recorder);
+        break;
+    case AGENT_TELLS_TIME:
+        recorder_tell_time(call->recorder);
+        break;
+    case AGENT_NEXT_IS_GUESTS:
+        threads_find(&call->decoder->threads, call->pid)->next_is_guests = true;
         break;
     default:
         break;
     }
     return NO_EXPECTATION;
+}
+
+/* The kernel's own copy of the auxiliary vector leads to the vDSO, and so to the clock. */
+static struct expectation decode_prctl(const struct syscall *call) {
+    return (uint32_t)argument(call, 1) == AGENT_OPTION ? decode_agent(call) : decode_clock(call);
 }
 
 static struct expectation decode_opaque(const struct syscall *call) {
@@ -285,14 +358,16 @@ static struct expectation decode_tracing(const struct syscall *call) {
 const struct syscall_rule syscall_rules[] = {
     {SYS_readlinkat, decode_readlink, AT, .keeps_link = true},
     {SYS_openat, decode_open, AT, .flags = 3},
-    /* With an empty path these are fstat. */
-    {SYS_newfstatat, decode_look, AT, .flags = 4, .when = WHEN_FLAG_CLEAR, .flag = AT_EMPTY_PATH},
-    {SYS_statx, decode_look, AT, .flags = 3, .when = WHEN_FLAG_CLEAR, .flag = AT_EMPTY_PATH},
+    {SYS_newfstatat, decode_stat, AT, .flags = 4},
+    {SYS_statx, decode_statx, AT, .flags = 3},
+    {SYS_fstat, .decode = decode_fstat},
     {SYS_faccessat, decode_look, AT},
     {SYS_faccessat2, decode_look, AT, .flags = 4},
-    {SYS_statfs, decode_look, .path = 1},
-    {SYS_getxattr, decode_look, .path = 1},
-    {SYS_lgetxattr, decode_look, .path = 1, .keeps_link = true},
+    {SYS_statfs, decode_statfs, .path = 1},
+    {SYS_getxattr, decode_stat, .path = 1},
+    {SYS_lgetxattr, decode_stat, .path = 1, .keeps_link = true},
+    {SYS_listxattr, decode_stat, .path = 1},
+    {SYS_llistxattr, decode_stat, .path = 1, .keeps_link = true},
     {SYS_execve, decode_execute, .path = 1},
     {SYS_execveat, decode_execute, AT},
     {SYS_getdents64, .decode = decode_list},
@@ -307,14 +382,28 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_fchmod, .decode = decode_fchmod},
     {SYS_umask, .decode = decode_umask},
     {SYS_set_tid_address, .decode = decode_loaded},
+
+    {SYS_clock_gettime, .decode = decode_clock},
+    {SYS_gettimeofday, .decode = decode_clock},
+    {SYS_adjtimex, .decode = decode_clock},
+    {SYS_clock_adjtime, .decode = decode_clock},
+    {SYS_sysinfo, .decode = decode_uptime},
+    {SYS_times, .decode = decode_uptime},
+    {SYS_getpgid, .decode = decode_process_group},
+    {SYS_getrandom, .decode = decode_getrandom},
+    {SYS_uname, .decode = decode_host},
+    {SYS_getuid, .decode = decode_host},
+    {SYS_geteuid, .decode = decode_host},
 #ifdef SYS_open
     {SYS_readlink, decode_readlink, .path = 1, .keeps_link = true},
     {SYS_access, decode_look, .path = 1},
-    {SYS_stat, decode_look, .path = 1},
-    {SYS_lstat, decode_look, .path = 1, .keeps_link = true},
+    {SYS_stat, decode_stat, .path = 1},
+    {SYS_lstat, decode_stat, .path = 1, .keeps_link = true},
     {SYS_open, decode_open, .path = 1, .flags = 2},
     {SYS_creat, decode_open, .path = 1},
     {SYS_getdents, .decode = decode_list},
+    {SYS_time, .decode = decode_clock},
+    {SYS_getpgrp, .decode = decode_process_group},
     {SYS_mkdir, decode_mkdir, .path = 1, .keeps_link = true},
     {SYS_unlink, decode_remove, .path = 1, .keeps_link = true},
     {SYS_rmdir, decode_remove, .path = 1, .keeps_link = true},
@@ -333,6 +422,16 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_read, decode_descriptor, .when = WHEN_INHERITED},
     {SYS_readv, decode_descriptor, .when = WHEN_INHERITED},
     {SYS_pread64, decode_descriptor, .when = WHEN_INHERITED},
+    {SYS_preadv, decode_descriptor, .when = WHEN_INHERITED},
+    {SYS_preadv2, decode_descriptor, .when = WHEN_INHERITED},
+    {SYS_pwritev, decode_descriptor, .when = WHEN_INHERITED},
+    {SYS_pwritev2, decode_descriptor, .when = WHEN_INHERITED},
+    {SYS_recvfrom, decode_descriptor, .when = WHEN_INHERITED},
+    {SYS_recvmsg, decode_descriptor, .when = WHEN_INHERITED},
+    {SYS_sendto, decode_descriptor, .when = WHEN_INHERITED},
+    {SYS_sendmsg, decode_descriptor, .when = WHEN_INHERITED},
+    {SYS_sendfile, decode_descriptor, .when = WHEN_INHERITED},
+    {SYS_tee, decode_descriptor, .when = WHEN_INHERITED},
     {SYS_write, decode_descriptor, .when = WHEN_INHERITED},
     {SYS_writev, decode_descriptor, .when = WHEN_INHERITED},
     {SYS_pwrite64, decode_descriptor, .when = WHEN_INHERITED},
@@ -369,6 +468,15 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_move_mount, .decode = decode_opaque},
     {SYS_umount2, .decode = decode_opaque},
     {SYS_setns, .decode = decode_opaque},
+    {SYS_name_to_handle_at, .decode = decode_opaque},
+    {SYS_inotify_add_watch, .decode = decode_opaque},
+
+    /* Ways to other processes that need no path. */
+    {SYS_shmget, .decode = decode_network},
+    {SYS_msgget, .decode = decode_network},
+    {SYS_semget, .decode = decode_network},
+    {SYS_mq_open, .decode = decode_network},
+    {SYS_keyctl, .decode = decode_network},
     /* After these, a loader may not get at an agent's file. */
     {SYS_unshare, .decode = decode_confinement},
     {SYS_capset, .decode = decode_confinement},
@@ -379,26 +487,43 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_setresuid, .decode = decode_confinement},
     {SYS_setresgid, .decode = decode_confinement},
     {SYS_landlock_restrict_self, .decode = decode_confinement},
-    {SYS_prctl, decode_agent, .flags = 1, .when = WHEN_EQUAL, .flag = AGENT_OPTION},
+    {SYS_prctl, decode_prctl, .flags = 1, .when = WHEN_EQUAL, .flag = AGENT_OPTION},
+    {SYS_prctl, decode_prctl, .flags = 1, .when = WHEN_EQUAL, .flag = OPTION_GET_AUXV},
     {SYS_ptrace, .decode = decode_tracing},
     {SYS_clone, decode_tracing, .flags = 1, .when = WHEN_FLAG_SET, .flag = CLONE_UNTRACED},
 };
 const size_t syscall_rule_count = ARRAY_SIZE(syscall_rules);
 
-struct expectation decoder_enter(struct decoder *decoder, pid_t pid, uint32_t arch, uint64_t number,
-                                 const uint64_t *arguments) {
-    struct syscall call = {decoder, decoder->recorder, .pid = pid, .arguments = arguments};
+static void set_caller(struct decoder *decoder, const struct syscall *call) {
+    struct thread *thread = threads_find(&decoder->threads, call->pid);
+    bool is_agents = call->rule->number == SYS_prctl && (uint32_t)argument(call, 1) == AGENT_OPTION;
+    struct caller caller = {
+        .thread = thread,
+        .is_loader = call->code_address - thread->loader_start < thread->loader_size,
+        .is_guest = is_agents ? argument(call, 4) : thread->next_is_guests,
+    };
+    thread->next_is_guests = false;
+    recorder_set_caller(decoder->recorder, &caller);
+}
+
+struct expectation decoder_enter(struct decoder *decoder, pid_t pid,
+                                 const struct __ptrace_syscall_info *info) {
+    struct syscall call = {decoder, decoder->recorder, .pid = pid,
+                           .code_address = info->instruction_pointer,
+                           .arguments = info->seccomp.args};
     for (size_t i = 0; i < syscall_rule_count && !call.rule; i++)
-        if (syscall_rules[i].number == number && arch == NATIVE_AUDIT_ARCH)
+        if (syscall_rules[i].number == info->seccomp.nr && info->arch == NATIVE_AUDIT_ARCH)
             call.rule = &syscall_rules[i];
     if (!call.rule)
         return refuse(&call, REASON_OPAQUE_CALL);
+    set_caller(decoder, &call);
 
     struct path_storage storage;
     if (call.rule->path) {
         /* Runtimes pass NULL to find out whether the kernel has the call. */
         if (!argument(&call, call.rule->path))
-            return NO_EXPECTATION;
+            return argument(&call, call.rule->flags) == AT_EMPTY_PATH ? decode_fstat(&call)
+                                                                      : NO_EXPECTATION;
         if (!read_path(&call, call.rule->path, call.rule->dir_fd, &storage, &call.path))
             return refuse(&call, REASON_OPAQUE_CALL);
         if (injector_owns(&decoder->injector, pid, call.path.path))
@@ -414,24 +539,42 @@ void decoder_replay_journal(struct decoder *decoder, pid_t pid) {
         return;
     if (decoder->left_directory && !read_link(proc_path_of(pid, AT_FDCWD).text, base))
         recorder_refuse(decoder->recorder, REASON_OPAQUE_CALL);
+    recorder_set_caller(decoder->recorder,
+                        &(struct caller){.thread = threads_find(&decoder->threads, pid)});
     journals_replay(&decoder->journals, decoder->left_directory ? base : NULL, decoder->recorder);
 }
 
 void decoder_program_started(struct decoder *decoder, pid_t pid) {
+    struct recorder *recorder = decoder->recorder;
+    struct thread *thread = threads_find(&decoder->threads, pid);
+    recorder_set_caller(recorder, &(struct caller){.thread = thread, .is_loader = true});
+    injector_forget(&decoder->injector, pid);
     char link[64];
     char image[PATH_MAX];
-    injector_forget(&decoder->injector, pid);
     snprintf(link, sizeof(link), "/proc/%d/exe", pid);
     AUTO(buffer) struct buffer arguments = {0};
-    if (!read_link(link, image) || tracee_read_file(pid, "cmdline", &arguments) < 0) {
-        recorder_refuse(decoder->recorder, REASON_OPAQUE_CALL);
+    AUTO(buffer) struct buffer environment = {0};
+    AUTO(start_stack) struct start_stack stack;
+    if (!start_stack_read(pid, &stack) || !read_link(link, image) ||
+        tracee_read_file(pid, "cmdline", &arguments) < 0 ||
+        tracee_read_file(pid, "environ", &environment) < 0) {
+        recorder_refuse(recorder, REASON_OPAQUE_CALL);
         return;
     }
-    enum agent agent = recorder_program_started(decoder->recorder, image, buffer_span(&arguments));
+    enum agent agent = recorder_program_started(recorder, image, buffer_span(&arguments));
+    recorder_add_environment(recorder, buffer_span(&environment));
+    bool uses_glibc = program_uses_glibc(image);
+    thread->has_started = false;
+    thread->loader_size = 0;
+    if (uses_glibc)
+        start_stack_find_loader(&stack, &thread->loader_start, &thread->loader_size);
+
+    if (thread->role != ROLE_TOOL && !start_stack_hide_vdso(&stack))
+        recorder_refuse(recorder, REASON_OPAQUE_CALL);
     /* Any other program might put what it finds in its own memory into an output. */
-    bool is_tool = program_of(image) != PROGRAM_FOREIGN && !recorder_saw_setuid(decoder->recorder);
-    if ((agent || is_tool) && !decoder->is_confined)
-        injector_add(&decoder->injector, pid, agent, is_tool ? image : NULL);
-    if (getenv("LD_LIBRARY_PATH") && !decoder->is_confined && program_uses_glibc(image))
+    if (thread->program != PROGRAM_FOREIGN && !recorder_saw_setuid(recorder) &&
+        !decoder->is_confined)
+        injector_add(&decoder->injector, &stack, buffer_span(&environment), agent, image);
+    if (getenv("LD_LIBRARY_PATH") && !decoder->is_confined && uses_glibc)
         escort_begin(&decoder->escort, pid);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/audit.h>
+#include <sys/ptrace.h>
 
 #include "services/cache/observer/escort.h"
 #include "services/cache/observer/filter.h"
@@ -27,6 +28,7 @@ struct decoder {
     struct escort escort;
     struct injector injector;
     struct journals journals;
+    struct threads threads;
 };
 
 struct syscall;
@@ -41,8 +43,7 @@ struct syscall_rule {
     bool keeps_link; /* does not follow a symbolic link at the path's end */
     enum {
         WHEN_ALWAYS,
-        WHEN_FLAG_SET, /* `flag` in the argument `flags` */
-        WHEN_FLAG_CLEAR,
+        WHEN_FLAG_SET,  /* `flag` in the argument `flags` */
         WHEN_EQUAL,     /* the argument `flags` is `flag` */
         WHEN_INHERITED, /* the first argument is the number of an inherited descriptor */
     } when;
@@ -53,8 +54,8 @@ extern const struct syscall_rule syscall_rules[];
 extern const size_t syscall_rule_count;
 
 /* Tells the recorder of the call that `pid` is about to make. */
-struct expectation decoder_enter(struct decoder *decoder, pid_t pid, uint32_t arch, uint64_t number,
-                                 const uint64_t *arguments);
+struct expectation decoder_enter(struct decoder *decoder, pid_t pid,
+                                 const struct __ptrace_syscall_info *info);
 
 /* Tells the recorder of the notes that were last taken from the journal of `pid`. */
 void decoder_replay_journal(struct decoder *decoder, pid_t pid);

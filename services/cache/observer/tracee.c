@@ -53,6 +53,14 @@ int tracee_read_file(pid_t pid, const char *name, struct buffer *content) {
     return file_read(AT_FDCWD, path, MAX_FILE_BYTES, content);
 }
 
+long tracee_status_field(pid_t pid, const char *label, int base) {
+    AUTO(buffer) struct buffer text = {0};
+    tracee_read_file(pid, "status", &text);
+    buffer_append(&text, "", 1);
+    const char *line = text.failed ? NULL : strstr((const char *)text.data, label);
+    return line ? strtol(line + strlen(label), NULL, base) : -1;
+}
+
 int tracee_last_core(pid_t pid) {
     AUTO(buffer) struct buffer status = {0};
     int r = tracee_read_file(pid, "stat", &status);

@@ -17,6 +17,9 @@ bool tracee_read_string(pid_t pid, uint64_t address, char *text);
 /* Appends /proc/PID/NAME. */
 int tracee_read_file(pid_t pid, const char *name, struct buffer *content);
 
+/* A number in /proc/PID/status, or -1. `label` starts with a newline, and ends with the colon. */
+long tracee_status_field(pid_t pid, const char *label, int base);
+
 /* The core on which it last ran, or -1. */
 int tracee_last_core(pid_t pid);
 

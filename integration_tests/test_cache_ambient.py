@@ -1,0 +1,327 @@
+"""What a run can learn with no path: variables, the clock, chance, the host, and what stat says.
+
+Each of those is an input, or the run is uncached, whatever the program that asks is called.
+"""
+
+import os
+import resource
+import shutil
+
+import pytest
+from harness import NOBODY, needs_root
+
+SHELLS = ["/bin/sh", "/bin/bash"]
+HEADERS = "dirent fcntl stdio stdlib string sys/random sys/stat sys/sysinfo time unistd".split()
+COMPILE = "./cc -c m.c"
+
+
+@pytest.fixture(autouse=True)
+def source(w):
+    w.write("m.c", "const char v[] = V;")
+
+
+def script(w, *lines, shell="/bin/bash"):
+    """A wrapper that compiles $v into the object."""
+    w.script("cc", *lines, 'exec gcc -DV="\\"$v\\"" "$@"', shell=shell)
+
+
+def program(w, statements, name="cc", tool="gcc", flag='-DV=\\"%ld\\"', build=""):
+    """A compiled wrapper that gives its tool a flag with the number v."""
+    w.write(
+        "wrapper.c",
+        "#define _GNU_SOURCE",
+        *(f"#include <{header}.h>" for header in HEADERS),
+        "int main(int n, char **argv, char **envp) {",
+        f"  long v = 0; char flag[99], *all[n + 2]; {statements};",
+        f'  sprintf(flag, "{flag}", v); memcpy(all, argv, n * sizeof(*all));',
+        f'  all[0] = "{shutil.which(tool, path="/usr/bin")}"; all[n] = flag; all[n + 1] = 0;',
+        "  return execv(*all, all);",
+        "}",
+    )
+    (w / name).parent.mkdir(exist_ok=True)
+    w.must(f"gcc -w {build} wrapper.c -o {name}")
+
+
+def outputs(w, command, changes, name="m.o"):
+    """Each change costs a miss. Gives how many different outputs there were."""
+    found = set()
+    for change in changes:
+        found.add(w.cached(command, **(change() or {})).files[name])
+    return len(found)
+
+
+def settings(name, *values):
+    return [lambda value=value: {"env": {name: value}} for value in values]
+
+
+def mtimes(w, name, *seconds):
+    return [lambda second=second: os.utime(w / name, (second, second)) for second in seconds]
+
+
+# --- Variables
+
+
+def test_a_variable_counts_if_the_compiler_reads_it(w):
+    w.link("clang-cl", os.path.realpath("/usr/bin/clang"))
+    command = "./clang-cl -Brepro -c -Fom.o m.c"
+    assert outputs(w, command, settings("CL", r"-DV=\"1\"", r"-DV=\"2\"")) == 2
+    w.write("n.c", "int n;")
+    w.cached("gcc -c n.c")
+    w.check("gcc -c n.c", "hit", env={"CL": "1", "LLVM_HOME": "/x", "GCC_VERSION": "1"})
+    assert "n.dep" in w.same_as_bare("gcc -c n.c", env={"DEPENDENCIES_OUTPUT": "n.dep"}).files
+
+
+def test_a_variable_counts_if_the_linker_reads_it(w):
+    w.must('gcc -DV=\\"\\" -c m.c')
+    changes = settings("LDEMULATION", "elf_x86_64") + settings("GNUTARGET", "elf64-x86-64")
+    outputs(w, "ld -r m.o -o all.o", changes, "all.o")
+    w.check("ld -r m.o -o all.o", "hit", env={"GNUTARGET": "elf64-x86-64", "JOB": "1"})
+
+
+@pytest.mark.parametrize(
+    "statements, build",
+    [
+        ('v = atol(getenv("KNOB"))', ""),
+        ('for (; *envp; envp++) sscanf(*envp, "KNOB=%ld", &v)', ""),
+        ('v = atol(getenv("KNOB"))', "-static"),
+    ],
+    ids=["getenv", "walk", "static"],
+)
+@pytest.mark.parametrize("name, flag", [("ld", "--defsym=v=%ld"), ("as", "--defsym=w=%ld")])
+def test_a_wrapper_under_a_tools_name_may_read_any_variable(w, statements, build, name, flag):
+    program(w, statements, f"bin/{name}", name, flag, build)
+    command = 'gcc -Bbin -DV=\\"\\" -r m.c -o m.o'
+    assert outputs(w, command, settings("KNOB", "1", "2")) == 2
+
+
+@pytest.mark.parametrize("name", ["MAKELEVEL", "MAKEFLAGS", "SHLVL", "OLDPWD", "KILN_ROOT"])
+def test_a_script_may_read_what_make_and_shells_set(w, name):
+    script(w, f"v=${name}", shell="/bin/sh")
+    assert outputs(w, COMPILE, settings(name, "/usr", "/etc")) == 2
+
+
+def test_the_address_of_the_jobserver_is_no_input(w):
+    script(w)
+    for outcome in ("miss", "hit"):
+        w.check(COMPILE, outcome, env={"MAKEFLAGS": f"-j2 --jobserver-auth=fifo:/{outcome} -k"})
+
+
+# --- The clock and chance
+
+
+@pytest.mark.parametrize(
+    "line, reason",
+    [
+        (": $EPOCHREALTIME", "time_macros"),
+        (": $EPOCHSECONDS", "time_macros"),
+        ("x=$(echo $SECONDS)", "time_macros"),
+        ("bash -c ': $EPOCHSECONDS'", "time_macros"),
+        (": $SRANDOM", "time_macros"),
+        ("perl -e '$_ = time'", "special_file"),
+        ("awk 'BEGIN { srand() }'", "time_macros"),
+        ("shuf -i 1-9 >/dev/null", "time_macros"),
+        (": >new; stat -c %Y new >/dev/null; rm new", "time_macros"),
+        ("stat -c %X m.c >/dev/null", "time_macros"),
+        ("stat -f . >/dev/null", "time_macros"),
+        ("od -N8 /dev/urandom >/dev/null", "special_file"),
+        ("read -n1 </dev/random", "special_file"),
+        ("grep Mem /proc/meminfo >/dev/null", "special_file"),
+        ("cat /proc/mounts >/dev/null", "special_file"),
+    ],
+)
+def test_a_script_that_reads_what_changes_by_itself(w, line, reason):
+    script(w, line)
+    w.check(COMPILE, reason)
+
+
+@pytest.mark.parametrize("build", ["", "-static"])
+@pytest.mark.parametrize(
+    "statements",
+    ["time(0)", "struct timespec t; clock_gettime(1, &t)", "long x; getrandom(&x, 8, 0)"],
+)
+def test_a_wrapper_under_a_tools_name_reads_the_clock(w, statements, build):
+    program(w, statements, build=build)
+    w.check(COMPILE, "time_macros")
+
+
+@pytest.mark.parametrize("how", ["plugin", "preloaded"])
+def test_a_plugin_may_read_any_variable_but_not_the_clock(w, how):
+    command, env = 'gcc -DV=\\"\\" -c m.c', {"ASAN_OPTIONS": "verify_asan_link_order=0"}
+    if how == "plugin":
+        command = command.replace("gcc", "clang -Xclang -load -Xclang ./p.so")
+    else:
+        env["LD_PRELOAD"] = str(w / "p.so")
+    w.write("p.c", "int f(void) { return CALL; }")
+    w.must("gcc -w -shared -fPIC -DCALL=0 p.c -o p.so")
+    for value in "12":
+        w.cached(command, env=env | {"KNOB": value})
+    w.must("gcc -w -shared -fPIC -DCALL=time(0) p.c -o p.so")
+    w.check(command, "time_macros", env=env)
+
+
+def test_a_pasted_time_macro_in_a_module(w):
+    w.write("a.cc", "export module A;", "#define P(a, b) a##b", "int n = sizeof P(__TI, ME__);")
+    w.must("kiln-cc g++ -std=c++20 -fmodules-ts -c a.cc")
+    assert w.counts() == {"time_macros": 1}
+
+
+# --- The host and the user
+
+
+@needs_root
+def test_a_script_reads_the_hosts_name(w):
+    script(w, "v=$HOSTNAME$(uname -n)")
+    w.stats()
+    for name in ("one", "two", "one"):
+        w.must(["unshare", "-u", "sh", "-c", f"hostname {name}; exec kiln-cc {COMPILE}"])
+        assert (name * 2).encode() in (w / "m.o").read_bytes()
+        (w / "m.o").unlink()
+    assert w.counts() == {"miss": 2, "hit": 1}
+    assert "the host" in w.why()["misses"][0]["cause"]["text"]
+
+
+@needs_root
+def test_a_script_reads_the_users_groups(w):
+    script(w, "v=${GROUPS[*]}")
+    changes = [lambda groups=groups: {"extra_groups": groups} for groups in ([], [NOBODY])]
+    assert outputs(w, COMPILE, changes) == 2
+
+
+def test_a_script_reads_a_limit(w):
+    script(w, "v=$(ulimit -n)")
+
+    def limit(count):
+        return lambda: {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, count)}
+
+    assert outputs(w, COMPILE, [limit((500, 500)), limit((600, 600))]) == 2
+
+
+# --- What stat says
+
+
+@pytest.mark.parametrize("line", ["v=$(stat -c %Y m.c)", "v=$(stat -c %Y - <m.c)"])
+def test_a_script_reads_the_mtime_of_an_input(w, line):
+    script(w, line)
+    assert outputs(w, COMPILE, mtimes(w, "m.c", 1000, 2000)) == 2
+    assert w.check(COMPILE, "hit").status == 0
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+@pytest.mark.parametrize("test", ["m.c -nt other", "other -ot m.c"])
+def test_a_script_compares_two_files(w, shell, test):
+    os.utime(w.write("other"), (2000, 2000))
+    script(w, f"[ {test} ] && v=newer", shell=shell)
+    assert outputs(w, COMPILE, mtimes(w, "m.c", 1000, 3000)) == 2
+    os.utime(w / "m.c", (4000, 4000))
+    w.check(COMPILE, "hit")
+
+
+def test_a_script_reads_the_mode_of_an_input(w):
+    script(w, "[ -k m.c ] && v=sticky")
+    changes = [lambda mode=mode: (w / "m.c").chmod(mode) for mode in (0o644, 0o1644)]
+    assert outputs(w, COMPILE, changes) == 2
+
+
+@pytest.mark.parametrize(
+    "look",
+    [
+        'fstat(open("m.c", 0), &s)',
+        'fstatat(open("m.c", 0), "", &s, AT_EMPTY_PATH)',
+        'fstatat(AT_FDCWD, "m.c", &s, AT_EMPTY_PATH)',
+    ],
+)
+def test_a_wrapper_reads_the_mtime_of_an_input(w, look):
+    program(w, f"struct stat s; {look}; v = s.st_mtime")
+    assert outputs(w, COMPILE, mtimes(w, "m.c", 1000, 2000)) == 2
+
+
+def test_a_look_with_the_flag_for_an_empty_path_may_have_a_path(w):
+    program(w, 'struct stat s; v = fstatat(AT_FDCWD, "on", &s, AT_EMPTY_PATH)')
+    assert outputs(w, COMPILE, [lambda: None, lambda: w.write("on") and None]) == 2
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+@pytest.mark.parametrize("test", ["[ -e m.o ]", "[ -s m.o ]", "rm m.o 2>/dev/null"])
+def test_a_script_asks_whether_its_output_exists(w, shell, test):
+    script(w, f"{test} && v=old", shell=shell)
+    changes = [lambda: None, lambda: {"prepare": lambda: w.write("m.o", "old")}]
+    assert outputs(w, COMPILE, changes) == 2
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+@pytest.mark.parametrize("path", ["/usr/bin", "/usr/local/bin:/usr/bin"])
+def test_an_ordinary_wrapper_hits_after_a_new_checkout(w, shell, path):
+    w.env |= {"PATH": f"{path}:{w.bin}", "PWD": str(w.dir), "OLDPWD": "/tmp"}
+    for outcome in ("miss", "hit"):
+        w.write("m.c", "const char v[] = V;")
+        w.write("settings", "a=1")
+        w.write("flags", "# a comment", "two words")
+        script(
+            w,
+            "set -eu",
+            'here=$(cd "$(dirname "$(readlink -f "$0")")" && pwd)',
+            '[ -f "$here/settings" ] && . "$here/settings"',
+            "[ -f flags ] && b=$(cat flags | grep -v '#' | sed s/o/0/ | tr ' ' _ | head -n 1)",
+            "v=$a$b$(basename $PWD)$(uname -m)",
+            shell=shell,
+        )
+        w.check(COMPILE, outcome)
+
+
+def test_a_wrapper_that_only_reads_a_file_hits_when_that_is_touched(w):
+    program(w, 'fscanf(fopen("knob", "r"), "%ld", &v)')
+    for outcome in ("miss", "hit"):
+        w.write("knob", "1")
+        w.check(COMPILE, outcome)
+
+
+def test_a_dependency_pragma_that_macros_put_together(w, cc):
+    w.write(
+        "m.c",
+        "#define S(x) #x\n#define P(x) _Pragma(S(x))\n#define Q(x) P(x)\n#define CAT(a, b) a##b",
+        'Q(GCC CAT(depen, dency) "grammar")',
+    )
+    os.utime(w / "m.c", (2000, 2000))
+    w.write("grammar", "rules")
+    for mtime, outcome in (1000, "miss"), (1500, "hit"), (3000, "miss"), (4000, "hit"):
+        os.utime(w / "grammar", (mtime, mtime))
+        assert (b"older than" in w.check(f"{cc} -c m.c", outcome).stderr) == (mtime > 2000)
+
+
+# --- Files that differ between hosts, and count only for what a run takes from them
+
+
+def in_namespace(w, *lines):
+    if w.run("unshare -m true").returncode != 0:
+        pytest.skip("cannot make a mount namespace here")
+    w.script("steps", "set -e", *lines, "kiln down >&2")
+    return w.must("unshare -m ./steps").stdout.decode()
+
+
+@needs_root
+def test_a_library_is_shadowed_through_the_loaders_cache(w):
+    w.write("l.c", "long knob(void) { return V; }")
+    for name, value in ("old/libknob.so.1", 1), ("aside", 2), ("unrelated", 3):
+        (w / name).parent.mkdir(exist_ok=True)
+        soname = "libother.so.1" if name == "unrelated" else "libknob.so.1"
+        w.must(f"gcc -shared -fPIC -Wl,-soname,{soname} -DV={value} l.c -o {name}")
+    program(w, "v = knob()", flag='-DV=\\"PAY%ld\\"', build="-Wl,--no-as-needed old/libknob.so.1")
+    w.write("ld.conf", w / "new", w / "old")
+    update = "/sbin/ldconfig -X -i -f ld.conf -C next && cat next >cache"
+    build = f"{update}; rm -f m.o; kiln-cc {COMPILE}; grep -ao 'PAY.' m.o"
+    printed = in_namespace(
+        w,
+        "mkdir new; cp /etc/ld.so.cache cache; mount --bind cache /etc/ld.so.cache",
+        *(build, "mv unrelated new/libother.so.1", build, "mv aside new/libknob.so.1", build),
+    )
+    assert printed.split() == ["PAY1", "PAY1", "PAY2"]
+    assert w.counts() == {"miss": 2, "hit": 1}
+
+
+@needs_root
+def test_the_locale_counts_only_for_diagnostics(w):
+    w.write("m.c", "static int unused;")
+    both = "kiln-cc gcc -c m.c; kiln-cc gcc -Wall -c m.c 2>&1 | grep -o '[^ ]*unused[^ ]* defined'"
+    printed = in_namespace(w, both, "mount -t tmpfs none /usr/lib/locale", both)
+    assert printed.splitlines() == ["‘unused’ defined", "'unused' defined"]
+    assert w.counts() == {"miss": 3, "hit": 1}

@@ -1,0 +1,6 @@
+/* For the tools whose plugins the observer judges by their files (observer/libraries.h). */
+#include "services/cache/agent/call.h"
+
+bool guest_announce(const void *caller) {
+    return false;
+}

@@ -1,0 +1,11 @@
+/* What other parts of an agent use of paths.c. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+/* Whether the descriptor has come from open, and this is the first time that anyone asks. */
+bool paths_take_unread(int fd);
+
+/* A statx with no flags and no stop. Returns false if the call is to be made again, observed. */
+bool paths_statx(const char *path, unsigned mask, struct statx *ret);

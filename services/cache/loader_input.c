@@ -1,0 +1,40 @@
+#include "services/cache/loader_input.h"
+
+#include <fcntl.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/file.h"
+#include "libs/base/sha256.h"
+#include "services/cache/common/loader_cache.h"
+#include "services/cache/metadata_cache.h"
+
+enum {
+    MAX_FILE_BYTES = 64 << 20,
+};
+
+bool loader_input_seal(const struct disk *disk, struct input *input) {
+    input->stamp_vouches = stamp_will_vouch(disk, input->path, &input->stamp, disk->now_ns());
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, input->path, 0);
+    AUTO(buffer) struct buffer file = {0};
+    if (fd < 0 || fd_read_all(fd, MAX_FILE_BYTES, &file) < 0 || !stamp_is_of(&input->stamp, fd))
+        return false;
+    AUTO(buffer) struct buffer answers = {0};
+    loader_cache_extract(buffer_span(&file), input->filter, &answers);
+    input->digest = sha256_of(buffer_span(&answers));
+    return !answers.failed;
+}
+
+bool loader_input_matches(const struct disk *disk, struct input *input) {
+    if (input->kind != INPUT_LOADER_CACHE)
+        return true;
+    struct input now = *input;
+    if (disk->look(input->path, &now.stamp) < 0)
+        return false;
+    if (input->stamp_vouches && stamp_equal(&now.stamp, &input->stamp))
+        return true;
+    if (!loader_input_seal(disk, &now) || !digest_equal(&now.digest, &input->digest))
+        return false;
+    input->stamp = now.stamp;
+    input->stamp_vouches = now.stamp_vouches;
+    return true;
+}

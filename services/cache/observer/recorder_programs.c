@@ -1,0 +1,77 @@
+/* The code that a run loads: programs, libraries and plugins. */
+#include <fcntl.h>
+
+#include "libs/base/file.h"
+#include "libs/base/text.h"
+#include "services/cache/observer/recorder_parts.h"
+
+enum {
+    MAX_PRELOAD_LIST_BYTES = 1 << 16,
+};
+
+void recorder_add_environment(struct recorder *recorder, struct span environment) {
+    for (const char *entry = NULL; (entry = strings_next(environment, entry));) {
+        const char *list = text_after(entry, "LD_PRELOAD=") ?: text_after(entry, "LD_AUDIT=");
+        if (list)
+            libraries_add_preloaded(&recorder->libraries, span_of_text(list));
+    }
+}
+
+enum agent recorder_program_started(struct recorder *recorder, const char *image,
+                                    struct span arguments) {
+    /* Most often this was just recorded; not so an interpreter that binfmt_misc chose. */
+    recorder_execute(recorder, (struct named_path){NULL, image, true});
+    struct thread *thread = recorder->caller.thread;
+    thread->image = arena_strdup(&recorder->tree.arena, image);
+    enum agent agent = programs_add(&recorder->programs, image, arguments, thread);
+    recorder_refuse(recorder, recorder->programs.reason);
+    if (thread->program == PROGRAM_RUSTC &&
+        rust_run_add_search_paths(&recorder->tree, recorder->directory, arguments) < 0)
+        recorder_refuse(recorder, REASON_TOO_LARGE);
+
+    bool uses_glibc = program_uses_glibc(image);
+    if (thread->role == ROLE_UNKNOWN)
+        recorder->unknown_code_can_stat |= !uses_glibc || library_can_stat(image);
+    /* Only under glibc's loader is it known which files are plugins. */
+    if (thread->role == ROLE_TOOL && !uses_glibc && programs_name_plugin(arguments))
+        recorder_refuse_for(recorder, REASON_OPAQUE_CALL, image);
+    return agent && uses_glibc && !recorder->saw_setuid ? agent : AGENT_NONE;
+}
+
+static void add_plugin(struct recorder *recorder, const struct path_node *node) {
+    recorder->has_plugin = true;
+    recorder->programs.conditions |= 1U << CONDITION_ENVIRONMENT;
+    if (library_is_inquisitive(node->path))
+        recorder_refuse_for(recorder, REASON_TIME, node->path);
+}
+
+static void add_library(struct recorder *recorder, const char *path, const struct path_node *node) {
+    const struct thread *thread = recorder->caller.thread;
+    if (thread->role == ROLE_UNKNOWN) {
+        recorder->unknown_code_can_stat |= library_can_stat(node->path);
+        return;
+    }
+    /* rustc's agent watches all that it loads late. */
+    bool is_late = thread->has_started && thread->program != PROGRAM_RUSTC;
+    if (libraries_is_plugin(&recorder->libraries, path, node->path, is_late))
+        add_plugin(recorder, node);
+}
+
+struct expectation recorder_load(struct recorder *recorder, const char *path,
+                                 const struct resolution *found) {
+    struct path_node *node = found->node;
+    bool is_file = found->complete && path_node_is(node, S_IFREG) && !node->own;
+    if (text_matches(path_basename(path), "ld.so.cache") && is_file) {
+        recorder->loader_cache = node;
+        node->unstable |= !recorder_finds_unchanged(recorder, node);
+        return recorder_depend_on(recorder, node);
+    }
+    AUTO(buffer) struct buffer list = {0};
+    if (!text_matches(path_basename(path), "ld.so.preload"))
+        libraries_add_sought(&recorder->libraries, path);
+    else if (file_read(AT_FDCWD, path, MAX_PRELOAD_LIST_BYTES, &list) >= 0 && list.size > 0)
+        libraries_add_preloaded(&recorder->libraries, buffer_span(&list));
+    if (found->complete && path_node_is(node, S_IFREG) && !list.size)
+        add_library(recorder, path, node);
+    return recorder_read_node(recorder, found);
+}

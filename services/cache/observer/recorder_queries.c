@@ -1,0 +1,119 @@
+/* Calls by which a run learns what is neither a file's content nor its presence: variables, the
+ * clock, chance and the host. How much of that counts depends on who asks (identity.h). */
+#include <sys/random.h>
+
+#include "libs/base/text.h"
+#include "services/cache/common/variables.h"
+#include "services/cache/observer/recorder_parts.h"
+
+#ifndef GRND_INSECURE
+#define GRND_INSECURE 4
+#endif
+
+void recorder_set_caller(struct recorder *recorder, const struct caller *caller) {
+    recorder->caller = *caller;
+    struct thread *thread = caller->thread;
+    if (caller->is_loader)
+        return;
+    thread->has_started = true;
+    recorder->examined_before = thread->just_examined;
+    thread->just_examined = NULL;
+}
+
+/* --- Variables. */
+
+void recorder_hear_from_agent(struct recorder *recorder) {
+    recorder->programs.unreported_count--;
+    recorder->programs.unreported_rustc_count -= recorder->caller.thread->program == PROGRAM_RUSTC;
+}
+
+static int add_variable(struct recorder *recorder, const char *name) {
+    const struct variable *known = (const void *)recorder->variables.data;
+    size_t count = recorder->variables.size / sizeof(*known);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(known[i].name, name) == 0)
+            return 0;
+    struct variable variable = {.name = arena_strdup(&recorder->tree.arena, name)};
+    if (!variable.name || count == MAX_VARIABLES)
+        return -E2BIG;
+    buffer_append(&recorder->variables, &variable, sizeof(variable));
+    return recorder->variables.failed ? -ENOMEM : 0;
+}
+
+/* Once rustc has opened its source, any variable may be read by `env!`. And lto-wrapper warns if it
+ * finds no jobserver. */
+static bool is_incidental(const struct recorder *recorder, const char *entry) {
+    const struct thread *thread = recorder->caller.thread;
+    if (thread->program == PROGRAM_RUSTC && recorder->rust.has_begun)
+        return false;
+    return variable_is_incidental(entry) &&
+           !(thread->is_for_lto && variable_names_jobserver(entry));
+}
+
+void recorder_read_variable(struct recorder *recorder, const char *name) {
+    char entry[PATH_MAX];
+    if (path_format(entry, "%s=", name) < 0 ||
+        (!variable_is_keyed(entry) && !is_incidental(recorder, entry) &&
+         add_variable(recorder, name) < 0))
+        recorder_refuse(recorder, REASON_TOO_LARGE);
+    size_t unused;
+    if (recorder->caller.is_guest &&
+        roots_find(&recorder->tree.roots, span_of_text(getenv(name) ?: ""), &unused))
+        recorder_learn_path(recorder);
+}
+
+void recorder_learn_path(struct recorder *recorder) {
+    for (size_t i = 0; i < recorder->tree.roots.count; i++)
+        recorder->tree.roots.items[i].uses |= ROOT_KNOWN_TO_MACRO;
+}
+
+/* --- The clock, chance and the host. */
+
+/* A macro or a plugin can also make a system call by itself, which no agent announces. */
+static bool may_be_macro(const struct recorder *recorder) {
+    return recorder->rust.has_macros && recorder->caller.thread->program == PROGRAM_RUSTC;
+}
+
+static void refuse_for_time(struct recorder *recorder) {
+    const char *culprit = recorder->caller.is_guest ? "a procedural macro" : NULL;
+    recorder_refuse_for(recorder, REASON_TIME, culprit ?: recorder->caller.thread->image ?: "");
+}
+
+void recorder_read_clock(struct recorder *recorder) {
+    enum role role = recorder_role(recorder);
+    if (role == ROLE_UNKNOWN ||
+        (role == ROLE_SHELL && !recorder->caller.thread->is_starting_shell) ||
+        (role == ROLE_TOOL && (recorder->has_plugin || may_be_macro(recorder))))
+        refuse_for_time(recorder);
+}
+
+void recorder_end_shell_start(struct recorder *recorder) {
+    recorder->caller.thread->is_starting_shell = false;
+}
+
+void recorder_read_uptime(struct recorder *recorder) {
+    if (recorder_role(recorder) == ROLE_UNKNOWN)
+        refuse_for_time(recorder);
+}
+
+/* gcc notes the time in a module, for people who look into it. It asks after it has made the file.
+ */
+void recorder_tell_time(struct recorder *recorder) {
+    for (const struct path_node *node = recorder->tree.root; node; node = node->next)
+        if (node->own && recorder_role(recorder) == ROLE_TOOL &&
+            recorder->programs.has_gcc_modules && text_ends_with(node->path, ".gcm~"))
+            return;
+    recorder_refuse(recorder, REASON_TIME);
+}
+
+void recorder_take_chance(struct recorder *recorder, uint64_t size, unsigned flags) {
+    /* The C library's seeds for malloc and for temporary names, and Rust's for hash tables. */
+    bool is_seed = (size == 8 && flags == GRND_NONBLOCK) || (size == 16 && flags == GRND_INSECURE);
+    if (size > 0 && !is_seed && (recorder_role(recorder) != ROLE_TOOL || may_be_macro(recorder)))
+        refuse_for_time(recorder);
+}
+
+void recorder_ask_for_host(struct recorder *recorder) {
+    if (may_be_macro(recorder))
+        recorder->programs.conditions |= 1U << CONDITION_ENVIRONMENT;
+}

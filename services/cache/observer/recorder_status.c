@@ -1,0 +1,116 @@
+/* What a run learns from stat: see common/file_status.h.
+ *
+ * `test A -nt B` is two calls of stat in a row, so any two such calls of a shell count as a
+ * comparison. But bash also makes them on its own account, of directories whose times change at
+ * every build: of "." before it searches PATH, and of each directory on the way before a chdir.
+ * Those comparisons are taken back once the next call shows what they were. */
+#include "libs/base/text.h"
+#include "services/cache/common/file_status.h"
+#include "services/cache/observer/recorder_parts.h"
+
+struct comparison {
+    const struct path_node *first;
+    const struct path_node *second;
+    struct stamp stamps[2];
+    pid_t pid; /* 0 once it has been taken back */
+};
+
+static void count_status(struct path_node *node, unsigned flags) {
+    if ((node->flags & flags) == flags)
+        return;
+    node->flags |= flags;
+    node->status = file_status_of(node->path, node->flags);
+}
+
+static size_t comparison_count(const struct recorder *recorder) {
+    return recorder->comparisons.size / sizeof(struct comparison);
+}
+
+/* The times of a file that the run has made are the clock, unless it has set them. */
+static void compare(struct recorder *recorder, const struct path_node *first,
+                    const struct path_node *second) {
+    if (first->made.times_set || second->made.times_set)
+        recorder_refuse_for(recorder, REASON_TIME, first->path);
+    struct comparison comparison = {
+        first, second, {first->stamp, second->stamp}, recorder->caller.thread->pid};
+    if (first != second && !first->own && !second->own)
+        buffer_append(&recorder->comparisons, &comparison, sizeof(comparison));
+}
+
+static void take_back(struct recorder *recorder) {
+    const struct thread *thread = recorder->caller.thread;
+    struct comparison *comparisons = (void *)recorder->comparisons.data;
+    for (size_t i = thread->habit_start; i < comparison_count(recorder); i++)
+        if (comparisons[i].pid == thread->pid)
+            comparisons[i].pid = 0;
+}
+
+static bool begins_search(const char *path) {
+    const char *directories = getenv("PATH") ?: "";
+    size_t length = strcspn(directories, ":");
+    return length > 0 && strncmp(path, directories, length) == 0 &&
+           path_basename(path) == path + length + 1;
+}
+
+static void add_to_row(struct recorder *recorder, struct path_node *node, const char *path) {
+    struct thread *thread = recorder->caller.thread;
+    const struct path_node *before = recorder->examined_before;
+    enum habit habit = before ? thread->habit : HABIT_NONE;
+    size_t start = comparison_count(recorder);
+    if (before && node->error == 0)
+        compare(recorder, before, node);
+    if (habit == HABIT_SEARCH && begins_search(path))
+        take_back(recorder);
+    thread->just_examined = node->error ? NULL : node;
+    if (habit == HABIT_WALK && node->parent == before)
+        return;
+    thread->habit_start = start;
+    thread->habit = strcmp(path, ".") == 0                ? HABIT_SEARCH
+                    : node->parent == recorder->tree.root ? HABIT_WALK
+                                                          : HABIT_NONE;
+}
+
+void recorder_examine_node(struct recorder *recorder, struct path_node *node, const char *path) {
+    enum role role = recorder_role(recorder);
+    const struct thread *thread = recorder->caller.thread;
+    if (role == ROLE_TOOL || thread->is_starting_shell ||
+        (thread->is_for_lto && role != ROLE_UNKNOWN))
+        return;
+    if (role == ROLE_UNKNOWN && node->own && node->error == 0)
+        recorder_refuse_for(recorder, REASON_TIME, node->path);
+    if (!node->own && node->error == 0)
+        count_status(node, INPUT_OWNER_COUNTS | (role == ROLE_UNKNOWN ? INPUT_STAMP_COUNTS : 0));
+    if (role != ROLE_UNKNOWN)
+        add_to_row(recorder, node, path);
+}
+
+void recorder_change_directory(struct recorder *recorder) {
+    if (recorder->examined_before && recorder->caller.thread->habit == HABIT_WALK)
+        take_back(recorder);
+}
+
+bool recorder_heeds_descriptors(const struct recorder *recorder) {
+    return recorder_role(recorder) != ROLE_TOOL;
+}
+
+void recorder_examine_descriptor(struct recorder *recorder, const char *path, enum asker asker) {
+    /* Both look only for the size of a buffer. */
+    if (asker == ASKER_C_LIBRARY && !recorder->unknown_code_can_stat)
+        return;
+    if (asker == ASKER_STATX && recorder->caller.is_guest &&
+        !rust_run_can_stat_descriptor(&recorder->tree))
+        return;
+    /* Only files that are given by name are compared. */
+    recorder->examined_before = NULL;
+    recorder_examine(recorder, (struct named_path){.path = path});
+    recorder->caller.thread->just_examined = NULL;
+}
+
+void recorder_encode_comparisons(const struct recorder *recorder, struct buffer *out) {
+    const struct comparison *comparisons = (const void *)recorder->comparisons.data;
+    out->failed |= recorder->comparisons.failed;
+    for (size_t i = 0; i < comparison_count(recorder); i++)
+        if (comparisons[i].pid)
+            file_status_compare(comparisons[i].first->path, &comparisons[i].stamps[0],
+                                comparisons[i].second->path, &comparisons[i].stamps[1], out);
+}

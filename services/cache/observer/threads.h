@@ -1,0 +1,47 @@
+/* What is known of each thread of a run. A thread or a forked process starts as a copy of the one
+ * that made it, and a program starts anew. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+#include <uthash.h>
+
+#include "services/cache/common/program.h"
+#include "services/cache/observer/identity.h"
+
+struct thread {
+    pid_t pid;
+    const char *image; /* its executable; may be NULL */
+    enum role role;
+    enum program program;   /* PROGRAM_FOREIGN unless it is a tool */
+    bool is_for_lto;        /* gcc's lto-wrapper, or a descendant of that */
+    bool is_starting_shell; /* bash, before it has seen any command */
+    bool next_is_guests;
+
+    /* Where the code of glibc's loader lies, and whether any other code has made a call yet. */
+    uint64_t loader_start;
+    uint64_t loader_size;
+    bool has_started;
+
+    /* See recorder_status.c. */
+    struct path_node *just_examined; /* by a stat that was its latest call */
+    enum habit {
+        HABIT_NONE,
+        HABIT_SEARCH,
+        HABIT_WALK
+    } habit;
+    size_t habit_start; /* among the run's comparisons */
+    UT_hash_handle hh;
+};
+
+/* Zero is none. */
+struct threads {
+    struct thread *table;
+    struct thread spare; /* stands in when out of memory */
+};
+
+/* The first is the launcher's own child, which counts as a tool. A thread may stop before the one
+ * that made it has told of that. */
+struct thread *threads_find(struct threads *threads, pid_t pid);
+void threads_add_child(struct threads *threads, pid_t parent, pid_t child);
+void threads_remove(struct threads *threads, pid_t pid);
