@@ -182,6 +182,14 @@ need_program() {
   fi
 }
 
+# Debian's would be on PATH, where Meson would put it into every build. Without it, the tests of
+# living beside it are skipped.
+want_ccache() {
+  if conda_install "$TOOLS/ccache-4.14" ccache=4.14; then
+    need_program ccache 4.14
+  fi
+}
+
 # Only conda-forge has a build with a checksum. Without it, what needs S3 is skipped.
 want_seaweedfs() {
   local prefix=$TOOLS/seaweedfs-4.18
@@ -326,6 +334,7 @@ setup() {
     need_program buf 1.66.0
     need_program grpcurl 1.9.3
     want_promtool
+    want_ccache
   fi
   [[ ! " $* " =~ \ (test|browser|package)\  ]] || need_node_modules
   [[ " $* " != *" cluster "* ]] || want_kubernetes

@@ -12,6 +12,7 @@
 #include "services/cache/launcher/flight.h"
 #include "services/cache/launcher/miss.h"
 #include "services/cache/launcher/notice.h"
+#include "services/cache/launcher/outer_cache.h"
 #include "services/cache/launcher/portable.h"
 #include "services/cache/launcher/redirection.h"
 #include "services/cache/launcher/rerun.h"
@@ -181,17 +182,23 @@ static int go_through_cache(struct launch *launch) {
     miss_run_uncached(launch, REASON_READ_ONLY, cause.failed ? NULL : (const char *)cause.data);
 }
 
-/* Also for a compile that is not cached, so that all of a program's paths are of one sort. */
+/* Also for a compile that is not cached, and under KILN_DISABLE, so that all of a program's paths
+ * are of one sort. */
 static void remap(struct launch *launch) {
     struct command *command = &launch->command;
     char directory[PATH_MAX];
-    if (!command->source || !getcwd(directory, sizeof(directory)) || directory[0] != '/')
+    if (!command->source || !getcwd(directory, sizeof(directory)) || directory[0] != '/' ||
+        outer_cache_is_present())
         return;
     checkout_find_files(command, &launch->checkout);
     checkout_find_roots(command, directory, &launch->checkout);
     char **argv = checkout_remap(&launch->checkout, command, launch->tool.argv, &launch->remapped);
-    if (!argv)
+    if (!argv) {
+        /* A launcher behind a wrapper adds no flags in an observed run, so it must add none in an
+         * unobserved one either. */
+        unsetenv("KILN_REMAP");
         return;
+    }
     /* Compilers would record that spelling of the directory, which no map covers. */
     if (getenv("PWD"))
         setenv("PWD", directory, true);
@@ -228,11 +235,17 @@ int launch(const char *program, char **argv, int64_t start_ns) {
     launch.logbook.directory = redirection_leave();
     bool is_disabled = is_switched_on("KILN_DISABLE") || heap_offer_has_limit();
     heap_offer_take(&launch.heap);
+    bool remaps = is_switched_on("KILN_REMAP");
+    bool is_nested = filter_is_installed();
     /* Inside another launcher, that one observes and caches all that this one would. Without its
      * standard streams, the launcher's own descriptors would take their numbers. */
-    if ((is_disabled && !launch.logbook.directory) || filter_is_installed() ||
-        !has_standard_streams()) {
+    if ((is_disabled && !launch.logbook.directory) || is_nested || !has_standard_streams()) {
         tool_find(program, argv, &launch.tool);
+        if (remaps && !is_nested) {
+            path_settings_expand_home();
+            command_parse(argv, &launch.command);
+            remap(&launch);
+        }
         heap_offer_give_back(&launch.heap, launch.tool.path, launch.tool.argv);
         tool_exec(&launch.tool);
     }
@@ -245,7 +258,7 @@ int launch(const char *program, char **argv, int64_t start_ns) {
     command_parse(argv, command);
     launch.delivery.parse_args_ns = clock_lap_ns(&mark);
     tool_find(program, argv, &launch.tool);
-    if (is_switched_on("KILN_REMAP") && !is_disabled)
+    if (remaps)
         remap(&launch);
     if (!launch.tool.path[0])
         tool_exec(&launch.tool);
