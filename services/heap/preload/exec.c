@@ -135,11 +135,11 @@ static int follow(const struct exec_call *call, struct exec_space *space) {
 
 /* The next program has the filter too, and is to run without the library. No system call is safe,
  * so a copy of the environment has no other place than the stack. */
-static int pass_on_confined(struct exec_call *call, size_t size) {
+static int pass_on_confined(struct exec_call call, size_t size) {
     tracker_count_unseen_child();
-    if (environment_find(call->envp, PRELOAD_PREFIX) && size <= MAX_WORDS * sizeof(char *))
-        call->envp = copy_environment(call->envp, false, alloca(size));
-    return pass_on(call);
+    if (environment_find(call.envp, PRELOAD_PREFIX) && size <= MAX_WORDS * sizeof(char *))
+        call.envp = copy_environment(call.envp, false, alloca(size));
+    return pass_on(&call);
 }
 
 int exec_call_handle(struct exec_call call) {
@@ -147,7 +147,7 @@ int exec_call_handle(struct exec_call call) {
         return pass_on(&call);
     size_t size = environment_bytes(call.envp);
     if (startup.is_confined)
-        return pass_on_confined(&call, size);
+        return pass_on_confined(call, size);
     struct exec_space *space = exec_space_take(sizeof(struct plan) + size);
     if (!space)
         return pass_on(&call);
