@@ -22,7 +22,7 @@ struct file_check {
 };
 
 static bool content_matches(const struct checker *checker, struct input *input) {
-    return file_matches(checker, input) && loader_input_matches(checker->disk, input);
+    return file_matches(checker, input) && loader_input_matches(checker, input);
 }
 
 static void check_files(void *context) {

@@ -12,8 +12,11 @@ enum {
     MAX_FILE_BYTES = 64 << 20,
 };
 
-bool loader_input_seal(const struct disk *disk, struct input *input) {
-    input->stamp_vouches = stamp_will_vouch(disk, input->path, &input->stamp, disk->now_ns());
+bool loader_input_seal(const struct checker *checker, struct input *input) {
+    struct file_facts facts;
+    if (metadata_cache_get(checker->metadata, input->path, &input->stamp, &facts) < 0)
+        return false;
+    input->stamp_vouches = facts.stamp_vouches;
     AUTO(fd) int fd = file_open_plain(AT_FDCWD, input->path, 0);
     AUTO(buffer) struct buffer file = {0};
     if (fd < 0 || fd_read_all(fd, MAX_FILE_BYTES, &file) < 0 || !stamp_is_of(&input->stamp, fd))
@@ -24,15 +27,15 @@ bool loader_input_seal(const struct disk *disk, struct input *input) {
     return !answers.failed;
 }
 
-bool loader_input_matches(const struct disk *disk, struct input *input) {
+bool loader_input_matches(const struct checker *checker, struct input *input) {
     if (input->kind != INPUT_LOADER_CACHE)
         return true;
     struct input now = *input;
-    if (disk->look(input->path, &now.stamp) < 0)
+    if (checker->disk->look(input->path, &now.stamp) < 0)
         return false;
     if (input->stamp_vouches && stamp_equal(&now.stamp, &input->stamp))
         return true;
-    if (!loader_input_seal(disk, &now) || !digest_equal(&now.digest, &input->digest))
+    if (!loader_input_seal(checker, &now) || !digest_equal(&now.digest, &input->digest))
         return false;
     input->stamp = now.stamp;
     input->stamp_vouches = now.stamp_vouches;

@@ -65,7 +65,7 @@ static bool seal_input(struct sealing *sealing, struct input *input, struct file
     if (!stamp_equal(&now, &input->stamp))
         return false;
     if (input->kind == INPUT_LOADER_CACHE)
-        return loader_input_seal(checker->disk, input);
+        return loader_input_seal(checker, input);
     if (input->kind != INPUT_FILE)
         return true;
     if (toolchain_digests_take_on(checker->toolchain, input->path, &now)) {
