@@ -111,6 +111,9 @@ static void print_stats(const Kiln__Cache__V1__GetStatsResponse *stats) {
            quantity_of_bytes(stats->size_bytes).text,
            stats->max_size_bytes ? quantity_of_bytes(stats->max_size_bytes).text : "none",
            stats->command_count);
+    if (stats->spare_bytes > 0)
+        printf("  %-22s %10s  made ahead of the next hits\n", "spare copies",
+               quantity_of_bytes(stats->spare_bytes).text);
     if (stats->evicted_file_count > 0)
         printf("%-24s %10s\n", "Evicted", quantity_of_bytes(stats->evicted_bytes).text);
     print_remote(stats);

@@ -22,12 +22,21 @@ struct spares {
     struct buffer orders; /* struct artifact, under the mutex */
 };
 
+static bool find_free_place(int dir_fd, const struct artifact *artifact, struct stored_path *ret) {
+    for (unsigned place = 0; place < SPARE_PLACES; place++) {
+        *ret = spare_path_of(&artifact->digest, place);
+        if (faccessat(dir_fd, ret->text, F_OK, 0) < 0)
+            return true;
+    }
+    return false;
+}
+
 /* The launcher verifies the copy, so this does not. */
 static void make_spare(const struct spares *spares, const struct artifact *artifact,
                        const atomic_bool *stop) {
     int dir_fd = spares->options.dir_fd;
-    struct stored_path path = stored_path_of(SPARES_DIR, &artifact->digest);
-    if (faccessat(dir_fd, path.text, F_OK, 0) == 0)
+    struct stored_path path;
+    if (!find_free_place(dir_fd, artifact, &path))
         return;
     AUTO(fd)
     int fd = store_files_open(dir_fd, stored_path_of(ARTIFACTS_DIR, &artifact->digest).text);

@@ -9,7 +9,7 @@
  *     cache/v1/commands/AB/KEY     a command's entries (depgraph.h)
  *     cache/v1/artifacts/AB/SHA    an output's bytes. They are bare, so that they can be reflinked
  *                                  into place; the directory carries their format's version.
- *     cache/v1/spares/AB/SHA       a copy of those, for the next hit to take away (spares.h)
+ *     cache/v1/spares/AB/SHA.N     a copy of those, for the next hit to take away (spares.h)
  *     cache/v1/siblings/AB/KEY     the same command in other checkouts (recent.h)
  *     cache/v1/history/AB/KEY      the latest commands for one source (recent.h)
  *     cache/v1/staging/            files being written
@@ -46,5 +46,16 @@ static inline struct stored_path stored_path_of(const char *area, const struct d
     struct stored_path path;
     struct digest_hex hex = digest_to_hex(name);
     snprintf(path.text, sizeof(path.text), "%s/%.2s/%s", area, hex.text, hex.text);
+    return path;
+}
+
+enum {
+    SPARE_PLACES = 4, /* for each artifact */
+};
+
+static inline struct stored_path spare_path_of(const struct digest *name, unsigned place) {
+    struct stored_path path;
+    struct digest_hex hex = digest_to_hex(name);
+    snprintf(path.text, sizeof(path.text), SPARES_DIR "/%.2s/%s.%u", hex.text, hex.text, place);
     return path;
 }

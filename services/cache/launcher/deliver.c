@@ -34,10 +34,10 @@ struct transfer {
     struct staged_file *file; /* open between steps 1 and 3 */
 };
 
-static int stored_path(const struct delivery_options *options, const char *area,
-                       const struct artifact *artifact, char *ret) {
+static int stored_path(const struct delivery_options *options, const struct artifact *artifact,
+                       char *ret) {
     return path_format(ret, "%s/%s", options->daemon->dir,
-                       stored_path_of(area, &artifact->digest).text);
+                       stored_path_of(ARTIFACTS_DIR, &artifact->digest).text);
 }
 
 /* Tools differ in what they do to links, devices, and files that are read-only or empty, and the
@@ -89,7 +89,7 @@ static enum delivery_outcome prepare(const struct delivery_options *options,
     /* The daemon marks a file as used, off this launcher's time. */
     int flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
     char path[PATH_MAX];
-    if (stored_path(options, ARTIFACTS_DIR, &output->artifact, path) < 0)
+    if (stored_path(options, &output->artifact, path) < 0)
         return DELIVERY_DAMAGED;
     transfer->stored_fd = open(path, flags | O_NOATIME);
     if (transfer->stored_fd < 0)
@@ -130,11 +130,9 @@ static int set_exact_mode(const struct transfer *transfer, int fd) {
 
 static bool take_spare(const struct delivery_options *options, struct transfer *transfer) {
     const struct artifact *artifact = &transfer->output->artifact;
-    char path[PATH_MAX];
-    if (artifact->size < MIN_SPARE_BYTES || !spare_would_fit(transfer->stored_fd, transfer->file) ||
-        stored_path(options, SPARES_DIR, artifact, path) < 0)
+    if (artifact->size < MIN_SPARE_BYTES || !spare_would_fit(transfer->stored_fd, transfer->file))
         return false;
-    int r = spare_take(path, artifact, transfer->file);
+    int r = spare_take(options->daemon->dir, artifact, transfer->file);
     transfer->wants_spare = r == 0 || r == -ENOENT || r == -EBADMSG;
     return r == 0;
 }
@@ -143,8 +141,7 @@ static bool take_hard_link(const struct delivery_options *options, struct transf
     const struct output *output = transfer->output;
     char path[PATH_MAX];
     if (!options->may_link || output->artifact.size < MIN_LINKED_BYTES ||
-        (output->flags & OUTPUT_EDITED) ||
-        stored_path(options, ARTIFACTS_DIR, &output->artifact, path) < 0)
+        (output->flags & OUTPUT_EDITED) || stored_path(options, &output->artifact, path) < 0)
         return false;
     return hard_link_take(path, transfer->stored_fd, &output->artifact, transfer->is_linked_already,
                           transfer->file) == 0;
@@ -259,7 +256,7 @@ static enum delivery_outcome load_stream(const struct delivery_options *options,
     if (stream_is_broken(fd))
         return DELIVERY_DECLINED;
     char path[PATH_MAX];
-    if (stored_path(options, ARTIFACTS_DIR, artifact, path) < 0 ||
+    if (stored_path(options, artifact, path) < 0 ||
         file_read(AT_FDCWD, path, artifact->size, text) < 0 ||
         !checksum_equal(checksum_of(buffer_span(text)), artifact->checksum))
         return DELIVERY_DAMAGED;

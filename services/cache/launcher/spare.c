@@ -6,6 +6,7 @@
 #include "libs/base/error.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/common/layout.h"
 #include "services/cache/launcher/likeness.h"
 #include "services/cache/launcher/temporary.h"
 
@@ -13,14 +14,26 @@ bool spare_would_fit(int stored_fd, const struct staged_file *file) {
     return likeness_is_possible(stored_fd, file->fd);
 }
 
-int spare_take(const char *path, const struct artifact *artifact, struct staged_file *file) {
+static int claim(const char *kiln_dir, const struct artifact *artifact, const char *new_path) {
+    for (unsigned place = 0; place < SPARE_PLACES; place++) {
+        char path[PATH_MAX];
+        int r = path_format(path, "%s/%s", kiln_dir, spare_path_of(&artifact->digest, place).text);
+        if (r < 0)
+            return r;
+        if (rename(path, new_path) == 0)
+            return 0;
+        if (errno != ENOENT)
+            return negative_errno();
+    }
+    return -ENOENT;
+}
+
+int spare_take(const char *kiln_dir, const struct artifact *artifact, struct staged_file *file) {
     /* A name of its own, since ext4 flushes a file that is renamed over another. */
     char claimed[PATH_MAX];
     int r = path_format(claimed, "%s-spare", file->path);
-    if (r < 0)
+    if (r < 0 || (r = claim(kiln_dir, artifact, claimed)) < 0)
         return r;
-    if (rename(path, claimed) < 0)
-        return negative_errno();
     AUTO(staged_file)
     struct staged_file spare = {AT_FDCWD, .fd = file_open_plain(AT_FDCWD, claimed, 0)};
     path_format(spare.path, "%s", claimed);

@@ -12,6 +12,6 @@
 /* Whether a spare of that stored file could stand in for it. */
 bool spare_would_fit(int stored_fd, const struct staged_file *file);
 
-/* Puts the spare at `path` in the place of `file`, or leaves that as it is. Returns -ENOENT if
+/* Puts a spare in the place of `file`, or leaves that as it is. Returns -ENOENT if
  * there is none, or -EBADMSG if it was damaged. Any other error would meet the next spare too. */
-int spare_take(const char *path, const struct artifact *artifact, struct staged_file *file);
+int spare_take(const char *kiln_dir, const struct artifact *artifact, struct staged_file *file);
