@@ -54,7 +54,7 @@ const disk coarse_disk = {
     coarse_look,
     coarse_now,
     [](int64_t ns) { coarse.now_ns += ns; },
-    [](int, const stamp *, bool) { return coarse.keeps_ctime; },
+    [](int, const stamp *, int64_t, bool) { return coarse.keeps_ctime; },
     [](int, const stamp *) { return coarse_proof(); },
     [](const char *, const stamp *) { return coarse_proof(); },
 };

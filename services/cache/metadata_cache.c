@@ -195,7 +195,7 @@ static int refresh(struct metadata_cache *cache, const char *path, const struct 
 
     /* A source is read by many commands, so arming it is worth a flush. An object is not. */
     bool is_binary = marker_scan_head(fd).is_binary;
-    bool is_armed = stamp_has_settled(stamp, now_ns) && disk->arm(fd, stamp, !is_binary);
+    bool is_armed = stamp_has_settled(stamp, now_ns) && disk->arm(fd, stamp, now_ns, !is_binary);
     enum stamp_proof proof = is_armed ? disk->proof_of_file(fd, stamp) : PROOF_NONE;
     bool is_young = stamp->ctime_ns > now_ns - YOUNG_SECONDS * NS_PER_SECOND;
     bool is_product = is_binary && (is_young || proof == PROOF_NONE);

@@ -152,7 +152,7 @@ static bool is_known(const struct toolchain_digests *digests, const struct stamp
 /* Any file but a plain binary has to be searched for markers. */
 static bool can_wait(const struct disk *disk, const char *path, const struct stamp *stamp) {
     AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
-    if (fd < 0 || !disk->arm(fd, stamp, false) || !stamp_is_of(stamp, fd) ||
+    if (fd < 0 || !disk->arm(fd, stamp, disk->now_ns(), false) || !stamp_is_of(stamp, fd) ||
         disk->proof_of_file(fd, stamp) != PROOF_LASTING)
         return false;
     struct marker_scan scan = marker_scan_head(fd);

@@ -143,8 +143,8 @@ static bool write_back_through_overlay(int fd) {
     return ioctl(fd, FIEMAP_REQUEST, &request) == 0;
 }
 
-bool stamp_arm(int fd, const struct stamp *stamp, bool may_flush) {
-    bool may_be_dirty = stamp->ctime_ns > real_now_ns() - WRITEBACK_NS;
+bool stamp_arm(int fd, const struct stamp *stamp, int64_t now_ns, bool may_flush) {
+    bool may_be_dirty = stamp->ctime_ns > now_ns - WRITEBACK_NS;
     switch (file_system_of(fd)) {
     case FS_DISK:
         return (may_be_dirty && try_lease(fd) == 0) || write_back(fd);

@@ -53,7 +53,7 @@ int64_t stamp_unsettled_ns(const struct stamp *stamp, int64_t now_ns, int64_t ma
 /* Rules 2 and 3, for an open regular file with that stamp; call it before reading. Returns whether
  * every later change will alter the stamp. Under an overlay, arming a file that was written within
  * the last minute waits for the disk, and without `may_flush` that is not done. */
-bool stamp_arm(int fd, const struct stamp *stamp, bool may_flush);
+bool stamp_arm(int fd, const struct stamp *stamp, int64_t now_ns, bool may_flush);
 
 /* For a file that cannot be armed: whether some process is seen to have it open for writing. */
 bool stamp_has_writer(int fd);
@@ -73,7 +73,7 @@ struct disk {
     int64_t (*now_ns)(void);
     void (*sleep_ns)(int64_t ns);
     /* stamp_arm. */
-    bool (*arm)(int fd, const struct stamp *stamp, bool may_flush);
+    bool (*arm)(int fd, const struct stamp *stamp, int64_t now_ns, bool may_flush);
     /* Rule 4, for a file that has been armed. */
     enum stamp_proof (*proof_of_file)(int fd, const struct stamp *stamp);
     /* Rules 2 and 4, for the names in a directory. */

@@ -52,7 +52,7 @@ TEST(Stamp, ArmingHarmsNeitherItselfNorAWriter) {
         is_done = true;
     });
     while (!is_done)
-        stamp_arm(fd, &file, true);
+        stamp_arm(fd, &file, file.ctime_ns, true);
     writer.join();
     EXPECT_EQ(fcntl(fd, F_GETLEASE), F_UNLCK);
     close(fd);
