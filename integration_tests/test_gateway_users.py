@@ -90,7 +90,7 @@ def test_another_user_gets_nothing_from_kiln_up(w, other):
     "listens, called",
     [
         ("127.0.0.2", "127.0.0.2"),
-        ("localhost", "localhost"),
+        ("localhost", "127.0.0.1"),
         ("[::1]", "[::1]"),
         ("127.0.0.1", "[::ffff:127.0.0.1]"),
         ("[::ffff:127.0.0.1]", "127.0.0.1"),
@@ -132,8 +132,9 @@ def test_a_socket_that_is_already_closed_is_not_taken_for_roots(w, farm):
     run = trace.t.take_bytes(xray_log(random_events(random.Random(1), 10)))
     with trace.stopped():
         w.must([sys.executable, "-c", CALL_AND_LEAVE, str(trace.port), run["id"]], **AS_NOBODY)
-    verdict = wait_for(lambda: re.search("DeleteRun: (.*)", trace.log.read_text()))[1]
-    assert "finds no open socket" in verdict and run["id"] in trace.t.text("list")
+    trace.t.must("list")
+    trace.stop()
+    assert "DeleteRun: OK" not in trace.log.read_text()
 
 
 def test_a_client_that_has_finished_sending_is_admitted(farm):

@@ -9,6 +9,7 @@ _PUBLIC = [
     "gate",
     "message",
     "server",
+    "socket_owner",
     "tls",
     "tokens",
     "url",
@@ -20,7 +21,6 @@ _PRIVATE = [
     "connection",
     "guard",
     "silence",
-    "socket_owner",
     "transport",
     "trouble",
     "users",
@@ -86,6 +86,14 @@ c_library(
 c_test(
     name = "client_test",
     deps = ["//libs/rpc/testing:echo"],
+)
+
+c_test(
+    name = "socket_owner_test",
+    deps = [
+        ":core",
+        "//libs/base",
+    ],
 )
 
 c_test(
