@@ -96,7 +96,7 @@ class Drill:
         )
 
     def rewrite(self, chance, change):
-        """By a new file: to write into one that is on loan would be to edit a build's output."""
+        """By a new file: a spare that is open here could become an output, and be edited."""
         path = self.victim(chance)
         scratch = self.w.kiln_dir / "mischief"
         scratch.write_bytes(change(bytearray(path.read_bytes())))

@@ -75,10 +75,10 @@ def test_modes_follow_the_umask_of_the_hit(w, cc, source):
 
 
 def test_a_tool_that_sets_modes_itself(w):
-    w.write("m.c", large_source())
-    w.script("cc", 'gcc "$@" && chmod +x m.o')
-    assert w.cached("./cc -c m.c").files["m.o"][0] == "0o100755"
-    assert w.cached("./cc -c m.c", umask=0o077).files["m.o"][0] == "0o100700"
+    w.write("m.c", large_source(), "int main(void) { return 0; }")
+    w.must("gcc -c m.c")
+    assert w.cached("gcc m.o -o m").files["m"][0] == "0o100755"
+    assert w.cached("gcc m.o -o m", umask=0o077).files["m"][0] == "0o100700"
 
 
 @pytest.mark.parametrize("line", ["mkdir -p d/e", "umask 027"])

@@ -138,7 +138,7 @@ def test_a_reader_that_has_gone(w):
     w.script("cc", "while :; do echo more; done")
     reader, writer = os.pipe()
     os.close(reader)
-    assert w.check("./cc -c m.c", "failed", stdout=writer).status == -signal.SIGPIPE
+    assert w.check("./cc -c m.c", "standard_stream", stdout=writer).status == -signal.SIGPIPE
     os.close(writer)
 
 

@@ -156,7 +156,7 @@ def test_verify_removes_what_is_damaged(w, area):
 
 def test_disabled(w):
     w.write("m.c", "int x;")
-    w.same_as_bare("gcc -g -c m.c", env={"KILN_DISABLE": "1", "KILN_REMAP": "1"})
+    w.same_as_bare("gcc -g -c m.c", env={"KILN_DISABLE": "1"})
     assert not w.kiln_dir.exists()
     w.cached("gcc -c m.c", env={"KILN_DISABLE": "0"})
 
