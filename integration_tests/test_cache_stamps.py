@@ -105,12 +105,34 @@ def compile_with_pause(w, meanwhile):
     (w / "m.o").unlink()
 
 
+@pytest.mark.parametrize("was_mapped", [True, False], ids=["mapped before", "mapped meanwhile"])
+def test_a_mapped_write_after_the_compiler_has_read_the_file(w, header, was_mapped):
+    with contextlib.ExitStack() as stack:
+        set_value = stack.enter_context(mapped(header)) if was_mapped else None
+        if set_value:
+            set_value(1)
+        let_settle(header)
+
+        def write_and_leave():
+            (set_value or stack.enter_context(mapped(header)))(2)
+            stack.close()
+
+        compile_with_pause(w, write_and_leave)
+    assert w.counts() == {"input_changed": 1}
+    w.kiln("cache zero")
+    w.check(COMPILE, "miss")
+
+
 @needs_root
 def test_an_entry_whose_input_has_other_bytes_is_not_published(w, mounts, store):
     w.env |= {"KILN_REMOTE": store.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
     mounts.mount("-t tmpfs none", w / "sdk")
     header = w.write("sdk/v.h", "#define V 0")
-    compile_with_pause(w, store.kill)
+    w.write("m.c", "#include <v.h>", "int v = V;")
+    store.kill()
+    w.must(f"kiln-cc {COMPILE}")
+    (remote,) = w.stats()["remotes"]
+    assert remote["is_away"] and remote["pending_count"] == 1
     with mapped(header) as set_value:
         set_value(1)
     store.start()

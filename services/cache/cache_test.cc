@@ -12,8 +12,12 @@
 
 extern "C" {
 #include "libs/base/clock.h"
+#include "libs/base/sha256.h"
 #include "services/cache/cache.h"
+#include "services/cache/common/layout.h"
 #include "services/cache/observer/recorder.h"
+#include "services/cache/recent.h"
+#include "services/cache/toolchain_digests.h"
 }
 
 namespace {
@@ -255,6 +259,20 @@ TEST_F(Cache, ALargeOldBinaryGoesByItsStampUntilItsDigestIsKnown) {
     binary.back() = 'b';
     work.write("libLLVM.so", binary);
     EXPECT_FALSE(hits());
+}
+
+TEST_F(Cache, ADigestThatWasKeptUnderTheBareStampIsNotTrusted) {
+    stamp file = {.device = 1, .inode = 2, .size = 3, .mode = S_IFREG};
+    AUTO(buffer) buffer encoded = {};
+    stamp_encode(&file, &encoded);
+    digest key = sha256_of(buffer_span(&encoded));
+    AUTO(fd) int dir_fd = open(options.dir, O_RDONLY | O_DIRECTORY);
+    recent_set(dir_fd, DIGESTS_DIR, &key, {&key, sizeof(key)});
+    ASSERT_TRUE(fs::exists(state / stored_path_of(DIGESTS_DIR, &key).text));
+    toolchain_digests *digests = nullptr;
+    ASSERT_EQ(toolchain_digests_new(dir_fd, options.disk, &digests), 0);
+    EXPECT_FALSE(toolchain_digests_find(digests, &file, &key));
+    toolchain_digests_free(digests);
 }
 
 TEST_F(Cache, StampsMeanNothingWhereCtimeIsNotKept) {

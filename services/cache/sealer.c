@@ -68,12 +68,15 @@ static bool seal_input(struct sealing *sealing, struct input *input, struct file
         return loader_input_seal(checker, input);
     if (input->kind != INPUT_FILE)
         return true;
-    if (toolchain_digests_take_on(checker->toolchain, input->path, &now)) {
+    /* The observer has one for a file whose stamp would not show every change. */
+    bool has_first_digest = !digest_equal(&input->digest, &(struct digest){0});
+    if (!has_first_digest && toolchain_digests_take_on(checker->toolchain, input->path, &now)) {
         input->flags |= INPUT_LACKS_DIGEST;
         input->stamp_vouches = true;
         return true;
     }
-    if (metadata_cache_get(checker->metadata, input->path, &now, facts) < 0)
+    if (metadata_cache_get(checker->metadata, input->path, &now, facts) < 0 ||
+        (has_first_digest && !digest_equal(&input->digest, &facts->digest)))
         return false;
     input->digest = facts->digest;
     input->stamp_vouches = facts->stamp_vouches;

@@ -18,6 +18,8 @@
 enum {
     MAX_SYMLINKS = 40,
     MAX_UNREAD_FDS = 1024,
+    /* Up to this size, one flush of a new header costs less than hashing it for each compile. */
+    MAX_FLUSHED_BYTES = 1 << 20,
 };
 
 static bool is_unread[MAX_UNREAD_FDS];
@@ -27,13 +29,28 @@ static struct journal *enter(const char *path) {
     return path && *path ? journal_enter() : NULL;
 }
 
-/* Only the observer can hold the compiler until the clock tick of such a file has passed. */
-static bool is_fresh(const struct stat *status) {
-    struct stamp stamp = stamp_from_stat(status);
+/* 0 if it cannot be read, at which every file is fresh. */
+static int64_t read_clock_ns(void) {
     struct timespec now;
-    return S_ISREG(stamp.mode) &&
-           (syscall(SYS_clock_gettime, unobserved(CLOCK_REALTIME_COARSE), &now) < 0 ||
-            stamp_unsettled_ns(&stamp, timespec_to_ns(now), 0) > 0);
+    if (syscall(SYS_clock_gettime, unobserved(CLOCK_REALTIME_COARSE), &now) < 0)
+        return 0;
+    return timespec_to_ns(now);
+}
+
+/* Only the observer can hold the compiler until the clock tick of such a file has passed. */
+static bool is_fresh(const struct stat *status, int64_t now_ns) {
+    struct stamp stamp = stamp_from_stat(status);
+    return S_ISREG(stamp.mode) && (now_ns == 0 || stamp_unsettled_ns(&stamp, now_ns, 0) > 0);
+}
+
+/* Whether any change from now on will alter the stamp. If not, the observer sees to the file. */
+static bool arm(int fd, const struct stat *status) {
+    if (!S_ISREG(status->st_mode))
+        return true;
+    struct stamp stamp = stamp_from_stat(status);
+    int64_t now_ns = read_clock_ns();
+    return !is_fresh(status, now_ns) &&
+           stamp_arm(fd, &stamp, now_ns, stamp.size <= MAX_FLUSHED_BYTES);
 }
 
 /* Returns false if the call is to be made again, observed. */
@@ -45,7 +62,7 @@ static bool open_unobserved(struct journal *journal, const char *path, int flags
         return errno == ENOENT;
     }
     struct stat status;
-    if (syscall(SYS_fstat, unobserved(fd), &status) < 0 || is_fresh(&status)) {
+    if (syscall(SYS_fstat, unobserved(fd), &status) < 0 || !arm(fd, &status)) {
         close(fd);
         return false;
     }
@@ -98,7 +115,7 @@ bool paths_statx(const char *path, unsigned mask, struct statx *ret) {
     /* The stamp comes first, so any later change shows. */
     struct stat status;
     bool is_done = syscall(SYS_newfstatat, unobserved(AT_FDCWD), path, &status, 0L) == 0 &&
-                   S_ISREG(status.st_mode) && !is_fresh(&status) &&
+                   S_ISREG(status.st_mode) && !is_fresh(&status, read_clock_ns()) &&
                    syscall(SYS_statx, unobserved(AT_FDCWD), path, 0L, (long)mask, ret) == 0 &&
                    ret->stx_ino == status.st_ino;
     if (is_done)

@@ -32,8 +32,9 @@ struct path_node {
     const char *target; /* of a symbolic link */
     bool unstable;      /* someone else changed it, or could have without a trace */
 
-    bool needed; /* the run depends on it */
-    bool read;   /* or tried to */
+    bool needed;     /* the run depends on it */
+    bool read;       /* or tried to */
+    bool is_guarded; /* a change from here on will show, even if it leaves the stamp alone */
     bool listed;
     bool is_locale;
     bool is_asked_for;      /* by other code than a tool's, which then knows what was there */
@@ -59,7 +60,7 @@ struct path_node {
         bool is_edited; /* its content counts too */
         int error;
         struct stamp stamp;
-        struct digest digest;
+        struct digest digest; /* also of a file that is only read, if it cannot be armed */
     } before;
 
     /* Set once the run itself creates, writes or removes it. */

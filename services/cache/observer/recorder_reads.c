@@ -1,6 +1,7 @@
 /* Calls by which a run learns of files: they make its inputs. */
 #include <fcntl.h>
 
+#include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/common/crates.h"
 #include "services/cache/common/input_set.h"
@@ -94,10 +95,30 @@ static bool mark_read(struct recorder *recorder, const struct resolution *found)
     return true;
 }
 
+/* The daemon hashes a file after the run, and must know that the tool has read those bytes. An
+ * equal stamp shows that if the file is armed now (stamp.h). Else it is hashed now as well. */
+static void guard_content(const struct recorder *recorder, struct path_node *node) {
+    const struct recorder_options *options = &recorder->options;
+    if (node->is_guarded || !path_node_is(node, S_IFREG))
+        return;
+    node->is_guarded = true;
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, node->path, 0);
+    if (fd >= 0 && options->disk->arm(fd, &node->stamp, options->disk->now_ns(), false))
+        return;
+    /* A writer could change the file and change it back. */
+    if (fd < 0 || stamp_has_writer(fd))
+        node->unstable = true;
+    else if (options->digest)
+        node->unstable |=
+            options->digest(options->context, node->path, &node->stamp, &node->before.digest) < 0;
+}
+
 struct expectation recorder_read_node(struct recorder *recorder, const struct resolution *found) {
-    /* A directory above it may have been swapped for a while, which leaves its stamp alone. */
-    if (mark_read(recorder, found))
+    if (mark_read(recorder, found)) {
+        guard_content(recorder, found->node);
+        /* A directory above it may have been swapped for a while, which leaves its stamp alone. */
         found->node->unstable |= !recorder_finds_unchanged(recorder, found->node);
+    }
     return recorder_depend_on(recorder, found->node);
 }
 
