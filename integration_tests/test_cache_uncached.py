@@ -201,3 +201,31 @@ def test_someone_else_changes_a_file_during_the_run(w, action, reason):
     interfere(w, ['gcc -Ia -Ib "$@"', "PAUSE"], lambda: action(w))
     assert w.counts() == {reason: 1}
     assert w.stats()["command_count"] == 0
+
+
+@pytest.mark.parametrize("opens", ["before", "meanwhile"])
+@pytest.mark.parametrize("closes", [True, False], ids=["closes", "keeps it open"])
+def test_someone_else_writes_an_output_that_the_run_has_open(w, opens, closes):
+    w.write("m.c", "int x;")
+    with contextlib.ExitStack() as stack:
+
+        def open_output():
+            return stack.enter_context(open(w / "m.o", "ab", buffering=0))
+
+        early = opens == "before" and open_output()
+
+        def write():
+            file = early or open_output()
+            file.write(b"another command's")
+            if closes:
+                file.close()
+
+        interfere(w, ["exec 3>m.o", "gcc -c m.c -o t.o; cat t.o >&3; rm t.o", "PAUSE"], write)
+    assert w.counts() == {"output_changed": 1}
+
+
+def test_someone_else_only_reads_an_output_that_the_run_has_open(w):
+    w.write("m.c", "int x;")
+    script = ["exec 3>m.o", "gcc -c m.c -o t.o; cat t.o >&3; rm t.o", "PAUSE"]
+    interfere(w, script, (w / "m.o").read_bytes)
+    assert w.counts() == {"miss": 1}

@@ -137,3 +137,15 @@ def test_damage_to_the_log_loses_only_what_it_touches(w):
     content[20] ^= 1
     log.write_bytes(content)
     assert w.why()["miss_count"] == 2
+
+
+def test_secrets_in_flags_are_neither_shown_nor_kept(w):
+    w.write("m.c", "int x;")
+    for secret in ("first-hunter2", "second-hunter2"):
+        w.must(f"kiln-cc gcc -DAPI_KEY={secret} -c m.c")
+    assert "-DAPI_KEY=*** in place of -DAPI_KEY=***" in w.kiln("cache why")
+    w.must("kiln-cc gcc -DPLAIN=third-hunter2 -c m.c", env={"DEPLOY_TOKEN": "third-hunter2"})
+    assert "-DPLAIN=***" in w.kiln("cache why")
+    w.kiln("down")
+    kept = (path for path in w.kiln_dir.rglob("*") if path.is_file())
+    assert [path for path in kept if b"hunter2" in path.read_bytes()] == []

@@ -23,6 +23,7 @@ _CORE = [
     "mounts",
     "move",
     "output_kind",
+    "output_watch",
     "processor",
     "recent",
     "remote",

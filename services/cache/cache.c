@@ -11,6 +11,7 @@
 #include "services/cache/common/layout.h"
 #include "services/cache/farm.h"
 #include "services/cache/history.h"
+#include "services/cache/output_watch.h"
 #include "services/cache/request_cache.h"
 #include "services/cache/sealer.h"
 #include "services/cache/upkeep.h"
@@ -30,6 +31,7 @@ struct cache {
     struct build_files builds;
     struct upkeep *upkeep;
     struct farm *farm;
+    struct output_watch *outputs;
 };
 
 int cache_open(const struct cache_options *options, struct cache **ret, struct error *err) {
@@ -55,6 +57,7 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
         (r = helper_new(&cache->checker.helper)) < 0 ||
         (r = request_cache_new(cache->dir_fd, options->max_memory_bytes ?: DEFAULT_MAX_MEMORY_BYTES,
                                &cache->requests)) < 0 ||
+        (r = output_watch_new(&cache->outputs)) < 0 ||
         (r = upkeep_new(&upkeep, &cache->upkeep)) < 0 ||
         (r = farm_new(&(struct farm_options){cache->dir_fd, &cache->checker, &cache->counters,
                                              cache->upkeep},
@@ -72,6 +75,7 @@ void cache_free(struct cache *cache) {
     cache_save_counters(cache);
     build_files_cleanup(&cache->builds);
     request_cache_free(cache->requests);
+    output_watch_free(cache->outputs);
     toolchain_digests_free(cache->checker.toolchain);
     helper_free(cache->checker.helper);
     metadata_cache_free(cache->checker.metadata);
@@ -286,15 +290,25 @@ static bool may_link(const struct record *record, const struct entry *entry,
            !(output->flags & ~OUTPUT_EXACT_MODE) && !text_ends_with(output->path, ".rmeta");
 }
 
-/* Returns -ESTALE if an output has changed. */
+/* Returns -ESTALE if it has changed, or if another process has had a hand in it. */
+static int store_output(struct cache *cache, const struct record *record, const struct entry *entry,
+                        struct output *output) {
+    int r = artifact_store_put_output(cache->dir_fd, cache->checker.metadata,
+                                      may_link(record, entry, output), output);
+    if (r < 0 || !record->run_id)
+        return r;
+    return output_watch_is_sole_writer(cache->outputs, record->run_id, output->path, &output->stamp)
+               ? 0
+               : -ESTALE;
+}
+
 static int store_result(struct cache *cache, const struct record *record, struct result *result,
                         struct entry *entry) {
     int r = 0;
     for (size_t i = 0; i < result->output_count && r >= 0; i++) {
         struct output *output = &result->outputs[i];
         if (!(output->flags & OUTPUT_DIRECTORY))
-            r = artifact_store_put_output(cache->dir_fd, cache->checker.metadata,
-                                          may_link(record, entry, output), output);
+            r = store_output(cache, record, entry, output);
         output->stamp = (struct stamp){0};
     }
     for (int i = 0; i < STREAM_COUNT && r >= 0; i++)
@@ -351,6 +365,7 @@ int cache_store(struct cache *cache, struct record *record, struct error *err) {
     if (cursor_is_done(&in))
         build_files_list(query, &entry->inputs, &inputs);
     int r = is_sealed ? store(cache, record, &result, &entry) : 0;
+    output_watch_forget(cache->outputs, record->run_id);
     if (r < 0)
         *cause = cause_of_reason(r == -ESTALE ? REASON_OUTPUT_CHANGED : REASON_STORE_FAILED, NULL);
     if (!is_sealed || r < 0) {
@@ -379,6 +394,15 @@ void cache_count_uncached(struct cache *cache, const struct miss *miss) {
 
 int cache_unshare(struct cache *cache, const char *path) {
     return artifact_store_unshare(cache->dir_fd, path);
+}
+
+int cache_watch(struct cache *cache, uint64_t run_id, const char *path, bool is_renamed,
+                struct error *err) {
+    int r = output_watch_add(cache->outputs, run_id, path, is_renamed);
+    if (r == -EMFILE || r == -ENOSPC)
+        return error_set(err, r, "no output can be watched: raise fs.inotify.max_user_%s",
+                         r == -EMFILE ? "instances" : "watches");
+    return r < 0 ? error_wrap(err, r, "watch %s", path) : 0;
 }
 
 int cache_digest(struct cache *cache, const char *path, const struct stamp *stamp,

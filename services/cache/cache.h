@@ -45,6 +45,8 @@ void cache_count_uncached(struct cache *cache, const struct miss *miss);
 
 /* For the observer: see recorder.h. */
 int cache_unshare(struct cache *cache, const char *path);
+int cache_watch(struct cache *cache, uint64_t run_id, const char *path, bool is_renamed,
+                struct error *err);
 int cache_digest(struct cache *cache, const char *path, const struct stamp *stamp,
                  struct digest *ret);
 

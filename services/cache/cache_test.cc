@@ -330,7 +330,7 @@ TEST_F(Cache, StoredFilesStartWithTheirVersion) {
         if (entry.is_regular_file() && std::ifstream(entry.path()).read(start.data(), 18))
             starts.insert(start[0] == 'K' ? start.substr(0, 9) : start);
     }
-    EXPECT_EQ(starts, (std::set<std::string>{"KILNDEPS\x01", "KILNLIST\x01", "KILNMISS\x01",
+    EXPECT_EQ(starts, (std::set<std::string>{"KILNDEPS\x02", "KILNLIST\x01", "KILNMISS\x01",
                                              "kiln-cache-stats 1"}));
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "libs/base/cleanup.h"
+#include "libs/base/mask.h"
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
 #include "services/cache/common/layout.h"
@@ -11,6 +12,10 @@
 enum {
     MAX_NAMED_FLAGS = 4,
 };
+
+/* Follows a masked word, before a few bits of its checksum. Those tell that a secret has changed.
+ */
+#define FINGERPRINT_MARK "\1"
 
 /* In sorted order. */
 struct words {
@@ -108,7 +113,8 @@ static void name_flags(struct words words, struct words others, bool even_derive
     size_t named = 0;
     for (size_t i = 0; i < list.size / sizeof(char *); i++)
         if ((even_derived || !is_derived(flags[i])) && named++ <= MAX_NAMED_FLAGS)
-            buffer_printf(out, "%s%s", named > 1 ? " " : "",
+            buffer_printf(out, "%s%.*s", named > 1 ? " " : "",
+                          named > MAX_NAMED_FLAGS ? 3 : (int)strcspn(flags[i], FINGERPRINT_MARK),
                           named > MAX_NAMED_FLAGS ? "..." : flags[i]);
 }
 
@@ -147,27 +153,68 @@ static void explain(const struct parsed *now, const struct parsed *then, struct 
 static struct digest key_of(const struct search *search) {
     struct sha256 hash;
     sha256_start(&hash);
+    /* Lists under other keys may hold secrets, and lead to entries that are no longer used. */
+    sha256_add(&hash, span_of_text("masked"));
     sha256_add(&hash, (struct span){search->subject, strlen(search->subject) + 1});
     sha256_add(&hash, (struct span){search->output, strlen(search->output) + 1});
     sha256_add(&hash, span_of_text(query_directory(&search->query)));
     return sha256_finish(&hash);
 }
 
+static void put_masked(const struct mask *mask, const char *previous, const char *word,
+                       struct buffer *out) {
+    AUTO(buffer) struct buffer masked = {0};
+    size_t size = mask_word(mask, previous, word, NULL, 0) + 1;
+    char *room = buffer_reserve(&masked, size);
+    if (room)
+        masked.size = mask_word(mask, previous, word, room, size);
+    if (room && strcmp(room, word) != 0)
+        buffer_printf(&masked, FINGERPRINT_MARK "%03x",
+                      (unsigned)(checksum_short(span_of_text(word)) & 0xfff));
+    out->failed |= masked.failed;
+    buffer_put_string(out, masked.failed ? "" : (const char *)masked.data);
+}
+
+/* The query's command, in the same form. */
+static void mask_command(const struct query *query, struct buffer *out) {
+    AUTO(buffer) struct buffer variables = {0};
+    for (const char *entry = NULL; (entry = strings_next(query->environment, entry));)
+        buffer_append(&variables, &entry, sizeof(entry));
+    buffer_append(&variables, &(char *){NULL}, sizeof(char *));
+    out->failed |= variables.failed;
+    struct mask mask;
+    mask_init(&mask, variables.failed ? NULL : (char *const *)variables.data);
+    struct cursor in = cursor_over(query->command);
+    for (const char *previous = NULL; !cursor_is_done(&in) && !in.failed;) {
+        struct span word = cursor_sized(&in);
+        bool is_string = word.size > 0 && ((const char *)word.data)[word.size - 1] == '\0';
+        if (is_string)
+            put_masked(&mask, previous, word.data, out);
+        else
+            buffer_put_sized(out, word);
+        previous = is_string ? word.data : NULL;
+    }
+}
+
 size_t history_add(int dir_fd, const struct search *search) {
     struct digest key = key_of(search);
-    return recent_add(dir_fd, HISTORY_DIR, &key, search->query.command);
+    AUTO(buffer) struct buffer command = {0};
+    mask_command(&search->query, &command);
+    return command.failed ? 0 : recent_add(dir_fd, HISTORY_DIR, &key, buffer_span(&command));
 }
 
 void history_explain(int dir_fd, const struct search *search, struct cause *ret) {
     struct digest key = key_of(search);
     AUTO(recent) struct recent earlier;
     recent_load(dir_fd, HISTORY_DIR, &key, &earlier);
+    AUTO(buffer) struct buffer command = {0};
+    mask_command(&search->query, &command);
     AUTO(parsed) struct parsed now;
-    parse(search->query.command, &now);
+    parse(buffer_span(&command), &now);
     *ret = (struct cause){0};
     size_t nearest = SIZE_MAX;
     for (size_t i = 0; i < earlier.count; i++) {
-        if (span_equal(earlier.items[i], search->query.command)) {
+        if (span_equal(earlier.items[i], buffer_span(&command))) {
             *ret = (struct cause){.kind = CAUSE_EVICTED};
             return;
         }

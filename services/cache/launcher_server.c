@@ -143,6 +143,16 @@ static int serve_unshare(struct connection *connection, struct cursor *in) {
     return r < 0 ? r : FRAME_DONE;
 }
 
+static int serve_watch(struct connection *connection, struct cursor *in, struct error *err) {
+    uint64_t run_id = cursor_number(in);
+    const char *path = cursor_string(in);
+    bool is_renamed = cursor_number(in);
+    if (!cursor_is_done(in) || !run_id)
+        return -EBADMSG;
+    int r = cache_watch(connection->cache, run_id, path, is_renamed, err);
+    return r == -ENOENT ? FRAME_MISS : r < 0 ? r : FRAME_DONE;
+}
+
 static int serve_request(struct connection *connection, int type, struct error *err) {
     struct cursor in = cursor_over(buffer_span(&connection->frame));
     switch (type) {
@@ -158,6 +168,8 @@ static int serve_request(struct connection *connection, int type, struct error *
         return serve_uncached(connection, &in);
     case FRAME_UNSHARE:
         return serve_unshare(connection, &in);
+    case FRAME_WATCH:
+        return serve_watch(connection, &in, err);
     case FRAME_PING:
         return FRAME_DONE;
     default:

@@ -214,7 +214,7 @@ bool entry_seal(const struct checker *checker, const struct record *record,
     if (!seal_inputs(&sealing) || !inspect_outputs(&sealing, result, &makes_pch))
         return false;
 
-    set->relevant |= record->relevant | markers_conditions(markers);
+    set->relevant |= markers_conditions(markers);
     if (has_text)
         set->relevant |= 1U << CONDITION_TERMINAL;
     set->conditions = query->conditions;

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "libs/base/mask.h"
+
 static const struct {
     const char *name;
     const char *before;
@@ -19,8 +21,10 @@ void cause_set(struct cause *cause, enum cause_kind kind, const char *format, ..
     cause->reason = REASON_NONE;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(cause->subject, sizeof(cause->subject), format, arguments);
+    char subject[sizeof(cause->subject)];
+    vsnprintf(subject, sizeof(subject), format, arguments);
     va_end(arguments);
+    mask_text(NULL, subject, cause->subject, sizeof(cause->subject));
 }
 
 struct cause cause_of_reason(enum reason reason, const char *culprit) {

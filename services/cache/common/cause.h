@@ -35,7 +35,7 @@ enum cause_kind {
 struct cause {
     enum cause_kind kind;
     enum reason reason; /* of CAUSE_UNCACHEABLE */
-    char subject[1024]; /* a path, a flag or a name; cut short if too long */
+    char subject[1024]; /* a path, a flag or a name; masked, and cut short if too long */
 };
 
 void cause_set(struct cause *cause, enum cause_kind kind, const char *format, ...)

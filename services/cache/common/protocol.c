@@ -151,7 +151,7 @@ void record_encode(const struct record *record, struct buffer *out) {
     search_encode(&record->search, out);
     miss_encode(&record->miss, out);
     buffer_put_number(out, (uint64_t)record->start_ns);
-    buffer_put_number(out, record->relevant);
+    buffer_put_number(out, record->run_id);
     buffer_put_sized(out, record->observation);
     for (int i = 0; i < STREAM_COUNT; i++)
         buffer_put_sized(out, record->streams[i]);
@@ -165,7 +165,7 @@ void record_decode(struct cursor *in, struct record *ret) {
     ret->search = search_decode(in);
     miss_decode(in, &ret->miss);
     ret->start_ns = (int64_t)cursor_number(in);
-    ret->relevant = (unsigned)cursor_number_below(in, 1U << CONDITION_COUNT);
+    ret->run_id = cursor_number(in);
     ret->observation = cursor_sized(in);
     for (int i = 0; i < STREAM_COUNT; i++)
         ret->streams[i] = cursor_sized(in);

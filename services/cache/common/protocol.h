@@ -9,6 +9,7 @@
  *     STORE (record)    -> DONE (cause, which tells whether it was stored)
  *     UNCACHED (miss)   -> DONE
  *     UNSHARE (path)    -> DONE
+ *     WATCH (run, path, whether it was renamed) -> DONE
  *     DIGEST (path, stamp) -> DONE (digest), or MISS if the file has changed
  *     PING              -> DONE
  *
@@ -41,6 +42,7 @@ enum frame_type {
     FRAME_REFUSED,
     FRAME_SEARCH,
     FRAME_DIGEST,
+    FRAME_WATCH,
 };
 
 struct channel {
@@ -104,7 +106,7 @@ struct record {
     struct search search;
     struct miss miss;
     int64_t start_ns;        /* by the clock that stamps files */
-    unsigned relevant;       /* conditions that count, beyond those of the observation */
+    uint64_t run_id;         /* under which its outputs were watched (output_watch.h); or 0 */
     struct span observation; /* an input set, then a result without artifacts */
     struct span streams[STREAM_COUNT];
     uint64_t compiler_exec_ns;

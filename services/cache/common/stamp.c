@@ -111,11 +111,10 @@ static enum file_system file_system_of(int fd) {
 
 /* --- Arming. */
 
-/* Returns 0 if nobody has the file open for writing, -EAGAIN if somebody has, or another error, as
- * for another user's file. A writer that comes while the lease is held has to wait for its end, and
- * the holder gets a signal. So it ends at once, Ctrl-Z cannot stop this thread in between, and the
- * signal is one that is ignored. */
-static int try_lease(int fd) {
+/* A writer that comes while the lease is held has to wait for its end, and the holder gets a
+ * signal. So it ends at once, Ctrl-Z cannot stop this thread in between, and the signal is one that
+ * is ignored. */
+int file_try_lease(int fd) {
     sigset_t stops;
     sigset_t saved;
     sigemptyset(&stops);
@@ -147,7 +146,7 @@ bool stamp_arm(int fd, const struct stamp *stamp, int64_t now_ns, bool may_flush
     bool may_be_dirty = stamp->ctime_ns > now_ns - WRITEBACK_NS;
     switch (file_system_of(fd)) {
     case FS_DISK:
-        return (may_be_dirty && try_lease(fd) == 0) || write_back(fd);
+        return (may_be_dirty && file_try_lease(fd) == 0) || write_back(fd);
     case FS_OVERLAY:
         return (may_flush || !may_be_dirty) && write_back_through_overlay(fd);
     case FS_IMAGE:
@@ -160,7 +159,11 @@ bool stamp_arm(int fd, const struct stamp *stamp, int64_t now_ns, bool may_flush
 bool stamp_has_writer(int fd) {
     /* A network file system refuses leases for reasons of its own. */
     enum file_system kind = file_system_of(fd);
-    return (kind == FS_MEMORY || kind == FS_OVERLAY) && try_lease(fd) == -EAGAIN;
+    return (kind == FS_MEMORY || kind == FS_OVERLAY) && file_try_lease(fd) == -EAGAIN;
+}
+
+bool stamp_is_open_for_writing(int fd) {
+    return file_system_of(fd) != FS_UNKNOWN && file_try_lease(fd) == -EAGAIN;
 }
 
 /* --- For how long a stamp is a proof. */

@@ -55,8 +55,15 @@ int64_t stamp_unsettled_ns(const struct stamp *stamp, int64_t now_ns, int64_t ma
  * the last minute waits for the disk, and without `may_flush` that is not done. */
 bool stamp_arm(int fd, const struct stamp *stamp, int64_t now_ns, bool may_flush);
 
+/* Returns 0 if nobody has the file open for writing, -EAGAIN if somebody has, or another error, as
+ * for another user's file. */
+int file_try_lease(int fd);
+
 /* For a file that cannot be armed: whether some process is seen to have it open for writing. */
 bool stamp_has_writer(int fd);
+
+/* The same for any file. */
+bool stamp_is_open_for_writing(int fd);
 
 /* For how long an equal stamp proves that nothing has changed. */
 enum stamp_proof {

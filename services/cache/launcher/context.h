@@ -19,7 +19,6 @@ struct context {
     struct stream_context streams[STREAM_COUNT];
     bool streams_merged; /* stdout and stderr are one file, so the order of their text shows */
     bool prints_json;    /* as rustc does for cargo, in colour or not as its flags say */
-    unsigned relevant;   /* conditions that count, whatever the run does */
     struct buffer command;
     struct buffer environment;
     struct query query; /* points into those two */

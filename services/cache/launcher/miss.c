@@ -74,7 +74,7 @@ static bool store(struct launch *launch, const struct run *run, int64_t start_ns
         .search = launch->search,
         .miss = launch->miss,
         .start_ns = start_ns,
-        .relevant = launch->context.relevant,
+        .run_id = launch->run_id,
         .observation = buffer_span(&run->observation),
         .streams = {buffer_span(&run->captures[0].text), buffer_span(&run->captures[1].text)},
         .compiler_exec_ns = run->wall_ns - run->held_ns,
@@ -99,13 +99,25 @@ static bool store(struct launch *launch, const struct run *run, int64_t start_ns
     return false;
 }
 
-/* These two run in the observer. */
+/* These run in the observer, with the launch for their context. */
 
 static void unshare_file(void *context, const char *path) {
     AUTO(buffer) struct buffer body = {0};
     AUTO(buffer) struct buffer answer = {0};
     buffer_put_string(&body, path);
-    daemon_ask_if_running(context, FRAME_UNSHARE, buffer_span(&body), &answer);
+    daemon_ask_if_running(&((struct launch *)context)->daemon, FRAME_UNSHARE, buffer_span(&body),
+                          &answer);
+}
+
+static int watch_output(void *context, const char *path, bool is_renamed) {
+    struct launch *launch = context;
+    AUTO(buffer) struct buffer body = {0};
+    AUTO(buffer) struct buffer answer = {0};
+    buffer_put_number(&body, launch->run_id);
+    buffer_put_string(&body, path);
+    buffer_put_number(&body, is_renamed);
+    int r = daemon_ask_if_running(&launch->daemon, FRAME_WATCH, buffer_span(&body), &answer);
+    return r == FRAME_DONE ? 0 : r < 0 ? r : -EIO;
 }
 
 static int digest_file(void *context, const char *path, const struct stamp *stamp,
@@ -114,7 +126,8 @@ static int digest_file(void *context, const char *path, const struct stamp *stam
     AUTO(buffer) struct buffer answer = {0};
     buffer_put_string(&body, path);
     stamp_encode(stamp, &body);
-    if (daemon_ask_if_running(context, FRAME_DIGEST, buffer_span(&body), &answer) != FRAME_DONE ||
+    if (daemon_ask_if_running(&((struct launch *)context)->daemon, FRAME_DIGEST, buffer_span(&body),
+                              &answer) != FRAME_DONE ||
         answer.size != sizeof(*ret))
         return -EIO;
     memcpy(ret, answer.data, sizeof(*ret));
@@ -144,8 +157,10 @@ int miss_run_and_store(struct launch *launch) {
         .heap = &launch->heap,
         .unshare = unshare_file,
         .digest = digest_file,
-        .context = &launch->daemon,
+        .watch = watch_output,
+        .context = launch,
     };
+    launch->run_id = (uint64_t)clock_monotonic_ns() << 22 | (uint64_t)getpid();
     int64_t start_ns = real_disk.now_ns();
     AUTO(run) struct run run;
     int r = run_tool(&launch->tool, profiler, &launch->context, &options, &signals, &run);

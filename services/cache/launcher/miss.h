@@ -22,6 +22,7 @@ struct launch {
     struct buffer portable_command;
     struct buffer allowance;
     struct search search;
+    uint64_t run_id;
     struct miss miss;
     struct checkout checkout;
     /* Under `kiln build` only. */

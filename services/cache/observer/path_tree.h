@@ -76,7 +76,8 @@ struct path_node {
         bool times_set;
         mode_t mode;
         pid_t writer;
-        int pin_fd; /* keeps the inode's number from being reused; 0 if none */
+        int64_t size; /* just after the latest open or rename; -1 if that is not known */
+        int pin_fd;   /* keeps the inode's number from being reused; 0 if none */
     } made;
 };
 

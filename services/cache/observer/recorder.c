@@ -114,13 +114,16 @@ void recorder_confirm(struct recorder *recorder, struct expectation expectation,
         (expectation.kind == EXPECT_QUIET_DIRECTORY &&
          !recorder_finds_unchanged(recorder, node->parent)))
         node->unstable = true;
-    if (expectation.kind != EXPECT_CHANGE)
+    bool is_output = expectation.kind == EXPECT_OPENED || expectation.kind == EXPECT_RENAMED;
+    if (expectation.kind != EXPECT_CHANGE && !is_output)
         return;
     if (result < 0)
         recorder_refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
     if (node->made.pin_fd > 0)
         close(node->made.pin_fd);
     node->made.pin_fd = open(node->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (is_output)
+        recorder_watch(recorder, node, expectation.kind == EXPECT_RENAMED);
 }
 
 void recorder_process_ended(struct recorder *recorder, pid_t pid) {

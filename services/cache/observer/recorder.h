@@ -34,6 +34,9 @@ struct recorder_options {
     /* Called before the run writes into a file that has other names, one of which may be the
      * store's. May be NULL. */
     void (*unshare)(void *context, const char *path);
+    /* Called once the run has opened an output for writing, or renamed a file to one, so that
+     * other writers are noticed from then on. May be NULL. */
+    int (*watch)(void *context, const char *path, bool is_renamed);
     /* Gives the SHA-256 of the file with that stamp. Needed only with an archive. */
     int (*digest)(void *context, const char *path, const struct stamp *stamp, struct digest *ret);
     void *context;
@@ -65,6 +68,8 @@ struct expectation {
         EXPECT_NOTHING,
         EXPECT_ABSENT,
         EXPECT_CHANGE,
+        EXPECT_OPENED,  /* a change, of a file that may become an output */
+        EXPECT_RENAMED, /* the same */
         /* Needs no result: confirm it at any time after the call, the sooner the better. */
         EXPECT_QUIET_DIRECTORY,
     } kind;

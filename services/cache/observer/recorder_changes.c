@@ -86,7 +86,24 @@ struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,
         node->made.mode = mode & 07777;
         node->made.mode_set = false;
     }
-    return take_over(recorder, node, pid);
+    node->made.size = node->error || (flags & O_TRUNC) ? 0 : -1;
+    struct expectation expectation = take_over(recorder, node, pid);
+    expectation.kind = node->made.temporary ? EXPECT_CHANGE : EXPECT_OPENED;
+    return expectation;
+}
+
+void recorder_watch(struct recorder *recorder, const struct path_node *node, bool is_renamed) {
+    const struct recorder_options *options = &recorder->options;
+    if (!options->watch || recorder->reason)
+        return;
+    int r = options->watch(options->context, node->path, is_renamed);
+    /* Another writer may have come and gone before the watch began. */
+    struct stamp now;
+    if (options->disk->look(node->path, &now) < 0 ||
+        (node->made.size >= 0 && now.size != (uint64_t)node->made.size))
+        recorder_refuse_for(recorder, REASON_OUTPUT_CHANGED, node->path);
+    if (r < 0)
+        recorder_refuse_for(recorder, REASON_CANNOT_WATCH, node->path);
 }
 
 struct expectation recorder_make_directory(struct recorder *recorder, struct named_path path,
@@ -135,6 +152,8 @@ struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct 
         return recorder_depend_on(recorder, target.node);
     take_away(recorder, source.node);
     struct expectation expectation = take_over(recorder, target.node, pid);
+    expectation.kind = EXPECT_RENAMED;
+    target.node->made.size = (int64_t)source.node->stamp.size;
     target.node->made.in_place = false;
     target.node->made.mode = source.node->made.mode;
     target.node->made.times_set = source.node->made.times_set;

@@ -68,6 +68,9 @@ struct expectation recorder_read_node(struct recorder *recorder, const struct re
 struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,
                                        const struct resolution *found, int flags, mode_t mode);
 
+/* The tool is held just after the call that made `node` an output. */
+void recorder_watch(struct recorder *recorder, const struct path_node *node, bool is_renamed);
+
 /* An open by the loader, of `path`. */
 struct expectation recorder_load(struct recorder *recorder, const char *path,
                                  const struct resolution *found);
