@@ -64,7 +64,7 @@ _FOR_GATEWAY = glob(["ui/*.cjs"]) + _FOR_GPU + [
             "//protos:trace_descriptors",
             "//tools:farm",
             "//tools:setup",
-        ] + glob(["testdata/**"]) + (["//services/{}/fuzz:fuzzer".format(test.split("_")[1])] if "fuzz" in test else []) + (_FOR_GPU if "gpu" in test else []) + (_FOR_GATEWAY if "gateway" in test else []) + (_FOR_RELEASE if test in _OF_RELEASE else []),
+        ] + glob(["testdata/**"]) + (["//services/{}/fuzz:fuzzer".format(test.split("_")[1])] if "fuzz" in test else []) + (_FOR_GPU if "gpu" in test else []) + (_FOR_GATEWAY if "gateway" in test or "clock" in test else []) + (_FOR_RELEASE if test in _OF_RELEASE else []),
         tags = ["no-sandbox"] + (["fuzz"] if "fuzz" in test else []) + (["release"] if test in _OF_RELEASE else []),
     )
     for test in glob(["test_*.py"])

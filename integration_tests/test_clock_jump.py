@@ -49,11 +49,11 @@ class Shelf:
     def ids(self):
         return [row["id"] for row in self.json("list")[f"{self.noun}s"]]
 
-    def ids_by_pages(self):
-        with grpc.insecure_channel(self.server.address) as channel:
+    def ids_by_pages(self, server=None, page_size=1):
+        with grpc.insecure_channel((server or self.server).address) as channel:
             stub = Stub(channel, f"protos/kiln/{self.kind}/v1/{self.kind}.binpb")
             method = f"List{self.noun.title()}s"
-            request, ids = getattr(stub, f"{method}Request")(page_size=1), []
+            request, ids = getattr(stub, f"{method}Request")(page_size=page_size), []
             while not ids or request.page_token:
                 page = getattr(stub, method)(request, timeout=TIMEOUT)
                 ids += [row.id for row in getattr(page, f"{self.noun}s")]
@@ -69,7 +69,7 @@ def shelf(request, w):
 
 
 @pytest.mark.parametrize("backend", ["disk", "s3"])
-def test_what_is_made_after_the_clock_is_back_is_the_latest(request, shelf, backend):
+def test_what_is_made_after_the_clock_is_back_is_the_latest(request, shelf, farm, backend):
     if backend == "s3":
         shelf.flags, shelf.env = f"--s3 s3://farm/{uuid.uuid4()}", request.getfixturevalue("s3").env
     shelf.start()
@@ -80,6 +80,8 @@ def test_what_is_made_after_the_clock_is_back_is_the_latest(request, shelf, back
     assert shelf.latest() == made[-1]
     made += [shelf.add(), shelf.add()]
     assert shelf.latest() == made[-1] and shelf.ids() == shelf.ids_by_pages() == made[::-1]
+    gateway = farm.gateway(f"--{shelf.kind}-at {shelf.server.url}")
+    assert shelf.ids_by_pages(gateway, 2) == shelf.ids_by_pages(gateway, 9) == made[::-1]
     # Also when the time of the jump has come.
     shelf.start(ahead=2 * YEARS)
     assert shelf.ids() == made[::-1]

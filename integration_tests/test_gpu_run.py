@@ -55,6 +55,12 @@ def test_the_command_runs_as_it_does_bare(g):
     assert not (w / "ran").exists()
 
 
+def test_the_line_shows_no_secret(g):
+    job = g.spawn("kiln gpu run --reserve 1M -- sh -c cat --token=hush", stdin=subprocess.PIPE)
+    assert list(wait_for(lambda: line(g), "the job to be in line")) == ["--token=***"]
+    job.communicate(timeout=TIMEOUT)
+
+
 def test_jobs_take_turns_in_order(g):
     first, large, small = (
         start_job(g, *job) for job in [("first", 6), ("large", 10), ("small", 1)]

@@ -150,3 +150,12 @@ def test_what_an_earlier_release_stored_is_masked_when_shown(w):
     w.kiln("heap import old.kiln")
     assert json.loads(w.kiln("heap top --json"))["profile"]["command"].endswith(masked)
     assert_not_stored(w.kiln_dir / "heap/v1/profiles")
+
+
+def test_a_secret_in_the_name_of_a_file_that_a_compile_reads(w):
+    w.write("hush-from-env/v.h", "int v;")
+    w.write("m.c", '#include "v.h"')
+    for _ in range(2):
+        w.must("kiln build -- gcc -Ihush-from-env -c m.c", env=ENV)
+    assert SECRET not in w.must("kiln trace build --json").stdout
+    assert_not_stored(w.kiln_dir / "trace")

@@ -1,6 +1,7 @@
 /* kiln gpu run */
 #include "cli/gpu/client.h"
 #include "libs/base/clock.h"
+#include "libs/base/mask.h"
 #include "libs/base/process.h"
 #include "libs/base/secret.h"
 #include "libs/base/text.h"
@@ -56,7 +57,9 @@ static int wait_for_turn(struct rpc_stream *stream, struct error *err) {
 static int join_line(const struct options *options, char *name, struct claim_on_gpu *claim,
                      struct error *err) {
     char label[160];
-    text_join_command(options->operands, label, sizeof(label));
+    struct mask mask;
+    mask_init(&mask, environ);
+    mask_join_command(&mask, options->operands, label, sizeof(label));
     utf8_repair(label);
     GPU(ReserveRequest) request = GPU_INIT(RESERVE_REQUEST);
     request.size_bytes = reserve_bytes;

@@ -12,10 +12,10 @@ spec:
           args: [--listen=0.0.0.0:8980, --max-size=15G]
           ports: [{name: grpc, containerPort: 8980}]
           resources:
-            requests: {cpu: 1, memory: 512Mi, ephemeral-storage: 20Gi}
+            requests: {cpu: 1, memory: 512Mi, ephemeral-storage: 32Gi}
             limits: {cpu: 4, memory: 2Gi}
       volumes:
-        - {name: state, emptyDir: {sizeLimit: 20Gi}}
+        - {name: state, emptyDir: {sizeLimit: 32Gi}}
 ---
 apiVersion: v1
 kind: Service

@@ -101,26 +101,3 @@ bool text_is_hex(const char *text, size_t min_length, size_t max_length) {
     size_t length = strspn(text, "0123456789abcdef");
     return !text[length] && length >= min_length && length <= max_length;
 }
-
-static void put_text(const char *text, char *ret, size_t size, size_t *length) {
-    for (; *text; text++, ++*length)
-        if (*length + 1 < size)
-            ret[*length] = *text;
-}
-
-size_t text_join_command(char *const *words, char *ret, size_t size) {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_";
-    size_t length = 0;
-    for (; words && *words; words++) {
-        const char *quote = **words && !(*words)[strspn(*words, plain)] ? "" : "'";
-        put_text(length ? " " : "", ret, size, &length);
-        put_text(quote, ret, size, &length);
-        for (const char *at = *words; *at; at++)
-            put_text(*at == '\'' ? "'\\''" : (char[]){*at, '\0'}, ret, size, &length);
-        put_text(quote, ret, size, &length);
-    }
-    if (size > 0)
-        ret[length < size ? length : size - 1] = '\0';
-    return length;
-}

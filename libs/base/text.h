@@ -21,10 +21,6 @@ bool text_is_on(const char *text);
 /* Whether it is so many hexadecimal digits, in lower case. */
 bool text_is_hex(const char *text, size_t min_length, size_t max_length);
 
-/* Joins words, up to a NULL, as a shell would take them, and cuts that short to fit `size` bytes
- * with the NUL. Returns the whole length. Accepts NULL words. */
-size_t text_join_command(char *const *words, char *ret, size_t size);
-
 /* What follows the last slash. */
 const char *path_basename(const char *path);
 /* The rest of `path` after `directory`: empty, or from a slash on. NULL if it lies elsewhere. Both

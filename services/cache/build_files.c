@@ -4,6 +4,7 @@
 #include "libs/base/clock.h"
 #include "libs/base/lock.h"
 #include "libs/base/text.h"
+#include "services/cache/environment.h"
 
 void build_files_cleanup(struct build_files *files) {
     for (size_t i = 0; i < MAX_KNOWN_BUILDS; i++)
@@ -57,7 +58,12 @@ void build_files_add(struct build_files *files, const struct query *query, struc
     AUTO(buffer) struct buffer outputs = {0};
     for (size_t i = 0; i < result->output_count; i++)
         buffer_append(&outputs, result->outputs[i].path, strlen(result->outputs[i].path) + 1);
-    struct command_files command = {query->command_id, .inputs = inputs, buffer_span(&outputs)};
+    AUTO(buffer) struct buffer variables = {0};
+    struct mask mask = environment_mask(query->environment, &variables);
+    if (variables.failed)
+        return;
+    struct command_files command = {query->command_id, .inputs = inputs, buffer_span(&outputs),
+                                    &mask};
 #define X(name) command.phases.name = tally->name;
     PHASE_COUNTERS(X)
 #undef X

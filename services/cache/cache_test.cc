@@ -70,7 +70,7 @@ class Cache : public testing::Test {
         options.dir = state.root().c_str();
         options.disk = &coarse_disk;
         reopen();
-        write("gcc", "");
+        fs::copy_file("/usr/bin/gcc", work / "gcc");
         write("m.c", "int a;");
         write("inc/v.h", "1");
         age();

@@ -19,6 +19,15 @@ const char *environment_value(struct span environment, const char *name) {
     return NULL;
 }
 
+struct mask environment_mask(struct span environment, struct buffer *storage) {
+    for (const char *entry = NULL; (entry = strings_next(environment, entry));)
+        buffer_append(storage, &entry, sizeof(entry));
+    buffer_append(storage, &(char *){NULL}, sizeof(char *));
+    struct mask mask;
+    mask_init(&mask, storage->failed ? NULL : (char *const *)storage->data);
+    return mask;
+}
+
 /* That of NAME=VALUE. */
 static struct checksum checksum_of_entry(const char *entry) {
     const char *option = variable_names_jobserver(entry) ? strstr(entry, "--jobserver-") : NULL;

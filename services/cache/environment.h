@@ -1,10 +1,14 @@
 /* The variables of an input set against a query's environment (protocol.h). */
 #pragma once
 
+#include "libs/base/mask.h"
 #include "services/cache/move.h"
 
 /* NULL if it is unset. */
 const char *environment_value(struct span environment, const char *name);
+
+/* The mask of its secrets, which points into `storage`. That has failed when out of memory. */
+struct mask environment_mask(struct span environment, struct buffer *storage);
 
 /* Fills in the values. A run that may have read any variable gets all of them. */
 int environment_seal(struct span environment, struct arena *arena, struct input_set *set);

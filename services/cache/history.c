@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "libs/base/cleanup.h"
-#include "libs/base/mask.h"
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
 #include "services/cache/common/layout.h"
+#include "services/cache/environment.h"
 #include "services/cache/recent.h"
 
 enum {
@@ -178,12 +178,8 @@ static void put_masked(const struct mask *mask, const char *previous, const char
 /* The query's command, in the same form. */
 static void mask_command(const struct query *query, struct buffer *out) {
     AUTO(buffer) struct buffer variables = {0};
-    for (const char *entry = NULL; (entry = strings_next(query->environment, entry));)
-        buffer_append(&variables, &entry, sizeof(entry));
-    buffer_append(&variables, &(char *){NULL}, sizeof(char *));
+    struct mask mask = environment_mask(query->environment, &variables);
     out->failed |= variables.failed;
-    struct mask mask;
-    mask_init(&mask, variables.failed ? NULL : (char *const *)variables.data);
     struct cursor in = cursor_over(query->command);
     for (const char *previous = NULL; !cursor_is_done(&in) && !in.failed;) {
         struct span word = cursor_sized(&in);

@@ -30,16 +30,17 @@ static int list_profiles(struct rpc_call *call, const HEAP(ListProfilesRequest) 
     if (*request->page_token && !time_id_is_valid(request->page_token))
         return error_set(err, -EINVAL, "the page token is none that ListProfiles gave");
     AUTO(vector) placed_id_list ids = {0};
-    if (!(response->profiles = rpc_call_allocate(call, most, sizeof(void *))))
+    response->profiles = rpc_call_allocate(call, most, sizeof(void *));
+    response->places = rpc_call_allocate(call, most, sizeof(void *));
+    if (!response->profiles || !response->places)
         return -ENOBUFS;
     int r = profiles_list(profiles_of(call), &ids, err);
-    char *last_place = "";
     for (size_t i = order_find_page(&ids, request->page_token); i < ids.count && r == 0; i++) {
         if (response->n_profiles == most) {
-            response->next_page_token = last_place;
+            response->next_page_token = response->places[most - 1];
             break;
         }
-        last_place = ids.items[i].place.text;
+        response->places[response->n_profiles] = ids.items[i].place.text;
         /* One that has just gone, is damaged or is of a later version must not hide the others. */
         AUTO(profile) struct profile profile = {0};
         struct error own = {0};
@@ -48,6 +49,7 @@ static int list_profiles(struct rpc_call *call, const HEAP(ListProfilesRequest) 
             : r == -ENOENT || r == -EBADMSG || r == -EBADFD ? 0
                                                             : error_set(err, r, "%s", own.message);
     }
+    response->n_places = response->n_profiles;
     r = r ?: rpc_call_send_last(call, &response->base, err);
     while (response->n_profiles > 0)
         rpc_message_cleanup(&response->profiles[--response->n_profiles]);

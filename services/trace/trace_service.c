@@ -24,7 +24,7 @@ struct listing {
     TRACE(ListRunsResponse) *response;
     size_t max_count;
     size_t bytes;
-    struct time_id last_place;
+    struct time_id *places; /* of the runs */
     VECTOR(struct memo_item *) items;
     VECTOR(TRACE(Run) *) runs;
 };
@@ -51,11 +51,14 @@ static int list_run(void *context, struct memo_item **item, const struct time_id
     for (size_t i = 0; i < listing->request->n_labels; i++)
         if (!has_label(run, listing->request->labels[i]))
             return 0;
+    TRACE(ListRunsResponse) *response = listing->response;
     if (listing->runs.count == listing->max_count || listing->bytes >= MAX_PAGE_BYTES) {
-        listing->response->next_page_token = listing->last_place.text;
+        response->next_page_token = response->places[response->n_places - 1];
         return 1;
     }
-    listing->last_place = *place;
+    listing->places[response->n_places] = *place;
+    response->places[response->n_places] = listing->places[response->n_places].text;
+    response->n_places++;
     listing->bytes += protobuf_c_message_get_packed_size(&run->base);
     return vector_push(&listing->items, MOVE(*item)) ?: vector_push(&listing->runs, run);
 }
@@ -67,6 +70,10 @@ static int list_runs(struct rpc_call *call, const TRACE(ListRunsRequest) *reques
     struct listing listing = {request, response, .max_count = count ?: DEFAULT_PAGE_RUNS};
     if (!text_is_hex(request->page_token, 0, sizeof(struct time_id) - 1))
         return error_set(err, -EINVAL, "the page token is none that ListRuns gave");
+    listing.places = rpc_call_allocate(call, listing.max_count, sizeof(*listing.places));
+    response->places = rpc_call_allocate(call, listing.max_count, sizeof(*response->places));
+    if (!listing.places || !response->places)
+        return -ENOBUFS;
     int r = runs_visit(runs_of(call), request->page_token, list_run, &listing, err);
     response->runs = listing.runs.items;
     response->n_runs = listing.runs.count;

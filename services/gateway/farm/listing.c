@@ -12,6 +12,11 @@ enum {
     MAX_ASKERS = 64,
 };
 
+struct row {
+    ProtobufCMessage *message;
+    char *place; /* in the order: see blobstore/order.h */
+};
+
 /* Both responses have their rows as the first field, and each row has its id as its first. */
 struct listing {
     struct relays *relays;
@@ -24,7 +29,7 @@ struct listing {
         int result;
         struct error err;
     } * parts;
-    VECTOR(ProtobufCMessage *) rows;
+    VECTOR(struct row) rows;
     VECTOR(char *) warnings;
     /* Below the last row of a page that has a next, some replica may have more. */
     const char *floor;
@@ -53,7 +58,9 @@ static char *id_of(const ProtobufCMessage *row) {
 }
 
 static int compare_rows(const void *a, const void *b) {
-    return strcmp(id_of(*(void *const *)b), id_of(*(void *const *)a));
+    const struct row *first = a, *second = b;
+    return strcmp(second->place, first->place)
+               ?: strcmp(id_of(second->message), id_of(first->message));
 }
 
 static int ask(void *context, size_t index, struct error *unused) {
@@ -76,9 +83,15 @@ static int ask(void *context, size_t index, struct error *unused) {
 
 static int add_page(struct listing *listing, const ProtobufCMessage *page) {
     const ProtobufCFieldDescriptor *field = page->descriptor->fields;
-    for (size_t i = 0; i < FIELD_COUNT(page, field); i++)
-        if (vector_push(&listing->rows, FIELD(ProtobufCMessage **, page, field)[i]) < 0)
+    const ProtobufCFieldDescriptor *places =
+        protobuf_c_message_descriptor_get_field_by_name(page->descriptor, "places");
+    for (size_t i = 0; i < FIELD_COUNT(page, field); i++) {
+        struct row row = {.message = FIELD(ProtobufCMessage **, page, field)[i]};
+        row.place =
+            i < FIELD_COUNT(page, places) ? FIELD(char **, page, places)[i] : id_of(row.message);
+        if (vector_push(&listing->rows, row) < 0)
             return -ENOMEM;
+    }
     const char *token = *message_text(page, "next_page_token");
     listing->floor = strcmp(token, listing->floor) > 0 ? token : listing->floor;
     return 0;
@@ -127,15 +140,19 @@ int listing_merge(struct relays *relays, enum service service, const ProtobufCMe
             ?: DEFAULT_PAGE_ROWS;
     size_t kept = 0, size = 0;
     bool has_more = *listing.floor;
-    ProtobufCMessage **rows = listing.rows.items;
+    ProtobufCMessage **rows = arena_new_array(&arena, listing.rows.count + 1, sizeof(void *));
+    if (!rows)
+        return -ENOMEM;
+    const struct row *last = NULL;
     VECTOR_EACH (row, &listing.rows) {
-        if (kept && compare_rows(row, &rows[kept - 1]) == 0)
+        if (last && compare_rows(row, last) == 0)
             continue;
-        if (kept == wanted || size > MAX_PAGE_BYTES || strcmp(id_of(*row), listing.floor) < 0) {
+        if (kept == wanted || size > MAX_PAGE_BYTES || strcmp(row->place, listing.floor) < 0) {
             has_more = true;
             break;
         }
-        size += protobuf_c_message_get_packed_size(rows[kept++] = *row);
+        last = row;
+        size += protobuf_c_message_get_packed_size(rows[kept++] = row->message);
     }
     FIELD(void *, page, page->descriptor->fields) = rows;
     FIELD_COUNT(page, page->descriptor->fields) = kept;
@@ -143,8 +160,8 @@ int listing_merge(struct relays *relays, enum service service, const ProtobufCMe
         protobuf_c_message_descriptor_get_field_by_name(page->descriptor, "warnings");
     FIELD(char **, page, warnings) = listing.warnings.items;
     FIELD_COUNT(page, warnings) = listing.warnings.count;
-    if (has_more && kept)
-        *message_text(page, "next_page_token") = id_of(rows[kept - 1]);
+    if (has_more && last)
+        *message_text(page, "next_page_token") = last->place;
     AUTO(buffer) struct buffer bytes = {0};
     rpc_message_pack(page, &bytes);
     return bytes.failed ? -ENOMEM
@@ -163,7 +180,7 @@ static int find_latest(struct relays *relays, enum service service, struct arena
     /* With none, a replica has the words for that. */
     if (r < 0 || listing.rows.count == 0)
         return r;
-    return (*id = arena_strdup(arena, id_of(listing.rows.items[0]))) ? 0 : -ENOMEM;
+    return (*id = arena_strdup(arena, id_of(listing.rows.items[0].message))) ? 0 : -ENOMEM;
 }
 
 int listing_resolve_latest(struct relays *relays, enum service service, ProtobufCMessage *request,
