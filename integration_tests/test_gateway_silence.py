@@ -55,6 +55,7 @@ def start_import(w, kind="trace", **env):
 
 def test_local_services_that_stop_under_a_call(w, h, start_gpu):
     g = start_gpu(budget="10M", client_quota="4M")
+    g.build_example()
     holder = start(w, "gpu run --reserve 8M -- sh -c 'echo; cat'")
     holder.stdout.readline()
     waiters = [start(w, f"gpu run --reserve 8M {flag} -- true") for flag in ("", "--max-wait 600s")]
@@ -75,6 +76,7 @@ def test_local_services_that_stop_under_a_call(w, h, start_gpu):
                 (watcher, b"", 1, silent("heap")),
                 *((waiter, b"", 125, silent("gpu")) for waiter in waiters),
                 (start(w, "trace list"), b"", 1, silent("trace")),
+                (w.start(["./read_blob", "0" * 64], env=HASTY), None, 1, "it does not answer"),
             )
     # A job that is running waits for no answer, and keeps its reservation.
     wait_for(lambda: [row.is_admitted for row in g.stats().reservations] == [True])

@@ -1,14 +1,22 @@
 /* A client of the service's socket for descriptors. */
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "libs/local/local.h"
 #include "services/gpu/runtime/failure.h"
 #include "services/gpu/runtime/wire.h"
 
+enum {
+    LOOK_INTERVAL_MS = 1000,
+    DEFAULT_SILENCE_TIMEOUT_MS = 20000,
+};
+
 struct kiln_gpu_link {
     int fd;
+    char dir[PATH_MAX];
 };
 
 int kiln_gpu_link_open(const char *dir, struct kiln_gpu_link **ret) {
@@ -26,6 +34,7 @@ int kiln_gpu_link_open(const char *dir, struct kiln_gpu_link **ret) {
     if (!link)
         return fail_for_memory();
     link->fd = MOVE_FD(fd);
+    memcpy(link->dir, found, sizeof(found));
     *ret = link;
     return 0;
 }
@@ -36,6 +45,31 @@ void kiln_gpu_link_release(struct kiln_gpu_link *link) {
     free(link);
 }
 
+/* A copy may take any time, so no deadline would do. But a service that is alive refuses a wrong
+ * request on another connection at once. Looks are counted and not time, so a client that was
+ * itself suspended blames nobody. */
+static bool await_reply(const struct kiln_gpu_link *link) {
+    long timeout_ms = strtol(getenv("KILN_SILENCE_TIMEOUT_MS") ?: "", NULL, 10);
+    if (timeout_ms < 2L * LOOK_INTERVAL_MS)
+        timeout_ms = DEFAULT_SILENCE_TIMEOUT_MS;
+    AUTO(fd) int probe = -1;
+    for (long silent_ms = 0; silent_ms < timeout_ms;) {
+        struct pollfd fds[] = {{link->fd, .events = POLLIN}, {probe, .events = POLLIN}};
+        int count = poll(fds, ARRAY_SIZE(fds), LOOK_INTERVAL_MS);
+        if (fds[0].revents)
+            return true;
+        if (fds[1].revents) {
+            fd_cleanup(&probe);
+            silent_ms = 0;
+        } else if (count == 0) {
+            silent_ms += LOOK_INTERVAL_MS;
+            if (probe < 0 && (probe = local_connect(link->dir, "gpu" WIRE_SOCKET_SUFFIX)) >= 0)
+                send(probe, "?", 1, MSG_NOSIGNAL);
+        }
+    }
+    return false;
+}
+
 /* The reply takes the place of the message. */
 static int ask(struct kiln_gpu_link *link, struct wire_message *message, const char *owner, int fd,
                int *ret_fd) {
@@ -43,6 +77,11 @@ static int ask(struct kiln_gpu_link *link, struct wire_message *message, const c
     AUTO(fd) int received = -1;
     /* If this fails, the reply may tell why. */
     int r = wire_send(link->fd, message, fd);
+    if (r == 0 && !await_reply(link)) {
+        /* A late reply must not be taken for that of the next request. */
+        shutdown(link->fd, SHUT_RDWR);
+        return fail(-ETIMEDOUT, "kiln-gpu in %s: it does not answer", link->dir);
+    }
     if (r == 0 || r == -EPIPE)
         r = wire_receive(link->fd, message, &received);
     if (r < 0)
