@@ -91,10 +91,7 @@ def todays(bin_dir):
     with workspace(bin_dir) as w:
         shutil.copy(FIXTURES / "tool.c", w.dir)
         (PLACE / "tools").mkdir()
-        w.must(
-            "gcc -O1 -static -nostdlib -s -fno-stack-protector -Wl,-n,-estart"
-            " tool.c -o ../tools/gcc"
-        )
+        w.must("gcc -O1 -s tool.c -o ../tools/gcc")
         record_cache(w)
         ids = record_runs(w)
         answers = {
@@ -163,27 +160,48 @@ def test_queries_give_what_they_gave(w, stored, group):
     check_answers(w, stored, group)
 
 
-def test_entries_still_hit(w):
-    assert [compile_source(w, name) for name in SOURCES] == [["hit"]] * 2
+def has_unsafe_entries(stored):
+    return b"KILNDEPS\x01" in formats_in(stored)
 
 
-def test_an_entry_hits_in_another_checkout_and_explains_a_miss(w):
+def check_entries(w, stored, names=SOURCES):
+    """An entry depends on the C library, so on another machine it may miss, and say why."""
+    for name in names:
+        if compile_source(w, name) == ["hit"]:
+            assert not has_unsafe_entries(stored)
+            continue
+        cause = w.why()["misses"][0]["cause"]
+        if has_unsafe_entries(stored):
+            assert cause["kind"] in ("first_seen", "file_changed", "other_machine"), cause
+        else:
+            assert stored is not todays(w.bin.resolve()), cause
+            assert re.search("/(lib|lib64|usr|etc)\\b", cause["text"]), cause
+        assert compile_source(w, name) == ["hit"]
+    assert w.stats()["damaged_count"] == 0
+
+
+def test_entries_still_hit_unless_their_rules_were_unsafe(w, stored):
+    check_entries(w, stored)
+
+
+def test_an_entry_hits_in_another_checkout_and_explains_a_miss(w, stored):
     w.dir = shutil.copytree(w.dir, PLACE / "clone")
-    assert compile_source(w, "cold") == ["hit"]
+    check_entries(w, stored, ["cold"])
     w.dir = PLACE / "work"
+    compile_source(w, "hot")
     w.write("m.c", SOURCES["hot"])
     w.must(f"{COMPILE} -O2")
     assert "-O2" in w.why()["misses"][0]["cause"]["text"]
 
 
-def check_remote_hits(w, store):
+def check_remote_hits(w, stored, store):
     shutil.rmtree(w.kiln_dir / "cache")
     w.env |= {"KILN_REMOTE": store.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
-    assert [compile_source(w, name) for name in SOURCES] == [["hit"]] * 2
+    check_entries(w, stored)
 
 
-def test_the_shared_stores_entries_still_hit(w, start_store):
-    check_remote_hits(w, start_store(dir=PLACE / "store"))
+def test_the_shared_stores_entries_still_hit(w, stored, start_store):
+    check_remote_hits(w, stored, start_store(dir=PLACE / "store"))
 
 
 def test_a_bucket_still_opens(w, stored, s3, farm):
@@ -200,7 +218,7 @@ def test_a_bucket_still_opens(w, stored, s3, farm):
     for service in "trace", "heap":
         replica = farm.add(service, f"--s3 s3://{bucket}", s3.env)
         check_answers(w, stored, service, env=replica.own)
-    check_remote_hits(w, farm.add("store", f"--s3 s3://{bucket}", s3.env))
+    check_remote_hits(w, stored, farm.add("store", f"--s3 s3://{bucket}", s3.env))
 
 
 def test_the_log_of_a_killed_build_is_stored(w):

@@ -1,33 +1,16 @@
-/* A compiler that is the same on every machine, since it loads nothing. It fills m.o with copies
- * of m.c, and warns. */
+/* A compiler whose inputs are few. It fills m.o with copies of m.c, and warns. */
+#include <fcntl.h>
+#include <unistd.h>
 
-static inline long call(long number, long first, long second, long third) {
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(first), "S"(second), "d"(third)
-                     : "rcx", "r11", "memory");
-    return number;
-}
+/* By this Kiln knows gcc's driver. */
+const char mark[] = "spec failure: unrecognized spec option";
 
-enum {
-    READ = 0,
-    WRITE = 1,
-    OPEN = 2,
-    CREAT = 85,
-    EXIT = 231,
-};
-
-static char text[64];
-
-__attribute__((noinline)) void emit(long fd, long size) {
-    call(WRITE, fd, (long)text, size);
-}
-
-void start(void) {
-    long size = call(READ, call(OPEN, (long)"m.c", 0, 0), (long)text, sizeof(text));
-    long object = call(CREAT, (long)"m.o", 0666, 0);
-    for (long i = 0; i < size * size; i++)
-        emit(object, size);
-    emit(2, size);
-    call(EXIT, 0, 0, 0);
+int main(void) {
+    char text[64];
+    ssize_t size = read(open("m.c", O_RDONLY), text, sizeof(text));
+    int object = creat("m.o", 0666);
+    for (ssize_t i = 0; i < size * size; i++)
+        if (write(object, text, size) != size)
+            return 1;
+    return write(STDERR_FILENO, text, size) != size;
 }
