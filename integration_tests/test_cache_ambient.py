@@ -268,6 +268,11 @@ def test_an_ordinary_wrapper_hits_after_a_new_checkout(w, shell, path):
         w.check(COMPILE, outcome)
 
 
+def test_a_wrapper_may_list_its_outputs_symbols_and_set_its_mode(w):
+    w.script("cc", 'gcc -DV=\\"\\" "$@" -o new.o', "nm new.o; chmod 700 new.o; mv new.o m.o")
+    w.cached(COMPILE)
+
+
 def test_a_wrapper_that_only_reads_a_file_hits_when_that_is_touched(w):
     program(w, 'fscanf(fopen("knob", "r"), "%ld", &v)')
     for outcome in ("miss", "hit"):

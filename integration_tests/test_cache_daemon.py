@@ -150,9 +150,11 @@ def test_killed_in_mid_build(w):
     pid = w.daemon_pid()
     (notice,) = build(w, right, lambda: os.kill(pid, signal.SIGKILL))
     assert "kiln-cache had died" in notice
-    w.kiln("cache zero")
-    assert build(w, right) == []
-    assert w.counts() == {"hit": SOURCE_COUNT}
+    # The compiles that had an output open were no longer watched, and so were not stored.
+    for least_hits in (SOURCE_COUNT - 4, SOURCE_COUNT):
+        w.kiln("cache zero")
+        assert build(w, right) == []
+        assert w.counts()["hit"] >= least_hits and w.counts().keys() <= {"hit", "miss"}
 
 
 def test_stopped_in_mid_build(w):

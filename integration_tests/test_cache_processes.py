@@ -3,6 +3,7 @@
 import os
 import pty
 import select
+import shutil
 import signal
 import subprocess
 
@@ -226,6 +227,20 @@ def test_a_wrapper_that_needs_to_be_setuid(w):
         pytest.skip("setuid has no effect here")
     w.must("kiln-cc ./clang -c m.c")
     assert (w / "m.o").exists()
+
+
+@needs_root
+def test_a_script_gets_what_a_setuid_program_gives_and_prints_once(w):
+    w.write("m.c", "int v = V;")
+    w.script("cc", "echo early; echo early >&2", 'exec gcc -DV=$(./id -u) "$@"')
+    w.become_nobody()
+    shutil.copy("/usr/bin/id", w / "id")
+    (w / "id").chmod(0o4755)
+    if w.must("./id -u").stdout != b"0\n":
+        pytest.skip("setuid has no effect here")
+    through, bare = w.effect("kiln-cc ./cc -c m.c"), w.effect("./cc -c m.c")
+    assert (through.status, through.stdout, through.files) == (0, b"early\n", bare.files)
+    assert through.stderr.count(b"early") == 1 and w.counts() == {"cannot_observe": 1}
 
 
 def test_links_named_after_tools(w, cc):

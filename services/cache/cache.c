@@ -290,16 +290,14 @@ static bool may_link(const struct record *record, const struct entry *entry,
            !(output->flags & ~OUTPUT_EXACT_MODE) && !text_ends_with(output->path, ".rmeta");
 }
 
-/* Returns -ESTALE if it has changed, or if another process has had a hand in it. */
+/* Also fails as output_watch_check does. */
 static int store_output(struct cache *cache, const struct record *record, const struct entry *entry,
                         struct output *output) {
     int r = artifact_store_put_output(cache->dir_fd, cache->checker.metadata,
                                       may_link(record, entry, output), output);
     if (r < 0 || !record->run_id)
         return r;
-    return output_watch_is_sole_writer(cache->outputs, record->run_id, output->path, &output->stamp)
-               ? 0
-               : -ESTALE;
+    return output_watch_check(cache->outputs, record->run_id, output->path, &output->stamp);
 }
 
 static int store_result(struct cache *cache, const struct record *record, struct result *result,
@@ -342,6 +340,12 @@ static int store(struct cache *cache, const struct record *record, struct result
     return r < 0 ? (int)r : 0;
 }
 
+static enum reason reason_of_failure(int code) {
+    if (code == -ESTALE)
+        return REASON_OUTPUT_CHANGED;
+    return code == -ENODATA ? REASON_CANNOT_WATCH : REASON_STORE_FAILED;
+}
+
 int cache_store(struct cache *cache, struct record *record, struct error *err) {
     int64_t mark = clock_monotonic_ns();
     AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
@@ -367,13 +371,13 @@ int cache_store(struct cache *cache, struct record *record, struct error *err) {
     int r = is_sealed ? store(cache, record, &result, &entry) : 0;
     output_watch_forget(cache->outputs, record->run_id);
     if (r < 0)
-        *cause = cause_of_reason(r == -ESTALE ? REASON_OUTPUT_CHANGED : REASON_STORE_FAILED, NULL);
+        *cause = cause_of_reason(reason_of_failure(r), NULL);
     if (!is_sealed || r < 0) {
         cache_count_uncached(cache, &record->miss);
         build_files_add(&cache->builds, query, buffer_span(&inputs), &result, &tally);
-        return r == 0 || r == -ESTALE
-                   ? 0
-                   : error_wrap(err, r, "cannot write to KILN_DIR (%s)", cache->dir);
+        return cause->reason == REASON_STORE_FAILED
+                   ? error_wrap(err, r, "cannot write to KILN_DIR (%s)", cache->dir)
+                   : 0;
     }
     miss_log_add(&cache->misses, &record->miss, &result);
     tally.artifact_store_ns = clock_lap_ns(&mark);

@@ -136,12 +136,12 @@ int output_watch_add(struct output_watch *watch, uint64_t run_id, const char *pa
     return 0;
 }
 
-bool output_watch_is_sole_writer(struct output_watch *watch, uint64_t run_id, const char *path,
-                                 const struct stamp *stamp) {
+int output_watch_check(struct output_watch *watch, uint64_t run_id, const char *path,
+                       const struct stamp *stamp) {
     /* A writer that closes the file after this is among the events. */
     AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
     if (fd < 0 || stamp_is_open_for_writing(fd))
-        return false;
+        return -ESTALE;
     HOLD(&watch->mutex);
     take_events(watch);
     /* The number of a removed inode is soon used again, so the latest is the one. */
@@ -151,7 +151,9 @@ bool output_watch_is_sole_writer(struct output_watch *watch, uint64_t run_id, co
             (!latest || file->age > latest->age))
             latest = file;
     }
-    return latest && latest->closings_left >= 0;
+    if (!latest)
+        return -ENODATA;
+    return latest->closings_left < 0 ? -ESTALE : 0;
 }
 
 void output_watch_forget(struct output_watch *watch, uint64_t run_id) {

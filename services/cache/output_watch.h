@@ -26,8 +26,9 @@ DEFINE_AUTO(output_watch)
 int output_watch_add(struct output_watch *watch, uint64_t run_id, const char *path,
                      bool is_renamed);
 
-/* `stamp` tells which file was at `path` when the run ended. */
-bool output_watch_is_sole_writer(struct output_watch *watch, uint64_t run_id, const char *path,
-                                 const struct stamp *stamp);
+/* `stamp` tells which file was at `path` when the run ended. Returns -ESTALE if another has written
+ * it, or -ENODATA if it has not been watched all along. */
+int output_watch_check(struct output_watch *watch, uint64_t run_id, const char *path,
+                       const struct stamp *stamp);
 
 void output_watch_forget(struct output_watch *watch, uint64_t run_id);

@@ -353,7 +353,9 @@ const char *upkeep_objection_to_size(struct upkeep *upkeep, uint64_t bytes) {
     if (!upkeep->is_measured)
         chore_hasten(upkeep->evictor);
     bool can_fit = space.free_bytes > bytes + space.reserve_bytes;
-    if (can_fit && bytes <= size_without_spares(upkeep) / 2)
+    /* A run that is no larger than the store and does not fit has met a full disk, which is for
+     * upkeep_has_room to find. */
+    if (bytes <= size_without_spares(upkeep) / (can_fit ? 2 : 1))
         return NULL;
     return "its outputs are too large for the free space in KILN_DIR";
 }

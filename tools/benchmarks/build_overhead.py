@@ -22,7 +22,6 @@ class Build:
     command: str
 
     def time_clean_build(self) -> float:
-        # A stored file is lent to one output at a time: while one tree has it, the other copies.
         for tree in ("by_hand", "plain"):
             shell(self.clean.format(tree))
         start = time.perf_counter()

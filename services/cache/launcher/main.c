@@ -25,6 +25,7 @@ static const char usage[] =
     "\n"
     "  KILN_DIR=DIR      holds the cache (default: ~/.cache/kiln)\n"
     "  KILN_DISABLE=1    just runs the tool, remapped if KILN_REMAP says so\n"
+    "  KILN_HARD_LINK=1  delivers large outputs as hard links into the cache\n"
     "  KILN_READ_ONLY=1  takes hits, and stores nothing\n"
     "  KILN_RECOMPUTE=1  takes no hits, and stores anew\n"
     "  KILN_REMAP=1      hides the checkout's path from the outputs, so other checkouts hit\n"

@@ -165,7 +165,11 @@ int miss_run_and_store(struct launch *launch) {
     AUTO(run) struct run run;
     int r = run_tool(&launch->tool, profiler, &launch->context, &options, &signals, &run);
     profiler_finish(profiler);
-    if (r < 0 || run.retry_bare) {
+    if (r >= 0 && run.retry_bare) {
+        count_uncached(launch, REASON_CANNOT_OBSERVE, NULL);
+        rerun_unobserved(launch, &run, &signals);
+    }
+    if (r < 0) {
         signals_restore(&signals);
         miss_run_uncached(launch, REASON_CANNOT_OBSERVE, NULL);
     }

@@ -7,13 +7,17 @@
 #include "services/cache/launcher/deliver.h"
 #include "services/cache/launcher/stream.h"
 
-static _Noreturn void end(const struct launch *launch, int wait_status,
-                          const struct rusage *usage) {
-    struct cause cause = cause_of_reason(REASON_STANDARD_STREAM, UNWRITABLE_STREAM);
+static _Noreturn void end_for(const struct launch *launch, struct cause cause, int wait_status,
+                              const struct rusage *usage) {
     logbook_add_run(&launch->logbook, (struct ending){&cause, wait_status, .usage = usage});
     if (WIFSIGNALED(wait_status))
         signals_die_of(WTERMSIG(wait_status));
     _exit(WEXITSTATUS(wait_status));
+}
+
+static _Noreturn void end(const struct launch *launch, int wait_status,
+                          const struct rusage *usage) {
+    end_for(launch, cause_of_reason(REASON_STANDARD_STREAM, UNWRITABLE_STREAM), wait_status, usage);
 }
 
 static bool edits_a_file(const struct result *result) {
@@ -55,14 +59,28 @@ void rerun_after_hit(struct launch *launch, const struct result *result,
     end(launch, likely_status(launch, streams), &(struct rusage){0});
 }
 
-void rerun_if_text_was_lost(struct launch *launch, struct run *run,
-                            const struct signal_state *signals) {
-    struct stream_fate streams[STREAM_COUNT];
+static void find_fates(const struct run *run, struct stream_fate *streams) {
     for (int i = 0; i < STREAM_COUNT; i++) {
         const struct capture *capture = &run->captures[i];
         size_t size = capture->is_held ? capture->passed_bytes : capture->text.size;
         streams[i] = (struct stream_fate){{capture->text.data, size}, capture->error};
     }
+}
+
+void rerun_unobserved(struct launch *launch, const struct run *run,
+                      const struct signal_state *signals) {
+    struct stream_fate streams[STREAM_COUNT];
+    find_fates(run, streams);
+    struct run again;
+    int r =
+        run_tool_again(&launch->tool, &launch->heap, &launch->context, streams, signals, &again);
+    end_for(launch, launch->miss.cause, r < 0 ? run->wait_status : again.wait_status, &again.usage);
+}
+
+void rerun_if_text_was_lost(struct launch *launch, struct run *run,
+                            const struct signal_state *signals) {
+    struct stream_fate streams[STREAM_COUNT];
+    find_fates(run, streams);
     if (!streams[0].error && !streams[1].error)
         return;
 

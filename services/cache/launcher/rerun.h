@@ -1,4 +1,5 @@
-/* Ends a command whose stdout or stderr failed while the launcher was writing the tool's text.
+/* Ends a command whose stdout or stderr failed while the launcher was writing the tool's text, or
+ * that cannot work while it is observed.
  *
  * Only the tool knows what it does about that: gcc fails for its output and not for a warning, and
  * clang for both. But it wrote into the launcher's pipe, or on a hit did not run. So:
@@ -18,6 +19,10 @@
 /* After a hit. `streams` has STREAM_COUNT items. */
 _Noreturn void rerun_after_hit(struct launch *launch, const struct result *result,
                                const struct stream_fate *streams);
+
+/* After a miss that observation has hindered, with signals held. Step 3 holds for both streams. */
+_Noreturn void rerun_unobserved(struct launch *launch, const struct run *run,
+                                const struct signal_state *signals);
 
 /* After a miss, with signals held. Returns if no stream has failed. */
 void rerun_if_text_was_lost(struct launch *launch, struct run *run,

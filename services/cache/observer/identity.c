@@ -1,6 +1,7 @@
 #include "services/cache/observer/identity.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
@@ -32,10 +33,10 @@ static const char *const *const tool_marks[] = {
 /* Not date, stat, ls or du, which print times. What cp and touch do to a file's times is observed.
  */
 static const char *const coreutils[] = {
-    "[",        "basename", "cat",   "cp",     "cut",   "dirname", "echo", "env",    "expr",
-    "false",    "head",     "mkdir", "mktemp", "mv",    "nice",    "od",   "printf", "pwd",
-    "readlink", "realpath", "rm",    "rmdir",  "sleep", "sort",    "tail", "tee",    "test",
-    "touch",    "tr",       "true",  "uname",  "uniq",  "wc",      NULL,
+    "[",    "basename", "cat",      "chmod", "cp",     "cut",   "dirname", "echo", "env",
+    "expr", "false",    "head",     "mkdir", "mktemp", "mv",    "nice",    "od",   "printf",
+    "pwd",  "readlink", "realpath", "rm",    "rmdir",  "sleep", "sort",    "tail", "tee",
+    "test", "touch",    "tr",       "true",  "uname",  "uniq",  "wc",      NULL,
 };
 
 static const struct {
@@ -45,6 +46,7 @@ static const struct {
 } others[] = {
     {MARKS("sh", "bash", "dash"), MARKS(BASH, "Syntax error: %s"), ROLE_SHELL},
     {coreutils, MARKS("GNU coreutils"), ROLE_UTILITY},
+    {MARKS("nm", "strip"), MARKS(BINUTILS), ROLE_UTILITY},
     {MARKS("grep"), MARKS("GNU grep"), ROLE_UTILITY},
     {MARKS("sed"), MARKS("GNU sed"), ROLE_UTILITY},
 };
@@ -58,8 +60,11 @@ enum role identity_of_program(const char *image) {
     enum program program = program_of(image);
     if (program != PROGRAM_FOREIGN)
         return has_mark(image, tool_marks[program]) ? ROLE_TOOL : ROLE_UNKNOWN;
+    /* A target may come before the name. */
+    const char *name = path_basename(image);
+    name = strrchr(name, '-') ? strrchr(name, '-') + 1 : name;
     for (size_t i = 0; i < ARRAY_SIZE(others); i++)
-        if (text_matches_any(path_basename(image), others[i].names))
+        if (text_matches_any(name, others[i].names))
             return has_mark(image, others[i].marks) ? others[i].role : ROLE_UNKNOWN;
     return ROLE_UNKNOWN;
 }
@@ -89,6 +94,10 @@ bool identity_is_standard_plugin(const char *library) {
         {"libtbb*", "TBB"},
         {"libomp.so*", "__kmpc_"},
         {"libiomp5.so*", "__kmpc_"},
+        /* Allocators, which people preload for speed. */
+        {"libjemalloc*", "mallctl"},
+        {"libmimalloc*", "mi_malloc"},
+        {"libtcmalloc*", "tc_malloc"},
         {"libnss_*", "_nss_"},
         {"*", "gconv_init"},
     };

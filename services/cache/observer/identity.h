@@ -29,5 +29,6 @@ bool identity_is_launcher(const char *image);
 bool identity_is_bash(const char *image);
 bool identity_is_gnu_make(const char *image);
 
-/* Whether it is one of the libraries that toolchains and the C library load for themselves. */
+/* Whether it is one of the libraries that toolchains and the C library load for themselves, or a
+ * well-known allocator. */
 bool identity_is_standard_plugin(const char *library);

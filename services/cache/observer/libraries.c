@@ -38,24 +38,20 @@ void libraries_add_preloaded(struct libraries *libraries, struct span list) {
 
 /* A plugin's use of these shows in its own imports. */
 static bool is_runtime(const char *path) {
-    static const char *const names[] = {"libc.so*",      "libm.so*",       "libdl.so*",
-                                        "librt.so*",     "libpthread.so*", "libgcc_s.so*",
-                                        "libstdc++.so*", "libc++*",        NULL};
+    static const char *const names[] = {
+        "libc.so*",     "libm.so*",      "libdl.so*", "librt.so*", "libpthread.so*",
+        "libgcc_s.so*", "libstdc++.so*", "libc++*",   "ld-linux*", NULL};
     return text_matches_any(path_basename(path), names);
 }
 
 bool libraries_is_plugin(struct libraries *libraries, const char *path, const char *file,
                          bool is_late) {
-    AUTO(fd) int fd = -1;
-    if (is_runtime(path))
+    const char *name = path_basename(path);
+    if (is_runtime(path) || !(is_late || has_name(&libraries->preloaded, name)))
         return false;
-    if (has_name(&libraries->preloaded, path_basename(path)))
+    if (!has_name(&libraries->standard, name) && !identity_is_standard_plugin(file))
         return true;
-    if (!is_late)
-        return false;
-    if (!has_name(&libraries->standard, path_basename(path)) && !identity_is_standard_plugin(file))
-        return true;
-    fd = open(file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO(fd) int fd = open(file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     elf_visit_needed(fd, add_name, &libraries->standard);
     return false;
 }

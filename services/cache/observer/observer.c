@@ -80,6 +80,11 @@ static int handle_syscall(struct tracer *tracer, pid_t pid) {
     return expectation.kind == EXPECT_QUIET_DIRECTORY ? PTRACE_CONT : PTRACE_SYSCALL;
 }
 
+/* Only root can start a setuid program under a filter. */
+static bool is_hindered(const struct decoder *decoder) {
+    return decoder->disturbed || (recorder_saw_setuid(decoder->recorder) && geteuid() != 0);
+}
+
 static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
     struct decoder *decoder = &tracer->decoder;
     int event = status >> 16;
@@ -87,6 +92,7 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
     int request = PTRACE_CONT;
     int deliver = 0;
     int64_t mark = clock_monotonic_ns();
+    bool was_clean = !recorder_is_refused(decoder->recorder);
     if (event == PTRACE_EVENT_SECCOMP || signal_number == SYSCALL_STOP) {
         request = handle_syscall(tracer, pid);
     } else if (event == PTRACE_EVENT_EXEC) {
@@ -115,6 +121,10 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
     } else if (event == 0) {
         deliver = signal_number;
     }
+    /* This ends the whole run before it has gone another way than it would bare, and the launcher
+     * starts it again. After a side effect it is too late for that. */
+    if (was_clean && is_hindered(decoder) && recorder_is_repeatable(decoder->recorder))
+        _exit(EXIT_FAILURE);
     tracer->held_ns += clock_lap_ns(&mark);
     tracee_request(request, pid, 0, (uintptr_t)deliver);
     decoder_replay_journal(decoder, pid);
@@ -168,7 +178,7 @@ static void watch(struct tracer *tracer, pid_t tool, int report_fd) {
     AUTO(buffer) struct buffer observation = {0};
     report.reason = recorder_finish(recorder, &observation);
     snprintf(report.culprit, sizeof(report.culprit), "%s", recorder_culprit(recorder));
-    report.disturbed = tracer->decoder.disturbed || recorder_saw_setuid(recorder);
+    report.disturbed = is_hindered(&tracer->decoder);
     report.held_ns = tracer->held_ns;
     send_report(report_fd, &report, buffer_span(&observation));
     while (step(tracer, 0) != -ECHILD)

@@ -9,6 +9,10 @@ void recorder_refuse(struct recorder *recorder, enum reason reason) {
     recorder->reason = recorder->reason ?: reason;
 }
 
+bool recorder_is_refused(const struct recorder *recorder) {
+    return recorder->reason;
+}
+
 struct expectation recorder_refuse_for(struct recorder *recorder, enum reason reason,
                                        const char *path) {
     if (!recorder->reason)

@@ -148,6 +148,10 @@ bool recorder_expects_straggler(const struct recorder *recorder);
 
 /* The run cannot be cached. The first reason stands. */
 void recorder_refuse(struct recorder *recorder, enum reason reason);
+bool recorder_is_refused(const struct recorder *recorder);
+
+/* Whether what the run has done to files so far would do no harm if it were done again. */
+bool recorder_is_repeatable(const struct recorder *recorder);
 
 /* Whether it ran a setuid or setgid program, which does not gain its rights while observed. */
 bool recorder_saw_setuid(const struct recorder *recorder);

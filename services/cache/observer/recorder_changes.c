@@ -190,3 +190,10 @@ void recorder_set_times(struct recorder *recorder, struct named_path path) {
         recorder_refuse_for(recorder, REASON_SIDE_EFFECT, found.node->path);
     found.node->made.times_set = true;
 }
+
+bool recorder_is_repeatable(const struct recorder *recorder) {
+    for (const struct path_node *node = recorder->tree.root; node; node = node->next)
+        if (node->own && !node->made.temporary && (node->made.kept_old || node->before.counts))
+            return false;
+    return true;
+}
