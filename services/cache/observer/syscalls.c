@@ -1,175 +1,24 @@
 #include "services/cache/observer/syscalls.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <sched.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/common/program.h"
-#include "services/cache/observer/ignored.h"
-#include "services/cache/observer/programs.h"
+#include "services/cache/observer/call.h"
 #include "services/cache/observer/tracee.h"
 
 /* Newer than Debian 12's headers; the same on every architecture. */
 #define NUMBER_OF_FCHMODAT2 452
 #define OPTION_GET_AUXV 0x41555856
 
-/* Of statx, which musl's headers lack. */
-enum {
-    MASK_ATIME = 0x20,
-    MASK_BASIC = 0x7ff,
-};
-
-struct syscall {
-    struct decoder *decoder;
-    struct recorder *recorder;
-    const struct syscall_rule *rule;
-    pid_t pid;
-    uint64_t code_address;
-    const uint64_t *arguments;
-    struct named_path path; /* if the rule has one */
-};
-
-struct path_storage {
-    char path[PATH_MAX];
-    char base[PATH_MAX];
-};
-
-static struct expectation refuse(const struct syscall *call, enum reason reason) {
-    recorder_refuse(call->recorder, reason);
-    return NO_EXPECTATION;
-}
-
-static uint64_t argument(const struct syscall *call, unsigned position) {
-    return position ? call->arguments[position - 1] : 0;
-}
-
-struct proc_path {
-    char text[64];
-};
-
-/* Of a descriptor, or of the working directory for AT_FDCWD. */
-static struct proc_path proc_path_of(pid_t pid, int fd) {
-    struct proc_path path;
-    if (fd == AT_FDCWD)
-        snprintf(path.text, sizeof(path.text), "/proc/%d/cwd", pid);
-    else
-        snprintf(path.text, sizeof(path.text), "/proc/%d/fd/%d", pid, fd);
-    return path;
-}
-
-static bool read_link(const char *link, char *target) {
-    ssize_t length = readlink(link, target, PATH_MAX - 1);
-    target[length < 0 ? 0 : length] = '\0';
-    return target[0] == '/' && !text_ends_with(target, " (deleted)");
-}
-
-/* Completes a path that is in `storage` with the directory that it is relative to. */
-static bool anchor_path(const struct syscall *call, int dir_fd, struct path_storage *storage,
-                        struct named_path *ret) {
-    *ret = (struct named_path){.path = storage->path};
-    const char *rest = text_after(storage->path, "/proc/self/cwd");
-    if (rest && (!*rest || *rest == '/')) {
-        rest += strspn(rest, "/");
-        ret->path = *rest ? rest : ".";
-        dir_fd = AT_FDCWD;
-    }
-    if (!ret->path[0] || ret->path[0] == '/' ||
-        (dir_fd == AT_FDCWD && !call->decoder->left_directory))
-        return true;
-    ret->base = storage->base;
-    return read_link(proc_path_of(call->pid, dir_fd).text, storage->base);
-}
-
-static bool read_path(const struct syscall *call, unsigned path, unsigned dir_fd,
-                      struct path_storage *storage, struct named_path *ret) {
-    return tracee_read_string(call->pid, argument(call, path), storage->path) &&
-           anchor_path(call, dir_fd ? (int)argument(call, dir_fd) : AT_FDCWD, storage, ret);
-}
-
-static struct expectation decode_look(const struct syscall *call) {
+struct expectation decode_look(const struct syscall *call) {
     struct named_path path = call->path;
     path.follow &= !(argument(call, call->rule->flags) & AT_SYMLINK_NOFOLLOW);
     return recorder_look(call->recorder, call->pid, path);
-}
-
-static enum asker asker_of(const struct syscall *call) {
-    char file[PATH_MAX];
-    if (call->rule->number == SYS_statx)
-        return ASKER_STATX;
-    /* Only this role has a use for the answer, which takes a while. */
-    bool is_c_library = threads_find(&call->decoder->threads, call->pid)->role == ROLE_UNKNOWN &&
-                        tracee_file_at(call->pid, call->code_address, file) &&
-                        text_after(path_basename(file), "libc.so.");
-    return is_c_library ? ASKER_C_LIBRARY : ASKER_OTHER;
-}
-
-/* A pipe or a removed file has no path, and nothing that a later run could find changed. */
-static struct expectation decode_fstat(const struct syscall *call) {
-    char path[PATH_MAX];
-    if (recorder_heeds_descriptors(call->recorder) &&
-        read_link(proc_path_of(call->pid, (int)argument(call, 1)).text, path))
-        recorder_examine_descriptor(call->recorder, path, asker_of(call));
-    return NO_EXPECTATION;
-}
-
-static struct expectation decode_stat(const struct syscall *call) {
-    struct named_path path = call->path;
-    uint64_t flags = argument(call, call->rule->flags);
-    if (!*path.path)
-        return flags & AT_EMPTY_PATH ? decode_fstat(call) : NO_EXPECTATION;
-    path.follow &= !(flags & AT_SYMLINK_NOFOLLOW);
-    return recorder_examine(call->recorder, path);
-}
-
-/* Reading a file changes its atime, so that cannot be an input. stat(1) and ls ask for no more than
- * they print, where others ask for all. */
-static struct expectation decode_statx(const struct syscall *call) {
-    uint64_t mask = argument(call, 4);
-    if ((mask & MASK_ATIME) && (mask & MASK_BASIC) != MASK_BASIC)
-        recorder_read_uptime(call->recorder);
-    return decode_stat(call);
-}
-
-/* It tells how much room is left. */
-static struct expectation decode_statfs(const struct syscall *call) {
-    if (!path_is_ignored(call->path.path, ACCESS_LOOK, false) && access(call->path.path, F_OK) == 0)
-        recorder_read_uptime(call->recorder);
-    return decode_look(call);
-}
-
-static struct expectation decode_clock(const struct syscall *call) {
-    int clock = call->rule->number == SYS_clock_gettime ? (int)argument(call, 1) : CLOCK_REALTIME;
-    if (clock >= 0 && clock != CLOCK_PROCESS_CPUTIME_ID && clock != CLOCK_THREAD_CPUTIME_ID)
-        recorder_read_clock(call->recorder);
-    return NO_EXPECTATION;
-}
-
-static struct expectation decode_uptime(const struct syscall *call) {
-    recorder_read_uptime(call->recorder);
-    return NO_EXPECTATION;
-}
-
-/* bash asks for its process group once it has set up its variables. */
-static struct expectation decode_process_group(const struct syscall *call) {
-    recorder_end_shell_start(call->recorder);
-    return NO_EXPECTATION;
-}
-
-static struct expectation decode_getrandom(const struct syscall *call) {
-    recorder_take_chance(call->recorder, argument(call, 2), (unsigned)argument(call, 3));
-    return NO_EXPECTATION;
-}
-
-static struct expectation decode_host(const struct syscall *call) {
-    recorder_ask_for_host(call->recorder);
-    return NO_EXPECTATION;
 }
 
 static struct expectation decode_readlink(const struct syscall *call) {
@@ -304,42 +153,6 @@ static struct expectation decode_confinement(const struct syscall *call) {
 static struct expectation decode_loaded(const struct syscall *call) {
     escort_end(&call->decoder->escort, call->pid);
     return NO_EXPECTATION;
-}
-
-static struct expectation decode_agent(const struct syscall *call) {
-    uint64_t operand = argument(call, 3);
-    char text[PATH_MAX];
-    switch (argument(call, 2)) {
-    case AGENT_KEEPS_JOURNAL:
-        if (!journals_open(&call->decoder->journals, call->pid, operand))
-            return refuse(call, REASON_TOO_LARGE);
-        break;
-    case AGENT_REPORTS_VARIABLES:
-        recorder_hear_from_agent(call->recorder);
-        break;
-    case AGENT_READS_VARIABLE:
-        if (!tracee_read_string(call->pid, operand, text))
-            return refuse(call, REASON_OPAQUE_CALL);
-        recorder_read_variable(call->recorder, text);
-        break;
-    case AGENT_READS_DIRECTORY:
-        recorder_learn_path(call->recorder);
-        break;
-    case AGENT_TELLS_TIME:
-        recorder_tell_time(call->recorder);
-        break;
-    case AGENT_NEXT_IS_GUESTS:
-        threads_find(&call->decoder->threads, call->pid)->next_is_guests = true;
-        break;
-    default:
-        break;
-    }
-    return NO_EXPECTATION;
-}
-
-/* The kernel's own copy of the auxiliary vector leads to the vDSO, and so to the clock. */
-static struct expectation decode_prctl(const struct syscall *call) {
-    return (uint32_t)argument(call, 1) == AGENT_OPTION ? decode_agent(call) : decode_clock(call);
 }
 
 static struct expectation decode_opaque(const struct syscall *call) {
@@ -493,88 +306,3 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_clone, decode_tracing, .flags = 1, .when = WHEN_FLAG_SET, .flag = CLONE_UNTRACED},
 };
 const size_t syscall_rule_count = ARRAY_SIZE(syscall_rules);
-
-static void set_caller(struct decoder *decoder, const struct syscall *call) {
-    struct thread *thread = threads_find(&decoder->threads, call->pid);
-    bool is_agents = call->rule->number == SYS_prctl && (uint32_t)argument(call, 1) == AGENT_OPTION;
-    struct caller caller = {
-        .thread = thread,
-        .is_loader = call->code_address - thread->loader_start < thread->loader_size,
-        .is_guest = is_agents ? argument(call, 4) : thread->next_is_guests,
-    };
-    thread->next_is_guests = false;
-    recorder_set_caller(decoder->recorder, &caller);
-}
-
-struct expectation decoder_enter(struct decoder *decoder, pid_t pid,
-                                 const struct __ptrace_syscall_info *info) {
-    struct syscall call = {decoder, decoder->recorder, .pid = pid,
-                           .code_address = info->instruction_pointer,
-                           .arguments = info->seccomp.args};
-    for (size_t i = 0; i < syscall_rule_count && !call.rule; i++)
-        if (syscall_rules[i].number == info->seccomp.nr && info->arch == NATIVE_AUDIT_ARCH)
-            call.rule = &syscall_rules[i];
-    if (!call.rule)
-        return refuse(&call, REASON_OPAQUE_CALL);
-    set_caller(decoder, &call);
-
-    struct path_storage storage;
-    if (call.rule->path) {
-        /* Runtimes pass NULL to find out whether the kernel has the call. */
-        if (!argument(&call, call.rule->path))
-            return argument(&call, call.rule->flags) == AT_EMPTY_PATH ? decode_fstat(&call)
-                                                                      : NO_EXPECTATION;
-        if (!read_path(&call, call.rule->path, call.rule->dir_fd, &storage, &call.path))
-            return refuse(&call, REASON_OPAQUE_CALL);
-        if (injector_owns(&decoder->injector, pid, call.path.path))
-            return NO_EXPECTATION;
-        call.path.follow = !call.rule->keeps_link;
-    }
-    return call.rule->decode(&call);
-}
-
-void decoder_replay_journal(struct decoder *decoder, pid_t pid) {
-    char base[PATH_MAX];
-    if (decoder->journals.taken.size == 0)
-        return;
-    if (decoder->left_directory && !read_link(proc_path_of(pid, AT_FDCWD).text, base))
-        recorder_refuse(decoder->recorder, REASON_OPAQUE_CALL);
-    recorder_set_caller(decoder->recorder,
-                        &(struct caller){.thread = threads_find(&decoder->threads, pid)});
-    journals_replay(&decoder->journals, decoder->left_directory ? base : NULL, decoder->recorder);
-}
-
-void decoder_program_started(struct decoder *decoder, pid_t pid) {
-    struct recorder *recorder = decoder->recorder;
-    struct thread *thread = threads_find(&decoder->threads, pid);
-    recorder_set_caller(recorder, &(struct caller){.thread = thread, .is_loader = true});
-    injector_forget(&decoder->injector, pid);
-    char link[64];
-    char image[PATH_MAX];
-    snprintf(link, sizeof(link), "/proc/%d/exe", pid);
-    AUTO(buffer) struct buffer arguments = {0};
-    AUTO(buffer) struct buffer environment = {0};
-    AUTO(start_stack) struct start_stack stack;
-    if (!start_stack_read(pid, &stack) || !read_link(link, image) ||
-        tracee_read_file(pid, "cmdline", &arguments) < 0 ||
-        tracee_read_file(pid, "environ", &environment) < 0) {
-        recorder_refuse(recorder, REASON_OPAQUE_CALL);
-        return;
-    }
-    enum agent agent = recorder_program_started(recorder, image, buffer_span(&arguments));
-    recorder_add_environment(recorder, buffer_span(&environment));
-    bool uses_glibc = program_uses_glibc(image);
-    thread->has_started = false;
-    thread->loader_size = 0;
-    if (uses_glibc)
-        start_stack_find_loader(&stack, &thread->loader_start, &thread->loader_size);
-
-    if (thread->role != ROLE_TOOL && !start_stack_hide_vdso(&stack))
-        recorder_refuse(recorder, REASON_OPAQUE_CALL);
-    /* Any other program might put what it finds in its own memory into an output. */
-    if (thread->program != PROGRAM_FOREIGN && !recorder_saw_setuid(recorder) &&
-        !decoder->is_confined)
-        injector_add(&decoder->injector, &stack, buffer_span(&environment), agent, image);
-    if (getenv("LD_LIBRARY_PATH") && !decoder->is_confined && uses_glibc)
-        escort_begin(&decoder->escort, pid);
-}

@@ -1,0 +1,45 @@
+#include "services/cache/observer/call.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "libs/base/text.h"
+#include "services/cache/observer/tracee.h"
+
+struct proc_path proc_path_of(pid_t pid, int fd) {
+    struct proc_path path;
+    if (fd == AT_FDCWD)
+        snprintf(path.text, sizeof(path.text), "/proc/%d/cwd", pid);
+    else
+        snprintf(path.text, sizeof(path.text), "/proc/%d/fd/%d", pid, fd);
+    return path;
+}
+
+bool read_link(const char *link, char *target) {
+    ssize_t length = readlink(link, target, PATH_MAX - 1);
+    target[length < 0 ? 0 : length] = '\0';
+    return target[0] == '/' && !text_ends_with(target, " (deleted)");
+}
+
+bool anchor_path(const struct syscall *call, int dir_fd, struct path_storage *storage,
+                 struct named_path *ret) {
+    *ret = (struct named_path){.path = storage->path};
+    const char *rest = text_after(storage->path, "/proc/self/cwd");
+    if (rest && (!*rest || *rest == '/')) {
+        rest += strspn(rest, "/");
+        ret->path = *rest ? rest : ".";
+        dir_fd = AT_FDCWD;
+    }
+    if (!ret->path[0] || ret->path[0] == '/' ||
+        (dir_fd == AT_FDCWD && !call->decoder->left_directory))
+        return true;
+    ret->base = storage->base;
+    return read_link(proc_path_of(call->pid, dir_fd).text, storage->base);
+}
+
+bool read_path(const struct syscall *call, unsigned path, unsigned dir_fd,
+               struct path_storage *storage, struct named_path *ret) {
+    return tracee_read_string(call->pid, argument(call, path), storage->path) &&
+           anchor_path(call, dir_fd ? (int)argument(call, dir_fd) : AT_FDCWD, storage, ret);
+}
