@@ -13,17 +13,21 @@ _CORE = [
     "depfile",
     "depgraph",
     "environment",
+    "expansion_check",
     "farm",
     "helper",
     "history",
     "input_check",
+    "linker_script",
     "loader_input",
+    "macro_library",
     "metadata_cache",
     "miss_log",
     "mounts",
     "move",
     "output_kind",
     "output_watch",
+    "preprocessed",
     "processor",
     "recent",
     "remote",
@@ -43,7 +47,7 @@ _CORE = [
 
 c_library(
     name = "core",
-    srcs = [name + ".c" for name in _CORE],
+    srcs = [name + ".c" for name in _CORE] + ["binding_inputs.c"],
     hdrs = [name + ".h" for name in _CORE],
     deps = [
         "//libs/base",
@@ -80,6 +84,14 @@ c_binary(
         "//services/cache/common",
     ],
 )
+
+[
+    c_test(
+        name = name + "_test",
+        deps = [":core"],
+    )
+    for name in ("linker_script", "preprocessed")
+]
 
 c_test(
     name = "cache_test",

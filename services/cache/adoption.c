@@ -9,6 +9,7 @@
 #include "services/cache/common/layout.h"
 #include "services/cache/depfile.h"
 #include "services/cache/environment.h"
+#include "services/cache/expansion_check.h"
 #include "services/cache/recent.h"
 #include "services/cache/sealer.h"
 
@@ -47,11 +48,14 @@ static bool move_text_artifact(const struct adoption *adoption, struct artifact 
     if (fd < 0 || fd_read_all(fd, MAX_TEXT_BYTES, &text) < 0 ||
         !checksum_equal(checksum_of(buffer_span(&text)), artifact->checksum))
         return fail(adoption, "its files are no longer stored", "");
+    const struct input_set *set = &adoption->entry->inputs;
+    if (!depfile && binding_in_diagnostics(&adoption->move, set, adoption->adopter->search,
+                                           buffer_span(&text), adoption->cause))
+        return false;
     AUTO(buffer) struct buffer moved = {0};
     if (!depfile)
         move_text(&adoption->move, buffer_span(&text), &moved);
-    else if (!depfile_move(&adoption->move, adoption->entry->inputs.traits, buffer_span(&text),
-                           &moved))
+    else if (!depfile_move(&adoption->move, set->traits, buffer_span(&text), &moved))
         return fail(adoption, "Kiln cannot rewrite the paths in ", depfile);
     *adoption->adopter->growth_bytes += moved.size;
     return (!moved.failed && artifact_store_put_bytes(adoption->adopter->dir_fd,
@@ -126,6 +130,22 @@ static bool matches_here(const struct adoption *adoption, const struct input_set
     return !text.failed && fail(adoption, "", (const char *)text.data);
 }
 
+static bool has_unbound_source(const struct adoption *adoption, const struct result *result) {
+    const struct adopter *adopter = adoption->adopter;
+    struct input_set *moved = &adoption->entry->inputs;
+    if (!expansion_is_needed(&adoption->move, moved, result))
+        return true;
+    const struct expansion *expansion =
+        adopter->expander ? adopter->expander->expand(adopter->expander) : NULL;
+    if (!expansion)
+        return fail(adoption, "the compiler could not show what its macros do with its path", "");
+    /* That took a while, and must have been of the very files that the entry lists. */
+    if (!checker_matches(adopter->checker, moved, &adopter->search->query, &(struct tally){0}))
+        return fail(adoption, "its inputs are changing", "");
+    return expansion_proves_unbound(expansion, &adoption->move, moved,
+                                    adopter->search->query.command, adoption->cause);
+}
+
 /* Checks the cheap things first, and all that it can before the artifacts are needed. */
 static bool adopt(struct adoption *adoption, const struct entry *foreign) {
     const struct search *search = adoption->adopter->search;
@@ -138,14 +158,14 @@ static bool adopt(struct adoption *adoption, const struct entry *foreign) {
     bool moves = move_init(&adoption->move, &foreign->inputs.roots, &search->roots);
     if (!cursor_is_done(&in) || foreign->inputs.roots.count != search->roots.count ||
         !(moves || adoption->supply) || !has_same_source(adoption, &foreign->inputs) ||
-        (moves && binding_in_run(move, &foreign->inputs, adoption->cause)) ||
+        (moves && binding_in_run(move, &foreign->inputs, search, adoption->cause)) ||
         !matches_here(adoption, &foreign->inputs) || !move_paths(adoption, &result))
         return false;
     if (adoption->supply && !adoption->supply(adoption->supplier_context, &result))
         return fail(adoption, "its files could not be fetched", "");
     if (moves && (!has_unbound_outputs(adoption, &result) ||
-                  binding_in_inputs(move, moved, search->query.command, adoption->cause) ||
-                  !move_texts(adoption, &result)))
+                  binding_in_inputs(move, moved, &search->query, adoption->cause) ||
+                  !has_unbound_source(adoption, &result) || !move_texts(adoption, &result)))
         return false;
     adoption->entry->identity = input_set_identity(moved);
     return entry_encode_result(adoption->entry, &result) == 0;

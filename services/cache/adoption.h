@@ -6,6 +6,7 @@
 #pragma once
 
 #include "services/cache/checker.h"
+#include "services/cache/common/expansion.h"
 #include "services/cache/depgraph.h"
 
 /* `dir_fd` is KILN_DIR, and `key` that of the exact command. */
@@ -19,7 +20,8 @@ struct adopter {
     const struct search *search;
     /* If the same source has been compiled elsewhere, why that is of no use. The first stands. */
     struct cause *cause;
-    uint64_t *growth_bytes; /* of the store */
+    uint64_t *growth_bytes;    /* of the store */
+    struct expander *expander; /* may be NULL */
 };
 
 /* These give a new entry that matches, or NULL. */

@@ -184,11 +184,12 @@ static int64_t add_entry(struct cache *cache, const struct search *search, struc
                             adoption_offer(cache->dir_fd, search, &key));
 }
 
-static bool adopt(struct cache *cache, const struct search *search, struct hit *hit,
-                  struct cause *objection, struct error *notice) {
+static bool adopt(struct cache *cache, const struct search *search, struct expander *expander,
+                  struct hit *hit, struct cause *objection, struct error *notice) {
     int64_t mark = clock_monotonic_ns();
     uint64_t growth_bytes = 0;
-    struct adopter adopter = {cache->dir_fd, &cache->checker, search, objection, &growth_bytes};
+    struct adopter adopter = {cache->dir_fd, &cache->checker, search,
+                              objection,     &growth_bytes,   expander};
     AUTO(entry) struct entry *entry = adoption_find(&adopter, &hit->key);
     hit->tally.other_checkout_count = entry != NULL;
     if (!entry)
@@ -207,8 +208,8 @@ static bool adopt(struct cache *cache, const struct search *search, struct hit *
     return is_found && !hit->result.failed;
 }
 
-int cache_search(struct cache *cache, const struct search *request, struct hit *hit,
-                 struct cause *ret_cause, struct error *notice) {
+int cache_search(struct cache *cache, const struct search *request, struct expander *expander,
+                 struct hit *hit, struct cause *ret_cause, struct error *notice) {
     struct search search = *request;
     search.query = complete(cache, search.query);
     struct cause cause = {0};
@@ -227,7 +228,7 @@ int cache_search(struct cache *cache, const struct search *request, struct hit *
         counters_add(&cache->counters, &(struct tally){.damaged_count = 1});
 
     struct cause objection = {0};
-    if (adopt(cache, &search, hit, &objection, notice))
+    if (adopt(cache, &search, expander, hit, &objection, notice))
         return log_hit(cache, &search.query, hit);
     if (cause.kind == CAUSE_FIRST_SEEN)
         history_explain(cache->dir_fd, &search, &cause);

@@ -3,6 +3,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/error.h"
+#include "services/cache/common/expansion.h"
 #include "services/cache/common/protocol.h"
 #include "services/cache/counters.h"
 #include "services/cache/miss_log.h"
@@ -33,8 +34,8 @@ struct hit {
 
 /* These return 1 on a hit, which counts once it has been delivered. See protocol.h. */
 int cache_lookup(struct cache *cache, const struct query *query, struct hit *hit);
-int cache_search(struct cache *cache, const struct search *request, struct hit *hit,
-                 struct cause *ret_cause, struct error *notice);
+int cache_search(struct cache *cache, const struct search *request, struct expander *expander,
+                 struct hit *hit, struct cause *ret_cause, struct error *notice);
 void cache_count_hit(struct cache *cache, const struct hit *hit, const struct delivery *delivery);
 
 /* Stores a run and counts a miss, or counts the reason not to. Fails only where the user should

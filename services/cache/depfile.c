@@ -141,7 +141,9 @@ static bool move_rule(const struct move *move, const struct move *escaped, unsig
 bool depfile_move(const struct move *move, unsigned traits, struct span text, struct buffer *out) {
     AUTO(arena) struct arena arena = {0};
     struct move escaped = *move;
-    if (!escape_roots(&escaped.from, &arena) || !escape_roots(&escaped.to, &arena))
+    /* It is taken for a depfile by its name alone. */
+    if (memchr(text.data, '\0', text.size) || !escape_roots(&escaped.from, &arena) ||
+        !escape_roots(&escaped.to, &arena))
         return false;
     const char *end = (const char *)text.data + text.size;
     for (const char *at = text.data; at < end; at++) {

@@ -87,6 +87,29 @@ static int check_request(struct connection *connection, const struct cursor *in,
                      "KILN_DIR, or run `kiln down`");
 }
 
+/* The launcher at the other end of a search. */
+struct launcher_expander {
+    struct expander expander;
+    struct channel *channel;
+    bool has_asked;
+    bool has_expansion;
+    struct buffer frame;
+    struct expansion expansion; /* points into `frame` */
+};
+
+static const struct expansion *ask_for_expansion(struct expander *expander) {
+    struct launcher_expander *launcher = (struct launcher_expander *)expander;
+    if (!launcher->has_asked &&
+        channel_send(launcher->channel, FRAME_EXPAND, (struct span){0}) >= 0 &&
+        channel_receive(launcher->channel, &launcher->frame) == FRAME_EXPANDED) {
+        struct cursor in = cursor_over(buffer_span(&launcher->frame));
+        launcher->expansion = expansion_decode(&in);
+        launcher->has_expansion = cursor_is_done(&in);
+    }
+    launcher->has_asked = true;
+    return launcher->has_expansion ? &launcher->expansion : NULL;
+}
+
 /* These return the type of the answer, and leave its body in the connection. */
 
 static int serve_lookup(struct connection *connection, struct cursor *in, struct error *err) {
@@ -100,8 +123,11 @@ static int serve_search(struct connection *connection, struct cursor *in, struct
     struct search search = search_decode(in);
     struct cause cause = {0};
     struct error notice = {0};
+    struct launcher_expander launcher = {{ask_for_expansion}, .channel = &connection->channel};
     int r = check_request(connection, in, &search.query, err)
-                ?: cache_search(connection->cache, &search, &connection->hit, &cause, &notice);
+                ?: cache_search(connection->cache, &search, &launcher.expander, &connection->hit,
+                                &cause, &notice);
+    buffer_cleanup(&launcher.frame);
     cause_encode(&cause, &connection->answer);
     buffer_put_string(&connection->answer, notice.message);
     return r < 0 ? r : r > 0 ? FRAME_HIT : FRAME_MISS;

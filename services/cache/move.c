@@ -16,14 +16,6 @@ bool move_init(struct move *move, const struct roots *from, const struct roots *
     return differs;
 }
 
-/* The index of the root that `path` lies in, or -1. */
-static int root_above(const struct roots *roots, const char *path) {
-    for (size_t i = 0; i < roots->count; i++)
-        if (roots->items[i].path && path_below(path, roots->items[i].path))
-            return (int)i;
-    return -1;
-}
-
 static bool is_above_a_root(const struct roots *roots, const char *directory) {
     for (size_t i = 0; i < roots->count; i++)
         if (roots->items[i].path && path_below(roots->items[i].path, directory))
@@ -32,7 +24,7 @@ static bool is_above_a_root(const struct roots *roots, const char *directory) {
 }
 
 const char *move_path(const struct move *move, const char *path, struct arena *arena) {
-    int index = root_above(&move->from, path);
+    int index = roots_index_above(&move->from, path);
     char moved[PATH_MAX];
     if (index < 0)
         return arena_strdup(arena, path);
@@ -77,7 +69,8 @@ static uint32_t append(struct mover *mover, struct input input) {
  */
 static bool is_sought_upwards(const struct mover *mover, const struct input *input) {
     return (mover->set->traits & TRAIT_RUST) && input != mover->set->inputs &&
-           input->kind != INPUT_DIRECTORY && root_above(&mover->move->from, input->path) < 0 &&
+           input->kind != INPUT_DIRECTORY &&
+           roots_index_above(&mover->move->from, input->path) < 0 &&
            is_above_a_root(&mover->move->from, mover->set->inputs[input->parent].path) &&
            (input->kind != INPUT_SYMLINK || input->parent > 0);
 }
@@ -108,7 +101,7 @@ static uint32_t place(struct mover *mover, uint32_t index) {
     if (index == 0 || mover->places[index])
         return mover->places[index];
     struct input input = mover->set->inputs[index];
-    int root = root_above(&mover->move->from, input.path);
+    int root = roots_index_above(&mover->move->from, input.path);
     bool is_root = root >= 0 && strcmp(input.path, mover->move->from.items[root].path) == 0;
     input.parent = is_root ? add_ancestors(mover, mover->move->to.items[root].path)
                            : place(mover, input.parent);
@@ -122,7 +115,7 @@ static uint32_t place(struct mover *mover, uint32_t index) {
 
 /* Prefix maps, and the replacing of roots in text, go by strings and not by directories. */
 static bool looks_like_a_root(const struct move *move, const char *path) {
-    int own = root_above(&move->from, path);
+    int own = roots_index_above(&move->from, path);
     size_t unused;
     if (roots_find(&move->from, span_of_text(path + (own >= 0)), &unused))
         return true;
@@ -131,6 +124,16 @@ static bool looks_like_a_root(const struct move *move, const char *path) {
                                          text_after(path, move->to.items[i].path)))
             return true;
     return false;
+}
+
+/* The run looked into the new checkout, if only in vain. Once moved, that path could not be told
+ * from its own, and would follow the entry to a third. */
+static bool is_in_new_checkout(const struct move *move, const char *path) {
+    int index = roots_index_above(&move->to, path);
+    if (index < 0 || is_above_a_root(&move->from, path))
+        return false;
+    int own = roots_index_above(&move->from, path);
+    return own < 0 || !path_below(move->from.items[own].path, move->to.items[index].path);
 }
 
 /* Returns false if the input stands in the way of the move. */
@@ -142,7 +145,9 @@ static bool move_input(struct mover *mover, uint32_t index) {
     if (is_sought_upwards(mover, input) &&
         !is_above_a_root(&move->to, mover->set->inputs[input->parent].path))
         return input->kind == INPUT_ABSENT;
-    if (input->kind != INPUT_DIRECTORY || root_above(&move->from, input->path) >= 0 ||
+    if (!is_sought_upwards(mover, input) && is_in_new_checkout(move, input->path))
+        return false;
+    if (input->kind != INPUT_DIRECTORY || roots_index_above(&move->from, input->path) >= 0 ||
         !is_above_a_root(&move->from, input->path))
         place(mover, index);
     return true;

@@ -9,6 +9,10 @@ struct move {
     struct roots to;
 };
 
+#define FOR_EACH_MOVED(root, roots)                                                             \
+    for (const struct root *root = (roots).items; root < (roots).items + (roots).count; root++) \
+        if (root->path)
+
 /* Returns false if they are not two checkouts of one shape. */
 bool move_init(struct move *move, const struct roots *from, const struct roots *to);
 

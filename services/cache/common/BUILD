@@ -25,5 +25,5 @@ c_library(
             "//libs/testing:scratch",
         ],
     )
-    for name in ("allowance", "command", "markers", "stamp")
+    for name in ("allowance", "blind_flags", "command", "markers", "stamp")
 ]

@@ -264,6 +264,7 @@ void command_parse(char *const *argv, struct command *ret) {
         .family = is_rust       ? FAMILY_RUST
                   : is_archiver ? FAMILY_ARCHIVER
                                 : FAMILY_C,
+        .is_linker = program == PROGRAM_LINKER,
     };
     enum reason file_reason = response_files_expand(ret);
     if (is_rust)

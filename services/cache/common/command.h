@@ -28,6 +28,7 @@ struct command {
     const char *output_directory;
     const char *depfile;
     bool preprocesses;
+    bool is_linker;        /* called directly, and not through a driver */
     bool has_unclear_file; /* a response file that `arguments` may not render faithfully */
 };
 

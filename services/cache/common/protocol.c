@@ -134,6 +134,8 @@ void search_encode(const struct search *search, struct buffer *out) {
     buffer_put_string(out, search->output ?: "");
     buffer_put_number(out, search->is_read_only);
     buffer_put_sized(out, search->allowance);
+    buffer_put_string(out, search->binding_flag ?: "");
+    buffer_put_number(out, search->has_terminal_width);
 }
 
 struct search search_decode(struct cursor *in) {
@@ -144,6 +146,8 @@ struct search search_decode(struct cursor *in) {
     search.output = cursor_string(in);
     search.is_read_only = cursor_number(in);
     search.allowance = cursor_sized(in);
+    search.binding_flag = cursor_string(in);
+    search.has_terminal_width = cursor_number(in);
     return search;
 }
 

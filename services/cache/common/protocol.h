@@ -15,7 +15,9 @@
  *
  * LOOKUP is the quick way to an ordinary hit. SEARCH follows if that brought none: it also tries
  * cold files, other checkouts and the shared store, and finds the cause. The notice, unless it is
- * empty, tells the user why that store is of no use.
+ * empty, tells the user why that store is of no use. Before it answers, the daemon may ask once:
+ *
+ *     EXPAND            -> EXPANDED (expansion.h, or nothing if the compiler failed)
  *
  * Any request may get REFUSED (text) instead, which the launcher passes on to the user. */
 #pragma once
@@ -25,7 +27,7 @@
 #include "services/cache/common/result.h"
 
 enum {
-    PROTOCOL_VERSION = 5,
+    PROTOCOL_VERSION = 6,
     MAX_FRAME_BYTES = 128 << 20,
 };
 
@@ -43,6 +45,8 @@ enum frame_type {
     FRAME_SEARCH,
     FRAME_DIGEST,
     FRAME_WATCH,
+    FRAME_EXPAND,
+    FRAME_EXPANDED,
 };
 
 struct channel {
@@ -96,7 +100,9 @@ struct search {
     const char *subject; /* the path of its source, or the name of an archiver */
     const char *output;
     bool is_read_only;
-    struct span allowance; /* of allowance.h; empty without KILN_REMOTE */
+    struct span allowance;    /* of allowance.h; empty without KILN_REMOTE */
+    const char *binding_flag; /* the first that is not known to be blind to paths, or empty */
+    bool has_terminal_width;  /* the tool may fit its diagnostics to one */
 };
 void search_encode(const struct search *search, struct buffer *out);
 struct search search_decode(struct cursor *in);

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "libs/base/text.h"
+
 void roots_encode(const struct roots *roots, struct buffer *out) {
     buffer_put_number(out, roots->count);
     for (size_t i = 0; i < roots->count; i++) {
@@ -32,6 +34,40 @@ const char *root_find(const char *root, struct span text) {
             return at;
     }
     return NULL;
+}
+
+static bool may_be_escaped(char c) {
+    return c == ' ' || c == '\'' || (unsigned char)c >= 0x7f;
+}
+
+bool root_is_escaped_in(const char *root, struct span text) {
+    size_t plain = 0;
+    while (root[plain] && !may_be_escaped(root[plain]))
+        plain++;
+    const char *end = (const char *)text.data + text.size;
+    for (const char *at = text.data;
+         root[plain] && at < end && (at = memmem(at, (size_t)(end - at), root, plain)); at++) {
+        size_t same = plain;
+        while (root[same] && at + same < end && at[same] == root[same])
+            same++;
+        /* clang writes <U+00E9> or <E9>. */
+        if (may_be_escaped(root[same]) && at + same < end && (at[same] == '\\' || at[same] == '<'))
+            return true;
+    }
+    return false;
+}
+
+bool root_is_ascii(const char *root) {
+    while (*root > ' ' && *root < 0x7f)
+        root++;
+    return !*root;
+}
+
+int roots_index_above(const struct roots *roots, const char *path) {
+    for (size_t i = 0; i < roots->count; i++)
+        if (roots->items[i].path && path_below(path, roots->items[i].path))
+            return (int)i;
+    return -1;
 }
 
 const char *roots_find(const struct roots *roots, struct span text, size_t *ret_index) {

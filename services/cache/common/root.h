@@ -20,8 +20,16 @@ enum root_use {
     ROOT_LEFT = 1 << 4,    /* by ".." */
     ROOT_ENTERED = 1 << 5, /* by some other spelling than its own */
     ROOT_KNOWN_TO_MACRO = 1 << 6,
-    /* By its outputs; known only of an entry that has been to a shared store. */
+    /* By its outputs: known from rustc's flags, or of an entry that has been to a shared store. */
     ROOT_IN_OUTPUT = 1 << 7,
+    /* By its command. */
+    ROOT_DEBUG_MAPPED = 1 << 8, /* a prefix map hides it from debug information */
+    /* By its calls. */
+    ROOT_IN_VARIABLE = 1 << 9, /* a crate read a variable that holds it */
+    ROOT_RESOLVED =
+        1 << 10, /* gcc asked for the real path of a header that it knew by a relative one */
+    /* Its sources have been shown to do nothing with it: see expansion_check.h. */
+    ROOT_PROVEN = 1 << 11,
 };
 
 struct root {
@@ -43,5 +51,14 @@ void roots_decode(struct cursor *in, struct arena *arena, struct roots *ret);
  * or NULL. */
 const char *root_find(const char *root, struct span text);
 
-/* The same for several roots, of which it also gives the index. A NULL root is passed over. */
+/* Whether `text` holds the start of the root's path, and then a backslash in the place of a space,
+ * an apostrophe or a character beyond ASCII. */
+bool root_is_escaped_in(const char *root, struct span text);
+/* And has no space. */
+bool root_is_ascii(const char *root);
+
+/* The index of the root that `path` lies in, or -1. A NULL root is passed over. */
+int roots_index_above(const struct roots *roots, const char *path);
+
+/* root_find for several roots, of which it also gives the index. A NULL root is passed over. */
 const char *roots_find(const struct roots *roots, struct span text, size_t *ret_index);

@@ -93,7 +93,7 @@ static int exchange(struct daemon *daemon, int fd, enum frame_type type, struct 
         r = channel_receive(&daemon->channel, answer);
     if (r == -ETIMEDOUT)
         daemon->pid = local_peer(daemon->channel.fd);
-    if (r != FRAME_HIT)
+    if (r != FRAME_HIT && r != FRAME_EXPAND)
         fd_cleanup(&daemon->channel.fd);
     return r;
 }
@@ -135,6 +135,10 @@ int daemon_tell(struct daemon *daemon, enum frame_type type, const struct buffer
 int daemon_ask_if_running(struct daemon *daemon, enum frame_type type, struct span body,
                           struct buffer *answer) {
     return exchange(daemon, local_connect(daemon->dir, LAUNCHER_SOCKET), type, body, answer);
+}
+
+int daemon_give_expansion(struct daemon *daemon, struct span expansion, struct buffer *answer) {
+    return exchange(daemon, daemon->channel.fd, FRAME_EXPANDED, expansion, answer);
 }
 
 void daemon_report_delivery(struct daemon *daemon, const struct delivery *delivery) {

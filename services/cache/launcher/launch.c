@@ -9,6 +9,7 @@
 #include "libs/local/path_settings.h"
 #include "services/cache/common/allowance.h"
 #include "services/cache/launcher/deliver.h"
+#include "services/cache/launcher/expand.h"
 #include "services/cache/launcher/flight.h"
 #include "services/cache/launcher/miss.h"
 #include "services/cache/launcher/notice.h"
@@ -70,6 +71,19 @@ static bool take_hit(struct launch *launch, struct span answer) {
     return delivery->outcome == DELIVERY_DONE;
 }
 
+/* A daemon that has not waited for this is no cause to give up on the cache: it is a miss. */
+static int give_expansion(struct launch *launch, struct buffer *answer) {
+    AUTO(buffer) struct buffer expansion = {0};
+    expand_command(&launch->tool, &launch->command, &launch->search, &expansion);
+    int r = daemon_give_expansion(
+        &launch->daemon, expansion.failed ? (struct span){0} : buffer_span(&expansion), answer);
+    if (r == FRAME_HIT || r == FRAME_MISS)
+        return r;
+    answer->size = 0;
+    cause_encode(&(struct cause){0}, answer);
+    return FRAME_MISS;
+}
+
 /* Returns whether a result was delivered. After a miss, `answer` holds what the daemon said. */
 static bool ask(struct launch *launch, enum frame_type type, const struct buffer *request,
                 struct buffer *answer) {
@@ -79,6 +93,8 @@ static bool ask(struct launch *launch, enum frame_type type, const struct buffer
                             : daemon_ask(&launch->daemon, type, buffer_span(request), answer, &err);
     if (r < 0)
         run_without_cache(launch, &err, r);
+    if (r == FRAME_EXPAND)
+        r = give_expansion(launch, answer);
     launch->delivery.outcome = DELIVERY_DONE;
     return r == FRAME_HIT && take_hit(launch, buffer_span(answer));
 }
@@ -97,7 +113,8 @@ static void prepare_search(struct launch *launch) {
     struct checkout *checkout = &launch->checkout;
     miss_describe(launch);
     checkout_find_roots(&launch->command, launch->context.directory, checkout);
-    portable_find_uses(&launch->command, &checkout->roots);
+    const char *binding_flag =
+        portable_find_uses(&launch->command, launch->context.directory, &checkout->roots);
     if (checkout->roots.count > 0)
         portable_encode(launch->context.query.command, &checkout->roots, &launch->portable_command);
     if (launch->portable_command.failed)
@@ -112,6 +129,8 @@ static void prepare_search(struct launch *launch) {
         .output = checkout->output,
         .is_read_only = is_switched_on("KILN_READ_ONLY"),
         .allowance = buffer_span(&launch->allowance),
+        .binding_flag = binding_flag,
+        .has_terminal_width = launch->context.streams[1].is_terminal,
     };
 }
 

@@ -4,41 +4,18 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "services/cache/common/blind_flags.h"
 
-/* With these a path can reach an output in a form that no search finds: hashed, compressed, or as
- * the width of a column. */
-static const char *const binding_flags[] = {
-    "--coverage",
-    "-coverage",
-    "-ftest-coverage",
-    "-fprofile-*",
-    "-fcoverage-*",
-    "-fcs-profile*",
-    "-fauto-profile*",
-    "-fmemory-profile*",
-    "-funique-*",
-    "-fembed-*",
-    "-foffload*",
-    "-fopenmp-targets*",
-    "-fmessage-length=*",
-    "-fdump-*",
-    "-fsanitize-undefined-strip-path*",
-    "-fdiagnostics-parseable-fixits",
-    "-save-temps*",
-    "-fsave-optimization-record*",
-    "-Wl,-M",
-    "-Wl,--print-map*",
-    "--print-map*",
-    "-Z*",
-    "--remap-path-scope*",
-    NULL,
-};
-static const char *const binding_codegen_options[] = {"instrument-coverage*", "profile-*", "rpath*",
-                                                      NULL};
+/* Each gives the compiler flags, or names an output, that the command does not show. */
 static const char *const binding_variables[] = {
     "BUILD_PATH_PREFIX_MAP",
     "CCC_OVERRIDE_OPTIONS",
     "DEPENDENCIES_OUTPUT",
+    "GCC_COMPARE_DEBUG",
+    "GCC_EXTRA_DIAGNOSTIC_OUTPUT",
+    "GNUTARGET",
+    "LLD_REPRODUCE",
+    "MOLD_DEBUG",
     "SUNPRO_DEPENDENCIES",
 };
 
@@ -84,6 +61,7 @@ static void add_map(struct root *root, const char *name, const char *map) {
     } else if (length == strlen(root->path)) {
         root->uses &= maps_all ? ~(unsigned)ROOT_PART_MAPPED : ~0U;
         root->uses |= maps_all || strstr(name, "-fmacro-") ? ROOT_MAPPED : 0;
+        root->uses |= maps_all || strstr(name, "-fdebug-") ? ROOT_DEBUG_MAPPED : 0;
     }
 }
 
@@ -102,30 +80,55 @@ static void add_argument(enum family family, struct root *root, const char *opti
     }
     /* A make target is not escaped in a depfile, so there is no telling where it ends. */
     bool is_raw_target = text_after(option ?: argument, "-MT") && strchr(root->path, ' ');
-    const char *codegen = text_after(argument, "-C") ?: text_after(argument, "--codegen=") ?: argument;
-    if (text_matches_any(argument, binding_flags) ||
-        (family == FAMILY_RUST && text_matches_any(codegen, binding_codegen_options)) ||
-        strstr(argument, "prefix-map") || strstr(argument, "hwaddress"))
-        root->uses |= ROOT_IN_FLAG;
     for (const char *at = argument; (at = root_find(root->path, span_of_text(at))); at++)
         if (is_raw_target || !is_path_at(family, option, argument, at) ||
             !strchr("/:,", at[strlen(root->path)]))
             root->uses |= ROOT_IN_FLAG;
 }
 
-void portable_find_uses(const struct command *command, struct roots *roots) {
+/* Below such a system root, the system's own absolute paths could lead into the checkout. */
+static bool is_sysroot_above(char *const *at, const char *root) {
+    char path[PATH_MAX];
+    const char *sysroot =
+        command_option_value(at, "--sysroot") ?: command_option_value(at, "-isysroot");
+    return sysroot && realpath(sysroot, path) && path[1] && path_below(root, path) &&
+           strcmp(root, path) != 0;
+}
+
+/* rustc hashes its debug information into the names of symbols, which outlast a strip. */
+static bool asks_rustc_for_debug_info(char *const *at) {
+    static const char *const none[] = {"0", "none", NULL};
+    const char *option = command_option_value(at, "-C") ?: command_option_value(at, "--codegen");
+    const char *level = option ? text_after(option, "debuginfo=") : NULL;
+    return strcmp(*at, "-g") == 0 || (level && !text_matches_any(level, none));
+}
+
+static void add_arguments(const struct command *command, const char *directory, struct root *root) {
+    const char *option = NULL;
+    bool hashes_directory = false;
+    for (char *const *at = command->arguments; *at; at++) {
+        add_argument(command->family, root, option, *at);
+        root->uses |= is_sysroot_above(at, root->path) ? ROOT_ENTERED : 0;
+        hashes_directory |= command->family == FAMILY_RUST && asks_rustc_for_debug_info(at);
+        option = !option && command_option_takes_value(command->family, *at) ? *at : NULL;
+    }
+    if (hashes_directory && path_below(directory, root->path) && !(root->uses & ROOT_MAPPED))
+        root->uses |= ROOT_IN_OUTPUT;
+}
+
+const char *portable_find_uses(const struct command *command, const char *directory,
+                               struct roots *roots) {
+    const char *flag = blind_flags_find_exception(command);
     /* Preprocessed text on stdout could be taken for diagnostics. */
-    bool is_bound = command->has_unclear_file || (command->preprocesses && !command->output);
+    bool is_bound =
+        flag || command->has_unclear_file || (command->preprocesses && !command->output);
     for (size_t i = 0; i < ARRAY_SIZE(binding_variables); i++)
         is_bound |= getenv(binding_variables[i]) != NULL;
     for (struct root *root = roots->items; root < roots->items + roots->count; root++) {
         root->uses |= is_bound ? ROOT_IN_FLAG : 0;
-        const char *option = NULL;
-        for (char *const *at = command->arguments; *at; at++) {
-            add_argument(command->family, root, option, *at);
-            option = !option && command_option_takes_value(command->family, *at) ? *at : NULL;
-        }
+        add_arguments(command, directory, root);
     }
+    return flag;
 }
 
 bool portable_is_likely(const struct command *command, const struct roots *roots,

@@ -4,8 +4,10 @@
 #include "services/cache/common/command.h"
 #include "services/cache/common/root.h"
 
-/* Adds the command's own to the uses of each root. */
-void portable_find_uses(const struct command *command, struct roots *roots);
+/* Adds the command's own to the uses of each root. `directory` is the working one. Returns the
+ * first flag that is not known to be blind to paths, or NULL. */
+const char *portable_find_uses(const struct command *command, const char *directory,
+                               struct roots *roots);
 
 /* Whether the result is likely to serve other checkouts. Call it after the above. */
 bool portable_is_likely(const struct command *command, const struct roots *roots,

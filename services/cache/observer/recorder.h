@@ -78,8 +78,9 @@ struct expectation {
 
 #define NO_EXPECTATION ((struct expectation){EXPECT_NOTHING, NULL})
 
-/* `pid` is 0 where the call only resolves the path, as readlink does. */
+/* `pid` is 0 where the call only resolves the path. */
 struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct named_path path);
+struct expectation recorder_read_link(struct recorder *recorder, struct named_path path);
 /* The same for a call that also gives times, the owner and the inode, as stat does. */
 struct expectation recorder_examine(struct recorder *recorder, struct named_path path);
 struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct named_path path,

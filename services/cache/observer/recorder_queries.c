@@ -56,10 +56,17 @@ void recorder_read_variable(struct recorder *recorder, const char *name) {
         (!variable_is_keyed(entry) && !is_incidental(recorder, entry) &&
          add_variable(recorder, name) < 0))
         recorder_refuse(recorder, REASON_TOO_LARGE);
-    size_t unused;
-    if (recorder->caller.is_guest &&
-        roots_find(&recorder->tree.roots, span_of_text(getenv(name) ?: ""), &unused))
-        recorder_learn_path(recorder);
+    struct roots *roots = &recorder->tree.roots;
+    bool is_for_crate =
+        recorder->caller.thread->program == PROGRAM_RUSTC && recorder->rust.has_begun;
+    for (struct root *root = roots->items; root < roots->items + roots->count; root++) {
+        if (!root_find(root->path, span_of_text(getenv(name) ?: "")))
+            continue;
+        if (recorder->caller.is_guest)
+            recorder_learn_path(recorder);
+        else if (is_for_crate)
+            root->uses |= ROOT_IN_VARIABLE;
+    }
 }
 
 void recorder_learn_path(struct recorder *recorder) {

@@ -42,8 +42,25 @@ static bool is_idle_crate(const struct recorder *recorder, const struct path_nod
            crate_is_file_name(path_basename(node->path));
 }
 
+static void note_spelling(const struct resolution *found) {
+    if (found->spelled)
+        found->node->flags |= INPUT_IS_SPELLED;
+}
+
+/* realpath goes over a relative path by absolute ones, which are then no spelling of the tool's.
+ * gcc asks it about each system header, and about its source for another reason. */
+static void note_link_test(const struct recorder *recorder, const struct resolution *found) {
+    const struct path_node *node = found->node;
+    if (node->error || path_node_is(node, S_IFLNK))
+        note_spelling(found);
+    else if (found->spelled && recorder->caller.thread->program == PROGRAM_GCC_COMPILER &&
+             path_node_is(node, S_IFREG) && node != recorder->source && !node->own)
+        found->spelled->uses |= ROOT_RESOLVED;
+}
+
 /* Returns NULL if there is nothing to record. */
-static struct path_node *look(struct recorder *recorder, pid_t pid, struct named_path path) {
+static struct path_node *look(struct recorder *recorder, pid_t pid, struct named_path path,
+                              bool reads_link) {
     struct resolution found;
     if (!recorder_resolve(recorder, path, ACCESS_LOOK, &found))
         return NULL;
@@ -55,17 +72,26 @@ static struct path_node *look(struct recorder *recorder, pid_t pid, struct named
         if (is_idle_crate(recorder, found.node))
             return NULL;
     }
+    if (reads_link)
+        note_link_test(recorder, &found);
+    else
+        note_spelling(&found);
     found.node->prober = pid ?: found.node->prober;
     return found.node;
 }
 
 struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct named_path path) {
-    struct path_node *node = look(recorder, pid, path);
+    struct path_node *node = look(recorder, pid, path, false);
+    return node ? recorder_depend_on(recorder, node) : NO_EXPECTATION;
+}
+
+struct expectation recorder_read_link(struct recorder *recorder, struct named_path path) {
+    struct path_node *node = look(recorder, 0, path, true);
     return node ? recorder_depend_on(recorder, node) : NO_EXPECTATION;
 }
 
 struct expectation recorder_examine(struct recorder *recorder, struct named_path path) {
-    struct path_node *node = look(recorder, recorder->caller.thread->pid, path);
+    struct path_node *node = look(recorder, recorder->caller.thread->pid, path, false);
     if (!node)
         return NO_EXPECTATION;
     recorder_examine_node(recorder, node, path.path);
@@ -76,6 +102,7 @@ struct expectation recorder_examine(struct recorder *recorder, struct named_path
 static bool mark_read(struct recorder *recorder, const struct resolution *found) {
     struct path_node *node = found->node;
     recorder->just_opened = NULL;
+    note_spelling(found);
     if (!found->complete || node->own || node->cleared || path_node_is(node, S_IFDIR) ||
         path_node_is(node, S_IFLNK))
         return false;
@@ -215,6 +242,8 @@ void recorder_recall(struct recorder *recorder, const struct past_call *call) {
     bool counts = !found.node->own && (is_open || !is_idle_crate(recorder, found.node));
     if (is_open)
         mark_read(recorder, &found);
+    else
+        note_spelling(&found);
     if ((counts || call->kind != NOTE_STAT) && !agrees(call, &found))
         recorder_refuse_for(recorder, REASON_INPUT_CHANGED, found.node->path);
     if (counts)

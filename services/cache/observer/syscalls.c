@@ -22,7 +22,7 @@ struct expectation decode_look(const struct syscall *call) {
 }
 
 static struct expectation decode_readlink(const struct syscall *call) {
-    return recorder_look(call->recorder, 0, call->path);
+    return recorder_read_link(call->recorder, call->path);
 }
 
 static struct expectation decode_open(const struct syscall *call) {

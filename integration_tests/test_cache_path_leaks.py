@@ -1,0 +1,418 @@
+"""A checkout's path can decide a result without standing in it. Such a run serves no other."""
+
+import os
+import shutil
+
+import pytest
+from harness import rust_bin
+
+PASTE = ["#define CAT(a, b) a##b", "#define S(x) #x", "#define JOIN(a, b) S(a/b)"]
+COMPILE = "-c ROOT/m.c"
+FIRST, SECOND = "vendor/one", "mine/a_longer_name"
+
+
+def enter(w, name, files):
+    """TOP in a text is the directory that holds all checkouts."""
+    w.dir = w.root / name
+    (w / ".git").mkdir(parents=True, exist_ok=True)
+    for path, text in files.items():
+        lines = [text] if isinstance(text, str) else text
+        w.write(path, *(line.replace("TOP", str(w.root)) for line in lines))
+
+
+def in_two(w, command, files, outcome, *, prepare=None, env=None, names=(FIRST, SECOND), **options):
+    """Both runs give what they give bare. Returns why the second missed."""
+    for name, expected in zip(names, ("miss", outcome)):
+        enter(w, name, files)
+        if prepare:
+            prepare()
+        words = [word.replace("ROOT", str(w.dir)) for word in command.split()]
+        values = {key: value.replace("ROOT", str(w.dir)) for key, value in (env or {}).items()}
+        w.kiln("cache zero")
+        effect = w.same_as_bare(words, env=values, **options)
+        assert effect.status == 0, effect.stderr
+        assert w.counts() == {expected: 1}, w.why()["causes"]
+    return w.why()["causes"][0]["cause"]["text"] if outcome == "miss" else None
+
+
+# Flags.
+
+
+@pytest.mark.parametrize(
+    "compiler, flag",
+    [
+        ("clang -fsanitize=undefined", "-fsanitize-ignorelist=list.txt"),
+        ("clang -fsanitize-coverage=trace-pc", "-fsanitize-coverage-ignorelist=list.txt"),
+        ("clang -fxray-instrument", "-fxray-attr-list=xray.txt"),
+        ("gcc -finstrument-functions", "-finstrument-functions-exclude-file-list=vendor"),
+        ("gcc -Wextra", "-fmessage-length=60"),
+        ("gcc -Wextra", "-fdiagnostics-format=json"),
+    ],
+)
+def test_a_flag_that_is_not_known_to_be_blind(w, compiler, flag):
+    files = {
+        "m.c": "int f(int x, int unused) { return x + 1; }",
+        "list.txt": "src:*/vendor/*",
+        "xray.txt": ["[always]", "src:*/vendor/*"],
+    }
+    command = (
+        f"{compiler.split()[0]} {flag} {compiler.split()[1]} -ffile-prefix-map=ROOT=. {COMPILE}"
+    )
+    assert flag in in_two(w, command, files, "miss")
+
+
+def test_the_flags_of_an_ordinary_build(w, cc):
+    flags = "-O2 -g -std=c11 -fPIC -fvisibility=hidden -fno-common -fstack-protector-strong -Wall"
+    flags += " -Werror -march=x86-64 -pthread -pipe -Wp,-D_FORTIFY_SOURCE=2 -Wa,--noexecstack"
+    flags += " -MD -MT m.o -MF m.o.d -o m.o -ffile-prefix-map=ROOT=. @more"
+    in_two(w, f"{cc} {flags} {COMPILE}", {"m.c": "int x = N;", "more": "-DN=1"}, "hit")
+    assert w.stats()["other_checkout_count"] == 1
+
+
+@pytest.mark.parametrize(
+    "flag, outcome", [("-finstrument-functions-exclude-file-list=vendor", "miss"), ("-O1", "hit")]
+)
+def test_a_flag_in_a_spec_file(w, flag, outcome):
+    files = {"m.c": "void f(void) {}", "x.specs": ["*cc1_options:", f"+ %{{!r:{flag}}}"]}
+    in_two(w, f"gcc -finstrument-functions -specs=x.specs {COMPILE}", files, outcome)
+
+
+def test_a_list_that_clang_reads_unasked(w):
+    real = w.must("clang -print-resource-dir").stdout.decode().strip()
+    w.write("bin/clang").unlink()
+    shutil.copy(os.path.realpath(shutil.which("clang")), w / "bin/clang")
+    resources = w.must(f"{w.dir}/bin/clang -print-resource-dir").stdout.decode().strip()
+    if resources == real or w.run(f"{w.dir}/bin/clang --version").returncode != 0:
+        pytest.skip("this clang cannot be copied")
+    w.write(f"{resources}/share/ubsan_ignorelist.txt", "src:*/vendor/*")
+    command = f"{w.dir}/bin/clang -fsanitize=undefined -ffile-prefix-map=ROOT=. {COMPILE}"
+    assert "ignorelist" in in_two(w, command, {"m.c": "int f(int x) { return x + 1; }"}, "miss")
+
+
+# Sources.
+
+
+@pytest.mark.parametrize(
+    "source, way",
+    [
+        ("int n = sizeof CAT(__FI, LE__);", "__FILE__"),
+        ("int f(void) { return __builtin_strlen(CAT(__builtin_, FILE)()); }", "__builtin_FILE"),
+        (
+            "#include <assert.h>\nint n;\n__attribute__((always_inline)) inline void\n"
+            "__assert_fail(const char *e, const char *f, unsigned l, const char *p)\n"
+            "{ n = __builtin_strlen(f); __builtin_trap(); }\n"
+            "void g(volatile int *x) { assert(*x); }",
+            "__FILE__",
+        ),
+    ],
+    ids=["pasted", "builtin", "inlined handler"],
+)
+def test_a_source_measures_its_path(w, cc, source, way):
+    assert way in in_two(w, f"{cc} -O2 {COMPILE}", {"m.c": [*PASTE, source]}, "miss")
+
+
+def test_a_pragma_hides_a_branch_from_the_preprocessor(w):
+    source = ['#pragma GCC target("avx2")', "#ifdef __AVX2__", "int n = sizeof __FILE__;", "#endif"]
+    in_two(w, f"gcc {COMPILE}", {"m.c": source}, "miss")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "#define LOG() puts(__FILE__)\nint x;",
+        "#include <assert.h>\nstatic inline void unused(int x) { assert(x); }",
+    ],
+)
+def test_a_source_only_mentions_its_path(w, cc, source):
+    in_two(w, f"{cc} {COMPILE}", {"m.c": source}, "hit")
+
+
+@pytest.mark.parametrize("flag, outcome", [("", "miss"), ("-ffile-prefix-map=ROOT=.", "hit")])
+def test_source_location(w, flag, outcome):
+    source = ["#include <source_location>", "using L = std::CAT(source_, location);"]
+    source += ["int n = __builtin_strlen(L::current().file_name());"]
+    in_two(w, f"g++ -std=c++20 -O2 {flag} -c ROOT/m.cc", {"m.cc": PASTE + source}, outcome)
+
+
+@pytest.mark.parametrize(
+    "source, outcome",
+    [
+        ("template<class T> int n(T) { return sizeof CAT(__PRETTY_, FUNCTION__); }", "miss"),
+        (
+            "int size; struct A { template<class T> operator T *() { size = sizeof __func__;"
+            " return 0; } }; template<class T> int n(T) { T *p = A(); return size; }",
+            "miss",
+        ),
+        (
+            "#include <assert.h>\nvoid f(int x) { assert(x); }\n"
+            "template<class T> int n(T) { return sizeof __func__; }",
+            "hit",
+        ),
+    ],
+    ids=["function", "conversion", "assertion"],
+)
+def test_clang_names_a_type_by_its_file(w, source, outcome):
+    files = {"m.cc": [*PASTE, source, "int v = n([] {});"]}
+    in_two(w, "clang++ -O2 -ffile-prefix-map=ROOT=. -c ROOT/m.cc", files, outcome)
+
+
+def changing_first(w, name):
+    """The second checkout has the file as it was in the first, where it has changed since."""
+
+    def prepare():
+        if w.dir != w.root / FIRST:
+            (w.root / FIRST / name).write_text(".byte 2\n" if "inc" in name else "int two;\n")
+
+    return prepare
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        f"#include JOIN(TOP,{FIRST}/v.h)",
+        f'#include "v.h"\n#include JOIN(TOP,{FIRST}/v.h)',
+        f'asm(".inc" "bin \\"TOP/" "{FIRST}/v.h\\"");',
+        f'#include "v.h"\nasm("\\056inc" "bin \\"TOP/" "{FIRST}/v.h\\"");',
+    ],
+    ids=["include", "and its own", "incbin", "incbin of a header"],
+)
+def test_a_pasted_path_names_the_first_checkout(w, cc, source):
+    files = {"m.c": [*PASTE, source], "v.h": "int one;"}
+    in_two(w, f"{cc} {COMPILE}", files, "miss", prepare=changing_first(w, "v.h"))
+
+
+def test_a_pasted_path_asks_for_a_file_of_the_first_checkout(w, cc):
+    files = {"m.c": [*PASTE, f"#if __has_include(JOIN(TOP,{FIRST}/v.h))", "int found;", "#endif"]}
+    in_two(w, f"{cc} -c m.c", files, "miss", prepare=changing_first(w, "v.h"))
+
+
+def test_a_variable_names_the_first_checkout(w):
+    files = {"m.c": "#include <v.h>", "inc/v.h": "int one;"}
+    env = {"CPATH": f"{w.root}/{FIRST}/inc"}
+
+    def prepare():
+        if w.dir != w.root / FIRST:
+            (w.root / FIRST / "inc/v.h").write_text("int two;\n")
+
+    in_two(w, "gcc -c m.c", files, "miss", prepare=prepare, env=env)
+
+
+@pytest.mark.parametrize(
+    "name, source",
+    [
+        ("m.S", [*PASTE, ".irpc c, CAT(__FI, LE__)", "nop", ".endr"]),
+        ("m.s", [".macro take a, b", '.include "\\a/\\b"', ".endm", f"take TOP, {FIRST}/v.inc"]),
+    ],
+)
+def test_assembler_macros(w, name, source):
+    files = {name: source, "v.inc": ".byte 1"}
+    in_two(w, f"gcc -c ROOT/{name}", files, "miss", prepare=changing_first(w, "v.inc"))
+
+
+def test_gcc_shortens_the_path_of_a_system_header(w):
+    """In the first checkout the way to the header is shorter than its real path."""
+    way = "inc/../" * (len(str(w.root)) // 7 + 3) + "inc"
+    files = {"m.c": "#include <v.h>", "inc/v.h": "int n = sizeof __FILE__;"}
+    assert "length" in in_two(w, f"gcc -isystem {way} -c m.c", files, "miss", names=("x" * 60, "y"))
+
+
+@pytest.mark.parametrize("way, first_free", [("ROOT/", "three"), ("./", "two")])
+def test_the_proof_is_made_once_and_only_if_need_be(w, cc, way, first_free):
+    for name, outcome in (("one", "miss"), ("two", "hit"), ("three", "hit")):
+        enter(w, name, {"m.c": ["#include <stdio.h>", "int x;"]})
+        w.kiln("cache zero")
+        # With this limit no compiler can print its expansion, yet a hit can write the object.
+        limit = "ulimit -f 2; " if name == first_free else ""
+        w.must(["bash", "-c", f"{limit}exec kiln-cc {cc} -c {way.replace('ROOT', str(w.dir))}m.c"])
+        assert w.counts() == {outcome: 1}
+
+
+@pytest.mark.parametrize("value, hit_count", [("1", 1), ("sizeof CAT(__FI, LE__)", 0)])
+def test_an_entry_of_the_shared_store_needs_the_same_proof(w, other, store, value, hit_count):
+    env = {"KILN_REMOTE": store.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
+    for machine, name in ((w, FIRST), (other, SECOND)):
+        enter(machine, name, {"m.c": [*PASTE, f"int n = {value};"]})
+        machine.same_as_bare(["gcc", "-c", f"{machine.dir}/m.c"], env=env)
+        machine.kiln("cache flush")
+    assert other.stats()["remote_hit_count"] == hit_count
+    assert hit_count or "__FILE__" in other.why()["causes"][0]["cause"]["text"]
+
+
+# Links and archives.
+
+
+@pytest.mark.parametrize("linker", ["ld", "ld.lld"])
+@pytest.mark.parametrize(
+    "rule, outcome",
+    [
+        (".early : { */vendor/*.o(.text) }", "miss"),
+        (".early : { *(EXCLUDE_FILE(*vendor*) .text) }", "miss"),
+        (
+            ".early : { KEEP(*crtend?.o(.init)) *f.o(SORT(.text*)) } /DISCARD/ : { *(.comment) }",
+            "hit",
+        ),
+    ],
+)
+def test_a_linker_script_picks_files(w, linker, rule, outcome):
+    files = {"f.c": "void _start(void) {}", "x.ld": f"SECTIONS {{ {rule} .text : {{ *(.text) }} }}"}
+    command = f"{linker} -T x.ld ROOT/f.o -o image"
+    in_two(w, command, files, outcome, prepare=lambda: w.must("gcc -c f.c"))
+
+
+def test_a_linker_knows_a_shared_file_by_the_checkouts_link_to_it(w):
+    w.write("f.c", "void _start(void) {}")
+    w.must("gcc -c f.c")
+    shared = w / "f.o"
+    files = {"x.ld": "SECTIONS { .early : { */vendor/*(.text) } }"}
+    in_two(w, "ld -T x.ld ROOT/f.o", files, "miss", prepare=lambda: w.link("f.o", shared))
+
+
+def test_a_linker_script_sorts_files(w):
+    w.write("g.c", "void g(void) { for (;;); }")
+    w.must("gcc -c g.c")
+    (w.root / "shared").mkdir()
+    shutil.move(w / "g.o", w.root / "shared")
+    files = {"f.c": "void _start(void) {}", "x.ld": "SECTIONS { .text : { SORT(*)(.text) } }"}
+    command = f"ld -T x.ld ROOT/f.o {w.root}/shared/g.o -o image"
+    assert "x.ld" in in_two(w, command, files, "miss", prepare=lambda: w.must("gcc -c f.c"))
+
+
+def test_a_linker_script_enters_the_first_checkout_from_above(w):
+    def prepare():
+        w.must("gcc -c f.c")
+        if w.dir != w.root / FIRST:
+            w.must(f"gcc -O2 -c f.c -o {w.root}/{FIRST}/f.o")
+
+    files = {"f.c": "void _start(void) {}", "x.ld": f"SEARCH_DIR(TOP) INPUT({FIRST}/f.o)"}
+    in_two(w, "ld x.ld -o image", files, "miss", prepare=prepare)
+
+
+def test_a_thin_archive_in_another_root(w):
+    enter(w, "source", {"f.c": "int f;"})
+    w.must("gcc -c f.c")
+    for build in ("build", "deeper/build"):
+        (w.root / build).mkdir(parents=True)
+        w.must(f"kiln-cc ar rcT ../{build}/x.a f.o")
+        assert w.must(f"nm {w.root}/{build}/x.a").stderr == b""
+
+
+# Diagnostics.
+
+
+def test_diagnostics_that_escape_the_path(w):
+    files = {"m.c": '#include "v.h"', "v.h": "#pragma message __FILE__"}
+    for names in (("é", "plain"), ("simple", "è")):
+        w.kiln("cache clear")
+        in_two(w, f"gcc {COMPILE}", files, "miss", names=names, env={"LANG": "C"})
+
+
+def test_clang_breaks_lines_on_a_terminal(w):
+    def on_terminal(command, **options):
+        main, terminal = os.openpty()
+        with open(main, "rb", buffering=0) as text:
+            done = w.run(command, stderr=terminal, **options)
+            os.write(terminal, b"END")
+            os.close(terminal)
+            done.stderr = b""
+            while not done.stderr.endswith(b"END"):
+                done.stderr += text.read(4096)
+        return done
+
+    files = {"m.c": "#warning " + "many words " * 30}
+    env = {"COLUMNS": "120", "TERM": "dumb"}
+    assert "lines" in in_two(w, f"clang {COMPILE}", files, "miss", env=env, runner=on_terminal)
+
+
+# Rust.
+
+LIBRARY = "rustc --edition 2021 --crate-type lib --remap-path-prefix=ROOT=/here"
+
+
+@pytest.fixture
+def rust(w):
+    w.env["PATH"] = f"{rust_bin()}:{w.env['PATH']}"
+    return w
+
+
+def macro_library(w, expression, flags=""):
+    """Its g!() is the expression, a number."""
+    w.write(
+        "p.rs",
+        "extern crate proc_macro; use proc_macro::*;",
+        "#[proc_macro] pub fn g(_: TokenStream) -> TokenStream {",
+        f"    ({expression}).to_string().parse().unwrap()",
+        "}",
+    )
+    done = w.run(f"rustc --edition 2021 --crate-type proc-macro -Cprefer-dynamic {flags} p.rs")
+    if b"local_file" in done.stderr:
+        pytest.skip("this rustc tells no macro where a source is")
+    return f"--extern p={w.dir}/libp.so"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "pub const N: usize = h::home!().len();",
+        'pub const N: usize = env!(concat!("OUT_", "DIR")).len();',
+        "pub const N: usize = h::libraries!().len();",
+    ],
+)
+def test_a_crate_measures_a_variable_that_it_does_not_name(rust, source):
+    rust.write(
+        "h.rs",
+        '#[macro_export] macro_rules! home { () => { env!("OUT_DIR") } }',
+        '#[macro_export] macro_rules! libraries { () => { env!("LD_LIBRARY_PATH") } }',
+    )
+    rust.must("rustc --crate-type lib h.rs")
+    command = f"{LIBRARY} l.rs --extern h={rust.dir}/libh.rlib -O --emit=obj"
+    source += "#[no_mangle] pub fn n() -> usize { N }"
+    env = {"OUT_DIR": "ROOT/out", "LD_LIBRARY_PATH": "ROOT/deps"}
+    assert "env!" in in_two(rust, command, {"l.rs": source}, "miss", env=env)
+
+
+LOCAL_FILE = "Span::call_site().local_file().unwrap().as_os_str().len()"
+
+
+@pytest.mark.parametrize(
+    "expression, flags, source, outcome",
+    [
+        (LOCAL_FILE, "", "ROOT/l.rs", "miss"),
+        (LOCAL_FILE, "-Cstrip=symbols", "ROOT/l.rs", "miss"),
+        (LOCAL_FILE, "", "l.rs", "hit"),
+        ("1", "", "ROOT/l.rs", "hit"),
+        ("std::env::args().collect::<String>().len()", "", "l.rs", "miss"),
+    ],
+    ids=["span", "stripped", "relative", "plain", "arguments"],
+)
+def test_what_a_macro_can_ask_for(rust, expression, flags, source, outcome):
+    command = f"{LIBRARY} {source} {macro_library(rust, expression, flags)}"
+    in_two(rust, command, {"l.rs": "pub static N: usize = p::g!();"}, outcome)
+
+
+def test_a_macro_looks_into_the_first_checkout(rust):
+    path = f'std::path::Path::new("{rust.root}").join("{FIRST}/v.h")'
+    command = f"{LIBRARY} l.rs {macro_library(rust, f'{path}.exists() as u8')}"
+    files = {"l.rs": "pub static N: u8 = p::g!();"}
+    assert "names a checkout" in in_two(
+        rust, command, files, "miss", prepare=changing_first(rust, "v.h")
+    )
+
+
+def test_a_macro_reads_a_link_into_its_checkout(rust):
+    expression = 'std::fs::read_link("link").unwrap().as_os_str().len()'
+    command = f"{LIBRARY} l.rs {macro_library(rust, expression)}"
+    files = {"l.rs": "pub static N: usize = p::g!();"}
+    in_two(rust, command, files, "miss", prepare=lambda: rust.link("link", rust / "l.rs"))
+
+
+def test_clippy_on_a_crate_that_includes_a_generated_file(rust):
+    files = {"l.rs": 'include!(concat!(env!("OUT_DIR"), "/x.rs"));', "out/x.rs": "pub fn f() {}"}
+    files["Cargo.toml"] = ["[package]", 'name = "l"']
+    command = f"clippy-driver {LIBRARY} --emit=metadata l.rs"
+    in_two(rust, command, files, "hit", env={"OUT_DIR": "ROOT/out", "CARGO_MANIFEST_DIR": "ROOT"})
+
+
+def test_a_crate_includes_a_file_of_the_first_checkout(rust):
+    files = {"l.rs": f'pub static S: &str = include_str!(concat!("TOP/", "{FIRST}/v.h"));'}
+    files["v.h"] = "one"
+    in_two(rust, f"{LIBRARY} l.rs", files, "miss", prepare=changing_first(rust, "v.h"))

@@ -1,0 +1,111 @@
+#include "services/cache/launcher/expand.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/file.h"
+#include "libs/base/text.h"
+#include "services/cache/agent/unlock.h"
+#include "services/cache/common/expansion.h"
+#include "services/cache/launcher/signals.h"
+#include "services/cache/observer/observer.h"
+
+enum {
+    MAX_PART_BYTES = MAX_FRAME_BYTES / 2 - 64,
+};
+
+/* Only commands with blind flags (blind_flags.h) come here, so these are all that name an output or
+ * change what the preprocessor prints. */
+static const char *const c_output_flags[] = {
+    "-c", "-S", "-E", "-P", "-C", "-o*", "-M*", "-Wp,-M*", "-fsyntax-only", "-fpch-preprocess",
+    NULL};
+static const char *const rust_output_flags[] = {"-o*", "--emit*", NULL};
+
+static char **expanding_arguments(const struct tool *tool, const struct command *command) {
+    bool is_rust = command->family == FAMILY_RUST;
+    size_t count = 0;
+    while (command->arguments[count])
+        count++;
+    char **words = calloc(count + 4, sizeof(*words));
+    if (!words)
+        return NULL;
+    char **end = words;
+    *end++ = tool->argv[0];
+    for (char *const *at = command->arguments; *at;) {
+        size_t length = at[1] && command_option_takes_value(command->family, *at) ? 2 : 1;
+        if (!text_matches_any(*at, is_rust ? rust_output_flags : c_output_flags))
+            end = mempcpy(end, at, length * sizeof(*at));
+        at += length;
+    }
+    *end++ = is_rust ? "-Zunpretty=expanded" : "-E";
+    /* With -Werror, clang would fail over flags that only later stages use. */
+    *end = is_rust ? NULL : "-w";
+    return words;
+}
+
+static _Noreturn void become_compiler(const struct tool *tool, enum family family, int text_fd,
+                                      const struct observer *observer) {
+    prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL);
+    dup2(text_fd, STDOUT_FILENO);
+    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+    /* The agent then lets a stable rustc take the flag, and the crate compiles as it always does.
+     */
+    if (family == FAMILY_RUST)
+        setenv(UNLOCK_VARIABLE, UNLOCK_ALONE, true);
+    observer_submit(observer);
+    tool_exec(tool);
+}
+
+/* Returns whether the compiler succeeded, and all that it did was seen. */
+static bool run_observed(const struct tool *tool, enum family family,
+                         const struct recorder_options *options, int text_fd,
+                         struct buffer *observation) {
+    struct observer observer;
+    if (observer_start(&observer, options) < 0)
+        return false;
+    pid_t pid = fork();
+    if (pid == 0)
+        become_compiler(tool, family, text_fd, &observer);
+    fd_cleanup(&observer.tool_fd);
+    int status = -1;
+    if (pid > 0)
+        waitpid(pid, &status, 0);
+    struct observer_report report = {0};
+    bool is_whole = fd_read_full(observer.report_fd, &report, sizeof(report)) == sizeof(report) &&
+                    fd_read_all(observer.report_fd, MAX_PART_BYTES, observation) >= 0;
+    fd_cleanup(&observer.report_fd);
+    if (!report.still_busy)
+        waitpid(observer.pid, NULL, 0);
+    return is_whole && status == 0 && !report.reason;
+}
+
+void expand_command(const struct tool *tool, const struct command *command,
+                    const struct search *search, struct buffer *out) {
+    AUTO(memory) char **argv = expanding_arguments(tool, command);
+    AUTO(fd) int text_fd = memfd_create("expansion", MFD_CLOEXEC);
+    if (!argv || text_fd < 0)
+        return;
+    struct tool expander = *tool;
+    expander.argv = argv;
+    struct recorder_options options = {
+        .disk = &real_disk,
+        .directory = query_directory(&search->query),
+        .source = command->source,
+        .roots = search->roots,
+        .temporary_directory = getenv("TMPDIR"),
+    };
+    /* Children must be waitable, but a signal may end the launcher: nothing is half done. */
+    struct signal_state signals;
+    signals_hold(&signals);
+    sigprocmask(SIG_SETMASK, &signals.mask, NULL);
+    AUTO(buffer) struct buffer observation = {0};
+    bool has_run = run_observed(&expander, command->family, &options, text_fd, &observation);
+    signals_restore(&signals);
+    AUTO(buffer) struct buffer text = {0};
+    if (has_run && lseek(text_fd, 0, SEEK_SET) == 0 &&
+        fd_read_all(text_fd, MAX_PART_BYTES, &text) >= 0)
+        expansion_encode(&(struct expansion){buffer_span(&observation), buffer_span(&text)}, out);
+}

@@ -1,0 +1,12 @@
+/* Whether a text that a linker reads treats an input file alike under any absolute path. */
+#pragma once
+
+#include "libs/base/buffer.h"
+
+/* False for a script that sorts files by name, or picks them by a pattern that could match a
+ * directory's name. */
+bool linker_script_is_blind(struct span text);
+
+/* Whether a relative path in the text could lead from a directory above the root into it, as
+ * INPUT(project/x.o) does under -L/home/me. */
+bool linker_script_may_enter(struct span text, const char *root);
