@@ -81,8 +81,8 @@ TEST(Mask, OrdinaryCommandsStay) {
              "env TOKENIZER=x SSH_AUTH_SOCK=/s CI_TOKEN_FILE=t PWD=/a CACHE_KEY=v2 MONKEY=x make",
              "login --password-stdin host --no-password db --token-file t --jobserver-auth=3,4",
              "git clone ssh://git@host/a https://host:8443/@scope/b http://[::1]/c@d git@host:e",
-             "bazel test //auth:token //lib/secret:all authorization::parse; docker run -u 10:10 "
-             "it's",
+             "bazel test //auth:token //lib/secret:all authorization::parse",
+             "docker run -u 10:10 it's",
          })
         EXPECT_EQ(masked(line), line);
 }

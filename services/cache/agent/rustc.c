@@ -138,7 +138,8 @@ static bool is_crate(const char *path) {
     return strstr(path, ".rmeta") || strstr(path, ".rlib");
 }
 
-EXPORT_AS(statx, __statx, int, (int dirfd, const char *path, int flags, unsigned mask, struct statx *buf)) {
+EXPORT_AS(statx, __statx, int,
+          (int dirfd, const char *path, int flags, unsigned mask, struct statx *buf)) {
     /* Runtimes pass NULL to find out whether the kernel has the call. */
     bool is_own = !guest_announce(CALLER) && path;
     if (is_own && dirfd == AT_FDCWD && !flags && is_crate(path) && paths_statx(path, mask, buf))

@@ -1,3 +1,4 @@
+#undef _FORTIFY_SOURCE /* its headers would define these functions too */
 #include "services/cache/redirect/freestanding.h"
 
 #include <fcntl.h>
