@@ -21,7 +21,7 @@ FULL = bool(os.environ.get("KILN_TEST_FULL"))
 SANITIZED = bool(os.environ.get("KILN_TEST_SANITIZED"))
 TIMEOUT = 120
 NOBODY = 65534
-# A library that keeps the agents out. A sanitized launcher has to be told to put up with it.
+# A harmless library. A sanitized launcher has to be told to put up with it.
 PRELOAD = {"LD_PRELOAD": "libm.so.6", "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changing user or mounting takes root")

@@ -6,9 +6,10 @@ Each of those is an input, or the run is uncached, whatever the program that ask
 import os
 import resource
 import shutil
+import time
 
 import pytest
-from harness import NOBODY, needs_root
+from harness import NOBODY, PRELOAD, needs_root
 
 SHELLS = ["/bin/sh", "/bin/bash"]
 HEADERS = "dirent fcntl stdio stdlib string sys/random sys/stat sys/sysinfo time unistd".split()
@@ -71,6 +72,19 @@ def test_a_variable_counts_if_the_compiler_reads_it(w):
     assert "n.dep" in w.same_as_bare("gcc -c n.c", env={"DEPENDENCIES_OUTPUT": "n.dep"}).files
 
 
+def test_a_parallel_lto_link_depends_on_no_other_variable(w):
+    w.write("a.c", "int b(void); int main(void) { return b(); }")
+    w.write("b.c", "__attribute__((noinline)) int b(void) { return 0; }")
+    for outcome in ("miss", "hit"):
+        command = "gcc -flto=2 -flto-partition=max -frandom-seed=1 a.c b.c"
+        w.check(command, outcome, env={"OLDPWD": outcome})
+
+
+def test_fortran_through_gcc(w):
+    w.write("f.f90", "subroutine f", "end")
+    assert w.cached("gcc -c f.f90").status == 0
+
+
 def test_a_variable_counts_if_the_linker_reads_it(w):
     w.must('gcc -DV=\\"\\" -c m.c')
     changes = settings("LDEMULATION", "elf_x86_64") + settings("GNUTARGET", "elf64-x86-64")
@@ -123,6 +137,8 @@ def test_the_address_of_the_jobserver_is_no_input(w):
         (": >new; stat -c %Y new >/dev/null; rm new", "time_macros"),
         ("stat -c %X m.c >/dev/null", "time_macros"),
         ("stat -f . >/dev/null", "time_macros"),
+        ("[ -N m.c ]", "time_macros"),
+        ("flock -n 9 9<m.c", "side_effect"),
         ("od -N8 /dev/urandom >/dev/null", "special_file"),
         ("read -n1 </dev/random", "special_file"),
         ("grep Mem /proc/meminfo >/dev/null", "special_file"),
@@ -157,6 +173,35 @@ def test_a_plugin_may_read_any_variable_but_not_the_clock(w, how):
         w.cached(command, env=env | {"KNOB": value})
     w.must("gcc -w -shared -fPIC -DCALL=time(0) p.c -o p.so")
     w.check(command, "time_macros", env=env)
+
+
+@pytest.mark.parametrize(
+    "command, reason",
+    [
+        ("clang --target=x86_64-pc-windows-msvc -c n.c", "time_macros"),
+        ("gcc -shared -Wl,--build-id=uuid @arguments", "time_macros"),
+        ("gcc -shared -Wl,-build-id=uuid n.c", "time_macros"),
+        ("gcc -Wa,--statistics -c n.c", "self_profile"),
+    ],
+)
+def test_a_tool_puts_the_time_or_chance_into_its_output(w, command, reason):
+    w.write("n.c", "int n;")
+    w.write("arguments", "n.c")
+    w.must(f"kiln-cc {command}")
+    assert w.counts() == {reason: 1}
+
+
+def test_a_mach_o_link_records_the_mtimes_of_its_objects(w):
+    w.write("n.c", "int n;")
+    w.must("clang --target=x86_64-apple-macos11 -g -c n.c")
+    link = "clang --target=x86_64-apple-macos11 -fuse-ld=lld -nostdlib -shared n.o -o n.dylib"
+    assert outputs(w, link, mtimes(w, "n.o", 1000, 2000), "n.dylib") == 2
+
+
+def test_a_script_tells_the_time_by_a_file_that_it_makes(w):
+    script(w, "t=$(mktemp); [ $t -nt licence ] && v=expired; rm $t")
+    w.write("licence")
+    assert outputs(w, COMPILE, mtimes(w, "licence", time.time() + 9999, 1000)) == 2
 
 
 def test_a_pasted_time_macro_in_a_module(w):
@@ -194,6 +239,11 @@ def test_a_script_reads_a_limit(w):
         return lambda: {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, count)}
 
     assert outputs(w, COMPILE, [limit((500, 500)), limit((600, 600))]) == 2
+
+
+def test_a_script_reads_its_priority(w):
+    script(w, "v=$(nice)")
+    assert outputs(w, COMPILE, [lambda: None, lambda: {"preexec_fn": lambda: os.nice(1)}]) == 2
 
 
 # --- What stat says
@@ -248,6 +298,35 @@ def test_a_script_asks_whether_its_output_exists(w, shell, test):
     assert outputs(w, COMPILE, changes) == 2
 
 
+def test_a_script_does_not_move_its_output_over_an_old_one(w):
+    w.script("cc", 'gcc -DV=\\"\\" "$@" -o new.o; mv -n new.o m.o; rm -f new.o')
+    changes = [lambda: None, lambda: {"prepare": lambda: w.write("m.o", "old")}]
+    assert outputs(w, COMPILE, changes) == 2
+
+
+@pytest.mark.parametrize(
+    "line, change",
+    [
+        ("mkdir d/lock || exit 3; rmdir d/lock", lambda w: (w / "d/lock").mkdir()),
+        ("set -C; : >d/lock || exit 3; rm d/lock", lambda w: w.write("d/lock")),
+        ("t=$(mktemp d/XXXXXX 2>/dev/null) || exit 3; rm $t", lambda w: (w / "d").rmdir()),
+    ],
+    ids=["directory", "file", "place"],
+)
+def test_a_script_can_no_longer_make_its_temporary_file(w, line, change):
+    (w / "d").mkdir()
+    script(w, line)
+    w.cached(COMPILE)
+    change(w)
+    assert w.check(COMPILE, "failed").status == 3
+
+
+def test_clang_can_no_longer_make_its_temporary_file(w):
+    w.write("n.c", "int main(void) { return 0; }")
+    w.cached("clang n.c")
+    w.check("clang n.c", "failed", env={"TMPDIR": "/gone"})
+
+
 @pytest.mark.parametrize("shell", SHELLS)
 @pytest.mark.parametrize("path", ["/usr/bin", "/usr/local/bin:/usr/bin"])
 def test_an_ordinary_wrapper_hits_after_a_new_checkout(w, shell, path):
@@ -274,13 +353,16 @@ def test_a_wrapper_may_list_its_outputs_symbols_and_set_its_mode(w):
 
 
 def test_a_wrapper_that_only_reads_a_file_hits_when_that_is_touched(w):
-    program(w, 'fscanf(fopen("knob", "r"), "%ld", &v)')
+    sort = "static char names[999][8]; qsort(names, 999, 8, strcmp)"
+    program(w, f'fscanf(fopen("knob", "r"), "%ld", &v); {sort}')
     for outcome in ("miss", "hit"):
         w.write("knob", "1")
         w.check(COMPILE, outcome)
 
 
-def test_a_dependency_pragma_that_macros_put_together(w, cc):
+@pytest.mark.parametrize("env", [{}, PRELOAD], ids=["alone", "beside a preloaded library"])
+def test_a_dependency_pragma_that_macros_put_together(w, cc, env):
+    w.env |= env
     w.write(
         "m.c",
         "#define S(x) #x\n#define P(x) _Pragma(S(x))\n#define Q(x) P(x)\n#define CAT(a, b) a##b",

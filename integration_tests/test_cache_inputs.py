@@ -141,7 +141,7 @@ def test_a_link_to_a_system_header_is_retargeted(w, cc, source, flags, link, tar
         assert w.cached(f"{cc} {flags} -isystem {w.dir}/system/include -c m.c").status == 0
 
 
-@pytest.mark.parametrize("env", [{}, PRELOAD], ids=["agent", "no agent"])
+@pytest.mark.parametrize("env", [{}, PRELOAD], ids=["alone", "beside a preloaded library"])
 def test_a_link_whose_name_macros_paste_together(w, env):
     w.write("m.c", "#define NAME(a, b) <a##b.h>", "#include NAME(pas, ted)", USES_V)
     for value in (1, 2):

@@ -70,7 +70,12 @@ def test_the_flags_of_an_ordinary_build(w, cc):
 
 
 @pytest.mark.parametrize(
-    "flag, outcome", [("-finstrument-functions-exclude-file-list=vendor", "miss"), ("-O1", "hit")]
+    "flag, outcome",
+    [
+        ("-finstrument-functions-exclude-file-list=vendor", "miss"),
+        ("%{E:-MD side.d}", "miss"),
+        ("-O1", "hit"),
+    ],
 )
 def test_a_flag_in_a_spec_file(w, flag, outcome):
     files = {"m.c": "void f(void) {}", "x.specs": ["*cc1_options:", f"+ %{{!r:{flag}}}"]}
@@ -154,6 +159,34 @@ def test_source_location(w, flag, outcome):
 def test_clang_names_a_type_by_its_file(w, source, outcome):
     files = {"m.cc": [*PASTE, source, "int v = n([] {});"]}
     in_two(w, "clang++ -O2 -ffile-prefix-map=ROOT=. -c ROOT/m.cc", files, outcome)
+
+
+@pytest.mark.parametrize(
+    "command, source",
+    [
+        ("gcc-11 -g -gsplit-dwarf -c ROOT/m.c", ""),
+        ("clang --target=x86_64-pc-windows-msvc -S ROOT/m.cc", "namespace { int v; } int *p = &v;"),
+        (
+            "clang -x objective-c++ -c ROOT/m.cc",
+            "template<class T> struct W { T t; };"
+            "int f() { auto l = [] {}; return sizeof(@encode(W<decltype(l)>)); }",
+        ),
+    ],
+    ids=["split DWARF", "anonymous namespace", "encoding"],
+)
+def test_a_compiler_derives_a_name_or_an_id_from_the_path(w, command, source):
+    files = {"m.cc": source, "m.c": "int f(int x) { return x + 1; }"}
+    in_two(w, f"{command} -ffile-prefix-map=ROOT=.", files, "miss")
+
+
+def test_a_linker_script_includes_a_fragment(w):
+    files = {
+        "m.c": "int f(void) { return 1; }",
+        "x.ld": "SECTIONS { INCLUDE part.ld .text : { *(.text) } }",
+        "part.ld": ".early : { */vendor/*.o(.text) }",
+    }
+    command = "ld -e f -T x.ld ROOT/m.o -o image"
+    assert "part.ld" in in_two(w, command, files, "miss", prepare=lambda: w.must("gcc -c m.c"))
 
 
 def changing_first(w, name):
@@ -381,8 +414,9 @@ LOCAL_FILE = "Span::call_site().local_file().unwrap().as_os_str().len()"
         (LOCAL_FILE, "", "l.rs", "hit"),
         ("1", "", "ROOT/l.rs", "hit"),
         ("std::env::args().collect::<String>().len()", "", "l.rs", "miss"),
+        ('std::fs::read_link("/proc/self/cwd").unwrap().as_os_str().len()', "", "l.rs", "miss"),
     ],
-    ids=["span", "stripped", "relative", "plain", "arguments"],
+    ids=["span", "stripped", "relative", "plain", "arguments", "link"],
 )
 def test_what_a_macro_can_ask_for(rust, expression, flags, source, outcome):
     command = f"{LIBRARY} {source} {macro_library(rust, expression, flags)}"

@@ -88,6 +88,14 @@ def test_a_macro_reads_a_variable(w, name):
     w.check(command, "hit", env=NEW_SHELL)
 
 
+def test_a_wrapper_in_rust(w):
+    run = 'std::process::Command::new("gcc").args(std::env::args().skip(1)).status().unwrap()'
+    w.write("cc.rs", f"fn main() {{ {run}; }}")
+    w.write("m.c", "int x;")
+    w.must("rustc cc.rs")
+    w.cached("./cc -c m.c")
+
+
 def test_a_macro_walks_the_environment(w):
     command = macro(w, 'std::env::vars().filter(|v| v.0.starts_with("APP_")).count()')
     for env in ({}, {"APP_A": "1"}, {"APP_A": "1", "APP_B": "1"}):
@@ -99,11 +107,11 @@ def test_a_macro_sees_nothing_of_the_agent(w):
     w.cached(command)
 
 
-def test_without_the_agent_every_variable_counts_and_macros_are_uncached(w):
-    w.write("l.rs", 'pub static V: &str = env!("KNOB");')
+@pytest.mark.parametrize("preload", ["", PRELOAD["LD_PRELOAD"]])
+def test_a_macro_is_observed_beside_a_preloaded_library(w, preload):
+    command = macro(w, '(std::env::var("KNOB"), std::env::var("LD_PRELOAD"))')
     for value in "12":
-        w.cached(LIBRARY, env=PRELOAD | {"KNOB": value})
-    w.check(macro(w, "1"), "opaque_call", env=PRELOAD)
+        w.cached(command, env=PRELOAD | {"LD_PRELOAD": preload, "KNOB": value})
 
 
 def c_call(declaration, call):

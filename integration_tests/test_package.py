@@ -88,7 +88,10 @@ def test_each_command_has_a_page(user, tree):
         ("kiln cache ve", ["verify"]),
         ("kiln cache stats --j", ["--json"]),
         ("kiln build --pro", ["--profile"]),
-        ("kiln-store --s3-", ["--s3-endpoint", "--s3-refresh-secs", "--s3-required"]),
+        (
+            "kiln-store --s3-",
+            ["--s3-endpoint", "--s3-refresh-secs", "--s3-required", "--s3-retry-secs"],
+        ),
         ("kiln trace import ", []),
     ],
 )
@@ -138,9 +141,9 @@ def test_what_goes_into_a_jobs_programs_needs_only_glibc_2_17(user, tree):
         for content in (tree / "usr/bin" / program).read_bytes().split(b"\x7fELF\2\1\1")[2:]:
             (user / "inner.so").write_bytes(b"\x7fELF\2\1\1" + content)
             versions = re.findall(r"GLIBC_2\.(\d+)", output(user, "objdump -T inner.so"))
-            assert max(map(int, versions)) <= 17
+            assert max(map(int, versions), default=0) <= 17
             count += 1
-    assert count == 5
+    assert count == 7
 
 
 def assert_only_root_gets_in(user, ports):

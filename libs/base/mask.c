@@ -20,7 +20,7 @@ static const char strong_words[] = "password passwd passphrase secret token cred
 static const char weak_words[] = "key pass pwd pw auth pat cookie sig signature secrets passwords "
                                  "creds passin passout ";
 static const char words_before_secret_key[] = "api access private signing license encryption ";
-static const char words_before_plain_key[] = "public cache sort primary foreign jobserver ";
+static const char words_before_plain_key[] = "public cache sort primary foreign jobserver set ";
 /* A name that starts or ends so tells of a secret, and holds none. */
 static const char plain_first_words[] = "no have has use enable disable with without ask max min ";
 static const char plain_last_words[] = "file files path dir sock socket fd stdin name id type size "

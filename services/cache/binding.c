@@ -161,6 +161,15 @@ static bool hides_root(const struct move *move, const struct root *root,
            !(root->uses & ROOT_DEBUG_MAPPED) && elf_find_section(fd, is_debug_section, NULL) > 0;
 }
 
+/* Whether it has a name or an id that is made from a source's real path, or from its inode. */
+static bool has_hash_of_path(const struct input_set *set, const char *name, int fd) {
+    if ((set->traits & TRAIT_OLD_GCC) && text_ends_with(name, ".dwo"))
+        return true;
+    /* An anonymous namespace under Microsoft's ABI, and a region of OpenMP's for a device. */
+    return (set->traits & TRAIT_CLANG) && (binding_file_has(fd, has_word, "?A0x") ||
+                                           binding_file_has(fd, has_word, "__omp_offloading_"));
+}
+
 bool binding_in_output(const struct move *move, const struct input_set *set, const char *directory,
                        const struct output *output, int fd, struct cause *cause) {
     const char *name = path_basename(output->path);
@@ -172,7 +181,7 @@ bool binding_in_output(const struct move *move, const struct input_set *set, con
                                !compiles || (move->to.items[0].uses & ROOT_MAPPED) ? ""
                                                                                    : REMAP_HINT);
     enum output_kind kind = output_kind_of(fd);
-    if (kind != OUTPUT_KIND_TEXT && kind != OUTPUT_KIND_PLAIN)
+    if ((kind != OUTPUT_KIND_TEXT && kind != OUTPUT_KIND_PLAIN) || has_hash_of_path(set, name, fd))
         return binding_explain(cause, "its path could be in ", name, ", whose format hides it");
     if (is_thin_archive_across_roots(move, fd))
         return binding_explain(cause, "", name, " is a thin archive that leads out of its root");

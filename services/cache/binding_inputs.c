@@ -12,6 +12,7 @@
 #include "services/cache/environment.h"
 #include "services/cache/linker_script.h"
 #include "services/cache/macro_library.h"
+#include "services/cache/output_kind.h"
 
 enum {
     MAX_TEXT_BYTES = 16 << 20,
@@ -22,6 +23,7 @@ struct review {
     const struct input_set *set;
     unsigned uses;      /* of all the roots that move */
     bool links_by_root; /* a linker may know one of its files by a root's path */
+    bool has_fragments; /* of a linker script */
     struct cause *cause;
 };
 
@@ -131,6 +133,9 @@ static bool binding_in_text(const struct review *review, const struct input *inp
     if (!has_flags && !is_list && !is_script)
         return false;
     AUTO(buffer) struct buffer content = {0};
+    if (is_script && review->has_fragments && !has_flags && !is_list &&
+        output_kind_by_head(fd) == OUTPUT_KIND_TEXT)
+        buffer_printf(&content, LINKER_SCRIPT_OPENING);
     bool is_read = fd_read_all(fd, MAX_TEXT_BYTES, &content) >= 0;
     struct span text = buffer_span(&content);
     if (is_read && (!has_flags || blind_flags_cover_text(text)) &&
@@ -207,6 +212,19 @@ static bool links_by_root(const struct move *move, const struct input_set *set,
     return false;
 }
 
+static bool has_fragments(const struct input_set *set) {
+    for (const struct input *input = set->inputs; input < set->inputs + set->count; input++) {
+        if (input->kind != INPUT_FILE)
+            continue;
+        AUTO(fd) int fd = file_open_plain(AT_FDCWD, input->path, 0);
+        AUTO(buffer) struct buffer text = {0};
+        if (!marker_scan_head(fd).is_binary && fd_read_all(fd, MAX_TEXT_BYTES, &text) >= 0 &&
+            linker_script_has_fragments(buffer_span(&text)))
+            return true;
+    }
+    return false;
+}
+
 bool binding_in_inputs(const struct move *move, const struct input_set *moved,
                        const struct query *query, struct cause *cause) {
     struct review review = {move, moved, .cause = cause};
@@ -214,6 +232,7 @@ bool binding_in_inputs(const struct move *move, const struct input_set *moved,
         review.uses |= root->uses;
     }
     review.links_by_root = links_by_root(move, moved, query->environment);
+    review.has_fragments = review.links_by_root && has_fragments(moved);
     if (review.links_by_root && span_contains(query->command, "-flto"))
         return binding_explain(cause, "LTO could go by the paths of its files", "", "");
     if (binding_in_variables(&review, query->environment))

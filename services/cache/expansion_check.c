@@ -213,9 +213,9 @@ static const char *find_builtin(struct span text, const struct root *root,
                                 const struct input_set *set) {
     static const char *const of_files[] = {"__builtin_FILE", "__builtin_source_location", NULL};
     /* clang names a lambda or an unnamed type by its file, whatever the prefix maps say. */
-    static const char *const of_types[] = {"__PRETTY_FUNCTION__",   "__FUNCSIG__",
-                                           "__builtin_FUNC",        "__builtin_source_location",
-                                           "__builtin_dump_struct", NULL};
+    static const char *const of_types[] = {
+        "__PRETTY_FUNCTION__",   "__FUNCSIG__", "__builtin_FUNC", "__builtin_source_location",
+        "__builtin_dump_struct", "@encode",     "@ encode",       NULL};
     if (!(set->traits & TRAIT_C) || !(root->uses & ROOT_SPELLED))
         return NULL;
     bool is_clang = set->traits & TRAIT_CLANG;

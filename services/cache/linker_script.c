@@ -88,6 +88,10 @@ bool linker_script_is_blind(struct span text) {
     return true;
 }
 
+bool linker_script_has_fragments(struct span text) {
+    return has_sections_command(text) && span_contains(text, "INCLUDE");
+}
+
 static bool names_files(struct span text) {
     static const char *const commands[] = {"INPUT",      "GROUP",    "INCLUDE", "STARTUP",
                                            "SEARCH_DIR", "SECTIONS", "!<thin>", NULL};

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "libs/base/buffer.h"
+#include "libs/base/cleanup.h"
 #include "libs/base/text.h"
 #include "services/cache/common/elf.h"
 
@@ -17,7 +18,9 @@ static uint64_t field_number(const char *field, size_t size) {
 static bool has_dated_member(int fd, bool is_thin) {
     struct ar_hdr header;
     for (off_t at = SARMAG; pread(fd, &header, sizeof(header), at) == sizeof(header);) {
-        if (field_number(header.ar_date, sizeof(header.ar_date)) != 0)
+        if (field_number(header.ar_date, sizeof(header.ar_date)) != 0 ||
+            field_number(header.ar_uid, sizeof(header.ar_uid)) != 0 ||
+            field_number(header.ar_gid, sizeof(header.ar_gid)) != 0)
             return true;
         uint64_t size = field_number(header.ar_size, sizeof(header.ar_size));
         bool is_table = header.ar_name[0] == '/' && strchr("/ S", header.ar_name[1]);
@@ -43,6 +46,8 @@ enum output_kind output_kind_by_head(int fd) {
     /* A program for Windows. */
     if (text_after(head, "MZ"))
         return OUTPUT_KIND_DATED;
+    if (text_after(head, "\xcf\xfa\xed\xfe") || text_after(head, "\xce\xfa\xed\xfe"))
+        return OUTPUT_KIND_MACH_O;
     if (text_after(head, "CPCH"))
         return OUTPUT_KIND_CLANG_AST;
     return strcmp(head, "rust") == 0 ? OUTPUT_KIND_PLAIN : OUTPUT_KIND_OPAQUE;
@@ -50,4 +55,17 @@ enum output_kind output_kind_by_head(int fd) {
 
 enum output_kind output_kind_of(int fd) {
     return elf_find_section(fd, is_opaque, NULL) == 0 ? OUTPUT_KIND_PLAIN : output_kind_by_head(fd);
+}
+
+bool output_has_time(int fd, int64_t first_second, int64_t last_second) {
+    uint32_t words[16] = {0};
+    if (pread(fd, words, sizeof(words), 0) < 0 || !memchr(words, 0, sizeof(words)))
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+        uint32_t swapped = __builtin_bswap32(words[i]);
+        if ((words[i] >= first_second && words[i] <= last_second) ||
+            (swapped >= first_second && swapped <= last_second))
+            return true;
+    }
+    return false;
 }

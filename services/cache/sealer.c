@@ -135,6 +135,13 @@ static bool is_clang_pch(const struct input_set *set, bool is_clang_ast, const c
             (is_clang_ast && !text_ends_with(path, ".pcm")));
 }
 
+static void count_mtimes_of_data(struct input_set *set) {
+    for (struct input *input = set->inputs; input < set->inputs + set->count; input++)
+        if (input->kind == INPUT_FILE && !(input->flags & INPUT_IS_PROGRAM) &&
+            !strstr(path_basename(input->path), ".so"))
+            input->flags |= INPUT_MTIME_COUNTS;
+}
+
 /* Sets `*has_pch` if it finds one. */
 static bool inspect_outputs(const struct sealing *sealing, const struct result *result,
                             bool *has_pch) {
@@ -142,7 +149,11 @@ static bool inspect_outputs(const struct sealing *sealing, const struct result *
          output < result->outputs + result->output_count; output++) {
         AUTO(fd) int fd = file_open_plain(AT_FDCWD, output->path, 0);
         enum output_kind kind = output_kind_by_head(fd);
-        if (kind == OUTPUT_KIND_DATED)
+        if (kind == OUTPUT_KIND_MACH_O && (sealing->set->traits & TRAIT_LINKER))
+            count_mtimes_of_data(sealing->set);
+        if (kind == OUTPUT_KIND_DATED ||
+            output_has_time(fd, sealing->record->start_ns / NS_PER_SECOND - 1,
+                            sealing->checker->disk->now_ns() / NS_PER_SECOND + 1))
             return refuse(sealing, REASON_TIME, output->path);
         *has_pch |= is_clang_pch(sealing->set, kind == OUTPUT_KIND_CLANG_AST, output->path);
     }

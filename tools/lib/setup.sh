@@ -37,7 +37,7 @@ declare -A PACKAGES=(
     xfsprogs:/sbin/mkfs.xfs mount:mount lld:ld.lld mold:mold meson:meson gdb:gdb
     python3-zstandard:python:zstandard openssl:openssl automake:automake libtool:libtoolize
     protobuf-compiler-grpc:grpc_python_plugin zip:zip bzip2:bzip2 xz-utils:xz
-    btrfs-progs:/sbin/mkfs.btrfs squashfs-tools:mksquashfs gcc-11:gcc-11 valgrind:valgrind
+    btrfs-progs:/sbin/mkfs.btrfs squashfs-tools:mksquashfs gcc-11:gcc-11 gfortran:gfortran valgrind:valgrind
     qemu-user:qemu-aarch64 gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
     libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/lib/libc.so libc6-i386:/lib/ld-linux.so.2"
   [rust]="librust-clap-dev:$CRATES librust-clap-derive-dev:$CRATES librust-serde-json-dev:$CRATES

@@ -14,10 +14,19 @@ static long owner;
 /* Against a signal handler that interrupts the agent. */
 static volatile bool is_busy[MAX_THREADS];
 
-/* The observer adds LD_PRELOAD only where there was none. Neither the program nor its children are
- * to see it. */
+/* The observer has added an LD_PRELOAD at the end of the environment. Neither the program nor its
+ * children are to see that one. */
+static void hide_preload(void) {
+    char **last = NULL;
+    for (char **entry = environ; entry && *entry; entry++)
+        if (strncmp(*entry, "LD_PRELOAD=", strlen("LD_PRELOAD=")) == 0)
+            last = entry;
+    for (; last && *last; last++)
+        last[0] = last[1];
+}
+
 __attribute__((constructor)) static void start(void) {
-    unsetenv("LD_PRELOAD");
+    hide_preload();
     owner = getpid();
     call_observer(AGENT_REPORTS_VARIABLES, NULL, false);
 }

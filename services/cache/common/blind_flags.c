@@ -41,7 +41,8 @@ static const char *const feature_flags[] = {
     "exec-charset=UTF-8", "exec-charset=utf-8", "lax-vector-conversions*", "pack-struct*", "blocks",
     "openmp", "openmp=*", "openmp-simd", "wrapv*", "trapv", "strict-*", "declspec",
     "delayed-template-parsing", "implicit-constexpr", "new-ttp-matching", "gnuc-version=*",
-    "pch-instantiate-templates", "pch-preprocess",
+    "pch-instantiate-templates", "pch-preprocess", "strong-eval-order*", "nothrow-opt", "gnu-tm",
+    "ms-compatibility", "double-square-bracket-attributes", "comment-block-commands=*",
     /* Code generation. */
     "pic", "PIC", "pie", "PIE", "plt", "common", "visibility*", "semantic-interposition",
     "function-sections", "data-sections", "unique-section-names", "merge-*",
@@ -50,7 +51,7 @@ static const char *const feature_flags[] = {
     "direct-access-external-data", "addrsig", "use-init-array", "ident", "integrated-as",
     "integrated-cc1", "jump-tables", "fixed-*", "call-saved-*", "call-used-*",
     "patchable-function-entry=*", "min-function-alignment=*", "random-seed=*", "verbose-asm",
-    "stack-usage", "gnu-unique",
+    "stack-usage", "gnu-unique", "trampolines", "force-emit-vtables", "fp-exception-behavior=*",
    
     "record-gcc-switches", "lto", "lto=*", "lto-partition=*", "fat-lto-objects",
     "use-linker-plugin", "use-ld=*", "whole-program",
@@ -70,6 +71,8 @@ static const char *const feature_flags[] = {
     "expensive-optimizations", "optimize-sibling-calls", "delete-null-pointer-checks",
     "prefetch-loop-arrays", "predictive-commoning", "strength-reduce", "toplevel-reorder",
     "unit-at-a-time", "conserve-stack", "allow-store-data-races", "lifetime-dse*", "tracer", "web",
+    "section-anchors", "modulo-sched*", "force-addr", "isolate-erroneous-paths-*",
+    "experimental-new-pass-manager",
     /* Debug information. */
     "standalone-debug", "limit-debug-info", "debug-types-section", "debug-default-version=*",
     "debug-info-for-profiling", "eliminate-unused-debug-*", "var-tracking*",
@@ -77,7 +80,7 @@ static const char *const feature_flags[] = {
     "diagnostics-color*", "color-diagnostics", "ansi-escape-codes", "message-length=0",
     "diagnostics-show-*", "diagnostics-plain-output", "diagnostics-urls=*", "caret-diagnostics",
     "show-column", "max-errors=*", "error-limit=*", "macro-backtrace-limit=*",
-    "track-macro-expansion*", "tabstop=*",
+    "track-macro-expansion*", "tabstop=*", "diagnostics-format=text",
     NULL,
 };
 
@@ -124,7 +127,8 @@ static const char *const linker_flags[] = {
     "O*", "gc-sections", "icf=*", "relax", "sort-common*", "sort-section*", "orphan-handling=*",
     "gdb-index", "compress-debug-sections*", "threads*", "thread-count*", "fatal-warnings",
     "warn-common", "warn-once", "warn-shared-textrel", "warn-unresolved-symbols", "warn-execstack",
-    "warn-rwx-segments", "color-diagnostics*", "demangle", "no-*",
+    "warn-rwx-segments", "color-diagnostics*", "demangle", "print-memory-usage",
+    "print-gc-sections", "reduce-memory-overheads", "hash-size=*", "no-*",
     NULL,
 };
 
@@ -310,8 +314,10 @@ const char *blind_flags_find_exception(const struct command *command) {
 
 /* A flag must be whole where it stands: a spec can put one together with a percent sign. */
 static bool is_blind_in_text(const char *word) {
+    /* The expansion of the source would write these too. */
+    static const char *const outputs[] = {"-MD", "-MMD", "-MF*", "-o", "-Wp,-M*", NULL};
     if (*word == '-')
-        return !strchr(word, '%') && is_blind_for_either(word);
+        return !strchr(word, '%') && !text_matches_any(word, outputs) && is_blind_for_either(word);
     return *word != '@' && !strstr(word, ")-") && !text_after(word, "%include") &&
            !text_after(word, "include(");
 }

@@ -20,11 +20,13 @@ static const struct {
     {"-Q", FAMILY_C, REASON_SELF_PROFILE},
     {"-time", FAMILY_C, REASON_SELF_PROFILE},
     {"-time=*", FAMILY_C, REASON_SELF_PROFILE},
-    /* A linker's, which the observer meets whatever the driver was told. */
+    /* A linker's or an assembler's, which the observer meets whatever the driver was told. */
     {"--stats", FAMILY_C, REASON_SELF_PROFILE},
     {"--perf", FAMILY_C, REASON_SELF_PROFILE},
     {"--time-trace*", FAMILY_C, REASON_SELF_PROFILE},
+    {"--statistics", FAMILY_C, REASON_SELF_PROFILE},
     {"--build-id=uuid", FAMILY_C, REASON_TIME},
+    {"-build-id=uuid", FAMILY_C, REASON_TIME},
     /* After -C or -Z, joined or not. */
     {"incremental=*", FAMILY_RUST, REASON_INCREMENTAL},
     {"self-profile*", FAMILY_RUST, REASON_SELF_PROFILE},

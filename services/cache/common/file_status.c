@@ -18,7 +18,10 @@ struct checksum file_status_of(const char *path, unsigned flags) {
 
 static struct stamp stamp_now(const char *path) {
     struct stamp stamp = {0};
-    real_disk.look(path, &stamp);
+    if (*path)
+        real_disk.look(path, &stamp);
+    else
+        stamp.mtime_ns = clock_read_ns(CLOCK_REALTIME);
     return stamp;
 }
 
@@ -60,7 +63,8 @@ void file_status_compare(const char *first, const struct stamp *first_stamp, con
                          const struct stamp *second_stamp, struct buffer *out) {
     buffer_put_string(out, first);
     buffer_put_string(out, second);
-    buffer_put_number(out, relate(first_stamp, second_stamp));
+    struct stamp now = stamp_now("");
+    buffer_put_number(out, relate(*first ? first_stamp : &now, *second ? second_stamp : &now));
 }
 
 static const char *differing_comparison(struct span comparisons) {
@@ -68,9 +72,10 @@ static const char *differing_comparison(struct span comparisons) {
     while (!cursor_is_done(&in)) {
         const char *path = cursor_string(&in);
         struct stamp first = stamp_now(path);
-        struct stamp second = stamp_now(cursor_string(&in));
+        const char *other = cursor_string(&in);
+        struct stamp second = stamp_now(other);
         if (cursor_number(&in) != relate(&first, &second) || in.failed)
-            return path;
+            return *path ? path : other;
     }
     return NULL;
 }

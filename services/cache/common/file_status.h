@@ -17,7 +17,7 @@ struct checksum file_status_of(const char *path, unsigned flags);
  * INPUT_MAY_NAME_UNREAD, by their stamps. */
 struct checksum file_status_unread_order(const struct input_set *set);
 
-/* Appends to an input set's comparisons. */
+/* Appends to an input set's comparisons. An empty path stands for a file that is made just now. */
 void file_status_compare(const char *first, const struct stamp *first_stamp, const char *second,
                          const struct stamp *second_stamp, struct buffer *out);
 

@@ -44,6 +44,7 @@ enum trait {
     TRAIT_RUST = 1 << 3,
     TRAIT_MACROS = 1 << 4, /* procedural ones */
     TRAIT_LINKER = 1 << 5,
+    TRAIT_OLD_GCC = 1 << 6, /* before 12, or of an unknown version */
 };
 
 enum input_flag {

@@ -12,6 +12,9 @@ static const struct {
     {"__TIME__", MARKER_TIME},
     {"__DATE__", MARKER_TIME},
     {"__TIMESTAMP__", MARKER_TIME},
+    /* A shell's test of a file's atime. */
+    {"[ -N ", MARKER_TIME},
+    {"test -N ", MARKER_TIME},
     {"=native", MARKER_PROCESSOR},
     {"%:getenv", MARKER_ENVIRONMENT},
     {"-fplugin", MARKER_ENVIRONMENT},

@@ -3,11 +3,11 @@
 #include "libs/base/text.h"
 
 static const char *const terminal_variables[] = {
-    "TERM=*", "TERMINFO*", "COLORTERM=*", "COLUMNS=*", "CI=*", NULL,
+    "TERM=*", "TERMINFO*", "COLORTERM=*", "CI=*", NULL,
 };
 
 static const char *const colour_variables[] = {
-    "GCC_COLORS=*", "GCC_URLS=*", "TERM_URLS=*", "NO_COLOR=*", "CLICOLOR*", NULL,
+    "GCC_COLORS=*", "GCC_URLS=*", "TERM_URLS=*", "NO_COLOR=*", "CLICOLOR*", "COLUMNS=*", NULL,
 };
 
 static const char *const keyed_variables[] = {

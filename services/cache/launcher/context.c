@@ -47,6 +47,10 @@ static void add_environment(struct context *context) {
             buffer_append(&keyed, entry, sizeof(*entry));
     }
     context->query.environment = buffer_span(&context->environment);
+    /* Its value is of no account, but clang fails without the directory. */
+    const char *temporary = getenv("TMPDIR");
+    if (temporary && access(temporary, W_OK | X_OK) < 0)
+        buffer_append(&keyed, &(const char *){"TMPDIR=unusable"}, sizeof(char *));
     char **entries = (char **)keyed.data;
     size_t count = keyed.size / sizeof(char *);
     qsort(entries, count, sizeof(char *), compare_strings);
@@ -57,24 +61,26 @@ static void add_environment(struct context *context) {
 
 /* What any program can find out with no path: see CONDITION_ENVIRONMENT. */
 static void add_host(struct context *context) {
-    static const int resources[] = {RLIMIT_AS,    RLIMIT_CORE,   RLIMIT_CPU,  RLIMIT_DATA,
-                                    RLIMIT_FSIZE, RLIMIT_NOFILE, RLIMIT_STACK};
     static struct {
         struct utsname system;
-        struct rlimit limits[ARRAY_SIZE(resources)];
+        struct rlimit limits[RLIM_NLIMITS];
         uid_t users[3];
         gid_t groups[3 + MAX_GROUPS];
         int group_count;
         int core_count;
+        int priority;
+        int has_terminal_input;
     } host;
     cpu_set_t cores = {0};
     uname(&host.system);
-    for (size_t i = 0; i < ARRAY_SIZE(resources); i++)
-        getrlimit(resources[i], &host.limits[i]);
+    for (int i = 0; i < RLIM_NLIMITS; i++)
+        getrlimit(i, &host.limits[i]);
     getresuid(&host.users[0], &host.users[1], &host.users[2]);
     getresgid(&host.groups[0], &host.groups[1], &host.groups[2]);
     host.group_count = getgroups(MAX_GROUPS, host.groups + 3);
     sched_getaffinity(0, sizeof(cores), &cores);
+    host.priority = getpriority(PRIO_PROCESS, 0);
+    host.has_terminal_input = isatty(STDIN_FILENO);
     host.core_count = CPU_COUNT(&cores);
     context->query.conditions.values[CONDITION_ENVIRONMENT] =
         checksum_of((struct span){&host, sizeof(host)});

@@ -1,6 +1,7 @@
 #include "services/cache/observer/identity.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 
 #include "libs/base/cleanup.h"
@@ -9,6 +10,7 @@
 #include "services/cache/common/program.h"
 
 #define MARKS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define GCC_DRIVER "spec failure: unrecognized spec option"
 #define GCC_COMPILER "6toplev4main", "GGC heuristics: "
 #define BASH "GNU bash, version"
 #define BINUTILS "%s: supported targets:"
@@ -17,8 +19,7 @@
 #define RUST MARKS("librustc_driver", "RUSTUP_UPDATE_ROOT")
 
 static const char *const *const tool_marks[] = {
-    [PROGRAM_DRIVER] = MARKS("spec failure: unrecognized spec option", "5clang6driver6Driver",
-                             "clang LLVM compiler"),
+    [PROGRAM_DRIVER] = MARKS(GCC_DRIVER, "5clang6driver6Driver", "clang LLVM compiler"),
     [PROGRAM_GCC_COMPILER] = MARKS(GCC_COMPILER),
     [PROGRAM_LINKER] = MARKS("GNU ld %s", "GNU gold (%s)", "lld is a generic driver",
                              "mold: supported targets", "lld-wrapper: "),
@@ -47,6 +48,8 @@ static const struct {
     {MARKS("sh", "bash", "dash"), MARKS(BASH, "Syntax error: %s"), ROLE_SHELL},
     {coreutils, MARKS("GNU coreutils"), ROLE_UTILITY},
     {MARKS("nm", "strip"), MARKS(BINUTILS), ROLE_UTILITY},
+    /* gcc's other drivers, and its compiler for Fortran. That for Ada records mtimes. */
+    {MARKS("cpp", "gfortran", "f951"), MARKS(GCC_DRIVER, GCC_COMPILER), ROLE_UTILITY},
     {MARKS("grep"), MARKS("GNU grep"), ROLE_UTILITY},
     {MARKS("sed"), MARKS("GNU sed"), ROLE_UTILITY},
 };
@@ -56,13 +59,25 @@ static bool has_mark(const char *path, const char *const *marks) {
     return elf_section_has(fd, ".dynstr", marks) > 0 || elf_section_has(fd, ".rodata", marks) > 0;
 }
 
+/* Without a target before it, or a version after it. */
+static void find_plain_name(const char *image, char *ret) {
+    const char *name = path_basename(image);
+    size_t end = strnlen(name, NAME_MAX);
+    const char *version = strrchr(name, '-');
+    if (version && !version[1 + strspn(version + 1, ".0123456789")])
+        end = (size_t)(version - name);
+    size_t start = end;
+    while (start > 0 && name[start - 1] != '-')
+        start--;
+    *(char *)mempcpy(ret, name + start, end - start) = '\0';
+}
+
 enum role identity_of_program(const char *image) {
     enum program program = program_of(image);
     if (program != PROGRAM_FOREIGN)
         return has_mark(image, tool_marks[program]) ? ROLE_TOOL : ROLE_UNKNOWN;
-    /* A target may come before the name. */
-    const char *name = path_basename(image);
-    name = strrchr(name, '-') ? strrchr(name, '-') + 1 : name;
+    char name[NAME_MAX + 1];
+    find_plain_name(image, name);
     for (size_t i = 0; i < ARRAY_SIZE(others); i++)
         if (text_matches_any(name, others[i].names))
             return has_mark(image, others[i].marks) ? others[i].role : ROLE_UNKNOWN;

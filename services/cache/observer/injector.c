@@ -76,23 +76,26 @@ static void choose_variables(struct injector *injector, pid_t pid, struct span e
     enum image_kind kind = image_kind_of(tool);
     const char *heap_path = publish_heap_library(injector, pid, tool, kind);
     const char *others = NULL;
-    bool only_unlocks = false;
+    const char *unlock = NULL;
     for (const char *entry = NULL; (entry = strings_next(environment, entry));) {
         others = text_after(entry, PRELOAD_PREFIX) ?: others;
-        only_unlocks |= strcmp(entry, UNLOCK_VARIABLE "=" UNLOCK_ALONE) == 0;
+        unlock = text_after(entry, UNLOCK_VARIABLE "=") ?: unlock;
     }
-    /* An agent does the unlocking library's work too. */
-    const char *agent_path = agent && kind == IMAGE_DYNAMIC && (!others || only_unlocks)
+    /* An agent does the unlocking library's work too. Behind that library it would see nothing. */
+    bool only_unlocks = unlock && strcmp(unlock, UNLOCK_ALONE) == 0;
+    const char *agent_path = agent && kind == IMAGE_DYNAMIC && (!unlock || only_unlocks)
                                  ? publish_agent(injector, agent)
                                  : NULL;
-    const char *rest = agent_path ?: others ?: "";
+    if (!others || (agent_path && only_unlocks))
+        others = "";
     if (heap_path) {
         buffer_append(ret, injector->heap->variables.data, injector->heap->variables.size);
         buffer_printf(ret, HEAP_HIDDEN_VARIABLE "=1%c", '\0');
     }
     if (heap_path || agent_path)
-        buffer_printf(ret, PRELOAD_PREFIX "%s%s%s%c", heap_path ?: "",
-                      heap_path && *rest ? ":" : "", rest, '\0');
+        buffer_printf(ret, PRELOAD_PREFIX "%s%s%s%s%s%c", heap_path ?: "",
+                      heap_path && (*others || agent_path) ? ":" : "", others,
+                      *others && agent_path ? ":" : "", agent_path ?: "", '\0');
 }
 
 void injector_add(struct injector *injector, struct start_stack *stack, struct span environment,

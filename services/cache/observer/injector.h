@@ -39,8 +39,8 @@ struct injector {
     pid_t loaders[8]; /* in which the heap library is loading its own libraries; or 0 */
 };
 
-/* With an agent, glibc's loader must be about to start. It adds no agent if `environment` preloads
- * something already, and nothing if anything is amiss. `tool` is the program's path. */
+/* With an agent, glibc's loader must be about to start. The agent comes after what `environment`
+ * preloads already. Nothing is added if anything is amiss. `tool` is the program's path. */
 void injector_add(struct injector *injector, struct start_stack *stack, struct span environment,
                   enum agent agent, const char *tool);
 

@@ -74,9 +74,10 @@ bool library_is_inquisitive(const char *file) {
     return elf_has_dynamic_name(fd, is_inquisitive_symbol) != 0;
 }
 
-bool library_can_stat(const char *file) {
+bool library_can_ask(const char *file) {
     AUTO(fd) int fd = open(file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     return !text_after(path_basename(file), "libc.so.") &&
            elf_section_has(fd, ".dynstr",
-                           (const char *[]){"stat", "fts", "ftw", "syscall", "dlsym", NULL}) != 0;
+                           (const char *[]){"stat", "fts", "ftw", "sysinfo", "sysconf", "avphys",
+                                            "times", "syscall", "dlsym", NULL}) != 0;
 }

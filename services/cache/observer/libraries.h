@@ -28,5 +28,6 @@ bool libraries_is_plugin(struct libraries *libraries, const char *path, const ch
 /* Whether its code can ask for the time, for chance, or for the status of a file. */
 bool library_is_inquisitive(const char *file);
 
-/* Whether a program or a library other than the C library can get at the result of a stat. */
-bool library_can_stat(const char *file);
+/* Whether a program or a library other than the C library can get at the result of a stat or a
+ * sysinfo. The C library makes those calls for itself too, in fopen and qsort. */
+bool library_can_ask(const char *file);

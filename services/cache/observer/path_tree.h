@@ -66,6 +66,7 @@ struct path_node {
     /* Set once the run itself creates, writes or removes it. */
     bool own;
     struct {
+        bool by_tool;
         bool existed;   /* before that */
         bool temporary; /* created exclusively, so under a name of the run's choosing */
         bool kept_old;  /* opened so that what was in it would have stayed */

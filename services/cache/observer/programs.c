@@ -12,6 +12,7 @@
 #include "services/cache/common/input_set.h"
 #include "services/cache/common/markers.h"
 #include "services/cache/common/program.h"
+#include "services/cache/common/response_file.h"
 
 static bool elf_interpreter(int fd, const Elf64_Ehdr *header, char *ret) {
     for (unsigned i = 0; i < header->e_phnum; i++) {
@@ -50,17 +51,33 @@ bool program_uses_glibc(const char *program) {
     return program_interpreter(program, loader) && text_after(path_basename(loader), "ld-linux-");
 }
 
+static void add_argument(struct programs *programs, enum family family, const char *previous,
+                         const char *argument) {
+    /* A driver passes the flag on with a path. */
+    if (!programs->profile_flag || !text_after(argument, programs->profile_flag))
+        programs->reason = programs->reason ?: command_argument_reason(family, argument);
+    if (text_ends_with(previous, "-build-id") && strcmp(argument, "uuid") == 0)
+        programs->reason = programs->reason ?: REASON_TIME;
+    programs->has_gcc_modules |= strcmp(argument, "-fmodules-ts") == 0;
+}
+
+/* Once a driver has been given a response file, it gives the linker one too. */
 static void add_arguments(struct programs *programs, enum family family, struct span arguments) {
     unsigned markers = markers_in(arguments);
     programs->conditions |= markers_conditions(markers);
     if (markers & MARKER_TIME)
         programs->reason = programs->reason ?: REASON_TIME;
-    for (const char *at = NULL; (at = strings_next(arguments, at));) {
-        /* A driver passes the flag on with a path. */
-        if (!programs->profile_flag || !text_after(at, programs->profile_flag))
-            programs->reason = programs->reason ?: command_argument_reason(family, at);
-        programs->has_gcc_modules |= strcmp(at, "-fmodules-ts") == 0;
+    AUTO(buffer) struct buffer words = {0};
+    for (const char *at = NULL; (at = strings_next(arguments, at));)
+        buffer_append(&words, &at, sizeof(at));
+    buffer_append(&words, &(char *){NULL}, sizeof(char *));
+    AUTO(command) struct command command = {.arguments = (char **)words.data, .family = family};
+    if (words.failed || response_files_expand(&command) == REASON_TOO_LARGE) {
+        programs->reason = programs->reason ?: REASON_TOO_LARGE;
+        return;
     }
+    for (char *const *at = command.arguments; *at; at++)
+        add_argument(programs, family, at == command.arguments ? "" : at[-1], *at);
 }
 
 static bool has_argument(struct span arguments, const char *const *patterns) {
@@ -91,14 +108,14 @@ static long gcc_version_of(const char *image) {
 
 /* Before gcc 12, a program starts its counts anew if they have another stamp than its own. A hit
  * would have it add to them, wherever they are. */
-static void add_coverage(struct programs *programs, const char *image, struct span arguments) {
+static void add_coverage(struct programs *programs, struct span arguments) {
     static const char *const flags[] = {"-fprofile-arcs", "-fprofile-generate*", "-ftest-coverage",
                                         "-coverage",      "--coverage",          NULL};
     if (!has_argument(arguments, flags) ||
         has_argument(arguments, (const char *[]){"-frandom-seed=*", NULL}))
         return;
     programs->stamps_coverage = true;
-    if (gcc_version_of(image) < 12)
+    if (programs->traits & TRAIT_OLD_GCC)
         programs->reason = programs->reason ?: REASON_TIME;
 }
 
@@ -110,8 +127,8 @@ static void add_by_name(struct programs *programs, enum program program, const c
     if (program == PROGRAM_DRIVER && strstr(path_basename(image), "clang"))
         programs->traits |= TRAIT_CLANG;
     if (program == PROGRAM_GCC_COMPILER) {
-        programs->traits |= TRAIT_C | TRAIT_GCC;
-        add_coverage(programs, image, arguments);
+        programs->traits |= TRAIT_C | TRAIT_GCC | (gcc_version_of(image) < 12 ? TRAIT_OLD_GCC : 0);
+        add_coverage(programs, arguments);
     }
 }
 
@@ -147,11 +164,12 @@ enum agent programs_add(struct programs *programs, const char *image, struct spa
     if (thread->role == ROLE_TOOL)
         return program == PROGRAM_FOREIGN ? AGENT_NONE : add_tool(programs, image, thread);
 
-    add_foreign(programs);
     /* It runs lto-wrapper's own makefile, in which every target is out of date. */
     if (thread->is_for_lto && identity_is_gnu_make(image)) {
         programs->has_lto_make = true;
         thread->role = ROLE_UTILITY;
     }
+    if (!programs->has_lto_make || !thread->is_for_lto || thread->role == ROLE_UNKNOWN)
+        add_foreign(programs);
     return AGENT_NONE;
 }

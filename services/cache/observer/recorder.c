@@ -177,6 +177,8 @@ static struct input_set describe_run(const struct recorder *recorder) {
                       (!recorder->options.source || (set.traits & TRAIT_RUST));
     if ((set.traits & TRAIT_CLANG) && !only_links)
         set.traits |= TRAIT_C;
+    if (recorder->rust.walks_environment)
+        set.relevant |= 1U << CONDITION_TERMINAL;
     if (programs->unreported_count > 0 || recorder->rust.walks_environment)
         set.relevant |= 1U << CONDITION_ENVIRONMENT;
     if (recorder->archive)

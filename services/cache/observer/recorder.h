@@ -141,6 +141,8 @@ void recorder_ask_for_host(struct recorder *recorder);
 void recorder_hear_from_agent(struct recorder *recorder);
 void recorder_read_variable(struct recorder *recorder, const char *name);
 void recorder_learn_path(struct recorder *recorder);
+/* It reads a link of /proc that leads to its working directory or to an open file. */
+void recorder_read_own_link(struct recorder *recorder);
 /* It turns a time into a date. */
 void recorder_tell_time(struct recorder *recorder);
 

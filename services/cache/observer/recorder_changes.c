@@ -36,6 +36,8 @@ static struct expectation take_over(struct recorder *recorder, struct path_node 
     if (!node->own) {
         path_tree_look(&recorder->tree, node, false);
         node->made.existed = node->error == 0;
+        node->made.by_tool =
+            recorder_role(recorder) == ROLE_TOOL || recorder->caller.thread->is_for_lto;
         if (node->made.existed && !path_node_is(node, S_IFREG))
             recorder_refuse_for(recorder, REASON_UNUSUAL_OUTPUT, node->path);
     }
@@ -150,6 +152,7 @@ struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct 
         return recorder_refuse_for(recorder, REASON_SIDE_EFFECT, source.node->path);
     if (!replaces && target.node->error == 0)
         return recorder_depend_on(recorder, target.node);
+    target.node->is_asked_for |= !replaces && recorder_role(recorder) != ROLE_TOOL;
     take_away(recorder, source.node);
     struct expectation expectation = take_over(recorder, target.node, pid);
     expectation.kind = EXPECT_RENAMED;

@@ -31,7 +31,7 @@ struct recorder {
     const char *culprit;
     bool saw_setuid;
     bool has_plugin;
-    bool unknown_code_can_stat;
+    bool unknown_code_can_ask;
 };
 
 static inline enum role recorder_role(const struct recorder *recorder) {

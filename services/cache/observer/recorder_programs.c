@@ -31,7 +31,7 @@ enum agent recorder_program_started(struct recorder *recorder, const char *image
 
     bool uses_glibc = program_uses_glibc(image);
     if (thread->role == ROLE_UNKNOWN)
-        recorder->unknown_code_can_stat |= !uses_glibc || library_can_stat(image);
+        recorder->unknown_code_can_ask |= !uses_glibc || library_can_ask(image);
     /* Only under glibc's loader is it known which files are plugins. */
     if (thread->role == ROLE_TOOL && !uses_glibc && programs_name_plugin(arguments))
         recorder_refuse_for(recorder, REASON_OPAQUE_CALL, image);
@@ -48,7 +48,7 @@ static void add_plugin(struct recorder *recorder, const struct path_node *node) 
 static void add_library(struct recorder *recorder, const char *path, const struct path_node *node) {
     const struct thread *thread = recorder->caller.thread;
     if (thread->role == ROLE_UNKNOWN) {
-        recorder->unknown_code_can_stat |= library_can_stat(node->path);
+        recorder->unknown_code_can_ask |= library_can_ask(node->path);
         return;
     }
     /* rustc's agent watches all that it loads late. */

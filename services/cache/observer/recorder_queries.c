@@ -51,6 +51,8 @@ static bool is_incidental(const struct recorder *recorder, const char *entry) {
 }
 
 void recorder_read_variable(struct recorder *recorder, const char *name) {
+    if (strcmp(name, "CC_PRINT_PROC_STAT") == 0 && getenv(name))
+        recorder_refuse(recorder, REASON_SELF_PROFILE);
     char entry[PATH_MAX];
     if (path_format(entry, "%s=", name) < 0 ||
         (!variable_is_keyed(entry) && !is_incidental(recorder, entry) &&
@@ -81,6 +83,11 @@ static bool may_be_macro(const struct recorder *recorder) {
     return recorder->rust.has_macros && recorder->caller.thread->program == PROGRAM_RUSTC;
 }
 
+void recorder_read_own_link(struct recorder *recorder) {
+    if (may_be_macro(recorder))
+        recorder_learn_path(recorder);
+}
+
 static void refuse_for_time(struct recorder *recorder) {
     const char *culprit = recorder->caller.is_guest ? "a procedural macro" : NULL;
     recorder_refuse_for(recorder, REASON_TIME, culprit ?: recorder->caller.thread->image ?: "");
@@ -99,7 +106,8 @@ void recorder_end_shell_start(struct recorder *recorder) {
 }
 
 void recorder_read_uptime(struct recorder *recorder) {
-    if (recorder_role(recorder) == ROLE_UNKNOWN)
+    if (recorder_role(recorder) == ROLE_UNKNOWN &&
+        (recorder->unknown_code_can_ask || recorder->caller.is_guest))
         refuse_for_time(recorder);
 }
 

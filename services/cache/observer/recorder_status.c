@@ -26,14 +26,17 @@ static size_t comparison_count(const struct recorder *recorder) {
     return recorder->comparisons.size / sizeof(struct comparison);
 }
 
-/* The times of a file that the run has made are the clock, unless it has set them. */
+/* The times of a file that the run has made are the clock, unless it has set them. Such a file is
+ * NULL in a comparison. */
 static void compare(struct recorder *recorder, const struct path_node *first,
                     const struct path_node *second) {
     if (first->made.times_set || second->made.times_set)
         recorder_refuse_for(recorder, REASON_TIME, first->path);
-    struct comparison comparison = {
-        first, second, {first->stamp, second->stamp}, recorder->caller.thread->pid};
-    if (first != second && !first->own && !second->own)
+    struct comparison comparison = {first->own ? NULL : first,
+                                    second->own ? NULL : second,
+                                    {first->stamp, second->stamp},
+                                    recorder->caller.thread->pid};
+    if (comparison.first != comparison.second)
         buffer_append(&recorder->comparisons, &comparison, sizeof(comparison));
 }
 
@@ -94,8 +97,11 @@ bool recorder_heeds_descriptors(const struct recorder *recorder) {
 }
 
 void recorder_examine_descriptor(struct recorder *recorder, const char *path, enum asker asker) {
+    /* Its open has been judged already, under the name that the caller gave it. */
+    if (text_after(path, "/proc/") || text_after(path, "/sys/"))
+        return;
     /* Both look only for the size of a buffer. */
-    if (asker == ASKER_C_LIBRARY && !recorder->unknown_code_can_stat)
+    if (asker == ASKER_C_LIBRARY && !recorder->unknown_code_can_ask)
         return;
     if (asker == ASKER_STATX && recorder->caller.is_guest &&
         !rust_run_can_stat_descriptor(&recorder->tree))
@@ -106,11 +112,15 @@ void recorder_examine_descriptor(struct recorder *recorder, const char *path, en
     recorder->caller.thread->just_examined = NULL;
 }
 
+static const char *path_of(const struct path_node *node) {
+    return node ? node->path : "";
+}
+
 void recorder_encode_comparisons(const struct recorder *recorder, struct buffer *out) {
     const struct comparison *comparisons = (const void *)recorder->comparisons.data;
     out->failed |= recorder->comparisons.failed;
     for (size_t i = 0; i < comparison_count(recorder); i++)
         if (comparisons[i].pid)
-            file_status_compare(comparisons[i].first->path, &comparisons[i].stamps[0],
-                                comparisons[i].second->path, &comparisons[i].stamps[1], out);
+            file_status_compare(path_of(comparisons[i].first), &comparisons[i].stamps[0],
+                                path_of(comparisons[i].second), &comparisons[i].stamps[1], out);
 }

@@ -61,7 +61,7 @@ int rust_run_set_filters(struct path_tree *tree) {
 static const char *const machine_functions[] = {
     "gethostname", "gethostid",         "uname",  "getuid",
     "geteuid",     "getlogin*",         "getgid", "getegid",
-    "getgroups",   "sched_getaffinity", NULL,
+    "getgroups",   "sched_getaffinity", "isatty", NULL,
 };
 
 static bool read_symbol_names(void *context, int fd, const char *name, const Elf64_Shdr *section) {

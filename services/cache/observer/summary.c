@@ -20,8 +20,9 @@ static enum reason settle_temporary(struct path_node *node) {
         return REASON_OUTPUT_CHANGED;
     if (node->made.existed)
         return REASON_SIDE_EFFECT;
-    /* A file under that fixed name would be lost, so a hit needs there to be none. */
-    if (!node->made.temporary && !node->parent->own) {
+    /* A file under that fixed name would be lost, so a hit needs there to be none. Only a tool
+     * is known to choose another name if one is taken: for a script it may be a lock. */
+    if (!(node->made.temporary && node->made.by_tool) && !node->parent->own) {
         node->own = false;
         path_node_need(node);
     }

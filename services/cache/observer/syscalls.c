@@ -22,6 +22,9 @@ struct expectation decode_look(const struct syscall *call) {
 }
 
 static struct expectation decode_readlink(const struct syscall *call) {
+    /* /proc/self/cwd has become "." by now. */
+    if (text_matches_any(call->path.path, (const char *[]){".", "/proc/self/fd/*", NULL}))
+        recorder_read_own_link(call->recorder);
     return recorder_read_link(call->recorder, call->path);
 }
 
@@ -145,8 +148,23 @@ static struct expectation decode_side_effect(const struct syscall *call) {
     return refuse(call, REASON_SIDE_EFFECT);
 }
 
+/* Whether it gets the lock depends on other processes. */
+static struct expectation decode_lock(const struct syscall *call) {
+    return recorder_heeds_descriptors(call->recorder) ? refuse(call, REASON_SIDE_EFFECT)
+                                                      : NO_EXPECTATION;
+}
+
 static struct expectation decode_confinement(const struct syscall *call) {
     call->decoder->is_confined = true;
+    return NO_EXPECTATION;
+}
+
+/* make's posix_spawn sets the ids to what they are. */
+static struct expectation decode_set_ids(const struct syscall *call) {
+    uint32_t own = call->rule->number == SYS_setresuid ? geteuid() : getegid();
+    for (unsigned i = 1; i <= 3; i++)
+        if ((uint32_t)argument(call, i) != UINT32_MAX && (uint32_t)argument(call, i) != own)
+            return decode_confinement(call);
     return NO_EXPECTATION;
 }
 
@@ -257,6 +275,9 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_connect, .decode = decode_connect},
     {SYS_bind, .decode = decode_network},
 
+    {SYS_flock, .decode = decode_lock},
+    {SYS_fcntl, decode_lock, .flags = 2, .when = WHEN_EQUAL, .flag = F_SETLK},
+    {SYS_fcntl, decode_lock, .flags = 2, .when = WHEN_EQUAL, .flag = F_OFD_SETLK},
     {SYS_linkat, .decode = decode_side_effect},
     {SYS_symlinkat, .decode = decode_side_effect},
     {SYS_mknodat, .decode = decode_side_effect},
@@ -297,8 +318,8 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_setgid, .decode = decode_confinement},
     {SYS_setreuid, .decode = decode_confinement},
     {SYS_setregid, .decode = decode_confinement},
-    {SYS_setresuid, .decode = decode_confinement},
-    {SYS_setresgid, .decode = decode_confinement},
+    {SYS_setresuid, .decode = decode_set_ids},
+    {SYS_setresgid, .decode = decode_set_ids},
     {SYS_landlock_restrict_self, .decode = decode_confinement},
     {SYS_prctl, decode_prctl, .flags = 1, .when = WHEN_EQUAL, .flag = AGENT_OPTION},
     {SYS_prctl, decode_prctl, .flags = 1, .when = WHEN_EQUAL, .flag = OPTION_GET_AUXV},
