@@ -86,9 +86,11 @@ def test_stored_files(w, area, kind):
 
 
 def test_a_real_eviction(w):
-    w.env["KILN_MAX_SIZE"] = "100K"
+    w.env["KILN_MAX_SIZE"] = "300K"
     w.write("b/v.h", "char large[200000] = {1};")
     cause_of(w, COMMAND)
+    w.write("other.c", "char other[200000] = {2};")
+    w.must("kiln-cc gcc -c other.c")
     wait_for(lambda: w.stats()["evicted_file_count"], "the eviction")
     assert cause_of(w, COMMAND) == ("evicted", "")
 
