@@ -160,6 +160,14 @@ def test_a_wrapper_under_a_tools_name_reads_the_clock(w, statements, build):
     w.check(COMPILE, "time_macros")
 
 
+def test_a_wrapper_on_an_old_glibc_keeps_its_vdso_and_is_uncached(w):
+    shutil.copy(os.path.realpath("/lib64/ld-linux-x86-64.so.2"), w / "ld-2.17.so")
+    w.link("ld-linux-x86-64.so.2", "ld-2.17.so")
+    statements = "long getauxval(long); v = getauxval(33) != 0"
+    program(w, statements, build=f"-Wl,-I,{w.dir}/ld-linux-x86-64.so.2")
+    w.check(COMPILE, "opaque_call")
+
+
 @pytest.mark.parametrize("how", ["plugin", "preloaded"])
 def test_a_plugin_may_read_any_variable_but_not_the_clock(w, how):
     command, env = 'gcc -DV=\\"\\" -c m.c', {"ASAN_OPTIONS": "verify_asan_link_order=0"}

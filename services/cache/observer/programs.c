@@ -51,6 +51,15 @@ bool program_uses_glibc(const char *program) {
     return program_interpreter(program, loader) && text_after(path_basename(loader), "ld-linux-");
 }
 
+bool program_needs_vdso(const char *program) {
+    char loader[PATH_MAX];
+    char file[PATH_MAX];
+    if (!program_interpreter(program, loader) || !realpath(loader, file))
+        return false;
+    const char *minor = text_after(path_basename(file), "ld-2.");
+    return minor && strtol(minor, NULL, 10) < 22;
+}
+
 static void add_argument(struct programs *programs, enum family family, const char *previous,
                          const char *argument) {
     /* A driver passes the flag on with a path. */

@@ -13,6 +13,10 @@ bool program_interpreter(const char *program, char *ret);
 /* Whether glibc's loader starts it. */
 bool program_uses_glibc(const char *program);
 
+/* Without the vDSO, glibc before 2.22 reads the clock through the vsyscall page, which kernels need
+ * not have. */
+bool program_needs_vdso(const char *program);
+
 /* What the programs of one run add up to. Zero is none yet. */
 struct programs {
     const char *profile_flag; /* as in recorder.h */
