@@ -271,6 +271,19 @@ def test_an_entry_of_the_shared_store_needs_the_same_proof(w, other, store, valu
     assert hit_count or "__FILE__" in other.why()["causes"][0]["cause"]["text"]
 
 
+def test_a_third_machine_takes_the_proof_from_the_shared_store(w, store):
+    w.env |= {"KILN_REMOTE": store.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
+    uploads = []
+    for name in (FIRST, SECOND, "third"):
+        enter(w, name, {"m.c": "int n;"})
+        w.must(["kiln-cc", "gcc", "-c", f"{w.dir}/m.c"])
+        w.kiln("cache flush")
+        uploads.append(w.stats()["remote_upload_count"])
+        w.kiln("cache clear")
+    # Only a machine that has had to expand the source has something new to publish.
+    assert uploads == [1, 2, 2] and w.stats()["remote_hit_count"] == 2
+
+
 # Links and archives.
 
 

@@ -139,6 +139,7 @@ static bool has_unbound_source(const struct adoption *adoption, const struct res
         adopter->expander ? adopter->expander->expand(adopter->expander) : NULL;
     if (!expansion)
         return fail(adoption, "the compiler could not show what its macros do with its path", "");
+    *adopter->has_expanded = true;
     /* That took a while, and must have been of the very files that the entry lists. */
     if (!checker_matches(adopter->checker, moved, &adopter->search->query, &(struct tally){0}))
         return fail(adoption, "its inputs are changing", "");

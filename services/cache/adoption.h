@@ -22,6 +22,7 @@ struct adopter {
     struct cause *cause;
     uint64_t *growth_bytes;    /* of the store */
     struct expander *expander; /* may be NULL */
+    bool *has_expanded;        /* set if the entry has needed an expansion */
 };
 
 /* These give a new entry that matches, or NULL. */

@@ -184,12 +184,25 @@ static int64_t add_entry(struct cache *cache, const struct search *search, struc
                             adoption_offer(cache->dir_fd, search, &key));
 }
 
+/* The moved entry spares each further machine the expansion. It depends on no whole environment, or
+ * it would not have moved. */
+static void publish_proof(struct cache *cache, const struct search *search, const struct hit *hit,
+                          const struct digest *identity) {
+    struct output outputs[MAX_OUTPUTS];
+    struct result result = {0};
+    struct cursor in = cursor_over(buffer_span(&hit->result));
+    result_decode(&in, outputs, &result);
+    if (!in.failed)
+        farm_offer(cache->farm, search, &result, identity, 0);
+}
+
 static bool adopt(struct cache *cache, const struct search *search, struct expander *expander,
                   struct hit *hit, struct cause *objection, struct error *notice) {
     int64_t mark = clock_monotonic_ns();
     uint64_t growth_bytes = 0;
-    struct adopter adopter = {cache->dir_fd, &cache->checker, search,
-                              objection,     &growth_bytes,   expander};
+    bool has_expanded = false;
+    struct adopter adopter = {cache->dir_fd, &cache->checker, search,       objection,
+                              &growth_bytes, expander,        &has_expanded};
     AUTO(entry) struct entry *entry = adoption_find(&adopter, &hit->key);
     hit->tally.other_checkout_count = entry != NULL;
     if (!entry)
@@ -200,7 +213,10 @@ static bool adopt(struct cache *cache, const struct search *search, struct expan
         buffer_append(&hit->result, entry->result.data, entry->result.size);
         build_files_list(&search->query, &entry->inputs, &hit->inputs);
     }
+    struct digest identity = is_found ? entry->identity : (struct digest){0};
     int64_t size = !is_found || search->is_read_only ? 0 : add_entry(cache, search, MOVE(entry));
+    if (size > 0 && has_expanded)
+        publish_proof(cache, search, hit, &identity);
     growth_bytes += size > 0 ? (uint64_t)size : 0;
     if (growth_bytes > 0)
         upkeep_note_growth(cache->upkeep, growth_bytes);

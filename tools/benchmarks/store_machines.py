@@ -142,6 +142,8 @@ def bench_project(
 ) -> None:
     first = Checkout(project, scratch / f"{project.name}-first", "kiln-cc", [])
     second = Checkout(project, scratch / f"{project.name}-second", "kiln-cc", prefix)
+    third = Checkout(project, scratch / f"{project.name}-third", "kiln-cc", prefix)
+    third.env["KILN_REMOTE_READ_ONLY"] = "1"
     # sccache shares nothing between paths, so both of its builds have one.
     peer = Checkout(project, scratch / f"{project.name}-peer", "sccache", [])
     peer.env |= s3.env | sccache_in(scratch).env | {"SCCACHE_ENDPOINT": s3.endpoint}
@@ -152,23 +154,26 @@ def bench_project(
     }
     print(f"\n{project.name}, with zstd")
     total = time_kiln(first, s3, scratch, "1", show="a miss")[2]
-    time_kiln(second, s3, scratch, "1", show="a hit")
+    # The first machine at another path expands sources, and publishes those proofs.
+    proving = time_kiln(second, s3, scratch)[0]
+    time_kiln(third, s3, scratch, "1", show="a hit")
     time_sccache(peer)
     samples = [
-        (time_kiln(second, s3, scratch), time_sccache(peer), time_kiln(second, s3, scratch, "1"))
+        (time_kiln(third, s3, scratch), time_sccache(peer), time_kiln(third, s3, scratch, "1"))
         for _ in range(7)
     ]
     ours, theirs = median(s[0][0] for s in samples), median(s[1][0] for s in samples)
     compressed = median(s[2][0] for s in samples)
     hits = min(sample[0][1] for sample in samples)
     peer_hits = median_low(sample[1][1] for sample in samples)
-    print(f"\n{project.name} on a second machine, {total} commands")
+    print(f"\n{project.name} on another machine, {total} commands")
     print(f"  {'Kiln':15}{ours:10.2f} s, {hits} remote hits")
     print(f"  {'Kiln with zstd':15}{compressed:10.2f} s, {theirs / compressed:.1f}x faster")
+    print(f"  {'Kiln, proving':15}{proving:10.2f} s, {theirs / proving:.1f}x faster (one run)")
     print(f"  {'sccache':15}{theirs:10.2f} s, {peer_hits} hits")
     if peer_hits == 0:
         raise SystemExit("bench: sccache never hit")
-    is_same = first.outputs() == second.outputs() != {}
+    is_same = first.outputs() == second.outputs() == third.outputs() != {}
     text = f"{hits / total:.0%} hits (target: {HIT_SHARE_TARGET:.0%}); outputs"
     verdicts.add(
         hits / total >= HIT_SHARE_TARGET and is_same,
