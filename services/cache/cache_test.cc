@@ -123,6 +123,7 @@ class Cache : public testing::Test {
         observe(meanwhile);
         uint64_t before = counters_read(cache_counters(core)).miss_count;
         record run = {.search = {.query = make_query(), .subject = "", .output = ""},
+                      .start_ns = coarse_now(),
                       .observation = {observation.data(), observation.size()}};
         if (!refusal) {
             EXPECT_EQ(cache_store(core, &run, nullptr), 0);

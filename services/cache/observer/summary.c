@@ -15,6 +15,11 @@ static bool is_untouched(const struct path_node *node, const struct stamp *left)
            (!node->made.sealed || stamp_equal(left, &node->stamp));
 }
 
+/* Then nothing in it is an input, whether the run has left it or removed it. */
+static bool is_in_own_directory(const struct path_node *node) {
+    return node->parent->own || node->parent->made.removed;
+}
+
 static enum reason settle_temporary(struct path_node *node) {
     if (!node->made.removed)
         return REASON_OUTPUT_CHANGED;
@@ -22,7 +27,7 @@ static enum reason settle_temporary(struct path_node *node) {
         return REASON_SIDE_EFFECT;
     /* A file under that fixed name would be lost, so a hit needs there to be none. Only a tool
      * is known to choose another name if one is taken: for a script it may be a lock. */
-    if (!(node->made.temporary && node->made.by_tool) && !node->parent->own) {
+    if (!(node->made.temporary && node->made.by_tool) && !is_in_own_directory(node)) {
         node->own = false;
         path_node_need(node);
     }
@@ -92,7 +97,7 @@ static enum input_kind kind_of(const struct path_node *node) {
 }
 
 static enum reason add_input(struct path_node *node, struct input_set *set) {
-    node->needed &= node->parent->needed && !node->parent->own;
+    node->needed &= node->parent->needed && !is_in_own_directory(node);
     if (!node->needed)
         return REASON_NONE;
     if (node->unstable)
