@@ -278,10 +278,10 @@ def test_a_third_machine_takes_the_proof_from_the_shared_store(w, store):
         enter(w, name, {"m.c": "int n;"})
         w.must(["kiln-cc", "gcc", "-c", f"{w.dir}/m.c"])
         w.kiln("cache flush")
-        uploads.append(w.stats()["remote_upload_count"])
+        uploads.append(w.stats()["remote_upload_bytes"])
         w.kiln("cache clear")
     # Only a machine that has had to expand the source has something new to publish.
-    assert uploads == [1, 2, 2] and w.stats()["remote_hit_count"] == 2
+    assert 0 < uploads[0] < uploads[1] == uploads[2] and w.stats()["remote_hit_count"] == 2
 
 
 # Links and archives.

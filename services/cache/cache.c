@@ -184,8 +184,6 @@ static int64_t add_entry(struct cache *cache, const struct search *search, struc
                             adoption_offer(cache->dir_fd, search, &key));
 }
 
-/* The moved entry spares each further machine the expansion. It depends on no whole environment, or
- * it would not have moved. */
 static void publish_proof(struct cache *cache, const struct search *search, const struct hit *hit,
                           const struct digest *identity) {
     struct output outputs[MAX_OUTPUTS];
@@ -193,7 +191,7 @@ static void publish_proof(struct cache *cache, const struct search *search, cons
     struct cursor in = cursor_over(buffer_span(&hit->result));
     result_decode(&in, outputs, &result);
     if (!in.failed)
-        farm_offer(cache->farm, search, &result, identity, 0);
+        farm_offer_proof(cache->farm, search, &result, identity);
 }
 
 static bool adopt(struct cache *cache, const struct search *search, struct expander *expander,

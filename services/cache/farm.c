@@ -130,14 +130,14 @@ static bool may_leave(const struct search *search, const struct result *result,
     return count == result->output_count && !(conditions & 1U << CONDITION_ENVIRONMENT);
 }
 
-void farm_offer(struct farm *farm, const struct search *search, const struct result *result,
-                const struct digest *identity, unsigned conditions) {
+static void offer(struct farm *farm, const struct search *search, const struct result *result,
+                  const struct digest *identity, unsigned conditions, bool is_proof) {
     struct remote_settings settings;
     if (remote_settings_read(search->query.environment, &settings, NULL) < 0 || !settings.url ||
         settings.is_read_only)
         return;
     if (!may_leave(search, result, conditions)) {
-        counters_add(farm->options.counters, &(struct tally){.remote_kept_local_count = 1});
+        counters_add(farm->options.counters, &(struct tally){.remote_kept_local_count = !is_proof});
         return;
     }
     AUTO(member) struct member *member = NULL;
@@ -145,7 +145,18 @@ void farm_offer(struct farm *farm, const struct search *search, const struct res
     if (member)
         uploader_add(member->uploader,
                      &(struct publication){sha256_of(search->query.command), *identity,
-                                           remote_key_of(farm->options.checker, search)});
+                                           remote_key_of(farm->options.checker, search), is_proof});
+}
+
+void farm_offer(struct farm *farm, const struct search *search, const struct result *result,
+                const struct digest *identity, unsigned conditions) {
+    offer(farm, search, result, identity, conditions, false);
+}
+
+/* An entry that depends on the whole environment never moves. */
+void farm_offer_proof(struct farm *farm, const struct search *search, const struct result *result,
+                      const struct digest *identity) {
+    offer(farm, search, result, identity, 0, true);
 }
 
 void farm_flush(struct farm *farm, int64_t deadline_ns, struct flush_report *report) {

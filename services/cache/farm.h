@@ -31,6 +31,10 @@ struct entry *farm_find(struct farm *farm, const struct adopter *adopter, struct
 void farm_offer(struct farm *farm, const struct search *search, const struct result *result,
                 const struct digest *identity, unsigned conditions);
 
+/* The same for an entry that has moved here, and so spares further machines the expansion. */
+void farm_offer_proof(struct farm *farm, const struct search *search, const struct result *result,
+                      const struct digest *identity);
+
 /* See uploader_flush. Called again with the same report, it brings that up to date. */
 void farm_flush(struct farm *farm, int64_t deadline_ns, struct flush_report *report);
 /* Whether uploads are going out. */

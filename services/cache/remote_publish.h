@@ -8,6 +8,7 @@ struct publication {
     struct digest local_key;
     struct digest identity;
     struct digest remote_key;
+    bool is_proof; /* a moved entry, whose result has been published already */
 };
 
 /* `dir_fd` is KILN_DIR. Returns -ESTALE if the entry or its files have gone here meanwhile or do

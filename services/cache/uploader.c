@@ -85,7 +85,7 @@ static int attempt(const struct uploader_options *options, const struct job *job
     reapi.deadline_ns = 0;
     reapi.client.stall_timeout_ms = STALL_TIMEOUT_MS;
     r = remote_publish(&reapi, options->dir_fd, options->checker, &job->publication, &tally, err);
-    tally.remote_upload_count = r >= 0;
+    tally.remote_upload_count = r >= 0 && !job->publication.is_proof;
     counters_add(options->counters, &tally);
     if (r == -ESTALE)
         error_set(err, r, "an entry's files were evicted or changed here before their upload");
