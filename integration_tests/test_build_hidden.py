@@ -149,7 +149,7 @@ def test_the_build_may_set_ld_preload_as_it_likes_and_is_still_cached(w):
         'LD_PRELOAD="$LD_PRELOAD $(gcc -print-file-name=libasan.so)" ls a.c',
     )
     assert {"42", "a.c"} <= set(printed)
-    report = build(w, "env LD_PRELOAD=libm.so.6 sh -c 'gcc -c a.c; true'")
+    report = build(w, "env LD_PRELOAD=libm.so.6 sh -c 'gcc -c a.c; true'", env=PRELOAD)
     assert list(report.work) == ["gcc a.c"]
 
 
