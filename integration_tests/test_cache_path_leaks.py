@@ -1,5 +1,6 @@
 """A checkout's path can decide a result without standing in it. Such a run serves no other."""
 
+import json
 import os
 import shutil
 
@@ -118,7 +119,43 @@ def test_a_source_measures_its_path(w, cc, source, way):
 
 def test_a_pragma_hides_a_branch_from_the_preprocessor(w):
     source = ['#pragma GCC target("avx2")', "#ifdef __AVX2__", "int n = sizeof __FILE__;", "#endif"]
-    in_two(w, f"gcc {COMPILE}", {"m.c": source}, "miss")
+    assert "__FILE__" in in_two(w, f"gcc {COMPILE}", {"m.c": source}, "miss")
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "int n = sizeof CAT(__BASE_, FILE__);",
+        "int f(void) { return __builtin_strlen(__builtin_FILE()); }",
+        "#define T(x) S(x)\nint n = sizeof T(__FILE__);",
+        f'#include "v.h"\n#include JOIN(TOP,{FIRST}/v.h)',
+        f'#include "v.h"\nasm(".incbin \\"TOP/" "{FIRST}/v.h\\"");',
+    ],
+    ids=["base file", "builtin", "stringified", "include", "incbin"],
+)
+def test_what_else_a_pragma_can_hide(w, use):
+    source = [*PASTE, '#pragma GCC optimize("O2")', "#ifdef __OPTIMIZE__", use, "#endif"]
+    files = {"m.c": source, "v.h": "int one;"}
+    in_two(w, f"gcc {COMPILE}", files, "miss", prepare=changing_first(w, "v.h"))
+
+
+@pytest.mark.parametrize("pragma", ['target("avx2")', 'optimize("O3")'])
+@pytest.mark.parametrize(
+    "command, use",
+    [
+        ("gcc -MD -fstack-usage", "1"),
+        ("g++ -O2", "1"),
+        ("gcc -g -gsplit-dwarf -ffile-prefix-map=ROOT=.", "sizeof __FILE__"),
+    ],
+)
+def test_a_source_with_a_pragma_is_shared(w, pragma, command, use):
+    source = [f"#pragma GCC {pragma}", "#include <stdio.h>"]
+    source += ["#if __AVX2__ || __OPTIMIZE__", '#include "v.h"', "#endif"]
+    in_two(w, f"{command} {COMPILE}", {"m.c": source, "v.h": f"int n = {use};"}, "hit")
+
+
+def test_the_pragmas_of_gccs_own_headers(w):
+    in_two(w, f"gcc {COMPILE}", {"m.c": ["#include <immintrin.h>", "int n;"]}, "hit")
 
 
 @pytest.mark.parametrize(
@@ -240,6 +277,25 @@ def test_a_variable_names_the_first_checkout(w):
 def test_assembler_macros(w, name, source):
     files = {name: source, "v.inc": ".byte 1"}
     in_two(w, f"gcc -c ROOT/{name}", files, "miss", prepare=changing_first(w, "v.inc"))
+
+
+ASSEMBLY = [".macro put op, n", ".rept \\n", ".\\op 1", ".endr", ".endm"]
+ASSEMBLY += [".irp n, 1, 2", "put byte, \\n", ".endr", '.include "v.inc"', '.incbin "v.inc"']
+INLINE_ASSEMBLY = [f"__asm__({json.dumps(chr(10).join(ASSEMBLY))});"]
+
+
+@pytest.mark.parametrize(
+    "name, source", [("m.S", ASSEMBLY), ("m.s", ASSEMBLY), ("m.c", INLINE_ASSEMBLY)]
+)
+def test_assembly_with_macros_and_includes_is_shared(w, cc, name, source):
+    in_two(w, f"{cc} -IROOT/inc -c ROOT/{name}", {name: source, "inc/v.inc": ".byte 1"}, "hit")
+
+
+def test_an_assembler_macro_reads_a_header_of_the_first_checkout(w, cc):
+    source = ['#include "v.inc"', ".macro take a, b, c", '.inc\\a "\\b/\\c"', ".endm"]
+    files = {"m.S": [*source, f"take bin, TOP, {FIRST}/v.inc"], "v.inc": ".byte 1"}
+    cause = in_two(w, f"{cc} -c ROOT/m.S", files, "miss", prepare=changing_first(w, "v.inc"))
+    assert "names a checkout" in cause
 
 
 def test_gcc_shortens_the_path_of_a_system_header(w):
@@ -434,6 +490,67 @@ LOCAL_FILE = "Span::call_site().local_file().unwrap().as_os_str().len()"
 def test_what_a_macro_can_ask_for(rust, expression, flags, source, outcome):
     command = f"{LIBRARY} {source} {macro_library(rust, expression, flags)}"
     in_two(rust, command, {"l.rs": "pub static N: usize = p::g!();"}, outcome)
+
+
+@pytest.mark.parametrize(
+    "expression, outcome",
+    [
+        ("1", "hit"),
+        ("Span::call_site().file().len()", "hit"),
+        (f"if std::hint::black_box(true) {{ 1 }} else {{ {LOCAL_FILE} }}", "hit"),
+        (LOCAL_FILE, "miss"),
+        ("std::env::args_os().map(|word| word.len()).sum::<usize>()", "miss"),
+        ('std::env::args().any(|word| word.contains("vendor")) as usize', "miss"),
+        (
+            '"env!(\\"OUT_DIR\\")".parse::<TokenStream>().unwrap().expand_expr().unwrap()'
+            ".to_string().len()",
+            "miss",
+        ),
+    ],
+    ids=["plain", "mapped file", "not asked", "span", "arguments", "pattern", "expansion"],
+)
+def test_a_stripped_macro_is_watched(rust, expression, outcome):
+    rust.env["RUSTC_BOOTSTRAP"] = "1"
+    flags = "-Cstrip=symbols -Copt-level=3 -Zcrate-attr=feature(proc_macro_expand)"
+    command = f"{LIBRARY} ROOT/l.rs {macro_library(rust, expression, flags)}"
+    del rust.env["RUSTC_BOOTSTRAP"]
+    files = {"l.rs": "pub static N: usize = p::g!();"}
+    cause = in_two(rust, command, files, outcome, env={"OUT_DIR": "ROOT/out"})
+    assert outcome == "hit" or "macro asked for its path" in cause
+
+
+def test_a_macro_reads_an_argument_that_an_expansion_lacks(rust):
+    library = macro_library(rust, "std::env::args().collect::<String>().len()", "-Cstrip=symbols")
+    command = f"rustc --edition 2021 -o ROOT/l l.rs {library}"
+    files = {"l.rs": 'fn main() { print!("{}", p::g!()); }'}
+    assert "macro asked for its path" in in_two(rust, command, files, "miss")
+
+
+def test_a_stripped_cargo_build_with_a_derive_macro(rust):
+    package = ["[package]", 'version = "0.1.0"', 'edition = "2021"']
+    files = {
+        "Cargo.toml": [*package, 'name = "app"', "[dependencies]", 'p = { path = "p" }']
+        + ["[profile.release]", "strip = true"],
+        "build.rs": [
+            'fn main() { let path = std::env::var("OUT_DIR").unwrap() + "/made.rs";',
+            '    std::fs::write(path, "#[derive(p::Seven)] struct S;").unwrap(); }',
+        ],
+        "src/main.rs": 'include!(concat!(env!("OUT_DIR"), "/made.rs"));'
+        'fn main() { print!("{}", S::N); }',
+        "p/Cargo.toml": [*package, 'name = "p"', "[lib]", "proc-macro = true"],
+        "p/src/lib.rs": [
+            "use proc_macro::TokenStream;",
+            "#[proc_macro_derive(Seven)] pub fn seven(_: TokenStream) -> TokenStream {",
+            '    "impl S { const N: u8 = 7; }".parse().unwrap() }',
+        ],
+    }
+    for name in (FIRST, SECOND, "third"):
+        enter(rust, name, files)
+        rust.kiln("cache zero")
+        env = {"RUSTC_WRAPPER": "kiln-cc", "KILN_REMAP": "1"}
+        rust.must("cargo build --offline --release", env=env)
+        assert rust.must("target/release/app").stdout == b"7"
+        assert name == FIRST or rust.stats()["other_checkout_count"] == 3, rust.why()["causes"]
 
 
 def test_a_macro_looks_into_the_first_checkout(rust):

@@ -58,6 +58,7 @@ c_library(
         "//libs/build_log",
         "//libs/reapi",
         "//libs/rpc:core",
+        "//services/cache/agent:watch",
         "//services/cache/common",
     ],
 )

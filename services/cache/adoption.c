@@ -130,21 +130,40 @@ static bool matches_here(const struct adoption *adoption, const struct input_set
     return !text.failed && fail(adoption, "", (const char *)text.data);
 }
 
-static bool has_unbound_source(const struct adoption *adoption, const struct result *result) {
+/* The adopter's expander, with the checks that expansion_check.h asks for. */
+struct checked_expander {
+    struct expander expander;
+    const struct adoption *adoption;
+};
+
+static const struct expansion *expand_and_check(struct expander *expander,
+                                                enum expansion_kind kind) {
+    const struct adoption *adoption = ((struct checked_expander *)expander)->adoption;
     const struct adopter *adopter = adoption->adopter;
-    struct input_set *moved = &adoption->entry->inputs;
-    if (!expansion_is_needed(&adoption->move, moved, result))
-        return true;
     const struct expansion *expansion =
-        adopter->expander ? adopter->expander->expand(adopter->expander) : NULL;
+        adopter->expander ? adopter->expander->expand(adopter->expander, kind) : NULL;
     if (!expansion)
-        return fail(adoption, "the compiler could not show what its macros do with its path", "");
+        return NULL;
     *adopter->has_expanded = true;
     /* That took a while, and must have been of the very files that the entry lists. */
-    if (!checker_matches(adopter->checker, moved, &adopter->search->query, &(struct tally){0}))
-        return fail(adoption, "its inputs are changing", "");
-    return expansion_proves_unbound(expansion, &adoption->move, moved,
-                                    adopter->search->query.command, adoption->cause);
+    if (checker_matches(adopter->checker, &adoption->entry->inputs, &adopter->search->query,
+                        &(struct tally){0}))
+        return expansion;
+    fail(adoption, "its inputs are changing", "");
+    return NULL;
+}
+
+static bool has_unbound_inputs(const struct adoption *adoption, const struct result *result) {
+    const struct query *query = &adoption->adopter->search->query;
+    struct input_set *moved = &adoption->entry->inputs;
+    bool needs_watch = false;
+    if (binding_in_inputs(&adoption->move, moved, query, &needs_watch, adoption->cause))
+        return false;
+    if (!expansion_is_needed(&adoption->move, moved, result, needs_watch))
+        return true;
+    struct checked_expander checked = {{expand_and_check}, adoption};
+    return expansion_proves_unbound(&checked.expander, &adoption->move, moved, query->command,
+                                    adoption->cause);
 }
 
 /* Checks the cheap things first, and all that it can before the artifacts are needed. */
@@ -165,8 +184,7 @@ static bool adopt(struct adoption *adoption, const struct entry *foreign) {
     if (adoption->supply && !adoption->supply(adoption->supplier_context, &result))
         return fail(adoption, "its files could not be fetched", "");
     if (moves && (!has_unbound_outputs(adoption, &result) ||
-                  binding_in_inputs(move, moved, &search->query, adoption->cause) ||
-                  !has_unbound_source(adoption, &result) || !move_texts(adoption, &result)))
+                  !has_unbound_inputs(adoption, &result) || !move_texts(adoption, &result)))
         return false;
     adoption->entry->identity = input_set_identity(moved);
     return entry_encode_result(adoption->entry, &result) == 0;

@@ -24,9 +24,10 @@ bool binding_in_run(const struct move *move, const struct input_set *set,
                     const struct search *search, struct cause *cause);
 
 /* By its variables and the text of its inputs. `moved` is the set in the new checkout, which has
- * just matched. */
+ * just matched. Sets `needs_watch` if only an expansion can show what a procedural macro asks for.
+ */
 bool binding_in_inputs(const struct move *move, const struct input_set *moved,
-                       const struct query *query, struct cause *cause);
+                       const struct query *query, bool *needs_watch, struct cause *cause);
 
 /* By an output other than a depfile. `fd` is the stored file, and `directory` the command's in the
  * new checkout. */

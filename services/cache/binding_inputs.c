@@ -24,6 +24,7 @@ struct review {
     unsigned uses;      /* of all the roots that move */
     bool links_by_root; /* a linker may know one of its files by a root's path */
     bool has_fragments; /* of a linker script */
+    bool *needs_watch;
     struct cause *cause;
 };
 
@@ -78,10 +79,12 @@ static bool binding_in_macros(const struct review *review, const struct input *i
     unsigned harmful = MACRO_SEES_ARGUMENTS | (review->uses & ROOT_SPELLED ? MACRO_SEES_SPANS : 0) |
                        (review->uses & ROOT_IN_VARIABLE ? MACRO_SEES_EXPANSIONS : 0);
     unsigned abilities = macro_library_abilities(fd);
-    return (abilities & harmful) &&
+    if (!(abilities & harmful))
+        return false;
+    *review->needs_watch = true;
+    return (abilities & MACRO_EVADES_WATCH) &&
            binding_explain(review->cause, "a procedural macro could ask for its path: ",
-                           path_basename(input->path),
-                           abilities & MACRO_IS_STRIPPED ? " is stripped" : "");
+                           path_basename(input->path), "");
 }
 
 /* Those in gcc's own directory are as much a part of it as the specs that are built in. */
@@ -226,8 +229,9 @@ static bool has_fragments(const struct input_set *set) {
 }
 
 bool binding_in_inputs(const struct move *move, const struct input_set *moved,
-                       const struct query *query, struct cause *cause) {
+                       const struct query *query, bool *needs_watch, struct cause *cause) {
     struct review review = {move, moved, .cause = cause};
+    review.needs_watch = needs_watch;
     FOR_EACH_MOVED(root, move->to) {
         review.uses |= root->uses;
     }

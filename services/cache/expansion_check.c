@@ -6,6 +6,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/agent/watch.h"
 #include "services/cache/binding.h"
 #include "services/cache/common/crates.h"
 #include "services/cache/preprocessed.h"
@@ -56,13 +57,14 @@ static bool may_have_looked(const struct input_set *set, const struct result *re
 }
 
 bool expansion_is_needed(const struct move *move, const struct input_set *moved,
-                         const struct result *result) {
+                         const struct result *result, bool needs_watch) {
     if (!moved->source && !(moved->traits & (TRAIT_C | TRAIT_RUST)))
         return false;
     FOR_EACH_MOVED(root, move->to) {
         if ((root->uses & ROOT_RESOLVED) ||
             (!(root->uses & ROOT_PROVEN) &&
-             ((root->uses & (ROOT_SPELLED | ROOT_IN_VARIABLE)) || may_have_looked(moved, result))))
+             (needs_watch || (root->uses & (ROOT_SPELLED | ROOT_IN_VARIABLE)) ||
+              may_have_looked(moved, result))))
             return true;
     }
     return false;
@@ -119,12 +121,15 @@ static bool is_response_file(const struct input *input, struct span command) {
     return false;
 }
 
+static bool is_precompiled(const struct input *input) {
+    return starts_with_any(input, (const char *[]){"gpch*", "CPCH*", NULL});
+}
+
 /* Of a file that the compile read, and the expansion did not. */
 static bool has_known_role(const struct move *move, const struct input_set *moved,
                            const struct input *input, struct span command) {
-    static const char *const precompiled[] = {"gpch*", "CPCH*", NULL};
     static const char *const linked[] = {"\177ELF*", "!<arch>\n*", "rust", NULL};
-    if (starts_with_any(input, precompiled))
+    if (is_precompiled(input))
         return false;
     /* binding_inputs.c has looked at a linker's scripts. clippy reads Cargo.toml for its lints. */
     return roots_index_above(&move->to, input->path) < 0 || (moved->traits & TRAIT_LINKER) ||
@@ -134,7 +139,8 @@ static bool has_known_role(const struct move *move, const struct input_set *move
 }
 
 static bool binds_by_files(const struct move *move, const struct input_set *moved,
-                           struct input_set *seen, struct span command, struct cause *cause) {
+                           struct input_set *seen, bool is_trial, struct span command,
+                           struct cause *cause) {
     for (const struct input *input = seen->inputs; input < seen->inputs + seen->count; input++)
         if (is_in_old_checkout(move, input))
             return binding_explain(cause, "its source names a checkout by its path: ", input->path,
@@ -146,7 +152,8 @@ static bool binds_by_files(const struct move *move, const struct input_set *move
         const struct input *same = find_file(seen, input);
         if (same && !stamp_equal(&same->stamp, &input->stamp))
             return binding_explain(cause, "", input->path, " is changing");
-        if (!same && !has_known_role(move, moved, input, command))
+        /* A trial reads a precompiled header, but does not show what went into it. */
+        if (same ? is_trial && is_precompiled(input) : !has_known_role(move, moved, input, command))
             return binding_explain(cause, "its path could reach the output by way of ", input->path,
                                    "");
     }
@@ -179,12 +186,10 @@ static bool is_directive(const char *start, const char *at, const char *end) {
     return at < end && (at > name_end ? !strchr("=.;,)}", *at) : strchr("\"\\/", *at) != NULL);
 }
 
-/* The assembler has its own includes, and its own macros to put them together. */
-static bool has_assembler_input(struct span text) {
-    static const char *const names[] = {".incbin", ".include", ".macro", ".irp", ".irep"};
+static bool has_directive(struct span text, const char *const *names) {
     const char *end = (const char *)text.data + text.size;
     for (const char *at = text.data; at < end && (at = memchr(at, '.', (size_t)(end - at))); at++)
-        for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        for (size_t i = 0; names[i]; i++)
             if ((size_t)(end - at) > strlen(names[i]) &&
                 strncasecmp(at, names[i], strlen(names[i])) == 0 &&
                 is_directive(text.data, at, end))
@@ -226,8 +231,14 @@ static const char *find_builtin(struct span text, const struct root *root,
                             : find_word(text, of_files);
 }
 
+/* What a source does that its text does not show. */
+struct hidden {
+    bool by_assembler;
+    bool by_pragma;
+};
+
 static bool binds_by_text(const struct move *move, const struct input_set *set, struct span text,
-                          struct cause *cause) {
+                          struct hidden *hidden, struct cause *cause) {
     FOR_EACH_MOVED(root, move->to) {
         const char *hint = root->uses & ROOT_MAPPED ? "" : REMAP_HINT;
         if (span_contains(text, root->path) || root_is_escaped_in(root->path, text))
@@ -238,47 +249,108 @@ static bool binds_by_text(const struct move *move, const struct input_set *set, 
             return binding_explain(cause, "its path could end up in the output, by way of ",
                                    builtin, set->traits & TRAIT_CLANG ? "" : hint);
     }
-    return has_assembler_input(text) &&
+    /* The assembler has its own includes, and its own macros to put them together. */
+    if (!has_directive(text,
+                       (const char *[]){".incbin", ".include", ".macro", ".irp", ".irep", NULL}))
+        return false;
+    hidden->by_assembler = true;
+    /* After these two, a macro replaces bare words, even those of a path in a line marker. */
+    return ((set->traits & TRAIT_RUST) ||
+            has_directive(text, (const char *[]){".altmacro", ".mri", NULL})) &&
            binding_explain(
                cause, "its assembly has includes or macros, which could name a checkout", "", "");
 }
 
 static bool binds_by_preprocessed(const struct move *move, const struct input_set *set,
-                                  struct span text, struct cause *cause) {
+                                  struct span text, struct hidden *hidden, struct cause *cause) {
     AUTO(buffer) struct buffer visible = {0};
     if (!preprocessed_filter(text, &visible) && (set->traits & TRAIT_GCC))
-        return binding_explain(cause, "a #pragma GCC target or optimize hides what its macros do",
-                               "", "");
-    return visible.failed || binds_by_text(move, set, buffer_span(&visible), cause);
+        hidden->by_pragma = true;
+    return visible.failed || binds_by_text(move, set, buffer_span(&visible), hidden, cause);
 }
 
 static bool binds_by_source(const struct move *move, const struct input_set *set,
-                            const struct expansion *expansion, struct cause *cause) {
+                            const struct expansion *expansion, struct hidden *hidden,
+                            struct cause *cause) {
     if (set->traits & TRAIT_RUST)
-        return binds_by_text(move, set, expansion->text, cause);
+        return binds_by_text(move, set, expansion->text, hidden, cause);
     for (const struct input *input = set->inputs; input < set->inputs + set->count; input++) {
         AUTO(buffer) struct buffer text = {0};
         if (is_taken_as_it_is(input) &&
             (file_read(AT_FDCWD, input->path, MAX_SOURCE_BYTES, &text) < 0 ||
-             binds_by_preprocessed(move, set, buffer_span(&text), cause)))
+             binds_by_preprocessed(move, set, buffer_span(&text), hidden, cause)))
             return true;
     }
-    return binds_by_preprocessed(move, set, expansion->text, cause);
+    return binds_by_preprocessed(move, set, expansion->text, hidden, cause);
 }
 
-bool expansion_proves_unbound(const struct expansion *expansion, const struct move *move,
-                              struct input_set *moved, struct span command, struct cause *cause) {
-    AUTO(arena) struct arena arena = {0};
-    struct input_set seen = {0};
+/* --- The proof. */
+
+static bool binds_by_macros(const struct input_set *seen, struct cause *cause) {
+    for (size_t i = 0; i < seen->roots.count; i++)
+        if (seen->roots.items[i].uses & ROOT_KNOWN_TO_MACRO)
+            return binding_explain(cause, "a procedural macro asked for its path", "", "");
+    for (size_t i = 0; i < seen->variable_count; i++)
+        if (strcmp(seen->variables[i].name, WATCH_VARIABLE) == 0)
+            return false;
+    return binding_explain(cause, "a procedural macro could ask for its path", "", "");
+}
+
+/* Returns false if the run's inputs cannot be compared with those of the compile. */
+static bool take_observation(const struct move *move, const struct input_set *moved,
+                             const struct expansion *expansion, struct arena *arena,
+                             struct input_set *seen, struct cause *cause) {
     struct cursor in = cursor_over(expansion->observation);
-    input_set_decode(&in, &arena, &seen);
+    *seen = (struct input_set){0};
+    input_set_decode(&in, arena, seen);
     if (in.failed)
         return false;
-    if ((moved->traits & TRAIT_GCC) && depends_on_length(move, &seen))
+    if ((moved->traits & TRAIT_GCC) && depends_on_length(move, seen))
         return !binding_explain(cause, "gcc names a system header by the length of its path", "",
                                 "");
-    if (binds_by_files(move, moved, &seen, command, cause) ||
-        binds_by_source(move, moved, expansion, cause))
+    return true;
+}
+
+static enum expansion_kind kind_that_shows(const struct move *move, struct hidden hidden) {
+    FOR_EACH_MOVED(root, move->to) {
+        if (hidden.by_pragma && (root->uses & ROOT_SPELLED) && !(root->uses & ROOT_MAPPED))
+            return EXPANSION_TRIAL_WITHOUT_PATHS;
+    }
+    return hidden.by_pragma || hidden.by_assembler ? EXPANSION_TRIAL : EXPANSION_OF_MACROS;
+}
+
+static const struct expansion *expand(struct expander *expander, enum expansion_kind kind,
+                                      struct cause *cause) {
+    static const char *const failures[] = {
+        [EXPANSION_OF_MACROS] = "the compiler could not show what its macros do with its path",
+        [EXPANSION_TRIAL] = "a trial compile could not show what its source does with its path",
+        [EXPANSION_TRIAL_WITHOUT_PATHS] =
+            "a #pragma GCC target or optimize could hide a use of __FILE__" REMAP_HINT,
+    };
+    const struct expansion *expansion = expander->expand(expander, kind);
+    if (!expansion && cause->kind != CAUSE_OTHER_CHECKOUT)
+        binding_explain(cause, failures[kind], "", "");
+    return expansion;
+}
+
+bool expansion_proves_unbound(struct expander *expander, const struct move *move,
+                              struct input_set *moved, struct span command, struct cause *cause) {
+    AUTO(arena) struct arena arena = {0};
+    struct input_set seen;
+    struct hidden hidden = {0};
+    const struct expansion *expansion = expand(expander, EXPANSION_OF_MACROS, cause);
+    if (!expansion || !take_observation(move, moved, expansion, &arena, &seen, cause) ||
+        ((moved->traits & TRAIT_MACROS) && binds_by_macros(&seen, cause)) ||
+        binds_by_source(move, moved, expansion, &hidden, cause))
+        return false;
+    enum expansion_kind kind = kind_that_shows(move, hidden);
+    bool is_trial = kind != EXPANSION_OF_MACROS;
+    if (is_trial) {
+        const struct expansion *trial = expand(expander, kind, cause);
+        if (!trial || !take_observation(move, moved, trial, &arena, &seen, cause))
+            return false;
+    }
+    if (binds_by_files(move, moved, &seen, is_trial, command, cause))
         return false;
     FOR_EACH_MOVED(root, move->to) {
         moved->roots.items[root - move->to.items].uses |= ROOT_PROVEN;

@@ -87,27 +87,36 @@ static int check_request(struct connection *connection, const struct cursor *in,
                      "KILN_DIR, or run `kiln down`");
 }
 
-/* The launcher at the other end of a search. */
-struct launcher_expander {
-    struct expander expander;
-    struct channel *channel;
+struct asked_expansion {
     bool has_asked;
     bool has_expansion;
     struct buffer frame;
     struct expansion expansion; /* points into `frame` */
 };
 
-static const struct expansion *ask_for_expansion(struct expander *expander) {
+/* The launcher at the other end of a search. */
+struct launcher_expander {
+    struct expander expander;
+    struct channel *channel;
+    bool is_lost; /* an answer that comes late must not be taken for that to the next question */
+    struct asked_expansion asked[EXPANSION_KIND_COUNT];
+};
+
+static const struct expansion *ask_for_expansion(struct expander *expander,
+                                                 enum expansion_kind kind) {
     struct launcher_expander *launcher = (struct launcher_expander *)expander;
-    if (!launcher->has_asked &&
-        channel_send(launcher->channel, FRAME_EXPAND, (struct span){0}) >= 0 &&
-        channel_receive(launcher->channel, &launcher->frame) == FRAME_EXPANDED) {
-        struct cursor in = cursor_over(buffer_span(&launcher->frame));
-        launcher->expansion = expansion_decode(&in);
-        launcher->has_expansion = cursor_is_done(&in);
+    struct asked_expansion *asked = &launcher->asked[kind];
+    if (!asked->has_asked && !launcher->is_lost) {
+        uint8_t body = kind;
+        launcher->is_lost =
+            channel_send(launcher->channel, FRAME_EXPAND, (struct span){&body, 1}) < 0 ||
+            channel_receive(launcher->channel, &asked->frame) != FRAME_EXPANDED;
+        struct cursor in = cursor_over(buffer_span(&asked->frame));
+        asked->expansion = expansion_decode(&in);
+        asked->has_expansion = !launcher->is_lost && cursor_is_done(&in);
     }
-    launcher->has_asked = true;
-    return launcher->has_expansion ? &launcher->expansion : NULL;
+    asked->has_asked = true;
+    return asked->has_expansion ? &asked->expansion : NULL;
 }
 
 /* These return the type of the answer, and leave its body in the connection. */
@@ -127,7 +136,8 @@ static int serve_search(struct connection *connection, struct cursor *in, struct
     int r = check_request(connection, in, &search.query, err)
                 ?: cache_search(connection->cache, &search, &launcher.expander, &connection->hit,
                                 &cause, &notice);
-    buffer_cleanup(&launcher.frame);
+    for (size_t i = 0; i < ARRAY_SIZE(launcher.asked); i++)
+        buffer_cleanup(&launcher.asked[i].frame);
     cause_encode(&cause, &connection->answer);
     buffer_put_string(&connection->answer, notice.message);
     return r < 0 ? r : r > 0 ? FRAME_HIT : FRAME_MISS;

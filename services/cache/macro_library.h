@@ -2,14 +2,15 @@
  *
  * rustc's linker keeps only the functions that a library uses. So a symbol table that is whole, and
  * lacks a function of the standard library, proves that no macro calls it. A library that has been
- * stripped proves nothing. */
+ * stripped proves nothing. What cannot be ruled out so is left to the watch (agent/watch.h). */
 #pragma once
 
 enum macro_ability {
     MACRO_SEES_SPANS = 1 << 0,      /* where a source really is, whatever the prefix maps say */
-    MACRO_SEES_ARGUMENTS = 1 << 1,  /* rustc's, or the path of its own library */
+    MACRO_SEES_ARGUMENTS = 1 << 1,  /* rustc's */
     MACRO_SEES_EXPANSIONS = 1 << 2, /* such as that of env! */
-    MACRO_IS_STRIPPED = 1 << 3,     /* which is why none of them can be ruled out */
+    MACRO_EVADES_WATCH =
+        1 << 3, /* it may get at a path by other ways than the standard library's */
 };
 
 /* Those that cannot be ruled out. None if the file is no such library. */

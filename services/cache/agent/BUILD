@@ -8,6 +8,7 @@ _HEADERS = [
     "journal.h",
     "paths.h",
     "unlock.h",
+    "watch.h",
     "//libs/base:cleanup.h",
     "//libs/base:clock.h",
     "//libs/base:error.h",
@@ -50,6 +51,16 @@ embedded_library(
 )
 
 embedded_library(
+    name = "watching_agent",
+    srcs = _BASE + [
+        "paths.c",
+        "rustc.c",
+        "watch.c",
+    ],
+    hdrs = _HEADERS,
+)
+
+embedded_library(
     name = "unlock_agent",
     srcs = ["unlock.c"],
     hdrs = ["unlock.h"],
@@ -66,6 +77,13 @@ c_library(
         ":rust_agent",
         ":tool_agent",
         ":unlock_agent",
+        ":watch",
+        ":watching_agent",
         "//services/cache/common",
     ],
+)
+
+c_library(
+    name = "watch",
+    hdrs = ["watch.h"],
 )

@@ -11,6 +11,7 @@
 #include "services/cache/agent/call.h"
 #include "services/cache/agent/paths.h"
 #include "services/cache/agent/unlock.h"
+#include "services/cache/agent/watch.h"
 
 enum {
     MAX_SEGMENTS = 128,
@@ -37,7 +38,7 @@ __attribute__((constructor)) static void start(void) {
     dl_iterate_phdr(add_own_code, NULL);
 }
 
-static bool is_guest(const void *caller) {
+bool is_guest(const void *caller) {
     for (size_t i = 0; i < own_count; i++)
         if ((uintptr_t)caller - own_code[i].start < own_code[i].size)
             return false;

@@ -1,7 +1,15 @@
-/* What came of running only the compiler's macros: `-E`, or rustc's `-Zunpretty=expanded`. */
+/* What came of running the command in a way that shows what it does with its sources. */
 #pragma once
 
 #include "libs/base/buffer.h"
+
+enum expansion_kind {
+    EXPANSION_OF_MACROS, /* and no more: `-E`, or rustc's `-Zunpretty=expanded` */
+    /* A C compile that goes through the assembler, and throws the object away. It has no text. */
+    EXPANSION_TRIAL,
+    EXPANSION_TRIAL_WITHOUT_PATHS, /* one that fails if it uses __FILE__ or its kin */
+    EXPANSION_KIND_COUNT,
+};
 
 struct expansion {
     struct span observation; /* starts with an input set */
@@ -22,6 +30,6 @@ static inline struct expansion expansion_decode(struct cursor *in) {
 
 /* Whoever can make one for the command at hand: its launcher. */
 struct expander {
-    /* NULL if that fails. The compiler runs at the first call only. */
-    const struct expansion *(*expand)(struct expander *expander);
+    /* NULL if that fails. The compiler runs once for each kind. */
+    const struct expansion *(*expand)(struct expander *expander, enum expansion_kind kind);
 };

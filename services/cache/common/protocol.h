@@ -15,9 +15,10 @@
  *
  * LOOKUP is the quick way to an ordinary hit. SEARCH follows if that brought none: it also tries
  * cold files, other checkouts and the shared store, and finds the cause. The notice, unless it is
- * empty, tells the user why that store is of no use. Before it answers, the daemon may ask once:
+ * empty, tells the user why that store is of no use. Before it answers, the daemon may ask, once
+ * for each kind of expansion:
  *
- *     EXPAND            -> EXPANDED (expansion.h, or nothing if the compiler failed)
+ *     EXPAND (kind)     -> EXPANDED (expansion.h, or nothing if the compiler failed)
  *
  * Any request may get REFUSED (text) instead, which the launcher passes on to the user. */
 #pragma once

@@ -9,27 +9,53 @@
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/agent/unlock.h"
-#include "services/cache/common/expansion.h"
+#include "services/cache/agent/watch.h"
 #include "services/cache/launcher/signals.h"
 #include "services/cache/observer/observer.h"
 
 enum {
     MAX_PART_BYTES = MAX_FRAME_BYTES / 2 - 64,
+    MAX_ADDED_FLAGS = 8,
 };
 
 /* Only commands with blind flags (blind_flags.h) come here, so these are all that name an output or
  * change what the preprocessor prints. */
-static const char *const c_output_flags[] = {
-    "-c", "-S", "-E", "-P", "-C", "-o*", "-M*", "-Wp,-M*", "-fsyntax-only", "-fpch-preprocess",
-    NULL};
+static const char *const c_output_flags[] = {"-c",
+                                             "-S",
+                                             "-E",
+                                             "-P",
+                                             "-C",
+                                             "-o*",
+                                             "-M*",
+                                             "-Wp,-M*",
+                                             "-fsyntax-only",
+                                             "-fpch-preprocess",
+                                             "-gsplit-dwarf*",
+                                             "-fstack-usage",
+                                             NULL};
 static const char *const rust_output_flags[] = {"-o*", "--emit*", NULL};
 
-static char **expanding_arguments(const struct tool *tool, const struct command *command) {
+/* Two tokens that cannot be pasted are an error wherever the macro is expanded, and no pragma turns
+ * that off. */
+#define FORBID(name) "-D" name "=/##+"
+
+/* With -Werror and no -w, clang would fail over flags that only later stages use. */
+static char *const c_added_flags[][MAX_ADDED_FLAGS] = {
+    [EXPANSION_OF_MACROS] = {"-w", "-E"},
+    [EXPANSION_TRIAL] = {"-w", "-c", "-o", "/dev/null"},
+    [EXPANSION_TRIAL_WITHOUT_PATHS] = {"-w", "-c", "-o", "/dev/null", FORBID("__FILE__"),
+                                       FORBID("__BASE_FILE__"), FORBID("__builtin_FILE"),
+                                       FORBID("__builtin_source_location")},
+};
+static char *const rust_added_flags[MAX_ADDED_FLAGS] = {"-Zunpretty=expanded"};
+
+static char **expanding_arguments(const struct tool *tool, const struct command *command,
+                                  enum expansion_kind kind) {
     bool is_rust = command->family == FAMILY_RUST;
     size_t count = 0;
     while (command->arguments[count])
         count++;
-    char **words = calloc(count + 4, sizeof(*words));
+    char **words = calloc(count + MAX_ADDED_FLAGS + 2, sizeof(*words));
     if (!words)
         return NULL;
     char **end = words;
@@ -40,21 +66,32 @@ static char **expanding_arguments(const struct tool *tool, const struct command 
             end = mempcpy(end, at, length * sizeof(*at));
         at += length;
     }
-    *end++ = is_rust ? "-Zunpretty=expanded" : "-E";
-    /* With -Werror, clang would fail over flags that only later stages use. */
-    *end = is_rust ? NULL : "-w";
+    memcpy(end, is_rust ? rust_added_flags : c_added_flags[kind], MAX_ADDED_FLAGS * sizeof(*end));
     return words;
 }
 
-static _Noreturn void become_compiler(const struct tool *tool, enum family family, int text_fd,
+/* The compile has arguments that the expansion lacks, so a macro must not read any at all. */
+static void ask_for_watch(const struct roots *roots) {
+    AUTO(buffer) struct buffer paths = {0};
+    buffer_printf(&paths, "%s:", rust_added_flags[0]);
+    for (size_t i = 0; i < roots->count; i++)
+        buffer_printf(&paths, "%s:", roots->items[i].path);
+    if (!paths.failed)
+        setenv(WATCH_VARIABLE, (const char *)paths.data, true);
+}
+
+static _Noreturn void become_compiler(const struct tool *tool, enum family family,
+                                      const struct roots *roots, int text_fd,
                                       const struct observer *observer) {
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL);
     dup2(text_fd, STDOUT_FILENO);
     dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
     /* The agent then lets a stable rustc take the flag, and the crate compiles as it always does.
      */
-    if (family == FAMILY_RUST)
+    if (family == FAMILY_RUST) {
         setenv(UNLOCK_VARIABLE, UNLOCK_ALONE, true);
+        ask_for_watch(roots);
+    }
     observer_submit(observer);
     tool_exec(tool);
 }
@@ -68,7 +105,7 @@ static bool run_observed(const struct tool *tool, enum family family,
         return false;
     pid_t pid = fork();
     if (pid == 0)
-        become_compiler(tool, family, text_fd, &observer);
+        become_compiler(tool, family, &options->roots, text_fd, &observer);
     fd_cleanup(&observer.tool_fd);
     int status = -1;
     if (pid > 0)
@@ -83,8 +120,8 @@ static bool run_observed(const struct tool *tool, enum family family,
 }
 
 void expand_command(const struct tool *tool, const struct command *command,
-                    const struct search *search, struct buffer *out) {
-    AUTO(memory) char **argv = expanding_arguments(tool, command);
+                    const struct search *search, enum expansion_kind kind, struct buffer *out) {
+    AUTO(memory) char **argv = expanding_arguments(tool, command, kind);
     AUTO(fd) int text_fd = memfd_create("expansion", MFD_CLOEXEC);
     if (!argv || text_fd < 0)
         return;

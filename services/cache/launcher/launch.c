@@ -74,10 +74,12 @@ static bool take_hit(struct launch *launch, struct span answer) {
 /* A daemon that has not waited for this is no cause to give up on the cache: it is a miss. */
 static int give_expansion(struct launch *launch, struct buffer *answer) {
     AUTO(buffer) struct buffer expansion = {0};
-    expand_command(&launch->tool, &launch->command, &launch->search, &expansion);
+    if (answer->size == 1 && answer->data[0] < EXPANSION_KIND_COUNT)
+        expand_command(&launch->tool, &launch->command, &launch->search, answer->data[0],
+                       &expansion);
     int r = daemon_give_expansion(
         &launch->daemon, expansion.failed ? (struct span){0} : buffer_span(&expansion), answer);
-    if (r == FRAME_HIT || r == FRAME_MISS)
+    if (r == FRAME_HIT || r == FRAME_MISS || r == FRAME_EXPAND)
         return r;
     answer->size = 0;
     cause_encode(&(struct cause){0}, answer);
@@ -93,7 +95,7 @@ static bool ask(struct launch *launch, enum frame_type type, const struct buffer
                             : daemon_ask(&launch->daemon, type, buffer_span(request), answer, &err);
     if (r < 0)
         run_without_cache(launch, &err, r);
-    if (r == FRAME_EXPAND)
+    while (r == FRAME_EXPAND)
         r = give_expansion(launch, answer);
     launch->delivery.outcome = DELIVERY_DONE;
     return r == FRAME_HIT && take_hit(launch, buffer_span(answer));

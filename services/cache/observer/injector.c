@@ -12,10 +12,12 @@
 #include "libs/heap_ledger/session.h"
 #include "libs/preload/list.h"
 #include "services/cache/agent/unlock.h"
+#include "services/cache/agent/watch.h"
 
 extern const struct span tool_agent;
 extern const struct span compiler_agent;
 extern const struct span rust_agent;
+extern const struct span watching_agent;
 
 enum {
     MAX_ADDED_BYTES = 32 << 10,
@@ -36,8 +38,10 @@ static const char *publish(int file, char *path, size_t path_size) {
 }
 
 static const char *publish_agent(struct injector *injector, enum agent agent) {
-    static const struct span *const files[] = {
-        [AGENT_TOOL] = &tool_agent, [AGENT_COMPILER] = &compiler_agent, [AGENT_RUST] = &rust_agent};
+    static const struct span *const files[] = {[AGENT_TOOL] = &tool_agent,
+                                               [AGENT_COMPILER] = &compiler_agent,
+                                               [AGENT_RUST] = &rust_agent,
+                                               [AGENT_WATCHING] = &watching_agent};
     char *path = injector->paths[agent];
     if (*path)
         return path;
@@ -80,6 +84,8 @@ static void choose_variables(struct injector *injector, pid_t pid, struct span e
     for (const char *entry = NULL; (entry = strings_next(environment, entry));) {
         others = text_after(entry, PRELOAD_PREFIX) ?: others;
         unlock = text_after(entry, UNLOCK_VARIABLE "=") ?: unlock;
+        if (agent == AGENT_RUST && text_after(entry, WATCH_VARIABLE "="))
+            agent = AGENT_WATCHING;
     }
     /* An agent does the unlocking library's work too. Behind that library it would see nothing. */
     bool only_unlocks = unlock && strcmp(unlock, UNLOCK_ALONE) == 0;

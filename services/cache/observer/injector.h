@@ -16,6 +16,7 @@ enum agent {
     AGENT_TOOL,     /* variables */
     AGENT_COMPILER, /* also paths, and a C compiler's uses of time */
     AGENT_RUST,     /* variables, paths, and what its macros ask for */
+    AGENT_WATCHING, /* takes that one's place in an expansion: see watch.h */
     AGENT_COUNT,
 };
 
