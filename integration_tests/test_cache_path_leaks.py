@@ -78,9 +78,10 @@ def test_the_flags_of_an_ordinary_build(w, cc):
         ("-O1", "hit"),
     ],
 )
-def test_a_flag_in_a_spec_file(w, flag, outcome):
-    files = {"m.c": "void f(void) {}", "x.specs": ["*cc1_options:", f"+ %{{!r:{flag}}}"]}
-    in_two(w, f"gcc -finstrument-functions -specs=x.specs {COMPILE}", files, outcome)
+@pytest.mark.parametrize("name", ["x.specs", "redhat-hardened-cc1"])
+def test_a_flag_in_a_spec_file(w, name, flag, outcome):
+    files = {"m.c": "void f(void) {}", name: ["*cc1_options:", f"+ %{{!r:{flag}}}"]}
+    in_two(w, f"gcc -finstrument-functions -specs={name} {COMPILE}", files, outcome)
 
 
 def test_a_list_that_clang_reads_unasked(w):

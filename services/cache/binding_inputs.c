@@ -89,9 +89,10 @@ static bool binding_in_macros(const struct review *review, const struct input *i
 
 /* Those in gcc's own directory are as much a part of it as the specs that are built in. */
 static bool holds_flags(const struct review *review, const char *path) {
-    static const char *const endings[] = {".specs", ".spec", ".cfg", NULL};
+    static const char *const endings[] = {".spec", ".cfg", NULL};
     const char *name = path_basename(path);
-    return (strcmp(name, "specs") == 0 || text_matches_any(strrchr(name, '.') ?: "", endings)) &&
+    return (strcmp(name, "specs") == 0 || blind_flags_is_spec_file(path) ||
+            text_matches_any(strrchr(name, '.') ?: "", endings)) &&
            !(review->set->traits & TRAIT_RUST) &&
            (!strstr(path, "/lib/gcc") || roots_index_above(&review->move->to, path) >= 0);
 }

@@ -1,5 +1,6 @@
 #include "services/cache/common/blind_flags.h"
 
+#include "libs/base/file.h"
 #include "libs/base/text.h"
 
 /* clang-format off */
@@ -10,18 +11,19 @@ static const char *const driver_flags[] = {
     "-nostdinc*", "-nostdlibinc", "-nobuiltininc", "-undef", "-M", "-MM", "-MD", "-MMD", "-MP",
     "-MF*", "-MT*", "-MQ*", "-target", "--target=*", "--gcc-toolchain=*", "--gcc-install-dir=*",
     "--no-default-config", "-no-canonical-prefixes", "-Qunused-arguments", "--param", "--param=*",
-    "-integrated-as", "-no-integrated-as",
+    "-integrated-as", "-no-integrated-as", "--pipe",
     /* The language and the warnings. */
     "-std=*", "--std=*", "-stdlib=*", "-ansi", "-pedantic", "-pedantic-errors", "-w", "-trigraphs",
-    "-pthread", "-O*",
+    "--pedantic", "--pedantic-errors", "-pthread", "-O*",
     /* Debug information. */
     "-g", "-g0", "-g1", "-g2", "-g3", "-ggdb*", "-gdwarf*", "-glldb", "-gline-*", "-gmlt",
     "-gsplit-dwarf*", "-gz", "-gz=*", "-gno-*", "-gcolumn-info", "-gstrict-dwarf", "-gpubnames",
     "-ggnu-pubnames", "-grecord-*", "-gsimple-template-names", "-p", "-pg",
+    "-gstatement-frontiers", "-gvariable-location-views", "-ginline-points", "-gas-loc-support",
     /* Links. */
     "-shared*", "-static*", "-pie", "-no-pie", "-r", "-s", "-rdynamic", "-nostdlib*",
     "-nostartfiles", "-nodefaultlibs", "-nolibc", "-rtlib=*", "--rtlib=*", "-unwindlib=*",
-    "--unwindlib=*", "--ld-path=*", "-T*", "-e", "-u", "-z",
+    "--unwindlib=*", "--ld-path=*", "-T*", "-e", "-u", "-z", "--shared", "--static",
     NULL,
 };
 
@@ -43,6 +45,8 @@ static const char *const feature_flags[] = {
     "delayed-template-parsing", "implicit-constexpr", "new-ttp-matching", "gnuc-version=*",
     "pch-instantiate-templates", "pch-preprocess", "strong-eval-order*", "nothrow-opt", "gnu-tm",
     "ms-compatibility", "double-square-bracket-attributes", "comment-block-commands=*",
+    "implicit-templates", "implicit-inline-templates", "experimental-library", "gnu-inline-asm",
+    "ms-compatibility-version=*", "relaxed-template-template-args", "assume-sane-operator-new",
     /* Code generation. */
     "pic", "PIC", "pie", "PIE", "plt", "common", "visibility*", "semantic-interposition",
     "function-sections", "data-sections", "unique-section-names", "merge-*",
@@ -52,7 +56,8 @@ static const char *const feature_flags[] = {
     "integrated-cc1", "jump-tables", "fixed-*", "call-saved-*", "call-used-*",
     "patchable-function-entry=*", "min-function-alignment=*", "random-seed=*", "verbose-asm",
     "stack-usage", "gnu-unique", "trampolines", "force-emit-vtables", "fp-exception-behavior=*",
-   
+    "stack-reuse=*", "stack-size-section", "pcc-struct-return", "reg-struct-return", "weak",
+    "force-dwarf-frame", "limit-function-alignment", "register-global-dtors-with-atexit",
     "record-gcc-switches", "lto", "lto=*", "lto-partition=*", "fat-lto-objects",
     "use-linker-plugin", "use-ld=*", "whole-program",
     /* Checks and instruments that treat all files alike. */
@@ -72,15 +77,23 @@ static const char *const feature_flags[] = {
     "prefetch-loop-arrays", "predictive-commoning", "strength-reduce", "toplevel-reorder",
     "unit-at-a-time", "conserve-stack", "allow-store-data-races", "lifetime-dse*", "tracer", "web",
     "section-anchors", "modulo-sched*", "force-addr", "isolate-erroneous-paths-*",
-    "experimental-new-pass-manager",
+    "experimental-new-pass-manager", "approx-func", "honor-infinities", "honor-nans",
+    "fp-eval-method=*", "complex-arithmetic=*", "peephole*", "caller-saves", "crossjumping",
+    "cse-*", "thread-jumps", "if-conversion*", "defer-pop", "dce", "dse", "ivopts", "move-loop-*",
+    "partial-inlining", "early-inlining", "indirect-inlining", "guess-branch-probability",
+    "variable-expansion-in-unroller", "ira-*", "live-range-shrinkage", "shrink-wrap*",
+    "store-merging", "simd-cost-model=*", "optimize-strlen", "aggressive-loop-optimizations",
+    "delete-dead-exceptions",
     /* Debug information. */
     "standalone-debug", "limit-debug-info", "debug-types-section", "debug-default-version=*",
-    "debug-info-for-profiling", "eliminate-unused-debug-*", "var-tracking*",
+    "debug-info-for-profiling", "eliminate-unused-debug-*", "var-tracking*", "debug-macro",
+    "emit-class-debug-always",
     /* Diagnostics. */
     "diagnostics-color*", "color-diagnostics", "ansi-escape-codes", "message-length=0",
     "diagnostics-show-*", "diagnostics-plain-output", "diagnostics-urls=*", "caret-diagnostics",
     "show-column", "max-errors=*", "error-limit=*", "macro-backtrace-limit=*",
-    "track-macro-expansion*", "tabstop=*", "diagnostics-format=text",
+    "track-macro-expansion*", "tabstop=*", "diagnostics-format=text", "show-source-location",
+    "show-overloads=*", "spell-checking", "elide-type", "diagnostics-fixit-info",
     NULL,
 };
 
@@ -111,24 +124,28 @@ static const char *const linker_flags[] = {
     /* Files. */
     "o", "L*", "T*", "script", "script=*", "(", ")", "start-group", "end-group", "whole-archive",
     "as-needed", "push-state", "pop-state", "Bstatic", "Bdynamic", "static", "dn", "dy", "nostdlib",
-    "sysroot=*", "copy-dt-needed-entries", "dependency-file*", "Map", "Map=*",
+    "sysroot=*", "copy-dt-needed-entries", "dependency-file*", "Map", "Map=*", "dT",
+    "default-script*", "call_shared", "non_shared", "add-needed",
     /* The kind of output. */
     "m", "melf*", "maarch64*", "EL", "EB", "r", "relocatable", "shared", "pie", "pic-executable",
     "h", "soname*", "R", "rpath*", "dynamic-linker*", "enable-new-dtags", "disable-new-dtags",
     "hash-style*", "build-id*", "eh-frame-hdr", "z*", "n", "N", "nmagic", "omagic", "q",
     "emit-relocs", "pack-dyn-relocs=*", "apply-dynamic-relocs", "rosegment", "image-base*",
-    "section-start*", "fix-cortex-*",
+    "section-start*", "fix-cortex-*", "package-metadata=*", "Bshareable", "Bgroup",
     /* Symbols. */
     "e", "entry*", "u", "undefined*", "require-defined*", "defsym*", "wrap*", "init", "fini", "E",
     "export-dynamic*", "dynamic-list*", "version-script*", "exclude-libs*", "Bsymbolic*",
     "allow-shlib-undefined", "allow-multiple-definition", "unresolved-symbols=*", "default-symver",
-    "s", "S", "x", "X", "strip-all", "strip-debug", "discard-*",
+    "s", "S", "x", "X", "strip-all", "strip-debug", "discard-*", "Bno-symbolic",
+    "retain-symbols-file*",
     /* The rest. Those that start with no- only turn something off. */
     "O*", "gc-sections", "icf=*", "relax", "sort-common*", "sort-section*", "orphan-handling=*",
     "gdb-index", "compress-debug-sections*", "threads*", "thread-count*", "fatal-warnings",
     "warn-common", "warn-once", "warn-shared-textrel", "warn-unresolved-symbols", "warn-execstack",
     "warn-rwx-segments", "color-diagnostics*", "demangle", "print-memory-usage",
-    "print-gc-sections", "reduce-memory-overheads", "hash-size=*", "no-*",
+    "print-gc-sections", "reduce-memory-overheads", "hash-size=*", "no-*", "warn-textrel",
+    "error-execstack", "error-rwx-segments", "error-unresolved-symbols", "gc-keep-exported",
+    "check-sections",
     NULL,
 };
 
@@ -149,7 +166,8 @@ static const char *const codegen_options[] = {
     "linker", "linker-features", "linker-flavor", "linker-plugin-lto", "lto", "metadata",
     "no-redzone", "no-vectorize-loops", "no-vectorize-slp", "opt-level", "overflow-checks", "panic",
     "prefer-dynamic", "relocation-model", "relro-level", "split-debuginfo", "strip",
-    "symbol-mangling-version", "target-cpu", "target-feature",
+    "symbol-mangling-version", "target-cpu", "target-feature", "control-flow-guard",
+    "inline-threshold", "jump-tables", "soft-float",
     NULL,
 };
 /* clang-format on */
@@ -198,6 +216,11 @@ static bool defines_macro(const char *word) {
     return text_after(word, "-D") || text_after(word, "-U");
 }
 
+/* Its flags are judged as a spec file's are. In a checkout, <CFGDIR> would stand for a root. */
+static bool is_system_configuration(const char *path) {
+    return text_after(path, "/usr/") && text_ends_with(path, ".cfg");
+}
+
 static bool is_blind_for_driver(const char *word) {
     /* All other flags that start so choose a processor or its features. */
     static const char *const not_for_machine[] = {"-mllvm*", "-mmlir*", "-module*", "-main*", NULL};
@@ -217,8 +240,10 @@ static bool is_blind_for_driver(const char *word) {
     if ((rest = text_after(word, "-x")))
         return text_matches_any(rest, languages);
     /* Its flags are judged if it is known for a spec file by its name. */
-    if (text_after(word, "-specs=") || text_after(word, "--specs="))
-        return text_ends_with(word, ".specs");
+    if ((rest = text_after(word, "-specs=") ?: text_after(word, "--specs=")))
+        return blind_flags_is_spec_file(rest);
+    if ((rest = text_after(word, "--config=")))
+        return is_system_configuration(rest);
     if (text_after(word, "-m"))
         return !text_matches_any(word, not_for_machine);
     return is_operand(word) || is_library(word) || text_after(word, "-W") ||
@@ -238,6 +263,8 @@ static bool is_blind_pair(const char *option, const char *value) {
     if (strcmp(option, "-Xclang") == 0)
         return (is_operand(value) || text_after(value, "-f") || text_after(value, "-include")) &&
                is_blind_for_driver(value);
+    if (strcmp(option, "--config") == 0)
+        return is_system_configuration(value);
     if (strcmp(option, "-x") == 0)
         return text_matches_any(value, languages);
     return is_blind_for_driver(option) && !(is_library(option) && strchr(value, '/'));
@@ -310,6 +337,10 @@ const char *blind_flags_find_exception(const struct command *command) {
         return find_for_archiver(command);
     return command->is_linker ? find_for_linker(command->arguments)
                               : find_for_driver(command->arguments);
+}
+
+bool blind_flags_is_spec_file(const char *path) {
+    return text_ends_with(path, ".specs") || text_after(path_basename(path), "redhat-hardened-");
 }
 
 /* A flag must be whole where it stands: a spec can put one together with a percent sign. */

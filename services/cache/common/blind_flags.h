@@ -13,5 +13,8 @@
 /* The first argument that is not known to be blind, or NULL. */
 const char *blind_flags_find_exception(const struct command *command);
 
+/* By its name. Those of RPM's hardening have no extension. */
+bool blind_flags_is_spec_file(const char *path);
+
 /* Whether the flags in a spec file of gcc's, or a configuration file of clang's, are all blind. */
 bool blind_flags_cover_text(struct span text);

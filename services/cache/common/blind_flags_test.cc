@@ -30,6 +30,9 @@ TEST(BlindFlags, CoverWhatBuildSystemsPass) {
              "clang -Xclang -fcolor-diagnostics -fsanitize=address,undefined -x c -c m",
              "cc m.o -Wl,--as-needed -Wl,-O1,-z,now -Wl,-rpath,$ORIGIN -Xlinker --gc-sections -lm",
              "ld -m elf_x86_64 -T x.ld --start-group -lc --end-group -o m m.o",
+             "gcc -specs=/usr/lib/rpm/redhat/redhat-hardened-ld m.o -Wl,-dT,notes.ld "
+             "-Wl,--package-metadata=%7B%7D -Wl,-retain-symbols-file -Wl,x.exp",
+             "clang --config /usr/lib/rpm/redhat/redhat-hardened-clang.cfg -fdebug-macro -c m.c",
              "ar csrDT x.a first.o",
              "ranlib first.a",
              "rustc --crate-name l --edition=2021 l.rs -C opt-level=3 -Cdebug_assertions=off "
@@ -42,6 +45,7 @@ TEST(BlindFlags, LeaveOutAllOthers) {
     for (auto [command, flag] : std::vector<std::pair<std::string, std::string>>{
              {"gcc -c m.c", "-fflag-of-next-year"},
              {"gcc -c m.c", "--coverage"},
+             {"clang -c m.c", "--config=./own.cfg"},
              {"gcc -c m.c", "-fsanitize=address,hwaddress"},
              {"gcc -c m.c", "-Wp,-MD,m.d,-fprofile-use"},
              {"gcc -c m.c", "-Wa,-adhln"},
