@@ -1,5 +1,6 @@
 """A loopback port without tokens admits only its own user, over gRPC and HTTP alike."""
 
+import contextlib
 import json
 import os
 import random
@@ -111,8 +112,7 @@ def test_each_spelling_of_loopback_is_guarded(w, farm, listens, called):
     assert get_as_nobody(w, site, OVERVIEW)[0][0] == 403
 
 
-# Sends a whole call to delete a run, and closes the socket.
-CALL_AND_LEAVE = """
+DELETE_RUN = """
 import socket, sys
 def frame(kind, flags, stream, body):
     return len(body).to_bytes(3, "big") + bytes([kind, flags]) + stream.to_bytes(4, "big") + body
@@ -120,10 +120,23 @@ headers = {":method": "POST", ":scheme": "http", ":authority": "localhost", "te"
            ":path": "/kiln.trace.v1.TraceService/DeleteRun", "content-type": "application/grpc"}
 block = "".join(f"\\0{chr(len(k))}{k}{chr(len(v))}{v}" for k, v in sorted(headers.items()))
 request = bytes([10, len(sys.argv[2])]) + sys.argv[2].encode()
-with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as connection:
-    connection.sendall(b"PRI * HTTP/2.0\\r\\n\\r\\nSM\\r\\n\\r\\n" + frame(4, 0, 0, b"")
-                       + frame(1, 4, 1, block.encode())
-                       + frame(0, 1, 1, len(request).to_bytes(5, "big") + request))
+greeting = b"PRI * HTTP/2.0\\r\\n\\r\\nSM\\r\\n\\r\\n" + frame(4, 0, 0, b"")
+call = frame(1, 4, 1, block.encode()) + frame(0, 1, 1, len(request).to_bytes(5, "big") + request)
+connection = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+"""
+# Sends a whole call to delete a run, and closes the socket.
+CALL_AND_LEAVE = DELETE_RUN + "connection.sendall(greeting + call)"
+# Prints its port once the server has answered. At the end of its input, it calls and resets.
+CALL_AND_RESET = f"""{DELETE_RUN}
+connection.sendall(greeting)
+received = b""
+while frame(4, 1, 0, b"") not in received:
+    received += connection.recv(4096)
+print(connection.getsockname()[1], flush=True)
+sys.stdin.read()
+connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+connection.sendall(call)
+connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, bytes([1] + [0] * 7))
 """
 
 
@@ -135,6 +148,25 @@ def test_a_socket_that_is_already_closed_is_not_taken_for_roots(w, farm):
     trace.t.must("list")
     trace.stop()
     assert "DeleteRun: OK" not in trace.log.read_text()
+
+
+def test_a_call_is_not_taken_for_that_of_the_next_user_of_its_port(w, farm):
+    trace = farm.add("trace", "--log-level debug")
+    run = trace.t.take_bytes(xray_log(random_events(random.Random(1), 10)))
+    command = [sys.executable, "-c", CALL_AND_RESET, str(trace.port), run["id"]]
+    callers = [w.start(command, stdin=subprocess.PIPE, **AS_NOBODY) for _ in range(10)]
+    sources = [("127.0.0.1", int(caller.stdout.readline())) for caller in callers]
+    with contextlib.ExitStack() as connections:
+        with trace.stopped():
+            for caller, source in zip(callers, sources):
+                caller.communicate()
+                own = socket.create_connection(("127.0.0.1", trace.port), TIMEOUT, source)
+                connections.enter_context(own)
+        trace.t.must("list")
+    trace.stop()
+    # Each call that arrives is logged, with its refusal or its result.
+    outcomes = re.findall("DeleteRun: (.*)", trace.log.read_text())
+    assert all("has just ended" in outcome for outcome in outcomes)
 
 
 def test_a_client_that_has_finished_sending_is_admitted(farm):

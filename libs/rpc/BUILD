@@ -19,6 +19,7 @@ _PRIVATE = [
     "authorities",
     "call",
     "connection",
+    "dead_connection",
     "guard",
     "silence",
     "transport",

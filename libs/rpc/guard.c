@@ -8,6 +8,7 @@
 #include "libs/base/log.h"
 #include "libs/base/text.h"
 #include "libs/base/vector.h"
+#include "libs/rpc/dead_connection.h"
 #include "libs/rpc/tls.h"
 
 struct guard {
@@ -152,6 +153,15 @@ static void find_certificates(grpc_call *call, struct caller *caller) {
     grpc_auth_context_release(context);
 }
 
+/* The caller may be the new connection's, so it is told to try again. */
+static int refuse_if_ended(const struct endpoint *client, const struct endpoint *server,
+                           struct error *err) {
+    int r = dead_connection_exists(client, server);
+    if (r < 0)
+        return error_set(err, -EAGAIN, "cannot tell whose connection this is: %s", strerror(-r));
+    return r ? error_set(err, -EAGAIN, "a connection from this port has just ended; retry") : 0;
+}
+
 /* Asked for each call: another user may have the same address and port a moment later. */
 static int find_user(const struct guard *guard, grpc_call *call, struct caller *caller,
                      struct error *err) {
@@ -159,7 +169,11 @@ static int find_user(const struct guard *guard, grpc_call *call, struct caller *
     struct endpoint client = {0};
     size_t count = endpoint_of_uri(peer, &client) ? guard->private_ports.count : 0;
     gpr_free(peer);
-    return caller_identify_user(caller, &client, guard->private_ports.items, count, err);
+    int r = caller_identify_user(caller, &client, guard->private_ports.items, count, err);
+    /* Afterwards, so that the call's connection was alive when the kernel named the user. */
+    for (size_t i = 0; i < count && r == 0; i++)
+        r = refuse_if_ended(&client, &guard->private_ports.items[i], err);
+    return r;
 }
 
 int guard_admit(struct guard *guard, grpc_call *call, const grpc_metadata_array *metadata,
