@@ -10,6 +10,7 @@ c_binary(
         exclude = [
             "heap/trigger.*",
             "trace/witness.c",
+            "trace/witness_tls.c",
         ],
     ),
     visibility = ["//:__pkg__"],
@@ -43,6 +44,7 @@ embedded_library(
     name = "witness_library",
     srcs = [
         "trace/witness.c",
+        "trace/witness_tls.c",
         "//libs/preload:old_glibc.c",
     ],
     hdrs = ["trace/witness.h"],

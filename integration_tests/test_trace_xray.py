@@ -228,6 +228,45 @@ def test_record_tells_programs_of_one_name_apart(t):
     assert t.calls(run) == {"main": 3, "idle": 3, "first": 2, "second": 4}
 
 
+@pytest.mark.parametrize(
+    "compiler",
+    [
+        "gcc -fsanitize=address",
+        "gcc -fsanitize=thread",
+        "gcc -fsanitize=leak",
+        "clang -fsanitize=address",
+        "clang -fsanitize=thread",
+        "gcc -Wl,--no-as-needed -ljemalloc",
+        f"clang {XRAY} -Wl,--no-as-needed -ljemalloc",
+    ],
+)
+def test_record_runs_programs_with_sanitizers_and_allocators_as_they_run_bare(t, compiler):
+    tiny(t, "a/test", "work")
+    t.w.write(
+        "runner.c",
+        "#include <dlfcn.h>\n#include <pthread.h>\n#include <stdio.h>\n#include <stdlib.h>",
+        'void *say(void *p) { puts(getenv("GLIBC_TUNABLES") ?: "unset"); return p; }',
+        "int main(int count, char **v) { pthread_t t; while (*v) puts(*v++);",
+        "pthread_create(&t, 0, say, 0); pthread_join(t, 0); fflush(stdout);",
+        'return !dlopen("libstdc++.so.6", RTLD_NOW) || system("a/test"); }',
+    )
+    t.w.must(f"{compiler} -pthread runner.c -o runner")
+    t.w.script("interpreted", shell="./runner option")
+    tuned = "GLIBC_TUNABLES=glibc.malloc.check=0:glibc.malloc.perturb=0"
+    t.w.script("all", f"./runner one '' two && ./interpreted three && {tuned} ./runner")
+    # Where addresses have many random bits, these sanitizers fail by chance.
+    run, printed = t.record("--via xray -- setarch -R ./all")
+    assert printed == t.w.must("setarch -R ./all").stdout
+    calls = t.calls(run)
+    assert (calls["work"], calls["say"]) == (6, 3 if XRAY in compiler else 0)
+
+
+def test_record_runs_a_shell_with_a_preloaded_allocator(t):
+    tiny(t, "a/test", "work")
+    run, _ = t.record("--via xray -- env LD_PRELOAD=libjemalloc.so.2 bash -c 'a/test; exit'")
+    assert t.calls(run)["work"] == 2
+
+
 def test_record_takes_no_names_from_a_program_that_was_overwritten(t):
     tiny(t, "a/test", "first"), tiny(t, "b/test", "second")
     run, _ = t.record("--via xray -- sh -c 'a/test; cat b/test > a/test; a/test; a/test'")

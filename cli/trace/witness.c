@@ -11,6 +11,7 @@ __attribute__((constructor)) static int leave_link(int argc, char **argv) {
     return witness_leave_link(directory, argv[0], getpid(), "/proc/self/exe", program);
 }
 
+/* It does not decline, since witness_tls.c has to see the program's libraries. */
 __attribute__((visibility("default"))) unsigned la_version(unsigned version) {
-    return 0;
+    return version < LAV_CURRENT ? version : LAV_CURRENT;
 }

@@ -2,8 +2,7 @@
  * every process of a recorded command loads the witness, which leaves a link "ID STAMP NAME" to the
  * process's executable in the directory that WITNESS_VARIABLE names.
  *
- * It is loaded by LD_AUDIT and declines to audit, upon which it is unloaded before the program
- * starts. A preloaded library would stay, and AddressSanitizer refuses to run after one. */
+ * It is loaded by LD_AUDIT, since AddressSanitizer refuses to run after a preloaded library. */
 #pragma once
 
 #include <limits.h>
