@@ -68,3 +68,49 @@ def test_disabling_the_cache_keeps_the_remap(w, way):
         w.must(f"{way} -g -c {w.dir}/m.c", env=env)
         objects.append((w / "m.o").read_bytes())
     assert objects[0] == objects[1] and (b"/kiln-source" in objects[0]) == way.endswith("gcc")
+
+
+# A whole compiler cache: it keeps m.o under the command's words.
+SMALL_CACHE = """import hashlib, os, shutil, subprocess, sys
+kept = hashlib.sha256(repr(sys.argv[1:]).encode()).hexdigest()
+if not os.path.exists(kept):
+    subprocess.run(sys.argv[1:], check=True)
+    shutil.copy("m.o", kept)
+shutil.copy(kept, "m.o")"""
+
+
+@pytest.mark.parametrize("arguments", ["-g -c ROOT/m.c", "@arguments"])
+def test_a_cache_of_an_unknown_name_gets_no_remapped_object(w, arguments):
+    project(w)
+    w.write("arguments", f"-g -c {w.dir}/m.c")
+    w.script("keeper", SMALL_CACHE, shell="/usr/bin/python3")
+    w.write("Makefile", "all:", f"\t./keeper gcc {arguments.replace('ROOT', str(w.dir))}")
+    w.must("kiln build --quiet -- make", env=REMAP)
+    w.must("make")
+    assert b"kiln-source" not in (w / "m.o").read_bytes()
+
+
+def test_a_server_that_has_detached_itself_gets_no_remapped_object(w):
+    project(w)
+    os.mkfifo(w / "request"), os.mkfifo(w / "reply")
+    w.script("server", 'read command <request; $command; echo "$?" >reply')
+    w.script("client", "(./server &)", 'echo "$@" >request', "exit $(cat reply)")
+    w.must(f"kiln build --quiet -- ./client gcc -g -c {w.dir}/m.c", env=REMAP)
+    assert b"kiln-source" not in (w / "m.o").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sh -c 'true; gcc -c ROOT/m.c'",
+        "./script ROOT/m.c",
+        "timeout 60 gcc -c ROOT/m.c",
+        "./libtool --mode=compile gcc -c ROOT/m.c",
+    ],
+)
+def test_what_keeps_nothing_keeps_the_remap(w, command):
+    project(w)
+    w.script("script", 'gcc -c "$1"', "exit")
+    w.script("libtool", 'shift; "$@"', "exit")
+    w.must(f"kiln build --quiet -- {command.replace('ROOT', str(w.dir))}", env=REMAP)
+    assert b"/kiln-source" in (w / "m.o").read_bytes()

@@ -209,7 +209,7 @@ static void remap(struct launch *launch) {
     struct command *command = &launch->command;
     char directory[PATH_MAX];
     if (!command->source || !getcwd(directory, sizeof(directory)) || directory[0] != '/' ||
-        outer_cache_is_present())
+        outer_cache_is_present(launch->tool.argv, command->source, launch->logbook.directory))
         return;
     checkout_find_files(command, &launch->checkout);
     checkout_find_roots(command, directory, &launch->checkout);
