@@ -291,11 +291,15 @@ def test_debuggers_stop_where_they_should(w, programs):
     assert printed == ["status 5"] * 2 + ["stopped"] * 2
 
 
-@needs_root
-def test_another_root_directory_and_another_user(w, programs):
+def make_root(w):
     for path in LOADER, "/lib/x86_64-linux-gnu/libc.so.6", "/usr/bin/env":
         (w / f"root{path}").parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, w / f"root{path}")
+
+
+@needs_root
+def test_another_root_directory_and_another_user(w, programs):
+    make_root(w)
     w.kiln_dir.mkdir()
     body = 'return chroot(v[0]) || chdir("/") || execv(v[1], v + 1);'
     same_as_bare(
@@ -305,6 +309,70 @@ def test_another_root_directory_and_another_user(w, programs):
         f"setpriv --reuid {NOBODY} --clear-groups env",
         f"unshare -m sh -c 'mount -t tmpfs none {w.kiln_dir} && env'",
     )
+
+
+GO_CONFINER = """package main
+import ("os"; "os/exec"; "syscall"; _ "os/user")
+func main() {
+    c := exec.Command(os.Args[2])
+    c.Stdout, c.Stderr, c.Dir = os.Stdout, os.Stderr, "/"
+    c.SysProcAttr = &syscall.SysProcAttr{Chroot: os.Args[1]}
+    if os.Args[1] == "nobody" {
+        c.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534}}
+    }
+    if c.Run() != nil { os.Exit(127) }
+}"""
+
+
+def go_confiners(programs):
+    static = GO_CONFINER.replace('; _ "os/user"', "")
+    sources = {"confiner": GO_CONFINER, "static-confiner": static}
+    return [programs.make(name, text, ".go", GO, "build") for name, text in sources.items()]
+
+
+@needs_root
+def test_a_static_program_of_any_name_may_become_another_user(w, programs):
+    body = f'return setuid({NOBODY}) || system("env") || execv(v[0], v);'
+    same_as_bare(
+        w,
+        f"{programs.c('drop', body, 'gcc -static')} /usr/bin/env",
+        *(f"{program} nobody /usr/bin/env" for program in go_confiners(programs)),
+    )
+
+
+@needs_root
+def test_a_static_program_of_any_name_may_change_its_root(w, programs):
+    make_root(w)
+    fixed = 'return chroot("root") || execv(v[0], v);'
+    general = 'return system("exit 0") || chroot(v[0]) || execv(v[1], v + 1);'
+    same_as_bare(
+        w,
+        f"{programs.c('jail', fixed, 'gcc -static')} /usr/bin/env",
+        f"{programs.c('general', general, 'gcc -static')} root /usr/bin/env",
+        *(f"{program} root /usr/bin/env" for program in go_confiners(programs)),
+    )
+
+
+@pytest.mark.parametrize("way", ["static", "go"])
+def test_a_sysroot_or_a_prefix_is_not_taken_for_a_new_root(w, programs, way):
+    make_root(w)
+    write_sources(w)
+    command = f"{programs.starter(way)} /bin/sh -c 'gcc -c a.c; true' / /usr --sysroot root"
+    assert list(build(w, command).work) == ["gcc a.c"]
+
+
+def test_a_static_program_that_starts_no_other_sees_nothing(w, programs):
+    body = "for (char **e = environ; *e; e++) puts(*e);"
+    musl = "gcc -specs=/usr/lib/x86_64-linux-musl/musl-gcc.specs -static"
+    same_as_bare(w, programs.c("lone", body, "gcc -static"), programs.c("lone-musl", body, musl))
+
+
+@pytest.mark.parametrize("way", ["execv", "spawn", "syscall", "fexecve", "system"])
+@pytest.mark.parametrize("library", ["", "-specs=/usr/lib/x86_64-linux-musl/musl-gcc.specs"])
+def test_each_way_of_a_static_program_finds_the_compilers(w, programs, way, library):
+    write_sources(w)
+    start = programs.c(f"static-{way}-{len(library)}", JOIN + WAYS[way], f"gcc -static {library}")
+    assert list(build(w, f'{start} /bin/sh -c "/usr/bin/gcc -c a.c; true"').work) == ["gcc a.c"]
 
 
 @needs_root

@@ -6,6 +6,7 @@ exports_files([
     "exec_calls.c",
     "image.c",
     "list.c",
+    "machine_code.c",
     "old_glibc.c",
 ])
 
@@ -25,10 +26,12 @@ c_library(
     srcs = [
         "image.c",
         "list.c",
+        "machine_code.c",
     ],
     hdrs = [
         "image.h",
         "list.h",
+        "machine_code.h",
     ],
     deps = ["//libs/base"],
 )

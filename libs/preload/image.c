@@ -8,6 +8,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "libs/preload/machine_code.h"
 
 #if defined(__x86_64__)
 #define OWN_MACHINE EM_X86_64
@@ -23,7 +24,8 @@ enum {
     SECTION_NAME_BYTES = 1024,
     /* To search more code would slow every exec. */
     MAX_SEARCHED_BYTES = 32 * 1024,
-    SEARCH_STEP_BYTES = 1024,
+    /* Static programs are few, and this takes a millisecond or two. */
+    MAX_SEARCHED_STATIC_BYTES = 1024 * 1024,
 };
 
 bool image_is_executable(const char *path) {
@@ -79,7 +81,7 @@ static bool needs_sanitizer(const struct image *image, const Elf64_Phdr *dynamic
 }
 
 /* Go's linker makes this section whatever its flags are, and `strip` keeps it. */
-static bool is_go(int fd, const Elf64_Ehdr *header) {
+static __attribute__((noinline)) bool is_go(int fd, const Elf64_Ehdr *header) {
     static const char section[] = ".noptrdata";
     Elf64_Shdr table;
     char names[SECTION_NAME_BYTES];
@@ -91,38 +93,30 @@ static bool is_go(int fd, const Elf64_Ehdr *header) {
     return size > 0 && memmem(names, (size_t)size, section, sizeof(section));
 }
 
-/* Whether a little code has the instruction for a system call, and loads execve's number. Data may
- * look the same, and the number may be computed. */
-static bool has_own_execve(int fd, const Elf64_Phdr *segment) {
-    bool has_instruction = false, has_number = false;
-    uint64_t window = 0; /* the latest bytes, the last of them lowest */
-    for (size_t done = 0; done < segment->p_filesz; done += SEARCH_STEP_BYTES) {
-        uint8_t code[SEARCH_STEP_BYTES];
-        ssize_t size = pread(fd, code, sizeof(code), (off_t)(segment->p_offset + done));
-        for (ssize_t i = 0; i < size; i++) {
-            window = window << 8 | code[i];
-#if defined(__x86_64__)
-            has_instruction |= (uint16_t)window == 0x0f05; /* syscall */
-            if ((uint32_t)window == 0x3b000000) {
-                uint8_t operation = (uint8_t)(window >> 32); /* a move to eax, edi or rax */
-                has_number |= operation == 0xb8 || operation == 0xbf || operation == 0xc0;
-            }
-#else
-            has_instruction |= (uint32_t)window == 0x010000d4; /* svc 0 */
-            has_number |= (window & 0xe0ffff7f) == 0xa01b8052; /* mov REGISTER, 221 */
-#endif
-        }
+static unsigned calls_of_dynamic(const struct image *image, const Elf64_Ehdr *header) {
+    for (const Elf64_Phdr *at = image->segments; at < image->segments + image->count; at++) {
+        if (at->p_type != PT_LOAD || !(at->p_flags & PF_X))
+            continue;
+        if (at->p_filesz <= MAX_SEARCHED_BYTES)
+            return machine_code_find_calls(image->fd, (off_t)at->p_offset, at->p_filesz);
+        return is_go(image->fd, header) ? CALLS_ALL : 0;
     }
-    return has_instruction && has_number;
+    return 0;
 }
 
-static __attribute__((noinline)) bool bypasses_libc(const struct image *image,
-                                                    const Elf64_Ehdr *header) {
-    for (const Elf64_Phdr *at = image->segments; at < image->segments + image->count; at++)
-        if (at->p_type == PT_LOAD && (at->p_flags & PF_X))
-            return at->p_filesz <= MAX_SEARCHED_BYTES ? has_own_execve(image->fd, at)
-                                                      : is_go(image->fd, header);
-    return false;
+static unsigned calls_of_static(const struct image *image, const Elf64_Ehdr *header) {
+    /* A packed program has no sections, and Go passes the numbers of its calls around. */
+    if (!header->e_shoff || is_go(image->fd, header))
+        return CALLS_ALL;
+    unsigned calls = 0;
+    for (const Elf64_Phdr *at = image->segments; at < image->segments + image->count; at++) {
+        if (at->p_type != PT_LOAD || !(at->p_flags & PF_X))
+            continue;
+        if (at->p_filesz > MAX_SEARCHED_STATIC_BYTES)
+            return CALLS_ALL;
+        calls |= machine_code_find_calls(image->fd, (off_t)at->p_offset, at->p_filesz);
+    }
+    return calls;
 }
 
 static enum image_kind kind_of_elf(const struct image *image, bool *ret_is_loader) {
@@ -161,8 +155,10 @@ static struct image_traits traits_of_elf(int fd, const Elf64_Ehdr *header, bool 
     image.count = header->e_phnum < image.count ? header->e_phnum : image.count;
     struct image_traits traits = {0};
     traits.kind = kind_of_elf(&image, &traits.is_loader);
-    traits.bypasses_libc =
-        reads_code && traits.kind == IMAGE_DYNAMIC && bypasses_libc(&image, header);
+    if (reads_code && traits.kind == IMAGE_DYNAMIC)
+        traits.own_calls = calls_of_dynamic(&image, header);
+    else if (reads_code && traits.kind == IMAGE_STATIC)
+        traits.own_calls = calls_of_static(&image, header);
     return traits;
 }
 

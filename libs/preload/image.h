@@ -24,8 +24,9 @@ struct image_traits {
     enum image_kind kind;
     bool is_unknown; /* it cannot be read, or is neither ELF nor a script */
     bool is_loader;  /* OWN_LOADER itself, which runs the program that its arguments name */
-    /* It is dynamic, and yet seems to execute programs without the C library, as Go does. */
-    bool bypasses_libc;
+    /* The system calls that it seems to make without a shared C library, as a static program or one
+     * in Go does. It is a set of machine_code.h's. */
+    unsigned own_calls;
 };
 
 /* For a script, those of its interpreter. */

@@ -17,6 +17,9 @@
 #include "services/cache/launcher/tool.h"
 #include "services/cache/redirect/environment.h"
 
+/* Only root can write there, so no other user can put code in the auditor's place. */
+#define PUBLIC_DIR "/var/cache/kiln-build"
+
 extern const struct span redirect_library, redirect_auditor, redirect_auditor_32;
 
 /* The loader puts one of these for $PLATFORM, so a 32-bit one finds an auditor that it can load. */
@@ -83,12 +86,32 @@ static bool publish_library(const char *directory, const char *fallback, char *r
            write_fallback(fallback, redirect_library, ret);
 }
 
-static bool publish_auditor(const char *directory, const char *fallback, char *ret) {
+/* `beside` is a path in the directory that is to hold them. */
+static bool write_auditors(const char *staging, const char *beside, char *ret) {
     for (size_t i = 0; i < ARRAY_SIZE(platforms); i++)
-        if (!name_file(directory, redirect_auditor, platforms[i].name, ret) ||
-            !write_for_good(directory, ret, *platforms[i].content))
-            return write_fallback(fallback, redirect_auditor, ret);
-    return name_file(directory, redirect_auditor, "", ret);
+        if (!name_file(beside, redirect_auditor, platforms[i].name, ret) ||
+            !write_for_good(staging, ret, *platforms[i].content))
+            return false;
+    return name_file(beside, redirect_auditor, "", ret);
+}
+
+/* A program of root's may become any user, who must still be able to load the auditor. */
+static bool publish_auditor_for_all(char *ret) {
+    if (geteuid() != 0)
+        return false;
+    mode_t mask = umask(022);
+    mkdir(PUBLIC_DIR, 0755);
+    struct stat status;
+    bool is_published = lstat(PUBLIC_DIR, &status) == 0 && status.st_uid == 0 &&
+                        (status.st_mode & (S_IFMT | 0777)) == (S_IFDIR | 0755) &&
+                        write_auditors(PUBLIC_DIR, PUBLIC_DIR "/", ret);
+    umask(mask);
+    return is_published;
+}
+
+static bool publish_auditor(const char *directory, const char *fallback, char *ret) {
+    return publish_auditor_for_all(ret) || write_auditors(directory, directory, ret) ||
+           write_fallback(fallback, redirect_auditor, ret);
 }
 
 /* An ordinary hit never calls malloc. */

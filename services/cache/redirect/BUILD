@@ -5,11 +5,13 @@ package(default_visibility = ["//services/cache:__subpackages__"])
 _SOURCES = [
     "environment.c",
     "freestanding.c",
+    "other_root.c",
     "plan.c",
     "start.c",
     "//libs/base:text.c",
     "//libs/preload:image.c",
     "//libs/preload:list.c",
+    "//libs/preload:machine_code.c",
     "//services/cache/common:program.c",
 ]
 
@@ -60,6 +62,8 @@ c_library(
     name = "redirect",
     srcs = [
         "environment.c",
+        "other_root.c",
+        "other_root.h",
         "plan.c",
     ],
     hdrs = [

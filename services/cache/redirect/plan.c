@@ -5,8 +5,10 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
 #include "libs/preload/image.h"
+#include "libs/preload/machine_code.h"
 #include "services/cache/common/program.h"
 #include "services/cache/redirect/environment.h"
+#include "services/cache/redirect/other_root.h"
 
 /* A project's own `tiny-cc` or `make.ld` is none, so short names need a target before them. */
 bool plan_knows_tool(const char *path) {
@@ -55,7 +57,7 @@ static bool watches_loading(char *const *envp) {
     return false;
 }
 
-/* Behind another root directory or user the auditor is out of reach, and glibc would say so. */
+/* The usual ones are known by name too, since the auditor cannot always be put where they reach. */
 static bool changes_root_or_user(char *const *argv) {
     static const char *const names[] = {"chroot",    "gosu",  "su-exec", "setpriv",
                                         "setuidgid", "chpst", "su",      NULL};
@@ -73,13 +75,15 @@ static enum plan plan_for_image(const char *path, char *const *argv) {
             return PLAN_BARE;
         traits = image_traits_of(program);
     }
-    if (traits.kind == IMAGE_STATIC)
-        return changes_root_or_user(argv) ? PLAN_BARE : PLAN_AUDIT;
     if (traits.is_unknown)
         return PLAN_AUDIT;
+    bool needs_auditor =
+        (traits.own_calls & CALLS_EXEC) && !other_root_is_likely(traits.own_calls, argv);
+    if (traits.kind == IMAGE_STATIC)
+        return needs_auditor && !changes_root_or_user(argv) ? PLAN_AUDIT : PLAN_BARE;
     if (traits.kind != IMAGE_DYNAMIC)
         return PLAN_BARE;
-    return traits.bypasses_libc ? PLAN_PRELOAD_THEN_AUDIT : PLAN_PRELOAD;
+    return needs_auditor ? PLAN_PRELOAD_THEN_AUDIT : PLAN_PRELOAD;
 }
 
 /* To the launcher, a name without a slash is one to search for. */

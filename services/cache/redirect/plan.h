@@ -12,6 +12,8 @@
  *    it unchanged, and reach children of every kind. That is an auditor in LD_AUDIT (auditor.c).
  *    musl ignores it, qemu is told to drop it, and glibc runs it before it loads anything else. It
  *    makes the plan that the parent could not, and executes the program again by that plan.
+ * 4. A static program gets nothing if its code executes no other, or if it is about to change its
+ *    root directory (other_root.h).
  *
  * LD_PRELOAD would not do for the third: AddressSanitizer refuses to run behind it, and musl's
  * loader stops at it. Nor would ptrace or seccomp, which break setuid programs and debuggers.
