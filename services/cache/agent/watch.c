@@ -13,7 +13,7 @@ __attribute__((constructor)) static void start(void) {
     const char *value = getenv(WATCH_VARIABLE);
     if (!value || strlen(value) >= sizeof(roots))
         _exit(EXIT_FAILURE);
-    memmove(roots, value, strlen(value));
+    memmove(roots, value, strlen(value) + 1);
 }
 
 /* A literal may escape the rest, so only the start of such a path is looked for. */
