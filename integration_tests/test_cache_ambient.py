@@ -9,7 +9,7 @@ import shutil
 import time
 
 import pytest
-from harness import NOBODY, PRELOAD, needs_root
+from harness import NOBODY, PRELOAD, SANITIZED, needs_root
 
 SHELLS = ["/bin/sh", "/bin/bash"]
 HEADERS = "dirent fcntl stdio stdlib string sys/random sys/stat sys/sysinfo time unistd".split()
@@ -114,6 +114,19 @@ def test_a_script_may_read_what_make_and_shells_set(w, name):
     assert outputs(w, COMPILE, settings(name, "/usr", "/etc")) == 2
 
 
+@pytest.mark.parametrize("name", ["KILN_DISABLE", "KILN_BUILD_TYPE", "KILN_HEAP_INTERVAL"])
+def test_a_script_may_read_kilns_variables(w, name):
+    script(w, f"v=${name}")
+    assert outputs(w, COMPILE, settings(name, "0", "off")) == 2
+
+
+def test_no_entry_can_depend_on_the_launchers_switches(w):
+    script(w, "v=$KILN_RECOMPUTE$KILN_READ_ONLY")
+    w.effect(f"kiln-cc {COMPILE}", env={"KILN_RECOMPUTE": "1", "KILN_READ_ONLY": "0"})
+    w.kiln("cache zero")
+    w.check(COMPILE, "hit")
+
+
 def test_the_address_of_the_jobserver_is_no_input(w):
     script(w)
     for outcome in ("miss", "hit"):
@@ -138,6 +151,10 @@ def test_the_address_of_the_jobserver_is_no_input(w):
         ("stat -c %X m.c >/dev/null", "time_macros"),
         ("stat -f . >/dev/null", "time_macros"),
         ("[ -N m.c ]", "time_macros"),
+        ("[[ -e m.c && ! -N m.c ]]", "time_macros"),
+        ("how='-N'; test $how m.c", "time_macros"),
+        ("n=N; /usr/bin/test -$n m.c", "time_macros"),
+        ('n=N; bash -c "[ ! -$n m.c ]"', "time_macros"),
         ("flock -n 9 9<m.c", "side_effect"),
         ("od -N8 /dev/urandom >/dev/null", "special_file"),
         ("read -n1 </dev/random", "special_file"),
@@ -212,10 +229,22 @@ def test_a_script_tells_the_time_by_a_file_that_it_makes(w):
     assert outputs(w, COMPILE, mtimes(w, "licence", time.time() + 9999, 1000)) == 2
 
 
-def test_a_pasted_time_macro_in_a_module(w):
-    w.write("a.cc", "export module A;", "#define P(a, b) a##b", "int n = sizeof P(__TI, ME__);")
-    w.must("kiln-cc g++ -std=c++20 -fmodules-ts -c a.cc")
+def test_gcc_notes_the_time_in_a_module(w):
+    w.write("a.cc", "export module A;", "export int n;")
+    command = "g++ -std=c++20 -fmodules-ts -c a.cc"
+    w.effect(f"kiln-cc {command}")
     assert w.counts() == {"time_macros": 1}
+    w.kiln("cache zero")
+    for epoch, text in ("60", b"00:01:00"), ("120", b"00:02:00"):
+        for outcome in ("miss", "hit"):
+            files = w.effect(f"kiln-cc {command}", env={"SOURCE_DATE_EPOCH": epoch}).files
+            assert text in files["gcm.cache/A.gcm"][2] and w.counts() == {outcome: 1}
+            w.kiln("cache zero")
+
+
+def test_a_fixed_epoch_does_not_cover_a_pasted_timestamp(w):
+    w.write("n.c", "#define P(a, b) a##b", "char when[] = P(__TIME, STAMP__);")
+    w.check("gcc -c n.c", "time_macros", env={"SOURCE_DATE_EPOCH": "60"})
 
 
 # --- The host and the user
@@ -247,6 +276,25 @@ def test_a_script_reads_a_limit(w):
         return lambda: {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, count)}
 
     assert outputs(w, COMPILE, [limit((500, 500)), limit((600, 600))]) == 2
+
+
+@pytest.mark.parametrize("limit", ["-v 20000", "-d 5000", "-f 8"])
+def test_a_hit_does_not_succeed_under_a_limit_at_which_the_tool_fails(w, limit):
+    """The object is small, and its assembly is not."""
+    w.write("n.c", "#include <stdio.h>", f'__asm__("# {"x" * 20000}");')
+    w.cached("gcc -c n.c")
+    if SANITIZED and limit != "-f 8":
+        return  # a sanitized launcher cannot start under it
+    for launcher in ("", "kiln-cc"):
+        assert w.run(["bash", "-c", f"ulimit {limit}; exec {launcher} gcc -c n.c"]).returncode != 0
+
+
+def test_a_generous_limit_costs_one_miss(w):
+    w.write("n.c", "int n;")
+    for limit in ("-n 1024", "-n 2000 -s 16384", "-t 999", "-t 999"):
+        w.must(["bash", "-c", f"ulimit -S {limit}; exec kiln-cc gcc -c n.c"])
+    assert w.counts() == {"miss": 2, "hit": 2}
+    assert "ulimit -t" in w.kiln("cache why")
 
 
 def test_a_script_reads_its_priority(w):

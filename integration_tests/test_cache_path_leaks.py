@@ -311,10 +311,11 @@ def test_the_proof_is_made_once_and_only_if_need_be(w, cc, way, first_free):
     for name, outcome in (("one", "miss"), ("two", "hit"), ("three", "hit")):
         enter(w, name, {"m.c": ["#include <stdio.h>", "int x;"]})
         w.kiln("cache zero")
-        # With this limit no compiler can print its expansion, yet a hit can write the object.
-        limit = "ulimit -f 2; " if name == first_free else ""
-        w.must(["bash", "-c", f"{limit}exec kiln-cc {cc} -c {way.replace('ROOT', str(w.dir))}m.c"])
+        command = f"kiln-cc {cc} -c {way.replace('ROOT', str(w.dir))}m.c; grep wchar /proc/$$/io"
+        written = int(w.must(["bash", "-c", command]).stdout.split()[1])
         assert w.counts() == {outcome: 1}
+        # The expansion is far larger than the object.
+        assert outcome == "miss" or (written > 8000) == (name == "two" != first_free)
 
 
 @pytest.mark.parametrize("value, hit_count", [("1", 1), ("sizeof CAT(__FI, LE__)", 0)])

@@ -369,6 +369,12 @@ def test_a_variable_that_holds_the_checkouts_path(w, source, outcome):
         ("1", "hit"),
         ("std::env::current_dir().unwrap().file_name()", "miss"),
         ('std::fs::canonicalize(".").unwrap().file_name()', "miss"),
+        pytest.param(
+            'unsafe { extern "C" { fn syscall(n: i64, ...) -> i64; }'
+            " syscall(79, [0u8; 4096].as_mut_ptr(), 4096usize) }",
+            "miss",
+            id="raw getcwd",
+        ),
         ('std::env::var("OUT_DIR").unwrap().len()', "miss"),
     ],
 )

@@ -123,6 +123,22 @@ def test_a_mapped_write_after_the_compiler_has_read_the_file(w, header, was_mapp
     w.check(COMPILE, "miss")
 
 
+@pytest.mark.parametrize("stays", [True, False], ids=["still mapped", "unmapped"])
+def test_a_mapped_write_that_is_undone_within_the_run(w, header, stays):
+    let_settle(header)
+    with contextlib.ExitStack() as stack:
+
+        def write_and_undo():
+            set_value = stack.enter_context(mapped(header))
+            set_value(1)
+            set_value(0)
+            if not stays:
+                stack.close()
+
+        compile_with_pause(w, write_and_undo)
+    assert w.counts() == {"input_changed": 1}
+
+
 @needs_root
 def test_an_entry_whose_input_has_other_bytes_is_not_published(w, mounts, store):
     w.env |= {"KILN_REMOTE": store.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
@@ -223,3 +239,23 @@ def test_a_hit_in_an_ordinary_container_reads_no_input(w, mounts):
     before = bytes_read_by(pid)
     w.check(COMPILE, "hit")
     assert bytes_read_by(pid) - before < size
+
+
+@needs_root
+def test_stamps_that_could_be_an_images_last_for_one_boot(w):
+    """A machine may boot from a new image, and have its KILN_DIR restored."""
+    compiler = Path(w.must("gcc -print-prog-name=cc1").stdout.decode().strip()).stat()
+    w.write("m.c", "int x;")
+    w.script(
+        "boot",
+        "mount --bind id /proc/sys/kernel/random/boot_id && kiln-cc gcc -c m.c || exit",
+        "kiln cache stats >/dev/null",
+        "pid=$(grep -o 'as process [0-9]*' $KILN_DIR/run/cache.log | tail -n 1 | cut -d' ' -f3)",
+        "grep rchar /proc/$pid/io; kiln down >&2",
+    )
+    reads = []
+    for boot in "112":
+        w.write("id", boot * 8)
+        reads.append(int(w.must("unshare -m ./boot").stdout.split()[1]) > compiler.st_size)
+    assert w.counts() == {"miss": 1, "hit": 2}
+    assert reads[1:] == [False, compiler.st_ctime_ns % 10**9 == 0]

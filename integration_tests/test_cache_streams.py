@@ -131,3 +131,14 @@ def test_a_run_that_cannot_be_repeated_fails_if_its_text_is_cut_short(w, small_d
     done = into_file(w, small_disk / "text", "stdout")("kiln-cc ./cc -E m.c")
     assert done.returncode == 1 and b"No space left on device" in done.stderr
     assert (w / "log").read_text() == "before\nran\n"
+
+
+@needs_root
+@pytest.mark.parametrize("ar", ["ar", "llvm-ar"])
+def test_an_archiver_whose_text_is_cut_short(w, small_disk, ar):
+    names = [w.write(f"{number:0200}.o", number).name for number in range(100)]
+    command = [ar, "rv", "x.a", *names]
+    runner = into_file(w, small_disk / "text", "stdout")
+    for prepare in (None, lambda: w.must([ar, "rc", "x.a", names[0]])):
+        w.effect(["kiln-cc", *command], prepare)
+        w.same_as_bare(command, prepare=prepare, runner=runner)

@@ -251,6 +251,7 @@ def test_clangs_precompiled_header_goes_by_mtimes(w):
     ids=["clang", "gcc"],
 )
 def test_modules(w, commands):
+    w.env["SOURCE_DATE_EPOCH"] = "1000"
     w.write("u.cc", "import A;", "int main() { return f<int>(); }")
     for value in (1, 2):
         w.write(

@@ -133,3 +133,10 @@ const char *cursor_string(struct cursor *cursor) {
     cursor->failed = true;
     return "";
 }
+
+char **strings_to_array(struct span strings, struct buffer *storage) {
+    for (const char *at = NULL; (at = strings_next(strings, at));)
+        buffer_append(storage, &at, sizeof(at));
+    buffer_append(storage, &(char *){NULL}, sizeof(char *));
+    return storage->failed ? NULL : (char **)storage->data;
+}

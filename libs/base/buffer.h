@@ -56,6 +56,10 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size);
 void buffer_printf(struct buffer *buffer, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* Lists strings that each end in NUL as an array that ends in NULL, in the empty buffer `storage`.
+ * Returns NULL when out of memory. */
+char **strings_to_array(struct span strings, struct buffer *storage);
+
 /* Takes a piece of the output. A negative result ends the work, and is passed on. */
 typedef int span_sink(void *context, struct span piece);
 /* Appends to a struct buffer. */

@@ -18,6 +18,7 @@ _CORE = [
     "helper",
     "history",
     "input_check",
+    "input_watch",
     "linker_script",
     "loader_input",
     "macro_library",

@@ -57,6 +57,7 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
         (r = helper_new(&cache->checker.helper)) < 0 ||
         (r = request_cache_new(cache->dir_fd, options->max_memory_bytes ?: DEFAULT_MAX_MEMORY_BYTES,
                                &cache->requests)) < 0 ||
+        (r = input_watch_new(cache->checker.disk, &cache->checker.watch)) < 0 ||
         (r = output_watch_new(&cache->outputs)) < 0 ||
         (r = upkeep_new(&upkeep, &cache->upkeep)) < 0 ||
         (r = farm_new(&(struct farm_options){cache->dir_fd, &cache->checker, &cache->counters,
@@ -75,6 +76,7 @@ void cache_free(struct cache *cache) {
     cache_save_counters(cache);
     build_files_cleanup(&cache->builds);
     request_cache_free(cache->requests);
+    input_watch_free(cache->checker.watch);
     output_watch_free(cache->outputs);
     toolchain_digests_free(cache->checker.toolchain);
     helper_free(cache->checker.helper);
@@ -411,6 +413,10 @@ void cache_count_uncached(struct cache *cache, const struct miss *miss) {
     counters_add(&cache->counters, &tally);
 }
 
+void cache_expect_run(struct cache *cache) {
+    input_watch_take_events(cache->checker.watch);
+}
+
 int cache_unshare(struct cache *cache, const char *path) {
     return artifact_store_unshare(cache->dir_fd, path);
 }
@@ -430,7 +436,10 @@ int cache_digest(struct cache *cache, const char *path, const struct stamp *stam
     struct file_facts facts;
     if (cache->checker.disk->look(path, &now) < 0 || !stamp_equal(&now, stamp))
         return -ESTALE;
-    int r = metadata_cache_get(cache->checker.metadata, path, stamp, &facts);
+    int r = input_watch_add(cache->checker.watch, path);
+    if (r < 0)
+        return r;
+    r = metadata_cache_get(cache->checker.metadata, path, stamp, &facts);
     if (r >= 0)
         *ret = facts.digest;
     return r;

@@ -44,6 +44,9 @@ int cache_store(struct cache *cache, struct record *record, struct error *err);
 /* The miss's cause holds the reason. */
 void cache_count_uncached(struct cache *cache, const struct miss *miss);
 
+/* A launcher may be about to run its tool. */
+void cache_expect_run(struct cache *cache);
+
 /* For the observer: see recorder.h. */
 int cache_unshare(struct cache *cache, const char *path);
 int cache_watch(struct cache *cache, uint64_t run_id, const char *path, bool is_renamed,

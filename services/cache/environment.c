@@ -20,11 +20,8 @@ const char *environment_value(struct span environment, const char *name) {
 }
 
 struct mask environment_mask(struct span environment, struct buffer *storage) {
-    for (const char *entry = NULL; (entry = strings_next(environment, entry));)
-        buffer_append(storage, &entry, sizeof(entry));
-    buffer_append(storage, &(char *){NULL}, sizeof(char *));
     struct mask mask;
-    mask_init(&mask, storage->failed ? NULL : (char *const *)storage->data);
+    mask_init(&mask, strings_to_array(environment, storage));
     return mask;
 }
 
@@ -50,7 +47,7 @@ static bool is_unlisted(const struct input_set *set, const char *entry) {
     for (uint32_t i = 0; i < set->variable_count; i++)
         if (is_named(entry, set->variables[i].name))
             return false;
-    return strchr(entry, '=') && !variable_is_switch(entry);
+    return strchr(entry, '=');
 }
 
 static int list_all(struct span environment, struct arena *arena, struct input_set *set) {

@@ -3,6 +3,7 @@
 
 #include "services/cache/common/input_set.h"
 #include "services/cache/helper.h"
+#include "services/cache/input_watch.h"
 #include "services/cache/metadata_cache.h"
 #include "services/cache/toolchain_digests.h"
 
@@ -11,6 +12,7 @@ struct checker {
     struct metadata_cache *metadata;
     struct toolchain_digests *toolchain;
     struct helper *helper;
+    struct input_watch *watch;
 };
 
 /* A digest of the names that count in a listing. */

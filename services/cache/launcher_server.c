@@ -138,6 +138,7 @@ static int serve_search(struct connection *connection, struct cursor *in, struct
                                 &cause, &notice);
     for (size_t i = 0; i < ARRAY_SIZE(launcher.asked); i++)
         buffer_cleanup(&launcher.asked[i].frame);
+    cache_expect_run(connection->cache);
     cause_encode(&cause, &connection->answer);
     buffer_put_string(&connection->answer, notice.message);
     return r < 0 ? r : r > 0 ? FRAME_HIT : FRAME_MISS;
@@ -207,6 +208,7 @@ static int serve_request(struct connection *connection, int type, struct error *
     case FRAME_WATCH:
         return serve_watch(connection, &in, err);
     case FRAME_PING:
+        cache_expect_run(connection->cache);
         return FRAME_DONE;
     default:
         return type < 0 ? type : -EBADMSG;

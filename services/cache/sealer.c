@@ -78,6 +78,9 @@ static bool seal_input(struct sealing *sealing, struct input *input, struct file
     if (metadata_cache_get(checker->metadata, input->path, &now, facts) < 0 ||
         (has_first_digest && !digest_equal(&input->digest, &facts->digest)))
         return false;
+    if (has_first_digest &&
+        !input_watch_was_left_alone(checker->watch, input->path, sealing->record->start_ns))
+        return false;
     input->digest = facts->digest;
     input->stamp_vouches = facts->stamp_vouches;
     return true;
@@ -93,7 +96,8 @@ static bool seal_inputs(struct sealing *sealing) {
             (!(input->flags & INPUT_IS_EDITED) && !structure_input_matches(disk, set, input)))
             return refuse(sealing, REASON_INPUT_CHANGED, input->path);
         unsigned markers = sealing->facts[i].markers;
-        if ((markers & MARKER_TIME) && (set->traits & TRAIT_C))
+        if (((markers & MARKER_TIME) && (set->traits & TRAIT_C)) ||
+            ((markers & MARKER_ACCESS_TEST) && (input->flags & INPUT_IS_SCRIPT)))
             return refuse(sealing, REASON_TIME, input->path);
         /* Words such as "=native" mean nothing in Rust. */
         if (!text_ends_with(input->path, ".rs"))

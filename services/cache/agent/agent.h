@@ -20,10 +20,11 @@ enum agent_call {
     AGENT_KEEPS_JOURNAL,   /* argument: the journal, in which the calling thread notes its calls */
     AGENT_JOURNAL_IS_FULL, /* the observer empties it at every stop of that thread */
     AGENT_REPORTS_VARIABLES,
-    AGENT_READS_VARIABLE,  /* argument: its name */
-    AGENT_READS_DIRECTORY, /* the path of the working one */
-    AGENT_TELLS_TIME,      /* as a date */
-    AGENT_NEXT_IS_GUESTS,  /* the thread's next observed call is a macro's, not the tool's */
+    AGENT_READS_VARIABLE, /* argument: its name */
+    AGENT_TELLS_TIME,     /* as a date */
+    AGENT_NEXT_IS_GUESTS, /* the thread's next observed call is a macro's, not the tool's */
+    AGENT_NEXT_IS_HOSTS,  /* it is the tool's own getcwd, where any other counts as a macro's */
+    AGENT_GUEST_HAS_PATH, /* of a root: see watch.h */
 };
 
 enum note_kind {

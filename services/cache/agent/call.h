@@ -33,3 +33,6 @@ static inline long unobserved(int argument) {
 /* If that code is not the tool's own, tells the observer that the thread's next call is a guest's,
  * and returns true. */
 bool guest_announce(const void *caller);
+
+/* If that code is the tool's own, tells the observer so before a call of getcwd. */
+void host_announce(const void *caller);

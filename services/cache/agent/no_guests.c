@@ -4,3 +4,5 @@
 bool guest_announce(const void *caller) {
     return false;
 }
+
+void host_announce(const void *caller) {}

@@ -179,9 +179,10 @@ static char *resolve(const char *name, char *resolved, const void *caller) {
         found = resolve_unobserved(journal, name, own);
         journal_leave(journal);
     }
+    /* The C library begins with getcwd. */
+    if (found < 0 && name && *name && *name != '/')
+        host_announce(caller);
     char *result = found < 0 ? canonicalize_file_name(name) : found ? strdup(own) : NULL;
-    if (result && *name != '/' && guest_announce(caller))
-        call_observer(AGENT_READS_DIRECTORY, NULL, true);
     if (!result || !resolved)
         return result;
     size_t size = strlen(result) + 1;

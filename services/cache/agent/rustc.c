@@ -52,6 +52,11 @@ bool guest_announce(const void *caller) {
     return true;
 }
 
+void host_announce(const void *caller) {
+    if (!is_guest(caller))
+        call_observer(AGENT_NEXT_IS_HOSTS, NULL, false);
+}
+
 /* --- Variables and the working directory. */
 
 static char *read_variable(const char *name, const void *caller) {
@@ -69,8 +74,7 @@ EXPORT char *secure_getenv(const char *name) {
 }
 
 EXPORT char *getcwd(char *buf, size_t size) {
-    if (is_guest(CALLER))
-        call_observer(AGENT_READS_DIRECTORY, NULL, true);
+    host_announce(CALLER);
     char own[PATH_MAX];
     if (syscall(SYS_getcwd, buf ?: own, buf ? size : sizeof(own)) < 0)
         return NULL;

@@ -33,6 +33,6 @@ static bool holds_root(const void *data, size_t size) {
 
 EXPORT_AS(memcpy, __memcpy, void *, (void *to, const void *from, size_t size)) {
     if (is_guest(CALLER) && holds_root(from, size))
-        call_observer(AGENT_READS_DIRECTORY, NULL, true);
+        call_observer(AGENT_GUEST_HAS_PATH, NULL, true);
     return memmove(to, from, size);
 }

@@ -1,6 +1,7 @@
 #include "services/cache/common/command.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
@@ -227,6 +228,7 @@ static void parse_archiver(struct command *command, bool is_ranlib) {
     bool has_letters = is_ranlib;
     bool writes = is_ranlib;
     bool reads = false;
+    const char *verbose = NULL;
     int to_skip = 0;
     for (char *const *at = command->arguments; *at && !command->output; at++) {
         if (text_after(*at, "--")) {
@@ -235,13 +237,20 @@ static void parse_archiver(struct command *command, bool is_ranlib) {
             has_letters = true;
             writes |= strpbrk(*at, "rqdms") != NULL;
             reads |= strpbrk(*at, "tpxM") != NULL;
+            verbose = strchr(*at, 'v') ? *at : verbose;
             to_skip += !!strpbrk(*at, "abi") + !!strchr(*at, 'N') + !!strchr(*at, 'l');
         } else if (to_skip-- == 0) {
             command->output = *at;
         }
     }
-    if (!command->output || !writes || reads)
+    if (!command->output || !writes || reads) {
         command->reason = REASON_NO_SOURCE;
+    } else if (verbose && access(command->output, F_OK) == 0) {
+        /* Only a second run shows what the tool does if its text cannot be written, and an edit
+         * cannot be repeated. */
+        command->reason = REASON_STANDARD_STREAM;
+        command->culprit = verbose;
+    }
 }
 
 static void find_uncacheable_argument(struct command *command) {

@@ -10,7 +10,7 @@ enum {
 };
 
 void stamp_encode(const struct stamp *stamp, struct buffer *out) {
-    buffer_put_number(out, stamp->device);
+    buffer_put_number(out, stamp_toggle_boot(stamp));
     buffer_put_number(out, stamp->inode);
     buffer_put_number(out, stamp->size);
     buffer_put_number(out, (uint64_t)stamp->mtime_ns);
@@ -26,6 +26,7 @@ struct stamp stamp_decode(struct cursor *in) {
     stamp.mtime_ns = (int64_t)cursor_number(in);
     stamp.ctime_ns = (int64_t)cursor_number(in);
     stamp.mode = (uint32_t)cursor_number(in);
+    stamp.device = stamp_toggle_boot(&stamp);
     return stamp;
 }
 

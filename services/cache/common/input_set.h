@@ -59,6 +59,7 @@ enum input_flag {
     INPUT_MAY_NAME_UNREAD = 1 << 7,
     INPUT_IS_FOR_TEXT = 1 << 8, /* a part of the locale, which only diagnostics depend on */
     INPUT_IS_SPELLED = 1 << 9,  /* it was looked for by an absolute path through a root */
+    INPUT_IS_SCRIPT = 1 << 10,  /* a shell read it */
 };
 
 /* A variable that the run read. */

@@ -41,6 +41,7 @@ enum output_flag {
     OUTPUT_EDITED = 1 << 2,
     OUTPUT_DIRECTORY = 1 << 3, /* has no artifact */
     OUTPUT_DEPFILE = 1 << 4,
+    OUTPUT_NEW_ARCHIVE = 1 << 5, /* beside OUTPUT_EDITED: there was none before */
 };
 
 struct output {
@@ -64,3 +65,8 @@ size_t result_list_artifacts(const struct result *result, struct artifact *ret);
 void result_encode(const struct result *result, struct buffer *out);
 /* `outputs` has room for MAX_OUTPUTS. The paths point into the input. */
 void result_decode(struct cursor *in, struct output *outputs, struct result *ret);
+
+/* Whether the run changed what was in its place, so that running it again could give another. */
+static inline bool output_is_cumulative(const struct output *output) {
+    return (output->flags & (OUTPUT_EDITED | OUTPUT_NEW_ARCHIVE)) == OUTPUT_EDITED;
+}

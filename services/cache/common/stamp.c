@@ -172,13 +172,36 @@ static bool has_whole_seconds(const struct stamp *stamp) {
     return stamp->ctime_ns % NS_PER_SECOND == 0;
 }
 
-/* Tools that make an image of a disk's file system give its files whole seconds. A machine's own
- * disk may have begun as such an image, but is not swapped for another under its KILN_DIR. */
-static enum stamp_proof proof_on_disk(const struct statfs *status, const struct stamp *stamp) {
+static bool is_on_root_disk(const struct stamp *stamp) {
+    struct stamp root = {0};
     unsigned driver = major(stamp->device);
-    bool may_be_image =
-        (status->f_flags & ST_RDONLY) || driver == 0 || driver == LOOP_MAJOR || driver == NBD_MAJOR;
-    return may_be_image && has_whole_seconds(stamp) ? PROOF_WHILE_MOUNTED : PROOF_LASTING;
+    return driver != 0 && driver != LOOP_MAJOR && driver != NBD_MAJOR &&
+           real_look("/", &root) == 0 && root.device == stamp->device;
+}
+
+/* Tools that make an image of a disk's file system give its files whole seconds. The root disk may
+ * have begun as such an image, but it stays until the machine boots again: see stamp_toggle_boot.
+ */
+static enum stamp_proof proof_on_disk(const struct statfs *status, const struct stamp *stamp) {
+    if (!has_whole_seconds(stamp) || (!(status->f_flags & ST_RDONLY) && is_on_root_disk(stamp)))
+        return PROOF_LASTING;
+    return PROOF_WHILE_MOUNTED;
+}
+
+/* Safe for any thread, since all find the same. */
+static uint32_t boot_number(void) {
+    static _Atomic uint32_t number;
+    char text[9] = {0};
+    AUTO(fd) int fd = number ? -1 : open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0 && read(fd, text, sizeof(text) - 1) > 0)
+        number = (uint32_t)strtoul(text, NULL, 16);
+    return number;
+}
+
+uint64_t stamp_toggle_boot(const struct stamp *stamp) {
+    if (!stamp->inode || !has_whole_seconds(stamp))
+        return stamp->device;
+    return stamp->device ^ (uint64_t)boot_number() << 32;
 }
 
 /* The formats for images have none. */

@@ -6,11 +6,12 @@
  * 2. The file system is one that is known to stamp every change.
  * 3. The file was armed. A write through a shared mapping stamps a file only if it faults, and it
  *    does not fault on a page that the writer has dirtied before. So either nobody has the file
- * open for writing, which a lease shows, or its dirty pages are written back, which protects them
- *    again. On tmpfs even the first write need not fault, so no file there can be armed.
+ *    open for writing, which a lease shows, or its dirty pages are written back, which protects
+ *    them again. On tmpfs even the first write need not fault, so no file there can be armed.
  * 4. No other file can come to have that stamp. The kernel's own ctimes, with their nanoseconds,
- * are as good as unique. Those in an image are whatever its maker chose, and the next image may be
- *    mounted under the same device number. They prove something only while the mounts stay. */
+ *    are as good as unique. Those in an image are whatever its maker chose, and the next image may
+ *    be mounted under the same device number. They prove something only while the mounts stay, or
+ *    on the root disk until the next boot. */
 #pragma once
 
 #include <stdbool.h>
@@ -71,6 +72,12 @@ enum stamp_proof {
     PROOF_WHILE_MOUNTED,
     PROOF_LASTING,
 };
+
+/* A machine may boot from a new image and keep its KILN_DIR, or have that restored. So a stamp that
+ * could be an image's is stored with the boot's id mixed into its device, and the id is mixed in
+ * again when it is loaded. Within one boot that gives the stamp back, and after another it gives
+ * one that no file has. Returns the device to store, or to use. */
+uint64_t stamp_toggle_boot(const struct stamp *stamp);
 
 /* Files and their clock: the seam at which tests make timestamps coarse. */
 struct disk {

@@ -1,5 +1,8 @@
 #include "services/cache/common/variables.h"
 
+#include <stdlib.h>
+
+#include "libs/base/cleanup.h"
 #include "libs/base/text.h"
 
 static const char *const terminal_variables[] = {
@@ -54,10 +57,7 @@ static const char *const jobserver_variables[] = {
     NULL,
 };
 
-static const char *const switches[] = {
-    "KILN_RECOMPUTE=*", "KILN_READ_ONLY=*", "KILN_DISABLE=*", "KILN_DIR=*",
-    "KILN_BUILD_*",     "KILN_HEAP_*",      "KILN_UNLOCK=*",  NULL,
-};
+static const char *const switches[] = {"KILN_RECOMPUTE", "KILN_READ_ONLY"};
 
 bool variable_is_keyed(const char *entry) {
     return text_matches_any(entry, keyed_variables);
@@ -73,8 +73,7 @@ bool variable_is_for_colour(const char *entry) {
 
 bool variable_is_incidental(const char *entry) {
     return text_matches_any(entry, incidental_variables) || variable_names_jobserver(entry) ||
-           variable_is_switch(entry) || variable_is_for_terminal(entry) ||
-           variable_is_for_colour(entry);
+           variable_is_for_terminal(entry) || variable_is_for_colour(entry);
 }
 
 bool variable_names_jobserver(const char *entry) {
@@ -82,5 +81,13 @@ bool variable_names_jobserver(const char *entry) {
 }
 
 bool variable_is_switch(const char *entry) {
-    return text_matches_any(entry, switches);
+    for (size_t i = 0; i < ARRAY_SIZE(switches); i++)
+        if (*(text_after(entry, switches[i]) ?: "") == '=')
+            return true;
+    return false;
+}
+
+void variables_unset_switches(void) {
+    for (size_t i = 0; i < ARRAY_SIZE(switches); i++)
+        unsetenv(switches[i]);
 }

@@ -16,5 +16,7 @@ bool variable_is_incidental(const char *entry);
 /* Its value may hold the address of make's jobserver, which is a temporary name. */
 bool variable_names_jobserver(const char *entry);
 
-/* It tells Kiln how to treat a command, and so cannot be part of that command. */
+/* It tells the launcher how to treat a command, as an option would. It is no part of the command,
+ * and an observed run does not see it, so no entry can depend on it. */
 bool variable_is_switch(const char *entry);
+void variables_unset_switches(void);

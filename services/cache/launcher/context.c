@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -38,6 +39,8 @@ static void add_environment(struct context *context) {
     context->environment = BUFFER_ON(context->environment_storage);
     bool has_terminal = context->streams[0].is_terminal || context->streams[1].is_terminal;
     for (char **entry = environ; *entry; entry++) {
+        if (variable_is_switch(*entry))
+            continue;
         struct span text = span_of_text(*entry);
         buffer_append(&context->environment, text.data, text.size + 1);
         if ((has_terminal && variable_is_for_terminal(*entry)) ||
@@ -59,6 +62,28 @@ static void add_environment(struct context *context) {
     context->command.failed |= keyed.failed || context->environment.failed;
 }
 
+/* A tool can fail for one of these where a hit would not. They are seldom set, and then stand in
+ * the key as variables do. */
+static void add_limits(struct context *context, const struct rlimit *limits) {
+    static const struct {
+        int resource;
+        char option;
+        rlim_t usual;
+    } tight[] = {
+        {RLIMIT_AS, 'v', RLIM_INFINITY},  {RLIMIT_DATA, 'd', RLIM_INFINITY},
+        {RLIMIT_CPU, 't', RLIM_INFINITY}, {RLIMIT_FSIZE, 'f', RLIM_INFINITY},
+        {RLIMIT_STACK, 's', 8 << 20},     {RLIMIT_NOFILE, 'n', 1024},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(tight); i++) {
+        uintmax_t limit = limits[tight[i].resource].rlim_cur;
+        if (limit >= tight[i].usual)
+            continue;
+        char entry[48];
+        snprintf(entry, sizeof(entry), "ulimit -%c=%ju", tight[i].option, limit);
+        buffer_put_string(&context->command, entry);
+    }
+}
+
 /* What any program can find out with no path: see CONDITION_ENVIRONMENT. */
 static void add_host(struct context *context) {
     static struct {
@@ -75,6 +100,7 @@ static void add_host(struct context *context) {
     uname(&host.system);
     for (int i = 0; i < RLIM_NLIMITS; i++)
         getrlimit(i, &host.limits[i]);
+    add_limits(context, host.limits);
     getresuid(&host.users[0], &host.users[1], &host.users[2]);
     getresgid(&host.groups[0], &host.groups[1], &host.groups[2]);
     host.group_count = getgroups(MAX_GROUPS, host.groups + 3);

@@ -277,7 +277,7 @@ static void count_transfer(const struct transfer *transfer, size_t index,
 
 void outputs_remove(const struct output *outputs, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (!(outputs[i].flags & (OUTPUT_IN_PLACE | OUTPUT_EDITED)))
+        if (!(outputs[i].flags & OUTPUT_IN_PLACE) && !output_is_cumulative(&outputs[i]))
             unlink(outputs[i].path);
 }
 

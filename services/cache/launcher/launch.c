@@ -191,7 +191,8 @@ static int go_through_cache(struct launch *launch) {
         recomputes || is_read_only ? -1 : begin_flight(launch);
     if (recomputes) {
         /* The observer starts no daemon. */
-        daemon_tell(&launch->daemon, FRAME_PING, &(struct buffer){0}, NULL);
+        AUTO(buffer) struct buffer answer = {0};
+        ask(launch, FRAME_PING, &(struct buffer){0}, &answer);
         launch->miss.cause.kind = CAUSE_RECOMPUTED;
     } else if (search_further(launch)) {
         return EXIT_SUCCESS;

@@ -22,7 +22,7 @@ static _Noreturn void end(const struct launch *launch, int wait_status,
 
 static bool edits_a_file(const struct result *result) {
     for (size_t i = 0; i < result->output_count; i++)
-        if (result->outputs[i].flags & OUTPUT_EDITED)
+        if (output_is_cumulative(&result->outputs[i]))
             return true;
     return false;
 }

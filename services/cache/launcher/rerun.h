@@ -9,8 +9,8 @@
  *    that fitted; were there room again by now, that text would be there twice.
  * 3. Of its text on the other stream, the lines that have been passed on already are left out.
  *
- * A run that is not known to be safe to repeat, such as one that edits an archive, fails instead if
- * its stdout is cut short or a pipe is broken. */
+ * A run that is not known to be safe to repeat, such as a script that appends to a file, fails
+ * instead if its stdout is cut short or a pipe is broken. */
 #pragma once
 
 #include "services/cache/launcher/miss.h"

@@ -57,4 +57,5 @@ struct expectation decode_uptime(const struct syscall *call);
 struct expectation decode_process_group(const struct syscall *call);
 struct expectation decode_getrandom(const struct syscall *call);
 struct expectation decode_host(const struct syscall *call);
+struct expectation decode_getcwd(const struct syscall *call);
 struct expectation decode_prctl(const struct syscall *call);

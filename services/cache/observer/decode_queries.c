@@ -87,6 +87,11 @@ struct expectation decode_host(const struct syscall *call) {
     return NO_EXPECTATION;
 }
 
+struct expectation decode_getcwd(const struct syscall *call) {
+    recorder_ask_for_directory(call->recorder);
+    return NO_EXPECTATION;
+}
+
 static struct expectation decode_agent(const struct syscall *call) {
     uint64_t operand = argument(call, 3);
     char text[PATH_MAX];
@@ -103,7 +108,10 @@ static struct expectation decode_agent(const struct syscall *call) {
             return refuse(call, REASON_OPAQUE_CALL);
         recorder_read_variable(call->recorder, text);
         break;
-    case AGENT_READS_DIRECTORY:
+    case AGENT_NEXT_IS_HOSTS:
+        threads_find(&call->decoder->threads, call->pid)->next_is_hosts = true;
+        break;
+    case AGENT_GUEST_HAS_PATH:
         recorder_learn_path(call->recorder);
         break;
     case AGENT_TELLS_TIME:

@@ -14,8 +14,9 @@ static void set_caller(struct decoder *decoder, const struct syscall *call) {
         .thread = thread,
         .is_loader = call->code_address - thread->loader_start < thread->loader_size,
         .is_guest = is_agents ? argument(call, 4) : thread->next_is_guests,
+        .is_host = thread->next_is_hosts,
     };
-    thread->next_is_guests = false;
+    thread->next_is_guests = thread->next_is_hosts = false;
     recorder_set_caller(decoder->recorder, &caller);
 }
 

@@ -11,6 +11,7 @@
 #include "libs/base/clock.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
+#include "services/cache/common/variables.h"
 #include "services/cache/observer/syscalls.h"
 #include "services/cache/observer/tracee.h"
 
@@ -247,6 +248,7 @@ int observer_start(struct observer *observer, const struct recorder_options *opt
 }
 
 void observer_submit(const struct observer *observer) {
+    variables_unset_switches();
     /* Yama lets only an ancestor trace, unless told otherwise. */
     prctl(PR_SET_PTRACER, (unsigned long)observer->pid, 0UL, 0UL, 0UL);
     pid_t self = getpid();

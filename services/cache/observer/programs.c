@@ -60,44 +60,24 @@ bool program_needs_vdso(const char *program) {
     return minor && strtol(minor, NULL, 10) < 22;
 }
 
+static void refuse(struct programs *programs, enum reason reason) {
+    programs->reason = programs->reason ?: reason;
+}
+
 static void add_argument(struct programs *programs, enum family family, const char *previous,
                          const char *argument) {
     /* A driver passes the flag on with a path. */
     if (!programs->profile_flag || !text_after(argument, programs->profile_flag))
-        programs->reason = programs->reason ?: command_argument_reason(family, argument);
+        refuse(programs, command_argument_reason(family, argument));
     if (text_ends_with(previous, "-build-id") && strcmp(argument, "uuid") == 0)
-        programs->reason = programs->reason ?: REASON_TIME;
-    programs->has_gcc_modules |= strcmp(argument, "-fmodules-ts") == 0;
+        refuse(programs, REASON_TIME);
 }
 
-/* Once a driver has been given a response file, it gives the linker one too. */
-static void add_arguments(struct programs *programs, enum family family, struct span arguments) {
-    unsigned markers = markers_in(arguments);
-    programs->conditions |= markers_conditions(markers);
-    if (markers & MARKER_TIME)
-        programs->reason = programs->reason ?: REASON_TIME;
-    AUTO(buffer) struct buffer words = {0};
-    for (const char *at = NULL; (at = strings_next(arguments, at));)
-        buffer_append(&words, &at, sizeof(at));
-    buffer_append(&words, &(char *){NULL}, sizeof(char *));
-    AUTO(command) struct command command = {.arguments = (char **)words.data, .family = family};
-    if (words.failed || response_files_expand(&command) == REASON_TOO_LARGE) {
-        programs->reason = programs->reason ?: REASON_TOO_LARGE;
-        return;
-    }
-    for (char *const *at = command.arguments; *at; at++)
-        add_argument(programs, family, at == command.arguments ? "" : at[-1], *at);
-}
-
-static bool has_argument(struct span arguments, const char *const *patterns) {
-    for (const char *at = NULL; (at = strings_next(arguments, at));)
-        if (text_matches_any(at, patterns))
+static bool has_argument(char *const *arguments, const char *const *patterns) {
+    for (char *const *at = arguments; *at; at++)
+        if (text_matches_any(*at, patterns))
             return true;
     return false;
-}
-
-bool programs_name_plugin(struct span arguments) {
-    return has_argument(arguments, (const char *[]){"-load", "-fplugin*", "-fpass-plugin*", NULL});
 }
 
 /* There is no telling which variables a script reads, or what it asks of its terminal. */
@@ -117,7 +97,7 @@ static long gcc_version_of(const char *image) {
 
 /* Before gcc 12, a program starts its counts anew if they have another stamp than its own. A hit
  * would have it add to them, wherever they are. */
-static void add_coverage(struct programs *programs, struct span arguments) {
+static void add_coverage(struct programs *programs, char *const *arguments) {
     static const char *const flags[] = {"-fprofile-arcs", "-fprofile-generate*", "-ftest-coverage",
                                         "-coverage",      "--coverage",          NULL};
     if (!has_argument(arguments, flags) ||
@@ -125,20 +105,41 @@ static void add_coverage(struct programs *programs, struct span arguments) {
         return;
     programs->stamps_coverage = true;
     if (programs->traits & TRAIT_OLD_GCC)
-        programs->reason = programs->reason ?: REASON_TIME;
+        refuse(programs, REASON_TIME);
+}
+
+/* Once a driver has been given a response file, it gives the linker one too. */
+static void add_arguments(struct programs *programs, enum program program, struct span arguments,
+                          struct thread *thread) {
+    unsigned markers = markers_in(arguments);
+    programs->conditions |= markers_conditions(markers);
+    if (markers & MARKER_TIME)
+        refuse(programs, REASON_TIME);
+    AUTO(buffer) struct buffer words = {0};
+    AUTO(command)
+    struct command command = {
+        .arguments = strings_to_array(arguments, &words),
+        .family = program == PROGRAM_RUSTC ? FAMILY_RUST : FAMILY_C,
+    };
+    if (!command.arguments || response_files_expand(&command) == REASON_TOO_LARGE) {
+        refuse(programs, REASON_TOO_LARGE);
+        return;
+    }
+    for (char *const *at = command.arguments; *at; at++)
+        add_argument(programs, command.family, at == command.arguments ? "" : at[-1], *at);
+    if (program == PROGRAM_GCC_COMPILER)
+        add_coverage(programs, command.arguments);
+    thread->names_plugin = has_argument(
+        command.arguments, (const char *[]){"-load", "-fplugin*", "-fpass-plugin*", NULL});
 }
 
 /* What a tool's name says is heeded even if it is not the tool, since that only adds checks. */
-static void add_by_name(struct programs *programs, enum program program, const char *image,
-                        struct span arguments) {
-    add_arguments(programs, program == PROGRAM_RUSTC ? FAMILY_RUST : FAMILY_C, arguments);
+static void add_by_name(struct programs *programs, enum program program, const char *image) {
     programs->has_tool |= program != PROGRAM_HELPER && program != PROGRAM_RUSTUP;
     if (program == PROGRAM_DRIVER && strstr(path_basename(image), "clang"))
         programs->traits |= TRAIT_CLANG;
-    if (program == PROGRAM_GCC_COMPILER) {
+    if (program == PROGRAM_GCC_COMPILER)
         programs->traits |= TRAIT_C | TRAIT_GCC | (gcc_version_of(image) < 12 ? TRAIT_OLD_GCC : 0);
-        add_coverage(programs, arguments);
-    }
 }
 
 static enum agent add_tool(struct programs *programs, const char *image, struct thread *thread) {
@@ -162,14 +163,32 @@ static enum agent add_tool(struct programs *programs, const char *image, struct 
     }
 }
 
+/* In the text after `bash -c`, or as an argument of test(1). */
+static bool may_test_access_time(const struct thread *thread, const char *image,
+                                 struct span arguments) {
+    bool is_test = text_matches_any(path_basename(image), (const char *[]){"test", "[", NULL});
+    for (const char *at = NULL; (at = strings_next(arguments, at));) {
+        if (is_test && strcmp(at, "-N") == 0)
+            return true;
+        if (thread->role == ROLE_SHELL && (markers_in(span_of_text(at)) & MARKER_ACCESS_TEST))
+            return true;
+    }
+    return false;
+}
+
 enum agent programs_add(struct programs *programs, const char *image, struct span arguments,
                         struct thread *thread) {
     enum program program = program_of(image);
     thread->role = identity_is_launcher(image) ? ROLE_TOOL : identity_of_program(image);
     thread->program = thread->role == ROLE_TOOL ? program : PROGRAM_FOREIGN;
     thread->is_starting_shell = thread->role == ROLE_SHELL && identity_is_bash(image);
-    if (program != PROGRAM_FOREIGN)
-        add_by_name(programs, program, image, arguments);
+    thread->names_plugin = false;
+    if (program != PROGRAM_FOREIGN) {
+        add_by_name(programs, program, image);
+        add_arguments(programs, program, arguments, thread);
+    } else if (may_test_access_time(thread, image, arguments)) {
+        refuse(programs, REASON_TIME);
+    }
     if (thread->role == ROLE_TOOL)
         return program == PROGRAM_FOREIGN ? AGENT_NONE : add_tool(programs, image, thread);
 

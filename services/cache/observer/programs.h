@@ -26,7 +26,6 @@ struct programs {
     bool has_tool; /* a compiler, a linker or an archiver */
     bool has_foreign;
     bool has_mold;
-    bool has_gcc_modules;
     bool stamps_coverage; /* gcc does, with the time, unless it is given a seed */
     bool has_lto_make;    /* which lto-wrapper runs to compile in parallel */
     /* Tools whose agent has not yet been heard from, and which so may have read any variable. */
@@ -38,5 +37,3 @@ struct programs {
  * what that makes of the thread, and returns the agent that suits it. */
 enum agent programs_add(struct programs *programs, const char *image, struct span arguments,
                         struct thread *thread);
-
-bool programs_name_plugin(struct span arguments);

@@ -39,9 +39,15 @@ static bool is_trusted(const struct recorder *recorder, const char *path, enum a
     return role != ROLE_UNKNOWN && access == ACCESS_READ && recorder->is_library_open;
 }
 
+/* gcc loads the time zone even to write a fixed epoch in UTC. Its agent reports any other time. */
+static bool tells_only_fixed_time(const struct recorder *recorder) {
+    return recorder->caller.thread->program == PROGRAM_GCC_COMPILER &&
+           recorder->programs.unreported_count == 0 && getenv("SOURCE_DATE_EPOCH");
+}
+
 bool recorder_resolve(struct recorder *recorder, struct named_path named, enum access access,
                       struct resolution *ret) {
-    if (path_tells_time(named.path))
+    if (path_tells_time(named.path) && !tells_only_fixed_time(recorder))
         recorder_tell_time(recorder);
     if (recorder->rust.has_macros && recorder_is_in_rustc(recorder) &&
         path_tells_of_machine(named.path))

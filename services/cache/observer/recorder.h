@@ -52,6 +52,7 @@ struct caller {
     struct thread *thread;
     bool is_loader; /* the code of glibc's loader */
     bool is_guest;  /* that of a macro, inside rustc */
+    bool is_host;   /* rustc's own, as its agent has said */
 };
 
 void recorder_set_caller(struct recorder *recorder, const struct caller *caller);
@@ -136,10 +137,13 @@ void recorder_read_uptime(struct recorder *recorder);
 void recorder_take_chance(struct recorder *recorder, uint64_t size, unsigned flags);
 /* For its name, or for the user. */
 void recorder_ask_for_host(struct recorder *recorder);
+/* For the path of its working directory. */
+void recorder_ask_for_directory(struct recorder *recorder);
 
 /* What an agent reports. */
 void recorder_hear_from_agent(struct recorder *recorder);
 void recorder_read_variable(struct recorder *recorder, const char *name);
+/* A macro has got hold of a root's path. */
 void recorder_learn_path(struct recorder *recorder);
 /* It reads a link of /proc that leads to its working directory or to an open file. */
 void recorder_read_own_link(struct recorder *recorder);

@@ -33,7 +33,7 @@ enum agent recorder_program_started(struct recorder *recorder, const char *image
     if (thread->role == ROLE_UNKNOWN)
         recorder->unknown_code_can_ask |= !uses_glibc || library_can_ask(image);
     /* Only under glibc's loader is it known which files are plugins. */
-    if (thread->role == ROLE_TOOL && !uses_glibc && programs_name_plugin(arguments))
+    if (thread->role == ROLE_TOOL && !uses_glibc && thread->names_plugin)
         recorder_refuse_for(recorder, REASON_OPAQUE_CALL, image);
     return agent && uses_glibc && !recorder->saw_setuid ? agent : AGENT_NONE;
 }

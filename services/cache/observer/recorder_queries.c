@@ -50,6 +50,11 @@ static bool is_incidental(const struct recorder *recorder, const char *entry) {
            !(thread->is_for_lto && variable_names_jobserver(entry));
 }
 
+void recorder_learn_path(struct recorder *recorder) {
+    for (size_t i = 0; i < recorder->tree.roots.count; i++)
+        recorder->tree.roots.items[i].uses |= ROOT_KNOWN_TO_MACRO;
+}
+
 void recorder_read_variable(struct recorder *recorder, const char *name) {
     if (strcmp(name, "CC_PRINT_PROC_STAT") == 0 && getenv(name))
         recorder_refuse(recorder, REASON_SELF_PROFILE);
@@ -71,11 +76,6 @@ void recorder_read_variable(struct recorder *recorder, const char *name) {
     }
 }
 
-void recorder_learn_path(struct recorder *recorder) {
-    for (size_t i = 0; i < recorder->tree.roots.count; i++)
-        recorder->tree.roots.items[i].uses |= ROOT_KNOWN_TO_MACRO;
-}
-
 /* --- The clock, chance and the host. */
 
 /* A macro or a plugin can also make a system call by itself, which no agent announces. */
@@ -85,6 +85,11 @@ static bool may_be_macro(const struct recorder *recorder) {
 
 void recorder_read_own_link(struct recorder *recorder) {
     if (may_be_macro(recorder))
+        recorder_learn_path(recorder);
+}
+
+void recorder_ask_for_directory(struct recorder *recorder) {
+    if (may_be_macro(recorder) && !recorder->caller.is_host && !recorder->caller.is_loader)
         recorder_learn_path(recorder);
 }
 
@@ -111,13 +116,7 @@ void recorder_read_uptime(struct recorder *recorder) {
         refuse_for_time(recorder);
 }
 
-/* gcc notes the time in a module, for people who look into it. It asks after it has made the file.
- */
 void recorder_tell_time(struct recorder *recorder) {
-    for (const struct path_node *node = recorder->tree.root; node; node = node->next)
-        if (node->own && recorder_role(recorder) == ROLE_TOOL &&
-            recorder->programs.has_gcc_modules && text_ends_with(node->path, ".gcm~"))
-            return;
     recorder_refuse(recorder, REASON_TIME);
 }
 

@@ -38,7 +38,7 @@ static uint32_t flags_of(const struct path_node *node, const struct summary_opti
     if (path_node_is(node, S_IFDIR))
         return OUTPUT_DIRECTORY;
     if (node->before.is_edited)
-        return OUTPUT_EDITED | OUTPUT_EXACT_MODE;
+        return OUTPUT_EDITED | OUTPUT_EXACT_MODE | (node->before.error ? OUTPUT_NEW_ARCHIVE : 0);
     return (node->made.in_place ? OUTPUT_IN_PLACE : 0) |
            (node->made.mode_set ? OUTPUT_EXACT_MODE : 0) |
            (node == options->depfile || text_ends_with(node->path, ".d") ? OUTPUT_DEPFILE : 0);

@@ -222,6 +222,7 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_times, .decode = decode_uptime},
     {SYS_getpgid, .decode = decode_process_group},
     {SYS_getrandom, .decode = decode_getrandom},
+    {SYS_getcwd, .decode = decode_getcwd},
     {SYS_uname, .decode = decode_host},
     {SYS_getuid, .decode = decode_host},
     {SYS_geteuid, .decode = decode_host},

@@ -16,7 +16,9 @@ struct thread {
     enum program program;   /* PROGRAM_FOREIGN unless it is a tool */
     bool is_for_lto;        /* gcc's lto-wrapper, or a descendant of that */
     bool is_starting_shell; /* bash, before it has seen any command */
+    bool names_plugin;      /* in its arguments */
     bool next_is_guests;
+    bool next_is_hosts;
 
     /* Where the code of glibc's loader lies, and whether any other code has made a call yet. */
     uint64_t loader_start;

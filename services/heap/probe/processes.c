@@ -86,14 +86,12 @@ static void read_command(struct process *process) {
          at += strlen(words[count++]) + 1)
         words[count] = (char *)text.data + at;
     AUTO(buffer) struct buffer variables = {0};
-    AUTO(vector) VECTOR(char *) environment = {0};
+    AUTO(buffer) struct buffer storage = {0};
     read_proc(process->id, "environ", &variables);
-    int r = 0;
-    for (const char *at = NULL; r == 0 && (at = strings_next(buffer_span(&variables), at));)
-        r = vector_push(&environment, (char *)at);
-    if (r < 0 || vector_push(&environment, NULL) < 0)
+    char **environment = strings_to_array(buffer_span(&variables), &storage);
+    if (!environment)
         return;
-    ledger_header_set_command(header_of(process), words, environment.items);
+    ledger_header_set_command(header_of(process), words, environment);
     process->program.has_command = true;
 }
 
