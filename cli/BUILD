@@ -1,4 +1,4 @@
-load("//tools/rules:c.bzl", "c_binary", "c_library", "c_test", "embedded_library")
+load("//tools/rules:c.bzl", "c_binary", "embedded_library")
 
 c_binary(
     name = "kiln",
@@ -7,15 +7,16 @@ c_binary(
             "**/*.c",
             "**/*.h",
         ],
-        exclude = [
-            "heap/trigger.*",
-            "trace/witness.c",
-            "trace/witness_tls.c",
-        ],
-    ),
+    ) + [
+        "//libs/build_supervisor:sources",
+        "//libs/doctor:sources",
+        "//libs/gpu_client:sources",
+        "//libs/heap_client:sources",
+        "//libs/trace_import:sources",
+        "//libs/trace_record:sources",
+    ],
     visibility = ["//:__pkg__"],
     deps = [
-        ":trigger",
         ":witness_library",
         "//libs/base",
         "//libs/base:log",
@@ -23,6 +24,7 @@ c_binary(
         "//libs/base:sha256",
         "//libs/base:threads",
         "//libs/build_log",
+        "//libs/heap_client:trigger",
         "//libs/heap_ledger",
         "//libs/local",
         "//libs/preload",
@@ -43,21 +45,9 @@ c_binary(
 embedded_library(
     name = "witness_library",
     srcs = [
-        "trace/witness.c",
-        "trace/witness_tls.c",
         "//libs/preload:old_glibc.c",
+        "//libs/trace_record:xray_auditor.c",
+        "//libs/trace_record:xray_auditor_tls.c",
     ],
-    hdrs = ["trace/witness.h"],
-)
-
-c_library(
-    name = "trigger",
-    srcs = ["heap/trigger.c"],
-    hdrs = ["heap/trigger.h"],
-    deps = ["//libs/base"],
-)
-
-c_test(
-    name = "heap/trigger_test",
-    deps = [":trigger"],
+    hdrs = ["//libs/trace_record:program_link.h"],
 )

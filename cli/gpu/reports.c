@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "cli/gpu/client.h"
-#include "cli/trace/importer.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "libs/trace_import/importer.h"
 
 #define BYTES(count) quantity_of_bytes(count).text
 

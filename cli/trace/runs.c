@@ -3,9 +3,9 @@
 
 #include "cli/json_pages.h"
 #include "cli/trace/advice.h"
-#include "cli/trace/importer.h"
 #include "libs/base/clock.h"
 #include "libs/base/text.h"
+#include "libs/trace_import/importer.h"
 
 static struct {
     struct flag_list labels;

@@ -4,10 +4,10 @@
 #include <poll.h>
 
 #include "cli/progress.h"
-#include "cli/trace/binaries.h"
 #include "cli/trace/frames.h"
 #include "libs/base/text.h"
 #include "libs/base/text_file.h"
+#include "libs/trace_import/binaries.h"
 
 enum {
     BATCH_ADDRESSES = 1 << 18,

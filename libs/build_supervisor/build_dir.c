@@ -1,4 +1,4 @@
-#include "cli/build/session.h"
+#include "libs/build_supervisor/build_dir.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <sys/auxv.h>
 
-#include "cli/trace/witness.h"
+#include "libs/trace_record/program_link.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #define OWN_FILE "/proc/self/exe"

@@ -1,4 +1,4 @@
-#include "cli/trace/recorders.h"
+#include "libs/trace_record/plan.h"
 
 #include <stdarg.h>
 #include <sys/stat.h>

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "cli/trace/importer.h"
+#include "libs/trace_import/importer.h"
 
 struct record_settings {
     struct flag_list functions;

@@ -1,4 +1,4 @@
-#include "cli/trace/witness.h"
+#include "libs/trace_record/program_link.h"
 
 #include <link.h>
 #include <stdlib.h>

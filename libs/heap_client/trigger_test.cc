@@ -5,7 +5,7 @@
 #include <vector>
 
 extern "C" {
-#include "cli/heap/trigger.h"
+#include "libs/heap_client/trigger.h"
 }
 
 namespace {

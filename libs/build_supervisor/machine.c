@@ -1,4 +1,4 @@
-#include "cli/build/machine.h"
+#include "libs/build_supervisor/machine.h"
 
 #include <fcntl.h>
 #include <sched.h>

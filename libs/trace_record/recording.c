@@ -5,13 +5,13 @@
 #include <sys/wait.h>
 
 #include "cli/run_bare.h"
-#include "cli/trace/binaries.h"
-#include "cli/trace/observer.h"
-#include "cli/trace/recorders.h"
 #include "libs/base/file.h"
 #include "libs/base/process.h"
 #include "libs/base/text.h"
 #include "libs/local/local.h"
+#include "libs/trace_import/binaries.h"
+#include "libs/trace_record/attached_perf.h"
+#include "libs/trace_record/plan.h"
 
 /* In the order of --via. */
 static const struct recorder *const recorders[] = {&xray_recorder, &perf_recorder, &ebpf_recorder};

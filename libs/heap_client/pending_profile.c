@@ -1,4 +1,4 @@
-#include "cli/heap/session.h"
+#include "libs/heap_client/pending_profile.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "cli/build/labels.h"
+#include "libs/build_supervisor/labels.h"
 
 #include <fcntl.h>
 #include <limits.h>

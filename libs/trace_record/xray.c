@@ -1,12 +1,12 @@
 /* Has XRay log every call, and finds the program that wrote each log. */
 #include <fcntl.h>
 
-#include "cli/trace/binaries.h"
-#include "cli/trace/recorders.h"
-#include "cli/trace/witness.h"
 #include "libs/base/file.h"
 #include "libs/base/process.h"
 #include "libs/base/text.h"
+#include "libs/trace_import/binaries.h"
+#include "libs/trace_record/plan.h"
+#include "libs/trace_record/program_link.h"
 
 #define LOG_PREFIX "xray-log."
 #define LOG_SUFFIX ".XXXXXX"

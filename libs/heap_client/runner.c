@@ -1,12 +1,12 @@
-#include "cli/heap/runner.h"
+#include "libs/heap_client/runner.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 
-#include "cli/heap/trigger.h"
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
+#include "libs/heap_client/trigger.h"
 
 enum {
     LOGGED_STACKS = 5,

@@ -1,13 +1,13 @@
-#include "cli/trace/importer.h"
+#include "libs/trace_import/importer.h"
 
 #include <fcntl.h>
 
 #include "cli/progress.h"
-#include "cli/trace/binaries.h"
 #include "libs/base/file.h"
 #include "libs/base/lock.h"
 #include "libs/base/text.h"
 #include "libs/base/utf8.h"
+#include "libs/trace_import/binaries.h"
 
 /* Well within the time for which a server waits for a silent client. */
 #define HEARTBEAT_NS (NS_PER_SECOND)

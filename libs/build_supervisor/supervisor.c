@@ -5,17 +5,17 @@
 #include <sys/wait.h>
 
 #include "cli/build/heap.h"
-#include "cli/build/labels.h"
-#include "cli/build/machine.h"
 #include "cli/build/report.h"
-#include "cli/build/session.h"
 #include "cli/build/status_line.h"
 #include "cli/gateway.h"
-#include "cli/heap/session.h"
 #include "libs/base/clock.h"
 #include "libs/base/mask.h"
 #include "libs/base/process.h"
 #include "libs/base/text.h"
+#include "libs/build_supervisor/build_dir.h"
+#include "libs/build_supervisor/labels.h"
+#include "libs/build_supervisor/machine.h"
+#include "libs/heap_client/pending_profile.h"
 #include "libs/local/local.h"
 
 #define REDRAW_NS (NS_PER_SECOND / 4)

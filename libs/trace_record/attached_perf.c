@@ -1,4 +1,4 @@
-#include "cli/trace/observer.h"
+#include "libs/trace_record/attached_perf.h"
 
 #include <sys/socket.h>
 

@@ -1,4 +1,4 @@
-#include "cli/heap/trigger.h"
+#include "libs/heap_client/trigger.h"
 
 #include <inttypes.h>
 #include <stdio.h>

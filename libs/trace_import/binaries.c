@@ -1,4 +1,4 @@
-#include "cli/trace/binaries.h"
+#include "libs/trace_import/binaries.h"
 
 #include <fcntl.h>
 #include <sys/auxv.h>

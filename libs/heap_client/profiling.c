@@ -5,10 +5,10 @@
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 
-#include "cli/heap/runner.h"
-#include "cli/heap/session.h"
 #include "cli/run_bare.h"
 #include "libs/base/process.h"
+#include "libs/heap_client/pending_profile.h"
+#include "libs/heap_client/runner.h"
 #include "libs/local/local.h"
 #include "libs/preload/list.h"
 

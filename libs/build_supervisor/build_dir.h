@@ -3,8 +3,8 @@
 
 #include <limits.h>
 
-#include "cli/trace/importer.h"
 #include "libs/build_log/log.h"
+#include "libs/trace_import/importer.h"
 
 /* AUTO(session) releases one, and leaves the directory as it is. */
 struct session {
