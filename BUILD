@@ -23,7 +23,7 @@ filegroup(
     name = "programs",
     srcs = [
         "//cli:kiln",
-        "//services/cache:kiln-cache",
+        "//services/cache/daemon:kiln-cache",
         "//services/cache/launcher:kiln-cc",
         "//services/gateway:kiln-gateway",
         "//services/gpu:include/kiln/gpu.h",

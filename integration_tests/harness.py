@@ -39,7 +39,7 @@ def install(prefix):
         shutil.copy(RUNFILES / library, prefix / "lib")
     for program in (
         "cli/kiln",
-        "services/cache/kiln-cache",
+        "services/cache/daemon/kiln-cache",
         "services/cache/launcher/kiln-cc",
         "services/gateway/kiln-gateway",
         "services/gpu/kiln-gpu",

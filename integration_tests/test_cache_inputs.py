@@ -239,7 +239,7 @@ def test_clang_lists_the_installed_versions_of_gcc(w):
 
 
 def test_march_native_is_cached(w, cc):
-    """services/cache/cache_test.cc changes the processor."""
+    """services/cache/daemon/cache_test.cc changes the processor."""
     w.write("m.c", "int x;")
     w.cached(f"{cc} -march=native -c m.c")
 

@@ -13,10 +13,10 @@ c_binary(
         "//libs/heap_ledger",
         "//libs/local",
         "//libs/preload",
-        "//services/cache/agent",
-        "//services/cache/common",
+        "//services/cache/action",
+        "//services/cache/launcher/redirect",
         "//services/cache/observer",
-        "//services/cache/redirect",
+        "//services/cache/observer/agent",
     ],
 )
 

@@ -13,7 +13,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/common/variables.h"
+#include "services/cache/action/variables.h"
 
 enum {
     MAX_GROUPS = 256,
@@ -112,7 +112,8 @@ static void add_host(struct context *context) {
         checksum_of((struct span){&host, sizeof(host)});
 }
 
-static void add_arguments(const struct tool *tool, enum family family, struct context *context) {
+static void add_arguments(const struct executable *tool, enum family family,
+                          struct context *context) {
     for (char **argument = tool->argv; *argument; argument++) {
         context->prints_json |=
             family == FAMILY_RUST && strcmp(*argument, "--error-format=json") == 0;
@@ -170,7 +171,8 @@ static bool add_streams(struct context *context, enum family family) {
     return true;
 }
 
-enum reason context_build(const struct tool *tool, enum family family, struct context *context) {
+enum reason context_build(const struct executable *tool, enum family family,
+                          struct context *context) {
     if (!add_streams(context, family))
         return REASON_STANDARD_STREAM;
     if (!getcwd(context->directory, sizeof(context->directory)) || context->directory[0] != '/' ||

@@ -4,9 +4,9 @@
 #include <limits.h>
 #include <sys/ioctl.h>
 
-#include "services/cache/common/command.h"
-#include "services/cache/common/protocol.h"
-#include "services/cache/launcher/tool.h"
+#include "services/cache/action/command.h"
+#include "services/cache/action/executable.h"
+#include "services/cache/action/protocol.h"
 
 struct stream_context {
     bool is_terminal;
@@ -27,5 +27,6 @@ struct context {
 };
 
 /* Returns why the command cannot be cached in these circumstances, or REASON_NONE. */
-enum reason context_build(const struct tool *tool, enum family family, struct context *context);
+enum reason context_build(const struct executable *tool, enum family family,
+                          struct context *context);
 void context_cleanup(struct context *context);

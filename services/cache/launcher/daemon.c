@@ -8,7 +8,7 @@
 #include "libs/base/clock.h"
 #include "libs/base/text.h"
 #include "libs/local/local.h"
-#include "services/cache/common/layout.h"
+#include "services/cache/action/layout.h"
 
 enum {
     /* After this much silence, find out whether the daemon is busy or hung. */

@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "libs/base/error.h"
-#include "services/cache/common/protocol.h"
+#include "services/cache/action/protocol.h"
 
 struct daemon {
     struct channel channel;

@@ -9,7 +9,7 @@
 #include "libs/base/file.h"
 #include "libs/base/staged_file.h"
 #include "libs/base/text.h"
-#include "services/cache/common/layout.h"
+#include "services/cache/action/layout.h"
 #include "services/cache/launcher/hard_link.h"
 #include "services/cache/launcher/spare.h"
 #include "services/cache/launcher/stream.h"

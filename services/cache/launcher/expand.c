@@ -8,9 +8,9 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/agent/unlock.h"
-#include "services/cache/agent/watch.h"
 #include "services/cache/launcher/signals.h"
+#include "services/cache/observer/agent/unlock.h"
+#include "services/cache/observer/agent/watch.h"
 #include "services/cache/observer/observer.h"
 
 enum {
@@ -49,7 +49,7 @@ static char *const c_added_flags[][MAX_ADDED_FLAGS] = {
 };
 static char *const rust_added_flags[MAX_ADDED_FLAGS] = {"-Zunpretty=expanded"};
 
-static char **expanding_arguments(const struct tool *tool, const struct command *command,
+static char **expanding_arguments(const struct executable *tool, const struct command *command,
                                   enum expansion_kind kind) {
     bool is_rust = command->family == FAMILY_RUST;
     size_t count = 0;
@@ -80,7 +80,7 @@ static void ask_for_watch(const struct roots *roots) {
         setenv(WATCH_VARIABLE, (const char *)paths.data, true);
 }
 
-static _Noreturn void become_compiler(const struct tool *tool, enum family family,
+static _Noreturn void become_compiler(const struct executable *tool, enum family family,
                                       const struct roots *roots, int text_fd,
                                       const struct observer *observer) {
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL);
@@ -93,11 +93,11 @@ static _Noreturn void become_compiler(const struct tool *tool, enum family famil
         ask_for_watch(roots);
     }
     observer_submit(observer);
-    tool_exec(tool);
+    executable_exec(tool);
 }
 
 /* Returns whether the compiler succeeded, and all that it did was seen. */
-static bool run_observed(const struct tool *tool, enum family family,
+static bool run_observed(const struct executable *tool, enum family family,
                          const struct recorder_options *options, int text_fd,
                          struct buffer *observation) {
     struct observer observer;
@@ -119,13 +119,13 @@ static bool run_observed(const struct tool *tool, enum family family,
     return is_whole && status == 0 && !report.reason;
 }
 
-void expand_command(const struct tool *tool, const struct command *command,
+void expand_command(const struct executable *tool, const struct command *command,
                     const struct search *search, enum expansion_kind kind, struct buffer *out) {
     AUTO(memory) char **argv = expanding_arguments(tool, command, kind);
     AUTO(fd) int text_fd = memfd_create("expansion", MFD_CLOEXEC);
     if (!argv || text_fd < 0)
         return;
-    struct tool expander = *tool;
+    struct executable expander = *tool;
     expander.argv = argv;
     struct recorder_options options = {
         .disk = &real_disk,

@@ -3,9 +3,9 @@
  * outputs. */
 #pragma once
 
-#include "services/cache/common/expansion.h"
+#include "services/cache/action/expansion.h"
 #include "services/cache/launcher/context.h"
 
 /* Appends an expansion (expansion.h), or nothing if the compiler fails or cannot be observed. */
-void expand_command(const struct tool *tool, const struct command *command,
+void expand_command(const struct executable *tool, const struct command *command,
                     const struct search *search, enum expansion_kind kind, struct buffer *out);

@@ -7,7 +7,7 @@
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/common/layout.h"
+#include "services/cache/action/layout.h"
 
 enum {
     MIN_PAUSE_MS = 1,

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "libs/base/staged_file.h"
-#include "services/cache/common/result.h"
+#include "services/cache/action/result.h"
 
 /* `path` and `fd` are the stored file's. `file` is new and empty, beside the output's place; the
  * link replaces it, or on failure it stays as it is. `is_linked_already` says that the old output

@@ -7,7 +7,7 @@
 #include "libs/base/clock.h"
 #include "libs/base/text.h"
 #include "libs/local/path_settings.h"
-#include "services/cache/common/allowance.h"
+#include "services/cache/action/output_allowlist.h"
 #include "services/cache/launcher/deliver.h"
 #include "services/cache/launcher/expand.h"
 #include "services/cache/launcher/flight.h"
@@ -75,7 +75,7 @@ static bool take_hit(struct launch *launch, struct span answer) {
 static int give_expansion(struct launch *launch, struct buffer *answer) {
     AUTO(buffer) struct buffer expansion = {0};
     if (answer->size == 1 && answer->data[0] < EXPANSION_KIND_COUNT)
-        expand_command(&launch->tool, &launch->command, &launch->search, answer->data[0],
+        expand_command(&launch->executable, &launch->command, &launch->search, answer->data[0],
                        &expansion);
     int r = daemon_give_expansion(
         &launch->daemon, expansion.failed ? (struct span){0} : buffer_span(&expansion), answer);
@@ -122,7 +122,7 @@ static void prepare_search(struct launch *launch) {
     if (launch->portable_command.failed)
         buffer_cleanup(&launch->portable_command);
     if (getenv("KILN_REMOTE"))
-        allowance_encode(&launch->command, &launch->allowance);
+        output_allowlist_encode(&launch->command, &launch->output_allowlist);
     launch->search = (struct search){
         .query = launch->context.query,
         .portable_command = buffer_span(&launch->portable_command),
@@ -130,7 +130,7 @@ static void prepare_search(struct launch *launch) {
         .subject = launch->command.family == FAMILY_ARCHIVER ? launch->miss.tool : checkout->source,
         .output = checkout->output,
         .is_read_only = is_switched_on("KILN_READ_ONLY"),
-        .allowance = buffer_span(&launch->allowance),
+        .output_allowlist = buffer_span(&launch->output_allowlist),
         .binding_flag = binding_flag,
         .has_terminal_width = launch->context.streams[1].is_terminal,
     };
@@ -210,11 +210,12 @@ static void remap(struct launch *launch) {
     struct command *command = &launch->command;
     char directory[PATH_MAX];
     if (!command->source || !getcwd(directory, sizeof(directory)) || directory[0] != '/' ||
-        outer_cache_is_present(launch->tool.argv, command->source, launch->logbook.directory))
+        outer_cache_is_present(launch->executable.argv, command->source, launch->logbook.directory))
         return;
     checkout_find_files(command, &launch->checkout);
     checkout_find_roots(command, directory, &launch->checkout);
-    char **argv = checkout_remap(&launch->checkout, command, launch->tool.argv, &launch->remapped);
+    char **argv =
+        checkout_remap(&launch->checkout, command, launch->executable.argv, &launch->remapped);
     if (!argv) {
         /* A launcher behind a wrapper adds no flags in an observed run, so it must add none in an
          * unobserved one either. */
@@ -224,7 +225,7 @@ static void remap(struct launch *launch) {
     /* Compilers would record that spelling of the directory, which no map covers. */
     if (getenv("PWD"))
         setenv("PWD", directory, true);
-    launch->tool.argv = argv;
+    launch->executable.argv = argv;
     command_cleanup(command);
     command_parse(argv, command);
 }
@@ -262,14 +263,14 @@ int launch(const char *program, char **argv, int64_t start_ns) {
     /* Inside another launcher, that one observes and caches all that this one would. Without its
      * standard streams, the launcher's own descriptors would take their numbers. */
     if ((is_disabled && !launch.logbook.directory) || is_nested || !has_standard_streams()) {
-        tool_find(program, argv, &launch.tool);
+        executable_find(program, argv, &launch.executable);
         if (remaps && !is_nested) {
             path_settings_expand_home();
             command_parse(argv, &launch.command);
             remap(&launch);
         }
-        heap_offer_give_back(&launch.heap, launch.tool.path, launch.tool.argv);
-        tool_exec(&launch.tool);
+        heap_offer_give_back(&launch.heap, launch.executable.path, launch.executable.argv);
+        executable_exec(&launch.executable);
     }
     struct error err;
     err.message[0] = '\0';
@@ -279,11 +280,11 @@ int launch(const char *program, char **argv, int64_t start_ns) {
     struct command *command = &launch.command;
     command_parse(argv, command);
     launch.delivery.parse_args_ns = clock_lap_ns(&mark);
-    tool_find(program, argv, &launch.tool);
+    executable_find(program, argv, &launch.executable);
     if (remaps)
         remap(&launch);
-    if (!launch.tool.path[0])
-        tool_exec(&launch.tool);
+    if (!launch.executable.path[0])
+        executable_exec(&launch.executable);
     logbook_start(&launch.logbook, *argv, command, &launch.checkout, start_ns);
     heap_offer_name_command(&launch.heap, launch.logbook.id);
     if (is_disabled)
@@ -293,7 +294,7 @@ int launch(const char *program, char **argv, int64_t start_ns) {
     if (r < 0)
         run_without_cache(&launch, &err, r);
     enum reason reason =
-        command->reason ?: context_build(&launch.tool, command->family, &launch.context);
+        command->reason ?: context_build(&launch.executable, command->family, &launch.context);
     if (reason)
         miss_run_uncached(&launch, reason, command->culprit);
     launch.context.query.build_directory = launch.logbook.directory;
@@ -302,7 +303,7 @@ int launch(const char *program, char **argv, int64_t start_ns) {
 
     int status = go_through_cache(&launch);
     buffer_cleanup(&launch.portable_command);
-    buffer_cleanup(&launch.allowance);
+    buffer_cleanup(&launch.output_allowlist);
     context_cleanup(&launch.context);
     command_cleanup(command);
     arena_cleanup(&launch.remapped);

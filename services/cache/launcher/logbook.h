@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include "libs/base/mask.h"
-#include "services/cache/common/protocol.h"
+#include "services/cache/action/protocol.h"
 #include "services/cache/launcher/survey.h"
 
 /* Set `directory`, which is NULL outside a build, and leave the rest zero. */

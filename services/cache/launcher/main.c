@@ -6,9 +6,9 @@
 #include "libs/base/text.h"
 #include "libs/base/version.h"
 #include "services/cache/launcher/launch.h"
+#include "services/cache/launcher/redirect/plan.h"
 #include "services/cache/launcher/redirection.h"
 #include "services/cache/launcher/self_test.h"
-#include "services/cache/redirect/plan.h"
 
 static const char usage[] =
     "usage: kiln-cc TOOL ARGS...\n"

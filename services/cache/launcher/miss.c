@@ -10,7 +10,7 @@
 
 void miss_describe(struct launch *launch) {
     checkout_find_files(&launch->command, &launch->checkout);
-    launch->miss.tool = path_basename(launch->tool.argv[0]);
+    launch->miss.tool = path_basename(launch->executable.argv[0]);
     launch->miss.source = launch->checkout.source;
     launch->miss.output = launch->checkout.output;
 }
@@ -28,8 +28,8 @@ static void count_uncached(struct launch *launch, enum reason reason, const char
 }
 
 static void start_profiler(struct launch *launch) {
-    profiler_start(&launch->profiler, launch->logbook.directory, launch->logbook.id, &launch->tool,
-                   &launch->command);
+    profiler_start(&launch->profiler, launch->logbook.directory, launch->logbook.id,
+                   &launch->executable, &launch->command);
 }
 
 static int status_or_die(int wait_status) {
@@ -39,8 +39,8 @@ static int status_or_die(int wait_status) {
 }
 
 static _Noreturn void become_bare_tool(const struct launch *launch) {
-    heap_offer_give_back(&launch->heap, launch->tool.path, launch->tool.argv);
-    tool_exec(&launch->tool);
+    heap_offer_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
+    executable_exec(&launch->executable);
 }
 
 _Noreturn void miss_run_bare(struct launch *launch, enum reason reason, const char *culprit) {
@@ -50,7 +50,8 @@ _Noreturn void miss_run_bare(struct launch *launch, enum reason reason, const ch
     signals_hold(&signals);
     start_profiler(launch);
     struct run run;
-    int r = run_tool_unobserved(&launch->tool, &launch->profiler, &launch->heap, &signals, &run);
+    int r =
+        run_tool_unobserved(&launch->executable, &launch->profiler, &launch->heap, &signals, &run);
     bool was_profiled = launch->profiler.is_on;
     profiler_finish(&launch->profiler);
     if (r < 0) {
@@ -163,7 +164,7 @@ int miss_run_and_store(struct launch *launch) {
     launch->run_id = (uint64_t)clock_monotonic_ns() << 22 | (uint64_t)getpid();
     int64_t start_ns = real_disk.now_ns();
     AUTO(run) struct run run;
-    int r = run_tool(&launch->tool, profiler, &launch->context, &options, &signals, &run);
+    int r = run_tool(&launch->executable, profiler, &launch->context, &options, &signals, &run);
     profiler_finish(profiler);
     if (r >= 0 && run.retry_bare) {
         count_uncached(launch, REASON_CANNOT_OBSERVE, NULL);

@@ -13,14 +13,14 @@ struct launch {
     struct arena remapped; /* the tool's arguments, under KILN_REMAP */
     struct command command;
     struct delivery delivery;
-    struct tool tool;
+    struct executable executable;
     struct daemon daemon;
     struct context context;
     struct heap_offer heap;
     bool may_link; /* KILN_HARD_LINK */
     /* From here on, for misses only. */
     struct buffer portable_command;
-    struct buffer allowance;
+    struct buffer output_allowlist;
     struct search search;
     uint64_t run_id;
     struct miss miss;

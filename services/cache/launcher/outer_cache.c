@@ -5,7 +5,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/common/program.h"
+#include "services/cache/action/program.h"
 
 enum {
     MAX_ANCESTORS = 64,

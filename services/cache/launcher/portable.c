@@ -4,7 +4,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
-#include "services/cache/common/blind_flags.h"
+#include "services/cache/action/blind_flags.h"
 
 /* Each gives the compiler flags, or names an output, that the command does not show. */
 static const char *const binding_variables[] = {

@@ -1,8 +1,8 @@
 /* A command as it would read in any checkout, and what its flags do with the roots' paths. */
 #pragma once
 
-#include "services/cache/common/command.h"
-#include "services/cache/common/root.h"
+#include "services/cache/action/command.h"
+#include "services/cache/action/root.h"
 
 /* Adds the command's own to the uses of each root. `directory` is the working one. Returns the
  * first flag that is not known to be blind to paths, or NULL. */

@@ -11,8 +11,8 @@
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "libs/build_log/session.h"
-#include "services/cache/agent/unlock.h"
-#include "services/cache/common/program.h"
+#include "services/cache/action/program.h"
+#include "services/cache/observer/agent/unlock.h"
 
 extern const struct span unlock_agent;
 
@@ -48,8 +48,8 @@ static bool publish_library(struct profiler *profiler) {
 /* --- Trials. */
 
 /* Returns whether it succeeded, and appends all that it printed. */
-static bool run_trial(const struct profiler *unlocker, struct tool tool, const char *const *words,
-                      struct buffer *text) {
+static bool run_trial(const struct profiler *unlocker, struct executable tool,
+                      const char *const *words, struct buffer *text) {
     const char *argv[MAX_TRIAL_WORDS] = {0};
     size_t count = command_count_names(tool.argv);
     for (size_t i = 0; i < MAX_TRIAL_WORDS - 1 && (i < count || *words); i++)
@@ -62,7 +62,7 @@ static bool run_trial(const struct profiler *unlocker, struct tool tool, const c
         dup2(fd, STDERR_FILENO);
         if (unlocker)
             profiler_enter(unlocker);
-        tool_exec(&tool);
+        executable_exec(&tool);
     }
     int status = -1;
     return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0 &&
@@ -70,7 +70,8 @@ static bool run_trial(const struct profiler *unlocker, struct tool tool, const c
 }
 
 /* A rustc that takes itself for a nightly one has more settings to print. */
-static enum way try_rustc(struct profiler *profiler, const struct tool *tool, const char *stem) {
+static enum way try_rustc(struct profiler *profiler, const struct executable *tool,
+                          const char *stem) {
     char flag[PATH_MAX];
     AUTO(buffer) struct buffer plain = {0};
     AUTO(buffer) struct buffer unlocked = {0};
@@ -85,7 +86,7 @@ static enum way try_rustc(struct profiler *profiler, const struct tool *tool, co
                : WAY_NONE;
 }
 
-static bool writes_trace(const struct tool *tool, const char *flag, const char *stem) {
+static bool writes_trace(const struct executable *tool, const char *flag, const char *stem) {
     char object[PATH_MAX], trace[PATH_MAX];
     AUTO(buffer) struct buffer text = {0};
     const char *const words[] = {flag, "-xc", "-c", "/dev/null", "-o", object, NULL};
@@ -93,7 +94,7 @@ static bool writes_trace(const struct tool *tool, const char *flag, const char *
            run_trial(NULL, *tool, words, &text) && text.size == 0 && access(trace, F_OK) == 0;
 }
 
-static enum way try_clang(const struct tool *tool, const char *stem) {
+static enum way try_clang(const struct executable *tool, const char *stem) {
     char flag[PATH_MAX];
     if (!writes_trace(tool, "-ftime-trace", stem) ||
         path_format(flag, "-ftime-trace=%s.json", stem) < 0)
@@ -103,7 +104,7 @@ static enum way try_clang(const struct tool *tool, const char *stem) {
 
 /* The first launcher makes the trial, and leaves the answer in a file. */
 static enum way find_way(struct profiler *profiler, const char *directory,
-                         const struct tool *tool) {
+                         const struct executable *tool) {
     AUTO(buffer) struct buffer identity = {0};
     char real[PATH_MAX], stem[PATH_MAX];
     buffer_printf(&identity, "%s\n%s", realpath(tool->path, real) ?: "",
@@ -195,7 +196,7 @@ static bool prepare(struct profiler *profiler, enum way way, const struct comman
 }
 
 void profiler_start(struct profiler *profiler, const char *build_directory, uint64_t command_id,
-                    const struct tool *tool, const struct command *command) {
+                    const struct executable *tool, const struct command *command) {
     char directory[PATH_MAX];
     enum program program = program_of(tool->argv[0]);
     profiler->is_rust = program == PROGRAM_RUSTC;

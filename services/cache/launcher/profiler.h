@@ -7,13 +7,13 @@
 
 #include <stdint.h>
 
-#include "services/cache/common/command.h"
-#include "services/cache/launcher/tool.h"
+#include "services/cache/action/command.h"
+#include "services/cache/action/executable.h"
 
 /* Zero is one that is off. */
 struct profiler {
     bool is_on;
-    struct tool tool; /* to run instead */
+    struct executable tool; /* to run instead */
     char flag[PATH_MAX];
     /* What the tool touches for the profile's sake alone. Each may be empty. */
     char file[PATH_MAX];
@@ -27,7 +27,7 @@ struct profiler {
 
 /* Leaves it off unless the build has asked for profiles, and this command can give one. */
 void profiler_start(struct profiler *profiler, const char *build_directory, uint64_t command_id,
-                    const struct tool *tool, const struct command *command);
+                    const struct executable *tool, const struct command *command);
 /* In the tool's process, before exec. */
 void profiler_enter(const struct profiler *profiler);
 /* After the tool has ended: hands the profile to the build, and turns it off. */

@@ -14,8 +14,8 @@
 #include "libs/build_log/session.h"
 #include "libs/preload/image.h"
 #include "libs/preload/list.h"
-#include "services/cache/launcher/tool.h"
-#include "services/cache/redirect/environment.h"
+#include "services/cache/action/executable.h"
+#include "services/cache/launcher/redirect/environment.h"
 
 /* Only root can write there, so no other user can put code in the auditor's place. */
 #define PUBLIC_DIR "/var/cache/kiln-build"
@@ -143,7 +143,7 @@ void redirection_start(char **arguments) {
     if (words_count(arguments) < 4)
         return;
     static char launcher[PATH_MAX], library[PATH_MAX], auditor[PATH_MAX];
-    static struct tool command;
+    static struct executable command;
     struct redirection redirection = {arguments[0], launcher, library, auditor, true};
     command.argv = arguments + 3;
     image_search_path(*command.argv, command.path);
@@ -155,7 +155,7 @@ void redirection_start(char **arguments) {
         !publish_auditor(redirection.directory, arguments[2], auditor)) {
         dprintf(STDERR_FILENO, "kiln: only tools that are run through kiln-cc are cached, since "
                                "the library that finds the others cannot be written\n");
-        tool_exec(&command);
+        executable_exec(&command);
     }
     setenv(BUILD_LAUNCHER_VARIABLE, launcher, true);
     setenv(BUILD_LIBRARY_VARIABLE, library, true);
@@ -169,5 +169,5 @@ void redirection_start(char **arguments) {
         command.argv[2] = strdup(command.path);
         path_format(command.path, "%s", launcher);
     }
-    tool_exec(&command);
+    executable_exec(&command);
 }

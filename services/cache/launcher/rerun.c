@@ -34,7 +34,8 @@ static void repeat(const struct launch *launch, const struct result *result,
         return;
     outputs_remove(result->outputs, result->output_count);
     AUTO(run) struct run run;
-    if (run_tool_again(&launch->tool, &launch->heap, &launch->context, streams, signals, &run) < 0)
+    if (run_tool_again(&launch->executable, &launch->heap, &launch->context, streams, signals,
+                       &run) < 0)
         end(launch, EXIT_FAILURE << 8, &run.usage);
     end(launch, run.wait_status, &run.usage);
 }
@@ -47,7 +48,7 @@ static int likely_status(const struct launch *launch, const struct stream_fate *
     if (!stdout_error)
         return 0;
     dprintf(STDERR_FILENO, "kiln: cannot write the standard output of %s: %s\n",
-            launch->tool.argv[0], strerror(-stdout_error));
+            launch->executable.argv[0], strerror(-stdout_error));
     return EXIT_FAILURE << 8;
 }
 
@@ -72,8 +73,8 @@ void rerun_unobserved(struct launch *launch, const struct run *run,
     struct stream_fate streams[STREAM_COUNT];
     find_fates(run, streams);
     struct run again;
-    int r =
-        run_tool_again(&launch->tool, &launch->heap, &launch->context, streams, signals, &again);
+    int r = run_tool_again(&launch->executable, &launch->heap, &launch->context, streams, signals,
+                           &again);
     end_for(launch, launch->miss.cause, r < 0 ? run->wait_status : again.wait_status, &again.usage);
 }
 

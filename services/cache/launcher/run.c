@@ -25,7 +25,7 @@ static int open_captures(const struct context *context, struct capture *captures
 }
 
 /* `observer` may be NULL. */
-static _Noreturn void become_tool(const struct tool *tool, const struct profiler *profiler,
+static _Noreturn void become_tool(const struct executable *tool, const struct profiler *profiler,
                                   const struct run *run, const struct observer *observer,
                                   const struct signal_state *signals, pid_t launcher) {
     /* SIGKILL is the one signal that the launcher cannot pass on. */
@@ -41,7 +41,7 @@ static _Noreturn void become_tool(const struct tool *tool, const struct profiler
     if (observer)
         observer_submit(observer);
     signals_restore(signals);
-    tool_exec(profiler->is_on ? &profiler->tool : tool);
+    executable_exec(profiler->is_on ? &profiler->tool : tool);
 }
 
 /* A tool whose stdout fails may stop there, and never print what follows on stderr. So stdout goes
@@ -113,7 +113,7 @@ static struct observer_report collect_report(const struct observer *observer, st
 #define NO_RUN \
     ((struct run){.captures = {{.read_fd = -1, .tool_fd = -1}, {.read_fd = -1, .tool_fd = -1}}})
 
-static int run_unobserved(const struct tool *tool, const struct profiler *profiler,
+static int run_unobserved(const struct executable *tool, const struct profiler *profiler,
                           const struct heap_offer *heap, const struct signal_state *signals,
                           struct run *run) {
     AUTO(fd) int signal_fd = signals_open();
@@ -135,7 +135,7 @@ static int run_unobserved(const struct tool *tool, const struct profiler *profil
     return 0;
 }
 
-int run_tool_unobserved(const struct tool *tool, const struct profiler *profiler,
+int run_tool_unobserved(const struct executable *tool, const struct profiler *profiler,
                         const struct heap_offer *heap, const struct signal_state *signals,
                         struct run *run) {
     *run = NO_RUN;
@@ -161,7 +161,7 @@ static int open_stream_again(const struct context *context, int index,
     return fate->text.size > 0 ? capture_open(capture, index + 1, &context->streams[index]) : 0;
 }
 
-int run_tool_again(const struct tool *tool, const struct heap_offer *heap,
+int run_tool_again(const struct executable *tool, const struct heap_offer *heap,
                    const struct context *context, const struct stream_fate *streams,
                    const struct signal_state *signals, struct run *run) {
     static const struct profiler no_profiler;
@@ -179,7 +179,7 @@ static bool knows_what_was_passed_on(const struct capture *capture) {
     return !capture->reason || (capture->error && capture->reason != REASON_LEFT_PROCESS);
 }
 
-int run_tool(const struct tool *tool, const struct profiler *profiler,
+int run_tool(const struct executable *tool, const struct profiler *profiler,
              const struct context *context, const struct recorder_options *options,
              const struct signal_state *signals, struct run *run) {
     *run = NO_RUN;

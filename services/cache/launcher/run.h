@@ -24,13 +24,13 @@ struct run {
 };
 
 /* Call it with signals held. If it fails, the tool has not run. Clean `run` up either way. */
-int run_tool(const struct tool *tool, const struct profiler *profiler,
+int run_tool(const struct executable *tool, const struct profiler *profiler,
              const struct context *context, const struct recorder_options *options,
              const struct signal_state *signals, struct run *run);
 void run_cleanup(struct run *run);
 
 /* The same with no observer and no capture. It gives only the status and the usage. */
-int run_tool_unobserved(const struct tool *tool, const struct profiler *profiler,
+int run_tool_unobserved(const struct executable *tool, const struct profiler *profiler,
                         const struct heap_offer *heap, const struct signal_state *signals,
                         struct run *run);
 
@@ -41,6 +41,6 @@ struct stream_fate {
 };
 
 /* The same for a second run, after one whose streams fared so: see rerun.h. */
-int run_tool_again(const struct tool *tool, const struct heap_offer *heap,
+int run_tool_again(const struct executable *tool, const struct heap_offer *heap,
                    const struct context *context, const struct stream_fate *streams,
                    const struct signal_state *signals, struct run *run);

@@ -4,7 +4,7 @@
 #include "services/cache/launcher/run.h"
 
 int self_test(void) {
-    static struct tool tool;
+    static struct executable tool;
     static struct context context;
     static struct profiler profiler;
     static char *argv[] = {"kiln-cc", "--version", NULL};

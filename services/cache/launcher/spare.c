@@ -6,7 +6,7 @@
 #include "libs/base/error.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/common/layout.h"
+#include "services/cache/action/layout.h"
 #include "services/cache/launcher/likeness.h"
 #include "services/cache/launcher/temporary.h"
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "libs/base/staged_file.h"
-#include "services/cache/common/result.h"
+#include "services/cache/action/result.h"
 
 /* `file` is new and empty, beside the output's place. */
 

@@ -6,7 +6,7 @@
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/common/elf.h"
+#include "services/cache/action/elf.h"
 
 enum {
     MAX_DEPFILE_BYTES = 16 << 20,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libs/build_log/files.h"
-#include "services/cache/common/command.h"
+#include "services/cache/action/command.h"
 #include "services/cache/launcher/checkout.h"
 
 struct survey {

@@ -2,7 +2,7 @@
  * file, which allows for quicker ways than those of result.h. */
 #pragma once
 
-#include "services/cache/common/result.h"
+#include "services/cache/action/result.h"
 
 /* As artifact_is_in. */
 bool temporary_holds(const struct artifact *artifact, int fd);

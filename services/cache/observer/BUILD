@@ -10,8 +10,8 @@ c_library(
         "//libs/base",
         "//libs/heap_ledger",
         "//libs/preload",
-        "//services/cache/agent",
-        "//services/cache/common",
+        "//services/cache/action",
+        "//services/cache/observer/agent",
     ],
 )
 

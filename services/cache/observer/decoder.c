@@ -91,5 +91,5 @@ void decoder_program_started(struct decoder *decoder, pid_t pid) {
         !decoder->is_confined)
         injector_add(&decoder->injector, &stack, buffer_span(&environment), agent, image);
     if (getenv("LD_LIBRARY_PATH") && !decoder->is_confined && uses_glibc)
-        escort_begin(&decoder->escort, pid);
+        cpu_pinning_begin(&decoder->cpu_pinning, pid);
 }

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "services/cache/common/stamp.h"
+#include "services/cache/action/stamp.h"
 
 enum {
     MAX_INHERITED = 64,

@@ -6,8 +6,8 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
-#include "services/cache/common/elf.h"
-#include "services/cache/common/program.h"
+#include "services/cache/action/elf.h"
+#include "services/cache/action/program.h"
 
 #define MARKS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define GCC_DRIVER "spec failure: unrecognized spec option"

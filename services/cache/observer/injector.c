@@ -11,8 +11,8 @@
 #include "libs/base/text.h"
 #include "libs/heap_ledger/session.h"
 #include "libs/preload/list.h"
-#include "services/cache/agent/unlock.h"
-#include "services/cache/agent/watch.h"
+#include "services/cache/observer/agent/unlock.h"
+#include "services/cache/observer/agent/watch.h"
 
 extern const struct span tool_agent;
 extern const struct span compiler_agent;

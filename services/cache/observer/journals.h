@@ -1,7 +1,7 @@
 /* The observer's side of the agents' journals (agent.h). */
 #pragma once
 
-#include "services/cache/agent/agent.h"
+#include "services/cache/observer/agent/agent.h"
 #include "services/cache/observer/recorder.h"
 
 enum {

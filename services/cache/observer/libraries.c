@@ -5,8 +5,8 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
-#include "services/cache/common/elf.h"
-#include "services/cache/common/loader_cache.h"
+#include "services/cache/action/elf.h"
+#include "services/cache/action/loader_cache.h"
 #include "services/cache/observer/identity.h"
 
 void libraries_cleanup(struct libraries *libraries) {

@@ -11,7 +11,7 @@
 #include "libs/base/clock.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
-#include "services/cache/common/variables.h"
+#include "services/cache/action/variables.h"
 #include "services/cache/observer/syscalls.h"
 #include "services/cache/observer/tracee.h"
 
@@ -103,7 +103,7 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
         journals_close(&decoder->journals, pid);
         decoder_program_started(decoder, pid);
     } else if (event == PTRACE_EVENT_EXIT) {
-        escort_end(&decoder->escort, pid);
+        cpu_pinning_end(&decoder->cpu_pinning, pid);
         injector_forget(&decoder->injector, pid);
         take_journal(tracer, pid);
         journals_release(&decoder->journals, pid);

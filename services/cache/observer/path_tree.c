@@ -5,7 +5,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
 #include "libs/base/text.h"
-#include "services/cache/common/input_set.h"
+#include "services/cache/action/input_set.h"
 
 enum {
     MAX_SYMLINKS = 40, /* as the kernel */

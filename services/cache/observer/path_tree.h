@@ -11,8 +11,8 @@
 #include "libs/base/arena.h"
 #include "libs/base/checksum.h"
 #include "libs/base/digest.h"
-#include "services/cache/common/root.h"
-#include "services/cache/common/stamp.h"
+#include "services/cache/action/root.h"
+#include "services/cache/action/stamp.h"
 
 /* For which crates rustc searches a directory. */
 enum {

@@ -8,11 +8,11 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
-#include "services/cache/common/command.h"
-#include "services/cache/common/input_set.h"
-#include "services/cache/common/markers.h"
-#include "services/cache/common/program.h"
-#include "services/cache/common/response_file.h"
+#include "services/cache/action/command.h"
+#include "services/cache/action/input_set.h"
+#include "services/cache/action/markers.h"
+#include "services/cache/action/program.h"
+#include "services/cache/action/response_file.h"
 
 static bool elf_interpreter(int fd, const Elf64_Ehdr *header, char *ret) {
     for (unsigned i = 0; i < header->e_phnum; i++) {

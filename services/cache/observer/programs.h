@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libs/base/buffer.h"
-#include "services/cache/common/reason.h"
+#include "services/cache/action/reason.h"
 #include "services/cache/observer/injector.h"
 #include "services/cache/observer/threads.h"
 

@@ -3,7 +3,7 @@
 #include <sys/random.h>
 
 #include "libs/base/text.h"
-#include "services/cache/common/variables.h"
+#include "services/cache/action/variables.h"
 #include "services/cache/observer/recorder_parts.h"
 
 #ifndef GRND_INSECURE

@@ -3,8 +3,8 @@
 
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/common/crates.h"
-#include "services/cache/common/input_set.h"
+#include "services/cache/action/crates.h"
+#include "services/cache/action/input_set.h"
 #include "services/cache/observer/recorder_parts.h"
 
 #define QUIET_NS (60 * NS_PER_SECOND)

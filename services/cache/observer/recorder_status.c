@@ -1,11 +1,11 @@
-/* What a run learns from stat: see common/file_status.h.
+/* What a run learns from stat: see action/file_status.h.
  *
  * `test A -nt B` is two calls of stat in a row, so any two such calls of a shell count as a
  * comparison. But bash also makes them on its own account, of directories whose times change at
  * every build: of "." before it searches PATH, and of each directory on the way before a chdir.
  * Those comparisons are taken back once the next call shows what they were. */
 #include "libs/base/text.h"
-#include "services/cache/common/file_status.h"
+#include "services/cache/action/file_status.h"
 #include "services/cache/observer/recorder_parts.h"
 
 struct comparison {

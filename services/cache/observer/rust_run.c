@@ -4,8 +4,8 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
-#include "services/cache/common/crates.h"
-#include "services/cache/common/elf.h"
+#include "services/cache/action/crates.h"
+#include "services/cache/action/elf.h"
 
 enum {
     MAX_SYMBOL_BYTES = 256 << 20,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libs/base/buffer.h"
-#include "services/cache/common/input_set.h"
+#include "services/cache/action/input_set.h"
 #include "services/cache/observer/path_tree.h"
 
 /* Zero is a run in which nothing has happened yet. */

@@ -2,8 +2,8 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
-#include "services/cache/common/file_status.h"
-#include "services/cache/common/result.h"
+#include "services/cache/action/file_status.h"
+#include "services/cache/action/result.h"
 
 /* Whether the file is still the inode that the run wrote, as the run left it. */
 static bool is_untouched(const struct path_node *node, const struct stamp *left) {

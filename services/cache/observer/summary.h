@@ -2,8 +2,8 @@
 #pragma once
 
 #include "libs/base/buffer.h"
-#include "services/cache/common/input_set.h"
-#include "services/cache/common/reason.h"
+#include "services/cache/action/input_set.h"
+#include "services/cache/action/reason.h"
 #include "services/cache/observer/path_tree.h"
 
 struct summary_options {

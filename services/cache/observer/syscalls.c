@@ -169,7 +169,7 @@ static struct expectation decode_set_ids(const struct syscall *call) {
 }
 
 static struct expectation decode_loaded(const struct syscall *call) {
-    escort_end(&call->decoder->escort, call->pid);
+    cpu_pinning_end(&call->decoder->cpu_pinning, call->pid);
     return NO_EXPECTATION;
 }
 

@@ -4,7 +4,7 @@
 #include <linux/audit.h>
 #include <sys/ptrace.h>
 
-#include "services/cache/observer/escort.h"
+#include "services/cache/observer/cpu_pinning.h"
 #include "services/cache/observer/filter.h"
 #include "services/cache/observer/journals.h"
 
@@ -25,7 +25,7 @@ struct decoder {
     mode_t umask;        /* the run's own */
     bool disturbed;      /* some process tried what cannot work while it is observed */
     bool is_confined;    /* some process has given up rights */
-    struct escort escort;
+    struct cpu_pinning cpu_pinning;
     struct injector injector;
     struct journals journals;
     struct threads threads;

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 #include <uthash.h>
 
-#include "services/cache/common/program.h"
+#include "services/cache/action/program.h"
 #include "services/cache/observer/identity.h"
 
 struct thread {

@@ -1,0 +1,15 @@
+/* The program that the launcher stands in for. */
+#pragma once
+
+#include <limits.h>
+
+struct executable {
+    char **argv;
+    char path[PATH_MAX]; /* empty if it is not on PATH */
+};
+
+/* Finds `name` as a shell would, but passes over links to the launcher and to other caches. */
+void executable_find(const char *name, char **argv, struct executable *ret);
+
+/* Becomes the tool, or exits as a shell does when it cannot. */
+_Noreturn void executable_exec(const struct executable *tool);

@@ -1,0 +1,53 @@
+#include "services/cache/daemon/checkouts/macro_library.h"
+
+#include <string.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/text.h"
+#include "services/cache/action/elf.h"
+
+#define ALL_ABILITIES (MACRO_SEES_SPANS | MACRO_SEES_ARGUMENTS | MACRO_SEES_EXPANSIONS)
+
+/* As both of Rust's manglings spell them. */
+static const struct {
+    enum macro_ability ability;
+    const char *names[4];
+} functions[] = {
+    {MACRO_SEES_SPANS, {"10local_file", "11source_file"}},
+    {MACRO_SEES_ARGUMENTS, {"3env4args", "3env7args_os"}},
+    {MACRO_SEES_EXPANSIONS, {"11expand_expr", "11tracked_env", "7tracked7env_var"}},
+};
+
+static void note_other_code(void *loads_other_code, const char *library) {
+    static const char *const runtime[] = {"libc.so*",     "libm.so*",    "libdl.so*",
+                                          "librt.so*",    "ld-linux*",   "libpthread.so*",
+                                          "libgcc_s.so*", "libutil.so*", NULL};
+    *(bool *)loads_other_code |= !text_matches_any(library, runtime);
+}
+
+static bool asks_the_loader(const char *name) {
+    return strcmp(name, "dlopen") == 0 || text_after(name, "dladdr");
+}
+
+static bool is_memcpy(const char *name) {
+    return strcmp(name, "memcpy") == 0;
+}
+
+unsigned macro_library_abilities(int fd) {
+    if (elf_section_has(fd, ".dynstr", (const char *[]){"__rustc_proc_macro_decls_", NULL}) <= 0)
+        return 0;
+    /* Such code has a symbol table of its own, and dladdr gives the library's own path. */
+    bool loads_other_code = elf_has_dynamic_name(fd, asks_the_loader) != 0;
+    elf_visit_needed(fd, note_other_code, &loads_other_code);
+    if (loads_other_code)
+        return ALL_ABILITIES | MACRO_EVADES_WATCH;
+    /* A library that does not import it has a copy of its own. */
+    unsigned abilities = elf_has_dynamic_name(fd, is_memcpy) > 0 ? 0 : MACRO_EVADES_WATCH;
+    /* Every such library has functions of the bridge to rustc, and exports none of them. */
+    if (elf_section_has(fd, ".strtab", (const char *[]){"10proc_macro6bridge", NULL}) <= 0)
+        return abilities | ALL_ABILITIES;
+    for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
+        if (elf_section_has(fd, ".strtab", functions[i].names) != 0)
+            abilities |= functions[i].ability;
+    return abilities;
+}

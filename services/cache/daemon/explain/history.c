@@ -1,0 +1,224 @@
+#include "services/cache/daemon/explain/history.h"
+
+#include <stdlib.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/sha256.h"
+#include "libs/base/text.h"
+#include "services/cache/action/layout.h"
+#include "services/cache/daemon/store/recent.h"
+#include "services/cache/daemon/validate/environment.h"
+
+enum {
+    MAX_NAMED_FLAGS = 4,
+};
+
+/* Follows a masked word, before a few bits of its checksum. Those tell that a secret has changed.
+ */
+#define FINGERPRINT_MARK "\1"
+
+/* In sorted order. */
+struct words {
+    const char **items;
+    size_t count;
+};
+
+struct parsed {
+    struct arena arena;
+    const char *tool;
+    const char *spelled_directory;
+    struct words arguments;
+    struct words variables;
+};
+
+static void parsed_cleanup(struct parsed *parsed) {
+    arena_cleanup(&parsed->arena);
+}
+
+static int compare_words(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Words of one command, as it has them. */
+static int compare_places(const void *a, const void *b) {
+    const char *first = *(const char *const *)a;
+    const char *second = *(const char *const *)b;
+    return (first > second) - (first < second);
+}
+
+/* Up to a zero, or the end. */
+static struct words read_words(struct cursor *in, struct arena *arena) {
+    AUTO(buffer) struct buffer list = {0};
+    while (!cursor_is_done(in)) {
+        struct span text = cursor_sized(in);
+        if (text.size == 0 || ((const char *)text.data)[text.size - 1] != '\0')
+            break;
+        buffer_append(&list, &text.data, sizeof(text.data));
+    }
+    struct words words = {arena_new_array(arena, list.size + 1, 1), list.size / sizeof(char *)};
+    if (!words.items || words.count == 0)
+        return (struct words){0};
+    memcpy(words.items, list.data, list.size);
+    qsort(words.items, words.count, sizeof(char *), compare_words);
+    return words;
+}
+
+static void parse(struct span command, struct parsed *ret) {
+    struct cursor in = cursor_over(command);
+    *ret = (struct parsed){.tool = cursor_string(&in)};
+    cursor_string(&in);
+    ret->spelled_directory = cursor_string(&in);
+    ret->arguments = read_words(&in, &ret->arena);
+    ret->variables = read_words(&in, &ret->arena);
+}
+
+/* Counts those of `words` that `others` has fewer of, and lists them unless `ret_list` is NULL. */
+static size_t subtract(struct words words, struct words others, struct buffer *ret_list) {
+    size_t count = 0;
+    for (size_t i = 0, j = 0; i < words.count; i++) {
+        while (j < others.count && strcmp(others.items[j], words.items[i]) < 0)
+            j++;
+        if (j < others.count && strcmp(others.items[j], words.items[i]) == 0) {
+            j++;
+            continue;
+        }
+        count++;
+        if (ret_list)
+            buffer_append(ret_list, &words.items[i], sizeof(char *));
+    }
+    return count;
+}
+
+static size_t distance(const struct parsed *a, const struct parsed *b) {
+    return subtract(a->arguments, b->arguments, NULL) + subtract(b->arguments, a->arguments, NULL) +
+           subtract(a->variables, b->variables, NULL) + subtract(b->variables, a->variables, NULL);
+}
+
+/* cargo derives them from the other flags, and from the dependencies' flags. */
+static bool is_derived(const char *flag) {
+    return text_after(flag, "metadata=") || text_after(flag, "extra-filename=") ||
+           (strchr(flag, '=') && (text_ends_with(flag, ".rmeta") || text_ends_with(flag, ".rlib") ||
+                                  text_ends_with(flag, ".so")));
+}
+
+/* Appends those of `words` that `others` lacks. */
+static void name_flags(struct words words, struct words others, bool even_derived,
+                       struct buffer *out) {
+    AUTO(buffer) struct buffer list = {0};
+    subtract(words, others, &list);
+    const char **flags = (void *)list.data;
+    if (!flags)
+        return;
+    qsort(flags, list.size / sizeof(char *), sizeof(char *), compare_places);
+    size_t named = 0;
+    for (size_t i = 0; i < list.size / sizeof(char *); i++)
+        if ((even_derived || !is_derived(flags[i])) && named++ <= MAX_NAMED_FLAGS)
+            buffer_printf(out, "%s%.*s", named > 1 ? " " : "",
+                          named > MAX_NAMED_FLAGS ? 3 : (int)strcspn(flags[i], FINGERPRINT_MARK),
+                          named > MAX_NAMED_FLAGS ? "..." : flags[i]);
+}
+
+static bool explain_flags(const struct parsed *now, const struct parsed *then, bool even_derived,
+                          struct cause *ret) {
+    AUTO(buffer) struct buffer added = {0};
+    AUTO(buffer) struct buffer removed = {0};
+    name_flags(now->arguments, then->arguments, even_derived, &added);
+    name_flags(then->arguments, now->arguments, even_derived, &removed);
+    if (added.size > 0 && removed.size > 0)
+        cause_set(ret, CAUSE_FLAG_DIFFERS, "%s in place of %s", added.data, removed.data);
+    else if (added.size > 0)
+        cause_set(ret, CAUSE_FLAG_DIFFERS, "%s was added", added.data);
+    else if (removed.size > 0)
+        cause_set(ret, CAUSE_FLAG_DIFFERS, "%s was removed", removed.data);
+    return added.size > 0 || removed.size > 0;
+}
+
+static void explain(const struct parsed *now, const struct parsed *then, struct cause *ret) {
+    AUTO(buffer) struct buffer list = {0};
+    subtract(now->variables, then->variables, &list);
+    subtract(then->variables, now->variables, &list);
+    const char *variable = list.size > 0 ? *(const char **)list.data : NULL;
+    if (strcmp(now->tool, then->tool) != 0)
+        cause_set(ret, CAUSE_COMPILER_CHANGED, "%s in place of %s", now->tool, then->tool);
+    else if (explain_flags(now, then, false, ret) || explain_flags(now, then, true, ret))
+        return;
+    else if (variable)
+        cause_set(ret, CAUSE_VARIABLE_DIFFERS, "%.*s", (int)strcspn(variable, "="), variable);
+    else if (strcmp(now->spelled_directory, then->spelled_directory) != 0)
+        cause_set(ret, CAUSE_VARIABLE_DIFFERS, "PWD");
+    else
+        cause_set(ret, CAUSE_FLAG_DIFFERS, "the same ones are in another order");
+}
+
+static struct digest key_of(const struct search *search) {
+    struct sha256 hash;
+    sha256_start(&hash);
+    /* Lists under other keys may hold secrets, and lead to entries that are no longer used. */
+    sha256_add(&hash, span_of_text("masked"));
+    sha256_add(&hash, (struct span){search->subject, strlen(search->subject) + 1});
+    sha256_add(&hash, (struct span){search->output, strlen(search->output) + 1});
+    sha256_add(&hash, span_of_text(query_directory(&search->query)));
+    return sha256_finish(&hash);
+}
+
+static void put_masked(const struct mask *mask, const char *previous, const char *word,
+                       struct buffer *out) {
+    AUTO(buffer) struct buffer masked = {0};
+    size_t size = mask_word(mask, previous, word, NULL, 0) + 1;
+    char *room = buffer_reserve(&masked, size);
+    if (room)
+        masked.size = mask_word(mask, previous, word, room, size);
+    if (room && strcmp(room, word) != 0)
+        buffer_printf(&masked, FINGERPRINT_MARK "%03x",
+                      (unsigned)(checksum_short(span_of_text(word)) & 0xfff));
+    out->failed |= masked.failed;
+    buffer_put_string(out, masked.failed ? "" : (const char *)masked.data);
+}
+
+/* The query's command, in the same form. */
+static void mask_command(const struct query *query, struct buffer *out) {
+    AUTO(buffer) struct buffer variables = {0};
+    struct mask mask = environment_mask(query->environment, &variables);
+    out->failed |= variables.failed;
+    struct cursor in = cursor_over(query->command);
+    for (const char *previous = NULL; !cursor_is_done(&in) && !in.failed;) {
+        struct span word = cursor_sized(&in);
+        bool is_string = word.size > 0 && ((const char *)word.data)[word.size - 1] == '\0';
+        if (is_string)
+            put_masked(&mask, previous, word.data, out);
+        else
+            buffer_put_sized(out, word);
+        previous = is_string ? word.data : NULL;
+    }
+}
+
+size_t history_add(int dir_fd, const struct search *search) {
+    struct digest key = key_of(search);
+    AUTO(buffer) struct buffer command = {0};
+    mask_command(&search->query, &command);
+    return command.failed ? 0 : recent_add(dir_fd, HISTORY_DIR, &key, buffer_span(&command));
+}
+
+void history_explain(int dir_fd, const struct search *search, struct cause *ret) {
+    struct digest key = key_of(search);
+    AUTO(recent) struct recent earlier;
+    recent_load(dir_fd, HISTORY_DIR, &key, &earlier);
+    AUTO(buffer) struct buffer command = {0};
+    mask_command(&search->query, &command);
+    AUTO(parsed) struct parsed now;
+    parse(buffer_span(&command), &now);
+    *ret = (struct cause){0};
+    size_t nearest = SIZE_MAX;
+    for (size_t i = 0; i < earlier.count; i++) {
+        if (span_equal(earlier.items[i], buffer_span(&command))) {
+            *ret = (struct cause){.kind = CAUSE_EVICTED};
+            return;
+        }
+        AUTO(parsed) struct parsed then;
+        parse(earlier.items[i], &then);
+        if (distance(&now, &then) < nearest) {
+            nearest = distance(&now, &then);
+            explain(&now, &then, ret);
+        }
+    }
+}

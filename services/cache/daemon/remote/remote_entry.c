@@ -1,0 +1,124 @@
+#include "services/cache/daemon/remote/remote_entry.h"
+
+#include <limits.h>
+
+#include "libs/base/sha256.h"
+#include "services/cache/daemon/store/sealed_file.h"
+#include "services/cache/daemon/validate/finalize_entry.h"
+
+static const struct file_format format = {"KILNFARM", 2};
+
+enum {
+    /* The code that moves a set recurses along its paths. */
+    MAX_DEPTH = 100,
+};
+
+struct digest remote_key_of(const struct validator *validator, const struct search *search) {
+    /* Without it, all versions of a source, and all projects with a main.c, would share a manifest.
+     */
+    struct file_facts source = {0};
+    char path[PATH_MAX];
+    struct stamp stamp;
+    if (search->subject[0] == '/' && realpath(search->subject, path) &&
+        validator->disk->look(path, &stamp) == 0 && S_ISREG(stamp.mode))
+        metadata_cache_get(validator->metadata, path, &stamp, &source);
+    bool is_portable = search->portable_command.size > 0;
+    struct sha256 hash;
+    sha256_start(&hash);
+    sha256_add(&hash, (struct span){&source.digest, sizeof(source.digest)});
+    sha256_add(&hash, (struct span){&is_portable, sizeof(is_portable)});
+    sha256_add(&hash, is_portable ? search->portable_command : search->query.command);
+    return sha256_finish(&hash);
+}
+
+#define WORDS_OF(hex) ((const char *[]){"kiln-cache", "2", (hex).text, NULL})
+
+int remote_manifest_get(struct reapi *reapi, const struct digest *key, RE(ActionResult) **ret,
+                        struct error *err) {
+    struct digest_hex hex = digest_to_hex(key);
+    return reapi_get_result(reapi, WORDS_OF(hex), ret, err);
+}
+
+int remote_manifest_add(struct reapi *reapi, const struct digest *key,
+                        const struct digest *identity, const struct blob_id *entry,
+                        struct error *err) {
+    AUTO(rpc_message) RE(ActionResult) *old = NULL;
+    int r = remote_manifest_get(reapi, key, &old, err);
+    if (r < 0 && r != -ENOENT)
+        return r;
+    struct digest_hex name = digest_to_hex(identity);
+    struct wire_digest digest;
+    RE(OutputFile) newest = RE_INIT(OutputFile, OUTPUT_FILE);
+    newest.path = name.text;
+    newest.digest = wire_digest_init(&digest, entry);
+    RE(OutputFile) *files[MAX_ENTRIES] = {&newest};
+    RE(ActionResult) manifest = RE_INIT(ActionResult, ACTION_RESULT);
+    manifest.output_files = files;
+    manifest.n_output_files = 1;
+    for (size_t i = 0; old && i < old->n_output_files && manifest.n_output_files < MAX_ENTRIES; i++)
+        if (strcmp(old->output_files[i]->path, name.text) != 0)
+            files[manifest.n_output_files++] = old->output_files[i];
+    struct digest_hex hex = digest_to_hex(key);
+    return reapi_put_result(reapi, WORDS_OF(hex), &manifest, err);
+}
+
+/* Two machines made from one image have the same inodes and times, whatever is in the files by now.
+ */
+static void forget_machine(struct input *input) {
+    bool is_file = input->kind == INPUT_FILE || input->kind == INPUT_PROBED;
+    input->stat_proves_unchanged = false;
+    input->stamp = (struct stamp){
+        .mode = input->stamp.mode,
+        .size = is_file ? input->stamp.size : 0,
+        .mtime_ns = input->flags & INPUT_MTIME_COUNTS ? input->stamp.mtime_ns : 0,
+    };
+}
+
+int remote_entry_encode(const struct validator *validator, const struct digest *key,
+                        struct entry *entry, struct buffer *out) {
+    struct input_set *set = &entry->inputs;
+    for (struct input *input = set->inputs; input < set->inputs + set->count; input++) {
+        if ((input->flags & INPUT_LACKS_DIGEST) &&
+            !toolchain_digests_get(validator->toolchain, input->path, &input->stamp,
+                                   &input->digest))
+            return -ESTALE;
+        input->flags &= ~INPUT_LACKS_DIGEST;
+        forget_machine(input);
+    }
+    entry->identity = input_set_identity(set);
+    sealed_file_begin(&format, key, out);
+    input_set_encode(set, out);
+    buffer_put_sized(out, entry->result);
+    return out->failed ? -ENOMEM : 0;
+}
+
+static bool is_plausible(const struct input *input) {
+    size_t depth = 0;
+    for (const char *at = input->path; (at = strchr(at, '/')); at++)
+        depth++;
+    const char *name = strrchr(input->path, '/') + 1;
+    return depth <= MAX_DEPTH && strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
+           !(input->flags & INPUT_LACKS_DIGEST);
+}
+
+struct entry *remote_entry_decode(const struct digest *key, struct span bytes) {
+    uint8_t storage[64];
+    struct buffer head = BUFFER_ON(storage);
+    sealed_file_begin(&format, key, &head);
+    AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
+    if (!entry || bytes.size < head.size || memcmp(bytes.data, head.data, head.size) != 0)
+        return NULL;
+    struct cursor in =
+        cursor_over((struct span){(const char *)bytes.data + head.size, bytes.size - head.size});
+    struct input_set *set = &entry->inputs;
+    input_set_decode(&in, &entry->arena, set);
+    if (entry_set_result(entry, cursor_sized(&in)) < 0 || !cursor_is_done(&in) ||
+        set->comparisons.size > 0)
+        return NULL;
+    for (struct input *input = set->inputs; input < set->inputs + set->count; input++) {
+        if (!is_plausible(input))
+            return NULL;
+        forget_machine(input);
+    }
+    return MOVE(entry);
+}

@@ -1,0 +1,31 @@
+/* How entries lie in a shared store.
+ *
+ * A command's key is the SHA-256 of the command, with marks for its roots, and of its source. The
+ * action with the words "kiln-cache", "2" and that key has a manifest as its result: an output file
+ * for each of the latest MAX_ENTRIES entries, named by the entry's identity.
+ *
+ * That file is "KILNFARM", the version 2, the key, the input set and the sized result, in the
+ * encodings of buffer.h. The result's artifacts are blobs. Two writers of one manifest may drop
+ * each other's entry, and nothing worse: an entry is whole in itself, and is checked before any
+ * use. */
+#pragma once
+
+#include "libs/reapi/client.h"
+#include "services/cache/daemon/store/depgraph.h"
+#include "services/cache/daemon/validate/validator.h"
+
+struct digest remote_key_of(const struct validator *validator, const struct search *search);
+
+int remote_manifest_get(struct reapi *reapi, const struct digest *key, RE(ActionResult) **ret,
+                        struct error *err);
+/* Puts the entry first. Its blob must be in the store. */
+int remote_manifest_add(struct reapi *reapi, const struct digest *key,
+                        const struct digest *identity, const struct blob_id *entry,
+                        struct error *err);
+
+/* First gives `entry` the digests that it lacks, and takes out what holds for this machine alone.
+ * Returns -ESTALE if such a file has changed. */
+int remote_entry_encode(const struct validator *validator, const struct digest *key,
+                        struct entry *entry, struct buffer *out);
+/* Returns NULL if it is not well-formed. None of its stamps vouches for anything. */
+struct entry *remote_entry_decode(const struct digest *key, struct span bytes);

@@ -1,0 +1,229 @@
+#include "services/cache/daemon/remote/uploader.h"
+
+#include <sys/resource.h>
+#include <utlist.h>
+
+#include "libs/base/lock.h"
+#include "libs/base/log.h"
+
+#define POLL_NS (NS_PER_SECOND / 10)
+#define MAX_PAUSE_NS (30 * NS_PER_SECOND)
+#define FLUSH_STEP_NS (NS_PER_SECOND / 2)
+/* Covers a restart of the store. */
+#define FLUSH_GRACE_NS (5 * NS_PER_SECOND)
+
+enum {
+    THREAD_COUNT = 4,
+    MAX_PENDING = 200000,
+    MAX_ATTEMPTS = 3,
+    MAX_OUTAGE_ATTEMPTS = 100,
+    /* Nobody waits for an upload, and a store may have to wait for its bucket. */
+    STALL_TIMEOUT_MS = 30000,
+    NICENESS = 10,
+};
+
+struct job {
+    struct job *prev, *next;
+    struct publication publication;
+    unsigned attempt_count;
+};
+
+struct uploader {
+    struct uploader_options options;
+    pthread_mutex_t mutex; /* guards all below */
+    pthread_cond_t changed;
+    struct job *queue;
+    size_t pending_count;
+    uint64_t failed_count;
+    int64_t failing_since_ns; /* 0 after a success */
+    int64_t failed_at_ns;
+    int64_t paused_until_ns;
+    struct error trouble; /* the latest */
+    bool is_stopping;
+    size_t thread_count;
+    pthread_t threads[THREAD_COUNT];
+};
+
+int uploader_new(const struct uploader_options *options, struct uploader **ret) {
+    struct uploader *uploader = malloc(sizeof(*uploader));
+    if (!uploader)
+        return -ENOMEM;
+    *uploader =
+        (struct uploader){*options, PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *ret = uploader;
+    return 0;
+}
+
+static bool is_held_up(const struct uploader *uploader) {
+    return clock_monotonic_ns() < uploader->paused_until_ns ||
+           remote_is_away(uploader->options.remote);
+}
+
+static struct job *await_job(struct uploader *uploader) {
+    HOLD(&uploader->mutex);
+    while (!uploader->is_stopping && (!uploader->queue || is_held_up(uploader))) {
+        if (uploader->queue)
+            condition_wait_until(&uploader->changed, &uploader->mutex,
+                                 clock_monotonic_ns() + POLL_NS);
+        else
+            pthread_cond_wait(&uploader->changed, &uploader->mutex);
+    }
+    struct job *job = uploader->is_stopping ? NULL : uploader->queue;
+    if (job)
+        DL_DELETE(uploader->queue, job);
+    return job;
+}
+
+/* A client that may not write has nothing to do, which is no failure. */
+static int attempt(const struct uploader_options *options, const struct job *job,
+                   struct error *err) {
+    struct reapi reapi;
+    struct tally tally = {0};
+    int r = remote_begin(options->remote, &reapi, err);
+    if (r < 0)
+        return r;
+    reapi.deadline_ns = 0;
+    reapi.client.stall_timeout_ms = STALL_TIMEOUT_MS;
+    r = publish_entry(&reapi, options->dir_fd, options->validator, &job->publication, &tally, err);
+    tally.remote_upload_count = r >= 0 && !job->publication.is_proof;
+    counters_add(options->counters, &tally);
+    if (r == -ESTALE)
+        error_set(err, r, "an entry's files were evicted or changed here before their upload");
+    return r == -EACCES ? 0 : r;
+}
+
+/* With the mutex held. */
+static void note_failure(struct uploader *uploader, int64_t start_ns, int result,
+                         const struct error *err) {
+    uploader->failing_since_ns = uploader->failing_since_ns ?: start_ns;
+    uploader->failed_at_ns = clock_monotonic_ns();
+    error_set(&uploader->trouble, result, "%s", error_text(err, result));
+}
+
+/* With the mutex held. A store that takes no uploads may serve look-ups well, so this pause is the
+ * uploads' own. Returns whether the job is worth another attempt. */
+static bool back_off(struct uploader *uploader, struct job *job, int result) {
+    bool is_outage =
+        result == -EAGAIN || result == -ETIMEDOUT || result == -ENOKEY || result == -ECANCELED;
+    int64_t now_ns = clock_monotonic_ns();
+    int64_t pause_ns = is_outage ? POLL_NS + (now_ns - uploader->failing_since_ns) / 2 : POLL_NS;
+    uploader->paused_until_ns = now_ns + (pause_ns < MAX_PAUSE_NS ? pause_ns : MAX_PAUSE_NS);
+    return result != -ESTALE &&
+           ++job->attempt_count < (is_outage ? MAX_OUTAGE_ATTEMPTS : MAX_ATTEMPTS);
+}
+
+static void *work(void *argument) {
+    struct uploader *uploader = argument;
+    setpriority(PRIO_PROCESS, (id_t)gettid(), NICENESS);
+    for (struct job *job; (job = await_job(uploader));) {
+        struct error err = {0};
+        int64_t start_ns = clock_monotonic_ns();
+        int r = attempt(&uploader->options, job, &err);
+        HOLD(&uploader->mutex);
+        if (r >= 0)
+            uploader->failing_since_ns = uploader->paused_until_ns = 0;
+        else if (r == -ESTALE) /* which says nothing of the store */
+            uploader->trouble = err;
+        else if (r != -EHOSTDOWN)
+            note_failure(uploader, start_ns, r, &err);
+        if (r == -EHOSTDOWN || (r < 0 && back_off(uploader, job, r))) {
+            DL_APPEND(uploader->queue, job);
+            continue;
+        }
+        free(job);
+        uploader->pending_count--;
+        pthread_cond_broadcast(&uploader->changed);
+        if (r < 0) {
+            log_warning("upload: %s", uploader->trouble.message);
+            uploader->failed_count++;
+            counters_add(uploader->options.counters,
+                         &(struct tally){.remote_upload_failed_count = 1});
+        }
+    }
+    return NULL;
+}
+
+void uploader_add(struct uploader *uploader, const struct publication *publication) {
+    HOLD(&uploader->mutex);
+    if (uploader->thread_count < THREAD_COUNT && uploader->thread_count <= uploader->pending_count)
+        uploader->thread_count +=
+            pthread_create(&uploader->threads[uploader->thread_count], NULL, work, uploader) == 0;
+    struct job *job = uploader->pending_count < MAX_PENDING && uploader->thread_count > 0
+                          ? calloc(1, sizeof(*job))
+                          : NULL;
+    if (!job) {
+        uploader->failed_count++;
+        error_set(&uploader->trouble, 0, "more than %d entries were waiting", MAX_PENDING);
+        counters_add(uploader->options.counters, &(struct tally){.remote_upload_failed_count = 1});
+        return;
+    }
+    job->publication = *publication;
+    DL_APPEND(uploader->queue, job);
+    uploader->pending_count++;
+    pthread_cond_broadcast(&uploader->changed);
+}
+
+size_t uploader_pending_count(struct uploader *uploader) {
+    HOLD(&uploader->mutex);
+    return uploader->pending_count;
+}
+
+/* Waits for a moment at most. Returns whether to go on. */
+static bool await_uploads(struct uploader *uploader, int64_t start_ns) {
+    int64_t end_ns = clock_monotonic_ns() + FLUSH_STEP_NS;
+    HOLD(&uploader->mutex);
+    int64_t since_ns =
+        uploader->failing_since_ns > start_ns ? uploader->failing_since_ns : start_ns;
+    if (uploader->failing_since_ns && uploader->failed_at_ns - since_ns >= FLUSH_GRACE_NS)
+        return false;
+    uploader->paused_until_ns = 0;
+    while (uploader->pending_count > 0 &&
+           condition_wait_until(&uploader->changed, &uploader->mutex, end_ns))
+        continue;
+    return uploader->pending_count > 0;
+}
+
+void uploader_flush(struct uploader *uploader, int64_t deadline_ns, struct flush_report *report) {
+    struct remote *remote = uploader->options.remote;
+    bool goes_on;
+    while ((goes_on = await_uploads(uploader, report->start_ns)) &&
+           clock_monotonic_ns() < deadline_ns) {
+        /* That tells a hung store from a long upload, and ends its being away. */
+        struct error err = {0};
+        int64_t start_ns = clock_monotonic_ns();
+        int r = remote_probe(remote, &err);
+        HOLD(&uploader->mutex);
+        if (r < 0)
+            note_failure(uploader, start_ns, r, &err);
+    }
+    struct remote_status status;
+    remote_read_status(remote, &status);
+    HOLD(&uploader->mutex);
+    report->is_under_way |= goes_on;
+    report->pending_count += uploader->pending_count;
+    if (uploader->pending_count > 0 || uploader->failed_count > 0 ||
+        (report->failed_count > 0 && uploader->trouble.message[0]))
+        error_set(&report->trouble, 0, "%s: %s", status.url,
+                  goes_on ? "the time ran out" : uploader->trouble.message);
+    report->failed_count += MOVE_LEAVING(uploader->failed_count, 0);
+}
+
+void uploader_free(struct uploader *uploader) {
+    if (!uploader)
+        return;
+    pthread_mutex_lock(&uploader->mutex);
+    uploader->is_stopping = true;
+    pthread_cond_broadcast(&uploader->changed);
+    pthread_mutex_unlock(&uploader->mutex);
+    remote_abort(uploader->options.remote);
+    for (size_t i = 0; i < uploader->thread_count; i++)
+        pthread_join(uploader->threads[i], NULL);
+    if (uploader->pending_count > 0)
+        counters_add(uploader->options.counters,
+                     &(struct tally){.remote_upload_failed_count = uploader->pending_count});
+    for (struct job *job = uploader->queue, *next; job; job = next) {
+        next = job->next;
+        free(job);
+    }
+    free(uploader);
+}

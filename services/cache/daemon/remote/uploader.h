@@ -1,0 +1,34 @@
+/* Publishes entries to one shared store, in the background. They wait in memory while it is away.
+ * Safe for any thread. */
+#pragma once
+
+#include "services/cache/daemon/remote/remote_publish.h"
+
+struct uploader_options {
+    int dir_fd; /* KILN_DIR */
+    const struct validator *validator;
+    struct counters *counters;
+    struct remote *remote;
+};
+
+struct uploader;
+int uploader_new(const struct uploader_options *options, struct uploader **ret);
+/* Aborts the remote's calls, and counts what is left as failed. Accepts NULL. */
+void uploader_free(struct uploader *uploader);
+
+void uploader_add(struct uploader *uploader, const struct publication *publication);
+/* Those that wait, and those under way. */
+size_t uploader_pending_count(struct uploader *uploader);
+
+struct flush_report {
+    int64_t start_ns; /* the caller sets it; failures before then do not count */
+    uint64_t pending_count;
+    uint64_t failed_count; /* since the flush before */
+    bool is_under_way;     /* waiting longer would help */
+    struct error trouble;
+};
+
+/* Waits until none is pending, the store has failed for some seconds, or the deadline has passed.
+ * Adds to the report.
+ */
+void uploader_flush(struct uploader *uploader, int64_t deadline_ns, struct flush_report *report);

@@ -1,0 +1,51 @@
+/* A command's part of the dependency graph: the input sets seen for it, each with its result.
+ *
+ * Its file is a sealed one (sealed_file.h), "KILNDEPS", version 2. Entries of version 1 were made
+ * under rules that allowed wrong results, and are never used. The body is the number of
+ * entries, and the entries. An entry is its identity, its input set and its sized result, in the
+ * encodings of buffer.h. */
+#pragma once
+
+#include <uthash.h>
+
+#include "libs/base/cleanup.h"
+#include "services/cache/action/input_set.h"
+#include "services/cache/action/result.h"
+
+enum {
+    MAX_ENTRIES = 16,
+};
+
+struct entry {
+    struct arena arena; /* holds all that the rest points to */
+    struct digest identity;
+    struct input_set inputs;
+    struct span result; /* encoded, as a hit sends it */
+};
+
+void entry_free(struct entry *entry);
+DEFINE_AUTO(entry)
+/* These keep a copy. */
+int entry_set_result(struct entry *entry, struct span result);
+int entry_encode_result(struct entry *entry, const struct result *result);
+
+struct depgraph {
+    struct digest key;
+    bool was_damaged; /* its file, when it was loaded */
+    size_t count;
+    struct entry *entries[MAX_ENTRIES]; /* the latest to be used comes first */
+    UT_hash_handle hh;                  /* for the request cache */
+};
+
+/* A file that is missing, damaged or of another version gives a graph with no entries. */
+int depgraph_load(int dir_fd, const struct digest *key, struct depgraph **ret);
+/* Returns the size of the file. */
+int64_t depgraph_save(int dir_fd, const struct depgraph *graph);
+void depgraph_free(struct depgraph *graph);
+DEFINE_AUTO(depgraph)
+
+/* Takes the entry. It replaces one with the same identity, or when full the least recently used. */
+void depgraph_add(struct depgraph *graph, struct entry *entry);
+void depgraph_touch(struct depgraph *graph, size_t index);
+
+size_t depgraph_memory_bytes(const struct depgraph *graph);

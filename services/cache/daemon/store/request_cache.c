@@ -1,0 +1,79 @@
+/* A table that cannot grow drops the item, and does not end the daemon. */
+#define HASH_NONFATAL_OOM 1
+
+#include "services/cache/daemon/store/request_cache.h"
+
+#include <pthread.h>
+
+struct request_cache {
+    int dir_fd;
+    size_t max_bytes;
+    pthread_mutex_t mutex;
+    size_t bytes;
+    struct depgraph *graphs; /* in order of their return, so the least recently used is first */
+};
+
+int request_cache_new(int dir_fd, size_t max_bytes, struct request_cache **ret) {
+    struct request_cache *cache = malloc(sizeof(*cache));
+    if (!cache)
+        return -ENOMEM;
+    *cache = (struct request_cache){dir_fd, max_bytes, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *ret = cache;
+    return 0;
+}
+
+void request_cache_free(struct request_cache *cache) {
+    if (cache)
+        request_cache_clear(cache);
+    free(cache);
+}
+
+static struct depgraph *find(struct request_cache *cache, const struct digest *key) {
+    struct depgraph *graph;
+    HASH_FIND(hh, cache->graphs, key, sizeof(*key), graph);
+    return graph;
+}
+
+static struct depgraph *take_out(struct request_cache *cache, struct depgraph *graph) {
+    if (graph) {
+        HASH_DEL(cache->graphs, graph);
+        cache->bytes -= depgraph_memory_bytes(graph);
+    }
+    return graph;
+}
+
+static void shrink_to(struct request_cache *cache, size_t max_bytes) {
+    while (cache->graphs && cache->bytes > max_bytes)
+        depgraph_free(take_out(cache, cache->graphs));
+}
+
+int request_cache_take(struct request_cache *cache, const struct digest *key,
+                       struct depgraph **ret) {
+    pthread_mutex_lock(&cache->mutex);
+    struct depgraph *graph = take_out(cache, find(cache, key));
+    pthread_mutex_unlock(&cache->mutex);
+    if (!graph)
+        return depgraph_load(cache->dir_fd, key, ret);
+    *ret = graph;
+    return 0;
+}
+
+void request_cache_return(struct request_cache *cache, struct depgraph *graph, bool has_new_entry) {
+    pthread_mutex_lock(&cache->mutex);
+    struct depgraph *rival = find(cache, &graph->key);
+    if (graph->count > 0 && (!rival || has_new_entry)) {
+        depgraph_free(take_out(cache, rival));
+        HASH_ADD(hh, cache->graphs, key, sizeof(graph->key), graph);
+        if (graph->hh.tbl)
+            cache->bytes += depgraph_memory_bytes(MOVE(graph));
+        shrink_to(cache, cache->max_bytes);
+    }
+    pthread_mutex_unlock(&cache->mutex);
+    depgraph_free(graph);
+}
+
+void request_cache_clear(struct request_cache *cache) {
+    pthread_mutex_lock(&cache->mutex);
+    shrink_to(cache, 0);
+    pthread_mutex_unlock(&cache->mutex);
+}

@@ -1,0 +1,124 @@
+#include "services/cache/daemon/validate/validator.h"
+
+#include <stdatomic.h>
+
+#include "libs/base/text.h"
+#include "services/cache/action/file_status.h"
+#include "services/cache/daemon/validate/environment.h"
+#include "services/cache/daemon/validate/loader_input.h"
+
+enum {
+    BATCH = 16,
+    /* Fewer are checked before the helper has woken up. */
+    MIN_HELPED_INPUTS = 128,
+};
+
+/* The files other than the source, which the caller and the helper take in batches. */
+struct file_check {
+    const struct validator *validator;
+    struct input_set *set;
+    atomic_uint next;
+    atomic_bool failed;
+};
+
+static bool content_matches(const struct validator *validator, struct input *input) {
+    return file_matches(validator, input) && loader_input_matches(validator, input);
+}
+
+static void check_files(void *context) {
+    struct file_check *check = context;
+    struct input_set *set = check->set;
+    for (uint32_t start;
+         !check->failed && (start = atomic_fetch_add(&check->next, BATCH)) < set->count;)
+        for (uint32_t i = start; i < start + BATCH && i < set->count; i++)
+            if (i != set->source && !content_matches(check->validator, &set->inputs[i]))
+                check->failed = true;
+}
+
+/* -1 if there is none. */
+static int differing_condition(const struct input_set *set, const struct query *query) {
+    for (int i = 0; i < CONDITION_COUNT; i++)
+        if ((set->relevant & 1U << i) &&
+            !checksum_equal(set->conditions.values[i], query->conditions.values[i]))
+            return i;
+    return -1;
+}
+
+bool validator_matches(const struct validator *validator, struct input_set *set,
+                       const struct query *query, struct tally *tally) {
+    if (differing_condition(set, query) >= 0 || environment_difference(query->environment, set))
+        return false;
+    /* The source is what differs most often. */
+    int64_t mark = clock_monotonic_ns();
+    bool matches = file_matches(validator, &set->inputs[set->source]);
+    tally->hash_source_ns += clock_lap_ns(&mark);
+    if (!matches)
+        return false;
+
+    struct file_check files = {.validator = validator, .set = set};
+    bool helped = set->count >= MIN_HELPED_INPUTS &&
+                  stat_thread_offer(validator->stat_thread, check_files, &files);
+    if (!structure_matches(validator->disk, set))
+        files.failed = true;
+    tally->depgraph_check_ns += clock_lap_ns(&mark);
+    check_files(&files);
+    if (helped)
+        stat_thread_withdraw(validator->stat_thread);
+    matches = !files.failed && checksum_equal(twins_describe(set), set->twins) &&
+              !file_status_difference(set);
+    tally->hash_headers_ns += clock_lap_ns(&mark);
+    return matches;
+}
+
+static bool is_part_of_compiler(const struct input_set *set, const struct input *input) {
+    bool takes_libraries = set->traits & (TRAIT_LINKER | TRAIT_RUST);
+    const char *name = path_basename(input->path);
+    return (input->flags & INPUT_IS_PROGRAM) || input->kind == INPUT_LOADER_CACHE ||
+           (!takes_libraries && (strstr(name, ".so.") || text_ends_with(name, ".so")));
+}
+
+static enum cause_kind kind_of_change(const struct validator *validator,
+                                      const struct input_set *set, const struct input *input) {
+    struct stamp now;
+    if (input->kind == INPUT_ABSENT || input->kind == INPUT_DENIED)
+        return CAUSE_FILE_APPEARED;
+    if (is_part_of_compiler(set, input))
+        return CAUSE_COMPILER_CHANGED;
+    if (validator->disk->look(input->path, &now) < 0)
+        return CAUSE_FILE_REMOVED;
+    struct input at_any_time = *input;
+    at_any_time.flags &= ~INPUT_MTIME_COUNTS;
+    return input->flags != at_any_time.flags && file_matches(validator, &at_any_time)
+               ? CAUSE_FILE_TOUCHED
+               : CAUSE_FILE_CHANGED;
+}
+
+void validator_explain(const struct validator *validator, struct input_set *set,
+                       const struct query *query, struct cause *ret) {
+    static const char *const settings[CONDITION_COUNT] = {
+        [CONDITION_ENVIRONMENT] = "host, the user or a limit, which a script can read,",
+        [CONDITION_TERMINAL] = "terminal, on which its diagnostics depend,",
+        [CONDITION_UMASK] = "umask",
+        [CONDITION_PROCESSOR] = "processor",
+    };
+    for (struct input *input = set->inputs; input < set->inputs + set->count; input++) {
+        if (!structure_input_matches(validator->disk, set, input) ||
+            !content_matches(validator, input)) {
+            cause_set(ret, kind_of_change(validator, set, input), "%s", input->path);
+            return;
+        }
+    }
+    const char *variable = environment_difference(query->environment, set);
+    int condition = differing_condition(set, query);
+    const char *touched = file_status_difference(set);
+    if (variable)
+        cause_set(ret, CAUSE_VARIABLE_DIFFERS, "%.*s", (int)strcspn(variable, "="), variable);
+    else if (condition >= 0)
+        cause_set(ret, CAUSE_SETTING_DIFFERS, "%s", settings[condition]);
+    else if (!checksum_equal(twins_describe(set), set->twins))
+        cause_set(ret, CAUSE_SETTING_DIFFERS, "identity of equal headers, for #pragma once,");
+    else if (touched)
+        cause_set(ret, CAUSE_FILE_TOUCHED, "%s", touched);
+    else
+        cause_set(ret, CAUSE_FILE_CHANGED, "an input"); /* and has changed back since */
+}

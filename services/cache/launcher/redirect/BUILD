@@ -1,0 +1,92 @@
+load("//tools/rules:c.bzl", "c_library", "c_test", "embedded_library")
+
+package(default_visibility = ["//services/cache:__subpackages__"])
+
+_SOURCES = [
+    "environment.c",
+    "freestanding.c",
+    "other_root.c",
+    "plan.c",
+    "start.c",
+    "//libs/base:text.c",
+    "//libs/preload:image.c",
+    "//libs/preload:list.c",
+    "//libs/preload:machine_code.c",
+    "//services/cache/action:program.c",
+]
+
+_HEADERS = glob(["*.h"]) + [
+    "//libs/base:headers",
+    "//libs/build_log:session.h",
+    "//libs/preload:headers",
+    "//services/cache/action:program.h",
+]
+
+# See freestanding.h.
+_FREESTANDING = [
+    "-ffreestanding",
+    "-fno-stack-protector",
+    "-U_FORTIFY_SOURCE",
+]
+
+embedded_library(
+    name = "redirect_library",
+    srcs = _SOURCES + [
+        "preload.c",
+        "raw_calls.c",
+        "shell_calls.c",
+        "//libs/preload:exec_calls.c",
+    ],
+    hdrs = _HEADERS,
+    copts = _FREESTANDING + ["-Wl,-z,initfirst,--no-as-needed -l:libdl.so.2"],
+)
+
+embedded_library(
+    name = "redirect_auditor",
+    srcs = _SOURCES + [
+        "auditor.c",
+        "idle_auditor.c",
+    ],
+    hdrs = _HEADERS,
+    copts = _FREESTANDING + ["-nostdlib -Wl,-z,defs"],
+)
+
+embedded_library(
+    name = "redirect_auditor_32",
+    srcs = ["idle_auditor.c"],
+    hdrs = [],
+    copts = _FREESTANDING + ["-nostdlib $$($(CC) -dumpmachine | grep -q ^x86_64 && echo -m32)"],
+)
+
+c_library(
+    name = "redirect",
+    srcs = [
+        "environment.c",
+        "other_root.c",
+        "other_root.h",
+        "plan.c",
+    ],
+    hdrs = [
+        "environment.h",
+        "plan.h",
+    ],
+    deps = [
+        ":redirect_auditor",
+        ":redirect_auditor_32",
+        ":redirect_library",
+        "//libs/base",
+        "//libs/build_log",
+        "//libs/preload",
+        "//services/cache/action",
+    ],
+)
+
+c_test(
+    name = "plan_test",
+    deps = [":redirect"],
+)
+
+c_test(
+    name = "environment_test",
+    deps = [":redirect"],
+)

@@ -1,0 +1,23 @@
+/* What a plan adds to a program's environment, and how that is taken out again.
+ *
+ * Nothing here allocates or takes a lock. Each list of words ends in NULL, or is NULL. */
+#pragma once
+
+#include <stddef.h>
+
+#include "services/cache/launcher/redirect/plan.h"
+
+size_t words_count(char *const *words);
+
+/* Returns false unless `envp` has all of a build's variables. The values stay where they are. */
+bool environment_read(char *const *envp, struct redirection *ret);
+
+/* Gives `envp` without what an earlier plan added, and with what this one does. The list and its
+ * new entries are in `room`, which is aligned and of environment_room_size bytes. */
+char **environment_for(const struct redirection *redirection, enum plan plan, char *const *envp,
+                       void *room);
+size_t environment_room_size(const struct redirection *redirection, char *const *envp);
+
+/* For the preloaded library, in the environment that the kernel gave. The list keeps its length,
+ * since programs find the auxiliary vector behind it. */
+void environment_hide_library(const struct redirection *redirection, char **envp);

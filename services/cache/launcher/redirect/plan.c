@@ -1,0 +1,106 @@
+#include "services/cache/launcher/redirect/plan.h"
+
+#include <string.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/text.h"
+#include "libs/preload/image.h"
+#include "libs/preload/machine_code.h"
+#include "services/cache/action/program.h"
+#include "services/cache/launcher/redirect/environment.h"
+#include "services/cache/launcher/redirect/other_root.h"
+
+/* A project's own `tiny-cc` or `make.ld` is none, so short names need a target before them. */
+bool plan_knows_tool(const char *path) {
+    static const char *const clear_words[] = {"gcc", "g++", "clang", "rustc", "clippy-driver"};
+    static const char *const clear_starts[] = {"cc*",     "c++*",  "ld*",    "lld*", "ar*",
+                                               "ranlib*", "mold*", "llvm-*", NULL};
+    enum program program = program_of(path);
+    if (program == PROGRAM_FOREIGN || program == PROGRAM_GCC_COMPILER ||
+        program == PROGRAM_RUSTUP || program == PROGRAM_HELPER)
+        return false;
+    const char *name = path_basename(path);
+    for (size_t i = 0; i < ARRAY_SIZE(clear_words); i++)
+        if (strstr(name, clear_words[i]))
+            return true;
+    const char *dash = strchr(name, '-');
+    return (dash && strchr(dash + 1, '-')) ||
+           (text_matches_any(name, clear_starts) &&
+            (text_after(name, "llvm-") || !dash || (dash[1] >= '0' && dash[1] <= '9')));
+}
+
+/* What `ld.so [OPTION...] PROGRAM` runs, or NULL if it only reports, as with --list. */
+static const char *program_of_loader(char *const *argv) {
+    static const char *const with_value[] = {
+        "--library-path", "--inhibit-rpath",  "--audit", "--preload",
+        "--argv0",        "--glibc-hwcaps-*", NULL};
+    size_t count = words_count(argv);
+    for (size_t i = 1; i < count; i++) {
+        if (!text_after(argv[i], "--"))
+            return argv[i];
+        if (text_matches_any(argv[i], with_value))
+            i++;
+        else if (strcmp(argv[i], "--inhibit-cache") != 0)
+            break;
+    }
+    return NULL;
+}
+
+/* The loader is to print what it loads, as for ldd. Or valgrind is about to start its static tool,
+ * which loads the program by itself. */
+static bool watches_loading(char *const *envp) {
+    static const char *const signs[] = {"LD_TRACE_LOADED_OBJECTS=*", "LD_DEBUG=*",
+                                        "VALGRIND_LAUNCHER=*", NULL};
+    for (; envp && *envp; envp++)
+        if (text_matches_any(*envp, signs))
+            return true;
+    return false;
+}
+
+/* The usual ones are known by name too, since the auditor cannot always be put where they reach. */
+static bool changes_root_or_user(char *const *argv) {
+    static const char *const names[] = {"chroot",    "gosu",  "su-exec", "setpriv",
+                                        "setuidgid", "chpst", "su",      NULL};
+    if (words_count(argv) < 2)
+        return false;
+    const char *name = path_basename(argv[0]);
+    return text_matches_any(text_after(name, "busybox") ? argv[1] : name, names);
+}
+
+static enum plan plan_for_image(const char *path, char *const *argv) {
+    struct image_traits traits = image_traits_of(path);
+    if (traits.is_loader) {
+        const char *program = program_of_loader(argv);
+        if (!program)
+            return PLAN_BARE;
+        traits = image_traits_of(program);
+    }
+    if (traits.is_unknown)
+        return PLAN_AUDIT;
+    bool needs_auditor =
+        (traits.own_calls & CALLS_EXEC) && !other_root_is_likely(traits.own_calls, argv);
+    if (traits.kind == IMAGE_STATIC)
+        return needs_auditor && !changes_root_or_user(argv) ? PLAN_AUDIT : PLAN_BARE;
+    if (traits.kind != IMAGE_DYNAMIC)
+        return PLAN_BARE;
+    return needs_auditor ? PLAN_PRELOAD_THEN_AUDIT : PLAN_PRELOAD;
+}
+
+/* To the launcher, a name without a slash is one to search for. */
+static bool is_tool(const struct redirection *redirection, const char *path, char *const *argv) {
+    return argv && *argv && strchr(path, '/') && plan_knows_tool(path) &&
+           program_of(*argv) == program_of(path) && image_is_executable(path) &&
+           image_is_executable(redirection->launcher);
+}
+
+enum plan plan_for(const struct redirection *redirection, const char *path, char *const *argv,
+                   char *const *envp) {
+    /* The build has ended, or this is another user or another root directory. */
+    if (access(redirection->directory, W_OK) < 0 || access(redirection->library, R_OK | X_OK) < 0)
+        return PLAN_BARE;
+    if (is_tool(redirection, path, argv))
+        return PLAN_REDIRECT;
+    if (!redirection->is_handed_on || watches_loading(envp))
+        return PLAN_BARE;
+    return plan_for_image(path, argv);
+}
