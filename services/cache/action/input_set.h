@@ -93,7 +93,7 @@ struct input {
     uint8_t kind;
     /* While `stamp` stays the same, so does the content or the set of names. */
     bool stat_proves_unchanged;
-    /* Scratch of the check in progress: the directory's stamp vouched for it this time. */
+    /* Scratch of the check in progress: the stamp proved the directory unchanged this time. */
     bool unchanged;
 };
 

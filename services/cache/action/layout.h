@@ -2,16 +2,16 @@
  *
  *     run/launcher.sock            where launchers reach the daemon (protocol.h)
  *     run/launcher.stalled         a launcher found the daemon hung; a live one removes it
- *     run/flights                  empty; launchers lock its bytes (flight.h)
+ *     run/flights                  empty; launchers lock its bytes (compile_lock.h)
  *     cache/stats                  the counters (counters.h)
  *     cache/misses, misses.old     the latest misses and their causes (miss_log.h)
  *     cache/digests/AB/KEY         the digest of the file with some stamp (toolchain_digests.h)
- *     cache/v1/commands/AB/KEY     a command's entries (depgraph.h)
+ *     cache/v1/commands/AB/KEY     a command's entries (entry_list.h)
  *     cache/v1/artifacts/AB/SHA    an output's bytes. They are bare, so that they can be reflinked
  *                                  into place; the directory carries their format's version.
  *     cache/v1/spares/AB/SHA.N     a copy of those, for the next hit to take away (spares.h)
- *     cache/v1/siblings/AB/KEY     the same command in other checkouts (recent.h)
- *     cache/v1/history/AB/KEY      the latest commands for one source (recent.h)
+ *     cache/v1/siblings/AB/KEY     the same command in other checkouts (hint_list.h)
+ *     cache/v1/history/AB/KEY      the latest commands for one source (hint_list.h)
  *     cache/v1/staging/            files being written
  *
  * A command or an artifact that has gone cold may be NAME.zst instead: one zstd frame. */
@@ -24,7 +24,7 @@
 #define CACHE_SERVICE_NAME "cache"
 #define LAUNCHER_SOCKET "launcher.sock"
 #define STALLED_MARKER "launcher.stalled"
-#define FLIGHTS_FILE "flights"
+#define COMPILE_LOCKS_FILE "flights"
 #define CACHE_DIR "cache"
 #define MISSES_FILE "cache/misses"
 #define STATS_FILE "cache/stats"

@@ -6,13 +6,13 @@
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
 #include "services/cache/action/layout.h"
-#include "services/cache/daemon/checkouts/adoption.h"
+#include "services/cache/daemon/checkouts/import.h"
 #include "services/cache/daemon/explain/build_files.h"
 #include "services/cache/daemon/explain/history.h"
 #include "services/cache/daemon/remote/remotes.h"
 #include "services/cache/daemon/store/artifact_store.h"
+#include "services/cache/daemon/store/maintenance.h"
 #include "services/cache/daemon/store/request_cache.h"
-#include "services/cache/daemon/store/upkeep.h"
 #include "services/cache/daemon/validate/finalize_entry.h"
 #include "services/cache/daemon/validate/output_watch.h"
 
@@ -29,7 +29,7 @@ struct cache {
     struct counters counters;
     struct miss_log misses;
     struct build_files builds;
-    struct upkeep *upkeep;
+    struct maintenance *maintenance;
     struct farm *farm;
     struct output_watch *outputs;
 };
@@ -48,8 +48,8 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
     cache->dir = strdup(options->dir);
     /* What a killed daemon was writing. */
     store_files_sweep(cache->dir_fd, STAGING_DIR, true, &(struct usage){0});
-    struct upkeep_options upkeep = {cache->dir_fd, &cache->counters, options->max_size_bytes,
-                                    options->cold_seconds};
+    struct maintenance_options maintenance = {cache->dir_fd, &cache->counters,
+                                              options->max_size_bytes, options->cold_seconds};
     if (r < 0 || (r = cache->dir ? 0 : -ENOMEM) < 0 ||
         (r = metadata_cache_new(cache->validator.disk, &cache->validator.metadata)) < 0 ||
         (r = toolchain_digests_new(cache->dir_fd, cache->validator.disk,
@@ -59,9 +59,9 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
                                &cache->requests)) < 0 ||
         (r = input_watch_new(cache->validator.disk, &cache->validator.watch)) < 0 ||
         (r = output_watch_new(&cache->outputs)) < 0 ||
-        (r = upkeep_new(&upkeep, &cache->upkeep)) < 0 ||
+        (r = maintenance_new(&maintenance, &cache->maintenance)) < 0 ||
         (r = farm_new(&(struct farm_options){cache->dir_fd, &cache->validator, &cache->counters,
-                                             cache->upkeep},
+                                             cache->maintenance},
                       &cache->farm)) < 0)
         return error_wrap(err, r, "open the cache in %s", options->dir);
     *ret = MOVE(cache);
@@ -72,7 +72,7 @@ void cache_free(struct cache *cache) {
     if (!cache)
         return;
     farm_free(cache->farm);
-    upkeep_free(cache->upkeep);
+    maintenance_free(cache->maintenance);
     cache_save_counters(cache);
     build_files_cleanup(&cache->builds);
     request_cache_free(cache->requests);
@@ -100,7 +100,7 @@ static int match(struct cache *cache, const struct query *query, struct hit *hit
                  struct cause *cause) {
     int64_t mark = clock_monotonic_ns();
     hit->key = sha256_of(query->command);
-    struct depgraph *graph;
+    struct entry_list *graph;
     int r = request_cache_take(cache->requests, &hit->key, &graph);
     if (r < 0)
         return r;
@@ -118,7 +118,7 @@ static int match(struct cache *cache, const struct query *query, struct hit *hit
         buffer_append(&hit->result, graph->entries[index]->result.data,
                       graph->entries[index]->result.size);
         build_files_list(query, &graph->entries[index]->inputs, &hit->inputs);
-        depgraph_touch(graph, index);
+        entry_list_touch(graph, index);
     } else if (cause && graph->count > 0) {
         validator_explain(&cache->validator, &graph->entries[0]->inputs, query, cause);
     } else if (cause && graph->was_damaged) {
@@ -152,7 +152,7 @@ static int check_artifact(const struct cache *cache, const struct artifact *arti
 }
 
 static int note_use(const struct cache *cache, const struct artifact *artifact) {
-    upkeep_note_use(cache->upkeep, ARTIFACTS_DIR, &artifact->digest);
+    maintenance_note_use(cache->maintenance, ARTIFACTS_DIR, &artifact->digest);
     return 0;
 }
 
@@ -174,13 +174,13 @@ static int visit_artifacts(const struct cache *cache, const struct hit *hit,
 /* Takes the entry. Returns the number of bytes written. */
 static int64_t add_entry(struct cache *cache, const struct search *search, struct entry *entry) {
     AUTO(entry) struct entry *held = entry;
-    AUTO(depgraph) struct depgraph *graph = NULL;
+    AUTO(entry_list) struct entry_list *graph = NULL;
     struct digest key = sha256_of(search->query.command);
     int64_t size = request_cache_take(cache->requests, &key, &graph);
     if (size < 0)
         return size;
-    depgraph_add(graph, MOVE(held));
-    if ((size = depgraph_save(cache->dir_fd, graph)) < 0)
+    entry_list_add(graph, MOVE(held));
+    if ((size = entry_list_save(cache->dir_fd, graph)) < 0)
         return size;
     request_cache_return(cache->requests, MOVE(graph), true);
     return size + (int64_t)(history_add(cache->dir_fd, search) +
@@ -221,7 +221,7 @@ static bool adopt(struct cache *cache, const struct search *search, struct expan
         publish_proof(cache, search, hit, &identity);
     growth_bytes += size > 0 ? (uint64_t)size : 0;
     if (growth_bytes > 0)
-        upkeep_note_growth(cache->upkeep, growth_bytes);
+        maintenance_note_growth(cache->maintenance, growth_bytes);
     hit->tally.cross_root_validate_ns = clock_lap_ns(&mark);
     return is_found && !hit->result.failed;
 }
@@ -269,7 +269,7 @@ static void order_spares(const struct cache *cache, const struct hit *hit,
     result_decode(&in, outputs, &result);
     for (size_t i = 0; i < result.output_count; i++)
         if (delivery_asks_for_spare(delivery, i))
-            upkeep_order_spare(cache->upkeep, &outputs[i].artifact);
+            maintenance_order_spare(cache->maintenance, &outputs[i].artifact);
 }
 
 void cache_count_hit(struct cache *cache, const struct hit *hit, const struct delivery *delivery) {
@@ -287,7 +287,7 @@ void cache_count_hit(struct cache *cache, const struct hit *hit, const struct de
     tally.waited_count = delivery->has_waited != 0;
     tally.time_saved_ns = delivery_saved_ns(delivery);
     counters_add(&cache->counters, &tally);
-    upkeep_note_use(cache->upkeep, COMMANDS_DIR, &hit->key);
+    maintenance_note_use(cache->maintenance, COMMANDS_DIR, &hit->key);
     visit_artifacts(cache, hit, note_use);
     order_spares(cache, hit, delivery);
 }
@@ -337,7 +337,7 @@ static int store_result(struct cache *cache, const struct record *record, struct
 /* Whether the run is not so large that it would push out the rest of the store. */
 static bool fits(struct cache *cache, const struct record *record, const struct result *result,
                  struct cause *ret_cause) {
-    const char *objection = upkeep_objection_to_size(cache->upkeep, size_of(record, result));
+    const char *objection = maintenance_why_too_large(cache->maintenance, size_of(record, result));
     if (objection)
         *ret_cause = cause_of_reason(REASON_TOO_LARGE, objection);
     return !objection;
@@ -346,7 +346,7 @@ static bool fits(struct cache *cache, const struct record *record, const struct 
 static int store(struct cache *cache, const struct record *record, struct result *result,
                  struct entry **entry) {
     uint64_t bytes = size_of(record, result);
-    if (!upkeep_has_room(cache->upkeep, bytes))
+    if (!maintenance_has_room(cache->maintenance, bytes))
         return -ENOSPC;
     int64_t r = store_result(cache, record, result, *entry);
     struct digest identity = (*entry)->identity;
@@ -355,7 +355,7 @@ static int store(struct cache *cache, const struct record *record, struct result
         r = add_entry(cache, &record->search, MOVE(*entry));
     if (r >= 0)
         remote_publish(cache->farm, &record->search, result, &identity, conditions);
-    upkeep_note_growth(cache->upkeep, bytes + (r > 0 ? (uint64_t)r : 0));
+    maintenance_note_growth(cache->maintenance, bytes + (r > 0 ? (uint64_t)r : 0));
     return r < 0 ? (int)r : 0;
 }
 

@@ -15,7 +15,7 @@ extern "C" {
 #include "libs/base/sha256.h"
 #include "services/cache/action/layout.h"
 #include "services/cache/daemon/cache.h"
-#include "services/cache/daemon/store/recent.h"
+#include "services/cache/daemon/store/hint_list.h"
 #include "services/cache/daemon/validate/toolchain_digests.h"
 #include "services/cache/observer/recorder.h"
 }
@@ -268,7 +268,7 @@ TEST_F(Cache, ADigestThatWasKeptUnderTheBareStampIsNotTrusted) {
     stamp_encode(&file, &encoded);
     digest key = sha256_of(buffer_span(&encoded));
     AUTO(fd) int dir_fd = open(options.dir, O_RDONLY | O_DIRECTORY);
-    recent_set(dir_fd, DIGESTS_DIR, &key, {&key, sizeof(key)});
+    hint_list_set(dir_fd, DIGESTS_DIR, &key, {&key, sizeof(key)});
     ASSERT_TRUE(fs::exists(state / stored_path_of(DIGESTS_DIR, &key).text));
     toolchain_digests *digests = nullptr;
     ASSERT_EQ(toolchain_digests_new(dir_fd, options.disk, &digests), 0);

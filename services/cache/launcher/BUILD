@@ -14,6 +14,7 @@ c_binary(
         "//libs/local",
         "//libs/preload",
         "//services/cache/action",
+        "//services/cache/executor",
         "//services/cache/launcher/redirect",
         "//services/cache/observer",
         "//services/cache/observer/agent",

@@ -2,16 +2,11 @@
 #pragma once
 
 #include <limits.h>
-#include <sys/ioctl.h>
 
 #include "services/cache/action/command.h"
 #include "services/cache/action/executable.h"
 #include "services/cache/action/protocol.h"
-
-struct stream_context {
-    bool is_terminal;
-    struct winsize size;
-};
+#include "services/cache/executor/stream.h"
 
 struct context {
     char directory[PATH_MAX];

@@ -12,7 +12,7 @@
 
 enum {
     /* After this much silence, find out whether the daemon is busy or hung. */
-    PATIENCE_MS = 100,
+    PING_AFTER_MS = 100,
     PING_TIMEOUT_MS = 3000,
     /* Even a daemon that answers pings may be stuck on this request's files. */
     GIVE_UP_SECONDS = 30,
@@ -49,7 +49,7 @@ static bool is_stalled(const struct daemon *daemon) {
 static int wait_for_daemon(struct channel *channel, short events) {
     struct daemon *daemon = (struct daemon *)channel;
     for (;;) {
-        int r = poll_for(channel->fd, events, PATIENCE_MS);
+        int r = poll_for(channel->fd, events, PING_AFTER_MS);
         if (r != -ETIMEDOUT || clock_monotonic_ns() > daemon->give_up_ns || is_stalled(daemon))
             return r;
     }

@@ -10,10 +10,10 @@
 #include "libs/base/staged_file.h"
 #include "libs/base/text.h"
 #include "services/cache/action/layout.h"
+#include "services/cache/executor/stream.h"
 #include "services/cache/launcher/hard_link.h"
 #include "services/cache/launcher/spare.h"
-#include "services/cache/launcher/stream.h"
-#include "services/cache/launcher/temporary.h"
+#include "services/cache/launcher/staged_output.h"
 
 enum method {
     BY_COPY,
@@ -59,11 +59,11 @@ static bool can_take_place_of(const struct transfer *transfer, const struct stat
 
 /* If the file's other name is in the store, the store gets a copy of its own. */
 static void unshare_from_store(const struct delivery_options *options, const char *path) {
-    struct daemon second_line = *options->daemon;
+    struct daemon second_connection = *options->daemon;
     AUTO(buffer) struct buffer body = {0};
     AUTO(buffer) struct buffer answer = {0};
     buffer_put_string(&body, path);
-    daemon_ask_if_running(&second_line, FRAME_UNSHARE, buffer_span(&body), &answer);
+    daemon_ask_if_running(&second_connection, FRAME_UNSHARE, buffer_span(&body), &answer);
 }
 
 static bool exceeds_file_size_limit(uint64_t bytes) {
@@ -158,7 +158,8 @@ static int fill(const struct delivery_options *options, struct transfer *transfe
     else if (take_spare(options, transfer))
         transfer->method = BY_SPARE;
     else
-        return temporary_fill(&transfer->output->artifact, transfer->stored_fd, transfer->file->fd);
+        return staged_output_fill(&transfer->output->artifact, transfer->stored_fd,
+                                  transfer->file->fd);
     return 0;
 }
 
@@ -167,8 +168,13 @@ static int stage(const struct delivery_options *options, struct transfer *transf
     char directory[PATH_MAX];
     path_format(directory, "%.*s", (int)(path_basename(path) - path), path);
     int r = staged_file_open(transfer->file, AT_FDCWD, directory, transfer->output->mode);
-    if (r < 0 || (r = set_exact_mode(transfer, transfer->file->fd)) < 0 ||
-        (r = fill(options, transfer)) < 0)
+    if (r < 0)
+        return r;
+    r = set_exact_mode(transfer, transfer->file->fd);
+    if (r < 0)
+        return r;
+    r = fill(options, transfer);
+    if (r < 0)
         return r;
     /* A write by anyone but root takes these bits away. */
     if ((transfer->mode & (S_ISUID | S_ISGID)) && transfer->file->fd >= 0)
@@ -214,7 +220,10 @@ static int write_in_place(struct transfer *transfer) {
     if (fd < 0)
         return negative_errno();
     int r = overwrite(transfer, fd);
-    if (r < 0 || (r = set_exact_mode(transfer, fd)) < 0)
+    if (r < 0)
+        return r;
+    r = set_exact_mode(transfer, fd);
+    if (r < 0)
         return r;
     return close(MOVE_FD(fd)) < 0 ? negative_errno() : 0;
 }

@@ -8,7 +8,12 @@
  * 2. All bytes are checked against their checksum. Up to here, giving up leaves no trace.
  * 3. The new files take their names, and those that the tool writes in place are written.
  *
- * With `may_link`, a large stored file is lent as a hard link instead, to one output at a time. */
+ * Every delivery verifies the checksum, at about 0.25 ms for each MB. That also catches a file that
+ * a crash has left incomplete, so the store never needs fsync.
+ *
+ * Outputs are copies because a hard link shows: gzip refuses such a file, and a write through an
+ * old descriptor reaches another checkout. With `may_link`, a large stored file is hard-linked all
+ * the same, to one output at a time. */
 #pragma once
 
 #include <sys/types.h>

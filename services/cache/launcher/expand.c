@@ -8,7 +8,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/launcher/signals.h"
+#include "services/cache/executor/signals.h"
 #include "services/cache/observer/agent/unlock.h"
 #include "services/cache/observer/agent/watch.h"
 #include "services/cache/observer/observer.h"

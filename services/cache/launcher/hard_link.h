@@ -1,4 +1,4 @@
-/* Lends a stored file as a hard link, under KILN_HARD_LINK. It goes to one output at a time, so
+/* Delivers a stored file as a hard link, under KILN_HARD_LINK. It goes to one output at a time, so
  * that an edit of that output costs one miss and touches no other. */
 #pragma once
 

@@ -8,17 +8,18 @@
 #include "libs/base/text.h"
 #include "libs/local/path_settings.h"
 #include "services/cache/action/output_allowlist.h"
+#include "services/cache/executor/local_executor.h"
+#include "services/cache/executor/signals.h"
+#include "services/cache/executor/stream.h"
+#include "services/cache/launcher/compile_lock.h"
 #include "services/cache/launcher/deliver.h"
 #include "services/cache/launcher/expand.h"
-#include "services/cache/launcher/flight.h"
 #include "services/cache/launcher/miss.h"
 #include "services/cache/launcher/notice.h"
 #include "services/cache/launcher/outer_cache.h"
 #include "services/cache/launcher/portable.h"
 #include "services/cache/launcher/redirection.h"
 #include "services/cache/launcher/rerun.h"
-#include "services/cache/launcher/signals.h"
-#include "services/cache/launcher/stream.h"
 #include "services/cache/observer/filter.h"
 
 static bool is_switched_on(const char *variable) {
@@ -32,10 +33,10 @@ static _Noreturn void run_without_cache(struct launch *launch, const struct erro
 
 static void replay_streams(struct launch *launch, const struct result *result,
                            const struct buffer *texts) {
-    struct stream_fate streams[STREAM_COUNT] = {0};
+    struct stream_outcome streams[STREAM_COUNT] = {0};
     for (int i = 0; i < STREAM_COUNT; i++) {
-        streams[i].text = buffer_span(&texts[i]);
-        streams[i].error = stream_write(i + 1, streams[i].text);
+        streams[i] = (struct stream_outcome){texts[i], .passed_bytes = texts[i].size};
+        streams[i].error = stream_write(i + 1, buffer_span(&texts[i]));
         if (streams[i].error)
             rerun_after_hit(launch, result, streams);
     }
@@ -64,7 +65,7 @@ static bool take_hit(struct launch *launch, struct span answer) {
 
     if (delivery->outcome == DELIVERY_DONE) {
         replay_streams(launch, &result, streams);
-        logbook_add_hit(&launch->logbook, delivery);
+        command_log_add_hit(&launch->command_log, delivery);
     }
     for (int i = 0; i < STREAM_COUNT; i++)
         buffer_cleanup(&streams[i]);
@@ -137,21 +138,21 @@ static void prepare_search(struct launch *launch) {
 }
 
 /* Returns the descriptor that keeps others with the same command waiting. */
-static int begin_flight(struct launch *launch) {
+static int take_compile_lock(struct launch *launch) {
     const struct search *search = &launch->search;
     /* Links of different checkouts have no source to tell them apart. */
     bool is_shared =
         launch->checkout.source[0] && search->portable_command.size > 0 &&
         portable_is_likely(&launch->command, &search->roots, launch->context.directory);
     int64_t mark = clock_monotonic_ns();
-    struct flight flight = flight_begin(
+    struct compile_lock lock = compile_lock_take(
         launch->daemon.dir, is_shared ? search->portable_command : search->query.command,
         launch->checkout.source);
-    launch->delivery.has_waited = flight.has_waited;
+    launch->delivery.has_waited = lock.has_waited;
     /* The wait is the other's compile, not a cost of this hit. */
-    if (flight.has_waited)
+    if (lock.has_waited)
         launch->start_ns += (int64_t)clock_lap_ns(&mark);
-    return flight.fd;
+    return lock.fd;
 }
 
 static void take_miss(struct launch *launch, struct span answer) {
@@ -187,8 +188,8 @@ static int go_through_cache(struct launch *launch) {
         return EXIT_SUCCESS;
     prepare_search(launch);
     bool is_read_only = launch->search.is_read_only;
-    __attribute__((unused)) AUTO(fd) int flight_fd =
-        recomputes || is_read_only ? -1 : begin_flight(launch);
+    __attribute__((unused)) AUTO(fd) int lock_fd =
+        recomputes || is_read_only ? -1 : take_compile_lock(launch);
     if (recomputes) {
         /* The observer starts no daemon. */
         AUTO(buffer) struct buffer answer = {0};
@@ -210,7 +211,8 @@ static void remap(struct launch *launch) {
     struct command *command = &launch->command;
     char directory[PATH_MAX];
     if (!command->source || !getcwd(directory, sizeof(directory)) || directory[0] != '/' ||
-        outer_cache_is_present(launch->executable.argv, command->source, launch->logbook.directory))
+        outer_cache_is_present(launch->executable.argv, command->source,
+                               launch->command_log.directory))
         return;
     checkout_find_files(command, &launch->checkout);
     checkout_find_roots(command, directory, &launch->checkout);
@@ -239,7 +241,7 @@ static bool has_standard_streams(void) {
 
 static int find_daemon(struct launch *launch, struct error *err) {
     path_settings_expand_home();
-    int r = daemon_init(&launch->daemon, launch->logbook.directory, err);
+    int r = daemon_init(&launch->daemon, launch->command_log.directory, err);
     if (r < 0)
         return r;
     r = path_settings_check_dir(launch->daemon.dir, err);
@@ -255,14 +257,15 @@ static int find_daemon(struct launch *launch, struct error *err) {
 int launch(const char *program, char **argv, int64_t start_ns) {
     static struct launch launch;
     launch.start_ns = start_ns;
-    launch.logbook.directory = redirection_leave();
+    launch.executor = &local_executor;
+    launch.command_log.directory = redirection_leave();
     bool is_disabled = is_switched_on("KILN_DISABLE") || heap_offer_has_limit();
     heap_offer_take(&launch.heap);
     bool remaps = is_switched_on("KILN_REMAP");
     bool is_nested = filter_is_installed();
     /* Inside another launcher, that one observes and caches all that this one would. Without its
      * standard streams, the launcher's own descriptors would take their numbers. */
-    if ((is_disabled && !launch.logbook.directory) || is_nested || !has_standard_streams()) {
+    if ((is_disabled && !launch.command_log.directory) || is_nested || !has_standard_streams()) {
         executable_find(program, argv, &launch.executable);
         if (remaps && !is_nested) {
             path_settings_expand_home();
@@ -285,20 +288,21 @@ int launch(const char *program, char **argv, int64_t start_ns) {
         remap(&launch);
     if (!launch.executable.path[0])
         executable_exec(&launch.executable);
-    logbook_start(&launch.logbook, *argv, command, &launch.checkout, start_ns);
-    heap_offer_name_command(&launch.heap, launch.logbook.id);
+    command_log_start(&launch.command_log, *argv, command, &launch.checkout, start_ns);
+    heap_offer_name_command(&launch.heap, launch.command_log.id);
     if (is_disabled)
         miss_run_bare(&launch, REASON_DISABLED, NULL);
     if (r < 0 && command->reason)
         miss_run_bare(&launch, command->reason, command->culprit);
     if (r < 0)
         run_without_cache(&launch, &err, r);
-    enum reason reason =
-        command->reason ?: context_build(&launch.executable, command->family, &launch.context);
+    if (command->reason)
+        miss_run_uncached(&launch, command->reason, command->culprit);
+    enum reason reason = context_build(&launch.executable, command->family, &launch.context);
     if (reason)
         miss_run_uncached(&launch, reason, command->culprit);
-    launch.context.query.build_directory = launch.logbook.directory;
-    launch.context.query.command_id = launch.logbook.directory ? launch.logbook.id : 0;
+    launch.context.query.build_directory = launch.command_log.directory;
+    launch.context.query.command_id = launch.command_log.directory ? launch.command_log.id : 0;
     launch.delivery.build_context_ns = clock_lap_ns(&mark);
 
     int status = go_through_cache(&launch);

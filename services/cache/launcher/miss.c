@@ -2,11 +2,13 @@
 
 #include <sys/wait.h>
 
+#include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "services/cache/executor/local_executor.h"
+#include "services/cache/executor/stream.h"
 #include "services/cache/launcher/notice.h"
 #include "services/cache/launcher/rerun.h"
-#include "services/cache/launcher/run.h"
-#include "services/cache/launcher/stream.h"
+#include "services/cache/observer/recorder.h"
 
 void miss_describe(struct launch *launch) {
     checkout_find_files(&launch->command, &launch->checkout);
@@ -28,7 +30,7 @@ static void count_uncached(struct launch *launch, enum reason reason, const char
 }
 
 static void start_profiler(struct launch *launch) {
-    profiler_start(&launch->profiler, launch->logbook.directory, launch->logbook.id,
+    profiler_start(&launch->profiler, launch->command_log.directory, launch->command_log.id,
                    &launch->executable, &launch->command);
 }
 
@@ -38,29 +40,53 @@ static int status_or_die(int wait_status) {
     return WEXITSTATUS(wait_status);
 }
 
-static _Noreturn void become_bare_tool(const struct launch *launch) {
+/* The tool, with the flag for a profile if the build has asked for one. */
+static struct executor_action action_of(const struct launch *launch,
+                                        const struct signal_state *signals) {
+    return (struct executor_action){
+        .tool = launch->profiler.is_on ? &launch->profiler.tool : &launch->executable,
+        .streams = launch->context.streams,
+        .has_merged_streams = launch->context.streams_merged,
+        .signals = signals,
+        .context = launch,
+    };
+}
+
+static void before_observed_exec(const void *context) {
+    const struct launch *launch = context;
+    profiler_enter(&launch->profiler);
+}
+
+static void before_bare_exec(const void *context) {
+    const struct launch *launch = context;
+    heap_offer_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
+    profiler_enter(&launch->profiler);
+}
+
+static _Noreturn void exec_bare_tool(const struct launch *launch) {
     heap_offer_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
     executable_exec(&launch->executable);
 }
 
 _Noreturn void miss_run_bare(struct launch *launch, enum reason reason, const char *culprit) {
-    if (!launch->logbook.directory)
-        become_bare_tool(launch);
+    if (!launch->command_log.directory)
+        exec_bare_tool(launch);
     struct signal_state signals;
     signals_hold(&signals);
     start_profiler(launch);
-    struct run run;
-    int r =
-        run_tool_unobserved(&launch->executable, &launch->profiler, &launch->heap, &signals, &run);
+    struct executor_action action = action_of(launch, &signals);
+    action.before_exec = before_bare_exec;
+    struct execution run = {0};
+    int r = local_executor_run_bare(&action, &run);
     bool was_profiled = launch->profiler.is_on;
     profiler_finish(&launch->profiler);
     if (r < 0) {
         signals_restore(&signals);
-        become_bare_tool(launch);
+        exec_bare_tool(launch);
     }
     struct cause cause = cause_of_reason(reason, culprit);
-    logbook_add_run(&launch->logbook,
-                    (struct ending){&cause, run.wait_status, &run.usage, false, was_profiled});
+    command_log_add_run(&launch->command_log, (struct logged_run){&cause, run.wait_status,
+                                                                  &run.usage, false, was_profiled});
     _exit(status_or_die(run.wait_status));
 }
 
@@ -70,14 +96,14 @@ _Noreturn void miss_run_uncached(struct launch *launch, enum reason reason, cons
 }
 
 /* Returns whether the daemon has taken it, and leaves the cause as the daemon counted it. */
-static bool store(struct launch *launch, const struct run *run, int64_t start_ns) {
+static bool store(struct launch *launch, const struct execution *run, int64_t start_ns) {
     struct record record = {
         .search = launch->search,
         .miss = launch->miss,
         .start_ns = start_ns,
         .run_id = launch->run_id,
         .observation = buffer_span(&run->observation),
-        .streams = {buffer_span(&run->captures[0].text), buffer_span(&run->captures[1].text)},
+        .streams = {buffer_span(&run->streams[0].text), buffer_span(&run->streams[1].text)},
         .compiler_exec_ns = run->wall_ns - run->held_ns,
         .include_scan_ns = run->held_ns,
         .elapsed_ns = (uint64_t)(clock_monotonic_ns() - launch->start_ns),
@@ -163,23 +189,27 @@ int miss_run_and_store(struct launch *launch) {
     };
     launch->run_id = (uint64_t)clock_monotonic_ns() << 22 | (uint64_t)getpid();
     int64_t start_ns = real_disk.now_ns();
-    AUTO(run) struct run run;
-    int r = run_tool(&launch->executable, profiler, &launch->context, &options, &signals, &run);
+    struct executor_action action = action_of(launch, &signals);
+    action.recording = &options;
+    action.before_exec = before_observed_exec;
+    AUTO(execution) struct execution run = {0};
+    int r = launch->executor->run(launch->executor, &action, &run);
     profiler_finish(profiler);
-    if (r >= 0 && run.retry_bare) {
-        count_uncached(launch, REASON_CANNOT_OBSERVE, NULL);
-        rerun_unobserved(launch, &run, &signals);
-    }
     if (r < 0) {
         signals_restore(&signals);
         miss_run_uncached(launch, REASON_CANNOT_OBSERVE, NULL);
+    }
+    if (run.retry_bare) {
+        count_uncached(launch, REASON_CANNOT_OBSERVE, NULL);
+        rerun_unobserved(launch, &run, &signals);
     }
     launch->miss.duration_ns = run.wall_ns;
     if (run.reason)
         count_uncached(launch, run.reason, run.culprit);
     rerun_if_text_was_lost(launch, &run, &signals);
     bool has_files = !run.reason && store(launch, &run, start_ns);
-    logbook_add_run(&launch->logbook, (struct ending){&launch->miss.cause, run.wait_status,
-                                                      &run.usage, .has_files = has_files});
+    command_log_add_run(&launch->command_log,
+                        (struct logged_run){&launch->miss.cause, run.wait_status, &run.usage,
+                                            .has_files = has_files});
     return status_or_die(run.wait_status);
 }

@@ -35,16 +35,16 @@ static int open_marker(uint64_t id) {
     return -1;
 }
 
-static bool is_news(uint64_t id) {
+static bool is_due(uint64_t id) {
     AUTO(fd) int fd = open_marker(id);
     struct stat status;
     if (fd < 0)
         return true;
     if (flock(fd, LOCK_EX | LOCK_NB) < 0 || fstat(fd, &status) < 0)
         return false;
-    bool news = status.st_size == 0 || time(NULL) - status.st_mtime > QUIET_SECONDS;
+    bool due = status.st_size == 0 || time(NULL) - status.st_mtime > QUIET_SECONDS;
     /* A size and an mtime take no room, so this works on a full disk. */
-    return ftruncate(fd, 1) < 0 || futimens(fd, NULL) < 0 || news;
+    return ftruncate(fd, 1) < 0 || futimens(fd, NULL) < 0 || due;
 }
 
 void notice_once(const char *dir, const char *format, ...) {
@@ -57,6 +57,6 @@ void notice_once(const char *dir, const char *format, ...) {
     uint64_t ids[2];
     memcpy(&ids[0], checksum_of((struct span){dir, strlen(dir)}).bytes, sizeof(ids[0]));
     memcpy(&ids[1], checksum_of((struct span){message, strlen(message)}).bytes, sizeof(ids[1]));
-    if (is_news(ids[0] + ids[1]))
+    if (is_due(ids[0] + ids[1]))
         dprintf(STDERR_FILENO, "kiln: %s\n", message);
 }

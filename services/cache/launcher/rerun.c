@@ -4,12 +4,15 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "libs/base/cleanup.h"
+#include "libs/base/file.h"
+#include "services/cache/executor/local_executor.h"
 #include "services/cache/launcher/deliver.h"
-#include "services/cache/launcher/stream.h"
 
 static _Noreturn void end_for(const struct launch *launch, struct cause cause, int wait_status,
                               const struct rusage *usage) {
-    logbook_add_run(&launch->logbook, (struct ending){&cause, wait_status, .usage = usage});
+    command_log_add_run(&launch->command_log,
+                        (struct logged_run){&cause, wait_status, .usage = usage});
     if (WIFSIGNALED(wait_status))
         signals_die_of(WTERMSIG(wait_status));
     _exit(WEXITSTATUS(wait_status));
@@ -27,21 +30,38 @@ static bool edits_a_file(const struct result *result) {
     return false;
 }
 
+static void before_exec(const void *context) {
+    const struct launch *launch = context;
+    heap_offer_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
+}
+
+static int run_again(const struct launch *launch, const struct stream_outcome *streams,
+                     const struct signal_state *signals, struct execution *run) {
+    struct executor_action action = {
+        .tool = &launch->executable,
+        .streams = launch->context.streams,
+        .has_merged_streams = launch->context.streams_merged,
+        .signals = signals,
+        .before_exec = before_exec,
+        .context = launch,
+    };
+    return local_executor_run_again(&action, streams, run);
+}
+
 /* Returns only if the tool has not run. */
 static void repeat(const struct launch *launch, const struct result *result,
-                   const struct stream_fate *streams, const struct signal_state *signals) {
+                   const struct stream_outcome *streams, const struct signal_state *signals) {
     if (edits_a_file(result))
         return;
     outputs_remove(result->outputs, result->output_count);
-    AUTO(run) struct run run;
-    if (run_tool_again(&launch->executable, &launch->heap, &launch->context, streams, signals,
-                       &run) < 0)
+    struct execution run = {0};
+    if (run_again(launch, streams, signals, &run) < 0)
         end(launch, EXIT_FAILURE << 8, &run.usage);
     end(launch, run.wait_status, &run.usage);
 }
 
 /* What most tools would have ended with. */
-static int likely_status(const struct launch *launch, const struct stream_fate *streams) {
+static int likely_status(const struct launch *launch, const struct stream_outcome *streams) {
     int stdout_error = streams[launch->context.streams_merged ? 1 : 0].error;
     if (streams[0].error == -EPIPE || streams[1].error == -EPIPE)
         return SIGPIPE;
@@ -53,35 +73,29 @@ static int likely_status(const struct launch *launch, const struct stream_fate *
 }
 
 void rerun_after_hit(struct launch *launch, const struct result *result,
-                     const struct stream_fate *streams) {
+                     const struct stream_outcome *streams) {
     struct signal_state signals;
     signals_hold(&signals);
     repeat(launch, result, streams, &signals);
     end(launch, likely_status(launch, streams), &(struct rusage){0});
 }
 
-static void find_fates(const struct run *run, struct stream_fate *streams) {
-    for (int i = 0; i < STREAM_COUNT; i++) {
-        const struct capture *capture = &run->captures[i];
-        size_t size = capture->is_held ? capture->passed_bytes : capture->text.size;
-        streams[i] = (struct stream_fate){{capture->text.data, size}, capture->error};
-    }
-}
-
-void rerun_unobserved(struct launch *launch, const struct run *run,
+void rerun_unobserved(struct launch *launch, const struct execution *run,
                       const struct signal_state *signals) {
-    struct stream_fate streams[STREAM_COUNT];
-    find_fates(run, streams);
-    struct run again;
-    int r = run_tool_again(&launch->executable, &launch->heap, &launch->context, streams, signals,
-                           &again);
+    struct execution again = {0};
+    int r = run_again(launch, run->streams, signals, &again);
     end_for(launch, launch->miss.cause, r < 0 ? run->wait_status : again.wait_status, &again.usage);
 }
 
-void rerun_if_text_was_lost(struct launch *launch, struct run *run,
+static void write_held_text(int fd, const struct stream_outcome *stream) {
+    if (!stream->error && stream->passed_bytes < stream->text.size)
+        fd_write_all(fd, (struct span){stream->text.data + stream->passed_bytes,
+                                       stream->text.size - stream->passed_bytes});
+}
+
+void rerun_if_text_was_lost(struct launch *launch, const struct execution *run,
                             const struct signal_state *signals) {
-    struct stream_fate streams[STREAM_COUNT];
-    find_fates(run, streams);
+    const struct stream_outcome *streams = run->streams;
     if (!streams[0].error && !streams[1].error)
         return;
 
@@ -94,6 +108,6 @@ void rerun_if_text_was_lost(struct launch *launch, struct run *run,
     result_decode(&in, outputs, &result);
     if (run->is_repeatable && !in.failed)
         repeat(launch, &result, streams, signals);
-    capture_release(&run->captures[1]);
+    write_held_text(STDERR_FILENO, &streams[1]);
     end(launch, run->wait_status ?: likely_status(launch, streams), &run->usage);
 }

@@ -13,17 +13,16 @@
  * instead if its stdout is cut short or a pipe is broken. */
 #pragma once
 
-#include "services/cache/launcher/miss.h"
-#include "services/cache/launcher/run.h"
+#include "services/cache/launcher/launch_state.h"
 
 /* After a hit. `streams` has STREAM_COUNT items. */
 _Noreturn void rerun_after_hit(struct launch *launch, const struct result *result,
-                               const struct stream_fate *streams);
+                               const struct stream_outcome *streams);
 
 /* After a miss that observation has hindered, with signals held. Step 3 holds for both streams. */
-_Noreturn void rerun_unobserved(struct launch *launch, const struct run *run,
+_Noreturn void rerun_unobserved(struct launch *launch, const struct execution *run,
                                 const struct signal_state *signals);
 
 /* After a miss, with signals held. Returns if no stream has failed. */
-void rerun_if_text_was_lost(struct launch *launch, struct run *run,
+void rerun_if_text_was_lost(struct launch *launch, const struct execution *run,
                             const struct signal_state *signals);

@@ -7,11 +7,11 @@
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/action/layout.h"
-#include "services/cache/launcher/likeness.h"
-#include "services/cache/launcher/temporary.h"
+#include "services/cache/launcher/file_attributes.h"
+#include "services/cache/launcher/staged_output.h"
 
 bool spare_would_fit(int stored_fd, const struct staged_file *file) {
-    return likeness_is_possible(stored_fd, file->fd);
+    return file_attributes_can_copy(stored_fd, file->fd);
 }
 
 static int claim(const char *kiln_dir, const struct artifact *artifact, const char *new_path) {
@@ -32,7 +32,10 @@ int spare_take(const char *kiln_dir, const struct artifact *artifact, struct sta
     /* A name of its own, since ext4 flushes a file that is renamed over another. */
     char claimed[PATH_MAX];
     int r = path_format(claimed, "%s-spare", file->path);
-    if (r < 0 || (r = claim(kiln_dir, artifact, claimed)) < 0)
+    if (r < 0)
+        return r;
+    r = claim(kiln_dir, artifact, claimed);
+    if (r < 0)
         return r;
     AUTO(staged_file)
     struct staged_file spare = {AT_FDCWD, .fd = file_open_plain(AT_FDCWD, claimed, 0)};
@@ -40,11 +43,11 @@ int spare_take(const char *kiln_dir, const struct artifact *artifact, struct sta
 
     struct stat status;
     if (spare.fd < 0 || fstat(spare.fd, &status) < 0 || status.st_nlink != 1 ||
-        !temporary_holds(artifact, spare.fd))
+        !staged_output_verify(artifact, spare.fd))
         return -EBADMSG;
-    if (!likeness_is_possible(spare.fd, file->fd))
+    if (!file_attributes_can_copy(spare.fd, file->fd))
         return -EXDEV;
-    r = likeness_apply(spare.fd, file->fd);
+    r = file_attributes_copy(spare.fd, file->fd);
     if (r < 0)
         return r;
     staged_file_cleanup(file);

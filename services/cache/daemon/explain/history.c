@@ -6,7 +6,7 @@
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
 #include "services/cache/action/layout.h"
-#include "services/cache/daemon/store/recent.h"
+#include "services/cache/daemon/store/hint_list.h"
 #include "services/cache/daemon/validate/environment.h"
 
 enum {
@@ -196,13 +196,13 @@ size_t history_add(int dir_fd, const struct search *search) {
     struct digest key = key_of(search);
     AUTO(buffer) struct buffer command = {0};
     mask_command(&search->query, &command);
-    return command.failed ? 0 : recent_add(dir_fd, HISTORY_DIR, &key, buffer_span(&command));
+    return command.failed ? 0 : hint_list_add(dir_fd, HISTORY_DIR, &key, buffer_span(&command));
 }
 
 void history_explain(int dir_fd, const struct search *search, struct cause *ret) {
     struct digest key = key_of(search);
-    AUTO(recent) struct recent earlier;
-    recent_load(dir_fd, HISTORY_DIR, &key, &earlier);
+    AUTO(hint_list) struct hint_list earlier;
+    hint_list_load(dir_fd, HISTORY_DIR, &key, &earlier);
     AUTO(buffer) struct buffer command = {0};
     mask_command(&search->query, &command);
     AUTO(parsed) struct parsed now;

@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "libs/base/sha256.h"
-#include "services/cache/daemon/store/sealed_file.h"
+#include "services/cache/daemon/store/checksummed_file.h"
 #include "services/cache/daemon/validate/finalize_entry.h"
 
 static const struct file_format format = {"KILNFARM", 2};
@@ -86,7 +86,7 @@ int remote_entry_encode(const struct validator *validator, const struct digest *
         forget_machine(input);
     }
     entry->identity = input_set_identity(set);
-    sealed_file_begin(&format, key, out);
+    checksummed_file_begin(&format, key, out);
     input_set_encode(set, out);
     buffer_put_sized(out, entry->result);
     return out->failed ? -ENOMEM : 0;
@@ -104,7 +104,7 @@ static bool is_plausible(const struct input *input) {
 struct entry *remote_entry_decode(const struct digest *key, struct span bytes) {
     uint8_t storage[64];
     struct buffer head = BUFFER_ON(storage);
-    sealed_file_begin(&format, key, &head);
+    checksummed_file_begin(&format, key, &head);
     AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
     if (!entry || bytes.size < head.size || memcmp(bytes.data, head.data, head.size) != 0)
         return NULL;

@@ -11,7 +11,7 @@
 #pragma once
 
 #include "libs/reapi/client.h"
-#include "services/cache/daemon/store/depgraph.h"
+#include "services/cache/daemon/store/entry_list.h"
 #include "services/cache/daemon/validate/validator.h"
 
 struct digest remote_key_of(const struct validator *validator, const struct search *search);

@@ -17,7 +17,7 @@ enum {
 struct fetch {
     struct reapi reapi;
     const struct adopter *adopter;
-    struct upkeep *upkeep;
+    struct maintenance *maintenance;
     struct tally *tally;
     int64_t patience_ns; /* what is left of the timeout; time spent on local files does not count */
     int64_t end_ns;
@@ -77,7 +77,7 @@ static int prepare_shipment(struct fetch *fetch, const struct result *result,
                             struct shipment *shipment) {
     struct artifact artifacts[MAX_ARTIFACTS];
     size_t count = result_list_artifacts(result, artifacts);
-    fetch->objection = upkeep_objection_to_size(fetch->upkeep, total_size(artifacts, count));
+    fetch->objection = maintenance_why_too_large(fetch->maintenance, total_size(artifacts, count));
     if (fetch->objection)
         return -EFBIG;
     shipment->arrivals = calloc(count + 1, sizeof(*shipment->arrivals));
@@ -96,7 +96,7 @@ static int prepare_shipment(struct fetch *fetch, const struct result *result,
             continue;
         shipment->blobs[i].sink = write_piece;
         if (artifacts[i].size > INT64_MAX / MAX_ARTIFACTS ||
-            !upkeep_has_room(fetch->upkeep, bytes += artifacts[i].size) ||
+            !maintenance_has_room(fetch->maintenance, bytes += artifacts[i].size) ||
             store_files_stage(dir_fd, &arrival->file) < 0)
             return -ENOSPC;
     }
@@ -190,10 +190,11 @@ static int find(struct fetch *fetch, const struct digest *key, struct entry **re
 }
 
 struct entry *remote_fetch(struct remote *remote, const struct adopter *adopter,
-                           struct upkeep *upkeep, struct tally *tally) {
+                           struct maintenance *maintenance, struct tally *tally) {
     struct digest key = remote_key_of(adopter->validator, adopter->search);
     int64_t start_ns = clock_monotonic_ns();
-    struct fetch fetch = {.adopter = adopter, upkeep, tally, INT64_MAX, start_ns + MAX_FETCH_NS};
+    struct fetch fetch = {
+        .adopter = adopter, maintenance, tally, INT64_MAX, start_ns + MAX_FETCH_NS};
     struct entry *entry = NULL;
     int r = remote_begin(remote, &fetch.reapi, &fetch.err);
     fetch.reapi.client.stall_timeout_ms =

@@ -77,7 +77,7 @@ static int confirm_inputs(const struct validator *validator, const struct input_
     return 0;
 }
 
-static struct entry *find_entry(const struct depgraph *graph, const struct digest *identity) {
+static struct entry *find_entry(const struct entry_list *graph, const struct digest *identity) {
     for (size_t i = 0; graph && i < graph->count; i++)
         if (digest_equal(&graph->entries[i]->identity, identity))
             return graph->entries[i];
@@ -88,8 +88,8 @@ int publish_entry(struct reapi *reapi, int dir_fd, const struct validator *valid
                   const struct publication *publication, struct tally *tally, struct error *err) {
     if (!reapi->abilities.takes_actions)
         return -EACCES;
-    AUTO(depgraph) struct depgraph *graph = NULL;
-    depgraph_load(dir_fd, &publication->local_key, &graph);
+    AUTO(entry_list) struct entry_list *graph = NULL;
+    entry_list_load(dir_fd, &publication->local_key, &graph);
     struct entry *entry = find_entry(graph, &publication->identity);
     struct output outputs[MAX_OUTPUTS];
     struct result result = {0};

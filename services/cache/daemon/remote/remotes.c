@@ -114,7 +114,7 @@ struct entry *remote_lookup(struct farm *farm, const struct adopter *adopter,
         return NULL;
     }
     struct tally tally = {0};
-    struct entry *entry = remote_fetch(member->remote, adopter, farm->options.upkeep, &tally);
+    struct entry *entry = remote_fetch(member->remote, adopter, farm->options.maintenance, &tally);
     counters_add(farm->options.counters, &tally);
     if (!entry)
         remote_take_news(member->remote, notice);

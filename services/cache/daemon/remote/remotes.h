@@ -16,7 +16,7 @@ struct farm_options {
     int dir_fd; /* KILN_DIR */
     const struct validator *validator;
     struct counters *counters;
-    struct upkeep *upkeep;
+    struct maintenance *maintenance;
 };
 
 struct farm;

@@ -53,7 +53,7 @@ static int compress(int from, int to, const atomic_bool *stop) {
     return pays(plain_bytes, packed.bytes);
 }
 
-int cold_freeze(int dir_fd, const char *path, const atomic_bool *stop) {
+int cold_compress(int dir_fd, const char *path, const atomic_bool *stop) {
     AUTO(fd) int fd = store_files_open(dir_fd, path);
     struct stat before;
     if (fd < 0 || fstat(fd, &before) < 0)

@@ -10,7 +10,7 @@ struct request_cache {
     size_t max_bytes;
     pthread_mutex_t mutex;
     size_t bytes;
-    struct depgraph *graphs; /* in order of their return, so the least recently used is first */
+    struct entry_list *graphs; /* in order of their return, so the least recently used is first */
 };
 
 int request_cache_new(int dir_fd, size_t max_bytes, struct request_cache **ret) {
@@ -28,48 +28,49 @@ void request_cache_free(struct request_cache *cache) {
     free(cache);
 }
 
-static struct depgraph *find(struct request_cache *cache, const struct digest *key) {
-    struct depgraph *graph;
+static struct entry_list *find(struct request_cache *cache, const struct digest *key) {
+    struct entry_list *graph;
     HASH_FIND(hh, cache->graphs, key, sizeof(*key), graph);
     return graph;
 }
 
-static struct depgraph *take_out(struct request_cache *cache, struct depgraph *graph) {
+static struct entry_list *take_out(struct request_cache *cache, struct entry_list *graph) {
     if (graph) {
         HASH_DEL(cache->graphs, graph);
-        cache->bytes -= depgraph_memory_bytes(graph);
+        cache->bytes -= entry_list_memory_bytes(graph);
     }
     return graph;
 }
 
 static void shrink_to(struct request_cache *cache, size_t max_bytes) {
     while (cache->graphs && cache->bytes > max_bytes)
-        depgraph_free(take_out(cache, cache->graphs));
+        entry_list_free(take_out(cache, cache->graphs));
 }
 
 int request_cache_take(struct request_cache *cache, const struct digest *key,
-                       struct depgraph **ret) {
+                       struct entry_list **ret) {
     pthread_mutex_lock(&cache->mutex);
-    struct depgraph *graph = take_out(cache, find(cache, key));
+    struct entry_list *graph = take_out(cache, find(cache, key));
     pthread_mutex_unlock(&cache->mutex);
     if (!graph)
-        return depgraph_load(cache->dir_fd, key, ret);
+        return entry_list_load(cache->dir_fd, key, ret);
     *ret = graph;
     return 0;
 }
 
-void request_cache_return(struct request_cache *cache, struct depgraph *graph, bool has_new_entry) {
+void request_cache_return(struct request_cache *cache, struct entry_list *graph,
+                          bool has_new_entry) {
     pthread_mutex_lock(&cache->mutex);
-    struct depgraph *rival = find(cache, &graph->key);
+    struct entry_list *rival = find(cache, &graph->key);
     if (graph->count > 0 && (!rival || has_new_entry)) {
-        depgraph_free(take_out(cache, rival));
+        entry_list_free(take_out(cache, rival));
         HASH_ADD(hh, cache->graphs, key, sizeof(graph->key), graph);
         if (graph->hh.tbl)
-            cache->bytes += depgraph_memory_bytes(MOVE(graph));
+            cache->bytes += entry_list_memory_bytes(MOVE(graph));
         shrink_to(cache, cache->max_bytes);
     }
     pthread_mutex_unlock(&cache->mutex);
-    depgraph_free(graph);
+    entry_list_free(graph);
 }
 
 void request_cache_clear(struct request_cache *cache) {

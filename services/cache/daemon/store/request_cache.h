@@ -4,7 +4,7 @@
  * gets a second copy from disk. */
 #pragma once
 
-#include "services/cache/daemon/store/depgraph.h"
+#include "services/cache/daemon/store/entry_list.h"
 
 struct request_cache;
 int request_cache_new(int dir_fd, size_t max_bytes, struct request_cache **ret);
@@ -13,9 +13,10 @@ DEFINE_AUTO(request_cache)
 
 /* The caller owns the graph. An unknown command has one with no entries. */
 int request_cache_take(struct request_cache *cache, const struct digest *key,
-                       struct depgraph **ret);
+                       struct entry_list **ret);
 
 /* Takes the graph back. If there are two copies, one that has a new entry wins. */
-void request_cache_return(struct request_cache *cache, struct depgraph *graph, bool has_new_entry);
+void request_cache_return(struct request_cache *cache, struct entry_list *graph,
+                          bool has_new_entry);
 
 void request_cache_clear(struct request_cache *cache);

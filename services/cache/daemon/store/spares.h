@@ -8,7 +8,7 @@
  * quickly than it is copied, as when several checkouts are built at once.
  *
  * Spares only save time. They count against the store's limit, but are made only in room that
- * nothing else needs, and are the first to go (upkeep.c). Safe for any thread. */
+ * nothing else needs, and are the first to go (maintenance.c). Safe for any thread. */
 #pragma once
 
 #include <stdatomic.h>

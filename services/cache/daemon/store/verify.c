@@ -5,8 +5,8 @@
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
 #include "services/cache/action/layout.h"
+#include "services/cache/daemon/store/checksummed_file.h"
 #include "services/cache/daemon/store/cold.h"
-#include "services/cache/daemon/store/sealed_file.h"
 
 struct inspection {
     int dir_fd;
@@ -33,7 +33,7 @@ static bool is_intact(int fd, const char *path) {
     if (!text_after(path, area)) {
         AUTO(buffer) struct buffer file = {0};
         return scan(fd, path, add_to_buffer, &file) == 0 &&
-               sealed_file_is_intact(buffer_span(&file));
+               checksummed_file_is_intact(buffer_span(&file));
     }
     struct sha256 hash;
     sha256_start(&hash);

@@ -70,7 +70,7 @@ static int list_all(struct span environment, struct arena *arena, struct input_s
     return 0;
 }
 
-int environment_seal(struct span environment, struct arena *arena, struct input_set *set) {
+int environment_fill_values(struct span environment, struct arena *arena, struct input_set *set) {
     int r = set->relevant & 1U << CONDITION_ENVIRONMENT ? list_all(environment, arena, set) : 0;
     for (uint32_t i = 0; i < set->variable_count; i++)
         set->variables[i].value = value_of(environment, set->variables[i].name);

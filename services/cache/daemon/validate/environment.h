@@ -11,7 +11,7 @@ const char *environment_value(struct span environment, const char *name);
 struct mask environment_mask(struct span environment, struct buffer *storage);
 
 /* Fills in the values. A run that may have read any variable gets all of them. */
-int environment_seal(struct span environment, struct arena *arena, struct input_set *set);
+int environment_fill_values(struct span environment, struct arena *arena, struct input_set *set);
 
 /* For a set that has been moved: takes on the values that differ only by the roots, and marks them.
  * Whether the run could tell is for path_leaks.h to find out. */

@@ -65,12 +65,12 @@ static bool seal_input(struct sealing *sealing, struct input *input, struct file
     if (!stamp_equal(&now, &input->stamp))
         return false;
     if (input->kind == INPUT_LOADER_CACHE)
-        return loader_input_seal(validator, input);
+        return loader_input_fill_digest(validator, input);
     if (input->kind != INPUT_FILE)
         return true;
     /* The observer has one for a file whose stamp would not show every change. */
     bool has_first_digest = !digest_equal(&input->digest, &(struct digest){0});
-    if (!has_first_digest && toolchain_digests_take_on(validator->toolchain, input->path, &now)) {
+    if (!has_first_digest && toolchain_digests_defer(validator->toolchain, input->path, &now)) {
         input->flags |= INPUT_LACKS_DIGEST;
         input->stat_proves_unchanged = true;
         return true;
@@ -235,7 +235,7 @@ bool finalize_entry(const struct validator *validator, const struct record *reco
     set->conditions = query->conditions;
     mark_mtimes(&sealing, makes_pch);
     if (((set->traits & TRAIT_C) && link_twins(set, facts) < 0) ||
-        environment_seal(query->environment, &entry->arena, set) < 0)
+        environment_fill_values(query->environment, &entry->arena, set) < 0)
         return refuse(&sealing, REASON_TOO_LARGE, NULL);
     entry->identity = input_set_identity(set);
     return true;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "services/cache/action/protocol.h"
-#include "services/cache/daemon/store/depgraph.h"
+#include "services/cache/daemon/store/entry_list.h"
 #include "services/cache/daemon/validate/input_check.h"
 
 /* Makes sure that nothing changed since the observer looked, and fills in digests, variables and

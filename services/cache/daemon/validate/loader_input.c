@@ -12,7 +12,7 @@ enum {
     MAX_FILE_BYTES = 64 << 20,
 };
 
-bool loader_input_seal(const struct validator *validator, struct input *input) {
+bool loader_input_fill_digest(const struct validator *validator, struct input *input) {
     struct file_facts facts;
     if (metadata_cache_get(validator->metadata, input->path, &input->stamp, &facts) < 0)
         return false;
@@ -35,7 +35,7 @@ bool loader_input_matches(const struct validator *validator, struct input *input
         return false;
     if (input->stat_proves_unchanged && stamp_equal(&now.stamp, &input->stamp))
         return true;
-    if (!loader_input_seal(validator, &now) || !digest_equal(&now.digest, &input->digest))
+    if (!loader_input_fill_digest(validator, &now) || !digest_equal(&now.digest, &input->digest))
         return false;
     input->stamp = now.stamp;
     input->stat_proves_unchanged = now.stat_proves_unchanged;

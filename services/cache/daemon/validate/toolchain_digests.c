@@ -11,7 +11,7 @@
 #include "services/cache/action/layout.h"
 #include "services/cache/action/markers.h"
 #include "services/cache/daemon/store/chore.h"
-#include "services/cache/daemon/store/recent.h"
+#include "services/cache/daemon/store/hint_list.h"
 
 #define LULL_NS (5 * NS_PER_SECOND)
 
@@ -58,8 +58,8 @@ static struct digest key_of(const struct stamp *stamp) {
 bool toolchain_digests_find(const struct toolchain_digests *digests, const struct stamp *stamp,
                             struct digest *ret) {
     struct digest key = key_of(stamp);
-    AUTO(recent) struct recent found;
-    recent_load(digests->dir_fd, DIGESTS_DIR, &key, &found);
+    AUTO(hint_list) struct hint_list found;
+    hint_list_load(digests->dir_fd, DIGESTS_DIR, &key, &found);
     if (found.count == 0 || found.items[0].size != sizeof(*ret))
         return false;
     memcpy(ret, found.items[0].data, sizeof(*ret));
@@ -86,7 +86,7 @@ static void read_file(const struct toolchain_digests *digests, const struct know
     digest = sha256_finish(&hash);
     struct digest key = key_of(&file->stamp);
     if (count == 0 && stamp_is_of(&file->stamp, fd))
-        recent_set(digests->dir_fd, DIGESTS_DIR, &key, (struct span){&digest, sizeof(digest)});
+        hint_list_set(digests->dir_fd, DIGESTS_DIR, &key, (struct span){&digest, sizeof(digest)});
 }
 
 bool toolchain_digests_get(struct toolchain_digests *digests, const char *path,
@@ -159,8 +159,8 @@ static bool can_wait(const struct disk *disk, const char *path, const struct sta
     return scan.is_binary && !scan.found;
 }
 
-bool toolchain_digests_take_on(struct toolchain_digests *digests, const char *path,
-                               const struct stamp *stamp) {
+bool toolchain_digests_defer(struct toolchain_digests *digests, const char *path,
+                             const struct stamp *stamp) {
     int64_t now_ns = digests->disk->now_ns();
     if (stamp->size < MIN_BYTES || stamp->ctime_ns > now_ns - MIN_AGE_SECONDS * NS_PER_SECOND)
         return false;

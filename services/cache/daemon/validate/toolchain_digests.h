@@ -2,8 +2,8 @@
  *
  * They come to hundreds of megabytes, which a build's first compiles would wait for. So an entry
  * goes by such a file's stamp, and a thread reads the file in a lull, or within a minute or so. The
- * digest is kept under the stamp (recent.h), for the day on which the file is installed anew with
- * the same content. Safe for any thread. */
+ * digest is kept under the stamp (hint_list.h), for the day on which the file is installed anew
+ * with the same content. Safe for any thread. */
 #pragma once
 
 #include "libs/base/digest.h"
@@ -17,8 +17,8 @@ void toolchain_digests_free(struct toolchain_digests *digests);
 
 /* Returns true for a large, old binary whose stamp is a lasting proof, and queues it for hashing.
  * Until then it is compared by its stamp. */
-bool toolchain_digests_take_on(struct toolchain_digests *digests, const char *path,
-                               const struct stamp *stamp);
+bool toolchain_digests_defer(struct toolchain_digests *digests, const char *path,
+                             const struct stamp *stamp);
 
 /* The digest of the file that had this stamp, if it has been read. */
 bool toolchain_digests_find(const struct toolchain_digests *digests, const struct stamp *stamp,

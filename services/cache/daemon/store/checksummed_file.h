@@ -11,14 +11,15 @@ struct file_format {
 };
 
 /* Appends the head. Then append the body, and save. */
-void sealed_file_begin(const struct file_format *format, const struct digest *key,
-                       struct buffer *out);
-int sealed_file_save(int dir_fd, const char *area, const struct digest *key, struct buffer *file);
+void checksummed_file_begin(const struct file_format *format, const struct digest *key,
+                            struct buffer *out);
+int checksummed_file_save(int dir_fd, const char *area, const struct digest *key,
+                          struct buffer *file);
 
 /* Reads into `file`, cold or not, and gives a cursor over the body. Returns -ENOENT if there is no
  * such file, or -EBADMSG if it is damaged or of another format. */
-int sealed_file_load(int dir_fd, const char *area, const struct file_format *format,
-                     const struct digest *key, struct buffer *file, struct cursor *ret);
+int checksummed_file_load(int dir_fd, const char *area, const struct file_format *format,
+                          const struct digest *key, struct buffer *file, struct cursor *ret);
 
 /* Whether a file of any format has its checksum. */
-bool sealed_file_is_intact(struct span file);
+bool checksummed_file_is_intact(struct span file);

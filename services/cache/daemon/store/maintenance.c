@@ -1,4 +1,4 @@
-#include "services/cache/daemon/store/upkeep.h"
+#include "services/cache/daemon/store/maintenance.h"
 
 #include <pthread.h>
 #include <sys/statvfs.h>
@@ -34,8 +34,8 @@ static const char *const entry_areas[] = {COMMANDS_DIR, ARTIFACTS_DIR, NULL};
 static const char *const spare_areas[] = {SPARES_DIR, NULL};
 static const char *const hint_areas[] = {SIBLINGS_DIR, HISTORY_DIR, DIGESTS_DIR, NULL};
 
-struct upkeep {
-    struct upkeep_options options;
+struct maintenance {
+    struct maintenance_options options;
     struct chore *evictor;
     struct chore *freezer;
     struct chore *marker;
@@ -59,9 +59,9 @@ struct space {
     uint64_t reserve_bytes;
 };
 
-static struct space space_of(const struct upkeep *upkeep) {
+static struct space space_of(const struct maintenance *maintenance) {
     struct statvfs disk;
-    if (fstatvfs(upkeep->options.dir_fd, &disk) < 0 || disk.f_blocks == 0)
+    if (fstatvfs(maintenance->options.dir_fd, &disk) < 0 || disk.f_blocks == 0)
         return (struct space){UINT64_MAX, 0};
     uint64_t reserve = disk.f_blocks * disk.f_frsize / RESERVE_SHARE;
     return (struct space){disk.f_bavail * disk.f_frsize,
@@ -71,23 +71,24 @@ static struct space space_of(const struct upkeep *upkeep) {
 /* --- Uses. */
 
 static void mark_uses(void *context, const atomic_bool *stop) {
-    struct upkeep *upkeep = context;
-    pthread_mutex_lock(&upkeep->marking);
-    pthread_mutex_lock(&upkeep->mutex);
-    AUTO(buffer) struct buffer used = upkeep->used;
-    upkeep->used = (struct buffer){0};
-    pthread_mutex_unlock(&upkeep->mutex);
+    struct maintenance *maintenance = context;
+    pthread_mutex_lock(&maintenance->marking);
+    pthread_mutex_lock(&maintenance->mutex);
+    AUTO(buffer) struct buffer used = maintenance->used;
+    maintenance->used = (struct buffer){0};
+    pthread_mutex_unlock(&maintenance->mutex);
     const struct stored_path *paths = (const void *)used.data;
     for (size_t i = 0; i < used.size / sizeof(*paths); i++)
-        store_files_touch(upkeep->options.dir_fd, paths[i].text);
-    pthread_mutex_unlock(&upkeep->marking);
+        store_files_touch(maintenance->options.dir_fd, paths[i].text);
+    pthread_mutex_unlock(&maintenance->marking);
 }
 
-void upkeep_note_use(struct upkeep *upkeep, const char *area, const struct digest *name) {
+void maintenance_note_use(struct maintenance *maintenance, const char *area,
+                          const struct digest *name) {
     struct stored_path path = stored_path_of(area, name);
-    pthread_mutex_lock(&upkeep->mutex);
-    buffer_append(&upkeep->used, &path, sizeof(path));
-    pthread_mutex_unlock(&upkeep->mutex);
+    pthread_mutex_lock(&maintenance->mutex);
+    buffer_append(&maintenance->used, &path, sizeof(path));
+    pthread_mutex_unlock(&maintenance->mutex);
 }
 
 /* --- Eviction. One walk finds the time before which files must go, and a second removes those that
@@ -99,7 +100,7 @@ struct use {
 };
 
 struct walk {
-    struct upkeep *upkeep;
+    struct maintenance *maintenance;
     const atomic_bool *stop;
     struct buffer uses;
     uint64_t bytes;
@@ -111,18 +112,18 @@ struct walk {
 static int walk_areas(struct walk *walk, const char *const *areas, stored_file_visitor *visit) {
     int r = 0;
     for (; *areas && r >= 0; areas++)
-        r = store_files_visit(walk->upkeep->options.dir_fd, *areas, visit, walk);
+        r = store_files_visit(walk->maintenance->options.dir_fd, *areas, visit, walk);
     return r;
 }
 
 static void walk_cleanup(struct walk *walk) {
     if (walk->tally.evicted_file_count || walk->tally.compressed_file_count)
-        counters_add(walk->upkeep->options.counters, &walk->tally);
+        counters_add(walk->maintenance->options.counters, &walk->tally);
     buffer_cleanup(&walk->uses);
 }
 
 static bool evict_file(struct walk *walk, const struct stored_file *file) {
-    if (unlinkat(walk->upkeep->options.dir_fd, file->path, 0) < 0)
+    if (unlinkat(walk->maintenance->options.dir_fd, file->path, 0) < 0)
         return false;
     /* No hit is lost with a spare. */
     if (!text_after(file->path, SPARES_DIR)) {
@@ -162,10 +163,11 @@ static uint64_t less_slack(uint64_t bytes) {
 }
 
 /* Brings the areas below `max_bytes`, and frees `wanted_bytes` at least. Returns their size. */
-static uint64_t trim(struct upkeep *upkeep, const char *const *areas, uint64_t max_bytes,
+static uint64_t trim(struct maintenance *maintenance, const char *const *areas, uint64_t max_bytes,
                      uint64_t wanted_bytes, const atomic_bool *stop) {
     uint64_t target = less_slack(max_bytes);
-    AUTO(walk) struct walk walk = {upkeep, stop, .cutoff_ns = INT64_MIN, .max_file_bytes = target};
+    AUTO(walk)
+    struct walk walk = {maintenance, stop, .cutoff_ns = INT64_MIN, .max_file_bytes = target};
     if (walk_areas(&walk, areas, add_use) < 0 || walk.uses.size == 0)
         return walk.bytes;
     if (walk.bytes > max_bytes && walk.bytes - target > wanted_bytes)
@@ -184,98 +186,100 @@ static uint64_t trim(struct upkeep *upkeep, const char *const *areas, uint64_t m
     return walk.bytes;
 }
 
-static uint64_t limit_of(const struct upkeep *upkeep) {
-    return upkeep->options.max_size_bytes ?: UINT64_MAX;
+static uint64_t limit_of(const struct maintenance *maintenance) {
+    return maintenance->options.max_size_bytes ?: UINT64_MAX;
 }
 
-static uint64_t size_without_spares(const struct upkeep *upkeep) {
-    return upkeep->measured_bytes + upkeep->growth_bytes;
+static uint64_t size_without_spares(const struct maintenance *maintenance) {
+    return maintenance->measured_bytes + maintenance->growth_bytes;
 }
 
-static uint64_t size_of_spares(const struct upkeep *upkeep) {
-    return upkeep->spare_bytes + upkeep->spare_growth_bytes;
+static uint64_t size_of_spares(const struct maintenance *maintenance) {
+    return maintenance->spare_bytes + maintenance->spare_growth_bytes;
 }
 
 /* How much is to be freed for the disk's sake. */
-static uint64_t shortage_of(const struct upkeep *upkeep) {
-    struct space space = space_of(upkeep);
+static uint64_t shortage_of(const struct maintenance *maintenance) {
+    struct space space = space_of(maintenance);
     return space.free_bytes < 2 * space.reserve_bytes ? 3 * space.reserve_bytes - space.free_bytes
                                                       : 0;
 }
 
 /* Spares get what the rest leaves of the size that an eviction aims at. */
-static uint64_t room_for_spares(const struct upkeep *upkeep) {
-    uint64_t target = less_slack(limit_of(upkeep));
-    uint64_t taken = size_without_spares(upkeep);
+static uint64_t room_for_spares(const struct maintenance *maintenance) {
+    uint64_t target = less_slack(limit_of(maintenance));
+    uint64_t taken = size_without_spares(maintenance);
     uint64_t left = taken < target ? target - taken : 0;
-    uint64_t share = limit_of(upkeep) / SPARE_SHARE;
+    uint64_t share = limit_of(maintenance) / SPARE_SHARE;
     return left < share ? left : share;
 }
 
-static bool needs_eviction(const struct upkeep *upkeep) {
-    return !upkeep->is_measured || shortage_of(upkeep) > 0 ||
-           size_without_spares(upkeep) + size_of_spares(upkeep) > limit_of(upkeep);
+static bool needs_eviction(const struct maintenance *maintenance) {
+    return !maintenance->is_measured || shortage_of(maintenance) > 0 ||
+           size_without_spares(maintenance) + size_of_spares(maintenance) > limit_of(maintenance);
 }
 
-static void trim_spares(struct upkeep *upkeep, uint64_t max_bytes, uint64_t wanted_bytes,
+static void trim_spares(struct maintenance *maintenance, uint64_t max_bytes, uint64_t wanted_bytes,
                         const atomic_bool *stop) {
-    uint64_t growth_bytes = atomic_exchange(&upkeep->spare_growth_bytes, 0);
-    upkeep->spare_bytes += growth_bytes;
-    upkeep->spare_bytes = trim(upkeep, spare_areas, max_bytes, wanted_bytes, stop);
+    uint64_t growth_bytes = atomic_exchange(&maintenance->spare_growth_bytes, 0);
+    maintenance->spare_bytes += growth_bytes;
+    maintenance->spare_bytes = trim(maintenance, spare_areas, max_bytes, wanted_bytes, stop);
 }
 
 static void evict(void *context, const atomic_bool *stop) {
-    struct upkeep *upkeep = context;
+    struct maintenance *maintenance = context;
     /* The oldest spares make way, a quarter of their room at a time, so that such walks are rare.
      */
-    if (upkeep->spares_need_room) {
-        trim_spares(upkeep, room_for_spares(upkeep) / 4 * 3, 0, stop);
-        upkeep->spares_need_room = false;
+    if (maintenance->spares_need_room) {
+        trim_spares(maintenance, room_for_spares(maintenance) / 4 * 3, 0, stop);
+        maintenance->spares_need_room = false;
     }
-    if (!needs_eviction(upkeep))
+    if (!needs_eviction(maintenance))
         return;
     /* A full disk takes its room from the spares first. */
-    trim_spares(upkeep, room_for_spares(upkeep), shortage_of(upkeep), stop);
-    if (!needs_eviction(upkeep))
+    trim_spares(maintenance, room_for_spares(maintenance), shortage_of(maintenance), stop);
+    if (!needs_eviction(maintenance))
         return;
-    mark_uses(upkeep, stop);
-    uint64_t growth_bytes = upkeep->growth_bytes;
-    uint64_t hint_bytes = trim(upkeep, hint_areas, limit_of(upkeep) / HINT_SHARE, 0, stop);
-    upkeep->measured_bytes = hint_bytes + trim(upkeep, entry_areas, limit_of(upkeep) - hint_bytes,
-                                               shortage_of(upkeep), stop);
-    upkeep->growth_bytes -= growth_bytes;
-    upkeep->is_measured = true;
-    trim_spares(upkeep, room_for_spares(upkeep), 0, stop);
+    mark_uses(maintenance, stop);
+    uint64_t growth_bytes = maintenance->growth_bytes;
+    uint64_t hint_bytes =
+        trim(maintenance, hint_areas, limit_of(maintenance) / HINT_SHARE, 0, stop);
+    maintenance->measured_bytes =
+        hint_bytes + trim(maintenance, entry_areas, limit_of(maintenance) - hint_bytes,
+                          shortage_of(maintenance), stop);
+    maintenance->growth_bytes -= growth_bytes;
+    maintenance->is_measured = true;
+    trim_spares(maintenance, room_for_spares(maintenance), 0, stop);
 }
 
 /* --- Spares. */
 
-static bool has_room_for_spare(const struct upkeep *upkeep, uint64_t bytes) {
-    return size_of_spares(upkeep) + bytes <= room_for_spares(upkeep);
+static bool has_room_for_spare(const struct maintenance *maintenance, uint64_t bytes) {
+    return size_of_spares(maintenance) + bytes <= room_for_spares(maintenance);
 }
 
 /* The spares' thread may get no processor for long, so it holds nothing that the evictor needs. */
-static void await_evictor(struct upkeep *upkeep, const atomic_bool *stop) {
-    chore_hasten(upkeep->evictor);
-    while (!*stop && (!upkeep->is_measured || upkeep->spares_need_room))
+static void await_evictor(struct maintenance *maintenance, const atomic_bool *stop) {
+    chore_hasten(maintenance->evictor);
+    while (!*stop && (!maintenance->is_measured || maintenance->spares_need_room))
         clock_sleep_ns(NS_PER_MS);
 }
 
 static bool reserve_for_spare(void *context, uint64_t bytes, const atomic_bool *stop) {
-    struct upkeep *upkeep = context;
-    if (!upkeep->is_measured)
-        await_evictor(upkeep, stop);
-    struct space space = space_of(upkeep);
-    if (bytes > room_for_spares(upkeep) / 4 ||
+    struct maintenance *maintenance = context;
+    if (!maintenance->is_measured)
+        await_evictor(maintenance, stop);
+    struct space space = space_of(maintenance);
+    if (bytes > room_for_spares(maintenance) / 4 ||
         space.free_bytes < bytes + SPARE_RESERVES * space.reserve_bytes)
         return false;
-    if (!has_room_for_spare(upkeep, bytes)) {
-        upkeep->spares_need_room = true;
-        await_evictor(upkeep, stop);
+    if (!has_room_for_spare(maintenance, bytes)) {
+        maintenance->spares_need_room = true;
+        await_evictor(maintenance, stop);
     }
-    if (*stop || !has_room_for_spare(upkeep, bytes))
+    if (*stop || !has_room_for_spare(maintenance, bytes))
         return false;
-    upkeep->spare_growth_bytes += bytes;
+    maintenance->spare_growth_bytes += bytes;
     return true;
 }
 
@@ -285,95 +289,95 @@ static int freeze_if_cold(void *context, const struct stored_file *file) {
     struct walk *walk = context;
     if (store_files_last_use_ns(&file->status) <= walk->cutoff_ns &&
         !text_ends_with(file->path, COLD_SUFFIX) &&
-        upkeep_has_room(walk->upkeep, (uint64_t)file->status.st_size) &&
-        cold_freeze(walk->upkeep->options.dir_fd, file->path, walk->stop) > 0)
+        maintenance_has_room(walk->maintenance, (uint64_t)file->status.st_size) &&
+        cold_compress(walk->maintenance->options.dir_fd, file->path, walk->stop) > 0)
         walk->tally.compressed_file_count++;
     return *walk->stop ? -ECANCELED : 0;
 }
 
 static void freeze(void *context, const atomic_bool *stop) {
-    struct upkeep *upkeep = context;
-    int64_t cold_ns = upkeep->options.cold_seconds * NS_PER_SECOND;
+    struct maintenance *maintenance = context;
+    int64_t cold_ns = maintenance->options.cold_seconds * NS_PER_SECOND;
     AUTO(walk)
-    struct walk walk = {upkeep, stop, .cutoff_ns = clock_read_ns(CLOCK_REALTIME) - cold_ns};
+    struct walk walk = {maintenance, stop, .cutoff_ns = clock_read_ns(CLOCK_REALTIME) - cold_ns};
     walk_areas(&walk, entry_areas, freeze_if_cold);
     walk_areas(&walk, spare_areas, remove_if_old);
 }
 
-int upkeep_new(const struct upkeep_options *options, struct upkeep **ret) {
-    struct upkeep *upkeep = calloc(1, sizeof(*upkeep));
-    if (!upkeep)
+int maintenance_new(const struct maintenance_options *options, struct maintenance **ret) {
+    struct maintenance *maintenance = calloc(1, sizeof(*maintenance));
+    if (!maintenance)
         return -ENOMEM;
-    *upkeep = (struct upkeep){*options, .mutex = PTHREAD_MUTEX_INITIALIZER,
-                              .marking = PTHREAD_MUTEX_INITIALIZER};
-    struct chore_options chore = {evict, upkeep, FIRST_DELAY_SECONDS * NS_PER_SECOND, HOUR_NS,
+    *maintenance = (struct maintenance){*options, .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                        .marking = PTHREAD_MUTEX_INITIALIZER};
+    struct chore_options chore = {evict, maintenance, FIRST_DELAY_SECONDS * NS_PER_SECOND, HOUR_NS,
                                   false};
-    int r = chore_new(&chore, &upkeep->evictor);
+    int r = chore_new(&chore, &maintenance->evictor);
     if (r == 0)
         r = chore_new(
-            &(struct chore_options){mark_uses, upkeep, NS_PER_SECOND, NS_PER_SECOND, false},
-            &upkeep->marker);
+            &(struct chore_options){mark_uses, maintenance, NS_PER_SECOND, NS_PER_SECOND, false},
+            &maintenance->marker);
     if (r == 0)
-        r = spares_new(&(struct spares_options){options->dir_fd, reserve_for_spare, upkeep},
-                       &upkeep->spares);
+        r = spares_new(&(struct spares_options){options->dir_fd, reserve_for_spare, maintenance},
+                       &maintenance->spares);
     int64_t cold_ns = options->cold_seconds * NS_PER_SECOND;
     chore.work = freeze;
     chore.first_delay_ns = cold_ns < chore.first_delay_ns ? cold_ns : chore.first_delay_ns;
     chore.interval_ns = cold_ns < chore.interval_ns ? cold_ns : chore.interval_ns;
     chore.only_when_idle = true;
     if (r == 0 && cold_ns > 0)
-        r = chore_new(&chore, &upkeep->freezer);
+        r = chore_new(&chore, &maintenance->freezer);
     if (r == 0)
-        *ret = MOVE(upkeep);
-    upkeep_free(upkeep);
+        *ret = MOVE(maintenance);
+    maintenance_free(maintenance);
     return r;
 }
 
-void upkeep_free(struct upkeep *upkeep) {
-    if (!upkeep)
+void maintenance_free(struct maintenance *maintenance) {
+    if (!maintenance)
         return;
-    spares_free(upkeep->spares);
-    chore_free(upkeep->freezer);
-    chore_free(upkeep->evictor);
-    chore_free(upkeep->marker);
-    mark_uses(upkeep, NULL);
-    free(upkeep);
+    spares_free(maintenance->spares);
+    chore_free(maintenance->freezer);
+    chore_free(maintenance->evictor);
+    chore_free(maintenance->marker);
+    mark_uses(maintenance, NULL);
+    free(maintenance);
 }
 
-const char *upkeep_objection_to_size(struct upkeep *upkeep, uint64_t bytes) {
-    uint64_t limit = limit_of(upkeep);
+const char *maintenance_why_too_large(struct maintenance *maintenance, uint64_t bytes) {
+    uint64_t limit = limit_of(maintenance);
     if (bytes > less_slack(limit - limit / HINT_SHARE))
         return "its outputs are too large for KILN_MAX_SIZE";
     /* A run may take the place of older ones on a full disk, but not that of most of them. */
-    struct space space = space_of(upkeep);
+    struct space space = space_of(maintenance);
     bool fills_disk =
         bytes > space.reserve_bytes && space.free_bytes < bytes + 2 * space.reserve_bytes;
     if (!fills_disk)
         return NULL;
-    if (!upkeep->is_measured)
-        chore_hasten(upkeep->evictor);
+    if (!maintenance->is_measured)
+        chore_hasten(maintenance->evictor);
     bool can_fit = space.free_bytes > bytes + space.reserve_bytes;
     /* A run that is no larger than the store and does not fit has met a full disk, which is for
-     * upkeep_has_room to find. */
-    if (bytes <= size_without_spares(upkeep) / (can_fit ? 2 : 1))
+     * maintenance_has_room to find. */
+    if (bytes <= size_without_spares(maintenance) / (can_fit ? 2 : 1))
         return NULL;
     return "its outputs are too large for the free space in KILN_DIR";
 }
 
-void upkeep_order_spare(struct upkeep *upkeep, const struct artifact *artifact) {
-    spares_order(upkeep->spares, artifact);
+void maintenance_order_spare(struct maintenance *maintenance, const struct artifact *artifact) {
+    spares_order(maintenance->spares, artifact);
 }
 
-bool upkeep_has_room(struct upkeep *upkeep, uint64_t bytes) {
-    struct space space = space_of(upkeep);
+bool maintenance_has_room(struct maintenance *maintenance, uint64_t bytes) {
+    struct space space = space_of(maintenance);
     bool has_room = space.free_bytes > bytes + space.reserve_bytes;
     if (!has_room)
-        upkeep_note_growth(upkeep, 0);
+        maintenance_note_growth(maintenance, 0);
     return has_room;
 }
 
-void upkeep_note_growth(struct upkeep *upkeep, uint64_t bytes) {
-    upkeep->growth_bytes += bytes;
-    if (needs_eviction(upkeep))
-        chore_hasten(upkeep->evictor);
+void maintenance_note_growth(struct maintenance *maintenance, uint64_t bytes) {
+    maintenance->growth_bytes += bytes;
+    if (needs_eviction(maintenance))
+        chore_hasten(maintenance->evictor);
 }

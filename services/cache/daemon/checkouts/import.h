@@ -1,12 +1,12 @@
 /* Serves a command from an entry of another checkout, on this machine or another.
  *
- * Entries are kept under the exact command. A list of siblings (recent.h), under the command with
- * marks for its roots, holds the keys of the same command elsewhere. An entry that is adopted is
- * moved to this checkout, and from then on is an entry like any other. */
+ * Entries are kept under the exact command. A list of siblings (hint_list.h), under the command
+ * with marks for its roots, holds the keys of the same command elsewhere. An entry that is adopted
+ * is moved to this checkout, and from then on is an entry like any other. */
 #pragma once
 
 #include "services/cache/action/expansion.h"
-#include "services/cache/daemon/store/depgraph.h"
+#include "services/cache/daemon/store/entry_list.h"
 #include "services/cache/daemon/validate/validator.h"
 
 /* `dir_fd` is KILN_DIR, and `key` that of the exact command. */

@@ -1,4 +1,4 @@
-#include "services/cache/launcher/capture.h"
+#include "services/cache/executor/capture.h"
 
 #include <fcntl.h>
 #include <termios.h>
@@ -6,7 +6,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
-#include "services/cache/launcher/stream.h"
+#include "services/cache/action/result.h"
 
 static int open_terminal(struct capture *capture, const struct winsize *size) {
     char name[64];
@@ -40,7 +40,9 @@ int capture_open(struct capture *capture, int target_fd, const struct stream_con
     capture->target_fd = target_fd;
     capture->is_to_file = fstat(target_fd, &target) == 0 && S_ISREG(target.st_mode);
     int r = stream->is_terminal ? open_terminal(capture, &stream->size) : open_pipe(capture);
-    return r >= 0 && fcntl(capture->read_fd, F_SETFL, O_NONBLOCK) < 0 ? negative_errno() : r;
+    if (r < 0)
+        return r;
+    return fcntl(capture->read_fd, F_SETFL, O_NONBLOCK) < 0 ? negative_errno() : 0;
 }
 
 static void keep(struct capture *capture, struct span piece) {
@@ -134,7 +136,7 @@ static _Noreturn void relay_to_the_end(struct capture *capture) {
     _exit(0);
 }
 
-void capture_release(struct capture *capture) {
+static void write_held_text(struct capture *capture) {
     if (capture->is_held && capture->passed_bytes < capture->text.size)
         write_text(capture, (struct span){capture->text.data + capture->passed_bytes,
                                           capture->text.size - capture->passed_bytes});
@@ -147,7 +149,7 @@ void capture_finish(struct capture *capture) {
     if (capture->read_fd < 0)
         return;
     capture->reason = REASON_LEFT_PROCESS;
-    capture_release(capture);
+    write_held_text(capture);
     if (fork() == 0)
         relay_to_the_end(capture);
     fd_cleanup(&capture->read_fd);

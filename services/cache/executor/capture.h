@@ -2,9 +2,11 @@
  * the same size where the real stream is one, so it colours and wraps its text as it would bare. */
 #pragma once
 
+#include <limits.h>
 #include <poll.h>
 
-#include "services/cache/launcher/context.h"
+#include "services/cache/action/reason.h"
+#include "services/cache/executor/stream.h"
 
 struct capture {
     int target_fd; /* the real stream */
@@ -23,6 +25,9 @@ struct capture {
     size_t repeated_bytes;
 };
 
+#define NO_CAPTURE \
+    { .read_fd = -1, .tool_fd = -1 }
+
 int capture_open(struct capture *capture, int target_fd, const struct stream_context *stream);
 
 /* What to wait for before the next step. No step blocks, so a stalled reader delays no signal. */
@@ -30,9 +35,6 @@ struct pollfd capture_wait(const struct capture *capture);
 
 /* Reads a piece, or passes the last one on. Returns false if there was nothing to read. */
 bool capture_step(struct capture *capture);
-
-/* Passes on the text that was held. */
-void capture_release(struct capture *capture);
 
 /* After the tool has exited and its text is through. If a descendant still holds the stream, leaves
  * a process behind that passes its text on. */

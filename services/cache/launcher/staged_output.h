@@ -5,6 +5,6 @@
 #include "services/cache/action/result.h"
 
 /* As artifact_is_in. */
-bool temporary_holds(const struct artifact *artifact, int fd);
+bool staged_output_verify(const struct artifact *artifact, int fd);
 /* As artifact_copy, into an empty file. */
-int temporary_fill(const struct artifact *artifact, int from, int to);
+int staged_output_fill(const struct artifact *artifact, int from, int to);

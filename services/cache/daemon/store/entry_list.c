@@ -1,7 +1,7 @@
-#include "services/cache/daemon/store/depgraph.h"
+#include "services/cache/daemon/store/entry_list.h"
 
 #include "services/cache/action/layout.h"
-#include "services/cache/daemon/store/sealed_file.h"
+#include "services/cache/daemon/store/checksummed_file.h"
 
 static const struct file_format format = {"KILNDEPS", 2};
 
@@ -23,18 +23,18 @@ int entry_encode_result(struct entry *entry, const struct result *result) {
     return encoded.failed ? -ENOMEM : entry_set_result(entry, buffer_span(&encoded));
 }
 
-static void remove_entries(struct depgraph *graph) {
+static void remove_entries(struct entry_list *graph) {
     while (graph->count > 0)
         entry_free(graph->entries[--graph->count]);
 }
 
-void depgraph_free(struct depgraph *graph) {
+void entry_list_free(struct entry_list *graph) {
     if (graph)
         remove_entries(graph);
     free(graph);
 }
 
-static bool decode(struct cursor in, struct depgraph *graph) {
+static bool decode(struct cursor in, struct entry_list *graph) {
     for (size_t count = cursor_number_below(&in, MAX_ENTRIES + 1); graph->count < count;) {
         struct entry *entry = calloc(1, sizeof(*entry));
         if (!entry)
@@ -48,14 +48,14 @@ static bool decode(struct cursor in, struct depgraph *graph) {
     return cursor_is_done(&in);
 }
 
-int depgraph_load(int dir_fd, const struct digest *key, struct depgraph **ret) {
-    struct depgraph *graph = calloc(1, sizeof(*graph));
+int entry_list_load(int dir_fd, const struct digest *key, struct entry_list **ret) {
+    struct entry_list *graph = calloc(1, sizeof(*graph));
     if (!graph)
         return -ENOMEM;
     graph->key = *key;
     AUTO(buffer) struct buffer file = {0};
     struct cursor in;
-    int r = sealed_file_load(dir_fd, COMMANDS_DIR, &format, key, &file, &in);
+    int r = checksummed_file_load(dir_fd, COMMANDS_DIR, &format, key, &file, &in);
     graph->was_damaged = r == -EBADMSG || (r == 0 && !decode(in, graph));
     if (graph->was_damaged)
         remove_entries(graph);
@@ -63,9 +63,9 @@ int depgraph_load(int dir_fd, const struct digest *key, struct depgraph **ret) {
     return 0;
 }
 
-int64_t depgraph_save(int dir_fd, const struct depgraph *graph) {
+int64_t entry_list_save(int dir_fd, const struct entry_list *graph) {
     AUTO(buffer) struct buffer file = {0};
-    sealed_file_begin(&format, &graph->key, &file);
+    checksummed_file_begin(&format, &graph->key, &file);
     buffer_put_number(&file, graph->count);
     for (size_t i = 0; i < graph->count; i++) {
         const struct entry *entry = graph->entries[i];
@@ -73,18 +73,18 @@ int64_t depgraph_save(int dir_fd, const struct depgraph *graph) {
         input_set_encode(&entry->inputs, &file);
         buffer_put_sized(&file, entry->result);
     }
-    int r = sealed_file_save(dir_fd, COMMANDS_DIR, &graph->key, &file);
+    int r = checksummed_file_save(dir_fd, COMMANDS_DIR, &graph->key, &file);
     return r < 0 ? r : (int64_t)file.size;
 }
 
-void depgraph_touch(struct depgraph *graph, size_t index) {
+void entry_list_touch(struct entry_list *graph, size_t index) {
     struct entry *entry = graph->entries[index];
     for (; index > 0; index--)
         graph->entries[index] = graph->entries[index - 1];
     graph->entries[0] = entry;
 }
 
-void depgraph_add(struct depgraph *graph, struct entry *entry) {
+void entry_list_add(struct entry_list *graph, struct entry *entry) {
     size_t index = 0;
     while (index < graph->count && index < MAX_ENTRIES - 1 &&
            !digest_equal(&graph->entries[index]->identity, &entry->identity))
@@ -94,10 +94,10 @@ void depgraph_add(struct depgraph *graph, struct entry *entry) {
     else
         graph->count++;
     graph->entries[index] = entry;
-    depgraph_touch(graph, index);
+    entry_list_touch(graph, index);
 }
 
-size_t depgraph_memory_bytes(const struct depgraph *graph) {
+size_t entry_list_memory_bytes(const struct entry_list *graph) {
     size_t bytes = sizeof(*graph);
     for (size_t i = 0; i < graph->count; i++)
         bytes += sizeof(struct entry) + graph->entries[i]->arena.total_bytes;

@@ -1,4 +1,4 @@
-#include "services/cache/launcher/signals.h"
+#include "services/cache/executor/signals.h"
 
 #include <sys/prctl.h>
 #include <sys/signalfd.h>

@@ -1,4 +1,4 @@
-#include "services/cache/daemon/store/sealed_file.h"
+#include "services/cache/daemon/store/checksummed_file.h"
 
 #include "libs/base/checksum.h"
 #include "libs/base/cleanup.h"
@@ -10,14 +10,15 @@ enum {
     MAX_FILE_BYTES = 512 << 20,
 };
 
-void sealed_file_begin(const struct file_format *format, const struct digest *key,
-                       struct buffer *out) {
+void checksummed_file_begin(const struct file_format *format, const struct digest *key,
+                            struct buffer *out) {
     buffer_append(out, format->magic, sizeof(format->magic));
     buffer_put_number(out, format->version);
     buffer_append(out, key, sizeof(*key));
 }
 
-int sealed_file_save(int dir_fd, const char *area, const struct digest *key, struct buffer *file) {
+int checksummed_file_save(int dir_fd, const char *area, const struct digest *key,
+                          struct buffer *file) {
     struct checksum checksum = checksum_of(buffer_span(file));
     buffer_append(file, &checksum, sizeof(checksum));
     if (file->failed)
@@ -25,7 +26,7 @@ int sealed_file_save(int dir_fd, const char *area, const struct digest *key, str
     return store_files_write(dir_fd, stored_path_of(area, key).text, buffer_span(file));
 }
 
-bool sealed_file_is_intact(struct span file) {
+bool checksummed_file_is_intact(struct span file) {
     struct checksum checksum;
     if (file.size < sizeof(checksum))
         return false;
@@ -34,21 +35,22 @@ bool sealed_file_is_intact(struct span file) {
     return checksum_equal(checksum, checksum_of(file));
 }
 
-int sealed_file_load(int dir_fd, const char *area, const struct file_format *format,
-                     const struct digest *key, struct buffer *file, struct cursor *ret) {
+int checksummed_file_load(int dir_fd, const char *area, const struct file_format *format,
+                          const struct digest *key, struct buffer *file, struct cursor *ret) {
     AUTO(fd) int fd = cold_open(dir_fd, stored_path_of(area, key).text);
     int r = fd < 0 ? fd : fd_read_all(fd, MAX_FILE_BYTES, file);
     if (r < 0)
         return r;
     uint8_t storage[64];
     struct buffer head = BUFFER_ON(storage);
-    sealed_file_begin(format, key, &head);
+    checksummed_file_begin(format, key, &head);
     size_t version_at = sizeof(format->magic);
     if (file->size > version_at && file->data[version_at] != head.data[version_at] &&
-        sealed_file_is_intact(buffer_span(file)))
+        checksummed_file_is_intact(buffer_span(file)))
         return -ENOENT;
     if (file->size < head.size + sizeof(struct checksum) ||
-        memcmp(file->data, head.data, head.size) != 0 || !sealed_file_is_intact(buffer_span(file)))
+        memcmp(file->data, head.data, head.size) != 0 ||
+        !checksummed_file_is_intact(buffer_span(file)))
         return -EBADMSG;
     *ret = cursor_over(
         (struct span){file->data + head.size, file->size - head.size - sizeof(struct checksum)});

@@ -1,10 +1,17 @@
-/* The launcher's own stdout and stderr, to which it writes in the tool's stead. */
+/* The launcher's own stdout and stderr, to which it writes on the tool's behalf. */
 #pragma once
+
+#include <sys/ioctl.h>
 
 #include "libs/base/buffer.h"
 
 /* What `kiln cache why` blames. */
 #define UNWRITABLE_STREAM "stdout or stderr cannot be written"
+
+struct stream_context {
+    bool is_terminal;
+    struct winsize size;
+};
 
 /* Whether it is plain that a write would fail: a full disk or device, a pipe without a reader, or a
  * descriptor that is not open for writing. */

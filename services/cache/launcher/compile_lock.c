@@ -1,4 +1,4 @@
-#include "services/cache/launcher/flight.h"
+#include "services/cache/launcher/compile_lock.h"
 
 #include <fcntl.h>
 
@@ -44,24 +44,25 @@ static pid_t holder_of(int fd, struct flock lock) {
     return fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? lock.l_pid : 0;
 }
 
-struct flight flight_begin(const char *kiln_dir, struct span command, const char *source) {
+struct compile_lock compile_lock_take(const char *kiln_dir, struct span command,
+                                      const char *source) {
     char path[PATH_MAX];
-    struct flight flight = {.fd = -1};
-    if (path_format(path, "%s/run/" FLIGHTS_FILE, kiln_dir) < 0 ||
-        (flight.fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)) < 0)
-        return flight;
+    if (path_format(path, "%s/run/" COMPILE_LOCKS_FILE, kiln_dir) < 0)
+        return (struct compile_lock){.fd = -1};
+    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return (struct compile_lock){.fd = -1};
     struct flock lock = {.l_type = F_WRLCK, .l_start = offset_of(command, source), .l_len = 1};
-    if (fcntl(flight.fd, F_SETLK, &lock) == 0)
-        return flight;
+    if (fcntl(fd, F_SETLK, &lock) == 0)
+        return (struct compile_lock){.fd = fd};
 
-    /* If the leader stores nothing, all who waited go ahead together. */
-    pid_t leader = holder_of(flight.fd, lock);
+    /* If the holder stores nothing, all who waited go ahead together. */
+    pid_t holder = holder_of(fd, lock);
     int64_t deadline = clock_monotonic_ns() + MAX_WAIT_SECONDS * NS_PER_SECOND;
-    for (int pause_ms = MIN_PAUSE_MS; leader > 0 && holder_of(flight.fd, lock) == leader &&
-                                      is_running(leader) && clock_monotonic_ns() < deadline;
+    for (int pause_ms = MIN_PAUSE_MS; holder > 0 && holder_of(fd, lock) == holder &&
+                                      is_running(holder) && clock_monotonic_ns() < deadline;
          pause_ms += pause_ms < MAX_PAUSE_MS)
         clock_sleep_ns(pause_ms * NS_PER_MS);
-    flight.has_waited = true;
-    fcntl(flight.fd, F_SETLK, &lock);
-    return flight;
+    fcntl(fd, F_SETLK, &lock);
+    return (struct compile_lock){fd, .has_waited = true};
 }

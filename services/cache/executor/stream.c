@@ -1,4 +1,4 @@
-#include "services/cache/launcher/stream.h"
+#include "services/cache/executor/stream.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,4 +1,4 @@
-#include "services/cache/daemon/checkouts/adoption.h"
+#include "services/cache/daemon/checkouts/import.h"
 
 #include "libs/base/file.h"
 #include "libs/base/sha256.h"
@@ -9,7 +9,7 @@
 #include "services/cache/daemon/checkouts/expansion_check.h"
 #include "services/cache/daemon/checkouts/path_leaks.h"
 #include "services/cache/daemon/store/artifact_store.h"
-#include "services/cache/daemon/store/recent.h"
+#include "services/cache/daemon/store/hint_list.h"
 #include "services/cache/daemon/validate/environment.h"
 #include "services/cache/daemon/validate/finalize_entry.h"
 
@@ -30,7 +30,7 @@ size_t adoption_offer(int dir_fd, const struct search *search, const struct dige
     if (search->portable_command.size == 0)
         return 0;
     struct digest portable_key = sha256_of(search->portable_command);
-    return recent_add(dir_fd, SIBLINGS_DIR, &portable_key, (struct span){key, sizeof(*key)});
+    return hint_list_add(dir_fd, SIBLINGS_DIR, &portable_key, (struct span){key, sizeof(*key)});
 }
 
 static bool fail(const struct adoption *adoption, const char *before, const char *subject) {
@@ -209,13 +209,13 @@ struct entry *adoption_find(const struct adopter *adopter, const struct digest *
     if (adopter->search->portable_command.size == 0)
         return NULL;
     struct digest portable_key = sha256_of(adopter->search->portable_command);
-    AUTO(recent) struct recent siblings;
-    recent_load(adopter->dir_fd, SIBLINGS_DIR, &portable_key, &siblings);
+    AUTO(hint_list) struct hint_list siblings;
+    hint_list_load(adopter->dir_fd, SIBLINGS_DIR, &portable_key, &siblings);
     struct entry *entry = NULL;
     for (size_t i = 0; i < siblings.count && !entry; i++) {
-        AUTO(depgraph) struct depgraph *graph = NULL;
+        AUTO(entry_list) struct entry_list *graph = NULL;
         if (siblings.items[i].size != sizeof(*key) || digest_equal(siblings.items[i].data, key) ||
-            depgraph_load(adopter->dir_fd, siblings.items[i].data, &graph) < 0)
+            entry_list_load(adopter->dir_fd, siblings.items[i].data, &graph) < 0)
             continue;
         for (size_t j = 0; j < graph->count && !entry; j++)
             entry = adoption_try(adopter, graph->entries[j], NULL, NULL);

@@ -1,7 +1,7 @@
 /* A command's part of the dependency graph: the input sets seen for it, each with its result.
  *
- * Its file is a sealed one (sealed_file.h), "KILNDEPS", version 2. Entries of version 1 were made
- * under rules that allowed wrong results, and are never used. The body is the number of
+ * Its file is a checksummed one (checksummed_file.h), "KILNDEPS", version 2. Entries of version 1
+ * were made under rules that allowed wrong results, and are never used. The body is the number of
  * entries, and the entries. An entry is its identity, its input set and its sized result, in the
  * encodings of buffer.h. */
 #pragma once
@@ -29,7 +29,7 @@ DEFINE_AUTO(entry)
 int entry_set_result(struct entry *entry, struct span result);
 int entry_encode_result(struct entry *entry, const struct result *result);
 
-struct depgraph {
+struct entry_list {
     struct digest key;
     bool was_damaged; /* its file, when it was loaded */
     size_t count;
@@ -38,14 +38,14 @@ struct depgraph {
 };
 
 /* A file that is missing, damaged or of another version gives a graph with no entries. */
-int depgraph_load(int dir_fd, const struct digest *key, struct depgraph **ret);
+int entry_list_load(int dir_fd, const struct digest *key, struct entry_list **ret);
 /* Returns the size of the file. */
-int64_t depgraph_save(int dir_fd, const struct depgraph *graph);
-void depgraph_free(struct depgraph *graph);
-DEFINE_AUTO(depgraph)
+int64_t entry_list_save(int dir_fd, const struct entry_list *graph);
+void entry_list_free(struct entry_list *graph);
+DEFINE_AUTO(entry_list)
 
 /* Takes the entry. It replaces one with the same identity, or when full the least recently used. */
-void depgraph_add(struct depgraph *graph, struct entry *entry);
-void depgraph_touch(struct depgraph *graph, size_t index);
+void entry_list_add(struct entry_list *graph, struct entry *entry);
+void entry_list_touch(struct entry_list *graph, size_t index);
 
-size_t depgraph_memory_bytes(const struct depgraph *graph);
+size_t entry_list_memory_bytes(const struct entry_list *graph);

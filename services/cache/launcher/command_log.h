@@ -1,5 +1,8 @@
 /* What a launcher under `kiln build` writes to that build's log. Outside a build, each of these
- * does nothing. A log that cannot be written costs its report, and nothing else. */
+ * does nothing. A log that cannot be written costs its report, and nothing else.
+ *
+ * The log is a file that launchers append to. So it needs no daemon, two builds cannot mix, and it
+ * outlives SIGKILL. */
 #pragma once
 
 #include <sys/resource.h>
@@ -9,7 +12,7 @@
 #include "services/cache/launcher/survey.h"
 
 /* Set `directory`, which is NULL outside a build, and leave the rest zero. */
-struct logbook {
+struct command_log {
     const char *directory;
     uint64_t id;
     int64_t start_unix_ns;
@@ -17,17 +20,17 @@ struct logbook {
     struct mask mask;
 };
 
-void logbook_start(struct logbook *logbook, const char *tool, const struct command *command,
-                   struct checkout *checkout, int64_t start_ns);
+void command_log_start(struct command_log *command_log, const char *tool,
+                       const struct command *command, struct checkout *checkout, int64_t start_ns);
 
-void logbook_add_hit(const struct logbook *logbook, const struct delivery *delivery);
+void command_log_add_hit(const struct command_log *command_log, const struct delivery *delivery);
 
 /* A tool that ran. */
-struct ending {
+struct logged_run {
     const struct cause *cause;
     int wait_status;
     const struct rusage *usage;
     bool has_files; /* the daemon has logged them */
     bool was_profiled;
 };
-void logbook_add_run(const struct logbook *logbook, struct ending ending);
+void command_log_add_run(const struct command_log *command_log, struct logged_run run);

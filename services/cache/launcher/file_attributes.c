@@ -1,4 +1,4 @@
-#include "services/cache/launcher/likeness.h"
+#include "services/cache/launcher/file_attributes.h"
 
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -21,7 +21,7 @@ static bool has_attributes(int fd) {
     return flistxattr(fd, NULL, 0) > 0;
 }
 
-bool likeness_is_possible(int fd, int model_fd) {
+bool file_attributes_can_copy(int fd, int model_fd) {
     struct stat file;
     struct stat model;
     return fstat(fd, &file) == 0 && fstat(model_fd, &model) == 0 && S_ISREG(file.st_mode) &&
@@ -29,7 +29,7 @@ bool likeness_is_possible(int fd, int model_fd) {
            !has_attributes(model_fd) && flags_of(fd) == flags_of(model_fd);
 }
 
-int likeness_apply(int fd, int model_fd) {
+int file_attributes_copy(int fd, int model_fd) {
     struct stat file;
     struct stat model;
     if (fstat(fd, &file) < 0 || fstat(model_fd, &model) < 0)

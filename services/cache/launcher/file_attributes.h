@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-/* Whether the two are alike in all that likeness_apply cannot change. */
-bool likeness_is_possible(int fd, int model_fd);
+/* Whether the two are alike in all that file_attributes_copy cannot change. */
+bool file_attributes_can_copy(int fd, int model_fd);
 /* Gives the file the model's group and mode, and the present time. */
-int likeness_apply(int fd, int model_fd);
+int file_attributes_copy(int fd, int model_fd);

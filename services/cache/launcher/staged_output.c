@@ -1,4 +1,4 @@
-#include "services/cache/launcher/temporary.h"
+#include "services/cache/launcher/staged_output.h"
 
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -16,7 +16,7 @@ enum {
     MIN_MAPPED_BYTES = 512 * 1024,
 };
 
-bool temporary_holds(const struct artifact *artifact, int fd) {
+bool staged_output_verify(const struct artifact *artifact, int fd) {
     struct stat status;
     size_t size = artifact->size;
     if (size < MIN_MAPPED_BYTES || fstat(fd, &status) < 0 || (uint64_t)status.st_size != size)
@@ -32,7 +32,7 @@ bool temporary_holds(const struct artifact *artifact, int fd) {
     return holds;
 }
 
-int temporary_fill(const struct artifact *artifact, int from, int to) {
+int staged_output_fill(const struct artifact *artifact, int from, int to) {
     if (artifact->size <= MAX_SMALL_BYTES)
         return artifact_copy(artifact, from, to);
     for (off_t offset = 0; (uint64_t)offset < artifact->size;) {
@@ -42,5 +42,5 @@ int temporary_fill(const struct artifact *artifact, int from, int to) {
         if (count <= 0)
             return count < 0 ? negative_errno() : -EBADMSG;
     }
-    return temporary_holds(artifact, to) ? 0 : -EBADMSG;
+    return staged_output_verify(artifact, to) ? 0 : -EBADMSG;
 }

@@ -1,0 +1,30 @@
+/* A short list of the latest items under a key. They are hints: losing one costs a miss, or a less
+ * exact cause.
+ *
+ * Its file is a checksummed one (checksummed_file.h), "KILNLIST", version 1. The body is the sized
+ * items. */
+#pragma once
+
+#include "libs/base/buffer.h"
+#include "libs/base/digest.h"
+
+enum {
+    MAX_HINTS = 8,
+};
+
+/* AUTO(hint_list) releases one. */
+struct hint_list {
+    struct buffer file;
+    size_t count;
+    struct span items[MAX_HINTS]; /* the latest first */
+};
+
+/* A missing or damaged file is an empty list. */
+void hint_list_load(int dir_fd, const char *area, const struct digest *key, struct hint_list *ret);
+void hint_list_cleanup(struct hint_list *recent);
+
+/* Makes it the only item. Takes no lock, so a thread of low priority may call it. */
+void hint_list_set(int dir_fd, const char *area, const struct digest *key, struct span item);
+
+/* Puts the item first. Returns the number of bytes written. */
+size_t hint_list_add(int dir_fd, const char *area, const struct digest *key, struct span item);
