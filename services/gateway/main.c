@@ -43,7 +43,7 @@ static int start(void *context, const struct rpc_host *host, struct error *err) 
 
 static bool tick(void *context) {
     struct state *state = context;
-    relays_patrol(&state->gateway.relays);
+    relays_cancel_stale(&state->gateway.relays);
     if (state->http)
         http_refresh(state->http);
     /* A browser may come at any time, and could not start it. */

@@ -1,5 +1,8 @@
-/* Passes calls on, one message at a time, so that each end holds the other back. */
+/* Passes calls on, one message at a time, so that each end holds the other back. A response is not
+ * parsed, and is read only when the client has taken the one before it. A viewer that stalls then
+ * costs a few pages of memory, and holds back only its own call. */
 #include "kiln/trace/v1/symbols.rpc.h"
+#include "services/gateway/farm/forward.h"
 #include "services/gateway/farm/listing.h"
 #include "services/gateway/gateway.h"
 
@@ -55,8 +58,10 @@ static int send_listing(struct gateway *gateway, struct rpc_call *call,
                         const ProtobufCMessage *request, struct error *err) {
     const struct rpc_method *method = rpc_call_method(call);
     AUTO(rpc_message) ProtobufCMessage *page = NULL;
-    return listing_merge(&gateway->relays, service_of(method), request, &page, err)
-               ?: rpc_call_send_last(call, page, err);
+    int r = listing_merge(&gateway->relays, service_of(method), request, &page, err);
+    if (r < 0)
+        return r;
+    return rpc_call_send_last(call, page, err);
 }
 
 static int pass_on(const void *handlers, struct rpc_call *call, const void *request, void *response,
@@ -68,8 +73,10 @@ static int pass_on(const void *handlers, struct rpc_call *call, const void *requ
     AUTO(relay)
     struct relay relay = {&gateway->relays, service_of(method), method, rpc_call_peer_hash(call),
                           .call = call};
-    int r = relay_open(&relay, method->streams_requests ? NULL : request, err);
-    return r ?: method->streams_requests ? pass_both(&relay, err) : pass_responses(&relay, err);
+    int r = forward_start(&relay, method->streams_requests ? NULL : request, err);
+    if (r < 0)
+        return r;
+    return method->streams_requests ? pass_both(&relay, err) : pass_responses(&relay, err);
 }
 
 int proxy_add_services(struct gateway *gateway, struct rpc_server *server, struct error *err) {

@@ -1,4 +1,7 @@
-/* What the numbers in the services' statistics are, and how those of replicas add up. */
+/* What the numbers in the services' statistics are, and how those of replicas add up.
+ *
+ * The totals, like the JSON and the metrics, are made by walking the protos' descriptors. So a new
+ * counter appears in all three with no change to the gateway. */
 #pragma once
 
 #include "services/gateway/farm/services.h"

@@ -63,6 +63,17 @@ static int compare_rows(const void *a, const void *b) {
                ?: strcmp(id_of(second->message), id_of(first->message));
 }
 
+static int read_page(struct part *part, const ProtobufCMessage *request) {
+    int r = relay_prepare(&part->relay, request, &part->err);
+    if (r < 0)
+        return r;
+    r = relay_connect(&part->relay, &part->err);
+    if (r < 0)
+        return r;
+    r = relay_read(&part->relay, &part->page, &part->err);
+    return r == 0 ? -EIO : r;
+}
+
 static int ask(void *context, size_t index, struct error *unused) {
     const struct listing *listing = context;
     struct replica *replica = listing->replicas.list.items[index];
@@ -75,9 +86,7 @@ static int ask(void *context, size_t index, struct error *unused) {
         return 0;
     }
     part->err = (struct error){0};
-    int r = relay_open(&part->relay, listing->request, &part->err)
-                ?: relay_read(&part->relay, &part->page, &part->err);
-    part->result = r ?: -EIO;
+    part->result = read_page(part, listing->request);
     return 0;
 }
 
@@ -168,8 +177,8 @@ int listing_merge(struct relays *relays, enum service service, const ProtobufCMe
                         : rpc_message_unpack(page->descriptor, buffer_span(&bytes), NULL, ret);
 }
 
-static int find_latest(struct relays *relays, enum service service, struct arena *arena, char **id,
-                       struct error *err) {
+int listing_find_newest(struct relays *relays, enum service service, struct arena *arena, char **id,
+                        struct error *err) {
     ProtobufCMessage *request = message_new(arena, listing_method(service)->request);
     if (!request)
         return -ENOMEM;
@@ -177,20 +186,11 @@ static int find_latest(struct relays *relays, enum service service, struct arena
           protobuf_c_message_descriptor_get_field_by_name(request->descriptor, "page_size")) = 1;
     AUTO(listing) struct listing listing = {relays, .request = request};
     int r = gather(&listing, service, err);
-    /* With none, a replica has the words for that. */
     if (r < 0 || listing.rows.count == 0)
         return r;
-    return (*id = arena_strdup(arena, id_of(listing.rows.items[0].message))) ? 0 : -ENOMEM;
-}
-
-int listing_resolve_latest(struct relays *relays, enum service service, ProtobufCMessage *request,
-                           struct arena *arena, struct error *err) {
-    static const char *const names[] = {"run_id", "base_run_id", "profile_id", "base_profile_id"};
-    int r = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(names) && r == 0; i++) {
-        char **id = message_text(request, names[i]);
-        if (id && strcmp(*id, "latest") == 0)
-            r = find_latest(relays, service, arena, id, err);
-    }
-    return r;
+    char *newest = arena_strdup(arena, id_of(listing.rows.items[0].message));
+    if (!newest)
+        return -ENOMEM;
+    *id = newest;
+    return 0;
 }

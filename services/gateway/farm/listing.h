@@ -10,6 +10,7 @@ bool method_is_listing(const struct rpc_method *method);
 int listing_merge(struct relays *relays, enum service service, const ProtobufCMessage *request,
                   ProtobufCMessage **ret, struct error *err);
 
-/* Replaces each id in the request that is "latest". */
-int listing_resolve_latest(struct relays *relays, enum service service, ProtobufCMessage *request,
-                           struct arena *arena, struct error *err);
+/* Sets `*id` to the id of the newest of all, in `arena`. If there is none, it leaves `*id` alone.
+ */
+int listing_find_newest(struct relays *relays, enum service service, struct arena *arena, char **id,
+                        struct error *err);

@@ -5,29 +5,28 @@
 #include "libs/base/checksum.h"
 #include "libs/base/lock.h"
 #include "libs/base/text.h"
-#include "services/gateway/farm/listing.h"
 
 enum {
-    /* Patrols for which a replica may be slow before its answer has begun, and after. */
-    PATIENCE = 2,
-    PATIENCE_MIDWAY = 30,
+    /* Checks for which a replica may be slow before its answer has begun, and after. */
+    MAX_SLOW_CHECKS = 2,
+    MAX_SLOW_CHECKS_MIDWAY = 30,
 };
 
-static void patrol(struct relay *relay) {
+static void cancel_if_stale(struct relay *relay) {
     bool is_slow = replica_health(relay->replica, NULL) == HEALTH(SLOW);
     relay->slow_count = is_slow ? relay->slow_count + 1 : 0;
     bool has_other = relay->request && (relay->is_one_of_many || relay->candidates.list.count) &&
                      !__atomic_load_n(&relay->has_answer, __ATOMIC_RELAXED);
-    if (relay->slow_count >= (has_other ? PATIENCE : PATIENCE_MIDWAY) ||
+    if (relay->slow_count >= (has_other ? MAX_SLOW_CHECKS : MAX_SLOW_CHECKS_MIDWAY) ||
         (relay->refusal && *relay->refusal < 0) ||
         (relay->call && rpc_call_check(relay->call, NULL) < 0))
         rpc_stream_cancel(relay->stream);
 }
 
-void relays_patrol(struct relays *relays) {
+void relays_cancel_stale(struct relays *relays) {
     HOLD(&relays->lock);
     for (struct relay *relay = relays->open; relay; relay = relay->next)
-        patrol(relay);
+        cancel_if_stale(relay);
 }
 
 void relays_cancel(struct relays *relays) {
@@ -36,7 +35,7 @@ void relays_cancel(struct relays *relays) {
         rpc_stream_cancel(relay->stream);
 }
 
-static void hang_up(struct relay *relay) {
+static void disconnect(struct relay *relay) {
     if (relay->stream) {
         HOLD(&relay->relays->lock);
         DL_DELETE(relay->relays->open, relay);
@@ -47,7 +46,7 @@ static void hang_up(struct relay *relay) {
 }
 
 void relay_cleanup(struct relay *relay) {
-    hang_up(relay);
+    disconnect(relay);
     replicas_cleanup(&relay->candidates);
     arena_cleanup(&relay->arena);
 }
@@ -82,14 +81,18 @@ static int take_best(struct relay *relay, struct error *err) {
     return -EAGAIN;
 }
 
-static int dial(struct relay *relay, struct error *err) {
+static int start_at_best(struct relay *relay, struct error *err) {
+    disconnect(relay);
+    int r = take_best(relay, err);
+    if (r < 0)
+        return r;
+    return rpc_stream_start_later(relay->replica->client, relay->method, &relay->stream, err);
+}
+
+int relay_connect(struct relay *relay, struct error *err) {
     int r = -EAGAIN;
-    while (r < 0 && relay->candidates.list.count) {
-        hang_up(relay);
-        r = take_best(relay, err)
-                ?: rpc_stream_start_later(relay->replica->client, relay->method, &relay->stream,
-                                          err);
-    }
+    while (r < 0 && relay->candidates.list.count)
+        r = start_at_best(relay, err);
     if (r < 0)
         return r;
     {
@@ -120,14 +123,13 @@ static int find_candidates(struct relay *relay, struct error *err) {
                             relay->address ? "such " : "", service_name(relay->service));
 }
 
-int relay_open(struct relay *relay, const ProtobufCMessage *request, struct error *err) {
-    if (request && !(relay->request = message_copy(&relay->arena, request)))
-        return -ENOMEM;
-    int r = find_candidates(relay, err);
-    if (r == 0 && request && relay->candidates.list.count > 1)
-        r = listing_resolve_latest(relay->relays, relay->service, relay->request, &relay->arena,
-                                   err);
-    return r ?: dial(relay, err);
+int relay_prepare(struct relay *relay, const ProtobufCMessage *request, struct error *err) {
+    if (request) {
+        relay->request = message_copy(&relay->arena, request);
+        if (!relay->request)
+            return -ENOMEM;
+    }
+    return find_candidates(relay, err);
 }
 
 /* The others are asked only if they are up, so that a thing which does not exist is not waited for.
@@ -194,7 +196,8 @@ static int read_either(struct relay *relay, const ProtobufCMessage **ret_message
         bool is_not_found = r == -ENOENT || (r == -EAGAIN && one_lacks_it);
         if (!is_worth_going_on(relay, r))
             return is_not_found && !relay->has_answer ? explain_not_found(relay, err) : r;
-        if ((r = dial(relay, err)) < 0)
+        r = relay_connect(relay, err);
+        if (r < 0)
             return r;
         *err = (struct error){0};
     }

@@ -16,10 +16,10 @@ struct relays {
     struct relay *open;
 };
 /* Every second or so: ends those whose client has gone, or whose replica no longer answers. */
-void relays_patrol(struct relays *relays);
+void relays_cancel_stale(struct relays *relays);
 void relays_cancel(struct relays *relays);
 
-/* Set those up to `is_one_of_many`. It must not move once open. AUTO(relay) closes one. */
+/* Set those up to `is_one_of_many`. It must not move once prepared. AUTO(relay) closes one. */
 struct relay {
     struct relays *relays;
     enum service service;
@@ -43,8 +43,11 @@ struct relay {
     unsigned slow_count;
 };
 
-/* `request` must outlast it. It is NULL where requests are a stream: write those to `stream`. */
-int relay_open(struct relay *relay, const ProtobufCMessage *request, struct error *err);
+/* Finds the `candidates`, and makes a shallow copy of `request`, which must outlast the relay. It
+ * is NULL where requests are a stream: write those to `stream` once connected. */
+int relay_prepare(struct relay *relay, const ProtobufCMessage *request, struct error *err);
+/* Starts the call at the best candidate that can be reached, and sends the relay's `request`. */
+int relay_connect(struct relay *relay, struct error *err);
 /* As rpc_stream_read and rpc_stream_read_packed. */
 int relay_read(struct relay *relay, const ProtobufCMessage **ret, struct error *err);
 int relay_read_packed(struct relay *relay, struct grpc_byte_buffer **ret, struct error *err);

@@ -6,6 +6,7 @@
 #include "kiln/trace/v1/symbols.rpc.h"
 #include "libs/base/lock.h"
 #include "libs/base/text.h"
+#include "services/gateway/farm/forward.h"
 #include "services/gateway/farm/listing.h"
 #include "services/gateway/http/query.h"
 #include "services/gateway/http/site.h"
@@ -241,11 +242,15 @@ static int begin(struct answer *answer, const struct exchange *exchange, const c
                        ? FORM_EVENTS
                        : FORM_LINES;
     answer->relay.client_hash = (uint64_t)clock_monotonic_ns();
-    r = answer->query_result;
-    if (r == 0 && !answer->is_overview && !is_merged(answer))
-        r = relay_open(&answer->relay, answer->request, &answer->err);
+    if (answer->query_result < 0)
+        return answer->query_result;
+    if (!answer->is_overview && !is_merged(answer)) {
+        r = forward_start(&answer->relay, answer->request, &answer->err);
+        if (r < 0)
+            return r;
+    }
     /* The first message tells the status. */
-    r = r ?: add_next(answer);
+    r = add_next(answer);
     if (r == 0)
         add_end(answer, 0);
     return r;

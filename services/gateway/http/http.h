@@ -4,12 +4,7 @@
 #include "libs/rpc/program.h"
 #include "services/gateway/farm/overview.h"
 #include "services/gateway/farm/relay.h"
-
-struct http_options {
-    const char *address; /* HOST:PORT */
-    const char *public_url;
-    struct flag_list hosts;
-};
+#include "services/gateway/http/options.h"
 
 struct http;
 /* All that it is given must outlive it. */

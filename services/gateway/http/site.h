@@ -4,8 +4,11 @@
 #include <microhttpd.h>
 
 #include "libs/rpc/gate.h"
+#include "libs/rpc/program.h"
 #include "libs/rpc/tls.h"
-#include "services/gateway/http/http.h"
+#include "services/gateway/farm/overview.h"
+#include "services/gateway/farm/relay.h"
+#include "services/gateway/http/options.h"
 
 struct site {
     const struct http_options *options;
