@@ -1,5 +1,6 @@
 exports_files([
     "generate_rpc.py",
+    "generate_typescript.py",
     "run_pytest.sh",
 ])
 

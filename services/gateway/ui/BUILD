@@ -5,6 +5,24 @@ exports_files([
     "package-lock.json",
 ])
 
+# The types of the gateway's JSON, which tsconfig.json lets the sources import as "protos/NAME".
+# Only tsc, eslint and editors read them: the bundler drops imports of types.
+genrule(
+    name = "types",
+    srcs = ["//protos:gateway_descriptors"],
+    outs = ["protos/{}.d.ts".format(package) for package in [
+        "cache",
+        "gateway",
+        "gpu",
+        "heap",
+        "service",
+        "store",
+        "trace",
+    ]],
+    cmd = "/usr/bin/python3 $(location //tools/rules:generate_typescript.py) $< $(RULEDIR)/protos",
+    tools = ["//tools/rules:generate_typescript.py"],
+)
+
 # The 3D scene is a file of its own, which only the code map loads.
 genrule(
     name = "bundle",

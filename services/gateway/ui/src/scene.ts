@@ -1,5 +1,6 @@
 /** The code map in 3D. It is a bundle of its own, so that no other view waits for three.js. */
 
+import type { Edge } from "protos/trace";
 import {
   AmbientLight,
   BoxGeometry,
@@ -24,7 +25,6 @@ import {
   WebGLRenderer,
 } from "three";
 import { OrbitControls } from "three/examples/jsm/controls/OrbitControls.js";
-import type { Edge } from "./api/types";
 import { h } from "./lib/dom";
 import { Captions } from "./map/captions";
 import { ASPECT, type Building, type Layout } from "./map/layout";

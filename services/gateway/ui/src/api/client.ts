@@ -1,7 +1,34 @@
 /** The gateway's HTTP API. Addresses are relative, so the UI also works below a proxy's path. */
 
+import type { GatewayService } from "protos/gateway";
+import type { GpuService } from "protos/gpu";
+import type { HeapService } from "protos/heap";
+import type { TraceService } from "protos/trace";
+
+type Routes<Prefix extends string, Service> = {
+  [Name in keyof Service & string as `${Prefix}/${Name}`]: Service[Name];
+};
+type Api = Routes<"gateway", GatewayService> &
+  Routes<"gpu", GpuService> &
+  Routes<"heap", HeapService> &
+  Routes<"trace", TraceService>;
+
+/** Such as "trace/GetRun". */
+export type Method = keyof Api;
+export type Answer<M extends Method> = Api[M]["response"];
+
+/** The names of a message's fields, and as "outer.inner" those of the messages in it. */
+type Fields<T> = {
+  [Name in keyof T & string]: null extends T[Name]
+    ? `${Name}.${keyof NonNullable<T[Name]> & string}`
+    : Name;
+}[keyof T & string];
 type Value = string | number | boolean | undefined;
-export type Query = Record<string, Value | Value[]>;
+/** A request's fields, and `instance` for the address of the one replica to ask. */
+export type Query<M extends Method> = {
+  [Name in Fields<Api[M]["request"]> | "instance"]?: Value | Value[];
+};
+
 type Message = Record<string, unknown>;
 
 export class ApiError extends Error {
@@ -13,8 +40,21 @@ export class ApiError extends Error {
   }
 }
 
-/** `method` is such as "trace/GetRun". Fields that are empty or undefined are left out. */
-export function apiUrl(method: string, query: Query = {}): string {
+/** A message in which the named fields are not null. */
+export type With<T, Name extends keyof T> = T & { [Field in Name]: NonNullable<T[Field]> };
+
+/** Any field that holds a message may be null. This throws if one that a view needs is. */
+export function requireFields<T, Name extends keyof T & string>(
+  message: T,
+  ...names: Name[]
+): With<T, Name> {
+  for (const name of names)
+    if (!message[name]) throw new ApiError("INTERNAL", `The answer has no ${name}.`);
+  return message as With<T, Name>;
+}
+
+/** Fields that are empty or undefined are left out. */
+export function apiUrl<M extends Method>(method: M, query: Query<M> = {}): string {
   const search = new URLSearchParams();
   for (const [key, values] of Object.entries(query))
     for (const value of [values].flat())
@@ -39,11 +79,29 @@ function parse(line: string): Message {
   return message;
 }
 
-/** The whole answer, of however many pages. */
-export async function get<T>(method: string, query: Query, signal: AbortSignal): Promise<T> {
+/** The whole answer, of however many pages, to a method that sends at least one. */
+export function get<M extends Method>(
+  method: M,
+  query: Query<M>,
+  signal: AbortSignal,
+): Promise<Answer<M>> {
+  return getJson(apiUrl(method, query), signal) as Promise<Answer<M>>;
+}
+
+/** The same for a stream that may have no page, and so no field. */
+export function getOrEmpty<M extends Method>(
+  method: M,
+  query: Query<M>,
+  signal: AbortSignal,
+): Promise<Partial<Answer<M>>> {
+  return get(method, query, signal);
+}
+
+/** For an exported file, whose form the protos do not describe. */
+export async function getJson(url: string, signal: AbortSignal): Promise<unknown> {
   let response, text;
   try {
-    response = await fetch(apiUrl(method, query), { signal });
+    response = await fetch(url, { signal });
     text = await response.text();
   } catch {
     signal.throwIfAborted();
@@ -53,19 +111,19 @@ export async function get<T>(method: string, query: Query, signal: AbortSignal):
   // Any other is a proxy's own page.
   if (!/json|octet-stream/.test(type))
     throw new ApiError("UNAVAILABLE", `The answer was ${response.status} ${response.statusText}.`);
-  if (!type.includes("ndjson")) return parse(text) as T;
+  if (!type.includes("ndjson")) return parse(text);
   const pages = text.split("\n").filter(Boolean).map(parse);
-  return (pages.length ? pages.reduce(merge) : {}) as T;
+  return pages.length ? pages.reduce(merge) : {};
 }
 
 /**
  * Hands over each message of a stream, or undefined while it is broken, and opens it again. A hidden
  * tab lets go of it, since a browser allows each site only six connections.
  */
-export function watch<T>(
-  method: string,
+export function watch<M extends Method>(
+  method: M,
   signal: AbortSignal,
-  take: (message: T | undefined) => void,
+  take: (message: Answer<M> | undefined) => void,
 ): void {
   let source: EventSource | undefined;
   let retry: number | undefined;
@@ -74,7 +132,7 @@ export function watch<T>(
     clearTimeout(retry);
     if (signal.aborted || (document.hidden && source)) return;
     source = new EventSource(apiUrl(method));
-    source.onmessage = (event: MessageEvent<string>) => take(JSON.parse(event.data) as T);
+    source.onmessage = (event: MessageEvent<string>) => take(JSON.parse(event.data) as Answer<M>);
     source.onerror = () => {
       source?.close();
       take(undefined);

@@ -57,7 +57,8 @@ export function date(unixNs: number): string {
 }
 
 /** "OUTCOME_HIT" is "hit". */
-export function word(enumValue: string): string {
+export function word(enumValue: string | number): string {
+  if (typeof enumValue === "number") return String(enumValue);
   return enumValue.slice(enumValue.indexOf("_") + 1).toLowerCase();
 }
 

@@ -1,6 +1,6 @@
 /** Where each function stands: modules are districts, files their blocks, functions the buildings. */
 
-import type { FunctionTotals } from "../api/types";
+import type { FunctionTotals } from "protos/trace";
 
 export interface Area {
   x: number;

@@ -3,9 +3,9 @@
  * scrubbing and a shared address give the same picture as playing does.
  */
 
-import { get } from "../api/client";
-import type { FunctionTotals, Lane, RunContents } from "../api/types";
-import { readLanes } from "../views/run_parts";
+import type { FunctionTotals, Lane } from "protos/trace";
+import { getOrEmpty } from "../api/client";
+import { type RunContents, readLanes } from "../views/run_parts";
 import type { Range } from "../widgets/timeline";
 
 /** `callee` and `caller` are places among the run's functions; -1 is no caller. */
@@ -107,7 +107,7 @@ export class Replay {
     const { run } = contents;
     if (!run.total_samples && run.total_events <= MAX_EXACT_EVENTS) {
       const query = { run_id: run.id, only_events: true, page_size: 10000 };
-      const { events = [] } = await get<Partial<RunContents>>("trace/ReadRun", query, signal);
+      const { events = [] } = await getOrEmpty("trace/ReadRun", query, signal);
       return new Replay(contents, callsOfEvents({ ...contents, events }, threads), undefined);
     }
     const resolution = Math.ceil(STEPS / Math.min(Math.sqrt(threads.length) || 1, 16));

@@ -1,14 +1,14 @@
 /** The code map's part of a run's page. scene.ts draws it. */
 
-import { get } from "../api/client";
-import type { Edge, FunctionTotals, RunContents, Top } from "../api/types";
+import type { FunctionTotals } from "protos/trace";
+import { get, getOrEmpty } from "../api/client";
 import { type Child, fill, h, onLookChange, successor } from "../lib/dom";
 import { count, counted, duration, place } from "../lib/format";
 import { type Page, href, numberIn, remember } from "../lib/route";
 import { color } from "../lib/theme";
 import { loadScene } from "../load_scene";
 import type { MapScene } from "../scene";
-import { nameOfThread } from "../views/run_parts";
+import { type RunContents, nameOfThread } from "../views/run_parts";
 import { badge, choice, empty, facts, link, notice } from "../widgets/parts";
 import { Controls } from "./controls";
 import { layOut } from "./layout";
@@ -165,8 +165,8 @@ class MapView {
 export async function codeMap(page: Page, contents: RunContents): Promise<Child> {
   const run_id = contents.run.id;
   const [{ functions }, { edges = [] }, { MapScene }] = await Promise.all([
-    get<Top>("trace/Top", { run_id, order: "inclusive", limit: MAX_BUILDINGS }, page.signal),
-    get<{ edges?: Edge[] }>("trace/GetEdges", { run_id, limit: MAX_EDGES }, page.signal),
+    get("trace/Top", { run_id, order: "inclusive", limit: MAX_BUILDINGS }, page.signal),
+    getOrEmpty("trace/GetEdges", { run_id, limit: MAX_EDGES }, page.signal),
     loadScene(),
   ]);
   page.signal.throwIfAborted();

@@ -1,4 +1,4 @@
-import type { Advice, BuildReport, Command } from "../api/types";
+import type { Advice, Command } from "protos/trace";
 import { type Child, fill, h, successor } from "../lib/dom";
 import { bytes, date, duration, orDash } from "../lib/format";
 import { type Page, href, numberIn, remember } from "../lib/route";
@@ -7,6 +7,7 @@ import { phases } from "../widgets/phases";
 import { type Column, Table, numbers } from "../widgets/table";
 import type { Range } from "../widgets/timeline";
 import {
+  type BuildReport,
   commandTimeline,
   figuresOf,
   legend,
@@ -49,7 +50,7 @@ function adviceCard(advice: Advice[]): HTMLElement {
 function causesCard({ causes }: BuildReport): HTMLElement {
   const table = new Table<BuildReport["causes"][number]>(
     [
-      { name: "Reason", kind: "wide", value: (row) => row.cause.text },
+      { name: "Reason", kind: "wide", value: (row) => row.cause?.text ?? "" },
       numbers("Commands", (row) => row.count),
       numbers("Time", (row) => row.duration_ns, duration),
     ],

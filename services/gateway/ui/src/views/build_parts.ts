@@ -1,19 +1,22 @@
 /** What the view of one build and that of two share. */
 
-import { get } from "../api/client";
-import type { BuildReport, Command, Run } from "../api/types";
+import type { Command, ReadBuildResponse, Run } from "protos/trace";
+import { type With, get, requireFields } from "../api/client";
 import { h } from "../lib/dom";
 import { count, counted, duration, percent, word } from "../lib/format";
 import { type Figure, badge } from "../widgets/parts";
 import { type Span, Timeline, type TimelineOptions, type Track } from "../widgets/timeline";
 
+export type BuildReport = ReadBuildResponse & { run: With<Run, "build"> };
+
 export async function readBuild(id: string, signal: AbortSignal): Promise<BuildReport> {
   const latest = async () => {
     const query = { labels: "build", page_size: 1 };
-    return (await get<{ runs: Run[] }>("trace/ListRuns", query, signal)).runs[0]?.id;
+    return (await get("trace/ListRuns", query, signal)).runs[0]?.id;
   };
   const run_id = (id === "latest" && (await latest())) || id;
-  return get<BuildReport>("trace/ReadBuild", { run_id, limit: 100 }, signal);
+  const report = requireFields(await get("trace/ReadBuild", { run_id, limit: 100 }, signal), "run");
+  return { ...report, run: requireFields(report.run, "build") };
 }
 
 /** A word, which is also the name of a colour. */
@@ -31,14 +34,14 @@ export function figuresOf(report: BuildReport): Figure[] {
   const others = `${counted(build.miss_count, "miss", "misses")}, ${count(build.uncached_count)} uncached`;
   return [
     ["Wall time", duration(report.wall_ns), counted(build.command_count, "command")],
-    ["Hit rate", percent(report.hit_rate), `${counted(build.hit_count, "hit")}, ${others}`],
+    ["Hit rate", percent(Number(report.hit_rate)), `${counted(build.hit_count, "hit")}, ${others}`],
     ["Time saved", duration(build.time_saved_ns), "of compiling"],
     [
       "Critical path",
       duration(report.critical_path_ns),
       counted(report.critical_path.length, "command"),
     ],
-    ["Cores busy", percent(report.busy_share), `of ${count(build.core_count)}`],
+    ["Cores busy", percent(Number(report.busy_share)), `of ${count(build.core_count)}`],
   ];
 }
 

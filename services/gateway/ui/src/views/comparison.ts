@@ -1,14 +1,21 @@
 /** Two builds side by side, on one scale of time. */
 
-import { get } from "../api/client";
-import type { BuildReport, CommandChange } from "../api/types";
+import type { CommandChange } from "protos/trace";
+import { getOrEmpty } from "../api/client";
 import { type Child, fill, h } from "../lib/dom";
 import { date, duration, signed, word } from "../lib/format";
 import { type Page, href } from "../lib/route";
 import { card, columns, empty, figures, heading, later, link } from "../widgets/parts";
 import { type Column, Table, numbers } from "../widgets/table";
 import type { Range, Timeline } from "../widgets/timeline";
-import { commandTimeline, figuresOf, legend, outcomeBadge, readBuild } from "./build_parts";
+import {
+  type BuildReport,
+  commandTimeline,
+  figuresOf,
+  legend,
+  outcomeBadge,
+  readBuild,
+} from "./build_parts";
 import { labelsOf, rangeIn, resultOf } from "./run_parts";
 
 const COLUMNS: Column<CommandChange>[] = [
@@ -45,7 +52,7 @@ function timelinesOf(page: Page, reports: BuildReport[]): Timeline[] {
 
 async function changes(page: Page, base_run_id: string, run_id: string): Promise<Child> {
   const query = { base_run_id, run_id, limit: 1000 };
-  const { commands } = await get<{ commands?: CommandChange[] }>("trace/Diff", query, page.signal);
+  const { commands } = await getOrEmpty("trace/Diff", query, page.signal);
   return commands?.length
     ? new Table(COLUMNS, commands, { page }).element
     : empty("No command changed.");

@@ -1,5 +1,6 @@
-import { apiUrl, get } from "../api/client";
-import type { Blob, GpuStats, Instance, Reservation } from "../api/types";
+import type { Instance } from "protos/gateway";
+import type { Blob, GetStatsResponse as GpuStats, Reservation } from "protos/gpu";
+import { apiUrl, get, getJson } from "../api/client";
 import { type Child, fill, h, successor } from "../lib/dom";
 import { bytes, count, counted, duration } from "../lib/format";
 import type { Page } from "../lib/route";
@@ -20,11 +21,7 @@ import { type Column, Table, numbers } from "../widgets/table";
 import { type Range, type Span, Timeline } from "../widgets/timeline";
 import { follow, isUp } from "./live";
 
-interface Info {
-  devices: { name: string; kind: string; driver: string; is_in_use: boolean }[];
-  problem: string;
-}
-
+/** Of the trace event format, in which the lanes are exported. */
 interface TraceEvent {
   ph: string;
   tid: number;
@@ -88,11 +85,8 @@ function memory(gpu: GpuStats): Child {
 }
 
 async function lanes(instance: string, signal: AbortSignal): Promise<Child> {
-  const { traceEvents } = await get<{ traceEvents: TraceEvent[] }>(
-    "gpu/ExportTrace",
-    { instance },
-    signal,
-  );
+  const file = await getJson(apiUrl("gpu/ExportTrace", { instance }), signal);
+  const { traceEvents } = file as { traceEvents: TraceEvent[] };
   const work = traceEvents.filter(({ ph }) => ph === "X");
   if (!work.length) return empty("The lanes have done nothing yet.", "kiln gpu put FILE");
   const first = work.reduce((least, { ts }) => Math.min(least, ts), Infinity);
@@ -116,7 +110,7 @@ async function lanes(instance: string, signal: AbortSignal): Promise<Child> {
 }
 
 async function deviceName(instance: string, signal: AbortSignal): Promise<Child> {
-  const { devices, problem } = await get<Info>("gpu/GetInfo", { instance }, signal);
+  const { devices, problem } = await get("gpu/GetInfo", { instance }, signal);
   const device = devices.find(({ is_in_use }) => is_in_use);
   if (!device) return empty(problem, "kiln gpu info");
   return h("p", "muted", `${device.name} · ${device.kind} · ${device.driver}`);

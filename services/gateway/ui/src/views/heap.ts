@@ -1,5 +1,5 @@
-import { apiUrl, get } from "../api/client";
-import type { Process, Profile } from "../api/types";
+import type { Process, Profile } from "protos/heap";
+import { type Query, apiUrl, get, requireFields } from "../api/client";
 import { type Child, fill, h, successor } from "../lib/dom";
 import { bytes, count, date, duration, word } from "../lib/format";
 import { type Page, href, hrefWith } from "../lib/route";
@@ -31,9 +31,10 @@ const MAX_LISTED = 1000;
 const MAX_STACKS = 2000;
 const REFRESH_MS = 2000;
 
-async function read(page: Page, query: object): Promise<Report> {
+async function read(page: Page, query: Query<"heap/Top">): Promise<Report> {
   const all = { profile_id: page.parts[1], ...viewIn(page), ...query };
-  const { profile, processes: pieces } = await get<Report>("heap/Top", all, page.signal);
+  const answer = await get("heap/Top", all, page.signal);
+  const { profile, processes: pieces } = requireFields(answer, "profile");
   const processes: Process[] = [];
   for (const piece of pieces) {
     const last = piece.is_continuation && processes.at(-1);

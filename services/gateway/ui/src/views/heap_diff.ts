@@ -1,5 +1,5 @@
-import { get } from "../api/client";
-import type { Profile, StackChange } from "../api/types";
+import type { Profile, StackChange } from "protos/heap";
+import { get, requireFields } from "../api/client";
 import { fill, h } from "../lib/dom";
 import { bytes, date, signed } from "../lib/format";
 import { type Page, href, hrefWith } from "../lib/route";
@@ -7,15 +7,6 @@ import { Flame, FlameNode } from "../widgets/flame";
 import { badge, card, empty, figures, heading, link } from "../widgets/parts";
 import { type Column, Table, numbers } from "../widgets/table";
 import { isOfMappings, measureTabs, namesOf, viewIn } from "./heap_parts";
-
-interface Diff {
-  base_profile: Profile;
-  profile: Profile;
-  base_bytes: number;
-  bytes: number;
-  error_bytes: number;
-  changes: StackChange[];
-}
 
 const change = (size: number) => signed(size, bytes);
 
@@ -54,7 +45,8 @@ export async function showHeapDiff(page: Page): Promise<void> {
     ...viewIn(page),
     is_of_mappings: isOfMappings(page),
   };
-  const diff = await get<Diff>("heap/Diff", { ...query, limit: 5000 }, page.signal);
+  const answer = await get("heap/Diff", { ...query, limit: 5000 }, page.signal);
+  const diff = requireFields(answer, "base_profile", "profile");
   const named = ({ id, command }: Profile) => link(href(["heap", id]), command || id);
   const table = new Table(COLUMNS, diff.changes, { pageSize: 25, page });
   const swapped = ["heap", profile_id, "vs", base_profile_id];

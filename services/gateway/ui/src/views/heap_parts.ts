@@ -1,7 +1,6 @@
 /** What the view of one heap profile and that of two share. */
 
-import type { Query } from "../api/client";
-import type { Frame } from "../api/types";
+import type { Frame, View } from "protos/heap";
 import { h } from "../lib/dom";
 import { type Page, hrefWith } from "../lib/route";
 import { choice, tabs } from "../widgets/parts";
@@ -18,7 +17,7 @@ export function isOfMappings(page: Page): boolean {
   return page.settings.get("of") === "mappings";
 }
 
-export function viewIn(page: Page): Query {
+export function viewIn(page: Page): { [Name in keyof View as `view.${Name}`]?: string } {
   return {
     "view.measure": measureIn(page),
     "view.pid": page.settings.get("pid") ?? undefined,

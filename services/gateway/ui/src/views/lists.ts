@@ -1,7 +1,8 @@
 /** The lists of builds, runs and heap profiles, newest first. */
 
-import { type Query, get } from "../api/client";
-import type { Profile, Run } from "../api/types";
+import type { Profile } from "protos/heap";
+import type { Run } from "protos/trace";
+import { type Answer, type Query, get } from "../api/client";
 import { type Child, fill, h } from "../lib/dom";
 import { bytes, count, date, duration, percent } from "../lib/format";
 import { type Page, href, hrefWith } from "../lib/route";
@@ -9,28 +10,29 @@ import { badge, button, empty, heading, link, notice } from "../widgets/parts";
 import { type Column, Table, numbers } from "../widgets/table";
 import { labelsOf, resultOf, titleOf } from "./run_parts";
 
-interface Listing<Row> {
+type ListMethod = "trace/ListRuns" | "heap/ListProfiles";
+
+interface Listing<Row, M extends ListMethod> {
   title: string;
-  method: string;
-  field: "runs" | "profiles";
-  query: Query;
+  method: M;
+  rowsOf: (answer: Answer<M>) => Row[];
+  query: Query<M>;
   columns: Column<Row>[];
   tools?: Child;
   nothing: HTMLElement;
 }
 
-async function showList<Row>(page: Page, listing: Listing<Row>): Promise<void> {
+async function showList<Row, M extends ListMethod>(
+  page: Page,
+  listing: Listing<Row, M>,
+): Promise<void> {
   const table = new Table(listing.columns, [], { pageSize: Infinity, page });
   const footer = h("div", "row");
   const warnings = h("div", "stack");
   const rows: Row[] = [];
   const load = async (page_token?: string) => {
-    type Answer = Record<typeof listing.field, Row[]> & {
-      next_page_token: string;
-      warnings: string[];
-    };
-    const answer = await get<Answer>(listing.method, { ...listing.query, page_token }, page.signal);
-    rows.push(...answer[listing.field]);
+    const answer = await get(listing.method, { ...listing.query, page_token }, page.signal);
+    rows.push(...listing.rowsOf(answer));
     table.set(rows);
     fill(warnings, answer.warnings.map(notice));
     const more = () => {
@@ -115,10 +117,10 @@ function hitRate({ build }: Run): number {
 export function showBuilds(page: Page): Promise<void> {
   const label = page.settings.get("label") ?? "";
   const [tick, compare] = comparer<Run>("builds");
-  return showList<Run>(page, {
+  return showList<Run, "trace/ListRuns">(page, {
     title: "Builds",
     method: "trace/ListRuns",
-    field: "runs",
+    rowsOf: ({ runs }) => runs,
     query: { labels: ["build", label] },
     columns: [
       tick,
@@ -137,10 +139,10 @@ export function showBuilds(page: Page): Promise<void> {
 
 export function showRuns(page: Page): Promise<void> {
   const label = page.settings.get("label") ?? "";
-  return showList<Run>(page, {
+  return showList<Run, "trace/ListRuns">(page, {
     title: "Runs",
     method: "trace/ListRuns",
-    field: "runs",
+    rowsOf: ({ runs }) => runs,
     query: { labels: label },
     columns: [
       ...runColumns("runs", "Run"),
@@ -163,10 +165,10 @@ function stateOf({ is_live, killed_count }: Profile): HTMLElement {
 
 export function showProfiles(page: Page): Promise<void> {
   const [tick, compare] = comparer<Profile>("heap");
-  return showList<Profile>(page, {
+  return showList<Profile, "heap/ListProfiles">(page, {
     title: "Heap profiles",
     method: "heap/ListProfiles",
-    field: "profiles",
+    rowsOf: ({ profiles }) => profiles,
     query: {},
     columns: [
       tick,

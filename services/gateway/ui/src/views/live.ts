@@ -1,5 +1,5 @@
-import { watch } from "../api/client";
-import type { Instance, Overview } from "../api/types";
+import type { Instance, Overview } from "protos/gateway";
+import { requireFields, watch } from "../api/client";
 import { fill, h } from "../lib/dom";
 import type { Page } from "../lib/route";
 import { badge } from "../widgets/parts";
@@ -7,10 +7,10 @@ import { badge } from "../widgets/parts";
 /** Hands over each overview as it comes. Returns a mark of whether they still do. */
 export function follow(page: Page, take: (overview: Overview) => void): HTMLElement {
   const mark = h("span", { role: "status" }, badge("Connecting", "muted"));
-  watch<{ overview: Overview }>("gateway/WatchOverview", page.signal, (message) => {
+  watch("gateway/WatchOverview", page.signal, (message) => {
     const text = message ? "Live" : "The gateway does not answer";
     if (mark.textContent !== text) fill(mark, badge(text, message ? "good" : "bad"));
-    if (message) take(message.overview);
+    if (message) take(requireFields(message, "overview").overview);
     else dispatchEvent(new Event("streambroken"));
   });
   return mark;

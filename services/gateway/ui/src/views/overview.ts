@@ -1,4 +1,4 @@
-import type { Instance, Overview, Stats } from "../api/types";
+import type { Instance, Overview, Stats } from "protos/gateway";
 import { fill, h } from "../lib/dom";
 import { bytes, count, counted, duration, orDash, percent, word } from "../lib/format";
 import { type Page, href } from "../lib/route";
@@ -51,7 +51,7 @@ function headline(overview: Overview): HTMLElement {
     ? `with ${counted(visitors.build_count, "build")} from ${counted(visitors.machine_count, "other machine")}`
     : "";
   return figures(
-    ["Hit rate", percent(overview.hit_rate), counted(hits, "hit")],
+    ["Hit rate", percent(Number(overview.hit_rate)), counted(hits, "hit")],
     ["Time saved", duration(overview.time_saved_ns), "of compiling"],
     ["Misses", count(misses), `and ${count(uncached)} uncached`],
     ["Compiles", count(hits + misses + uncached), visits],

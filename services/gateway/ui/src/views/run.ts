@@ -1,5 +1,5 @@
-import { get } from "../api/client";
-import type { FunctionTotals, RunContents, Top } from "../api/types";
+import type { FunctionTotals, TopResponse } from "protos/trace";
+import { get, getOrEmpty } from "../api/client";
 import { type Child, fill, h } from "../lib/dom";
 import { count, counted, date, duration, percent, place } from "../lib/format";
 import { type Page, href, hrefWith, numberIn, remember } from "../lib/route";
@@ -8,6 +8,7 @@ import { Flame, FlameNode } from "../widgets/flame";
 import { choice, empty, heading, later, link, meter, search, tabs } from "../widgets/parts";
 import { type Column, Table, numbers } from "../widgets/table";
 import {
+  type RunContents,
   exportsOf,
   labelsOf,
   nameOfThread,
@@ -58,12 +59,11 @@ function timeline(page: Page, contents: RunContents): Child {
 }
 
 async function flame(page: Page, contents: RunContents): Promise<Child> {
-  type Nodes = { nodes?: { depth: number; symbol: string; inclusive_ns: number }[] };
   const query = queryOf(page, contents);
-  const { total_ns } = await get<Top>("trace/Top", { ...query, limit: 1 }, page.signal);
+  const { total_ns } = await get("trace/Top", { ...query, limit: 1 }, page.signal);
   // What is thinner is less than a pixel wide even after a fiftyfold zoom.
   const min_ns = Math.floor(total_ns / 50000);
-  const { nodes = [] } = await get<Nodes>("trace/GetCallTree", { ...query, min_ns }, page.signal);
+  const { nodes = [] } = await getOrEmpty("trace/GetCallTree", { ...query, min_ns }, page.signal);
   const root = new FlameNode();
   const path = [root];
   for (const { depth, symbol, inclusive_ns } of nodes) {
@@ -77,7 +77,7 @@ async function flame(page: Page, contents: RunContents): Promise<Child> {
 function functionColumns(
   page: Page,
   { run }: RunContents,
-  { total_ns }: Top,
+  { total_ns }: TopResponse,
 ): Column<FunctionTotals>[] {
   const symbol = ({ symbol }: FunctionTotals) =>
     link(href(["runs", run.id, "flame"], { ...eventIn(page), search: symbol }), symbol);
@@ -108,7 +108,7 @@ function functionColumns(
 
 async function functions(page: Page, contents: RunContents): Promise<Child> {
   const query = { ...queryOf(page, contents), limit: MAX_FUNCTIONS };
-  const top = await get<Top>("trace/Top", query, page.signal);
+  const top = await get("trace/Top", query, page.signal);
   const table = new Table(functionColumns(page, contents, top), [], { order: "-Self", page });
   const filter = (text: string) => {
     const has = (field: string) => field.toLowerCase().includes(text.toLowerCase());

@@ -1,7 +1,7 @@
 /** What the views of runs and of builds share. */
 
-import { apiUrl, get } from "../api/client";
-import type { Lane, Run, RunContents, Thread } from "../api/types";
+import type { Lane, ReadRunResponse, Run, Thread } from "protos/trace";
+import { type With, apiUrl, get, getOrEmpty, requireFields } from "../api/client";
 import { type Child, h } from "../lib/dom";
 import { duration, place } from "../lib/format";
 import { type Page, href, numberIn, remember } from "../lib/route";
@@ -14,6 +14,8 @@ import {
   type TimelineOptions,
   type Track,
 } from "../widgets/timeline";
+
+export type RunContents = With<ReadRunResponse, "run">;
 
 /** A recorder's file has a name that tells nothing, so there the program's stands first. */
 export function titleOf({ id, build, sources, binaries }: Run): string {
@@ -63,8 +65,9 @@ export function nameOfThread({ id, name, process_name }: Thread): string {
 }
 
 /** The run with its threads and functions. */
-export function readOutline(runId: string, signal: AbortSignal): Promise<RunContents> {
-  return get<RunContents>("trace/ReadRun", { run_id: runId, no_events: true }, signal);
+export async function readOutline(runId: string, signal: AbortSignal): Promise<RunContents> {
+  const outline = await get("trace/ReadRun", { run_id: runId, no_events: true }, signal);
+  return requireFields(outline, "run");
 }
 
 /** Makes a timeline's range part of the address. */
@@ -86,7 +89,7 @@ export async function readLanes(
   const ids = threads.map((index) => all[index]?.id);
   // JSON has rounded an id beyond 2^53, so it cannot be asked for.
   const canSelect = threads.length < all.length && ids.every(Number.isSafeInteger);
-  const { lanes = [] } = await get<{ lanes?: Lane[] }>(
+  const { lanes = [] } = await getOrEmpty(
     "trace/GetTimeline",
     {
       run_id: run.id,

@@ -1,7 +1,10 @@
-import type { Counters } from "../api/types";
+import type { PhaseProfile } from "protos/cache";
 import { h } from "../lib/dom";
 import { counted, duration } from "../lib/format";
 import { columns, empty, meter } from "./parts";
+
+type WithoutUnit<Field> = Field extends `${infer Name}_ns` ? Name : never;
+type Phase = WithoutUnit<keyof PhaseProfile>;
 
 const PHASES = {
   hit: {
@@ -22,13 +25,16 @@ const PHASES = {
     hash_all: "Hash inputs",
     artifact_store: "Store the result",
   },
-};
+} satisfies Record<string, Partial<Record<Phase, string>>>;
 
-function bars(profile: Counters, kind: keyof typeof PHASES): HTMLElement {
-  const runs = profile[`${kind}_count`] ?? 0;
+function bars(profile: PhaseProfile | null, kind: keyof typeof PHASES): HTMLElement {
+  const runs = profile?.[`${kind}_count`];
   if (!runs) return empty(`No ${kind} yet.`);
-  const mean = (phase: string) => (profile[`${phase}_ns`] ?? 0) / runs;
-  const parts = Object.entries(PHASES[kind]).map(([phase, name]) => ({ name, ns: mean(phase) }));
+  const mean = (phase: Phase) => profile[`${phase}_ns`] / runs;
+  const parts = Object.entries(PHASES[kind]).map(([phase, name]) => ({
+    name,
+    ns: mean(phase as Phase),
+  }));
   const rest = parts.reduce((left, { ns }) => left - ns, mean(`total_${kind}`));
   if (rest > 0) parts.push({ name: "Waiting, and the rest", ns: rest });
   const longest = Math.max(...parts.map(({ ns }) => ns));
@@ -47,6 +53,6 @@ function bars(profile: Counters, kind: keyof typeof PHASES): HTMLElement {
 }
 
 /** The mean time of each phase of a hit and of a miss. */
-export function phases(profile: Counters | null): HTMLElement {
-  return columns(bars(profile ?? {}, "hit"), bars(profile ?? {}, "miss"));
+export function phases(profile: PhaseProfile | null): HTMLElement {
+  return columns(bars(profile, "hit"), bars(profile, "miss"));
 }
