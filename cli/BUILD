@@ -1,37 +1,27 @@
-load("//tools/rules:c.bzl", "c_binary", "embedded_library")
+load("//tools/rules:c.bzl", "c_binary")
 
 c_binary(
     name = "kiln",
-    srcs = glob(
-        [
-            "**/*.c",
-            "**/*.h",
-        ],
-    ) + [
-        "//libs/build_supervisor:sources",
-        "//libs/doctor:sources",
-        "//libs/gpu_client:sources",
-        "//libs/heap_client:sources",
-        "//libs/trace_import:sources",
-        "//libs/trace_record:sources",
-    ],
+    srcs = glob([
+        "**/*.c",
+        "**/*.h",
+    ]),
     visibility = ["//:__pkg__"],
     deps = [
-        ":witness_library",
         "//libs/base",
         "//libs/base:log",
         "//libs/base:process",
-        "//libs/base:sha256",
-        "//libs/base:threads",
         "//libs/build_log",
-        "//libs/heap_client:trigger",
-        "//libs/heap_ledger",
+        "//libs/build_supervisor",
+        "//libs/client",
+        "//libs/doctor",
+        "//libs/gpu_client",
+        "//libs/heap_client",
         "//libs/local",
-        "//libs/preload",
-        "//libs/reapi",
         "//libs/rpc:core",
         "//libs/rpc:json",
-        "//libs/symbols",
+        "//libs/trace_import",
+        "//libs/trace_record",
         "//protos:cache",
         "//protos:gateway",
         "//protos:gpu",
@@ -40,14 +30,4 @@ c_binary(
         "//protos:symbols",
         "//protos:trace",
     ],
-)
-
-embedded_library(
-    name = "witness_library",
-    srcs = [
-        "//libs/preload:old_glibc.c",
-        "//libs/trace_record:xray_auditor.c",
-        "//libs/trace_record:xray_auditor_tls.c",
-    ],
-    hdrs = ["//libs/trace_record:program_link.h"],
 )

@@ -13,7 +13,7 @@ enum {
 };
 
 int connect_to_cache(const struct options *options, struct rpc_client **ret, struct error *err) {
-    return rpc_client_new_local(options->dir, "cache",
+    return rpc_client_new_local(options->services.dir, "cache",
                                 &(struct rpc_client_options){.timeout_ms = TIMEOUT_MS}, ret, err);
 }
 

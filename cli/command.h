@@ -5,10 +5,10 @@
 #include <stdbool.h>
 
 #include "libs/base/flags.h"
-#include "libs/rpc/url.h"
+#include "libs/client/services.h"
 
 struct options {
-    const char *dir; /* NULL for the default */
+    struct services services;
     bool json;
     char *const *operands; /* ends in NULL */
 };
@@ -51,8 +51,5 @@ int connect_to_cache(const struct options *options, struct rpc_client **ret, str
 
 /* Waits for the daemon's uploads. Returns 1 if some did not get through, which it has reported. */
 int flush_cache(const struct options *options, struct error *err);
-
-/* To KILN_REMOTE, which must be set. */
-int connect_to_remote(struct rpc_url *ret_url, struct rpc_client **ret, struct error *err);
 
 int print_json(const ProtobufCMessage *message);

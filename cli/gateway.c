@@ -14,13 +14,12 @@ enum {
     ADDRESSES_TIMEOUT_MS = 2000,
 };
 
-int find_addresses(const struct options *options, const char *variable,
-                   struct gateway_addresses *ret, struct error *err) {
+int find_addresses(const struct services *services, struct gateway_addresses *ret,
+                   struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(rpc_message) GATEWAY(GetAddressesResponse) *response = NULL;
     GATEWAY(GetAddressesRequest) request = KILN__GATEWAY__V1__GET_ADDRESSES_REQUEST__INIT;
-    int r = variable ? connect_by_variable(options, variable, "gateway", &client, err)
-                     : connect_to_local(options, "gateway", &client, err);
+    int r = services_connect(services, "gateway", &client, err);
     if (r < 0)
         return r;
     client->timeout_ms = ADDRESSES_TIMEOUT_MS;
@@ -34,9 +33,9 @@ int find_addresses(const struct options *options, const char *variable,
 void print_link(const struct options *options, const char *view, const char *id, FILE *out) {
     char dir[PATH_MAX];
     struct gateway_addresses addresses = {0};
-    if (find_gateway() ||
-        (local_find_dir(options->dir, dir, NULL) == 0 && local_is_running(dir, "gateway")))
-        find_addresses(options, "KILN_GATEWAY", &addresses, NULL);
+    if (options->services.gateway_url ||
+        (local_find_dir(options->services.dir, dir, NULL) == 0 && local_is_running(dir, "gateway")))
+        find_addresses(&options->services, &addresses, NULL);
     if (!*addresses.http)
         return;
     fputs("kiln: see ", out);
@@ -95,7 +94,7 @@ static int status(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(rpc_message) GATEWAY(GetOverviewResponse) *response = NULL;
     GATEWAY(GetOverviewRequest) request = KILN__GATEWAY__V1__GET_OVERVIEW_REQUEST__INIT;
-    int r = connect_to_service(options, "gateway", &client, err);
+    int r = services_connect(&options->services, "gateway", &client, err);
     if (r < 0 ||
         (r = kiln_gateway_v1_gateway_service_get_overview(client, &request, &response, err)) < 0)
         return r == -ENOSYS ? error_set(err, r, "KILN_GATEWAY is no kiln-gateway") : r;

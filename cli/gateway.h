@@ -9,9 +9,8 @@ struct gateway_addresses {
     char grpc[300];
 };
 
-/* Of the gateway at the URL in `variable`, or with that NULL or unset, of the local one. */
-int find_addresses(const struct options *options, const char *variable,
-                   struct gateway_addresses *ret, struct error *err);
+int find_addresses(const struct services *services, struct gateway_addresses *ret,
+                   struct error *err);
 
 /* A line that leads to a view of the web UI, such as "builds". It prints nothing where there is no
  * gateway, and starts none. */

@@ -55,10 +55,11 @@ static void print_usage(FILE *out) {
 }
 
 static int run(const struct command *command, char **arguments) {
-    struct options options = {0};
+    struct options options = {.services.gateway_url = rpc_own_variable(NULL, "KILN_GATEWAY")};
     const struct flag flags[] = {
         {"", FLAG_BARE_TABLE, (void *)(command->flags ?: &(const struct flag){0}), NULL, NULL},
-        {"dir", FLAG_TEXT, &options.dir, "DIR", "State and sockets. Default: ~/.cache/kiln."},
+        {"dir", FLAG_TEXT, &options.services.dir, "DIR",
+         "State and sockets. Default: ~/.cache/kiln."},
         {"json", FLAG_SWITCH, command->reports ? &options.json : NULL, NULL,
          "Print the answer's proto message as JSON."},
         {0},

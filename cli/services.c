@@ -17,11 +17,11 @@ static int start_on_port(const char *dir, const char *name, const char *const *u
                                                          : local_start_with(dir, name, any, err);
 }
 
-static int start_all(const struct options *options, struct error *err) {
+static int start_all(const struct services *local, struct error *err) {
     static const char *const services[] = {"cache", "trace", "heap", "gpu"};
     static const char any[] = "--listen=127.0.0.1:0";
     char dir[PATH_MAX];
-    int r = local_find_dir(options->dir, dir, err);
+    int r = local_find_dir(local->dir, dir, err);
     for (size_t i = 0; i < ARRAY_SIZE(services) && r >= 0; i++)
         r = local_start(dir, services[i], err);
     if (r >= 0)
@@ -30,7 +30,7 @@ static int start_all(const struct options *options, struct error *err) {
     /* One that `kiln status` started has no ports. */
     struct gateway_addresses known;
     if (r >= 0 && local_is_running(dir, "gateway") &&
-        (find_addresses(options, NULL, &known, NULL) < 0 || !*known.http))
+        (find_addresses(local, &known, NULL) < 0 || !*known.http))
         r = local_stop(dir, "gateway", STOP_TIMEOUT_MS, err);
     if (r >= 0)
         r = start_on_port(
@@ -41,12 +41,13 @@ static int start_all(const struct options *options, struct error *err) {
 }
 
 static int up(const struct options *options, struct error *err) {
+    struct services local = {.dir = options->services.dir};
     struct gateway_addresses addresses;
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(rpc_message) Kiln__Service__V1__GetStatsResponse *store = NULL;
     Kiln__Service__V1__GetStatsRequest request = KILN__SERVICE__V1__GET_STATS_REQUEST__INIT;
-    int r = start_all(options, err) ?: find_addresses(options, NULL, &addresses, err);
-    if (r < 0 || (r = connect_to_local(options, "store", &client, err)) < 0 ||
+    int r = start_all(&local, err) ?: find_addresses(&local, &addresses, err);
+    if (r < 0 || (r = services_connect_local(&options->services, "store", &client, err)) < 0 ||
         (r = kiln_service_v1_server_service_get_stats(client, &request, &store, err)) < 0)
         return r;
     Kiln__Gateway__V1__GetAddressesResponse all = KILN__GATEWAY__V1__GET_ADDRESSES_RESPONSE__INIT;
@@ -65,7 +66,7 @@ static int up(const struct options *options, struct error *err) {
 static int down(const struct options *options, struct error *err) {
     static const char *const services[] = {"gateway", "cache", "store", "trace", "heap", "gpu"};
     char dir[PATH_MAX];
-    int r = local_find_dir(options->dir, dir, err);
+    int r = local_find_dir(options->services.dir, dir, err);
     /* A daemon that does not answer is stopped all the same, and a cache fails no CI job. */
     if (r >= 0 && local_is_running(dir, "cache"))
         flush_cache(options, NULL);

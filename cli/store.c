@@ -7,19 +7,6 @@
 #include "libs/base/text.h"
 #include "libs/local/local.h"
 
-static int connect_with_title(const char *title, struct rpc_url *ret_url, struct rpc_client **ret,
-                              struct error *err) {
-    int r = rpc_url_parse(getenv("KILN_REMOTE") ?: "", ret_url, err);
-    if (r < 0)
-        return error_wrap(err, r, "KILN_REMOTE");
-    return rpc_client_new_remote(ret_url, rpc_own_variable, NULL,
-                                 (struct rpc_client_options){.title = title}, ret, err);
-}
-
-int connect_to_remote(struct rpc_url *ret_url, struct rpc_client **ret, struct error *err) {
-    return connect_with_title(NULL, ret_url, ret, err);
-}
-
 static int connect_to_store(const struct options *options, struct rpc_client **ret,
                             struct error *err) {
     const char *remote = rpc_own_variable(NULL, "KILN_REMOTE");
@@ -27,10 +14,10 @@ static int connect_to_store(const struct options *options, struct rpc_client **r
         struct rpc_url url;
         char title[sizeof(url.address) + 64];
         snprintf(title, sizeof(title), "kiln-store at %s", remote);
-        return connect_with_title(title, &url, ret, err);
+        return services_connect_remote_store(title, &url, ret, err);
     }
     char dir[PATH_MAX];
-    int r = local_find_dir(options->dir, dir, err);
+    int r = local_find_dir(options->services.dir, dir, err);
     if (r >= 0 && !local_is_running(dir, "store"))
         return error_set(err, -ENOENT, "KILN_REMOTE is not set, and no kiln-store runs in %s", dir);
     return r < 0 ? r

@@ -3,9 +3,6 @@
 
 #include "cli/client.h"
 
-/* The label of a run that names its heap profile. */
-#define HEAP_PROFILE_LABEL "heap_profile"
-
 /* Prints the largest stacks of the command's largest process at its peak, or why there are none. */
 void print_heap_of_command(const struct options *options, const char *profile_id,
                            const char *command_id, uint64_t resident_bytes, uint32_t limit,

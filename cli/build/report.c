@@ -6,6 +6,7 @@
 #include "cli/build/heap.h"
 #include "cli/trace/advice.h"
 #include "libs/base/time_id.h"
+#include "libs/build_supervisor/supervisor.h"
 
 #define TIME(ns) quantity_of_ns(ns).text
 #define COST(NAME) KILN__TRACE__V1__COST_KIND__COST_KIND_##NAME

@@ -1,9 +1,11 @@
 /* kiln gpu info | stats | trace */
 #include <inttypes.h>
 
-#include "cli/gpu/client.h"
+#include "cli/client.h"
+#include "cli/feedback.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "libs/gpu_client/messages.h"
 #include "libs/trace_import/importer.h"
 
 #define BYTES(count) quantity_of_bytes(count).text
@@ -49,7 +51,7 @@ static int info(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(rpc_message) GPU(GetInfoResponse) *response = NULL;
     GPU(GetInfoRequest) request = GPU_INIT(GET_INFO_REQUEST);
-    int r = connect_to_gpu(options, &client, err);
+    int r = services_connect_gpu(&options->services, &client, err);
     if (r < 0 || (r = kiln_gpu_v1_gpu_service_get_info(client, &request, &response, err)) < 0)
         return r;
     if (options->json)
@@ -102,7 +104,7 @@ static int stats(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(rpc_message) GPU(GetStatsResponse) *response = NULL;
     GPU(GetStatsRequest) request = GPU_INIT(GET_STATS_REQUEST);
-    int r = connect_to_gpu(options, &client, err);
+    int r = services_connect_gpu(&options->services, &client, err);
     if (r < 0 || (r = kiln_gpu_v1_gpu_service_get_stats(client, &request, &response, err)) < 0)
         return r;
     if (options->json)
@@ -120,21 +122,29 @@ static int save_trace(const struct options *options, const char *path, struct er
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(export_file) struct export_file file = {path, -1};
     GPU(ExportTraceRequest) request = GPU_INIT(EXPORT_TRACE_REQUEST);
-    return connect_to_gpu(options, &client, err)
+    return services_connect_gpu(&options->services, &client, err)
                ?: read_pages(client, kiln_gpu_v1_gpu_service_export_trace_start, &request.base,
                              write_trace_page, &file, err);
 }
 
 static int import_trace(const struct options *options, const char *directory, struct error *err) {
     char path[PATH_MAX];
-    AUTO(import_order) struct import_order order = {0};
+    int r = path_format(path, "%s/gpu-lanes.json", directory);
+    if (r < 0)
+        return r;
+    r = save_trace(options, path, err);
+    if (r < 0)
+        return r;
+    AUTO(import_batch) struct import_batch batch = {0};
+    if (vector_add(&batch.files, .path = path) < 0)
+        return -ENOMEM;
     AUTO(rpc_message) TRACE(ImportResponse) *response = NULL;
-    int r = path_format(path, "%s/gpu-lanes.json", directory) ?: save_trace(options, path, err);
-    r = r ?: vector_add(&order.files, .path = path)
-                 ?: import_recordings(options, &order, &response, err);
-    if (r == 0 && response)
-        puts(response->run->id);
-    return r;
+    r = import_recordings(&(struct import_options){options->services, .feedback = &stderr_feedback},
+                          &batch, &response, err);
+    if (r < 0)
+        return r;
+    puts(response->run->id);
+    return 0;
 }
 
 static int trace(const struct options *options, struct error *err) {

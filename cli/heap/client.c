@@ -1,11 +1,5 @@
 #include "cli/heap/client.h"
 
-#include "libs/base/file.h"
-
-enum {
-    PIECE_BYTES = 1 << 20,
-};
-
 static struct {
     uint32_t pid;
     const char *program;
@@ -45,35 +39,4 @@ HEAP(View) view_of_flags(uint32_t default_depth) {
 int find_profile_operand(const struct options *options, char **ret, struct error *err) {
     *ret = options->operands[0] ?: "latest";
     return expect_operands(options, 0, 1, "a profile", err);
-}
-
-int write_export_page(void *context, const void *page, struct error *err) {
-    return export_file_write(context, span_of_field(((const HEAP(ExportResponse) *)page)->data),
-                             err);
-}
-
-int import_profile(struct rpc_client *client, int fd, struct time_id *ret, struct error *err) {
-    AUTO(rpc_stream) struct rpc_stream *stream = NULL;
-    AUTO(memory) uint8_t *piece = malloc(PIECE_BYTES);
-    int r = piece ? kiln_heap_v1_heap_service_import_start(client, &stream, err) : -ENOMEM;
-    if (r < 0)
-        return r;
-    HEAP(ImportRequest) request = HEAP_INIT(IMPORT_REQUEST);
-    /* If a write fails, the read tells why. */
-    for (ssize_t size; (size = fd_read_full(fd, piece, PIECE_BYTES)) != 0;) {
-        if (size < 0)
-            return (int)size;
-        request.data = field_of_span((struct span){piece, (size_t)size});
-        if (rpc_stream_write(stream, &request.base, NULL) < 0)
-            break;
-    }
-    rpc_stream_close(stream);
-    bool was_there = false;
-    for (const ProtobufCMessage *message; (r = rpc_stream_read(stream, &message, err)) > 0;) {
-        const HEAP(ImportResponse) *response = (const void *)message;
-        snprintf(ret->text, sizeof(ret->text), "%s",
-                 response->profile ? response->profile->id : "");
-        was_there = response->was_there;
-    }
-    return r ?: was_there;
 }

@@ -5,6 +5,7 @@
 #include "cli/heap/client.h"
 #include "cli/json_pages.h"
 #include "libs/base/clock.h"
+#include "libs/heap_client/transfer.h"
 
 static struct {
     int format;
@@ -34,7 +35,7 @@ static int list(const struct options *options, struct error *err) {
     struct time_id token = {""};
     HEAP(ListProfilesRequest) request = HEAP_INIT(LIST_PROFILES_REQUEST);
     request.page_token = token.text;
-    int r = connect_to_service(options, "heap", &client, err);
+    int r = services_connect(&options->services, "heap", &client, err);
     for (bool is_first = true; r == 0 && (is_first || *token.text); is_first = false) {
         AUTO(rpc_message) HEAP(ListProfilesResponse) *page = NULL;
         if ((r = kiln_heap_v1_heap_service_list_profiles(client, &request, &page, err)) < 0)
@@ -61,7 +62,7 @@ static int list(const struct options *options, struct error *err) {
 static int remove_profiles(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     int r = expect_operands(options, 1, SIZE_MAX, "a profile", err)
-                ?: connect_to_service(options, "heap", &client, err);
+                ?: services_connect(&options->services, "heap", &client, err);
     for (char *const *id = options->operands; *id && r == 0; id++) {
         HEAP(DeleteProfileRequest) request = HEAP_INIT(DELETE_PROFILE_REQUEST);
         AUTO(rpc_message) HEAP(DeleteProfileResponse) *response = NULL;
@@ -98,10 +99,12 @@ static int export(const struct options *options, struct error *err) {
         return error_set(err, -EINVAL, "--format kiln is of the whole profile");
     AUTO(rpc_client) struct rpc_client *client = NULL;
     int r = find_profile_operand(options, &request.profile_id, err);
-    r = r ?: connect_to_service(options, "heap", &client, err);
-    return r
-               ?: read_pages(client, kiln_heap_v1_heap_service_export_start, &request.base,
-                             write_export_page, &file, err);
+    if (r < 0)
+        return r;
+    r = services_connect(&options->services, "heap", &client, err);
+    if (r < 0)
+        return r;
+    return heap_export_profile(client, &request, &file, err);
 }
 
 static int import(const struct options *options, struct error *err) {
@@ -114,9 +117,9 @@ static int import(const struct options *options, struct error *err) {
         return error_wrap(err, negative_errno(), "%s", path);
     AUTO(rpc_client) struct rpc_client *client = NULL;
     struct time_id id = {""};
-    if ((r = connect_to_service(options, "heap", &client, err)) < 0)
+    if ((r = services_connect(&options->services, "heap", &client, err)) < 0)
         return r;
-    if ((r = import_profile(client, fd, &id, err)) < 0)
+    if ((r = heap_import_profile(client, fd, &id, err)) < 0)
         return error_wrap(err, r, "%s", path);
     puts(id.text);
     return 0;
@@ -126,7 +129,7 @@ static int stats(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(rpc_message) HEAP(GetStatsResponse) *response = NULL;
     HEAP(GetStatsRequest) request = HEAP_INIT(GET_STATS_REQUEST);
-    int r = connect_to_service(options, "heap", &client, err)
+    int r = services_connect(&options->services, "heap", &client, err)
                 ?: kiln_heap_v1_heap_service_get_stats(client, &request, &response, err);
     if (r != 0 || options->json)
         return r ?: print_json(&response->base);

@@ -81,7 +81,7 @@ static int top(const struct options *options, struct error *err) {
     AUTO(json_top) struct json_top json = {0};
     struct top_printer text = {stdout, .measure = view.measure};
     int r = find_profile_operand(options, &request.profile_id, err);
-    r = r ?: connect_to_service(options, "heap", &client, err);
+    r = r ?: services_connect(&options->services, "heap", &client, err);
     r = r
             ?: read_pages(client, kiln_heap_v1_heap_service_top_start, &request.base,
                           options->json ? add_json_page : print_top_page,
@@ -136,7 +136,7 @@ static int diff(const struct options *options, struct error *err) {
     request.limit = limit_of(options, settings.limit, TEXT_STACKS);
     AUTO(rpc_client) struct rpc_client *client = NULL;
     struct json_pages pages = {0};
-    r = connect_to_service(options, "heap", &client, err)
+    r = services_connect(&options->services, "heap", &client, err)
             ?: read_pages(client, kiln_heap_v1_heap_service_diff_start, &request.base,
                           options->json ? read_json_page : print_diff_page, &pages, err);
     if (r == 0)
@@ -189,7 +189,7 @@ static int watch(const struct options *options, struct error *err) {
     request.limit = settings.limit == UINT32_MAX ? 0 : settings.limit;
     AUTO(rpc_client) struct rpc_client *client = NULL;
     int r = find_profile_operand(options, &request.profile_id, err);
-    r = r ?: connect_to_local(options, "heap", &client, err);
+    r = r ?: services_connect_local(&options->services, "heap", &client, err);
     return r
                ?: read_pages(client, kiln_heap_v1_heap_service_watch_start, &request.base,
                              print_watch_page, options->json ? NULL : &view.measure, err);

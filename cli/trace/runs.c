@@ -3,9 +3,10 @@
 
 #include "cli/json_pages.h"
 #include "cli/trace/advice.h"
+#include "cli/trace/import_flags.h"
 #include "libs/base/clock.h"
 #include "libs/base/text.h"
-#include "libs/trace_import/importer.h"
+#include "libs/trace_import/labels.h"
 
 static struct {
     struct flag_list labels;
@@ -13,12 +14,16 @@ static struct {
 } listing;
 
 static int import(const struct options *options, struct error *err) {
-    AUTO(import_order) struct import_order order = {0};
     int r = expect_operands(options, 1, SIZE_MAX, "the files to import", err);
-    for (char *const *path = options->operands; *path && r == 0; path++)
-        r = vector_add(&order.files, .path = *path);
+    if (r < 0)
+        return r;
+    AUTO(import_batch) struct import_batch batch = {0};
+    for (char *const *path = options->operands; *path; path++)
+        if (vector_add(&batch.files, .path = *path) < 0)
+            return -ENOMEM;
+    struct import_options chosen = import_options_of_flags(options);
     AUTO(rpc_message) TRACE(ImportResponse) *result = NULL;
-    r = r ?: import_recordings(options, &order, &result, err);
+    r = import_recordings(&chosen, &batch, &result, err);
     for (size_t i = 0; r == 0 && i <= result->n_later_runs; i++) {
         const TRACE(Run) *run = i ? result->later_runs[i - 1] : result->run;
         if (options->json)

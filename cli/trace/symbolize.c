@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <poll.h>
 
-#include "cli/progress.h"
+#include "cli/feedback.h"
 #include "cli/trace/frames.h"
 #include "libs/base/text.h"
 #include "libs/base/text_file.h"
@@ -37,7 +37,7 @@ static void symbolizer_cleanup(struct symbolizer *symbolizer) {
     rpc_client_free(symbolizer->sender.client);
     vector_cleanup(&symbolizer->addresses);
     buffer_cleanup(&symbolizer->unread);
-    progress_clear();
+    stderr_feedback.progress_end();
 }
 
 static int answer(struct symbolizer *symbolizer, struct error *err) {
@@ -108,13 +108,15 @@ static int symbolize(const struct options *options, struct error *err) {
     if (!settings.binary)
         return error_set(err, -EINVAL, "name the program or library with --binary");
     AUTO(symbolizer)
-    struct symbolizer symbolizer = {{.debug_dirs = &settings.debug_dirs}, .is_json = options->json};
+    struct symbolizer symbolizer = {
+        {.debug_dirs = &settings.debug_dirs, .feedback = &stderr_feedback},
+        .is_json = options->json};
     int r = 0;
     for (char *const *word = options->operands; *word && r == 0; word++)
         r = add_address(&symbolizer, *word, err);
     r = r ?: connect_to_trace(options, &symbolizer.sender.client, err)
           ?: send_binary(&symbolizer.sender, settings.binary, false, &symbolizer.binary, err);
-    progress_clear();
+    stderr_feedback.progress_end();
     TRACE(SymbolizeResponse) empty = TRACE_INIT(SYMBOLIZE_RESPONSE);
     if (r == 0 && options->json)
         r = json_pages_add(&symbolizer.pages, &empty.base);

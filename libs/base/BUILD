@@ -91,8 +91,14 @@ c_library(
 
 c_library(
     name = "process",
-    srcs = ["process.c"],
-    hdrs = ["process.h"],
+    srcs = [
+        "process.c",
+        "signal_forwarder.c",
+    ],
+    hdrs = [
+        "process.h",
+        "signal_forwarder.h",
+    ],
     deps = [":base"],
 )
 

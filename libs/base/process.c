@@ -26,8 +26,9 @@ static int search_path(const char *name, char *ret) {
     int result = -ENOENT;
     for (const char *rest = getenv("PATH") ?: "/bin:/usr/bin"; *name; rest++) {
         int length = (int)strcspn(rest, ":");
-        int r = path_format(ret, "%.*s%s/%s", length, rest, length ? "" : ".", name)
-                    ?: check_executable(ret);
+        int r = path_format(ret, "%.*s%s/%s", length, rest, length ? "" : ".", name);
+        if (r == 0)
+            r = check_executable(ret);
         if (r == 0)
             return 0;
         if (r == -EACCES && access(ret, F_OK) == 0)
@@ -39,9 +40,13 @@ static int search_path(const char *name, char *ret) {
     return result;
 }
 
+static int check_path(const char *path, char *ret) {
+    int r = path_format(ret, "%s", path);
+    return r < 0 ? r : check_executable(ret);
+}
+
 int process_find_program(const char *name, char *ret, struct error *err) {
-    int r = strchr(name, '/') ? path_format(ret, "%s", name) ?: check_executable(ret)
-                              : search_path(name, ret);
+    int r = strchr(name, '/') ? check_path(name, ret) : search_path(name, ret);
     return r < 0 ? error_wrap(err, r, "run %s", name) : 0;
 }
 
@@ -96,35 +101,6 @@ pid_t process_start_held(char *const *arguments, char *const *variables, const s
 
 void process_release(int gate) {
     send(gate, "", 1, MSG_NOSIGNAL);
-}
-
-static sigset_t held_signals(void) {
-    static const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < sizeof(numbers) / sizeof(*numbers); i++)
-        sigaddset(&set, numbers[i]);
-    return set;
-}
-
-void process_hold_signals(sigset_t *ret_original) {
-    sigset_t held = held_signals();
-    sigprocmask(SIG_BLOCK, &held, ret_original);
-}
-
-void process_attend(pid_t id) {
-    sigset_t held = held_signals();
-    for (siginfo_t info;
-         waitid(P_PID, (id_t)id, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid == 0;)
-        if (sigwaitinfo(&held, &info) > 0 && info.si_signo != SIGCHLD && info.si_code != SI_KERNEL)
-            kill(id, info.si_signo);
-}
-
-void process_release_signals(const sigset_t *original) {
-    sigset_t held = held_signals();
-    while (sigtimedwait(&held, NULL, &(struct timespec){0}) > 0)
-        continue;
-    sigprocmask(SIG_SETMASK, original, NULL);
 }
 
 int process_wait(pid_t id) {

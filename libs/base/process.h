@@ -23,13 +23,6 @@ pid_t process_start(char *const *arguments, char *const *variables, const sigset
 pid_t process_start_held(char *const *arguments, char *const *variables, const sigset_t *mask,
                          int *ret_gate);
 void process_release(int gate);
-/* Blocks SIGCHLD and the signals that ask a program to end, for process_attend. */
-void process_hold_signals(sigset_t *ret_original);
-/* Returns when the child has ended, and leaves it to be waited for. Those signals end the child and
- * not the caller: a terminal sends its own to both, and any other is passed on. */
-void process_attend(pid_t id);
-/* Drops those that came meanwhile. */
-void process_release_signals(const sigset_t *original);
 
 /* Returns the status as a shell gives it, or a negative errno. */
 int process_wait(pid_t id);

@@ -1,17 +1,28 @@
-package(default_visibility = ["//cli:__pkg__"])
+load("//tools/rules:c.bzl", "c_library")
 
-exports_files(glob(["*"]))
-
-filegroup(
-    name = "sources",
-    srcs = glob(
-        [
-            "*.c",
-            "*.h",
-        ],
-        exclude = [
-            "trigger.*",
-            "xray_auditor*",
-        ],
-    ),
+c_library(
+    name = "build_supervisor",
+    srcs = [
+        "build_dir.c",
+        "build_dir.h",
+        "labels.c",
+        "labels.h",
+        "machine.c",
+        "machine.h",
+        "progress.c",
+        "supervisor.c",
+    ],
+    hdrs = [
+        "progress.h",
+        "supervisor.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//libs/base",
+        "//libs/base:process",
+        "//libs/build_log",
+        "//libs/heap_client",
+        "//libs/local",
+        "//libs/trace_import",
+    ],
 )

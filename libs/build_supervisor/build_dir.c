@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <time.h>
 
+#include "libs/base/arena.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "libs/build_log/session.h"
@@ -16,43 +17,70 @@ enum {
     KEEP_SECONDS = 7 * 24 * 3600,
 };
 
-void session_cleanup(struct session *session) {
-    fd_cleanup(&session->log_fd);
+void build_dir_cleanup(struct build_dir *dir) {
+    fd_cleanup(&dir->log_fd);
 }
 
-static int open_log(struct session *session, int flags) {
+static int open_log(struct build_dir *dir, int flags) {
     char path[PATH_MAX];
-    int r = path_format(path, "%s/" BUILD_LOG_FILE, session->dir);
-    session->log_fd = r < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC | flags, 0600);
-    return r
-               ?: session->log_fd < 0 || flock(session->log_fd, LOCK_EX | LOCK_NB) < 0
-                  ? negative_errno()
-                  : 0;
+    int r = path_format(path, "%s/" BUILD_LOG_FILE, dir->path);
+    if (r < 0)
+        return r;
+    dir->log_fd = open(path, O_RDONLY | O_CLOEXEC | flags, 0600);
+    if (dir->log_fd < 0 || flock(dir->log_fd, LOCK_EX | LOCK_NB) < 0)
+        return negative_errno();
+    return 0;
 }
 
-int session_create(const char *kiln_dir, bool is_profiled, const struct buffer *records,
-                   struct session *ret, struct error *err) {
+static int make_empty(struct build_dir *dir, const char *kiln_dir) {
+    int r = path_format(dir->path, "%s/" BUILDS_DIR, kiln_dir);
+    if (r < 0)
+        return r;
+    r = directory_create(AT_FDCWD, dir->path, 0700);
+    if (r < 0)
+        return r;
+    r = path_format(dir->path, "%s/" BUILDS_DIR "/XXXXXX", kiln_dir);
+    if (r < 0)
+        return r;
+    return mkdtemp(dir->path) ? 0 : negative_errno();
+}
+
+static int fill(struct build_dir *dir, bool is_profiled, const struct buffer *records) {
+    int r = open_log(dir, O_CREAT);
+    if (r < 0)
+        return r;
+    r = build_log_append(dir->path, records);
+    if (r < 0)
+        return r;
     char profiles[PATH_MAX];
-    ret->log_fd = -1;
-    int r = path_format(ret->dir, "%s/" BUILDS_DIR, kiln_dir) ?: directory_create(AT_FDCWD, ret->dir, 0700)
-                ?: path_format(ret->dir, "%s/" BUILDS_DIR "/XXXXXX", kiln_dir)
-                ?: mkdtemp(ret->dir) ? 0 : negative_errno();
-    if (r == 0 && (r = open_log(ret, O_CREAT) ?: build_log_append(ret->dir, records)
-                       ?: path_format(profiles, "%s/" BUILD_PROFILES_DIR, ret->dir)
-                       ?: is_profiled ? directory_create(AT_FDCWD, profiles, 0700) : 0) < 0)
-        directory_remove(ret->dir);
+    r = path_format(profiles, "%s/" BUILD_PROFILES_DIR, dir->path);
+    if (r < 0)
+        return r;
+    return is_profiled ? directory_create(AT_FDCWD, profiles, 0700) : 0;
+}
+
+int build_dir_create(struct build_dir *dir, const char *kiln_dir, bool is_profiled,
+                     const struct buffer *records, struct error *err) {
+    int r = make_empty(dir, kiln_dir);
+    if (r == 0) {
+        r = fill(dir, is_profiled, records);
+        if (r < 0)
+            directory_remove(dir->path);
+    }
     return r < 0 ? error_wrap(err, r, "cannot write to KILN_DIR (%s)", kiln_dir) : 0;
 }
+
+/* --- Storing. */
 
 struct listing {
     const char *dir;
     struct arena arena;
-    struct import_order order;
+    struct import_batch batch;
 };
 
 static void listing_cleanup(struct listing *listing) {
     arena_cleanup(&listing->arena);
-    import_order_cleanup(&listing->order);
+    import_batch_cleanup(&listing->batch);
 }
 
 static int add_profile(void *context, int dir_fd, const char *name, int type) {
@@ -65,52 +93,70 @@ static int add_profile(void *context, int dir_fd, const char *name, int type) {
         path_format(path, "%s/" BUILD_PROFILES_DIR "/%s", listing->dir, name) < 0)
         return 0;
     const char *kept = arena_strdup(&listing->arena, path);
-    return kept ? vector_add(&listing->order.files, kept, .command_id = id) : -ENOMEM;
+    return kept ? vector_add(&listing->batch.files, kept, .command_id = id) : -ENOMEM;
 }
 
-int session_store(const struct options *options, const struct session *session,
-                  TRACE(ImportResponse) **ret, struct error *err) {
+int build_dir_store(const struct build_dir *dir, const struct import_options *options,
+                    TRACE(ImportResponse) **ret, struct error *err) {
     char log[PATH_MAX], profiles[PATH_MAX];
-    AUTO(listing) struct listing listing = {.dir = session->dir};
-    int r = path_format(log, "%s/" BUILD_LOG_FILE, session->dir)
-                ?: path_format(profiles, "%s/" BUILD_PROFILES_DIR, session->dir)
-                ?: vector_add(&listing.order.files, .path = log)
-                ?: directory_visit(AT_FDCWD, profiles, add_profile, &listing);
-    if ((r == 0 || r == -ENOENT) && (r = import_recordings(options, &listing.order, ret, err)) == 0)
-        directory_remove(session->dir);
-    return r;
+    if (path_format(log, "%s/" BUILD_LOG_FILE, dir->path) < 0 ||
+        path_format(profiles, "%s/" BUILD_PROFILES_DIR, dir->path) < 0)
+        return -ENAMETOOLONG;
+    AUTO(listing) struct listing listing = {.dir = dir->path};
+    if (vector_add(&listing.batch.files, .path = log) < 0)
+        return -ENOMEM;
+    int r = directory_visit(AT_FDCWD, profiles, add_profile, &listing);
+    if (r < 0 && r != -ENOENT)
+        return r;
+    r = import_recordings(options, &listing.batch, ret, err);
+    if (r < 0)
+        return r;
+    directory_remove(dir->path);
+    return 0;
 }
+
+/* --- Abandoned builds. */
 
 struct search {
-    const struct options *options;
-    char dir[PATH_MAX];
+    const struct import_options *options;
+    char builds_dir[PATH_MAX];
 };
+
+/* Locks the log, and returns the seconds since its last write; or 0 if it is not to be had. */
+static time_t claim_log(struct build_dir *dir) {
+    struct stat status;
+    /* Its maker locks a log a moment after making it. */
+    if (stat(dir->path, &status) < 0 || time(NULL) - status.st_mtime < QUIET_SECONDS)
+        return 0;
+    if (open_log(dir, 0) < 0 || fstat(dir->log_fd, &status) < 0)
+        return 0;
+    /* Another build has just stored it. */
+    if (status.st_nlink == 0)
+        return 0;
+    return time(NULL) - status.st_mtime;
+}
 
 static int store_if_abandoned(void *context, int dir_fd, const char *name, int type) {
     const struct search *search = context;
-    AUTO(session) struct session session = {.log_fd = -1};
-    struct stat status;
-    if (type != DT_DIR || path_format(session.dir, "%s/%s", search->dir, name) < 0)
+    AUTO(build_dir) struct build_dir dir = {.log_fd = -1};
+    if (type != DT_DIR || path_format(dir.path, "%s/%s", search->builds_dir, name) < 0)
         return 0;
-    /* Its maker locks a log a moment after making it. */
-    bool has_log = fstatat(dir_fd, name, &status, 0) == 0 &&
-                   time(NULL) - status.st_mtime >= QUIET_SECONDS && open_log(&session, 0) == 0 &&
-                   fstat(session.log_fd, &status) == 0;
-    time_t age = has_log ? time(NULL) - status.st_mtime : 0;
-    if (age < QUIET_SECONDS || status.st_nlink == 0)
+    time_t age = claim_log(&dir);
+    if (age < QUIET_SECONDS)
         return 0;
     AUTO(rpc_message) TRACE(ImportResponse) *result = NULL;
-    int r = session_store(search->options, &session, &result, NULL);
+    int r = build_dir_store(&dir, search->options, &result, NULL);
     if (r == 0)
-        fprintf(stderr, "kiln: stored an earlier build as run %s\n", result->run->id);
+        feedback_notice(search->options->feedback, "stored an earlier build as run %s",
+                        result->run->id);
     else if (r == -EINVAL || age > KEEP_SECONDS)
-        directory_remove(session.dir);
+        directory_remove(dir.path);
     /* A service that does not answer is not waited for again with each of them. */
     return r == -EAGAIN || r == -ETIMEDOUT ? r : 0;
 }
 
-void session_store_abandoned(const struct options *options, const char *kiln_dir) {
+void build_dir_store_abandoned(const char *kiln_dir, const struct import_options *options) {
     struct search search = {.options = options};
-    if (path_format(search.dir, "%s/" BUILDS_DIR, kiln_dir) == 0)
-        directory_visit(AT_FDCWD, search.dir, store_if_abandoned, &search);
+    if (path_format(search.builds_dir, "%s/" BUILDS_DIR, kiln_dir) == 0)
+        directory_visit(AT_FDCWD, search.builds_dir, store_if_abandoned, &search);
 }

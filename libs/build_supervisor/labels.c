@@ -8,10 +8,30 @@
 #include "libs/base/file.h"
 #include "libs/base/process.h"
 #include "libs/build_log/log.h"
+#include "libs/trace_import/labels.h"
 
 enum {
+    MAX_GIVEN_LABELS = 60,
+    MAX_GIVEN_BYTES = 1024,
     MAX_VALUE_BYTES = 900,
 };
+
+int labels_put_given(struct buffer *out, const struct flag_list *texts, struct error *err) {
+    AUTO(arena) struct arena arena = {0};
+    TRACE(Label) **labels = NULL;
+    size_t count = 0;
+    int r = parse_labels(texts, &arena, &labels, &count, err);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < count; i++) {
+        if (i == MAX_GIVEN_LABELS || strlen(texts->items[i]) > MAX_GIVEN_BYTES)
+            return error_set(err, -EINVAL, "--label: a build takes up to %d, of up to %d bytes",
+                             MAX_GIVEN_LABELS, MAX_GIVEN_BYTES);
+        build_log_put_label(out, labels[i]->key, labels[i]->value);
+    }
+    build_log_put_label(out, "build", "");
+    return 0;
+}
 
 /* Of GitHub, GitLab, Buildkite, Jenkins and CircleCI. */
 static const char *const commit_variables[] = {"GITHUB_SHA", "CI_COMMIT_SHA", "BUILDKITE_COMMIT",

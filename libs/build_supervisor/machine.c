@@ -17,11 +17,13 @@ enum {
 /* With a newline before it, so that every line follows one. Empty if it cannot be read. */
 static char *read_text(const char *directory, const char *name, struct buffer *room) {
     char path[PATH_MAX];
+    if (path_format(path, "%s/%s", directory, name) < 0)
+        return "";
     buffer_append(room, "\n", 1);
-    int r = path_format(path, "%s/%s", directory, name)
-                ?: file_read(AT_FDCWD, path, MAX_FILE_BYTES, room);
+    if (file_read(AT_FDCWD, path, MAX_FILE_BYTES, room) < 0)
+        return "";
     buffer_append(room, "", 1);
-    return r < 0 || room->failed ? "" : (char *)room->data;
+    return room->failed ? "" : (char *)room->data;
 }
 
 /* The number after the first `before`, or NONE. */
@@ -39,13 +41,19 @@ static bool find_group(const char *controller, char *ret) {
     AUTO(buffer) struct buffer room = {0};
     char *rest = read_text("/proc/self", "cgroup", &room);
     bool is_found = false;
-    for (char *line; *rest && (line = strsep(&rest, "\n")) && rest;) {
+    while (*rest) {
+        /* NUMBER:CONTROLLER,...:PATH */
+        char *line = strsep(&rest, "\n");
+        if (!rest)
+            break;
         strsep(&line, ":");
         char *controllers = strsep(&line, ":");
-        if (line && !*controllers)
+        if (!line)
+            continue;
+        if (!*controllers)
             is_found = path_format(ret, GROUPS_DIR "%s", line) == 0;
-        for (const char *name; line && (name = strsep(&controllers, ","));)
-            if (strcmp(name, controller) == 0)
+        while (controllers)
+            if (strcmp(strsep(&controllers, ","), controller) == 0)
                 return path_format(ret, GROUPS_DIR "/%s%s", controller, line) == 0;
     }
     return is_found;
@@ -90,7 +98,9 @@ uint32_t machine_count_cores(void) {
 uint64_t machine_memory_bytes(void) {
     uint64_t kib = read_number("/proc", "meminfo", "\nMemAvailable:");
     uint64_t limit = find_limit("memory", read_memory_limit);
-    return kib == NONE ? 0 : limit < kib * 1024 ? limit : kib * 1024;
+    if (kib == NONE)
+        return 0;
+    return limit < kib * 1024 ? limit : kib * 1024;
 }
 
 static uint64_t read_oom_kills(const char *directory) {

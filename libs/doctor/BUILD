@@ -1,17 +1,15 @@
-package(default_visibility = ["//cli:__pkg__"])
+load("//tools/rules:c.bzl", "c_library")
 
-exports_files(glob(["*"]))
-
-filegroup(
-    name = "sources",
-    srcs = glob(
-        [
-            "*.c",
-            "*.h",
-        ],
-        exclude = [
-            "trigger.*",
-            "xray_auditor*",
-        ],
-    ),
+c_library(
+    name = "doctor",
+    srcs = ["doctor.c"],
+    hdrs = ["doctor.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//libs/base",
+        "//libs/client",
+        "//libs/local",
+        "//libs/reapi",
+        "//protos:cache",
+    ],
 )

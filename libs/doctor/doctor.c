@@ -1,4 +1,5 @@
-/* kiln doctor: whether the cache can work here, and how well. */
+#include "libs/doctor/doctor.h"
+
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdarg.h>
@@ -6,8 +7,6 @@
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
-#include "cli/command.h"
-#include "kiln/cache/v1/cache.rpc.h"
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/flags.h"
@@ -21,35 +20,28 @@
 #define REMOTE_TIMEOUT_NS (10 * NS_PER_SECOND)
 
 enum {
-    MAX_FINDINGS = 16,
     DAEMON_TIMEOUT_MS = 30000,
-};
-
-struct examination {
-    Kiln__Cache__V1__DoctorReport report;
-    Kiln__Cache__V1__Finding *list[MAX_FINDINGS];
-    Kiln__Cache__V1__Finding findings[MAX_FINDINGS];
-    char details[MAX_FINDINGS][1200];
 };
 
 static char ok[] = "ok";
 static char note[] = "note";
 static char problem[] = "problem";
 
-__attribute__((format(printf, 4, 5))) static void find(struct examination *examination, char *name,
-                                                       char *status, const char *format, ...) {
-    size_t index = examination->report.n_findings++;
-    Kiln__Cache__V1__Finding *finding = examination->list[index] = &examination->findings[index];
+__attribute__((format(printf, 4, 5))) static void
+add_finding(struct diagnosis *diagnosis, char *name, char *status, const char *format, ...) {
+    size_t index = diagnosis->report.n_findings++;
+    Kiln__Cache__V1__Finding *finding = &diagnosis->findings[index];
+    diagnosis->list[index] = finding;
     kiln__cache__v1__finding__init(finding);
     finding->name = name;
     finding->status = status;
-    finding->detail = examination->details[index];
+    finding->detail = diagnosis->details[index];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(finding->detail, sizeof(examination->details[index]), format, arguments);
+    vsnprintf(finding->detail, sizeof(diagnosis->details[index]), format, arguments);
     va_end(arguments);
     utf8_repair(finding->detail);
-    examination->report.healthy &= status != problem;
+    diagnosis->report.healthy &= status != problem;
 }
 
 /* Runs the kiln-cc beside this program, or else the one on PATH. Returns its wait status. */
@@ -76,149 +68,156 @@ static int run_launcher(char *flag, struct buffer *output) {
     return waitpid(pid, &r, 0) < 0 ? negative_errno() : r;
 }
 
-static void examine_launcher(struct examination *examination) {
+static void check_launcher(struct diagnosis *diagnosis) {
     AUTO(buffer) struct buffer output = {0};
     int r = run_launcher("--version", &output);
     if (r != 0) {
-        find(examination, "launcher", problem, "cannot run kiln-cc: %s",
-             r < 0 ? strerror(-r) : "it fails");
+        add_finding(diagnosis, "launcher", problem, "cannot run kiln-cc: %s",
+                    r < 0 ? strerror(-r) : "it fails");
         return;
     }
     if (span_equal(buffer_span(&output), span_of_text("kiln-cc " KILN_VERSION "\n")))
-        find(examination, "launcher", ok, "kiln-cc " KILN_VERSION);
+        add_finding(diagnosis, "launcher", ok, "kiln-cc " KILN_VERSION);
     else
-        find(examination, "launcher", problem,
-             "kiln-cc is not of version " KILN_VERSION "; install again");
+        add_finding(diagnosis, "launcher", problem,
+                    "kiln-cc is not of version " KILN_VERSION "; install again");
     if (run_launcher("--self-test", &output) == 0)
-        find(examination, "observation", ok, "ptrace and seccomp work");
+        add_finding(diagnosis, "observation", ok, "ptrace and seccomp work");
     else
-        find(examination, "observation", problem,
-             "nothing will be stored: observing a compiler takes /proc, ptrace and seccomp, and no "
-             "other tracer");
+        add_finding(
+            diagnosis, "observation", problem,
+            "nothing will be stored: observing a compiler takes /proc, ptrace and seccomp, and no "
+            "other tracer");
 }
 
-static void examine_daemon(struct examination *examination, const struct options *options) {
+static void check_daemon(struct diagnosis *diagnosis, const struct services *services) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(rpc_message) Kiln__Cache__V1__GetStatsResponse *stats = NULL;
     Kiln__Cache__V1__GetStatsRequest request = KILN__CACHE__V1__GET_STATS_REQUEST__INIT;
     struct error err = {0};
-    int r = rpc_client_new_local(options->dir, "cache",
+    int r = rpc_client_new_local(services->dir, "cache",
                                  &(struct rpc_client_options){.timeout_ms = DAEMON_TIMEOUT_MS},
                                  &client, &err);
-    if (r < 0 || (r = kiln_cache_v1_cache_service_get_stats(client, &request, &stats, &err)) < 0) {
-        find(examination, "daemon", problem, "%s", error_text(&err, r));
+    if (r == 0)
+        r = kiln_cache_v1_cache_service_get_stats(client, &request, &stats, &err);
+    if (r != 0) {
+        add_finding(diagnosis, "daemon", problem, "%s", error_text(&err, r));
         return;
     }
     bool is_same = strcmp(stats->version, KILN_VERSION) == 0;
-    find(examination, "daemon", is_same ? ok : problem, "kiln-cache %s%s", stats->version,
-         is_same ? "" : ", which is another version; `kiln down` ends it");
+    add_finding(diagnosis, "daemon", is_same ? ok : problem, "kiln-cache %s%s", stats->version,
+                is_same ? "" : ", which is another version; `kiln down` ends it");
     uint64_t wanted = stats->max_size_bytes;
     flags_parse_size(getenv("KILN_MAX_SIZE") ?: "", &wanted);
-    find(examination, "size", wanted == stats->max_size_bytes ? ok : note, "%s; limit: %s%s",
-         quantity_of_bytes(stats->size_bytes).text,
-         stats->max_size_bytes ? quantity_of_bytes(stats->max_size_bytes).text : "none",
-         wanted == stats->max_size_bytes ? "" : "; KILN_MAX_SIZE takes effect after `kiln down`");
+    add_finding(diagnosis, "size", wanted == stats->max_size_bytes ? ok : note, "%s; limit: %s%s",
+                quantity_of_bytes(stats->size_bytes).text,
+                stats->max_size_bytes ? quantity_of_bytes(stats->max_size_bytes).text : "none",
+                wanted == stats->max_size_bytes ? ""
+                                                : "; KILN_MAX_SIZE takes effect after `kiln down`");
 }
 
 /* Tries what a hit would do, from KILN_DIR to the working directory. */
-static void examine_delivery(struct examination *examination, const struct staged_file *stored) {
+static void check_delivery(struct diagnosis *diagnosis, const struct staged_file *stored) {
     AUTO(staged_file) struct staged_file copy = {0};
     AUTO(staged_file) struct staged_file link = {0};
     int r = staged_file_open(&copy, AT_FDCWD, ".", 0600);
     if (r < 0) {
-        find(examination, "delivery", note,
-             "not tried, since this directory cannot be written to: %s", strerror(-r));
+        add_finding(diagnosis, "delivery", note,
+                    "not tried, since this directory cannot be written to: %s", strerror(-r));
         return;
     }
     int reflink = fd_reflink(stored->fd, copy.fd);
     int hard_link = staged_file_link(&link, AT_FDCWD, ".", stored->path);
-    find(examination, "reflinks", reflink == 0 ? ok : note, "%s from KILN_DIR to here%s%s",
-         reflink == 0 ? "work" : "none", reflink == 0 ? "" : ": ",
-         reflink == 0 ? "" : strerror(-reflink));
-    find(examination, "hard_links", hard_link == 0 ? ok : note, "%s from KILN_DIR to here%s%s",
-         hard_link == 0 ? "work" : "none", hard_link == 0 ? "" : ": ",
-         hard_link == 0 ? "" : strerror(-hard_link));
+    add_finding(diagnosis, "reflinks", reflink == 0 ? ok : note, "%s from KILN_DIR to here%s%s",
+                reflink == 0 ? "work" : "none", reflink == 0 ? "" : ": ",
+                reflink == 0 ? "" : strerror(-reflink));
+    add_finding(diagnosis, "hard_links", hard_link == 0 ? ok : note, "%s from KILN_DIR to here%s%s",
+                hard_link == 0 ? "work" : "none", hard_link == 0 ? "" : ": ",
+                hard_link == 0 ? "" : strerror(-hard_link));
     if (reflink == 0)
-        find(examination, "delivery", ok, "by reflink");
+        add_finding(diagnosis, "delivery", ok, "by reflink");
     else if (hard_link != 0)
-        find(examination, "delivery", note,
-             "by copy; with KILN_DIR on this file system, large hits would be quicker");
+        add_finding(diagnosis, "delivery", note,
+                    "by copy; with KILN_DIR on this file system, large hits would be quicker");
     else if (text_is_on(getenv("KILN_HARD_LINK")))
-        find(examination, "delivery", note,
-             "by hard link, since KILN_HARD_LINK is set; gzip and others refuse such files");
+        add_finding(diagnosis, "delivery", note,
+                    "by hard link, since KILN_HARD_LINK is set; gzip and others refuse such files");
     else
-        find(examination, "delivery", ok, "by copy, which for large outputs is made ahead of time");
+        add_finding(diagnosis, "delivery", ok,
+                    "by copy, which for large outputs is made ahead of time");
 }
 
-static void examine_directory(struct examination *examination, const struct options *options) {
-    char dir[PATH_MAX];
-    char run_dir[PATH_MAX];
-    struct error err = {0};
-    int r = local_find_dir(options->dir, dir, &err);
-    AUTO(fd) int run_fd = r < 0 ? r : local_open_run_dir(dir, &err);
-    AUTO(staged_file) struct staged_file file = {0};
+static int write_trial_file(const char *kiln_dir, struct staged_file *ret) {
     static const char block[4096];
-    struct statvfs disk = {0};
-    r = run_fd < 0 ? run_fd : path_format(run_dir, "%s/run", dir);
-    if (r >= 0 && ((r = staged_file_open(&file, AT_FDCWD, run_dir, 0600)) < 0 ||
-                   (r = fd_write_all(file.fd, (struct span){block, sizeof(block)})) < 0))
-        error_wrap(&err, r, "cannot write to KILN_DIR (%s)", dir);
-    if (r < 0) {
-        find(examination, "directory", problem, "%s", error_text(&err, r));
+    char run_dir[PATH_MAX];
+    int r = path_format(run_dir, "%s/run", kiln_dir);
+    if (r < 0)
+        return r;
+    r = staged_file_open(ret, AT_FDCWD, run_dir, 0600);
+    if (r < 0)
+        return r;
+    return fd_write_all(ret->fd, (struct span){block, sizeof(block)});
+}
+
+static void check_directory(struct diagnosis *diagnosis, const struct services *services) {
+    char dir[PATH_MAX];
+    struct error err = {0};
+    int r = local_find_dir(services->dir, dir, &err);
+    AUTO(fd) int run_fd = r < 0 ? r : local_open_run_dir(dir, &err);
+    if (run_fd < 0) {
+        add_finding(diagnosis, "directory", problem, "%s", error_text(&err, run_fd));
         return;
     }
+    AUTO(staged_file) struct staged_file file = {0};
+    r = write_trial_file(dir, &file);
+    if (r < 0) {
+        add_finding(diagnosis, "directory", problem, "cannot write to KILN_DIR (%s): %s", dir,
+                    strerror(-r));
+        return;
+    }
+    struct statvfs disk = {0};
     fstatvfs(run_fd, &disk);
-    find(examination, "directory", ok, "%s, with %s free", dir,
-         quantity_of_bytes(disk.f_bavail * disk.f_frsize).text);
-    examine_delivery(examination, &file);
+    add_finding(diagnosis, "directory", ok, "%s, with %s free", dir,
+                quantity_of_bytes(disk.f_bavail * disk.f_frsize).text);
+    check_delivery(diagnosis, &file);
 }
 
-static void examine_remote(struct examination *examination) {
+static void check_remote(struct diagnosis *diagnosis) {
     const char *name = rpc_own_variable(NULL, "KILN_REMOTE");
     if (!name)
         return;
     struct rpc_url url;
     AUTO(rpc_client) struct rpc_client *client = NULL;
     struct error err = {0};
-    int r = connect_to_remote(&url, &client, &err);
+    int r = services_connect_remote_store(NULL, &url, &client, &err);
     if (r < 0) {
-        find(examination, "remote", problem, "%s", error_text(&err, r));
+        add_finding(diagnosis, "remote", problem, "%s", error_text(&err, r));
         return;
     }
     struct reapi reapi = {*client, url.path,
                           .deadline_ns = clock_monotonic_ns() + REMOTE_TIMEOUT_NS};
-    r = reapi_ask_abilities(&reapi, &err) ?: reapi_probe(&reapi, &err);
+    r = reapi_ask_abilities(&reapi, &err);
+    if (r == 0)
+        r = reapi_probe(&reapi, &err);
     if (r < 0)
-        find(examination, "remote", problem, "%s: %s", name, error_text(&err, r));
+        add_finding(diagnosis, "remote", problem, "%s: %s", name, error_text(&err, r));
     else
-        find(examination, "remote", ok, "%s answers, and takes %s from this client", name,
-             reapi.abilities.takes_actions ? "uploads" : "no uploads");
+        add_finding(diagnosis, "remote", ok, "%s answers, and takes %s from this client", name,
+                    reapi.abilities.takes_actions ? "uploads" : "no uploads");
 }
 
-static int doctor(const struct options *options, struct error *err) {
-    struct examination examination = {.report = KILN__CACHE__V1__DOCTOR_REPORT__INIT};
-    examination.report.findings = examination.list;
-    examination.report.healthy = true;
+void doctor_diagnose(const struct services *services, struct diagnosis *ret) {
+    ret->report = (Kiln__Cache__V1__DoctorReport)KILN__CACHE__V1__DOCTOR_REPORT__INIT;
+    ret->report.findings = ret->list;
+    ret->report.healthy = true;
     struct utsname system;
     uname(&system);
-    find(&examination, "version", ok, "kiln " KILN_VERSION);
-    find(&examination, "kernel", strverscmp(system.release, "5.8") >= 0 ? ok : problem,
-         "%s %s on %s; 5.8 or later is needed", system.sysname, system.release, system.machine);
-    examine_launcher(&examination);
-    examine_daemon(&examination, options);
-    examine_directory(&examination, options);
-    examine_remote(&examination);
-
-    int r = options->json ? print_json(&examination.report.base) : 0;
-    for (size_t i = 0; !options->json && i < examination.report.n_findings; i++)
-        printf("%-8s %-12s %s\n", examination.findings[i].status, examination.findings[i].name,
-               examination.findings[i].detail);
-    return r ?: !examination.report.healthy;
+    add_finding(ret, "version", ok, "kiln " KILN_VERSION);
+    add_finding(ret, "kernel", strverscmp(system.release, "5.8") >= 0 ? ok : problem,
+                "%s %s on %s; 5.8 or later is needed", system.sysname, system.release,
+                system.machine);
+    check_launcher(ret);
+    check_daemon(ret, services);
+    check_directory(ret, services);
+    check_remote(ret);
 }
-
-const struct command doctor_commands[] = {
-    {"doctor",
-     "Check versions, observation, links between KILN_DIR and here, and the shared store.", true,
-     .run = doctor},
-    {0},
-};

@@ -1,17 +1,22 @@
-package(default_visibility = ["//cli:__pkg__"])
+load("//tools/rules:c.bzl", "c_library")
 
-exports_files(glob(["*"]))
-
-filegroup(
-    name = "sources",
-    srcs = glob(
-        [
-            "*.c",
-            "*.h",
-        ],
-        exclude = [
-            "trigger.*",
-            "xray_auditor*",
-        ],
-    ),
+c_library(
+    name = "gpu_client",
+    srcs = [
+        "blobs.c",
+        "reserved_run.c",
+    ],
+    hdrs = [
+        "blobs.h",
+        "messages.h",
+        "reserved_run.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//libs/base",
+        "//libs/base:process",
+        "//libs/base:sha256",
+        "//libs/client",
+        "//protos:gpu",
+    ],
 )

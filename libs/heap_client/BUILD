@@ -1,21 +1,33 @@
 load("//tools/rules:c.bzl", "c_library", "c_test")
 
-package(default_visibility = ["//cli:__pkg__"])
-
-exports_files(glob(["*"]))
-
-filegroup(
-    name = "sources",
-    srcs = glob(
-        [
-            "*.c",
-            "*.h",
-        ],
-        exclude = [
-            "trigger.*",
-            "xray_auditor*",
-        ],
-    ),
+c_library(
+    name = "heap_client",
+    srcs = [
+        "pending_profile.c",
+        "profiling.c",
+        "runner.c",
+        "text.c",
+        "transfer.c",
+    ],
+    hdrs = [
+        "messages.h",
+        "pending_profile.h",
+        "profiling.h",
+        "runner.h",
+        "text.h",
+        "transfer.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":trigger",
+        "//libs/base",
+        "//libs/base:process",
+        "//libs/client",
+        "//libs/heap_ledger",
+        "//libs/local",
+        "//libs/preload",
+        "//protos:heap",
+    ],
 )
 
 c_library(

@@ -11,6 +11,7 @@
 #include "libs/base/file.h"
 #include "libs/base/mask.h"
 #include "libs/base/process.h"
+#include "libs/heap_client/transfer.h"
 #include "libs/local/local.h"
 #include "libs/preload/image.h"
 #include "libs/preload/list.h"
@@ -21,46 +22,54 @@ enum {
     FIRST_PAUSE_NS = 2 * 1000 * 1000,
 };
 
-void heap_session_cleanup(struct heap_session *session) {
-    fd_cleanup(&session->lock_fd);
-    fd_cleanup(&session->library_fd);
-    arena_cleanup(&session->arena);
-    vector_cleanup(&session->variables);
+void pending_profile_cleanup(struct pending_profile *profile) {
+    fd_cleanup(&profile->lock_fd);
+    fd_cleanup(&profile->library_fd);
+    arena_cleanup(&profile->arena);
+    vector_cleanup(&profile->variables);
 }
 
-int heap_session_begin(const struct options *options, char *const *command,
-                       struct heap_session *session, struct error *err) {
+int pending_profile_begin(struct pending_profile *profile, const struct services *services,
+                          char *const *command, struct error *err) {
     if (!ledger_is_allowed())
         return error_set(err, -EFBIG, "`ulimit -f` leaves no room for one");
-    int r = local_find_dir(options->dir, session->kiln_dir, err)
-                ?: heap_session_create(session->kiln_dir, session->dir, err);
+    int r = local_find_dir(services->dir, profile->kiln_dir, err);
     if (r < 0)
         return r;
-    session->lock_fd = r;
+    r = heap_session_create(profile->kiln_dir, profile->dir, err);
+    if (r < 0)
+        return r;
+    profile->lock_fd = r;
     char text[2048];
     struct mask mask;
     mask_init(&mask, environ);
     mask_join_command(&mask, command, text, sizeof(text));
-    r = heap_session_describe(session->dir, HEAP_ABOUT_COMMAND, text);
-    if (r == 0)
-        return 0;
-    directory_remove(session->dir);
-    return error_wrap(err, r, "cannot write to KILN_DIR (%s)", session->kiln_dir);
-}
-
-int heap_session_add_variable(struct heap_session *session, const char *format, ...) {
-    AUTO(memory) char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    char *copy = vasprintf(&text, format, arguments) < 0 ? (text = NULL)
-                                                         : arena_strdup(&session->arena, text);
-    va_end(arguments);
-    if (!copy || !vector_reserve(&session->variables, 2))
-        return -ENOMEM;
-    session->variables.items[session->variables.count++] = copy;
-    session->variables.items[session->variables.count] = NULL;
+    r = heap_session_describe(profile->dir, HEAP_ABOUT_COMMAND, text);
+    if (r < 0) {
+        directory_remove(profile->dir);
+        return error_wrap(err, r, "cannot write to KILN_DIR (%s)", profile->kiln_dir);
+    }
     return 0;
 }
+
+int pending_profile_add_variable(struct pending_profile *profile, const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return -ENOMEM;
+    char *copy = arena_strdup(&profile->arena, text);
+    free(text);
+    if (!copy || !vector_reserve(&profile->variables, 2))
+        return -ENOMEM;
+    profile->variables.items[profile->variables.count++] = copy;
+    profile->variables.items[profile->variables.count] = NULL;
+    return 0;
+}
+
+/* --- The library. */
 
 /* This program may have brought its own C library. If the system's is too old for the profiler, no
  * program would start with it. */
@@ -74,26 +83,32 @@ static int check_glibc(char *library, struct error *err) {
     return 0;
 }
 
+static int open_library(struct pending_profile *profile, const char *prefix) {
+    int r = path_format(profile->library, "%s/lib/" HEAP_LIBRARY_FILE,
+                        strcmp(prefix, "/") == 0 ? "" : prefix);
+    if (r < 0)
+        return r;
+    profile->library_fd = open(profile->library, O_RDONLY | O_CLOEXEC);
+    return profile->library_fd < 0 ? negative_errno() : 0;
+}
+
 /* In the lib directory beside this program's. */
-static int find_library(struct heap_session *session, struct error *err) {
+static int find_library(struct pending_profile *profile, struct error *err) {
     char prefix[PATH_MAX] = "";
     if (readlink("/proc/self/exe", prefix, sizeof(prefix) - 1) < 0)
         return error_wrap(err, negative_errno(), "find " HEAP_LIBRARY_FILE);
     path_go_up(prefix);
     path_go_up(prefix);
-    int r = path_format(session->library, "%s/lib/" HEAP_LIBRARY_FILE,
-                        strcmp(prefix, "/") == 0 ? "" : prefix);
-    if (r == 0 && (session->library_fd = open(session->library, O_RDONLY | O_CLOEXEC)) < 0)
-        r = negative_errno();
+    int r = open_library(profile, prefix);
     if (r < 0)
-        return error_wrap(err, r, "%s, which tools/install puts there", session->library);
-    return preload_list_can_hold(session->library)
-               ? 0
-               : path_format(session->library, "/proc/%d/fd/%d", getpid(), session->library_fd);
+        return error_wrap(err, r, "%s, which tools/install puts there", profile->library);
+    if (preload_list_can_hold(profile->library))
+        return 0;
+    return path_format(profile->library, "/proc/%d/fd/%d", getpid(), profile->library_fd);
 }
 
-int heap_session_offer_library(struct heap_session *session, const struct sampling *sampling,
-                               struct error *err) {
+static int add_sampling_variables(struct pending_profile *profile,
+                                  const struct heap_sampling *sampling) {
     const struct {
         const char *name;
         uint64_t value;
@@ -103,58 +118,100 @@ int heap_session_offer_library(struct heap_session *session, const struct sampli
         {HEAP_LEDGER_VARIABLE, sampling->max_ledger_bytes},
         {HEAP_SEED_VARIABLE, sampling->seed},
     };
-    int r = find_library(session, err) ?: check_glibc(session->library, err);
-    r = r ?: heap_session_add_variable(session, HEAP_SESSION_VARIABLE "=%s", session->dir);
-    r = r ?: heap_session_add_variable(session, HEAP_LIBRARY_VARIABLE "=%s", session->library);
-    for (size_t i = 0; i < ARRAY_SIZE(numbers) && r == 0; i++)
-        if (numbers[i].value)
-            r = heap_session_add_variable(session, "%s=%" PRIu64, numbers[i].name,
-                                          numbers[i].value);
-    return r;
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+        if (numbers[i].value == 0)
+            continue;
+        int r =
+            pending_profile_add_variable(profile, "%s=%" PRIu64, numbers[i].name, numbers[i].value);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
+
+int pending_profile_offer_library(struct pending_profile *profile,
+                                  const struct heap_sampling *sampling, struct error *err) {
+    int r = find_library(profile, err);
+    if (r < 0)
+        return r;
+    r = check_glibc(profile->library, err);
+    if (r < 0)
+        return r;
+    r = pending_profile_add_variable(profile, HEAP_SESSION_VARIABLE "=%s", profile->dir);
+    if (r < 0)
+        return r;
+    r = pending_profile_add_variable(profile, HEAP_LIBRARY_VARIABLE "=%s", profile->library);
+    if (r < 0)
+        return r;
+    return add_sampling_variables(profile, sampling);
+}
+
+/* --- The end. */
 
 static int collect(struct rpc_client *client, char *id, HEAP(CollectResponse) * *ret,
                    struct error *err) {
     HEAP(CollectRequest) request = HEAP_INIT(COLLECT_REQUEST);
     request.profile_id = id;
-    for (int tries = 1;; clock_sleep_ns((int64_t)FIRST_PAUSE_NS << tries++ >> 1)) {
+    int64_t pause_ns = FIRST_PAUSE_NS;
+    for (int tries = 1;; tries++) {
         AUTO(rpc_message) HEAP(CollectResponse) *response = NULL;
         int r = kiln_heap_v1_heap_service_collect(client, &request, &response, err);
-        if (r < 0 || !response->profile)
-            return r ?: -EIO;
-        if (!response->profile->is_live || tries == MAX_COLLECT_TRIES)
-            return *ret = MOVE(response), 0;
+        if (r < 0)
+            return r;
+        if (!response->profile)
+            return -EIO;
+        if (!response->profile->is_live || tries == MAX_COLLECT_TRIES) {
+            *ret = MOVE(response);
+            return 0;
+        }
+        clock_sleep_ns(pause_ns);
+        pause_ns *= 2;
     }
 }
 
-static int move_to_gateway(const struct options *options, const struct heap_session *session,
+/* Returns 1 if the gateway had it already. */
+static int copy_to_gateway(const struct pending_profile *profile, const struct services *services,
                            struct rpc_client *local, struct error *err) {
-    HEAP(ExportRequest) request = HEAP_INIT(EXPORT_REQUEST);
-    HEAP(DeleteProfileRequest) removal = HEAP_INIT(DELETE_PROFILE_REQUEST);
-    request.profile_id = removal.profile_id = heap_session_id(session);
-    request.format = HEAP_ENUM(EXPORT_FORMAT, KILN);
     AUTO(export_file)
-    struct export_file file = {session->kiln_dir, file_create_nameless(session->kiln_dir)};
+    struct export_file file = {profile->kiln_dir, file_create_nameless(profile->kiln_dir)};
+    if (file.fd < 0)
+        return file.fd;
     AUTO(rpc_client) struct rpc_client *gateway = NULL;
-    AUTO(rpc_message) HEAP(DeleteProfileResponse) *removed = NULL;
-    int r = file.fd < 0 ? file.fd : connect_to_service(options, "heap", &gateway, err);
-    r = r
-            ?: read_pages(local, kiln_heap_v1_heap_service_export_start, &request.base,
-                          write_export_page, &file, err);
-    r = r ?: (int)lseek(file.fd, 0, SEEK_SET);
-    r = r ?: import_profile(gateway, file.fd, &(struct time_id){""}, err);
+    int r = services_connect(services, "heap", &gateway, err);
+    if (r < 0)
+        return r;
+    HEAP(ExportRequest) request = HEAP_INIT(EXPORT_REQUEST);
+    request.profile_id = pending_profile_id(profile);
+    request.format = HEAP_ENUM(EXPORT_FORMAT, KILN);
+    r = heap_export_profile(local, &request, &file, err);
+    if (r < 0)
+        return r;
+    if (lseek(file.fd, 0, SEEK_SET) < 0)
+        return negative_errno();
+    return heap_import_profile(gateway, file.fd, &(struct time_id){""}, err);
+}
+
+static int move_to_gateway(const struct pending_profile *profile, const struct services *services,
+                           struct rpc_client *local, struct error *err) {
+    int r = copy_to_gateway(profile, services, local, err);
+    if (r < 0)
+        return r;
     /* A gateway that had it already leads to this very copy, as that of `kiln up` does. */
-    return r ?: kiln_heap_v1_heap_service_delete_profile(local, &removal, &removed, err);
+    if (r > 0)
+        return 0;
+    HEAP(DeleteProfileRequest) request = HEAP_INIT(DELETE_PROFILE_REQUEST);
+    request.profile_id = pending_profile_id(profile);
+    AUTO(rpc_message) HEAP(DeleteProfileResponse) *response = NULL;
+    return kiln_heap_v1_heap_service_delete_profile(local, &request, &response, err);
 }
 
 static int mask_ledger(void *mask, int dir_fd, const char *name, int type) {
     struct ledger_header header;
     char *command = header.command;
     off_t offset = offsetof(struct ledger_header, command);
-    AUTO(fd)
-    int fd = type == DT_REG && time_id_is_valid(name)
-                 ? openat(dir_fd, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC)
-                 : -1;
+    if (type != DT_REG || !time_id_is_valid(name))
+        return 0;
+    AUTO(fd) int fd = openat(dir_fd, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0 || fd_read_at(fd, (uint64_t)offset, command, sizeof(header.command)) < 0)
         return 0;
     command[sizeof(header.command) - 1] = '\0';
@@ -169,35 +226,38 @@ static int mask_ledger(void *mask, int dir_fd, const char *name, int type) {
 
 /* Each process masks its own command, but one whose environment was cleared, as by `env -i`, does
  * not know all of the secrets that this one does. */
-static void mask_ledgers(const struct heap_session *session) {
+static void mask_ledgers(const struct pending_profile *profile) {
     struct mask mask;
     mask_init(&mask, environ);
     if (mask.count > 0)
-        directory_visit(AT_FDCWD, session->dir, mask_ledger, &mask);
+        directory_visit(AT_FDCWD, profile->dir, mask_ledger, &mask);
 }
 
-int heap_session_finish(const struct options *options, struct heap_session *session,
-                        profile_visitor *look, void *context, struct error *err) {
-    mask_ledgers(session);
-    flock(session->lock_fd, LOCK_UN);
+int pending_profile_finish(struct pending_profile *profile, const struct services *services,
+                           profile_visitor *visit, void *context, struct error *err) {
+    mask_ledgers(profile);
+    flock(profile->lock_fd, LOCK_UN);
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(rpc_message) HEAP(CollectResponse) *response = NULL;
-    int r = connect_to_local(options, "heap", &client, err)
-                ?: collect(client, heap_session_id(session), &response, err);
+    int r = services_connect_local(services, "heap", &client, err);
+    if (r == 0)
+        r = collect(client, pending_profile_id(profile), &response, err);
     /* The service drops one that is empty, and may have been first. */
     if (r == -ENOENT)
-        return look ? look(context, client, &(HEAP(Profile))HEAP_INIT(PROFILE), err) : 0;
+        return visit ? visit(context, client, &(HEAP(Profile))HEAP_INIT(PROFILE), err) : 0;
     if (r != 0)
         return error_wrap(err, r, "profile %s is not stored yet, and kiln-heap will try again",
-                          heap_session_id(session));
-    const HEAP(Profile) *profile = response->profile;
-    if ((look && (r = look(context, client, profile, err)) < 0) || !find_gateway() ||
-        profile->process_count == 0)
+                          pending_profile_id(profile));
+    const HEAP(Profile) *collected = response->profile;
+    r = visit ? visit(context, client, collected, err) : 0;
+    if (r < 0)
         return r;
-    if (profile->is_live)
+    if (!services->gateway_url || collected->process_count == 0)
+        return 0;
+    if (collected->is_live)
         return error_set(err, -EBUSY, "the profile stays on this machine, since it is live");
-    r = move_to_gateway(options, session, client, err);
-    return r < 0
-               ? error_wrap(err, r, "the profile stays on this machine, since KILN_GATEWAY failed")
-               : 0;
+    r = move_to_gateway(profile, services, client, err);
+    if (r < 0)
+        return error_wrap(err, r, "the profile stays on this machine, since KILN_GATEWAY failed");
+    return 0;
 }

@@ -1,47 +1,54 @@
-/* A profile (libs/heap_ledger/session.h) that this program starts, until it is stored. */
+/* A heap profile that this program has started, until kiln-heap has stored it. Its processes write
+ * their ledgers into one directory, which libs/heap_ledger/session.h describes. */
 #pragma once
 
-#include "cli/heap/client.h"
 #include "libs/base/arena.h"
+#include "libs/base/text.h"
+#include "libs/base/vector.h"
+#include "libs/client/services.h"
+#include "libs/heap_client/messages.h"
 #include "libs/heap_ledger/session.h"
 
-struct sampling {
+struct heap_sampling {
     uint64_t sample_bytes; /* each is 0 for the default */
     uint64_t max_allocation_bytes;
     uint64_t max_ledger_bytes;
     uint32_t seed;
 };
 
-/* Start with both descriptors at -1. AUTO(heap_session) releases one. */
-struct heap_session {
+/* Start with NO_PENDING_PROFILE. AUTO(pending_profile) releases one, and leaves its directory for
+ * the service to collect. */
+struct pending_profile {
     int lock_fd;
     int library_fd;
     char kiln_dir[PATH_MAX];
     char dir[PATH_MAX];
     char library[PATH_MAX]; /* as it can stand in LD_PRELOAD */
     struct arena arena;
-    VECTOR(char *) variables; /* NAME=VALUE, for the command */
+    VECTOR(char *) variables; /* NAME=VALUE, for the command; a NULL follows the last */
 };
-void heap_session_cleanup(struct heap_session *session);
+#define NO_PENDING_PROFILE ((struct pending_profile){.lock_fd = -1, .library_fd = -1})
+void pending_profile_cleanup(struct pending_profile *profile);
 
-static inline char *heap_session_id(const struct heap_session *session) {
-    return (char *)path_basename(session->dir);
+static inline char *pending_profile_id(const struct pending_profile *profile) {
+    return (char *)path_basename(profile->dir);
 }
 
-/* `command` may be empty. */
-int heap_session_begin(const struct options *options, char *const *command,
-                       struct heap_session *session, struct error *err);
+/* Makes the directory. `command` may be empty. */
+int pending_profile_begin(struct pending_profile *profile, const struct services *services,
+                          char *const *command, struct error *err);
 
-/* Finds the library, and adds the variables that it reads. LD_PRELOAD is not among them. */
-int heap_session_offer_library(struct heap_session *session, const struct sampling *sampling,
-                               struct error *err);
-int heap_session_add_variable(struct heap_session *session, const char *format, ...)
+/* Finds libkiln_heap.so, and adds the variables that it reads. LD_PRELOAD is not among them. */
+int pending_profile_offer_library(struct pending_profile *profile,
+                                  const struct heap_sampling *sampling, struct error *err);
+int pending_profile_add_variable(struct pending_profile *profile, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Has it stored, unless some process of it still runs. `look`, unless it is NULL, gets a client of
- * this machine's service and the profile. After that the profile moves to KILN_GATEWAY, if there is
- * one. */
+/* Gets a client of this machine's service, and the profile as that has it. */
 typedef int profile_visitor(void *context, struct rpc_client *client, const HEAP(Profile) * profile,
                             struct error *err);
-int heap_session_finish(const struct options *options, struct heap_session *session,
-                        profile_visitor *look, void *context, struct error *err);
+
+/* Has the profile stored, unless some process of it still runs, and calls `visit` unless that is
+ * NULL. After that the profile moves to the gateway, if there is one. */
+int pending_profile_finish(struct pending_profile *profile, const struct services *services,
+                           profile_visitor *visit, void *context, struct error *err);

@@ -1,11 +1,13 @@
-/* Profiles as text for people. */
+#include "libs/heap_client/text.h"
+
 #include <inttypes.h>
 
-#include "cli/heap/client.h"
+#include "libs/base/text.h"
+#include "libs/client/names.h"
 
 #define BYTES(bytes) quantity_of_bytes(bytes).text
 
-uint64_t stack_bytes(const HEAP(Stack) * stack, HEAP(Measure) measure) {
+static uint64_t stack_bytes(const HEAP(Stack) * stack, HEAP(Measure) measure) {
     return measure == HEAP_ENUM(MEASURE, ALLOCATED) ? stack->allocated_bytes
            : measure == HEAP_ENUM(MEASURE, PEAK)    ? stack->peak_bytes
                                                     : stack->retained_bytes;

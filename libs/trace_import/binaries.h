@@ -1,14 +1,18 @@
 /* Brings this machine's binaries to the symbol service, which gets each file once. */
 #pragma once
 
-#include "cli/trace/client.h"
 #include "libs/base/digest.h"
+#include "libs/base/flags.h"
+#include "libs/client/feedback.h"
 #include "libs/symbols/elf_file.h"
+#include "libs/trace_import/messages.h"
 
 struct binary_sender {
     struct rpc_client *client;
     const struct flag_list *debug_dirs;
-    bool is_recorder; /* the recording is known to be from this machine, since its last boot */
+    const struct feedback *feedback; /* for progress, which the caller ends */
+    bool
+        is_from_this_boot; /* the recording is known to be from this machine, since its last boot */
 };
 
 struct sent_binary {
@@ -24,5 +28,3 @@ int send_binary(const struct binary_sender *sender, const char *path, bool needs
  * nothing but a program or a library is ever sent. */
 int send_wanted_binary(const struct binary_sender *sender, const TRACE(WantedBinary) *wanted,
                        struct sent_binary *ret, struct error *err);
-
-bool has_xray_map(const char *path);

@@ -2,24 +2,27 @@
 
 #include <sys/socket.h>
 
+#include "libs/base/cleanup.h"
 #include "libs/base/process.h"
-#include "libs/base/text.h"
+#include "libs/base/vector.h"
 
-void observer_cleanup(struct observer *observer) {
-    if (observer->id <= 0)
+void attached_perf_cleanup(struct attached_perf *perf) {
+    if (perf->id <= 0)
         return;
-    close(observer->fd);
-    process_wait(MOVE_LEAVING(observer->id, 0));
+    close(perf->fd);
+    process_wait(MOVE_LEAVING(perf->id, 0));
 }
 
-int observer_start(struct flag_list *arguments, pid_t process, const sigset_t *mask,
-                   struct observer *ret, struct error *err) {
+int attached_perf_start(struct attached_perf *perf, struct flag_list *arguments, pid_t process,
+                        const sigset_t *mask, struct error *err) {
     char flag[32];
     snprintf(flag, sizeof(flag), "--pid=%d", (int)process);
+    if (vector_push(arguments, flag) < 0 || vector_push(arguments, "cat") < 0 ||
+        vector_push(arguments, NULL) < 0)
+        return error_wrap(err, -ENOMEM, "start perf");
     int fds[2];
-    int r = vector_push(arguments, flag) ?: vector_push(arguments, "cat") ?: vector_push(arguments, NULL);
-    if (r < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
-        return error_wrap(err, r ?: negative_errno(), "start perf");
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
+        return error_wrap(err, negative_errno(), "start perf");
     pid_t id = fork();
     if (id == 0) {
         /* Ctrl-C is for the command, which may take its time to end. */
@@ -29,16 +32,16 @@ int observer_start(struct flag_list *arguments, pid_t process, const sigset_t *m
             execv(arguments->items[0], (char *const *)arguments->items);
         _exit(process_status_of_error(negative_errno()));
     }
-    r = id < 0 ? negative_errno() : 0;
+    int r = id < 0 ? negative_errno() : 0;
     close(fds[1]);
     if (r < 0) {
         close(fds[0]);
         return error_wrap(err, r, "start perf");
     }
-    *ret = (struct observer){id, fds[0]};
+    *perf = (struct attached_perf){id, fds[0]};
     char echo = '\n';
-    if (send(ret->fd, &echo, 1, MSG_NOSIGNAL) != 1 ||
-        TEMP_FAILURE_RETRY(read(ret->fd, &echo, 1)) != 1)
+    if (send(perf->fd, &echo, 1, MSG_NOSIGNAL) != 1 ||
+        TEMP_FAILURE_RETRY(read(perf->fd, &echo, 1)) != 1)
         return error_set(err, -ESRCH, "perf recorded nothing");
     return 0;
 }

@@ -1,44 +1,31 @@
-/* The ways of `kiln trace record`. Each prepares a command, and afterwards finds what it wrote. */
+/* What a method of recording fills in: first how to start the command, and then what to import. */
 #pragma once
 
 #include <limits.h>
 
-#include "libs/trace_import/importer.h"
+#include "libs/base/arena.h"
+#include "libs/trace_record/options.h"
 
-struct record_settings {
-    struct flag_list functions;
-    const char *pid;
-    const char *duration_secs;
-    const char *buffer_size;
-    const char *event;
-    const char *frequency;
-    const char *call_graph;
-};
-
-/* AUTO(recording) releases one. */
-struct recording {
-    const struct record_settings *settings;
-    char *const *command; /* the user's; may be empty if there is a pid */
-    char dir[PATH_MAX];   /* empty at first, and removed after the import */
+struct plan {
+    const struct record_options *options;
+    char dir[PATH_MAX]; /* for the files of the recording */
     struct arena arena;
-    struct flag_list arguments; /* of what is run, before the user's command */
-    struct flag_list variables; /* NAME=VALUE, for it alone */
-    struct flag_list observer;  /* if there is one: as observer.h takes it */
-    struct import_order order;
-    bool is_out_of_memory;
+    struct flag_list arguments;      /* of what is run, before the user's command */
+    struct flag_list variables;      /* NAME=VALUE, for it alone */
+    struct flag_list perf_arguments; /* if there are any, for attached_perf.h */
+    struct import_batch batch;
+    bool is_out_of_memory; /* the functions below set it, so that their callers need not check */
 };
-void recording_cleanup(struct recording *recording);
+void plan_cleanup(struct plan *plan);
 
-/* The text lasts as long as the recording, and is added to `list` unless that is NULL. */
-const char *recording_add_text(struct recording *recording, struct flag_list *list,
-                               const char *format, ...) __attribute__((format(printf, 3, 4)));
+/* The text lasts as long as the plan, and is added to `list` unless that is NULL. */
+const char *plan_add_text(struct plan *plan, struct flag_list *list, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* Adds --NAME=VALUE, unless the value is NULL. */
+void plan_add_flag(struct plan *plan, struct flag_list *list, const char *name, const char *value);
 
-struct recorder {
-    int (*prepare)(struct recording *recording, struct error *err);
-    /* Fills in the order. Returns -ESRCH if the user's command never ran. */
-    int (*collect)(struct recording *recording, struct error *err);
-};
-
-extern const struct recorder xray_recorder;
-extern const struct recorder perf_recorder;
-extern const struct recorder ebpf_recorder;
+/* Names a file of the directory for the import, and returns its path. */
+const char *plan_add_file(struct plan *plan, const char *name);
+/* Returns -ESRCH if that file is missing or empty. `program` was to write it, and has said why it
+ * did not. */
+int plan_check_file(const struct plan *plan, const char *program, struct error *err);

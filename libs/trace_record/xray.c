@@ -2,16 +2,17 @@
 #include <fcntl.h>
 
 #include "libs/base/file.h"
+#include "libs/base/mapping.h"
 #include "libs/base/process.h"
 #include "libs/base/text.h"
-#include "libs/trace_import/binaries.h"
-#include "libs/trace_record/plan.h"
+#include "libs/symbols/elf_file.h"
+#include "libs/trace_record/methods.h"
 #include "libs/trace_record/program_link.h"
 
 #define LOG_PREFIX "xray-log."
 #define LOG_SUFFIX ".XXXXXX"
 /* Each exception leaks a level. The levels take 32 bytes each, and only once they are reached. A
- * thread's buffer would be lost unless that thread ends in good order. */
+ * thread's buffer would be lost unless that thread ends in good batch. */
 #define BASIC_OPTIONS "func_duration_threshold_us=0:max_stack_depth=1048576:thread_buffer_size=1"
 
 enum {
@@ -21,58 +22,64 @@ enum {
     FDR_PROCESS_OFFSET = 81,
 };
 
-extern const struct span witness_library;
+extern const struct span xray_auditor_library;
 
-static const char *links_dir(struct recording *recording) {
-    return recording_add_text(recording, NULL, "%s/programs", recording->dir);
+bool has_xray_map(const char *path) {
+    AUTO(mapping) struct mapping mapping = {0};
+    AUTO(elf_file) struct elf_file file = {0};
+    return mapping_of_path(path, &mapping) == 0 && elf_file_open(mapping.bytes, &file, NULL) == 0 &&
+           elf_file_section(&file, "xray_instr_map").handle;
 }
 
-static int write_witness(struct recording *recording) {
-    const char *path = recording_add_text(recording, NULL, "%s/witness.so", recording->dir);
+static const char *links_dir(struct plan *plan) {
+    return plan_add_text(plan, NULL, "%s/programs", plan->dir);
+}
+
+static int write_auditor(struct plan *plan) {
+    /* LD_AUDIT is a list, which has no way to quote. */
+    if (strchr(plan->dir, ':'))
+        return 0;
+    const char *path = plan_add_text(plan, NULL, "%s/witness.so", plan->dir);
     const char *others = getenv("LD_AUDIT") ?: "";
+    plan_add_text(plan, &plan->variables, PROGRAM_LINKS_VARIABLE "=%s", links_dir(plan));
+    plan_add_text(plan, &plan->variables, "LD_AUDIT=%s%s%s", others, *others ? ":" : "", path);
     AUTO(fd) int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0700);
-    int r = fd < 0 ? negative_errno() : fd_write_all(fd, witness_library);
-    recording_add_text(recording, &recording->variables, WITNESS_VARIABLE "=%s",
-                       links_dir(recording));
-    recording_add_text(recording, &recording->variables, "LD_AUDIT=%s%s%s", others,
-                       *others ? ":" : "", path);
-    return r;
+    return fd < 0 ? negative_errno() : fd_write_all(fd, xray_auditor_library);
 }
 
-/* No witness is loaded into a static program, so the command's own gets its link from here. */
-static void witness_command(struct recording *recording) {
+/* No auditor is loaded into a static program, so the command's own gets its link from here. */
+static void link_command(struct plan *plan) {
     char path[PATH_MAX];
-    if (process_find_program(recording->command[0], path, NULL) == 0 && has_xray_map(path))
-        witness_leave_link(links_dir(recording), recording->command[0], 0, path, path);
+    if (process_find_program(plan->options->command[0], path, NULL) == 0 && has_xray_map(path))
+        program_link_create(links_dir(plan), plan->options->command[0], 0, path, path);
 }
 
 /* Of two values for one option, the later holds. */
-static int prepare(struct recording *recording, struct error *err) {
+static int prepare(struct plan *plan, struct error *err) {
     const char *own = getenv("XRAY_BASIC_OPTIONS") ?: "";
-    char quote = strchr(recording->dir, '\'') ? '"' : '\'';
-    recording_add_text(recording, &recording->variables,
-                       "XRAY_OPTIONS=patch_premain=true xray_mode=xray-basic %s "
-                       "xray_logfile_base=%c%s/" LOG_PREFIX "%c",
-                       getenv("XRAY_OPTIONS") ?: "", quote, recording->dir, quote);
-    recording_add_text(recording, &recording->variables, "XRAY_BASIC_OPTIONS=" BASIC_OPTIONS "%s%s",
-                       *own ? ":" : "", own);
-    recording->order.is_unfiltered = !strstr(own, "threshold") && !strstr(own, "stack_depth");
-    if (import_settings.binaries.count > 0)
+    char quote = strchr(plan->dir, '\'') ? '"' : '\'';
+    plan_add_text(plan, &plan->variables,
+                  "XRAY_OPTIONS=patch_premain=true xray_mode=xray-basic %s "
+                  "xray_logfile_base=%c%s/" LOG_PREFIX "%c",
+                  getenv("XRAY_OPTIONS") ?: "", quote, plan->dir, quote);
+    plan_add_text(plan, &plan->variables, "XRAY_BASIC_OPTIONS=" BASIC_OPTIONS "%s%s",
+                  *own ? ":" : "", own);
+    plan->batch.is_unfiltered = !strstr(own, "threshold") && !strstr(own, "stack_depth");
+    if (plan->options->import.binaries.count > 0)
         return 0;
-    /* LD_AUDIT is a list, which has no way to quote. */
-    int r = directory_create(AT_FDCWD, links_dir(recording), 0700)
-                ?: strchr(recording->dir, ':') ? 0
-                                               : write_witness(recording);
+    int r = directory_create(AT_FDCWD, links_dir(plan), 0700);
+    if (r == 0)
+        r = write_auditor(plan);
     if (r < 0)
-        return error_wrap(err, r, "write to %s", recording->dir);
-    witness_command(recording);
+        return error_wrap(err, r, "write to %s", plan->dir);
+    link_command(plan);
     return 0;
 }
 
 /* --- Afterwards. */
 
 struct findings {
-    struct recording *recording;
+    struct plan *plan;
     VECTOR(struct process {
         const char *name;
         unsigned id;
@@ -80,7 +87,7 @@ struct findings {
         const char *path;
     })
     processes;
-    VECTOR(const char *) stamps; /* of the order's binaries */
+    VECTOR(const char *) stamps; /* of the batch's binaries */
 };
 
 static void findings_cleanup(struct findings *findings) {
@@ -89,27 +96,27 @@ static void findings_cleanup(struct findings *findings) {
 }
 
 static int add_log(void *context, int dir_fd, const char *name, int type) {
-    struct recording *recording = context;
+    struct plan *plan = context;
     struct stat status;
     if (!text_after(name, LOG_PREFIX) || fstatat(dir_fd, name, &status, 0) < 0 ||
         status.st_size <= HEADER_BYTES)
         return 0;
-    return vector_add(&recording->order.files,
-                      .path = recording_add_text(recording, NULL, "%s/%s", recording->dir, name));
+    return vector_add(&plan->batch.files,
+                      .path = plan_add_text(plan, NULL, "%s/%s", plan->dir, name));
 }
 
 static int add_process(void *context, int dir_fd, const char *link, int type) {
     struct findings *findings = context;
-    struct recording *recording = findings->recording;
+    struct plan *plan = findings->plan;
     char path[PATH_MAX] = "";
     char *rest;
     unsigned id = (unsigned)strtoul(link, &rest, 10);
     const char *name = *rest == ' ' ? strchr(rest + 1, ' ') : NULL;
     if (!name || readlinkat(dir_fd, link, path, sizeof(path) - 1) < 0)
         return 0;
-    return vector_add(&findings->processes, recording_add_text(recording, NULL, "%s", name + 1), id,
-                      recording_add_text(recording, NULL, "%.*s", (int)(name - rest - 1), rest + 1),
-                      recording_add_text(recording, NULL, "%s", path));
+    return vector_add(&findings->processes, plan_add_text(plan, NULL, "%s", name + 1), id,
+                      plan_add_text(plan, NULL, "%.*s", (int)(name - rest - 1), rest + 1),
+                      plan_add_text(plan, NULL, "%s", path));
 }
 
 static bool is_named_for(const char *log, const struct process *process) {
@@ -127,7 +134,7 @@ static unsigned first_process_id(const char *log) {
 }
 
 static bool is_unchanged(const struct process *process) {
-    return strcmp(witness_stamp(process->path).text, process->stamp) == 0;
+    return strcmp(program_stamp(process->path).text, process->stamp) == 0;
 }
 
 /* Among the processes of the log's name, and of `id` unless that is 0. Returns NULL unless all that
@@ -149,7 +156,7 @@ static const struct process *only_writer(const struct findings *findings, const 
 
 /* The first record may be of a forked process, which has no link of its own. */
 static int find_writer(struct findings *findings, struct import_file *log) {
-    struct import_order *order = &findings->recording->order;
+    struct import_batch *batch = &findings->plan->batch;
     const struct process *writer = only_writer(findings, log->path, first_process_id(log->path))
                                        ?: only_writer(findings, log->path, 0);
     log->binary_number = -1;
@@ -159,31 +166,43 @@ static int find_writer(struct findings *findings, struct import_file *log) {
     while (i < findings->stamps.count && strcmp(findings->stamps.items[i], writer->stamp) != 0)
         i++;
     log->binary_number = (int32_t)i + 1;
-    return i < findings->stamps.count ? 0
-                                      : vector_push(&findings->stamps, writer->stamp)
-                                            ?: vector_add(&order->binaries, writer->path, writer->name);
+    if (i < findings->stamps.count)
+        return 0;
+    if (vector_push(&findings->stamps, writer->stamp) < 0)
+        return -ENOMEM;
+    return vector_add(&batch->binaries, writer->path, writer->name);
+}
+
+static int find_writers(struct plan *plan) {
+    AUTO(findings) struct findings findings = {.plan = plan};
+    int r = directory_visit(AT_FDCWD, links_dir(plan), add_process, &findings);
+    if (r < 0)
+        return r;
+    VECTOR_EACH (log, &plan->batch.files) {
+        r = find_writer(&findings, log);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 static int compare_files(const void *a, const void *b) {
     return strcmp(((const struct import_file *)a)->path, ((const struct import_file *)b)->path);
 }
 
-static int collect(struct recording *recording, struct error *err) {
-    int r = directory_visit(AT_FDCWD, recording->dir, add_log, recording);
+static int collect(struct plan *plan, struct error *err) {
+    int r = directory_visit(AT_FDCWD, plan->dir, add_log, plan);
     if (r < 0)
-        return error_wrap(err, r, "%s", recording->dir);
-    if (recording->order.files.count == 0)
+        return error_wrap(err, r, "%s", plan->dir);
+    if (plan->batch.files.count == 0)
         return error_set(err, -ENODATA,
                          "the command wrote no XRay log: build it with clang's -fxray-instrument "
                          "-fxray-instruction-threshold=1; or use --via perf or --via ebpf");
-    vector_sort(&recording->order.files, compare_files);
-    if (import_settings.binaries.count > 0)
+    vector_sort(&plan->batch.files, compare_files);
+    if (plan->options->import.binaries.count > 0)
         return 0;
-    AUTO(findings) struct findings findings = {.recording = recording};
-    r = directory_visit(AT_FDCWD, links_dir(recording), add_process, &findings);
-    VECTOR_EACH (log, &recording->order.files)
-        r = r ?: find_writer(&findings, log);
-    return r < 0 ? error_wrap(err, r, "%s", recording->dir) : 0;
+    r = find_writers(plan);
+    return r < 0 ? error_wrap(err, r, "%s", plan->dir) : 0;
 }
 
-const struct recorder xray_recorder = {prepare, collect};
+const struct method xray_method = {prepare, collect};

@@ -1,12 +1,12 @@
-/* Gives a program back the thread-local storage that the witness costs it.
+/* Gives a program back the thread-local storage that the auditor costs it.
  *
  * A loader that has seen LD_AUDIT fixes the size of static thread-local storage before it knows the
  * program's libraries. It then refuses one that needs much, such as jemalloc or ThreadSanitizer.
  *
- * 1. The witness adds up what the libraries need, as the loader maps them.
+ * 1. The auditor adds up what the libraries need, as the loader maps them.
  * 2. If that is more than there is to spare, it executes the program again, with a tunable that
  *    reserves enough. None of the program's code has run yet.
- * 3. The new witness takes the tunable out of the environment. */
+ * 3. The new auditor takes the tunable out of the environment. */
 #include <fcntl.h>
 #include <link.h>
 #include <stdbool.h>
@@ -46,7 +46,7 @@ __attribute__((constructor)) static void take_tunable(int argc, char **argv, cha
     for (const char *digit = *last + strlen(TUNABLE_PREFIX); *digit; digit++)
         reserved_bytes = reserved_bytes * 10 + (size_t)(*digit - '0');
     /* bash writes to its environment's strings. */
-    static char spent[] = WITNESS_VARIABLE "_SPENT=";
+    static char spent[] = PROGRAM_LINKS_VARIABLE "_SPENT=";
     *last = spent;
 }
 

@@ -1,4 +1,4 @@
-#include "cli/run_bare.h"
+#include "cli/wrapped_command.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -16,4 +16,11 @@ int run_bare(char *const *command, const char *what, const char *reason) {
     int r = negative_errno();
     fprintf(stderr, "kiln: %s: %s\n", *command, strerror(-r));
     return process_status_of_error(r);
+}
+
+int end_like_command(int wait_status) {
+    /* A shell goes on with its script unless Ctrl-C has ended the program that it waits for. */
+    if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT)
+        raise(SIGINT);
+    return process_status_of_wait(wait_status);
 }

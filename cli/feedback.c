@@ -1,10 +1,11 @@
-#include "cli/progress.h"
+#include "cli/feedback.h"
 
 #include <stdio.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
 #include "libs/base/text.h"
+#include "libs/client/names.h"
 
 #define TERMINAL_INTERVAL_NS (NS_PER_SECOND / 10)
 #define LOG_INTERVAL_NS (10 * NS_PER_SECOND)
@@ -13,7 +14,7 @@ static int64_t shown_ns;
 static bool is_terminal;
 static bool is_drawn;
 
-void progress_show(const char *verb, const char *subject, uint64_t done, uint64_t total) {
+static void show_progress(const char *verb, const char *subject, uint64_t done, uint64_t total) {
     int64_t now_ns = clock_monotonic_ns();
     if (shown_ns == 0) {
         is_terminal = isatty(STDERR_FILENO);
@@ -30,7 +31,24 @@ void progress_show(const char *verb, const char *subject, uint64_t done, uint64_
     is_drawn = is_terminal;
 }
 
-void progress_clear(void) {
+static void clear_progress(void) {
     if (MOVE_LEAVING(is_drawn, false))
         fputs("\r\033[K", stderr);
 }
+
+static void print_notice(const char *text) {
+    fprintf(stderr, "kiln: %s\n", text);
+}
+
+static void print_warning(const char *text) {
+    fputs("kiln: warning: ", stderr);
+    print_name(text, stderr);
+    fputc('\n', stderr);
+}
+
+const struct feedback stderr_feedback = {
+    .notice = print_notice,
+    .warning = print_warning,
+    .progress = show_progress,
+    .progress_end = clear_progress,
+};
