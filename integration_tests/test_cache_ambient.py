@@ -242,6 +242,13 @@ def test_gcc_notes_the_time_in_a_module(w):
             w.kiln("cache zero")
 
 
+def test_the_time_zone_counts_under_a_fixed_epoch(w):
+    """Some zones count leap seconds."""
+    w.write("n.c", "#define P(a, b) a##b", "char when[] = P(__TI, ME__);")
+    w.env["SOURCE_DATE_EPOCH"] = "1700000000"
+    outputs(w, "gcc -c n.c", settings("TZ", "UTC", "right/UTC"), "n.o")
+
+
 def test_a_fixed_epoch_does_not_cover_a_pasted_timestamp(w):
     w.write("n.c", "#define P(a, b) a##b", "char when[] = P(__TIME, STAMP__);")
     w.check("gcc -c n.c", "time_macros", env={"SOURCE_DATE_EPOCH": "60"})
@@ -287,6 +294,14 @@ def test_a_hit_does_not_succeed_under_a_limit_at_which_the_tool_fails(w, limit):
         return  # a sanitized launcher cannot start under it
     for launcher in ("", "kiln-cc"):
         assert w.run(["bash", "-c", f"ulimit {limit}; exec {launcher} gcc -c n.c"]).returncode != 0
+
+
+def test_a_run_that_needs_a_large_stack_depends_on_that_limit(w):
+    w.write("n.c", f"int x = {'(' * 20000}1{')' * 20000};")
+    w.cached("gcc -c n.c")
+    for launcher in ("", "kiln-cc"):
+        command = f"ulimit -c 0 -s 8192; exec {launcher} gcc -c n.c"
+        assert w.run(["bash", "-c", command]).returncode != 0
 
 
 def test_a_generous_limit_costs_one_miss(w):

@@ -128,11 +128,21 @@ def test_a_pragma_hides_a_branch_from_the_preprocessor(w):
     [
         "int n = sizeof CAT(__BASE_, FILE__);",
         "int f(void) { return __builtin_strlen(__builtin_FILE()); }",
+        "#ifndef __builtin_FILE\nint f(void) { return __builtin_strlen(__builtin_FILE()); }\n#endif",
+        "int f(void) { return __builtin_strlen(CAT(__builtin_, FILE)()); }",
         "#define T(x) S(x)\nint n = sizeof T(__FILE__);",
         f'#include "v.h"\n#include JOIN(TOP,{FIRST}/v.h)',
         f'#include "v.h"\nasm(".incbin \\"TOP/" "{FIRST}/v.h\\"");',
     ],
-    ids=["base file", "builtin", "stringified", "include", "incbin"],
+    ids=[
+        "base file",
+        "builtin",
+        "tested builtin",
+        "pasted builtin",
+        "stringified",
+        "include",
+        "incbin",
+    ],
 )
 def test_what_else_a_pragma_can_hide(w, use):
     source = [*PASTE, '#pragma GCC optimize("O2")', "#ifdef __OPTIMIZE__", use, "#endif"]
@@ -153,6 +163,22 @@ def test_a_source_with_a_pragma_is_shared(w, pragma, command, use):
     source = [f"#pragma GCC {pragma}", "#include <stdio.h>"]
     source += ["#if __AVX2__ || __OPTIMIZE__", '#include "v.h"', "#endif"]
     in_two(w, f"{command} {COMPILE}", {"m.c": source, "v.h": f"int n = {use};"}, "hit")
+
+
+def test_a_branch_that_only_the_preprocessor_takes(w):
+    source = [*PASTE, '#pragma GCC optimize("O2")', "#ifndef __OPTIMIZE__"]
+    source += [f"#if __has_include(JOIN(TOP,{FIRST}/v.h))", "#endif", "#endif"]
+    command = "gcc -E -P ROOT/m.c -o m.i -ffile-prefix-map=ROOT=."
+    assert "names a checkout" in in_two(w, command, {"m.c": source}, "miss")
+
+
+def test_a_trial_writes_nothing_that_a_spec_file_asks_for(w):
+    files = {
+        "m.c": 'asm(".macro m\\n.endm");',
+        "su.specs": ["*cc1:", "+ -fstack-usage"],
+        "m.su": "kept",
+    }
+    in_two(w, f"gcc -specs=su.specs {COMPILE} -o n.o", files, "miss")
 
 
 def test_the_pragmas_of_gccs_own_headers(w):
@@ -519,6 +545,29 @@ def test_a_stripped_macro_is_watched(rust, expression, outcome):
     files = {"l.rs": "pub static N: usize = p::g!();"}
     cause = in_two(rust, command, files, outcome, env={"OUT_DIR": "ROOT/out"})
     assert outcome == "hit" or "macro asked for its path" in cause
+
+
+BORROWINGS = {
+    "directory": 'extern "C" { fn get_current_dir_name() -> *const i8; } strlen(get_current_dir_name())',
+    "libraries": 'type Each = unsafe extern "C" fn(*const [*const i8; 2], usize, *mut usize) -> i32;'
+    'extern "C" { fn dl_iterate_phdr(each: Each, n: *mut usize) -> i32; }'
+    'unsafe extern "C" fn each(it: *const [*const i8; 2], _: usize, n: *mut usize) -> i32'
+    "{ *n += strlen((*it)[1]); 0 } let mut n = 0; dl_iterate_phdr(each, &mut n); n",
+    "constructor": "static mut N: usize = 0;"
+    'unsafe extern "C" fn start(n: i32, words: *const *const i8)'
+    "{ for i in 1..n { N += strlen(*words.add(i as usize)) } }"
+    '#[used] #[link_section = ".init_array"]'
+    'static START: unsafe extern "C" fn(i32, *const *const i8) = start; N',
+    "maps": 'std::fs::read("/proc/self/maps").unwrap().len().min(1)',
+}
+
+
+@pytest.mark.parametrize("flags", ["", "-Cstrip=symbols"])
+@pytest.mark.parametrize("way", BORROWINGS)
+def test_a_macro_borrows_a_path_from_the_c_library(rust, way, flags):
+    code = f'unsafe {{ extern "C" {{ fn strlen(text: *const i8) -> usize; }} {BORROWINGS[way]} }}'
+    command = f"{LIBRARY} ROOT/l.rs {macro_library(rust, f'({code})', flags)}"
+    assert "macro" in in_two(rust, command, {"l.rs": "pub static N: usize = p::g!();"}, "miss")
 
 
 def test_a_macro_reads_an_argument_that_an_expansion_lacks(rust):

@@ -346,7 +346,8 @@ bool blind_flags_is_spec_file(const char *path) {
 /* A flag must be whole where it stands: a spec can put one together with a percent sign. */
 static bool is_blind_in_text(const char *word) {
     /* The expansion of the source would write these too. */
-    static const char *const outputs[] = {"-MD", "-MMD", "-MF*", "-o", "-Wp,-M*", NULL};
+    static const char *const outputs[] = {"-MD",     "-MMD",          "-MF*",           "-o",
+                                          "-Wp,-M*", "-fstack-usage", "-gsplit-dwarf*", NULL};
     if (*word == '-')
         return !strchr(word, '%') && !text_matches_any(word, outputs) && is_blind_for_either(word);
     return *word != '@' && !strstr(word, ")-") && !text_after(word, "%include") &&

@@ -36,6 +36,13 @@ enum condition {
     CONDITION_COUNT,
 };
 
+/* Lower limits than these are part of a command's key. A run that has needed more depends on
+ * CONDITION_ENVIRONMENT. So higher limits, which differ between machines, cost no hits. */
+enum {
+    USUAL_STACK_BYTES = 8 << 20,
+    USUAL_DESCRIPTOR_COUNT = 1024,
+};
+
 /* What took part in a run. */
 enum trait {
     TRAIT_C = 1 << 0,   /* a front end for C or its kin */

@@ -70,9 +70,9 @@ static void add_limits(struct context *context, const struct rlimit *limits) {
         char option;
         rlim_t usual;
     } tight[] = {
-        {RLIMIT_AS, 'v', RLIM_INFINITY},  {RLIMIT_DATA, 'd', RLIM_INFINITY},
-        {RLIMIT_CPU, 't', RLIM_INFINITY}, {RLIMIT_FSIZE, 'f', RLIM_INFINITY},
-        {RLIMIT_STACK, 's', 8 << 20},     {RLIMIT_NOFILE, 'n', 1024},
+        {RLIMIT_AS, 'v', RLIM_INFINITY},        {RLIMIT_DATA, 'd', RLIM_INFINITY},
+        {RLIMIT_CPU, 't', RLIM_INFINITY},       {RLIMIT_FSIZE, 'f', RLIM_INFINITY},
+        {RLIMIT_STACK, 's', USUAL_STACK_BYTES}, {RLIMIT_NOFILE, 'n', USUAL_DESCRIPTOR_COUNT},
     };
     for (size_t i = 0; i < ARRAY_SIZE(tight); i++) {
         uintmax_t limit = limits[tight[i].resource].rlim_cur;

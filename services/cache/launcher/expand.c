@@ -1,6 +1,7 @@
 #include "services/cache/launcher/expand.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -38,14 +39,18 @@ static const char *const rust_output_flags[] = {"-o*", "--emit*", NULL};
 /* Two tokens that cannot be pasted are an error wherever the macro is expanded, and no pragma turns
  * that off. */
 #define FORBID(name) "-D" name "=/##+"
+/* A builtin is no macro, and a source could tell if it became one. */
+#define FORBIDDEN_BUILTINS "#pragma GCC poison __builtin_FILE __builtin_source_location\n"
+
+/* A header that is included first, and is removed after the trial. */
+static char prelude[] = P_tmpdir "/kiln-trial-XXXXXX";
 
 /* With -Werror and no -w, clang would fail over flags that only later stages use. */
 static char *const c_added_flags[][MAX_ADDED_FLAGS] = {
     [EXPANSION_OF_MACROS] = {"-w", "-E"},
     [EXPANSION_TRIAL] = {"-w", "-c", "-o", "/dev/null"},
     [EXPANSION_TRIAL_WITHOUT_PATHS] = {"-w", "-c", "-o", "/dev/null", FORBID("__FILE__"),
-                                       FORBID("__BASE_FILE__"), FORBID("__builtin_FILE"),
-                                       FORBID("__builtin_source_location")},
+                                       FORBID("__BASE_FILE__"), "-include", prelude},
 };
 static char *const rust_added_flags[MAX_ADDED_FLAGS] = {"-Zunpretty=expanded"};
 
@@ -119,8 +124,8 @@ static bool run_observed(const struct executable *tool, enum family family,
     return is_whole && status == 0 && !report.reason;
 }
 
-void expand_command(const struct executable *tool, const struct command *command,
-                    const struct search *search, enum expansion_kind kind, struct buffer *out) {
+static void expand(const struct executable *tool, const struct command *command,
+                   const struct search *search, enum expansion_kind kind, struct buffer *out) {
     AUTO(memory) char **argv = expanding_arguments(tool, command, kind);
     AUTO(fd) int text_fd = memfd_create("expansion", MFD_CLOEXEC);
     if (!argv || text_fd < 0)
@@ -145,4 +150,20 @@ void expand_command(const struct executable *tool, const struct command *command
     if (has_run && lseek(text_fd, 0, SEEK_SET) == 0 &&
         fd_read_all(text_fd, MAX_PART_BYTES, &text) >= 0)
         expansion_encode(&(struct expansion){buffer_span(&observation), buffer_span(&text)}, out);
+}
+
+void expand_command(const struct executable *tool, const struct command *command,
+                    const struct search *search, enum expansion_kind kind, struct buffer *out) {
+    if (kind != EXPANSION_TRIAL_WITHOUT_PATHS) {
+        expand(tool, command, search, kind, out);
+        return;
+    }
+    AUTO(fd) int fd = mkostemp(prelude, O_CLOEXEC);
+    if (fd < 0)
+        return;
+    int r = fd_write_all(fd, span_of_text(FORBIDDEN_BUILTINS));
+    fd_cleanup(&fd);
+    if (r == 0)
+        expand(tool, command, search, kind, out);
+    unlink(prelude);
 }

@@ -45,10 +45,23 @@ static bool tells_only_fixed_time(const struct recorder *recorder) {
            recorder->programs.unreported_count == 0 && getenv("SOURCE_DATE_EPOCH");
 }
 
+static void load_time_zone(struct recorder *recorder) {
+    if (!tells_only_fixed_time(recorder)) {
+        recorder_tell_time(recorder);
+        return;
+    }
+    /* A zone's leap seconds apply to UTC too. The C library reads these where no agent sees it. */
+    recorder_read_variable(recorder, "TZ");
+    recorder_read_variable(recorder, "TZDIR");
+}
+
 bool recorder_resolve(struct recorder *recorder, struct named_path named, enum access access,
                       struct resolution *ret) {
-    if (path_tells_time(named.path) && !tells_only_fixed_time(recorder))
-        recorder_tell_time(recorder);
+    if (path_tells_time(named.path))
+        load_time_zone(recorder);
+    /* The files that are mapped include a macro's own library. */
+    if (strcmp(named.path, "/proc/self/maps") == 0)
+        recorder_read_own_link(recorder);
     if (recorder->rust.has_macros && recorder_is_in_rustc(recorder) &&
         path_tells_of_machine(named.path))
         recorder_refuse_for(recorder, REASON_SPECIAL_FILE, named.path);

@@ -137,6 +137,8 @@ void recorder_read_uptime(struct recorder *recorder);
 void recorder_take_chance(struct recorder *recorder, uint64_t size, unsigned flags);
 /* For its name, or for the user. */
 void recorder_ask_for_host(struct recorder *recorder);
+/* It has needed more of something than another run may be allowed. */
+void recorder_depend_on_limits(struct recorder *recorder);
 /* For the path of its working directory. */
 void recorder_ask_for_directory(struct recorder *recorder);
 

@@ -131,3 +131,7 @@ void recorder_ask_for_host(struct recorder *recorder) {
     if (may_be_macro(recorder))
         recorder->programs.conditions |= 1U << CONDITION_ENVIRONMENT;
 }
+
+void recorder_depend_on_limits(struct recorder *recorder) {
+    recorder->programs.conditions |= 1U << CONDITION_ENVIRONMENT;
+}

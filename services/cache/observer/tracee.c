@@ -8,6 +8,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/action/input_set.h"
 
 enum {
     /* Most paths fit in one piece, and no piece crosses a page. */
@@ -53,12 +54,30 @@ int tracee_read_file(pid_t pid, const char *name, struct buffer *content) {
     return file_read(AT_FDCWD, path, MAX_FILE_BYTES, content);
 }
 
-long tracee_status_field(pid_t pid, const char *label, int base) {
-    AUTO(buffer) struct buffer text = {0};
-    tracee_read_file(pid, "status", &text);
-    buffer_append(&text, "", 1);
-    const char *line = text.failed ? NULL : strstr((const char *)text.data, label);
+/* `status` is the text of that file. */
+static long find_field(const struct buffer *status, const char *label, int base) {
+    const char *line = status->failed ? NULL : strstr((const char *)status->data, label);
     return line ? strtol(line + strlen(label), NULL, base) : -1;
+}
+
+static void read_status(pid_t pid, struct buffer *status) {
+    tracee_read_file(pid, "status", status);
+    buffer_append(status, "", 1);
+}
+
+long tracee_status_field(pid_t pid, const char *label, int base) {
+    AUTO(buffer) struct buffer status = {0};
+    read_status(pid, &status);
+    return find_field(&status, label, base);
+}
+
+/* Neither the stack nor the table of descriptors ever shrinks. */
+bool tracee_has_passed_usual_limits(pid_t pid) {
+    AUTO(buffer) struct buffer status = {0};
+    read_status(pid, &status);
+    /* The margin is for the environment, which lies on the stack and may be larger next time. */
+    return find_field(&status, "\nVmStk:", 10) > USUAL_STACK_BYTES / 1024 * 7 / 8 ||
+           find_field(&status, "\nFDSize:", 10) > USUAL_DESCRIPTOR_COUNT;
 }
 
 int tracee_last_core(pid_t pid) {

@@ -20,6 +20,9 @@ int tracee_read_file(pid_t pid, const char *name, struct buffer *content);
 /* A number in /proc/PID/status, or -1. `label` starts with a newline, and ends with the colon. */
 long tracee_status_field(pid_t pid, const char *label, int base);
 
+/* Whether its process has used more stack or descriptors than the usual limits allow. */
+bool tracee_has_passed_usual_limits(pid_t pid);
+
 /* The core on which it last ran, or -1. */
 int tracee_last_core(pid_t pid);
 

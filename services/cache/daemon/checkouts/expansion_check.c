@@ -139,13 +139,18 @@ static bool has_known_role(const struct move *move, const struct input_set *move
            starts_with_any(input, linked);
 }
 
-static bool binds_by_files(const struct move *move, const struct input_set *moved,
-                           struct input_set *seen, bool is_trial, struct span command,
-                           struct cause *cause) {
+static bool looks_into_old_checkout(const struct move *move, const struct input_set *seen,
+                                    struct cause *cause) {
     for (const struct input *input = seen->inputs; input < seen->inputs + seen->count; input++)
         if (is_in_old_checkout(move, input))
             return binding_explain(cause, "its source names a checkout by its path: ", input->path,
                                    "");
+    return false;
+}
+
+static bool binds_by_files(const struct move *move, const struct input_set *moved,
+                           struct input_set *seen, bool is_trial, struct span command,
+                           struct cause *cause) {
     qsort(seen->inputs, seen->count, sizeof(*seen->inputs), compare_paths);
     for (const struct input *input = moved->inputs; input < moved->inputs + moved->count; input++) {
         if (input->kind != INPUT_FILE)
@@ -309,7 +314,7 @@ static bool take_observation(const struct move *move, const struct input_set *mo
     if ((moved->traits & TRAIT_GCC) && depends_on_length(move, seen))
         return !binding_explain(cause, "gcc names a system header by the length of its path", "",
                                 "");
-    return true;
+    return !looks_into_old_checkout(move, seen, cause);
 }
 
 static enum expansion_kind kind_that_shows(const struct move *move, struct hidden hidden) {

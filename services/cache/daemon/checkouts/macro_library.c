@@ -25,8 +25,29 @@ static void note_other_code(void *loads_other_code, const char *library) {
     *(bool *)loads_other_code |= !text_matches_any(library, runtime);
 }
 
-static bool asks_the_loader(const char *name) {
-    return strcmp(name, "dlopen") == 0 || text_after(name, "dladdr");
+/* These give a path that the library need not copy, or load code that has a table of its own. */
+static bool gets_around_watch(const char *name) {
+    static const char *const names[] = {
+        "dlopen",
+        "dlmopen",
+        "dladdr*",
+        "dlinfo",
+        "_dl_find_object",
+        "_r_debug",
+        "getwd",
+        "__libc_stack_end",
+        "backtrace_symbols*",
+        "get_current_dir_name",
+        NULL,
+    };
+    return text_matches_any(name, names);
+}
+
+/* Each constructor is given rustc's arguments. One is the C compiler's, and one is Rust's own. */
+static bool has_own_constructor(void *context, int fd, const char *name,
+                                const Elf64_Shdr *section) {
+    return (section->sh_type == SHT_INIT_ARRAY && section->sh_size > 2 * sizeof(void *)) ||
+           strcmp(name, ".ctors") == 0;
 }
 
 static bool is_memcpy(const char *name) {
@@ -36,10 +57,10 @@ static bool is_memcpy(const char *name) {
 unsigned macro_library_abilities(int fd) {
     if (elf_section_has(fd, ".dynstr", (const char *[]){"__rustc_proc_macro_decls_", NULL}) <= 0)
         return 0;
-    /* Such code has a symbol table of its own, and dladdr gives the library's own path. */
-    bool loads_other_code = elf_has_dynamic_name(fd, asks_the_loader) != 0;
-    elf_visit_needed(fd, note_other_code, &loads_other_code);
-    if (loads_other_code)
+    bool is_opaque = elf_has_dynamic_name(fd, gets_around_watch) != 0 ||
+                     elf_find_section(fd, has_own_constructor, NULL) != 0;
+    elf_visit_needed(fd, note_other_code, &is_opaque);
+    if (is_opaque)
         return ALL_ABILITIES | MACRO_EVADES_WATCH;
     /* A library that does not import it has a copy of its own. */
     unsigned abilities = elf_has_dynamic_name(fd, is_memcpy) > 0 ? 0 : MACRO_EVADES_WATCH;

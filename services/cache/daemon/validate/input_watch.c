@@ -11,17 +11,27 @@
 
 enum {
     /* A user has 8,192 watches at least, and the outputs take up to half of them. */
-    MAX_WATCHES = 4000,
+    MIN_WATCHES = 4000,
+    MAX_WATCHES = 65536,
 };
 
 struct input_watch {
     pthread_mutex_t mutex;
     const struct disk *disk;
-    int fd;          /* made at the first need */
+    int fd; /* made at the first need */
+    int limit;
     int newest;      /* inotify numbers its watches from 1 */
     int64_t lost_ns; /* when events were last lost */
     int64_t closed_ns[MAX_WATCHES + 1];
 };
+
+/* A quarter of the user's, so that editors and other daemons keep theirs. */
+static int find_limit(void) {
+    char text[16] = "";
+    AUTO(fd) int fd = open("/proc/sys/fs/inotify/max_user_watches", O_RDONLY | O_CLOEXEC);
+    long share = fd_read_full(fd, text, sizeof(text) - 1) > 0 ? strtol(text, NULL, 10) / 4 : 0;
+    return share < MIN_WATCHES ? MIN_WATCHES : share > MAX_WATCHES ? MAX_WATCHES : (int)share;
+}
 
 int input_watch_new(const struct disk *disk, struct input_watch **ret) {
     struct input_watch *watch = calloc(1, sizeof(*watch));
@@ -30,6 +40,7 @@ int input_watch_new(const struct disk *disk, struct input_watch **ret) {
     pthread_mutex_init(&watch->mutex, NULL);
     watch->disk = disk;
     watch->fd = -1;
+    watch->limit = find_limit();
     /* What happened before this daemon's start is not known. */
     watch->lost_ns = disk->now_ns();
     *ret = watch;
@@ -67,7 +78,7 @@ static bool is_in_memory(const char *path) {
 /* Returns the watch's number. Once the numbers run out, all watches end, which costs the runs under
  * way their entries. */
 static int add_watch(struct input_watch *watch, const char *path) {
-    if (watch->newest >= MAX_WATCHES) {
+    if (watch->newest >= watch->limit) {
         fd_cleanup(&watch->fd);
         watch->newest = 0;
         watch->lost_ns = watch->disk->now_ns();

@@ -3,6 +3,7 @@
  * This agent tells them apart by the return address. All code that was loaded after the start is a
  * guest. rustc's own calls go by unobserved, and a guest's are announced first. */
 #undef _FORTIFY_SOURCE /* its headers would define these functions too */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
@@ -12,6 +13,11 @@
 #include "services/cache/observer/agent/paths.h"
 #include "services/cache/observer/agent/unlock.h"
 #include "services/cache/observer/agent/watch.h"
+
+#if defined(__x86_64__)
+/* The one that every glibc has. */
+__asm__(".symver dlsym, dlsym@GLIBC_2.2.5");
+#endif
 
 enum {
     MAX_SEGMENTS = 128,
@@ -87,6 +93,29 @@ EXPORT char *getcwd(char *buf, size_t size) {
     if (!buf && (buf = malloc(size > needed ? size : needed)))
         memcpy(buf, own, needed);
     return buf;
+}
+
+struct library_walk {
+    int (*callback)(struct dl_phdr_info *object, size_t size, void *data);
+    void *data;
+};
+
+/* What the observer preloads has a descriptor's path. */
+static int visit_unless_injected(struct dl_phdr_info *object, size_t size, void *context) {
+    const struct library_walk *walk = context;
+    bool is_injected = strncmp(object->dlpi_name, "/proc/", strlen("/proc/")) == 0;
+    return is_injected ? 0 : walk->callback(object, size, walk->data);
+}
+
+/* It gives the path of each library, the guest's own among them. */
+EXPORT int dl_iterate_phdr(int (*callback)(struct dl_phdr_info *, size_t, void *), void *data) {
+    static __typeof__(dl_iterate_phdr) *next;
+    if (!next)
+        next = dlsym(RTLD_NEXT, "dl_iterate_phdr");
+    if (!is_guest(CALLER))
+        return next(callback, data);
+    call_observer(AGENT_GUEST_HAS_PATH, NULL, true);
+    return next(visit_unless_injected, &(struct library_walk){callback, data});
 }
 
 /* --- The clock and chance, which the C library would get with no system call. */
