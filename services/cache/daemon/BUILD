@@ -3,34 +3,43 @@ load("//tools/rules:c.bzl", "c_binary", "c_library", "c_test")
 _EDGES = [
     "cache_service.c",
     "cache_service.h",
-    "explain/why.c",
-    "explain/why.h",
     "launcher_server.c",
     "launcher_server.h",
     "main.c",
 ]
 
+# What the core and its sources of entries agree on.
+c_library(
+    name = "entry_source",
+    hdrs = ["entry_source.h"],
+    visibility = [":__subpackages__"],
+    deps = [
+        "//libs/base",
+        "//services/cache/action",
+        "//services/cache/daemon/store",
+    ],
+)
+
 c_library(
     name = "core",
     srcs = glob(
-        ["**/*.c"],
+        ["*.c"],
         exclude = _EDGES,
     ),
     hdrs = glob(
-        ["**/*.h"],
-        exclude = _EDGES,
+        ["*.h"],
+        exclude = _EDGES + ["entry_source.h"],
     ),
     deps = [
+        ":entry_source",
         "//libs/base",
-        "//libs/base:compression",
-        "//libs/base:log",
         "//libs/base:sha256",
-        "//libs/base:threads",
-        "//libs/build_log",
-        "//libs/reapi",
-        "//libs/rpc:core",
         "//services/cache/action",
-        "//services/cache/observer/agent:watch",
+        "//services/cache/daemon/checkouts",
+        "//services/cache/daemon/explain",
+        "//services/cache/daemon/remote",
+        "//services/cache/daemon/store",
+        "//services/cache/daemon/validate",
     ],
 )
 
@@ -46,16 +55,10 @@ c_binary(
         "//libs/rpc",
         "//protos:cache",
         "//services/cache/action",
+        "//services/cache/daemon/explain:why",
+        "//services/cache/daemon/remote",
     ],
 )
-
-[
-    c_test(
-        name = name + "_test",
-        deps = [":core"],
-    )
-    for name in ("linker_script", "preprocessed")
-]
 
 c_test(
     name = "cache_test",

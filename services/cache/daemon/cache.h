@@ -1,13 +1,15 @@
-/* The compile cache's core. It knows nothing of sockets or gRPC, and is safe for any thread. */
+/* The compile cache's core. It knows nothing of sockets or gRPC, and is safe for any thread.
+ *
+ * This file opens the cache and looks after it. lookup.h finds hits, and store_run.h takes in
+ * misses. */
 #pragma once
 
 #include "libs/base/cleanup.h"
 #include "libs/base/error.h"
-#include "services/cache/action/expansion.h"
 #include "services/cache/action/protocol.h"
 #include "services/cache/daemon/explain/miss_log.h"
 #include "services/cache/daemon/store/counters.h"
-#include "services/cache/daemon/store/verify.h"
+#include "services/cache/daemon/store/usage.h"
 
 struct cache_options {
     const char *dir;           /* KILN_DIR */
@@ -24,26 +26,6 @@ int cache_open(const struct cache_options *options, struct cache **ret, struct e
 void cache_free(struct cache *cache);
 DEFINE_AUTO(cache)
 
-/* Zero is one to fill in. The caller releases the buffers. */
-struct hit {
-    struct digest key;
-    struct buffer result; /* encoded */
-    struct buffer inputs; /* for a build's log */
-    struct tally tally;   /* the daemon's phases */
-};
-
-/* These return 1 on a hit, which counts once it has been delivered. See protocol.h. */
-int cache_lookup(struct cache *cache, const struct query *query, struct hit *hit);
-int cache_search(struct cache *cache, const struct search *request, struct expander *expander,
-                 struct hit *hit, struct cause *ret_cause, struct error *notice);
-void cache_count_hit(struct cache *cache, const struct hit *hit, const struct delivery *delivery);
-
-/* Stores a run and counts a miss, or counts the reason not to. Fails only where the user should
- * hear of it. */
-int cache_store(struct cache *cache, struct record *record, struct error *err);
-/* The miss's cause holds the reason. */
-void cache_count_uncached(struct cache *cache, const struct miss *miss);
-
 /* A launcher may be about to run its tool. */
 void cache_expect_run(struct cache *cache);
 
@@ -55,23 +37,11 @@ int cache_digest(struct cache *cache, const char *path, const struct stamp *stam
                  struct digest *ret);
 
 struct counters *cache_counters(struct cache *cache);
-struct farm *cache_farm(struct cache *cache);
+struct remotes *cache_remotes(struct cache *cache);
 struct miss_log *cache_misses(struct cache *cache);
 int cache_save_counters(struct cache *cache);
 
-struct cache_usage {
-    struct usage commands;
-    struct usage artifacts;
-    struct usage spares;
-    struct usage hints;
-};
-
-static inline uint64_t cache_usage_bytes(const struct cache_usage *usage) {
-    return usage->commands.bytes + usage->artifacts.bytes + usage->spares.bytes +
-           usage->hints.bytes;
-}
-
-int cache_measure(struct cache *cache, struct cache_usage *ret, struct error *err);
+int cache_measure(struct cache *cache, struct store_usage *ret, struct error *err);
 /* Gives what it removed. */
-int cache_clear(struct cache *cache, struct cache_usage *ret, struct error *err);
-int cache_verify(struct cache *cache, struct verdict *ret, struct error *err);
+int cache_clear(struct cache *cache, struct store_usage *ret, struct error *err);
+int cache_verify(struct cache *cache, struct verify_report *ret, struct error *err);

@@ -16,7 +16,7 @@ struct stats_parts {
     Kiln__Cache__V1__PhaseProfile profile;
     Kiln__Cache__V1__UncachedRuns rows[REASON_COUNT];
     Kiln__Cache__V1__UncachedRuns *row_list[REASON_COUNT];
-    struct farm_row farm[MAX_REMOTES];
+    struct remote_row remote_rows[MAX_REMOTES];
     Kiln__Cache__V1__Remote remotes[MAX_REMOTES];
     Kiln__Cache__V1__Remote *remote_list[MAX_REMOTES];
 };
@@ -35,19 +35,19 @@ static void add_uncached(const struct tally *tally, struct stats_parts *parts,
     }
 }
 
-static void add_remotes(struct farm *farm, struct stats_parts *parts,
+static void add_remotes(struct remotes *remotes, struct stats_parts *parts,
                         Kiln__Cache__V1__GetStatsResponse *response) {
     response->remotes = parts->remote_list;
-    response->n_remotes = farm_list(farm, parts->farm);
+    response->n_remotes = remotes_list(remotes, parts->remote_rows);
     for (size_t i = 0; i < response->n_remotes; i++) {
         Kiln__Cache__V1__Remote *row = response->remotes[i] = &parts->remotes[i];
         kiln__cache__v1__remote__init(row);
-        utf8_repair(parts->farm[i].status.url);
-        utf8_repair(parts->farm[i].status.trouble.message);
-        row->url = parts->farm[i].status.url;
-        row->is_away = parts->farm[i].status.is_away;
-        row->trouble = parts->farm[i].status.trouble.message;
-        row->pending_count = parts->farm[i].pending_count;
+        utf8_repair(parts->remote_rows[i].status.url);
+        utf8_repair(parts->remote_rows[i].status.trouble.message);
+        row->url = parts->remote_rows[i].status.url;
+        row->is_away = parts->remote_rows[i].status.is_away;
+        row->trouble = parts->remote_rows[i].status.trouble.message;
+        row->pending_count = parts->remote_rows[i].pending_count;
     }
 }
 
@@ -55,11 +55,13 @@ static int get_stats(struct rpc_call *call, const Kiln__Cache__V1__GetStatsReque
                      Kiln__Cache__V1__GetStatsResponse *response, struct error *err) {
     struct cache_service *service = rpc_call_context(call);
     struct stats_parts *parts = rpc_call_allocate(call, 1, sizeof(*parts));
-    struct cache_usage usage;
-    int r = parts ? cache_measure(service->cache, &usage, err) : -ENOMEM;
+    if (!parts)
+        return -ENOMEM;
+    struct store_usage usage;
+    int r = cache_measure(service->cache, &usage, err);
     if (r < 0)
         return r;
-    response->size_bytes = cache_usage_bytes(&usage);
+    response->size_bytes = store_usage_bytes(&usage);
     response->spare_bytes = usage.spares.bytes;
     response->max_size_bytes = service->options.max_size_bytes;
     response->version = KILN_VERSION;
@@ -77,7 +79,7 @@ static int get_stats(struct rpc_call *call, const Kiln__Cache__V1__GetStatsReque
     OTHER_COUNTERS(X)
 #undef X
     add_uncached(&tally, parts, response);
-    add_remotes(cache_farm(service->cache), parts, response);
+    add_remotes(cache_remotes(service->cache), parts, response);
     return 0;
 }
 
@@ -93,9 +95,9 @@ static int zero_stats(struct rpc_call *call, const Kiln__Cache__V1__ZeroStatsReq
 static int clear(struct rpc_call *call, const Kiln__Cache__V1__ClearRequest *request,
                  Kiln__Cache__V1__ClearResponse *response, struct error *err) {
     struct cache_service *service = rpc_call_context(call);
-    struct cache_usage removed;
+    struct store_usage removed;
     int r = cache_clear(service->cache, &removed, err);
-    response->removed_bytes = cache_usage_bytes(&removed);
+    response->removed_bytes = store_usage_bytes(&removed);
     response->removed_command_count = removed.commands.file_count;
     return r;
 }
@@ -109,12 +111,12 @@ static int why(struct rpc_call *call, const Kiln__Cache__V1__WhyRequest *request
 static int verify(struct rpc_call *call, const Kiln__Cache__V1__VerifyRequest *request,
                   Kiln__Cache__V1__VerifyResponse *response, struct error *err) {
     struct cache_service *service = rpc_call_context(call);
-    struct verdict verdict;
-    int r = cache_verify(service->cache, &verdict, err);
-    response->checked_file_count = verdict.checked.file_count;
-    response->checked_bytes = verdict.checked.bytes;
-    response->damaged_file_count = verdict.damaged.file_count;
-    response->damaged_bytes = verdict.damaged.bytes;
+    struct verify_report report;
+    int r = cache_verify(service->cache, &report, err);
+    response->checked_file_count = report.checked.file_count;
+    response->checked_bytes = report.checked.bytes;
+    response->damaged_file_count = report.damaged.file_count;
+    response->damaged_bytes = report.damaged.bytes;
     return r;
 }
 
@@ -126,11 +128,11 @@ static int flush(struct rpc_call *call, const Kiln__Cache__V1__FlushRequest *req
         return -ENOMEM;
     report->start_ns = clock_monotonic_ns();
     int64_t end_ns = report->start_ns + (request->timeout_ms ?: DEFAULT_FLUSH_MS) * NS_PER_MS;
-    /* In short spells, so that neither a client that has gone nor a shutdown waits for it. */
+    /* In short steps, so that neither a client that has gone nor a shutdown waits for it. */
     do {
-        int64_t spell_end_ns = clock_monotonic_ns() + NS_PER_SECOND;
-        farm_flush(cache_farm(service->cache), spell_end_ns < end_ns ? spell_end_ns : end_ns,
-                   report);
+        int64_t step_end_ns = clock_monotonic_ns() + NS_PER_SECOND;
+        remotes_flush(cache_remotes(service->cache), step_end_ns < end_ns ? step_end_ns : end_ns,
+                      report);
     } while (report->is_under_way && clock_monotonic_ns() < end_ns &&
              rpc_call_wait(call, 0, NULL) == 0);
     utf8_repair(report->trouble.message);

@@ -15,7 +15,8 @@ extern "C" {
 #include "libs/base/sha256.h"
 #include "services/cache/action/layout.h"
 #include "services/cache/daemon/cache.h"
-#include "services/cache/daemon/store/hint_list.h"
+#include "services/cache/daemon/lookup.h"
+#include "services/cache/daemon/store_run.h"
 #include "services/cache/daemon/validate/toolchain_digests.h"
 #include "services/cache/observer/recorder.h"
 }
@@ -133,9 +134,10 @@ class Cache : public testing::Test {
     bool hits() {
         coarse.looks.clear();
         query question = make_query();
-        hit found = {};
+        hit found;
+        hit_init(&found);
         int r = cache_lookup(core, &question, &found);
-        buffer_cleanup(&found.result);
+        hit_cleanup(&found);
         return r == 1;
     }
 
@@ -166,7 +168,7 @@ TEST_F(Cache, ADirectoryThatChangesTwiceInOneTickIsLookedIntoAgain) {
     EXPECT_FALSE(hits());
     age();
     EXPECT_FALSE(hits());
-    EXPECT_FALSE(hits()) << "the failed check must not have vouched for the directory";
+    EXPECT_FALSE(hits()) << "the failed check must not have trusted the directory's stamp";
 }
 
 TEST_F(Cache, AnEditInTheTickOfTheCompilersReadIsNotStored) {
@@ -229,7 +231,7 @@ TEST_F(Cache, ACallThatIsReportedLateMustStillComeOutTheSame) {
     EXPECT_EQ(refusal, REASON_INPUT_CHANGED);
 }
 
-TEST_F(Cache, AnUnchangedDirectoryVouchesForItsAbsentPaths) {
+TEST_F(Cache, AbsentPathsInAnUnchangedDirectoryAreNotLookedAt) {
     ASSERT_TRUE(compile());
     reopen();
     ASSERT_TRUE(hits());
@@ -268,10 +270,13 @@ TEST_F(Cache, ADigestThatWasKeptUnderTheBareStampIsNotTrusted) {
     stamp_encode(&file, &encoded);
     digest key = sha256_of(buffer_span(&encoded));
     AUTO(fd) int dir_fd = open(options.dir, O_RDONLY | O_DIRECTORY);
-    hint_list_set(dir_fd, DIGESTS_DIR, &key, {&key, sizeof(key)});
+    local_store_options settings = {dir_fd};
+    AUTO(local_store) local_store *store = nullptr;
+    ASSERT_EQ(local_store_new(&settings, &store), 0);
+    local_store_set_hint(store, HINT_DIGEST, &key, {&key, sizeof(key)});
     ASSERT_TRUE(fs::exists(state / stored_path_of(DIGESTS_DIR, &key).text));
     toolchain_digests *digests = nullptr;
-    ASSERT_EQ(toolchain_digests_new(dir_fd, options.disk, &digests), 0);
+    ASSERT_EQ(toolchain_digests_new(store, options.disk, &digests), 0);
     EXPECT_FALSE(toolchain_digests_find(digests, &file, &key));
     toolchain_digests_free(digests);
 }

@@ -9,6 +9,8 @@
 #include "libs/base/log.h"
 #include "libs/local/local.h"
 #include "services/cache/action/layout.h"
+#include "services/cache/daemon/lookup.h"
+#include "services/cache/daemon/store_run.h"
 
 enum {
     MAX_WORKERS = 256,
@@ -45,7 +47,7 @@ struct connection {
     struct cache *cache;
     struct buffer frame;
     struct buffer answer;
-    struct hit hit;
+    struct hit *hit;
 };
 
 static int wait_for_launcher(struct channel *channel, short events) {
@@ -62,13 +64,14 @@ static int wait_for_launcher(struct channel *channel, short events) {
 static void serve_hit(struct connection *connection) {
     connection->worker->hit_step++;
     struct delivery delivery;
-    if (channel_send(&connection->channel, FRAME_HIT, buffer_span(&connection->hit.result)) >= 0 &&
+    if (channel_send(&connection->channel, FRAME_HIT, buffer_span(&connection->hit->encoded)) >=
+            0 &&
         channel_receive(&connection->channel, &connection->frame) == FRAME_DELIVERED &&
         connection->frame.size == sizeof(delivery)) {
         memcpy(&delivery, connection->frame.data, sizeof(delivery));
         /* Otherwise the launcher goes on, and is counted then. */
         if (delivery.outcome == DELIVERY_DONE)
-            cache_count_hit(connection->cache, &connection->hit, &delivery);
+            cache_count_hit(connection->cache, connection->hit, &delivery);
     }
     connection->worker->hit_step++;
 }
@@ -123,34 +126,46 @@ static const struct expansion *ask_for_expansion(struct expander *expander,
 
 static int serve_lookup(struct connection *connection, struct cursor *in, struct error *err) {
     struct query query = query_decode(in);
-    int r = check_request(connection, in, &query, err)
-                ?: cache_lookup(connection->cache, &query, &connection->hit);
-    return r < 0 ? r : r > 0 ? FRAME_HIT : FRAME_MISS;
+    int r = check_request(connection, in, &query, err);
+    if (r < 0)
+        return r;
+    r = cache_lookup(connection->cache, &query, connection->hit);
+    if (r < 0)
+        return r;
+    return r > 0 ? FRAME_HIT : FRAME_MISS;
 }
 
 static int serve_search(struct connection *connection, struct cursor *in, struct error *err) {
     struct search search = search_decode(in);
+    int r = check_request(connection, in, &search.query, err);
+    if (r < 0)
+        return r;
     struct cause cause = {0};
     struct error notice = {0};
     struct launcher_expander launcher = {{ask_for_expansion}, .channel = &connection->channel};
-    int r = check_request(connection, in, &search.query, err)
-                ?: cache_search(connection->cache, &search, &launcher.expander, &connection->hit,
-                                &cause, &notice);
+    r = cache_search(connection->cache, &search, &launcher.expander, connection->hit, &cause,
+                     &notice);
     for (size_t i = 0; i < ARRAY_SIZE(launcher.asked); i++)
         buffer_cleanup(&launcher.asked[i].frame);
     cache_expect_run(connection->cache);
+    if (r < 0)
+        return r;
     cause_encode(&cause, &connection->answer);
     buffer_put_string(&connection->answer, notice.message);
-    return r < 0 ? r : r > 0 ? FRAME_HIT : FRAME_MISS;
+    return r > 0 ? FRAME_HIT : FRAME_MISS;
 }
 
 static int serve_store(struct connection *connection, struct cursor *in, struct error *err) {
     struct record record;
     record_decode(in, &record);
-    int r = check_request(connection, in, &record.search.query, err)
-                ?: cache_store(connection->cache, &record, err);
+    int r = check_request(connection, in, &record.search.query, err);
+    if (r < 0)
+        return r;
+    r = cache_store(connection->cache, &record, err);
+    if (r < 0)
+        return r;
     cause_encode(&record.miss.cause, &connection->answer);
-    return r ?: FRAME_DONE;
+    return FRAME_DONE;
 }
 
 static int serve_uncached(struct connection *connection, struct cursor *in) {
@@ -176,7 +191,9 @@ static int serve_digest(struct connection *connection, struct cursor *in) {
 
 static int serve_unshare(struct connection *connection, struct cursor *in) {
     const char *path = cursor_string(in);
-    int r = cursor_is_done(in) ? cache_unshare(connection->cache, path) : -EBADMSG;
+    if (!cursor_is_done(in))
+        return -EBADMSG;
+    int r = cache_unshare(connection->cache, path);
     return r < 0 ? r : FRAME_DONE;
 }
 
@@ -187,7 +204,9 @@ static int serve_watch(struct connection *connection, struct cursor *in, struct 
     if (!cursor_is_done(in) || !run_id)
         return -EBADMSG;
     int r = cache_watch(connection->cache, run_id, path, is_renamed, err);
-    return r == -ENOENT ? FRAME_MISS : r < 0 ? r : FRAME_DONE;
+    if (r == -ENOENT)
+        return FRAME_MISS;
+    return r < 0 ? r : FRAME_DONE;
 }
 
 static int serve_request(struct connection *connection, int type, struct error *err) {
@@ -215,26 +234,33 @@ static int serve_request(struct connection *connection, int type, struct error *
     }
 }
 
+static void connection_cleanup(struct connection *connection) {
+    hit_cleanup(connection->hit);
+    buffer_cleanup(&connection->answer);
+    buffer_cleanup(&connection->frame);
+}
+
 static void serve(struct worker *worker, int fd) {
+    struct hit hit;
+    hit_init(&hit);
+    AUTO(connection)
     struct connection connection = {
-        {fd, wait_for_launcher}, worker, .cache = worker->server->cache};
-    struct error err = {0};
-    int r = channel_receive(&connection.channel, &connection.frame);
+        {fd, wait_for_launcher}, worker, worker->server->cache, .hit = &hit};
+    int type = channel_receive(&connection.channel, &connection.frame);
     /* Silence or a hang-up is a launcher that was stopped or killed. */
-    bool has_asked = r != -EPIPE && r != -ECONNRESET && r != -ETIMEDOUT;
-    if (has_asked && (r = serve_request(&connection, r, &err)) < 0) {
+    if (type == -EPIPE || type == -ECONNRESET || type == -ETIMEDOUT)
+        return;
+    struct error err = {0};
+    int r = serve_request(&connection, type, &err);
+    if (r < 0) {
         const char *text = error_text(&err, r);
         log_write(r == -EXDEV ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING, "launcher: %s", text);
         channel_send(&connection.channel, FRAME_REFUSED, (struct span){text, strlen(text)});
-    } else if (has_asked && r == FRAME_HIT) {
+    } else if (r == FRAME_HIT) {
         serve_hit(&connection);
-    } else if (has_asked) {
+    } else {
         channel_send(&connection.channel, r, buffer_span(&connection.answer));
     }
-    buffer_cleanup(&connection.hit.result);
-    buffer_cleanup(&connection.hit.inputs);
-    buffer_cleanup(&connection.answer);
-    buffer_cleanup(&connection.frame);
 }
 
 static int add_worker(struct launcher_server *server);
@@ -307,7 +333,10 @@ int launcher_server_start(struct cache *cache, int run_fd, struct launcher_serve
     int r = view_of_self(&server->view);
     if (r < 0)
         return error_wrap(err, r, "identify the root mount, which takes Linux 5.8");
-    if ((r = listen_for_launchers(server)) < 0 || (r = add_worker(server)) < 0)
+    r = listen_for_launchers(server);
+    if (r == 0)
+        r = add_worker(server);
+    if (r < 0)
         return error_wrap(err, r, "listen on run/" LAUNCHER_SOCKET " in KILN_DIR");
     *ret = MOVE(server);
     return 0;

@@ -16,9 +16,12 @@ static int start(void *context, const struct rpc_host *host, struct error *err) 
     service->options.dir = host->dir;
     service->options.processor = processor_identity();
     int r = cache_open(&service->options, &service->cache, err);
-    if (r >= 0)
-        r = launcher_server_start(service->cache, host->run_fd, &service->launchers, err);
-    return r < 0 ? r : rpc_server_add(host->server, cache_service_bind(service), err);
+    if (r < 0)
+        return r;
+    r = launcher_server_start(service->cache, host->run_fd, &service->launchers, err);
+    if (r < 0)
+        return r;
+    return rpc_server_add(host->server, cache_service_bind(service), err);
 }
 
 static bool tick(void *context) {
@@ -26,7 +29,8 @@ static bool tick(void *context) {
     int r = cache_save_counters(service->cache);
     if (r < 0)
         log_warning("cannot save the statistics: %s", strerror(-r));
-    return launcher_server_tick(service->launchers) || farm_is_busy(cache_farm(service->cache));
+    return launcher_server_tick(service->launchers) ||
+           remotes_are_busy(cache_remotes(service->cache));
 }
 
 static void stop(void *context) {
@@ -34,7 +38,7 @@ static void stop(void *context) {
     launcher_server_free(service->launchers);
     struct flush_report report = {0};
     if (service->cache)
-        farm_flush(cache_farm(service->cache), clock_monotonic_ns() + LAST_FLUSH_NS, &report);
+        remotes_flush(cache_remotes(service->cache), clock_monotonic_ns() + LAST_FLUSH_NS, &report);
     if (report.pending_count > 0)
         log_warning("leaving with entries not uploaded: %s", report.trouble.message);
     cache_free(service->cache);

@@ -5,8 +5,6 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
-#include "services/cache/action/layout.h"
-#include "services/cache/daemon/store/hint_list.h"
 #include "services/cache/daemon/validate/environment.h"
 
 enum {
@@ -192,17 +190,18 @@ static void mask_command(const struct query *query, struct buffer *out) {
     }
 }
 
-size_t history_add(int dir_fd, const struct search *search) {
+void history_add(struct local_store *store, const struct search *search) {
     struct digest key = key_of(search);
     AUTO(buffer) struct buffer command = {0};
     mask_command(&search->query, &command);
-    return command.failed ? 0 : hint_list_add(dir_fd, HISTORY_DIR, &key, buffer_span(&command));
+    if (!command.failed)
+        local_store_add_hint(store, HINT_HISTORY, &key, buffer_span(&command));
 }
 
-void history_explain(int dir_fd, const struct search *search, struct cause *ret) {
+void history_explain(struct local_store *store, const struct search *search, struct cause *ret) {
     struct digest key = key_of(search);
     AUTO(hint_list) struct hint_list earlier;
-    hint_list_load(dir_fd, HISTORY_DIR, &key, &earlier);
+    local_store_load_hints(store, HINT_HISTORY, &key, &earlier);
     AUTO(buffer) struct buffer command = {0};
     mask_command(&search->query, &command);
     AUTO(parsed) struct parsed now;

@@ -71,13 +71,19 @@ int miss_log_visit(struct miss_log *log, miss_visitor *visit, void *context) {
     file_read(log->dir_fd, OLD_FILE, 2 * MAX_FILE_BYTES, &text);
     file_read(log->dir_fd, MISSES_FILE, 4 * MAX_FILE_BYTES, &text);
     pthread_mutex_unlock(&log->mutex);
-    int r = text.failed ? -ENOMEM : 0;
-    for (size_t done = 0; r >= 0 && done < text.size;) {
+    if (text.failed)
+        return -ENOMEM;
+    for (size_t done = 0; done < text.size;) {
         const uint8_t *at = memmem(text.data + done, text.size - done, head, sizeof(head));
-        done = at ? (size_t)(at - text.data) + sizeof(head) : text.size;
+        if (!at)
+            break;
+        done = (size_t)(at - text.data) + sizeof(head);
         struct logged_miss logged;
-        if (at && decode((struct span){text.data + done, text.size - done}, &logged))
-            r = visit(context, &logged);
+        if (!decode((struct span){text.data + done, text.size - done}, &logged))
+            continue;
+        int r = visit(context, &logged);
+        if (r < 0)
+            return r;
     }
-    return r;
+    return 0;
 }

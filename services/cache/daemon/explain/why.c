@@ -12,25 +12,25 @@ enum {
     MAX_ROWS = 1000,
 };
 
-struct rank {
+struct cause_group {
     Kiln__Cache__V1__CauseTotal total;
     Kiln__Cache__V1__Cause cause;
     UT_hash_handle hh; /* by the cause's text */
 };
 
-struct inquiry {
+struct answer {
     struct rpc_call *call;
     const Kiln__Cache__V1__WhyRequest *request;
-    struct rank *ranks;
+    struct cause_group *groups;
     uint64_t count;
     uint64_t skipped_count; /* of the oldest, which are left out of `rows` */
     Kiln__Cache__V1__Miss **rows;
     bool failed;
 };
 
-static char *copy_text(struct inquiry *inquiry, const char *text) {
-    char *copy = rpc_call_allocate(inquiry->call, strlen(text) + 1, 1);
-    inquiry->failed |= !copy;
+static char *copy_text(struct answer *answer, const char *text) {
+    char *copy = rpc_call_allocate(answer->call, strlen(text) + 1, 1);
+    answer->failed |= !copy;
     if (copy)
         utf8_repair(memcpy(copy, text, strlen(text) + 1));
     return copy;
@@ -48,100 +48,105 @@ static bool is_asked_for(const Kiln__Cache__V1__WhyRequest *request, const char 
     return false;
 }
 
-static bool is_selected(const struct inquiry *inquiry, const struct logged_miss *logged) {
-    bool is = inquiry->request->n_paths == 0 || is_asked_for(inquiry->request, logged->miss.source);
+static bool is_selected(const struct answer *answer, const struct logged_miss *logged) {
+    bool is = answer->request->n_paths == 0 || is_asked_for(answer->request, logged->miss.source);
     for (size_t i = 0; i < logged->output_count; i++)
-        is |= is_asked_for(inquiry->request, logged->outputs[i]);
+        is |= is_asked_for(answer->request, logged->outputs[i]);
     return is;
 }
 
-static struct rank *rank_of(struct inquiry *inquiry, const struct cause *cause) {
+static struct cause_group *group_of(struct answer *answer, const struct cause *cause) {
     AUTO(buffer) struct buffer text = {0};
     cause_describe(cause, &text);
     if (text.failed)
         return NULL;
     utf8_repair((char *)text.data);
-    struct rank *rank;
-    HASH_FIND(hh, inquiry->ranks, text.data, text.size, rank);
-    if (rank || !(rank = rpc_call_allocate(inquiry->call, 1, sizeof(*rank))))
-        return rank;
-    kiln__cache__v1__cause_total__init(&rank->total);
-    kiln__cache__v1__cause__init(&rank->cause);
-    rank->total.cause = &rank->cause;
-    rank->cause.kind = (char *)cause_name(cause->kind);
-    rank->cause.reason = cause->reason ? (char *)reason_name(cause->reason) : "";
-    rank->cause.subject = copy_text(inquiry, cause->subject);
-    rank->cause.text = copy_text(inquiry, (const char *)text.data);
-    if (inquiry->failed)
+    struct cause_group *group;
+    HASH_FIND(hh, answer->groups, text.data, text.size, group);
+    if (group)
+        return group;
+    group = rpc_call_allocate(answer->call, 1, sizeof(*group));
+    if (!group)
         return NULL;
-    HASH_ADD_KEYPTR(hh, inquiry->ranks, rank->cause.text, text.size, rank);
-    return rank;
+    kiln__cache__v1__cause_total__init(&group->total);
+    kiln__cache__v1__cause__init(&group->cause);
+    group->total.cause = &group->cause;
+    group->cause.kind = (char *)cause_name(cause->kind);
+    group->cause.reason = cause->reason ? (char *)reason_name(cause->reason) : "";
+    group->cause.subject = copy_text(answer, cause->subject);
+    group->cause.text = copy_text(answer, (const char *)text.data);
+    if (answer->failed)
+        return NULL;
+    HASH_ADD_KEYPTR(hh, answer->groups, group->cause.text, text.size, group);
+    return group;
 }
 
 static int count_miss(void *context, const struct logged_miss *logged) {
-    struct inquiry *inquiry = context;
-    inquiry->count += is_selected(inquiry, logged);
+    struct answer *answer = context;
+    answer->count += is_selected(answer, logged);
     return 0;
 }
 
-static void add_row(struct inquiry *inquiry, const struct logged_miss *logged, struct rank *rank,
-                    Kiln__Cache__V1__Miss **ret) {
-    Kiln__Cache__V1__Miss *row = *ret = rpc_call_allocate(inquiry->call, 1, sizeof(*row));
-    char **outputs = rpc_call_allocate(inquiry->call, logged->output_count + 1, sizeof(char *));
-    inquiry->failed |= !row || !outputs;
-    if (inquiry->failed)
+static void add_row(struct answer *answer, const struct logged_miss *logged,
+                    struct cause_group *group, Kiln__Cache__V1__Miss **ret) {
+    Kiln__Cache__V1__Miss *row = *ret = rpc_call_allocate(answer->call, 1, sizeof(*row));
+    char **outputs = rpc_call_allocate(answer->call, logged->output_count + 1, sizeof(char *));
+    answer->failed |= !row || !outputs;
+    if (answer->failed)
         return;
     kiln__cache__v1__miss__init(row);
     row->time_unix_ns = logged->time_ns;
-    row->tool = copy_text(inquiry, logged->miss.tool);
-    row->source = copy_text(inquiry, logged->miss.source);
+    row->tool = copy_text(answer, logged->miss.tool);
+    row->source = copy_text(answer, logged->miss.source);
     for (row->outputs = outputs; row->n_outputs < logged->output_count; row->n_outputs++)
-        outputs[row->n_outputs] = copy_text(inquiry, logged->outputs[row->n_outputs]);
-    row->cause = &rank->cause;
+        outputs[row->n_outputs] = copy_text(answer, logged->outputs[row->n_outputs]);
+    row->cause = &group->cause;
     row->duration_ns = logged->miss.duration_ns;
 }
 
 static int add_miss(void *context, const struct logged_miss *logged) {
-    struct inquiry *inquiry = context;
-    if (!is_selected(inquiry, logged))
+    struct answer *answer = context;
+    if (!is_selected(answer, logged))
         return 0;
-    struct rank *rank = rank_of(inquiry, &logged->miss.cause);
-    if (!rank)
+    struct cause_group *group = group_of(answer, &logged->miss.cause);
+    if (!group)
         return -ENOMEM;
-    rank->total.count++;
-    rank->total.duration_ns += logged->miss.duration_ns;
-    if (inquiry->count >= inquiry->skipped_count)
-        add_row(inquiry, logged, rank, &inquiry->rows[inquiry->count % MAX_ROWS]);
-    inquiry->count++;
-    return inquiry->failed ? -ENOMEM : 0;
+    group->total.count++;
+    group->total.duration_ns += logged->miss.duration_ns;
+    if (answer->count >= answer->skipped_count)
+        add_row(answer, logged, group, &answer->rows[answer->count % MAX_ROWS]);
+    answer->count++;
+    return answer->failed ? -ENOMEM : 0;
 }
 
-static int compare_ranks(const struct rank *a, const struct rank *b) {
-    return (a->total.duration_ns < b->total.duration_ns) -
-                   (a->total.duration_ns > b->total.duration_ns)
-               ?: (a->total.count < b->total.count) - (a->total.count > b->total.count);
+static int compare_groups(const struct cause_group *a, const struct cause_group *b) {
+    if (a->total.duration_ns != b->total.duration_ns)
+        return a->total.duration_ns < b->total.duration_ns ? 1 : -1;
+    return (a->total.count < b->total.count) - (a->total.count > b->total.count);
 }
 
 int why_answer(struct rpc_call *call, struct miss_log *log,
                const Kiln__Cache__V1__WhyRequest *request, Kiln__Cache__V1__WhyResponse *response) {
     Kiln__Cache__V1__Miss *rows[MAX_ROWS];
-    struct inquiry inquiry = {call, request, .rows = rows};
+    struct answer answer = {call, request, .rows = rows};
     response->misses = rpc_call_allocate(call, MAX_ROWS, sizeof(void *));
     response->causes = rpc_call_allocate(call, MAX_ROWS, sizeof(void *));
-    int r =
-        response->misses && response->causes ? miss_log_visit(log, count_miss, &inquiry) : -ENOMEM;
-    inquiry.skipped_count = inquiry.count > MAX_ROWS ? inquiry.count - MAX_ROWS : 0;
-    inquiry.count = 0;
-    if (r >= 0)
-        r = miss_log_visit(log, add_miss, &inquiry);
-    HASH_SORT(inquiry.ranks, compare_ranks);
-    for (struct rank *rank = inquiry.ranks; rank && response->n_causes < MAX_ROWS;
-         rank = rank->hh.next)
-        response->causes[response->n_causes++] = &rank->total;
-    HASH_CLEAR(hh, inquiry.ranks);
-    response->miss_count = inquiry.count;
-    for (uint64_t i = inquiry.count;
-         r >= 0 && i > inquiry.skipped_count && response->n_misses < MAX_ROWS; i--)
+    if (!response->misses || !response->causes)
+        return -ENOMEM;
+    int r = miss_log_visit(log, count_miss, &answer);
+    if (r < 0)
+        return r;
+    answer.skipped_count = answer.count > MAX_ROWS ? answer.count - MAX_ROWS : 0;
+    answer.count = 0;
+    r = miss_log_visit(log, add_miss, &answer);
+    HASH_SORT(answer.groups, compare_groups);
+    for (struct cause_group *group = answer.groups; group && response->n_causes < MAX_ROWS;
+         group = group->hh.next)
+        response->causes[response->n_causes++] = &group->total;
+    HASH_CLEAR(hh, answer.groups);
+    response->miss_count = answer.count;
+    for (uint64_t i = answer.count;
+         r >= 0 && i > answer.skipped_count && response->n_misses < MAX_ROWS; i--)
         response->misses[response->n_misses++] = rows[(i - 1) % MAX_ROWS];
     return r;
 }

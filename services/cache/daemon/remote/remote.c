@@ -13,7 +13,7 @@
 #define FIRST_PAUSE_NS (NS_PER_SECOND / 2)
 #define MAX_PAUSE_NS (30 * NS_PER_SECOND)
 /* A store may answer probes and fail look-ups, so the pause goes on growing unless it holds out. */
-#define FORGIVENESS_NS (120 * NS_PER_SECOND)
+#define PAUSE_RESET_NS (120 * NS_PER_SECOND)
 #define TOO_SLOW "it took too long to answer"
 /* A token may have been replaced by one that can write. */
 #define ABILITIES_NS (60 * NS_PER_SECOND)
@@ -33,7 +33,7 @@ struct remote {
 
     pthread_mutex_t mutex; /* guards all below */
     struct remote_status status;
-    bool has_news;
+    bool has_notice;
     bool was_slow;
     int64_t pause_ns;
     int64_t next_probe_ns;
@@ -94,7 +94,7 @@ static int ask_abilities(struct remote *remote, struct reapi *reapi, struct erro
 }
 
 /* With the mutex held. */
-static void put_off_probe(struct remote *remote, int result, const struct error *err) {
+static void schedule_probe(struct remote *remote, int result, const struct error *err) {
     error_set(&remote->status.trouble, result, "%s",
               result == -ETIMEDOUT ? TOO_SLOW : error_text(err, result));
     remote->pause_ns = 2 * remote->pause_ns ?: FIRST_PAUSE_NS;
@@ -104,13 +104,15 @@ static void put_off_probe(struct remote *remote, int result, const struct error 
 
 int remote_probe(struct remote *remote, struct error *err) {
     struct reapi reapi = prepare(remote);
-    int r = ask_abilities(remote, &reapi, err) ?: reapi_probe(&reapi, err);
+    int r = ask_abilities(remote, &reapi, err);
+    if (r == 0)
+        r = reapi_probe(&reapi, err);
     if (r == -ETIMEDOUT)
         error_set(err, r, TOO_SLOW);
     HOLD(&remote->mutex);
     if (r >= 0 && remote->status.is_away) {
         log_info("%s answers again", remote->status.url);
-        remote->status.is_away = remote->has_news = false;
+        remote->status.is_away = remote->has_notice = false;
     }
     return r;
 }
@@ -124,7 +126,7 @@ static void probe_if_due(void *context, const atomic_bool *stop) {
     int r = is_due ? remote_probe(remote, &err) : 0;
     HOLD(&remote->mutex);
     if (r < 0)
-        put_off_probe(remote, r, &err);
+        schedule_probe(remote, r, &err);
 }
 
 int remote_new(const struct remote_settings *settings, struct remote **ret, struct error *err) {
@@ -140,13 +142,16 @@ int remote_new(const struct remote_settings *settings, struct remote **ret, stru
     const char *compression = read_variable(&settings->environment, "KILN_REMOTE_COMPRESSION");
     remote->compresses = compression ? text_is_on(compression) : !remote->url.is_loopback;
     r = rpc_client_new_remote(&remote->url, read_variable, &settings->environment,
-                              (struct rpc_client_options){0}, &remote->client, err)
-            ?: chore_new(&(struct chore_options){probe_if_due, remote, FIRST_PAUSE_NS,
-                                                 FIRST_PAUSE_NS, false},
-                         &remote->prober);
-    if (r == 0)
-        *ret = MOVE(remote);
-    return r;
+                              (struct rpc_client_options){0}, &remote->client, err);
+    if (r < 0)
+        return r;
+    r = chore_new(
+        &(struct chore_options){probe_if_due, remote, FIRST_PAUSE_NS, FIRST_PAUSE_NS, false},
+        &remote->prober);
+    if (r < 0)
+        return r;
+    *ret = MOVE(remote);
+    return 0;
 }
 
 void remote_abort(struct remote *remote) {
@@ -170,25 +175,28 @@ int remote_begin(struct remote *remote, struct reapi *ret, struct error *err) {
     bool are_known = clock_monotonic_ns() < remote->abilities_expiry_ns;
     ret->abilities = remote->abilities;
     pthread_mutex_unlock(&remote->mutex);
-    return is_away ? -EHOSTDOWN : are_known ? 0 : ask_abilities(remote, ret, err);
+    if (is_away)
+        return -EHOSTDOWN;
+    return are_known ? 0 : ask_abilities(remote, ret, err);
 }
 
 /* With the mutex held. */
-static void go_away(struct remote *remote, int result, const struct error *err) {
+static void mark_away(struct remote *remote, int result, const struct error *err) {
     if (remote->status.is_away)
         return;
-    if (clock_monotonic_ns() - remote->next_probe_ns > FORGIVENESS_NS)
+    if (clock_monotonic_ns() - remote->next_probe_ns > PAUSE_RESET_NS)
         remote->pause_ns = 0;
-    put_off_probe(remote, result, err);
-    remote->status.is_away = remote->has_news = true;
+    schedule_probe(remote, result, err);
+    remote->status.is_away = remote->has_notice = true;
     log_warning("%s is away: %s", remote->status.url, remote->status.trouble.message);
 }
 
-void remote_note_pace(struct remote *remote, int64_t left_ns) {
+void remote_note_time_left(struct remote *remote, int64_t left_ns) {
     bool is_slow = left_ns < remote->timeout_ns / 2;
     HOLD(&remote->mutex);
-    if (MOVE_LEAVING(remote->was_slow, is_slow) && is_slow)
-        go_away(remote, -ETIMEDOUT, NULL);
+    if (remote->was_slow && is_slow)
+        mark_away(remote, -ETIMEDOUT, NULL);
+    remote->was_slow = is_slow;
 }
 
 bool remote_end(struct remote *remote, int result, const struct error *err) {
@@ -199,7 +207,7 @@ bool remote_end(struct remote *remote, int result, const struct error *err) {
         is_fault |= result == -faults[i];
     HOLD(&remote->mutex);
     if (is_fault)
-        go_away(remote, result, err);
+        mark_away(remote, result, err);
     return is_fault || result == -EHOSTDOWN;
 }
 
@@ -213,9 +221,9 @@ void remote_read_status(struct remote *remote, struct remote_status *ret) {
     *ret = remote->status;
 }
 
-bool remote_take_news(struct remote *remote, struct error *ret) {
+bool remote_take_notice(struct remote *remote, struct error *ret) {
     HOLD(&remote->mutex);
-    if (remote->has_news)
+    if (remote->has_notice)
         error_set(ret, 0, "%s: %s", remote->status.url, remote->status.trouble.message);
-    return MOVE_LEAVING(remote->has_news, false);
+    return MOVE_LEAVING(remote->has_notice, false);
 }

@@ -29,7 +29,7 @@ void remote_abort(struct remote *remote);
 int remote_begin(struct remote *remote, struct reapi *ret, struct error *err);
 /* Tells how much of the timeout its first answer left. A store that is slow twice in a row is away.
  */
-void remote_note_pace(struct remote *remote, int64_t left_ns);
+void remote_note_time_left(struct remote *remote, int64_t left_ns);
 /* Tells how a look-up ended. Returns whether the store is to blame, and is now away. */
 bool remote_end(struct remote *remote, int result, const struct error *err);
 
@@ -44,4 +44,4 @@ struct remote_status {
 };
 void remote_read_status(struct remote *remote, struct remote_status *ret);
 /* Once for each time that it goes away: sets `ret` to a notice for the user. */
-bool remote_take_news(struct remote *remote, struct error *ret);
+bool remote_take_notice(struct remote *remote, struct error *ret);

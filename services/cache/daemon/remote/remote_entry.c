@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "libs/base/sha256.h"
-#include "services/cache/daemon/store/checksummed_file.h"
+#include "services/cache/daemon/store/file_format.h"
 #include "services/cache/daemon/validate/finalize_entry.h"
 
 static const struct file_format format = {"KILNFARM", 2};
@@ -64,7 +64,7 @@ int remote_manifest_add(struct reapi *reapi, const struct digest *key,
 
 /* Two machines made from one image have the same inodes and times, whatever is in the files by now.
  */
-static void forget_machine(struct input *input) {
+static void strip_local_stamp(struct input *input) {
     bool is_file = input->kind == INPUT_FILE || input->kind == INPUT_PROBED;
     input->stat_proves_unchanged = false;
     input->stamp = (struct stamp){
@@ -83,10 +83,10 @@ int remote_entry_encode(const struct validator *validator, const struct digest *
                                    &input->digest))
             return -ESTALE;
         input->flags &= ~INPUT_LACKS_DIGEST;
-        forget_machine(input);
+        strip_local_stamp(input);
     }
     entry->identity = input_set_identity(set);
-    checksummed_file_begin(&format, key, out);
+    file_format_put_header(&format, key, out);
     input_set_encode(set, out);
     buffer_put_sized(out, entry->result);
     return out->failed ? -ENOMEM : 0;
@@ -104,7 +104,7 @@ static bool is_plausible(const struct input *input) {
 struct entry *remote_entry_decode(const struct digest *key, struct span bytes) {
     uint8_t storage[64];
     struct buffer head = BUFFER_ON(storage);
-    checksummed_file_begin(&format, key, &head);
+    file_format_put_header(&format, key, &head);
     AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
     if (!entry || bytes.size < head.size || memcmp(bytes.data, head.data, head.size) != 0)
         return NULL;
@@ -118,7 +118,7 @@ struct entry *remote_entry_decode(const struct digest *key, struct span bytes) {
     for (struct input *input = set->inputs; input < set->inputs + set->count; input++) {
         if (!is_plausible(input))
             return NULL;
-        forget_machine(input);
+        strip_local_stamp(input);
     }
     return MOVE(entry);
 }

@@ -5,9 +5,11 @@
  * for each of the latest MAX_ENTRIES entries, named by the entry's identity.
  *
  * That file is "KILNFARM", the version 2, the key, the input set and the sized result, in the
- * encodings of buffer.h. The result's artifacts are blobs. Two writers of one manifest may drop
- * each other's entry, and nothing worse: an entry is whole in itself, and is checked before any
- * use. */
+ * encodings of buffer.h. Two writers of one manifest may drop each other's entry, and nothing
+ * worse: an entry is whole in itself, and is checked before any use.
+ *
+ * The result's artifacts are plain blobs, with no action of their own. FindMissingBlobs keeps them
+ * alive in one call, where a second action would cost three more objects for each compile. */
 #pragma once
 
 #include "libs/reapi/client.h"
@@ -27,5 +29,5 @@ int remote_manifest_add(struct reapi *reapi, const struct digest *key,
  * Returns -ESTALE if such a file has changed. */
 int remote_entry_encode(const struct validator *validator, const struct digest *key,
                         struct entry *entry, struct buffer *out);
-/* Returns NULL if it is not well-formed. None of its stamps vouches for anything. */
+/* Returns NULL if it is not well-formed. None of its stamps proves a file unchanged. */
 struct entry *remote_entry_decode(const struct digest *key, struct span bytes);

@@ -1,13 +1,13 @@
 #include "services/cache/daemon/remote/remotes.h"
 
 #include "libs/base/lock.h"
-#include "libs/base/sha256.h"
 #include "services/cache/action/output_allowlist.h"
 #include "services/cache/daemon/remote/remote_entry.h"
+#include "services/cache/daemon/remote/remote_fetch.h"
 
-/* Zero is a free place. */
-struct member {
-    struct farm *farm;
+/* One set of settings in use. Zero is a free slot. */
+struct slot {
+    struct remotes *remotes;
     struct digest identity;
     struct remote *remote;
     struct uploader *uploader;
@@ -15,179 +15,195 @@ struct member {
     int64_t used_ns;
 };
 
-struct farm {
-    struct farm_options options;
+struct remotes {
+    struct entry_source source;
+    struct local_store *store;
+    const struct validator *validator;
     pthread_mutex_t mutex;
-    struct member members[MAX_REMOTES];
+    struct slot slots[MAX_REMOTES];
 };
 
-int farm_new(const struct farm_options *options, struct farm **ret) {
-    struct farm *farm = malloc(sizeof(*farm));
-    if (!farm)
-        return -ENOMEM;
-    *farm = (struct farm){*options, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    *ret = farm;
-    return 0;
+static void clear_slot(struct slot *slot) {
+    uploader_free(slot->uploader);
+    remote_free(slot->remote);
+    *slot = (struct slot){0};
 }
 
-static void vacate(struct member *member) {
-    uploader_free(member->uploader);
-    remote_free(member->remote);
-    *member = (struct member){0};
-}
-
-void farm_free(struct farm *farm) {
-    for (size_t i = 0; farm && i < MAX_REMOTES; i++)
-        vacate(&farm->members[i]);
-    free(farm);
+void remotes_free(struct remotes *remotes) {
+    for (size_t i = 0; remotes && i < MAX_REMOTES; i++)
+        clear_slot(&remotes->slots[i]);
+    free(remotes);
 }
 
 /* That of these settings; else the one unused for longest. An expired token's uploads never end. */
-static struct member *choose_place(struct farm *farm, const struct digest *identity) {
-    struct member *oldest = NULL;
-    for (struct member *member = farm->members; member < farm->members + MAX_REMOTES; member++) {
-        if (member->remote && digest_equal(&member->identity, identity))
-            return member;
-        bool is_idle = !member->remote ||
-                       (member->user_count == 0 && (uploader_pending_count(member->uploader) == 0 ||
-                                                    remote_is_away(member->remote)));
-        if (is_idle && (!oldest || member->used_ns < oldest->used_ns))
-            oldest = member;
+static struct slot *choose_slot(struct remotes *remotes, const struct digest *identity) {
+    struct slot *oldest = NULL;
+    for (struct slot *slot = remotes->slots; slot < remotes->slots + MAX_REMOTES; slot++) {
+        if (slot->remote && digest_equal(&slot->identity, identity))
+            return slot;
+        bool is_idle = !slot->remote ||
+                       (slot->user_count == 0 && (uploader_pending_count(slot->uploader) == 0 ||
+                                                  remote_is_away(slot->remote)));
+        if (is_idle && (!oldest || slot->used_ns < oldest->used_ns))
+            oldest = slot;
     }
     return oldest;
 }
 
-static int take(struct farm *farm, const struct remote_settings *settings, struct member **ret,
-                struct error *err) {
-    HOLD(&farm->mutex);
-    struct member *member = choose_place(farm, &settings->identity);
-    if (!member) {
-        error_set(err, -EBUSY, "%d other stores or tokens are in use", MAX_REMOTES);
-        return -EBUSY;
-    }
-    if (!member->remote || !digest_equal(&member->identity, &settings->identity)) {
-        AUTO(remote) struct remote *remote = NULL;
-        struct uploader *uploader = NULL;
-        int r = remote_new(settings, &remote, err);
-        const struct farm_options *options = &farm->options;
-        if (r < 0 ||
-            (r = uploader_new(&(struct uploader_options){options->dir_fd, options->validator,
-                                                         options->counters, remote},
-                              &uploader)) != 0)
-            return r;
-        vacate(member);
-        *member = (struct member){farm, settings->identity, MOVE(remote), .uploader = uploader};
-    }
-    member->user_count++;
-    member->used_ns = clock_monotonic_ns();
-    *ret = member;
+/* With the mutex held. On failure the slot stays as it was. */
+static int fill_slot(struct remotes *remotes, struct slot *slot,
+                     const struct remote_settings *settings, struct error *err) {
+    AUTO(remote) struct remote *remote = NULL;
+    int r = remote_new(settings, &remote, err);
+    if (r < 0)
+        return r;
+    struct uploader *uploader = NULL;
+    r = uploader_new(&(struct uploader_options){remotes->store, remotes->validator, remote},
+                     &uploader);
+    if (r < 0)
+        return r;
+    clear_slot(slot);
+    *slot = (struct slot){remotes, settings->identity, MOVE(remote), .uploader = uploader};
     return 0;
 }
 
-static struct member *take_at(struct farm *farm, size_t index) {
-    HOLD(&farm->mutex);
-    struct member *member = &farm->members[index];
-    member->user_count += member->remote != NULL;
-    return member->remote ? member : NULL;
+/* AUTO(slot) gives it back. */
+static int take(struct remotes *remotes, const struct remote_settings *settings, struct slot **ret,
+                struct error *err) {
+    HOLD(&remotes->mutex);
+    struct slot *slot = choose_slot(remotes, &settings->identity);
+    if (!slot) {
+        error_set(err, -EBUSY, "%d other stores or tokens are in use", MAX_REMOTES);
+        return -EBUSY;
+    }
+    if (!slot->remote || !digest_equal(&slot->identity, &settings->identity)) {
+        int r = fill_slot(remotes, slot, settings, err);
+        if (r < 0)
+            return r;
+    }
+    slot->user_count++;
+    slot->used_ns = clock_monotonic_ns();
+    *ret = slot;
+    return 0;
 }
 
-static void member_cleanup(struct member **taken) {
+static struct slot *take_at(struct remotes *remotes, size_t index) {
+    HOLD(&remotes->mutex);
+    struct slot *slot = &remotes->slots[index];
+    slot->user_count += slot->remote != NULL;
+    return slot->remote ? slot : NULL;
+}
+
+static void slot_cleanup(struct slot **taken) {
     if (*taken) {
-        HOLD(&(*taken)->farm->mutex);
+        HOLD(&(*taken)->remotes->mutex);
         (*taken)->user_count--;
     }
 }
 
-struct entry *remote_lookup(struct farm *farm, const struct adopter *adopter,
-                            struct error *notice) {
+static int skip_lookup(struct remotes *remotes, struct lookup *lookup, int code) {
+    if (!lookup->notice->message[0])
+        error_set(lookup->notice, code, "%s", error_text(NULL, code));
+    counters_add(local_store_counters(remotes->store), &(struct tally){.remote_skipped_count = 1});
+    return 0;
+}
+
+static int remote_lookup(struct entry_source *source, struct lookup *lookup) {
+    struct remotes *remotes = (struct remotes *)source;
     struct remote_settings settings;
-    AUTO(member) struct member *member = NULL;
-    int r = remote_settings_read(adopter->search->query.environment, &settings, notice);
-    if (r == 0 && !settings.url)
-        return NULL;
-    if (r == 0)
-        r = take(farm, &settings, &member, notice);
-    if (!member) {
-        if (!notice->message[0])
-            error_set(notice, r, "%s", error_text(NULL, r));
-        counters_add(farm->options.counters, &(struct tally){.remote_skipped_count = 1});
-        return NULL;
-    }
-    struct tally tally = {0};
-    struct entry *entry = remote_fetch(member->remote, adopter, farm->options.maintenance, &tally);
-    counters_add(farm->options.counters, &tally);
-    if (!entry)
-        remote_take_news(member->remote, notice);
-    return entry;
+    int r = remote_settings_read(lookup->search->query.environment, &settings, lookup->notice);
+    if (r < 0)
+        return skip_lookup(remotes, lookup, r);
+    if (!settings.url)
+        return 0;
+    AUTO(slot) struct slot *slot = NULL;
+    r = take(remotes, &settings, &slot, lookup->notice);
+    if (r < 0)
+        return skip_lookup(remotes, lookup, r);
+    if (remote_fetch(slot->remote, remotes->store, remotes->validator, lookup))
+        return 1;
+    remote_take_notice(slot->remote, lookup->notice);
+    return 0;
 }
 
 /* An entry that depends on the whole environment would match nowhere else, and its checksums of the
  * values, which may be secrets, can be undone. */
-static bool may_leave(const struct search *search, const struct result *result,
-                      unsigned conditions) {
-    size_t count = 0;
-    while (count < result->output_count &&
-           output_allowlist_contains(search->output_allowlist, &result->outputs[count]))
-        count++;
-    return count == result->output_count && !(conditions & 1U << CONDITION_ENVIRONMENT);
+static bool may_upload(const struct publication *publication) {
+    if (publication->conditions & 1U << CONDITION_ENVIRONMENT)
+        return false;
+    const struct result *result = publication->result;
+    for (size_t i = 0; i < result->output_count; i++)
+        if (!output_allowlist_contains(publication->search->output_allowlist, &result->outputs[i]))
+            return false;
+    return true;
 }
 
-static void offer(struct farm *farm, const struct search *search, const struct result *result,
-                  const struct digest *identity, unsigned conditions, bool is_proof) {
+static int remote_publish(struct entry_source *source, struct publication *publication) {
+    struct remotes *remotes = (struct remotes *)source;
+    if (publication->kind == PUBLICATION_IMPORT)
+        return 0;
+    const struct search *search = publication->search;
     struct remote_settings settings;
     if (remote_settings_read(search->query.environment, &settings, NULL) < 0 || !settings.url ||
         settings.is_read_only)
-        return;
-    if (!may_leave(search, result, conditions)) {
-        counters_add(farm->options.counters, &(struct tally){.remote_kept_local_count = !is_proof});
-        return;
+        return 0;
+    bool is_proof = publication->kind == PUBLICATION_PROVEN_IMPORT;
+    if (!may_upload(publication)) {
+        counters_add(local_store_counters(remotes->store),
+                     &(struct tally){.remote_kept_local_count = !is_proof});
+        return 0;
     }
-    AUTO(member) struct member *member = NULL;
-    take(farm, &settings, &member, NULL);
-    if (member)
-        uploader_add(member->uploader,
-                     &(struct publication){sha256_of(search->query.command), *identity,
-                                           remote_key_of(farm->options.validator, search),
-                                           is_proof});
+    AUTO(slot) struct slot *slot = NULL;
+    if (take(remotes, &settings, &slot, NULL) < 0)
+        return 0;
+    struct upload upload = {publication->key, publication->identity,
+                            remote_key_of(remotes->validator, search), is_proof};
+    uploader_add(slot->uploader, &upload);
+    return 0;
 }
 
-void remote_publish(struct farm *farm, const struct search *search, const struct result *result,
-                    const struct digest *identity, unsigned conditions) {
-    offer(farm, search, result, identity, conditions, false);
+int remotes_new(struct local_store *store, const struct validator *validator,
+                struct remotes **ret) {
+    struct remotes *remotes = malloc(sizeof(*remotes));
+    if (!remotes)
+        return -ENOMEM;
+    *remotes = (struct remotes){
+        {remote_lookup, remote_publish}, store, validator, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *ret = remotes;
+    return 0;
 }
 
-/* An entry that depends on the whole environment never moves. */
-void remote_publish_proof(struct farm *farm, const struct search *search,
-                          const struct result *result, const struct digest *identity) {
-    offer(farm, search, result, identity, 0, true);
+struct entry_source *remotes_source(struct remotes *remotes) {
+    return &remotes->source;
 }
 
-void farm_flush(struct farm *farm, int64_t deadline_ns, struct flush_report *report) {
+void remotes_flush(struct remotes *remotes, int64_t deadline_ns, struct flush_report *report) {
     report->pending_count = 0;
     report->is_under_way = false;
     for (size_t i = 0; i < MAX_REMOTES; i++) {
-        AUTO(member) struct member *member = take_at(farm, i);
-        if (member)
-            uploader_flush(member->uploader, deadline_ns, report);
+        AUTO(slot) struct slot *slot = take_at(remotes, i);
+        if (slot)
+            uploader_flush(slot->uploader, deadline_ns, report);
     }
 }
 
-size_t farm_list(struct farm *farm, struct farm_row *ret) {
+size_t remotes_list(struct remotes *remotes, struct remote_row *ret) {
     size_t count = 0;
     for (size_t i = 0; i < MAX_REMOTES; i++) {
-        AUTO(member) struct member *member = take_at(farm, i);
-        if (!member)
+        AUTO(slot) struct slot *slot = take_at(remotes, i);
+        if (!slot)
             continue;
-        remote_read_status(member->remote, &ret[count].status);
-        ret[count++].pending_count = uploader_pending_count(member->uploader);
+        remote_read_status(slot->remote, &ret[count].status);
+        ret[count++].pending_count = uploader_pending_count(slot->uploader);
     }
     return count;
 }
 
-bool farm_is_busy(struct farm *farm) {
-    struct farm_row rows[MAX_REMOTES];
-    size_t count = farm_list(farm, rows);
-    while (count > 0 && (rows[count - 1].pending_count == 0 || rows[count - 1].status.is_away))
-        count--;
-    return count > 0;
+bool remotes_are_busy(struct remotes *remotes) {
+    struct remote_row rows[MAX_REMOTES];
+    size_t count = remotes_list(remotes, rows);
+    for (size_t i = 0; i < count; i++)
+        if (rows[i].pending_count > 0 && !rows[i].status.is_away)
+            return true;
+    return false;
 }

@@ -1,10 +1,11 @@
-/* The shared stores that this daemon's launchers have named. Each command goes by its own
- * launcher's variables, so one daemon serves builds with different stores, tokens, or none. Safe
- * for any thread.
- */
+/* The source of entries in the shared stores that this daemon's launchers have named.
+ *
+ * A store's settings come with each command, and not with the daemon's start: a daemon outlives
+ * shells and CI jobs, and would keep the first one's store and token. So one daemon serves builds
+ * with different stores, tokens, or none. Safe for any thread. */
 #pragma once
 
-#include "services/cache/daemon/remote/remote_fetch.h"
+#include "services/cache/daemon/entry_source.h"
 #include "services/cache/daemon/remote/uploader.h"
 
 enum {
@@ -12,37 +13,23 @@ enum {
     MAX_REMOTES = 16,
 };
 
-struct farm_options {
-    int dir_fd; /* KILN_DIR */
-    const struct validator *validator;
-    struct counters *counters;
-    struct maintenance *maintenance;
-};
-
-struct farm;
-int farm_new(const struct farm_options *options, struct farm **ret);
+struct remotes;
+/* The store and the validator must outlive it. */
+int remotes_new(struct local_store *store, const struct validator *validator, struct remotes **ret);
 /* Accepts NULL. */
-void farm_free(struct farm *farm);
+void remotes_free(struct remotes *remotes);
 
-/* See remote_fetch. Sets `notice` if the user should hear why the store is of no use. */
-struct entry *remote_lookup(struct farm *farm, const struct adopter *adopter, struct error *notice);
-
-/* Has the entry uploaded, unless it must stay here. `conditions` are those that count for it. */
-void remote_publish(struct farm *farm, const struct search *search, const struct result *result,
-                    const struct digest *identity, unsigned conditions);
-
-/* The same for an entry that has moved here, and so spares further machines the expansion. */
-void remote_publish_proof(struct farm *farm, const struct search *search,
-                          const struct result *result, const struct digest *identity);
+/* It finds as remote_fetch.h says, and publishes in the background (uploader.h). */
+struct entry_source *remotes_source(struct remotes *remotes);
 
 /* See uploader_flush. Called again with the same report, it brings that up to date. */
-void farm_flush(struct farm *farm, int64_t deadline_ns, struct flush_report *report);
+void remotes_flush(struct remotes *remotes, int64_t deadline_ns, struct flush_report *report);
 /* Whether uploads are going out. */
-bool farm_is_busy(struct farm *farm);
+bool remotes_are_busy(struct remotes *remotes);
 
-struct farm_row {
+struct remote_row {
     struct remote_status status;
     uint64_t pending_count;
 };
 /* Fills up to MAX_REMOTES rows, and returns their number. */
-size_t farm_list(struct farm *farm, struct farm_row *ret);
+size_t remotes_list(struct remotes *remotes, struct remote_row *ret);

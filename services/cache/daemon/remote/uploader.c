@@ -24,7 +24,7 @@ enum {
 
 struct job {
     struct job *prev, *next;
-    struct publication publication;
+    struct upload upload;
     unsigned attempt_count;
 };
 
@@ -84,9 +84,9 @@ static int attempt(const struct uploader_options *options, const struct job *job
         return r;
     reapi.deadline_ns = 0;
     reapi.client.stall_timeout_ms = STALL_TIMEOUT_MS;
-    r = publish_entry(&reapi, options->dir_fd, options->validator, &job->publication, &tally, err);
-    tally.remote_upload_count = r >= 0 && !job->publication.is_proof;
-    counters_add(options->counters, &tally);
+    r = remote_upload(&reapi, options->store, options->validator, &job->upload, &tally, err);
+    tally.remote_upload_count = r >= 0 && !job->upload.is_proof;
+    counters_add(local_store_counters(options->store), &tally);
     if (r == -ESTALE)
         error_set(err, r, "an entry's files were evicted or changed here before their upload");
     return r == -EACCES ? 0 : r;
@@ -136,14 +136,14 @@ static void *work(void *argument) {
         if (r < 0) {
             log_warning("upload: %s", uploader->trouble.message);
             uploader->failed_count++;
-            counters_add(uploader->options.counters,
+            counters_add(local_store_counters(uploader->options.store),
                          &(struct tally){.remote_upload_failed_count = 1});
         }
     }
     return NULL;
 }
 
-void uploader_add(struct uploader *uploader, const struct publication *publication) {
+void uploader_add(struct uploader *uploader, const struct upload *upload) {
     HOLD(&uploader->mutex);
     if (uploader->thread_count < THREAD_COUNT && uploader->thread_count <= uploader->pending_count)
         uploader->thread_count +=
@@ -154,10 +154,11 @@ void uploader_add(struct uploader *uploader, const struct publication *publicati
     if (!job) {
         uploader->failed_count++;
         error_set(&uploader->trouble, 0, "more than %d entries were waiting", MAX_PENDING);
-        counters_add(uploader->options.counters, &(struct tally){.remote_upload_failed_count = 1});
+        counters_add(local_store_counters(uploader->options.store),
+                     &(struct tally){.remote_upload_failed_count = 1});
         return;
     }
-    job->publication = *publication;
+    job->upload = *upload;
     DL_APPEND(uploader->queue, job);
     uploader->pending_count++;
     pthread_cond_broadcast(&uploader->changed);
@@ -183,18 +184,23 @@ static bool await_uploads(struct uploader *uploader, int64_t start_ns) {
     return uploader->pending_count > 0;
 }
 
+/* A probe tells a hung store from a long upload, and one that answers is no longer away. */
+static void probe(struct uploader *uploader) {
+    struct error err = {0};
+    int64_t start_ns = clock_monotonic_ns();
+    int r = remote_probe(uploader->options.remote, &err);
+    if (r >= 0)
+        return;
+    HOLD(&uploader->mutex);
+    note_failure(uploader, start_ns, r, &err);
+}
+
 void uploader_flush(struct uploader *uploader, int64_t deadline_ns, struct flush_report *report) {
     struct remote *remote = uploader->options.remote;
-    bool goes_on;
-    while ((goes_on = await_uploads(uploader, report->start_ns)) &&
-           clock_monotonic_ns() < deadline_ns) {
-        /* That tells a hung store from a long upload, and ends its being away. */
-        struct error err = {0};
-        int64_t start_ns = clock_monotonic_ns();
-        int r = remote_probe(remote, &err);
-        HOLD(&uploader->mutex);
-        if (r < 0)
-            note_failure(uploader, start_ns, r, &err);
+    bool goes_on = await_uploads(uploader, report->start_ns);
+    while (goes_on && clock_monotonic_ns() < deadline_ns) {
+        probe(uploader);
+        goes_on = await_uploads(uploader, report->start_ns);
     }
     struct remote_status status;
     remote_read_status(remote, &status);
@@ -219,7 +225,7 @@ void uploader_free(struct uploader *uploader) {
     for (size_t i = 0; i < uploader->thread_count; i++)
         pthread_join(uploader->threads[i], NULL);
     if (uploader->pending_count > 0)
-        counters_add(uploader->options.counters,
+        counters_add(local_store_counters(uploader->options.store),
                      &(struct tally){.remote_upload_failed_count = uploader->pending_count});
     for (struct job *job = uploader->queue, *next; job; job = next) {
         next = job->next;

@@ -2,12 +2,11 @@
  * Safe for any thread. */
 #pragma once
 
-#include "services/cache/daemon/remote/remote_publish.h"
+#include "services/cache/daemon/remote/remote_upload.h"
 
 struct uploader_options {
-    int dir_fd; /* KILN_DIR */
+    struct local_store *store;
     const struct validator *validator;
-    struct counters *counters;
     struct remote *remote;
 };
 
@@ -16,7 +15,7 @@ int uploader_new(const struct uploader_options *options, struct uploader **ret);
 /* Aborts the remote's calls, and counts what is left as failed. Accepts NULL. */
 void uploader_free(struct uploader *uploader);
 
-void uploader_add(struct uploader *uploader, const struct publication *publication);
+void uploader_add(struct uploader *uploader, const struct upload *upload);
 /* Those that wait, and those under way. */
 size_t uploader_pending_count(struct uploader *uploader);
 

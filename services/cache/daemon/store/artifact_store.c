@@ -16,7 +16,9 @@ int artifact_store_open(int dir_fd, const struct artifact *artifact) {
 
 int artifact_store_check(int dir_fd, const struct artifact *artifact) {
     AUTO(fd) int fd = artifact_store_open(dir_fd, artifact);
-    return fd < 0 ? fd : artifact_is_in(artifact, fd) ? 0 : -EBADMSG;
+    if (fd < 0)
+        return fd;
+    return artifact_is_in(artifact, fd) ? 0 : -EBADMSG;
 }
 
 bool artifact_store_reuse(int dir_fd, const struct artifact *artifact) {
@@ -29,12 +31,17 @@ bool artifact_store_reuse(int dir_fd, const struct artifact *artifact) {
 
 static int put_copy(int dir_fd, int fd, const char *stored) {
     AUTO(staged_file) struct staged_file file = {0};
-    return store_files_stage(dir_fd, &file) ?: fd_copy(fd, file.fd)
-                                            ?: staged_file_commit_deep(&file, stored);
+    int r = store_files_stage(dir_fd, &file);
+    if (r < 0)
+        return r;
+    r = fd_copy(fd, file.fd);
+    if (r < 0)
+        return r;
+    return staged_file_commit_deep(&file, stored);
 }
 
-/* Takes the output itself, which is then on loan as after a hit. Where that cannot be, or where a
- * reflink is as cheap, it fails. */
+/* Stores a hard link to the output, which leaves it as a hit would. Where that cannot be, or where
+ * a reflink is as cheap, it fails. */
 static int put_link(int dir_fd, int fd, const char *path, const char *stored) {
     struct stat ours;
     struct stat linked;
@@ -49,15 +56,11 @@ static int put_link(int dir_fd, int fd, const char *path, const char *stored) {
     return staged_file_commit_deep(&file, stored);
 }
 
-int artifact_store_put_output(int dir_fd, struct metadata_cache *metadata, bool may_link,
-                              struct output *output) {
+int artifact_store_put_output(int dir_fd, const struct output *output, bool may_link) {
     AUTO(fd) int fd = file_open_plain(AT_FDCWD, output->path, 0);
-    struct file_facts facts;
-    if (fd < 0 || !stamp_is_of(&output->stamp, fd) ||
-        metadata_cache_get_output(metadata, output->path, &output->stamp, &facts) < 0)
+    if (fd < 0 || !stamp_is_of(&output->stamp, fd))
         return -ESTALE;
-    output->artifact = (struct artifact){output->stamp.size, facts.digest, facts.checksum};
-    struct stored_path stored = stored_path_of(ARTIFACTS_DIR, &facts.digest);
+    struct stored_path stored = stored_path_of(ARTIFACTS_DIR, &output->artifact.digest);
     /* Should the stored file differ from what was hashed, it will fail its checksum. */
     if (artifact_store_reuse(dir_fd, &output->artifact) ||
         (may_link && put_link(dir_fd, fd, output->path, stored.text) == 0))
@@ -77,8 +80,10 @@ int artifact_store_put_bytes(int dir_fd, struct span bytes, struct artifact *ret
 
 int artifact_store_unshare(int dir_fd, const char *path) {
     AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
+    if (fd < 0)
+        return fd;
     struct digest digest;
-    int64_t size = fd < 0 ? fd : sha256_of_file(fd, &digest);
+    int64_t size = sha256_of_file(fd, &digest);
     if (size < 0)
         return (int)size;
     struct stored_path stored = stored_path_of(ARTIFACTS_DIR, &digest);

@@ -10,13 +10,6 @@ enum {
     MAX_FILE_BYTES = 512 << 20,
 };
 
-void checksummed_file_begin(const struct file_format *format, const struct digest *key,
-                            struct buffer *out) {
-    buffer_append(out, format->magic, sizeof(format->magic));
-    buffer_put_number(out, format->version);
-    buffer_append(out, key, sizeof(*key));
-}
-
 int checksummed_file_save(int dir_fd, const char *area, const struct digest *key,
                           struct buffer *file) {
     struct checksum checksum = checksum_of(buffer_span(file));
@@ -38,12 +31,14 @@ bool checksummed_file_is_intact(struct span file) {
 int checksummed_file_load(int dir_fd, const char *area, const struct file_format *format,
                           const struct digest *key, struct buffer *file, struct cursor *ret) {
     AUTO(fd) int fd = cold_open(dir_fd, stored_path_of(area, key).text);
-    int r = fd < 0 ? fd : fd_read_all(fd, MAX_FILE_BYTES, file);
+    if (fd < 0)
+        return fd;
+    int r = fd_read_all(fd, MAX_FILE_BYTES, file);
     if (r < 0)
         return r;
     uint8_t storage[64];
     struct buffer head = BUFFER_ON(storage);
-    checksummed_file_begin(format, key, &head);
+    file_format_put_header(format, key, &head);
     size_t version_at = sizeof(format->magic);
     if (file->size > version_at && file->data[version_at] != head.data[version_at] &&
         checksummed_file_is_intact(buffer_span(file)))

@@ -1,18 +1,10 @@
-/* The frame of the store's own files: eight letters for the kind, the version of its format, the
- * key that names the file, a body, and an XXH3-128 of all before. `dir_fd` is KILN_DIR. */
+/* The frame of the store's own files: a header (file_format.h), a body, and an XXH3-128 of both.
+ * `dir_fd` is KILN_DIR. */
 #pragma once
 
-#include "libs/base/buffer.h"
-#include "libs/base/digest.h"
+#include "services/cache/daemon/store/file_format.h"
 
-struct file_format {
-    char magic[8];
-    unsigned version;
-};
-
-/* Appends the head. Then append the body, and save. */
-void checksummed_file_begin(const struct file_format *format, const struct digest *key,
-                            struct buffer *out);
+/* `file` holds the header and the body. This appends the checksum. */
 int checksummed_file_save(int dir_fd, const char *area, const struct digest *key,
                           struct buffer *file);
 

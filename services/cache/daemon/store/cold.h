@@ -8,7 +8,8 @@
 
 /* `dir_fd` is KILN_DIR, and `path` that of the plain file in it. */
 
-/* Returns 1 if it replaced the file, or 0 if that would not pay. Gives up once `*stop` is set. */
+/* Returns 1 if it replaced the file, or 0 if that would save too little. Gives up once `*stop` is
+ * set. */
 int cold_compress(int dir_fd, const char *path, const atomic_bool *stop);
 /* Opens the plain file, after putting it back if it was cold. Returns -ENOENT if there is neither,
  * or -EBADMSG if the cold one was damaged. */

@@ -5,41 +5,23 @@
 
 static const struct file_format format = {"KILNDEPS", 2};
 
-void entry_free(struct entry *entry) {
-    if (entry)
-        arena_cleanup(&entry->arena);
-    free(entry);
+static void remove_entries(struct entry_list *list) {
+    while (list->count > 0)
+        entry_free(list->entries[--list->count]);
 }
 
-int entry_set_result(struct entry *entry, struct span result) {
-    entry->result =
-        (struct span){arena_strndup(&entry->arena, result.data, result.size), result.size};
-    return entry->result.data ? 0 : -ENOMEM;
+void entry_list_free(struct entry_list *list) {
+    if (list)
+        remove_entries(list);
+    free(list);
 }
 
-int entry_encode_result(struct entry *entry, const struct result *result) {
-    AUTO(buffer) struct buffer encoded = {0};
-    result_encode(result, &encoded);
-    return encoded.failed ? -ENOMEM : entry_set_result(entry, buffer_span(&encoded));
-}
-
-static void remove_entries(struct entry_list *graph) {
-    while (graph->count > 0)
-        entry_free(graph->entries[--graph->count]);
-}
-
-void entry_list_free(struct entry_list *graph) {
-    if (graph)
-        remove_entries(graph);
-    free(graph);
-}
-
-static bool decode(struct cursor in, struct entry_list *graph) {
-    for (size_t count = cursor_number_below(&in, MAX_ENTRIES + 1); graph->count < count;) {
+static bool decode(struct cursor in, struct entry_list *list) {
+    for (size_t count = cursor_number_below(&in, MAX_ENTRIES + 1); list->count < count;) {
         struct entry *entry = calloc(1, sizeof(*entry));
         if (!entry)
             return false;
-        graph->entries[graph->count++] = entry;
+        list->entries[list->count++] = entry;
         cursor_copy(&in, &entry->identity, sizeof(entry->identity));
         input_set_decode(&in, &entry->arena, &entry->inputs);
         if (entry_set_result(entry, cursor_sized(&in)) < 0)
@@ -49,57 +31,57 @@ static bool decode(struct cursor in, struct entry_list *graph) {
 }
 
 int entry_list_load(int dir_fd, const struct digest *key, struct entry_list **ret) {
-    struct entry_list *graph = calloc(1, sizeof(*graph));
-    if (!graph)
+    struct entry_list *list = calloc(1, sizeof(*list));
+    if (!list)
         return -ENOMEM;
-    graph->key = *key;
+    list->key = *key;
     AUTO(buffer) struct buffer file = {0};
     struct cursor in;
     int r = checksummed_file_load(dir_fd, COMMANDS_DIR, &format, key, &file, &in);
-    graph->was_damaged = r == -EBADMSG || (r == 0 && !decode(in, graph));
-    if (graph->was_damaged)
-        remove_entries(graph);
-    *ret = graph;
+    list->was_damaged = r == -EBADMSG || (r == 0 && !decode(in, list));
+    if (list->was_damaged)
+        remove_entries(list);
+    *ret = list;
     return 0;
 }
 
-int64_t entry_list_save(int dir_fd, const struct entry_list *graph) {
+int64_t entry_list_save(int dir_fd, const struct entry_list *list) {
     AUTO(buffer) struct buffer file = {0};
-    checksummed_file_begin(&format, &graph->key, &file);
-    buffer_put_number(&file, graph->count);
-    for (size_t i = 0; i < graph->count; i++) {
-        const struct entry *entry = graph->entries[i];
+    file_format_put_header(&format, &list->key, &file);
+    buffer_put_number(&file, list->count);
+    for (size_t i = 0; i < list->count; i++) {
+        const struct entry *entry = list->entries[i];
         buffer_append(&file, &entry->identity, sizeof(entry->identity));
         input_set_encode(&entry->inputs, &file);
         buffer_put_sized(&file, entry->result);
     }
-    int r = checksummed_file_save(dir_fd, COMMANDS_DIR, &graph->key, &file);
+    int r = checksummed_file_save(dir_fd, COMMANDS_DIR, &list->key, &file);
     return r < 0 ? r : (int64_t)file.size;
 }
 
-void entry_list_touch(struct entry_list *graph, size_t index) {
-    struct entry *entry = graph->entries[index];
+void entry_list_touch(struct entry_list *list, size_t index) {
+    struct entry *entry = list->entries[index];
     for (; index > 0; index--)
-        graph->entries[index] = graph->entries[index - 1];
-    graph->entries[0] = entry;
+        list->entries[index] = list->entries[index - 1];
+    list->entries[0] = entry;
 }
 
-void entry_list_add(struct entry_list *graph, struct entry *entry) {
+void entry_list_add(struct entry_list *list, struct entry *entry) {
     size_t index = 0;
-    while (index < graph->count && index < MAX_ENTRIES - 1 &&
-           !digest_equal(&graph->entries[index]->identity, &entry->identity))
+    while (index < list->count && index < MAX_ENTRIES - 1 &&
+           !digest_equal(&list->entries[index]->identity, &entry->identity))
         index++;
-    if (index < graph->count)
-        entry_free(graph->entries[index]);
+    if (index < list->count)
+        entry_free(list->entries[index]);
     else
-        graph->count++;
-    graph->entries[index] = entry;
-    entry_list_touch(graph, index);
+        list->count++;
+    list->entries[index] = entry;
+    entry_list_touch(list, index);
 }
 
-size_t entry_list_memory_bytes(const struct entry_list *graph) {
-    size_t bytes = sizeof(*graph);
-    for (size_t i = 0; i < graph->count; i++)
-        bytes += sizeof(struct entry) + graph->entries[i]->arena.total_bytes;
+size_t entry_list_memory_bytes(const struct entry_list *list) {
+    size_t bytes = sizeof(*list);
+    for (size_t i = 0; i < list->count; i++)
+        bytes += sizeof(struct entry) + list->entries[i]->arena.total_bytes;
     return bytes;
 }

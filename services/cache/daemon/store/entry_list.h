@@ -1,4 +1,4 @@
-/* A command's part of the dependency graph: the input sets seen for it, each with its result.
+/* A command's entries: the input sets seen for it, each with its result.
  *
  * Its file is a checksummed one (checksummed_file.h), "KILNDEPS", version 2. Entries of version 1
  * were made under rules that allowed wrong results, and are never used. The body is the number of
@@ -8,26 +8,11 @@
 
 #include <uthash.h>
 
-#include "libs/base/cleanup.h"
-#include "services/cache/action/input_set.h"
-#include "services/cache/action/result.h"
+#include "services/cache/daemon/store/entry.h"
 
 enum {
     MAX_ENTRIES = 16,
 };
-
-struct entry {
-    struct arena arena; /* holds all that the rest points to */
-    struct digest identity;
-    struct input_set inputs;
-    struct span result; /* encoded, as a hit sends it */
-};
-
-void entry_free(struct entry *entry);
-DEFINE_AUTO(entry)
-/* These keep a copy. */
-int entry_set_result(struct entry *entry, struct span result);
-int entry_encode_result(struct entry *entry, const struct result *result);
 
 struct entry_list {
     struct digest key;
@@ -37,15 +22,16 @@ struct entry_list {
     UT_hash_handle hh;                  /* for the request cache */
 };
 
-/* A file that is missing, damaged or of another version gives a graph with no entries. */
+/* These two are for local_store.c; `dir_fd` is KILN_DIR.
+ * A file that is missing, damaged or of another version gives a list with no entries. */
 int entry_list_load(int dir_fd, const struct digest *key, struct entry_list **ret);
 /* Returns the size of the file. */
-int64_t entry_list_save(int dir_fd, const struct entry_list *graph);
-void entry_list_free(struct entry_list *graph);
+int64_t entry_list_save(int dir_fd, const struct entry_list *list);
+void entry_list_free(struct entry_list *list);
 DEFINE_AUTO(entry_list)
 
 /* Takes the entry. It replaces one with the same identity, or when full the least recently used. */
-void entry_list_add(struct entry_list *graph, struct entry *entry);
-void entry_list_touch(struct entry_list *graph, size_t index);
+void entry_list_add(struct entry_list *list, struct entry *entry);
+void entry_list_touch(struct entry_list *list, size_t index);
 
-size_t entry_list_memory_bytes(const struct entry_list *graph);
+size_t entry_list_memory_bytes(const struct entry_list *list);

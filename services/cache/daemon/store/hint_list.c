@@ -17,13 +17,13 @@ void hint_list_load(int dir_fd, const char *area, const struct digest *key, stru
     ret->count = in.failed ? 0 : ret->count;
 }
 
-void hint_list_cleanup(struct hint_list *recent) {
-    buffer_cleanup(&recent->file);
+void hint_list_cleanup(struct hint_list *hints) {
+    buffer_cleanup(&hints->file);
 }
 
 void hint_list_set(int dir_fd, const char *area, const struct digest *key, struct span item) {
     AUTO(buffer) struct buffer file = {0};
-    checksummed_file_begin(&format, key, &file);
+    file_format_put_header(&format, key, &file);
     buffer_put_sized(&file, item);
     checksummed_file_save(dir_fd, area, key, &file);
 }
@@ -34,7 +34,7 @@ static size_t add(int dir_fd, const char *area, const struct digest *key, struct
     if (old.count > 0 && span_equal(old.items[0], item))
         return 0;
     AUTO(buffer) struct buffer file = {0};
-    checksummed_file_begin(&format, key, &file);
+    file_format_put_header(&format, key, &file);
     buffer_put_sized(&file, item);
     for (size_t i = 0, count = 1; i < old.count && count < MAX_HINTS; i++) {
         if (!span_equal(old.items[i], item)) {

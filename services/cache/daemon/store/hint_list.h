@@ -19,12 +19,10 @@ struct hint_list {
     struct span items[MAX_HINTS]; /* the latest first */
 };
 
-/* A missing or damaged file is an empty list. */
+void hint_list_cleanup(struct hint_list *hints);
+
+/* These are for local_store.c, whose header describes them. `dir_fd` is KILN_DIR. */
 void hint_list_load(int dir_fd, const char *area, const struct digest *key, struct hint_list *ret);
-void hint_list_cleanup(struct hint_list *recent);
-
-/* Makes it the only item. Takes no lock, so a thread of low priority may call it. */
 void hint_list_set(int dir_fd, const char *area, const struct digest *key, struct span item);
-
-/* Puts the item first. Returns the number of bytes written. */
+/* Returns the number of bytes written. */
 size_t hint_list_add(int dir_fd, const char *area, const struct digest *key, struct span item);

@@ -12,10 +12,11 @@
 #include "services/cache/daemon/store/spares.h"
 #include "services/cache/daemon/store/store_files.h"
 
+#define FIRST_DELAY_NS (60 * NS_PER_SECOND)
 #define HOUR_NS (3600 * NS_PER_SECOND)
 
 enum {
-    FIRST_DELAY_SECONDS = 60,
+
     /* Of the limit. Evicting a tenth at once makes the walks rare. */
     SLACK_SHARE = 10,
     /* Hints must outlive their entries, to tell of their eviction, so they have a share to
@@ -37,8 +38,8 @@ static const char *const hint_areas[] = {SIBLINGS_DIR, HISTORY_DIR, DIGESTS_DIR,
 struct maintenance {
     struct maintenance_options options;
     struct chore *evictor;
-    struct chore *freezer;
-    struct chore *marker;
+    struct chore *compressor;
+    struct chore *use_marker;
     struct spares *spares;
     pthread_mutex_t mutex;
     struct buffer used; /* struct stored_path, under the mutex */
@@ -110,10 +111,12 @@ struct walk {
 };
 
 static int walk_areas(struct walk *walk, const char *const *areas, stored_file_visitor *visit) {
-    int r = 0;
-    for (; *areas && r >= 0; areas++)
-        r = store_files_visit(walk->maintenance->options.dir_fd, *areas, visit, walk);
-    return r;
+    for (; *areas; areas++) {
+        int r = store_files_visit(walk->maintenance->options.dir_fd, *areas, visit, walk);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 static void walk_cleanup(struct walk *walk) {
@@ -141,7 +144,9 @@ static int add_use(void *context, const struct stored_file *file) {
         return 0;
     buffer_append(&walk->uses, &use, sizeof(use));
     walk->bytes += use.bytes;
-    return *walk->stop ? -ECANCELED : walk->uses.failed ? -ENOMEM : 0;
+    if (*walk->stop)
+        return -ECANCELED;
+    return walk->uses.failed ? -ENOMEM : 0;
 }
 
 static int remove_if_old(void *context, const struct stored_file *file) {
@@ -285,7 +290,7 @@ static bool reserve_for_spare(void *context, uint64_t bytes, const atomic_bool *
 
 /* --- Compression. */
 
-static int freeze_if_cold(void *context, const struct stored_file *file) {
+static int compress_if_cold(void *context, const struct stored_file *file) {
     struct walk *walk = context;
     if (store_files_last_use_ns(&file->status) <= walk->cutoff_ns &&
         !text_ends_with(file->path, COLD_SUFFIX) &&
@@ -295,51 +300,62 @@ static int freeze_if_cold(void *context, const struct stored_file *file) {
     return *walk->stop ? -ECANCELED : 0;
 }
 
-static void freeze(void *context, const atomic_bool *stop) {
+static void compress_cold_files(void *context, const atomic_bool *stop) {
     struct maintenance *maintenance = context;
     int64_t cold_ns = maintenance->options.cold_seconds * NS_PER_SECOND;
     AUTO(walk)
     struct walk walk = {maintenance, stop, .cutoff_ns = clock_read_ns(CLOCK_REALTIME) - cold_ns};
-    walk_areas(&walk, entry_areas, freeze_if_cold);
+    walk_areas(&walk, entry_areas, compress_if_cold);
     walk_areas(&walk, spare_areas, remove_if_old);
 }
 
+static int start_compressor(struct maintenance *maintenance) {
+    int64_t cold_ns = maintenance->options.cold_seconds * NS_PER_SECOND;
+    if (cold_ns == 0)
+        return 0;
+    struct chore_options options = {
+        .work = compress_cold_files,
+        .context = maintenance,
+        .first_delay_ns = cold_ns < FIRST_DELAY_NS ? cold_ns : FIRST_DELAY_NS,
+        .interval_ns = cold_ns < HOUR_NS ? cold_ns : HOUR_NS,
+        .only_when_idle = true,
+    };
+    return chore_new(&options, &maintenance->compressor);
+}
+
 int maintenance_new(const struct maintenance_options *options, struct maintenance **ret) {
-    struct maintenance *maintenance = calloc(1, sizeof(*maintenance));
+    AUTO(maintenance) struct maintenance *maintenance = malloc(sizeof(*maintenance));
     if (!maintenance)
         return -ENOMEM;
     *maintenance = (struct maintenance){*options, .mutex = PTHREAD_MUTEX_INITIALIZER,
                                         .marking = PTHREAD_MUTEX_INITIALIZER};
-    struct chore_options chore = {evict, maintenance, FIRST_DELAY_SECONDS * NS_PER_SECOND, HOUR_NS,
-                                  false};
-    int r = chore_new(&chore, &maintenance->evictor);
-    if (r == 0)
-        r = chore_new(
-            &(struct chore_options){mark_uses, maintenance, NS_PER_SECOND, NS_PER_SECOND, false},
-            &maintenance->marker);
-    if (r == 0)
-        r = spares_new(&(struct spares_options){options->dir_fd, reserve_for_spare, maintenance},
-                       &maintenance->spares);
-    int64_t cold_ns = options->cold_seconds * NS_PER_SECOND;
-    chore.work = freeze;
-    chore.first_delay_ns = cold_ns < chore.first_delay_ns ? cold_ns : chore.first_delay_ns;
-    chore.interval_ns = cold_ns < chore.interval_ns ? cold_ns : chore.interval_ns;
-    chore.only_when_idle = true;
-    if (r == 0 && cold_ns > 0)
-        r = chore_new(&chore, &maintenance->freezer);
-    if (r == 0)
-        *ret = MOVE(maintenance);
-    maintenance_free(maintenance);
-    return r;
+    int r = chore_new(&(struct chore_options){evict, maintenance, FIRST_DELAY_NS, HOUR_NS, false},
+                      &maintenance->evictor);
+    if (r < 0)
+        return r;
+    r = chore_new(
+        &(struct chore_options){mark_uses, maintenance, NS_PER_SECOND, NS_PER_SECOND, false},
+        &maintenance->use_marker);
+    if (r < 0)
+        return r;
+    r = spares_new(&(struct spares_options){options->dir_fd, reserve_for_spare, maintenance},
+                   &maintenance->spares);
+    if (r < 0)
+        return r;
+    r = start_compressor(maintenance);
+    if (r < 0)
+        return r;
+    *ret = MOVE(maintenance);
+    return 0;
 }
 
 void maintenance_free(struct maintenance *maintenance) {
     if (!maintenance)
         return;
     spares_free(maintenance->spares);
-    chore_free(maintenance->freezer);
+    chore_free(maintenance->compressor);
     chore_free(maintenance->evictor);
-    chore_free(maintenance->marker);
+    chore_free(maintenance->use_marker);
     mark_uses(maintenance, NULL);
     free(maintenance);
 }

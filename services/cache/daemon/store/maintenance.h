@@ -1,8 +1,16 @@
 /* Keeps the store within its limit, compresses what has gone cold, and has spares made. All happen
  * in threads of their own that take no lock that a compile needs: whoever finds a file gone has a
- * miss. */
+ * miss.
+ *
+ * The store has no index, so eviction works from the files themselves:
+ *
+ * 1. Hits note the files that they use, and once a second those files' times are set.
+ * 2. The store's size is estimated as that at the latest walk, plus all that was written since.
+ * 3. When the estimate passes the limit, a walk finds the least recently used files and removes
+ *    enough to free a tenth of the limit. So one walk is needed for each tenth that is written. */
 #pragma once
 
+#include "libs/base/cleanup.h"
 #include "libs/base/digest.h"
 #include "services/cache/action/result.h"
 #include "services/cache/daemon/store/counters.h"
@@ -18,11 +26,10 @@ struct maintenance;
 int maintenance_new(const struct maintenance_options *options, struct maintenance **ret);
 /* Accepts NULL. */
 void maintenance_free(struct maintenance *maintenance);
+DEFINE_AUTO(maintenance)
 
-/* NULL, unless one run's files of that size would push out the rest of the store. Then it is the
- * reason, for people. */
+/* local_store.h describes these two. */
 const char *maintenance_why_too_large(struct maintenance *maintenance, uint64_t bytes);
-/* Whether the disk can take that much and still leave the build some room. */
 bool maintenance_has_room(struct maintenance *maintenance, uint64_t bytes);
 /* A hit has used that file. Marking it so waits for a batch. */
 void maintenance_note_use(struct maintenance *maintenance, const char *area,

@@ -10,7 +10,7 @@ struct request_cache {
     size_t max_bytes;
     pthread_mutex_t mutex;
     size_t bytes;
-    struct entry_list *graphs; /* in order of their return, so the least recently used is first */
+    struct entry_list *lists; /* in order of their return, so the least recently used is first */
 };
 
 int request_cache_new(int dir_fd, size_t max_bytes, struct request_cache **ret) {
@@ -29,48 +29,48 @@ void request_cache_free(struct request_cache *cache) {
 }
 
 static struct entry_list *find(struct request_cache *cache, const struct digest *key) {
-    struct entry_list *graph;
-    HASH_FIND(hh, cache->graphs, key, sizeof(*key), graph);
-    return graph;
+    struct entry_list *list;
+    HASH_FIND(hh, cache->lists, key, sizeof(*key), list);
+    return list;
 }
 
-static struct entry_list *take_out(struct request_cache *cache, struct entry_list *graph) {
-    if (graph) {
-        HASH_DEL(cache->graphs, graph);
-        cache->bytes -= entry_list_memory_bytes(graph);
+static struct entry_list *take_out(struct request_cache *cache, struct entry_list *list) {
+    if (list) {
+        HASH_DEL(cache->lists, list);
+        cache->bytes -= entry_list_memory_bytes(list);
     }
-    return graph;
+    return list;
 }
 
 static void shrink_to(struct request_cache *cache, size_t max_bytes) {
-    while (cache->graphs && cache->bytes > max_bytes)
-        entry_list_free(take_out(cache, cache->graphs));
+    while (cache->lists && cache->bytes > max_bytes)
+        entry_list_free(take_out(cache, cache->lists));
 }
 
 int request_cache_take(struct request_cache *cache, const struct digest *key,
                        struct entry_list **ret) {
     pthread_mutex_lock(&cache->mutex);
-    struct entry_list *graph = take_out(cache, find(cache, key));
+    struct entry_list *list = take_out(cache, find(cache, key));
     pthread_mutex_unlock(&cache->mutex);
-    if (!graph)
+    if (!list)
         return entry_list_load(cache->dir_fd, key, ret);
-    *ret = graph;
+    *ret = list;
     return 0;
 }
 
-void request_cache_return(struct request_cache *cache, struct entry_list *graph,
+void request_cache_return(struct request_cache *cache, struct entry_list *list,
                           bool has_new_entry) {
     pthread_mutex_lock(&cache->mutex);
-    struct entry_list *rival = find(cache, &graph->key);
-    if (graph->count > 0 && (!rival || has_new_entry)) {
-        entry_list_free(take_out(cache, rival));
-        HASH_ADD(hh, cache->graphs, key, sizeof(graph->key), graph);
-        if (graph->hh.tbl)
-            cache->bytes += entry_list_memory_bytes(MOVE(graph));
+    struct entry_list *other = find(cache, &list->key);
+    if (list->count > 0 && (!other || has_new_entry)) {
+        entry_list_free(take_out(cache, other));
+        HASH_ADD(hh, cache->lists, key, sizeof(list->key), list);
+        if (list->hh.tbl)
+            cache->bytes += entry_list_memory_bytes(MOVE(list));
         shrink_to(cache, cache->max_bytes);
     }
     pthread_mutex_unlock(&cache->mutex);
-    entry_list_free(graph);
+    entry_list_free(list);
 }
 
 void request_cache_clear(struct request_cache *cache) {

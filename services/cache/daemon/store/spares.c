@@ -70,9 +70,10 @@ int spares_new(const struct spares_options *options, struct spares **ret) {
     *spares = (struct spares){*options, .mutex = PTHREAD_MUTEX_INITIALIZER};
     int r = chore_new(&(struct chore_options){make_spares, spares, DAY_NS, DAY_NS, true},
                       &spares->copier);
-    if (r == 0)
-        *ret = MOVE(spares);
-    return r;
+    if (r < 0)
+        return r;
+    *ret = MOVE(spares);
+    return 0;
 }
 
 void spares_free(struct spares *spares) {

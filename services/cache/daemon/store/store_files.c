@@ -18,9 +18,12 @@ int store_files_stage(int dir_fd, struct staged_file *file) {
 int store_files_write(int dir_fd, const char *path, struct span bytes) {
     AUTO(staged_file) struct staged_file file = {0};
     int r = store_files_stage(dir_fd, &file);
-    if (r >= 0)
-        r = fd_write_all(file.fd, bytes);
-    return r < 0 ? r : staged_file_commit_deep(&file, path);
+    if (r < 0)
+        return r;
+    r = fd_write_all(file.fd, bytes);
+    if (r < 0)
+        return r;
+    return staged_file_commit_deep(&file, path);
 }
 
 int store_files_open(int dir_fd, const char *path) {
@@ -29,8 +32,8 @@ int store_files_open(int dir_fd, const char *path) {
 }
 
 void store_files_touch(int dir_fd, const char *path) {
-    /* A file on loan is also an output, which the next command may be reading by now: a new ctime
-     * would look like a change. Lending it has set its times. */
+    /* A file with a second link is also an output, which the next command may be reading by now: a
+     * new ctime would look like a change. Linking it has set its times. */
     struct stat status;
     if (fstatat(dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) == 0 && status.st_nlink == 1)
         utimensat(dir_fd, path, NULL, AT_SYMLINK_NOFOLLOW);
@@ -54,8 +57,10 @@ static int visit_entry(void *context, int dir_fd, const char *name, int type) {
     char path[PATH_MAX];
     struct stored_file file = {.path = path};
     int r = path_format(path, "%s/%s", visit->directory, name);
-    if (r < 0 || type == DT_DIR)
-        return r ?: store_files_visit(visit->dir_fd, path, visit->visit, visit->context);
+    if (r < 0)
+        return r;
+    if (type == DT_DIR)
+        return store_files_visit(visit->dir_fd, path, visit->visit, visit->context);
     if (fstatat(dir_fd, name, &file.status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : negative_errno();
     return visit->visit(visit->context, &file);

@@ -7,10 +7,11 @@
 #include "services/cache/action/layout.h"
 #include "services/cache/daemon/store/checksummed_file.h"
 #include "services/cache/daemon/store/cold.h"
+#include "services/cache/daemon/store/store_files.h"
 
-struct inspection {
+struct verifier {
     int dir_fd;
-    struct verdict *verdict;
+    struct verify_report *report;
 };
 
 static int scan(int fd, const char *path, fd_consumer *consume, void *context) {
@@ -42,25 +43,26 @@ static bool is_intact(int fd, const char *path) {
     return r == 0 && text_after(path, stored_path_of(area, &digest).text);
 }
 
-static int inspect(void *context, const struct stored_file *file) {
-    const struct inspection *inspection = context;
-    AUTO(fd) int fd = store_files_open(inspection->dir_fd, file->path);
+static int verify_file(void *context, const struct stored_file *file) {
+    const struct verifier *verifier = context;
+    AUTO(fd) int fd = store_files_open(verifier->dir_fd, file->path);
     if (fd == -ENOENT)
         return 0;
-    usage_add(&inspection->verdict->checked, file);
+    usage_add(&verifier->report->checked, file);
     if (fd >= 0 && is_intact(fd, file->path))
         return 0;
-    usage_add(&inspection->verdict->damaged, file);
-    return unlinkat(inspection->dir_fd, file->path, 0) < 0 && errno != ENOENT ? negative_errno()
-                                                                              : 0;
+    usage_add(&verifier->report->damaged, file);
+    return unlinkat(verifier->dir_fd, file->path, 0) < 0 && errno != ENOENT ? negative_errno() : 0;
 }
 
-int verify_store(int dir_fd, struct verdict *ret) {
+int verify_store(int dir_fd, struct verify_report *ret) {
     static const char *const areas[] = {COMMANDS_DIR, ARTIFACTS_DIR, SPARES_DIR, SIBLINGS_DIR,
                                         HISTORY_DIR};
-    *ret = (struct verdict){0};
-    int r = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(areas) && r >= 0; i++)
-        r = store_files_visit(dir_fd, areas[i], inspect, &(struct inspection){dir_fd, ret});
-    return r;
+    *ret = (struct verify_report){0};
+    for (size_t i = 0; i < ARRAY_SIZE(areas); i++) {
+        int r = store_files_visit(dir_fd, areas[i], verify_file, &(struct verifier){dir_fd, ret});
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }

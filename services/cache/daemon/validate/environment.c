@@ -7,14 +7,14 @@
 #include "libs/base/text.h"
 #include "services/cache/action/variables.h"
 
-static bool is_named(const char *entry, const char *name) {
+bool environment_entry_is_named(const char *entry, const char *name) {
     const char *rest = text_after(entry, name);
     return rest && *rest == '=';
 }
 
 const char *environment_value(struct span environment, const char *name) {
     for (const char *entry = NULL; (entry = strings_next(environment, entry));)
-        if (is_named(entry, name))
+        if (environment_entry_is_named(entry, name))
             return entry + strlen(name) + 1;
     return NULL;
 }
@@ -45,7 +45,7 @@ static struct checksum value_of(struct span environment, const char *name) {
 
 static bool is_unlisted(const struct input_set *set, const char *entry) {
     for (uint32_t i = 0; i < set->variable_count; i++)
-        if (is_named(entry, set->variables[i].name))
+        if (environment_entry_is_named(entry, set->variables[i].name))
             return false;
     return strchr(entry, '=');
 }
@@ -75,25 +75,6 @@ int environment_fill_values(struct span environment, struct arena *arena, struct
     for (uint32_t i = 0; i < set->variable_count; i++)
         set->variables[i].value = value_of(environment, set->variables[i].name);
     return r;
-}
-
-void environment_move(struct span environment, const struct move *move, struct input_set *set) {
-    struct move back = {move->to, move->from};
-    for (const char *entry = NULL; (entry = strings_next(environment, entry));) {
-        for (struct variable *variable = set->variables;
-             variable < set->variables + set->variable_count; variable++) {
-            size_t index;
-            if (!is_named(entry, variable->name) ||
-                !roots_find(&back.from, span_of_text(entry), &index) ||
-                !(back.from.items[index].uses & ROOT_MAPPED))
-                continue;
-            AUTO(buffer) struct buffer old = {0};
-            move_text(&back, span_of_text(entry), &old);
-            variable->holds_root = true;
-            if (!old.failed && checksum_equal(checksum_of(buffer_span(&old)), variable->value))
-                variable->value = checksum_of(span_of_text(entry));
-        }
-    }
 }
 
 const char *environment_difference(struct span environment, const struct input_set *set) {

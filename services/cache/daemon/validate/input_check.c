@@ -64,7 +64,7 @@ static bool directory_matches(const struct disk *disk, struct input *input) {
     input->unchanged = stamp_proves_names(input, now);
     if (input->unchanged)
         return true;
-    /* The new stamp vouches for nothing until all paths below it have been looked at again. */
+    /* The new stamp proves nothing until all paths below it have been looked at again. */
     input->stamp = now;
     input->stat_proves_unchanged = false;
     struct digest listing;
@@ -81,18 +81,19 @@ static bool symlink_matches(const struct input *input) {
 
 bool structure_input_matches(const struct disk *disk, struct input_set *set, struct input *input) {
     /* The stamp of a directory is from after the run, so it says nothing of what the run made. */
-    bool vouched = set->inputs[input->parent].unchanged && !(input->flags & INPUT_IS_EDITED);
+    bool is_parent_unchanged =
+        set->inputs[input->parent].unchanged && !(input->flags & INPUT_IS_EDITED);
     struct stamp unused;
     switch (input->kind) {
     case INPUT_DIRECTORY:
     case INPUT_LISTING:
         return directory_matches(disk, input);
     case INPUT_ABSENT:
-        return vouched || disk->look(input->path, &unused) == -ENOENT;
+        return is_parent_unchanged || disk->look(input->path, &unused) == -ENOENT;
     case INPUT_DENIED:
         return disk->look(input->path, &unused) == -EACCES;
     case INPUT_SYMLINK:
-        return vouched || symlink_matches(input);
+        return is_parent_unchanged || symlink_matches(input);
     default:
         return true;
     }

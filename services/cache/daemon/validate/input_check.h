@@ -21,8 +21,8 @@ bool listing_read(const struct input *input, struct digest *ret);
 /* For a directory, a link or an absent path; true for any other. Its parent must have been checked
  * just before. */
 bool structure_input_matches(const struct disk *disk, struct input_set *set, struct input *input);
-/* After all of those have matched, in a check that began at `now_ns`: lets directories vouch for
- * their paths from now on, where they can. */
+/* After all of those have matched, in a check that began at `now_ns`. From now on, where that is
+ * safe, a directory's unchanged stamp stands in for a look at each absent path and link in it. */
 void structure_trust_stamps(const struct disk *disk, struct input_set *set, int64_t now_ns);
 /* Both. */
 bool structure_matches(const struct disk *disk, struct input_set *set);

@@ -83,7 +83,9 @@ static int add_watch(struct input_watch *watch, const char *path) {
         watch->newest = 0;
         watch->lost_ns = watch->disk->now_ns();
     }
-    if (watch->fd < 0 && (watch->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) < 0)
+    if (watch->fd < 0)
+        watch->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (watch->fd < 0)
         return negative_errno();
     int number = inotify_add_watch(watch->fd, path, IN_CLOSE_WRITE | IN_DONT_FOLLOW);
     if (number < 0)

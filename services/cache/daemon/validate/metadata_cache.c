@@ -35,7 +35,7 @@ struct slot {
 
 /* A binary that a build has made. It is read again and again as it is delivered under new inodes,
  * touched, or still too fresh for its stamp. Its checksum stands for its digest, as it does at a
- * delivery, and is ten times as fast. */
+ * delivery, and is ten times as fast. Sources are always hashed. */
 struct product {
     uint64_t size; /* zero in an empty one */
     struct file_facts facts;
@@ -45,7 +45,7 @@ struct product {
 struct metadata_cache {
     const struct disk *disk;
     pthread_mutex_t mutex;
-    pthread_mutex_t turns[64];
+    pthread_mutex_t read_locks[64];
     unsigned next_victim;
     struct slot slots[WAYS][1 << SET_BITS];
     struct product products[WAYS][1 << PRODUCT_SET_BITS];
@@ -57,8 +57,8 @@ int metadata_cache_new(const struct disk *disk, struct metadata_cache **ret) {
         return -ENOMEM;
     cache->disk = disk;
     pthread_mutex_init(&cache->mutex, NULL);
-    for (size_t i = 0; i < ARRAY_SIZE(cache->turns); i++)
-        pthread_mutex_init(&cache->turns[i], NULL);
+    for (size_t i = 0; i < ARRAY_SIZE(cache->read_locks); i++)
+        pthread_mutex_init(&cache->read_locks[i], NULL);
     *ret = cache;
     return 0;
 }
@@ -95,8 +95,8 @@ struct reading {
     struct checksum_stream *checksum; /* may be NULL */
     struct marker_scan markers;
     bool started;
-    bool has_mark;
-    struct sha256 text_hash; /* only with a mark */
+    bool has_byte_order_mark;
+    struct sha256 text_hash; /* of what follows that mark */
 };
 
 static void read_piece(void *context, struct span piece) {
@@ -106,12 +106,12 @@ static void read_piece(void *context, struct span piece) {
         checksum_stream_add(reading->checksum, piece);
     marker_scan_add(&reading->markers, piece);
     if (!reading->started && piece.size >= 3 && memcmp(piece.data, "\xef\xbb\xbf", 3) == 0) {
-        reading->has_mark = true;
+        reading->has_byte_order_mark = true;
         sha256_start(&reading->text_hash);
         piece = (struct span){(const char *)piece.data + 3, piece.size - 3};
     }
     reading->started = true;
-    if (reading->has_mark)
+    if (reading->has_byte_order_mark)
         sha256_add(&reading->text_hash, piece);
 }
 
@@ -128,7 +128,8 @@ static int64_t read_facts(int fd, bool with_checksum, struct file_facts *ret) {
         .has_checksum = with_checksum,
         .markers = reading.markers.found,
     };
-    ret->text_digest = reading.has_mark ? sha256_finish(&reading.text_hash) : ret->digest;
+    ret->text_digest =
+        reading.has_byte_order_mark ? sha256_finish(&reading.text_hash) : ret->digest;
     return size;
 }
 
@@ -245,10 +246,10 @@ int metadata_cache_get(struct metadata_cache *cache, const char *path, const str
     if (stamp->size < LARGE_BYTES)
         return get(cache, path, stamp, DEMAND_DIGEST, ret);
     /* A build's first compiles all want the compiler's digest. One reads it, and the rest wait. */
-    pthread_mutex_t *turn = &cache->turns[set_of(stamp) % ARRAY_SIZE(cache->turns)];
-    pthread_mutex_lock(turn);
+    pthread_mutex_t *read_lock = &cache->read_locks[set_of(stamp) % ARRAY_SIZE(cache->read_locks)];
+    pthread_mutex_lock(read_lock);
     int r = get(cache, path, stamp, DEMAND_DIGEST, ret);
-    pthread_mutex_unlock(turn);
+    pthread_mutex_unlock(read_lock);
     return r;
 }
 

@@ -106,7 +106,9 @@ static struct watched *make_room(struct output_watch *watch) {
 int output_watch_add(struct output_watch *watch, uint64_t run_id, const char *path,
                      bool is_renamed) {
     HOLD(&watch->mutex);
-    if (watch->fd < 0 && (watch->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) < 0)
+    if (watch->fd < 0)
+        watch->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (watch->fd < 0)
         return negative_errno();
     take_events(watch);
     struct watched *place = make_room(watch);

@@ -8,8 +8,8 @@
  * 3. Once the outputs have been copied, there must have been no more closings than the run has made
  *    openings, and nobody may have the file open for writing still.
  *
- * The daemon does this, and not the observer, because closing an inotify instance takes 10 ms, and
- * a user may have only 128. It is safe for any thread. */
+ * The daemon does this, and not the observer, because closing an inotify instance takes 10 ms,
+ * which would be added to each miss, and a user may have only 128. It is safe for any thread. */
 #pragma once
 
 #include "libs/base/cleanup.h"

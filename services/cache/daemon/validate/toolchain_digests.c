@@ -8,12 +8,10 @@
 #include "libs/base/lock.h"
 #include "libs/base/sha256.h"
 #include "services/cache/action/input_set.h"
-#include "services/cache/action/layout.h"
 #include "services/cache/action/markers.h"
 #include "services/cache/daemon/store/chore.h"
-#include "services/cache/daemon/store/hint_list.h"
 
-#define LULL_NS (5 * NS_PER_SECOND)
+#define QUIET_NS (5 * NS_PER_SECOND)
 
 enum {
     /* Of the rules by which a stamp is a proof (stamp.h). Digests kept under others are not found.
@@ -23,7 +21,7 @@ enum {
     /* A build's own products are younger, or are hashed as its outputs. */
     MIN_AGE_SECONDS = 3600,
     MAX_FILES = 1024,
-    MAX_PUT_OFF_COUNT = 12,
+    MAX_POSTPONED_COUNT = 12,
 };
 
 struct known_file {
@@ -32,7 +30,7 @@ struct known_file {
 };
 
 struct toolchain_digests {
-    int dir_fd;
+    struct local_store *store;
     const struct disk *disk;
     struct chore *reader;
     pthread_mutex_t mutex;   /* for adding files, which do not change after that */
@@ -41,7 +39,7 @@ struct toolchain_digests {
     atomic_bool was_asked;
     /* The reader's own. */
     size_t read_count;
-    unsigned put_off_count;
+    unsigned postponed_count;
     struct known_file files[MAX_FILES];
 };
 
@@ -59,7 +57,7 @@ bool toolchain_digests_find(const struct toolchain_digests *digests, const struc
                             struct digest *ret) {
     struct digest key = key_of(stamp);
     AUTO(hint_list) struct hint_list found;
-    hint_list_load(digests->dir_fd, DIGESTS_DIR, &key, &found);
+    local_store_load_hints(digests->store, HINT_DIGEST, &key, &found);
     if (found.count == 0 || found.items[0].size != sizeof(*ret))
         return false;
     memcpy(ret, found.items[0].data, sizeof(*ret));
@@ -86,7 +84,8 @@ static void read_file(const struct toolchain_digests *digests, const struct know
     digest = sha256_finish(&hash);
     struct digest key = key_of(&file->stamp);
     if (count == 0 && stamp_is_of(&file->stamp, fd))
-        hint_list_set(digests->dir_fd, DIGESTS_DIR, &key, (struct span){&digest, sizeof(digest)});
+        local_store_set_hint(digests->store, HINT_DIGEST, &key,
+                             (struct span){&digest, sizeof(digest)});
 }
 
 bool toolchain_digests_get(struct toolchain_digests *digests, const char *path,
@@ -108,27 +107,30 @@ static void read_files(struct toolchain_digests *digests, const atomic_bool *sto
 }
 
 /* Even an idle core may share its hardware with a busy one, so let a short build end first. */
-static void read_in_a_lull(void *context, const atomic_bool *stop) {
+static void read_when_quiet(void *context, const atomic_bool *stop) {
     struct toolchain_digests *digests = context;
     bool is_busy = atomic_exchange(&digests->was_asked, false);
-    digests->put_off_count = digests->read_count < digests->count ? digests->put_off_count + 1 : 0;
-    if (!is_busy || digests->put_off_count > MAX_PUT_OFF_COUNT)
+    digests->postponed_count =
+        digests->read_count < digests->count ? digests->postponed_count + 1 : 0;
+    if (!is_busy || digests->postponed_count > MAX_POSTPONED_COUNT)
         read_files(digests, stop);
 }
 
-int toolchain_digests_new(int dir_fd, const struct disk *disk, struct toolchain_digests **ret) {
+int toolchain_digests_new(struct local_store *store, const struct disk *disk,
+                          struct toolchain_digests **ret) {
     AUTO(memory) struct toolchain_digests *digests = calloc(1, sizeof(*digests));
     if (!digests)
         return -ENOMEM;
-    digests->dir_fd = dir_fd;
+    digests->store = store;
     digests->disk = disk;
     pthread_mutex_init(&digests->mutex, NULL);
     pthread_mutex_init(&digests->reading, NULL);
-    int r = chore_new(&(struct chore_options){read_in_a_lull, digests, LULL_NS, LULL_NS, true},
+    int r = chore_new(&(struct chore_options){read_when_quiet, digests, QUIET_NS, QUIET_NS, true},
                       &digests->reader);
-    if (r == 0)
-        *ret = MOVE(digests);
-    return r;
+    if (r < 0)
+        return r;
+    *ret = MOVE(digests);
+    return 0;
 }
 
 void toolchain_digests_free(struct toolchain_digests *digests) {

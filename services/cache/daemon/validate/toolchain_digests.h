@@ -1,17 +1,20 @@
 /* The digests of large, old binaries: the compiler, its libraries, the standard library.
  *
- * They come to hundreds of megabytes, which a build's first compiles would wait for. So an entry
- * goes by such a file's stamp, and a thread reads the file in a lull, or within a minute or so. The
- * digest is kept under the stamp (hint_list.h), for the day on which the file is installed anew
- * with the same content. Safe for any thread. */
+ * They come to hundreds of megabytes (over 350 for rustc), which a build's first compiles would
+ * wait for. So an entry compares such a file by its stamp, and a thread hashes the file once the
+ * build pauses, within a minute or so, or when the daemon stops. The digest is kept as a hint under
+ * the stamp, for the day on which the file is installed anew with the same content. Safe for any
+ * thread. */
 #pragma once
 
 #include "libs/base/digest.h"
 #include "services/cache/action/stamp.h"
+#include "services/cache/daemon/store/local_store.h"
 
 struct toolchain_digests;
-/* `dir_fd` is KILN_DIR. */
-int toolchain_digests_new(int dir_fd, const struct disk *disk, struct toolchain_digests **ret);
+/* The store must outlive it. */
+int toolchain_digests_new(struct local_store *store, const struct disk *disk,
+                          struct toolchain_digests **ret);
 /* First reads the files that are still waiting. Accepts NULL. */
 void toolchain_digests_free(struct toolchain_digests *digests);
 

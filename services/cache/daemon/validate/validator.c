@@ -13,6 +13,28 @@ enum {
     MIN_HELPED_INPUTS = 128,
 };
 
+int validator_init(struct validator *validator, const struct disk *disk,
+                   struct local_store *store) {
+    validator->disk = disk;
+    int r = metadata_cache_new(disk, &validator->metadata);
+    if (r < 0)
+        return r;
+    r = toolchain_digests_new(store, disk, &validator->toolchain);
+    if (r < 0)
+        return r;
+    r = stat_thread_new(&validator->stat_thread);
+    if (r < 0)
+        return r;
+    return input_watch_new(disk, &validator->watch);
+}
+
+void validator_cleanup(struct validator *validator) {
+    input_watch_free(validator->watch);
+    toolchain_digests_free(validator->toolchain);
+    stat_thread_free(validator->stat_thread);
+    metadata_cache_free(validator->metadata);
+}
+
 /* The files other than the source, which the caller and the helper take in batches. */
 struct file_check {
     const struct validator *validator;

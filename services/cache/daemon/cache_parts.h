@@ -1,0 +1,35 @@
+/* What the core is made of. Only its own files include this. */
+#pragma once
+
+#include "services/cache/daemon/checkouts/other_checkouts.h"
+#include "services/cache/daemon/explain/build_files.h"
+#include "services/cache/daemon/explain/miss_log.h"
+#include "services/cache/daemon/local_entries.h"
+#include "services/cache/daemon/remote/remotes.h"
+#include "services/cache/daemon/validate/output_watch.h"
+
+enum {
+    ENTRY_SOURCE_COUNT = 3,
+};
+
+struct cache {
+    char *dir;
+    int dir_fd;
+    struct checksum processor;
+    struct local_store *store;
+    struct validator validator;
+    struct output_watch *outputs;
+    struct miss_log misses;
+    struct build_files builds;
+
+    struct local_entries local_entries;
+    struct other_checkouts other_checkouts;
+    struct remotes *remotes;
+    /* Those three, nearest first. The first is always the local one. */
+    struct entry_source *sources[ENTRY_SOURCE_COUNT];
+};
+
+/* The launcher leaves the processor to the daemon, where CPUID is asked just once. */
+static inline void cache_complete_query(const struct cache *cache, struct query *query) {
+    query->conditions.values[CONDITION_PROCESSOR] = cache->processor;
+}

@@ -1,0 +1,44 @@
+load("//tools/rules:c.bzl", "c_library")
+
+package(default_visibility = ["//services/cache/daemon:__subpackages__"])
+
+# The headers that other folders may include.
+_INTERFACE = [
+    "counters.h",
+    "entry.h",
+    "entry_list.h",
+    "file_format.h",
+    "hint_list.h",
+    "local_store.h",
+    "usage.h",
+]
+
+c_library(
+    name = "store",
+    srcs = glob(
+        [
+            "*.c",
+            "*.h",
+        ],
+        exclude = _INTERFACE + ["chore.*"],
+    ),
+    hdrs = _INTERFACE,
+    deps = [
+        ":chore",
+        "//libs/base",
+        "//libs/base:compression",
+        "//libs/base:sha256",
+        "//libs/base:threads",
+        "//libs/build_log",
+        "//services/cache/action",
+    ],
+)
+
+c_library(
+    name = "chore",
+    srcs = ["chore.c"],
+    hdrs = ["chore.h"],
+    deps = [
+        "//libs/base",
+    ],
+)

@@ -1,0 +1,138 @@
+#include "services/cache/daemon/store_run.h"
+
+#include "libs/base/clock.h"
+#include "libs/base/text.h"
+#include "services/cache/daemon/cache_parts.h"
+#include "services/cache/daemon/publish.h"
+#include "services/cache/daemon/validate/finalize_entry.h"
+
+static uint64_t size_of(const struct record *record, const struct result *result) {
+    uint64_t bytes = record->streams[0].size + record->streams[1].size;
+    for (size_t i = 0; i < result->output_count; i++)
+        bytes += result->outputs[i].flags & OUTPUT_DIRECTORY ? 0 : result->outputs[i].stamp.size;
+    return bytes;
+}
+
+/* rustc's outputs are large, and it never writes into an old one. But under cargo's pipelining
+ * others are reading an .rmeta by now, and would take its new ctime for a change. */
+static bool may_link(const struct record *record, const struct entry *entry,
+                     const struct output *output) {
+    return record->may_link && (entry->inputs.traits & TRAIT_RUST) &&
+           !(output->flags & ~OUTPUT_EXACT_MODE) && !text_ends_with(output->path, ".rmeta");
+}
+
+/* Fills in the artifact. Returns -ESTALE if the output is no longer as the tool left it, and also
+ * fails as output_watch_check does. */
+static int store_output(struct cache *cache, const struct record *record, const struct entry *entry,
+                        struct output *output) {
+    struct file_facts facts;
+    if (metadata_cache_get_output(cache->validator.metadata, output->path, &output->stamp, &facts) <
+        0)
+        return -ESTALE;
+    output->artifact = (struct artifact){output->stamp.size, facts.digest, facts.checksum};
+    int r = local_store_put_output(cache->store, output, may_link(record, entry, output));
+    if (r < 0 || !record->run_id)
+        return r;
+    return output_watch_check(cache->outputs, record->run_id, output->path, &output->stamp);
+}
+
+static int store_artifacts(struct cache *cache, const struct record *record, struct result *result,
+                           const struct entry *entry) {
+    for (size_t i = 0; i < result->output_count; i++) {
+        struct output *output = &result->outputs[i];
+        int r = output->flags & OUTPUT_DIRECTORY ? 0 : store_output(cache, record, entry, output);
+        if (r < 0)
+            return r;
+        output->stamp = (struct stamp){0};
+    }
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        int r = local_store_put_bytes(cache->store, record->streams[i], &result->streams[i]);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* Takes the entry. */
+static int store_entry(struct cache *cache, const struct record *record, struct result *result,
+                       struct entry *entry) {
+    AUTO(entry) struct entry *held = entry;
+    if (!local_store_has_room(cache->store, size_of(record, result)))
+        return -ENOSPC;
+    int r = store_artifacts(cache, record, result, entry);
+    if (r < 0)
+        return r;
+    result->compile_ns = record->compiler_exec_ns;
+    r = entry_encode_result(entry, result);
+    if (r < 0)
+        return r;
+    return cache_publish(cache, PUBLICATION_RUN, &record->search, result, MOVE(held));
+}
+
+/* Completes the entry, or sets the record's cause to the reason not to store it. */
+static bool prepare_entry(struct cache *cache, struct record *record, const struct result *result,
+                          struct entry *entry) {
+    const char *too_large = local_store_why_too_large(cache->store, size_of(record, result));
+    if (too_large) {
+        record->miss.cause = cause_of_reason(REASON_TOO_LARGE, too_large);
+        return false;
+    }
+    return finalize_entry(&cache->validator, record, result, entry, &record->miss.cause);
+}
+
+static enum reason reason_of_failure(int code) {
+    if (code == -ESTALE)
+        return REASON_OUTPUT_CHANGED;
+    return code == -ENODATA ? REASON_CANNOT_WATCH : REASON_STORE_FAILED;
+}
+
+int cache_store(struct cache *cache, struct record *record, struct error *err) {
+    int64_t mark = clock_monotonic_ns();
+    AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
+    if (!entry)
+        return -ENOMEM;
+    struct query *query = &record->search.query;
+    cache_complete_query(cache, query);
+    struct output outputs[MAX_OUTPUTS];
+    struct result result = {0};
+    struct cursor in = cursor_over(record->observation);
+    input_set_decode(&in, &entry->arena, &entry->inputs);
+    result_decode(&in, outputs, &result);
+    bool is_decoded = cursor_is_done(&in);
+    struct cause *cause = &record->miss.cause;
+    if (!is_decoded)
+        *cause = cause_of_reason(REASON_CANNOT_OBSERVE, NULL);
+    bool may_store = is_decoded && prepare_entry(cache, record, &result, entry);
+    struct tally tally = {.miss_count = 1, .hash_all_ns = clock_lap_ns(&mark)};
+
+    AUTO(buffer) struct buffer inputs = {0};
+    if (is_decoded)
+        build_files_list(query, &entry->inputs, &inputs);
+    int r = may_store ? store_entry(cache, record, &result, MOVE(entry)) : 0;
+    local_store_enforce_limit(cache->store);
+    output_watch_forget(cache->outputs, record->run_id);
+    if (r < 0)
+        *cause = cause_of_reason(reason_of_failure(r), NULL);
+    if (!may_store || r < 0) {
+        cache_count_uncached(cache, &record->miss);
+        build_files_add(&cache->builds, query, buffer_span(&inputs), &result, &tally);
+        return cause->reason == REASON_STORE_FAILED
+                   ? error_wrap(err, r, "cannot write to KILN_DIR (%s)", cache->dir)
+                   : 0;
+    }
+    miss_log_add(&cache->misses, &record->miss, &result);
+    tally.artifact_store_ns = clock_lap_ns(&mark);
+    tally.compiler_exec_ns = record->compiler_exec_ns;
+    tally.include_scan_ns = record->include_scan_ns;
+    tally.total_miss_ns = record->elapsed_ns + tally.hash_all_ns + tally.artifact_store_ns;
+    counters_add(local_store_counters(cache->store), &tally);
+    build_files_add(&cache->builds, query, buffer_span(&inputs), &result, &tally);
+    return 0;
+}
+
+void cache_count_uncached(struct cache *cache, const struct miss *miss) {
+    struct tally tally = {0};
+    tally.uncached[miss->cause.reason] = 1;
+    miss_log_add(&cache->misses, miss, NULL);
+    counters_add(local_store_counters(cache->store), &tally);
+}

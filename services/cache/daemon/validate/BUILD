@@ -1,0 +1,17 @@
+load("//tools/rules:c.bzl", "c_library")
+
+package(default_visibility = ["//services/cache/daemon:__subpackages__"])
+
+c_library(
+    name = "validate",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//libs/base",
+        "//libs/base:sha256",
+        "//libs/base:threads",
+        "//services/cache/action",
+        "//services/cache/daemon/store",
+        "//services/cache/daemon/store:chore",
+    ],
+)
