@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "cli/command.h"
+#include "cli/cache.h"
 #include "kiln/cache/v1/cache.rpc.h"
 #include "libs/base/text.h"
 #include "libs/build_log/phases.h"

@@ -10,6 +10,8 @@
 int expect_operands(const struct options *options, size_t min, size_t max, const char *what,
                     struct error *err);
 
+/* On stdout. */
+int print_json(const ProtobufCMessage *message);
 /* Into a struct json_pages. */
 page_reader read_json_page;
 

@@ -1,7 +1,6 @@
 /* The commands of `kiln`. Each group of them has a file, and a table. */
 #pragma once
 
-#include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
 
 #include "libs/base/flags.h"
@@ -45,11 +44,3 @@ extern const struct command trace_profile_commands[];
 extern const struct command trace_summary_commands[];
 extern const struct command trace_record_commands[];
 extern const struct command why_commands[];
-
-/* Starts the cache's daemon if need be. */
-int connect_to_cache(const struct options *options, struct rpc_client **ret, struct error *err);
-
-/* Waits for the daemon's uploads. Returns 1 if some did not get through, which it has reported. */
-int flush_cache(const struct options *options, struct error *err);
-
-int print_json(const ProtobufCMessage *message);

@@ -1,7 +1,7 @@
 /* kiln doctor */
 #include "libs/doctor/doctor.h"
 
-#include "cli/command.h"
+#include "cli/client.h"
 
 static int doctor(const struct options *options, struct error *err) {
     struct diagnosis diagnosis;

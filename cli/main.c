@@ -8,7 +8,6 @@
 #include "libs/base/text.h"
 #include "libs/base/version.h"
 #include "libs/local/path_settings.h"
-#include "libs/rpc/json.h"
 
 static const struct command *const groups[] = {
     build_commands,        cache_commands,       why_commands,           store_commands,
@@ -16,15 +15,6 @@ static const struct command *const groups[] = {
     trace_build_commands,  trace_event_commands, symbolize_commands,     heap_run_commands,
     heap_query_commands,   heap_commands,        gpu_commands,           gpu_blob_commands,
     gpu_run_commands,      doctor_commands,      gateway_commands,       service_commands};
-
-int print_json(const ProtobufCMessage *message) {
-    json_auto_t *json = rpc_message_to_json(message);
-    if (!json)
-        return -ENOMEM;
-    json_dumpf(json, stdout, JSON_INDENT(2));
-    putchar('\n');
-    return 0;
-}
 
 /* The arguments after the command's words, or NULL if they start otherwise. */
 static char **after_name(const char *name, char **arguments) {

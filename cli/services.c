@@ -1,4 +1,5 @@
 /* Commands about the local services as a whole. */
+#include "cli/cache.h"
 #include "cli/gateway.h"
 #include "kiln/gateway/v1/gateway.rpc.h"
 #include "kiln/service/v1/service.rpc.h"

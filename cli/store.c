@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "cli/command.h"
+#include "cli/client.h"
 #include "kiln/store/v1/store.rpc.h"
 #include "libs/base/text.h"
 #include "libs/local/local.h"

@@ -1,6 +1,7 @@
 /* kiln build */
 #include "cli/build/report.h"
 #include "cli/build/status_line.h"
+#include "cli/cache.h"
 #include "cli/feedback.h"
 #include "cli/gateway.h"
 #include "cli/wrapped_command.h"
