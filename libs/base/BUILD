@@ -80,13 +80,22 @@ c_library(
         "parallel.c",
     ],
     hdrs = [
-        "chore.h",
         "lock.h",
         "memo.h",
         "parallel.h",
     ],
     linkopts = ["-pthread"],
     deps = [":base"],
+)
+
+c_library(
+    name = "chore",
+    srcs = ["chore.c"],
+    hdrs = ["chore.h"],
+    deps = [
+        ":base",
+        ":threads",
+    ],
 )
 
 c_library(
@@ -133,3 +142,8 @@ c_library(
     )
     for name in ("buffer", "containers", "file", "flags", "mask", "text")
 ]
+
+c_test(
+    name = "chore_test",
+    deps = [":chore"],
+)

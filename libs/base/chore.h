@@ -1,26 +1,28 @@
-/* Work that is started again and again, on a thread of its own because it may block. Zero is one
- * that is not under way. One thread makes all of these calls. */
+/* Work that a thread of its own does again and again: at intervals, on request, or both. */
 #pragma once
 
-#include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
-struct chore {
-    bool is_started;
-    pthread_t thread;
+/* As a delay or an interval: the work then starts only by chore_hasten. */
+#define CHORE_NEVER_NS (INT64_MAX / 2)
+
+struct chore_options {
+    /* It should return soon once `*stop` is set. */
+    void (*work)(void *context, const atomic_bool *stop);
+    void *context;
+    int64_t first_delay_ns;
+    int64_t interval_ns; /* from the end of one run to the start of the next */
+    bool only_when_idle; /* gets the processor only while nothing else wants it */
 };
 
-static inline bool chore_is_busy(struct chore *chore) {
-    return chore->is_started = chore->is_started && pthread_tryjoin_np(chore->thread, NULL) != 0;
-}
+struct chore;
+int chore_new(const struct chore_options *options, struct chore **ret);
+/* Waits for the work in progress. Accepts NULL. */
+void chore_free(struct chore *chore);
 
-/* It must not be busy. Without a thread to be had, nothing happens. */
-static inline void chore_start(struct chore *chore, void *(*run)(void *context), void *context) {
-    chore->is_started = pthread_create(&chore->thread, NULL, run, context) == 0;
-}
-
-static inline void chore_finish(struct chore *chore) {
-    if (chore->is_started)
-        pthread_join(chore->thread, NULL);
-    chore->is_started = false;
-}
+/* Has the work start once more, without waiting for its time. Safe for any thread. */
+void chore_hasten(struct chore *chore);
+/* Whether the work is in progress, or has been hastened and is about to start. */
+bool chore_is_busy(struct chore *chore);

@@ -64,34 +64,12 @@ c_library(
 )
 
 c_library(
-    name = "order",
-    srcs = ["order.c"],
-    hdrs = ["order.h"],
-    deps = [
-        ":blobstore",
-        ":sweeper",
-        "//libs/base",
-    ],
-)
-
-c_library(
     name = "serving",
     srcs = ["serving.c"],
     hdrs = ["serving.h"],
     deps = [
         ":blobstore",
         "//libs/rpc",
-    ],
-)
-
-c_library(
-    name = "sweeper",
-    srcs = ["sweeper.c"],
-    hdrs = ["sweeper.h"],
-    deps = [
-        "//libs/base",
-        "//libs/base:log",
-        "//libs/base:threads",
     ],
 )
 

@@ -2,19 +2,21 @@ load("//tools/rules:c.bzl", "c_library")
 
 package(default_visibility = ["//visibility:public"])
 
-exports_files([
-    "format.h",
-    "session.c",
-    "session.h",
-])
+# The preloaded library compiles these itself.
+filegroup(
+    name = "sources",
+    srcs = glob(["*.c"]),
+)
+
+filegroup(
+    name = "headers",
+    srcs = glob(["*.h"]),
+)
 
 c_library(
     name = "heap_ledger",
-    srcs = ["session.c"],
-    hdrs = [
-        "format.h",
-        "session.h",
-    ],
+    srcs = [":sources"],
+    hdrs = [":headers"],
     deps = [
         "//libs/base",
         "//libs/preload",

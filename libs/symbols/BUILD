@@ -59,6 +59,27 @@ c_library(
     ],
 )
 
+c_library(
+    name = "index_cache",
+    srcs = ["index_cache.c"],
+    hdrs = ["index_cache.h"],
+    deps = [
+        ":names",
+        ":symbols",
+        "//libs/base",
+        "//libs/base:threads",
+        "//libs/blobstore",
+    ],
+)
+
+c_test(
+    name = "index_cache_test",
+    deps = [
+        ":index_cache",
+        "//libs/testing:scratch",
+    ],
+)
+
 c_test(
     name = "names_test",
     deps = [":names"],

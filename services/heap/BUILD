@@ -11,6 +11,7 @@ c_binary(
     visibility = ["//:__pkg__"],
     deps = [
         "//libs/base",
+        "//libs/base:chore",
         "//libs/base:log",
         "//libs/base:threads",
         "//libs/blobstore:serving",

@@ -1,6 +1,5 @@
 /* Export and Import. */
 #include "libs/base/file.h"
-#include "libs/base/lock.h"
 #include "libs/base/mapping.h"
 #include "services/heap/queries/export.h"
 #include "services/heap/storage/archive.h"
@@ -98,7 +97,7 @@ int handle_export(struct rpc_call *call, const HEAP(ExportRequest) * request, st
 
 static int receive(struct rpc_call *call, struct mapping *ret, struct error *err) {
     const struct rpc_bulk *data = rpc_call_set_bulk(call, DATA_FIELD);
-    AUTO(fd) int fd = file_create_nameless(profiles_of(call)->dir);
+    AUTO(fd) int fd = file_create_nameless(profiles_of(call)->stores.dir);
     const HEAP(ImportRequest) * request;
     int r = fd < 0 ? error_wrap(err, fd, "write to the service's disk") : 0;
     while (r == 0 && (r = kiln_heap_v1_heap_service_import_receive(call, &request, err)) > 0) {
@@ -112,20 +111,15 @@ static int receive(struct rpc_call *call, struct mapping *ret, struct error *err
 }
 
 int handle_import(struct rpc_call *call, HEAP(ImportResponse) * response, struct error *err) {
-    struct collector *collector = rpc_call_context(call);
     AUTO(mapping) struct mapping archive = {0};
     AUTO(profile) struct profile profile = {0};
     int r = receive(call, &archive, err);
     if (r < 0)
         return r;
-    {
-        /* One at a time bounds their memory, and keeps two of one id apart. */
-        HOLD(&collector->lock);
-        r = archive_check(archive.bytes, &profile, err)
-                ?: archive_store(collector->profiles, archive.bytes, &profile, err);
-    }
-    collector->profiles->sweeper.is_due = true;
+    r = collector_import(rpc_call_context(call), archive.bytes, &profile, err);
+    if (r < 0)
+        return r;
     response->profile = profile.summary;
     response->was_there = r > 0;
-    return r < 0 ? r : rpc_call_send_last(call, &response->base, err);
+    return rpc_call_send_last(call, &response->base, err);
 }

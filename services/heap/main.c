@@ -1,3 +1,4 @@
+#include "libs/base/chore.h"
 #include "libs/base/clock.h"
 #include "libs/blobstore/serving.h"
 #include "libs/rpc/program.h"
@@ -12,39 +13,49 @@ struct state {
     struct profiles profiles;
     struct collector collector;
     struct blob_service service;
-    struct chore round; /* may wait for the bucket or an indexer */
+    struct chore *collection; /* may wait for the bucket or an indexer */
     bool has_live_session;
     int claim_fd;
     const char *orphans_dir;
     int64_t next_adoption_ns;
 };
 
-static void *go_round(void *context) {
+static void collect_and_adopt(void *context, const atomic_bool *stop) {
     struct state *state = context;
     state->has_live_session = collector_patrol(&state->collector);
     if (state->orphans_dir && clock_monotonic_ns() >= state->next_adoption_ns) {
         orphans_adopt(&state->collector, state->orphans_dir);
         state->next_adoption_ns = clock_monotonic_ns() + ADOPTION_INTERVAL_NS;
     }
-    return NULL;
 }
 
 static bool tick(void *context) {
     struct state *state = context;
-    sweeper_tick(&state->profiles.sweeper);
-    if (chore_is_busy(&state->round))
+    if (chore_is_busy(state->collection))
         return true;
     bool has_work = state->has_live_session || state->orphans_dir;
-    chore_start(&state->round, go_round, state);
+    chore_hasten(state->collection);
     return has_work;
 }
 
 static int start(void *context, const struct rpc_host *host, struct error *err) {
     struct state *state = context;
-    state->options.dir = host->dir;
+    state->options.stores.dir = host->dir;
     /* A file system without such locks has nobody to adopt it either. */
     state->claim_fd = orphans_claim(host->dir);
     int r = profiles_init(&state->profiles, &state->options, err);
+    if (r < 0)
+        return r;
+    r = catalog_start_sweeping(state->profiles.catalog);
+    if (r < 0)
+        return r;
+    struct chore_options collection = {
+        .work = collect_and_adopt,
+        .context = state,
+        .first_delay_ns = CHORE_NEVER_NS,
+        .interval_ns = CHORE_NEVER_NS,
+    };
+    r = chore_new(&collection, &state->collection);
     if (r < 0)
         return r;
     return blob_service_add(&state->service, host->server, heap_service_bind(&state->collector),
@@ -54,7 +65,7 @@ static int start(void *context, const struct rpc_host *host, struct error *err) 
 static void stop(void *context) {
     struct state *state = context;
     state->collector.is_stopping = true;
-    chore_finish(&state->round);
+    chore_free(state->collection);
     profiles_cleanup(&state->profiles);
     fd_cleanup(&state->claim_fd);
 }
@@ -64,7 +75,7 @@ int main(int argc, char **argv) {
         return indexer_main();
     static struct state state = {
         .options = {.retention.max_bytes = UINT64_C(10) << 30,
-                    .max_cache_bytes = UINT64_C(2) << 30},
+                    .stores.max_cache_bytes = UINT64_C(2) << 30},
         .collector = {&state.profiles, .lock = PTHREAD_MUTEX_INITIALIZER},
         .claim_fd = -1,
     };
@@ -74,13 +85,13 @@ int main(int argc, char **argv) {
          "Remove the oldest profiles above this size; 0 for no limit. Default: 10G."},
         {"max-profile-age-secs", FLAG_NUMBER, &options->retention.max_age_secs, "N",
          "Remove profiles that are older; 0, the default, keeps them."},
-        {"max-indexes-size", FLAG_SIZE, &options->max_cache_bytes, "SIZE",
+        {"max-indexes-size", FLAG_SIZE, &options->stores.max_cache_bytes, "SIZE",
          "For the indexes of binaries; 0 for no limit. Default: 2G."},
         {"debug-dir", FLAG_LIST, &options->debug_dirs, "DIR",
          "Look here for binaries that have gone, and for debug files. May be repeated."},
         {"adopt", FLAG_TEXT, &state.orphans_dir, "DIR",
          "Also store the profiles that jobs which have gone left in DIR/JOB/heap."},
-        BUCKET_FLAGS(options->bucket, "Keep profiles in this bucket."),
+        BUCKET_FLAGS(options->stores.bucket, "Keep profiles in this bucket."),
         {0},
     };
     struct rpc_program program = {

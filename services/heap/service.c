@@ -10,50 +10,65 @@ enum {
 };
 
 /* An open profile may be large, so the answer takes a copy of its summary. */
-static int keep_summary(const HEAP(Profile) * summary, HEAP(ListProfilesResponse) * response) {
+static int copy_summary(const HEAP(Profile) * summary, HEAP(Profile) * *ret) {
     AUTO(buffer) struct buffer packed = {0};
     rpc_message_pack(&summary->base, &packed);
-    int r =
-        packed.failed
-            ? -ENOMEM
-            : rpc_message_unpack(summary->base.descriptor, buffer_span(&packed), NULL,
-                                 (ProtobufCMessage **)&response->profiles[response->n_profiles]);
-    response->n_profiles += r == 0;
-    return r;
+    if (packed.failed)
+        return -ENOMEM;
+    return rpc_message_unpack(summary->base.descriptor, buffer_span(&packed), NULL,
+                              (ProtobufCMessage **)ret);
+}
+
+struct listing {
+    struct profiles *profiles;
+    HEAP(ListProfilesResponse) * response;
+    size_t max_count;
+    struct time_id *places; /* of the response's profiles */
+};
+
+static void listing_cleanup(struct listing *listing) {
+    HEAP(ListProfilesResponse) *response = listing->response;
+    while (response->n_profiles > 0)
+        rpc_message_cleanup(&response->profiles[--response->n_profiles]);
+}
+
+static int list_profile(void *context, const struct catalog_entry *entry, struct error *err) {
+    struct listing *listing = context;
+    HEAP(ListProfilesResponse) *response = listing->response;
+    size_t count = response->n_profiles;
+    if (count == listing->max_count) {
+        response->next_page_token = response->places[count - 1];
+        return 1;
+    }
+    AUTO(profile) struct profile profile = {0};
+    int r = profiles_open(listing->profiles, entry->id.text, false, &profile, err);
+    if (r != 0)
+        return r;
+    r = copy_summary(profile.summary, &response->profiles[count]);
+    if (r < 0)
+        return r;
+    listing->places[count] = entry->place;
+    response->places[count] = listing->places[count].text;
+    response->n_places = response->n_profiles = count + 1;
+    return 0;
 }
 
 static int list_profiles(struct rpc_call *call, const HEAP(ListProfilesRequest) * request,
                          HEAP(ListProfilesResponse) * response, struct error *err) {
-    size_t most = request->page_size < MAX_PAGE_PROFILES
-                      ? request->page_size ?: DEFAULT_PAGE_PROFILES
-                      : MAX_PAGE_PROFILES;
-    if (*request->page_token && !time_id_is_valid(request->page_token))
-        return error_set(err, -EINVAL, "the page token is none that ListProfiles gave");
-    AUTO(vector) placed_id_list ids = {0};
-    response->profiles = rpc_call_allocate(call, most, sizeof(void *));
-    response->places = rpc_call_allocate(call, most, sizeof(void *));
-    if (!response->profiles || !response->places)
+    size_t count = request->page_size < MAX_PAGE_PROFILES ? request->page_size : MAX_PAGE_PROFILES;
+    AUTO(listing)
+    struct listing listing = {profiles_of(call), response,
+                              .max_count = count ?: DEFAULT_PAGE_PROFILES};
+    listing.places = rpc_call_allocate(call, listing.max_count, sizeof(*listing.places));
+    response->profiles = rpc_call_allocate(call, listing.max_count, sizeof(void *));
+    response->places = rpc_call_allocate(call, listing.max_count, sizeof(void *));
+    if (!listing.places || !response->profiles || !response->places)
         return -ENOBUFS;
-    int r = profiles_list(profiles_of(call), &ids, err);
-    for (size_t i = order_find_page(&ids, request->page_token); i < ids.count && r == 0; i++) {
-        if (response->n_profiles == most) {
-            response->next_page_token = response->places[most - 1];
-            break;
-        }
-        response->places[response->n_profiles] = ids.items[i].place.text;
-        /* One that has just gone, is damaged or is of a later version must not hide the others. */
-        AUTO(profile) struct profile profile = {0};
-        struct error own = {0};
-        r = profiles_open(profiles_of(call), ids.items[i].id.text, false, &profile, &own);
-        r = r == 0 ? keep_summary(profile.summary, response)
-            : r == -ENOENT || r == -EBADMSG || r == -EBADFD ? 0
-                                                            : error_set(err, r, "%s", own.message);
-    }
-    response->n_places = response->n_profiles;
-    r = r ?: rpc_call_send_last(call, &response->base, err);
-    while (response->n_profiles > 0)
-        rpc_message_cleanup(&response->profiles[--response->n_profiles]);
-    return r;
+    int r =
+        catalog_list(listing.profiles->catalog, request->page_token, list_profile, &listing, err);
+    if (r < 0)
+        return r;
+    return rpc_call_send_last(call, &response->base, err);
 }
 
 static int collect(struct rpc_call *call, const HEAP(CollectRequest) * request,
@@ -74,18 +89,22 @@ static int get_stats(struct rpc_call *call, const HEAP(GetStatsRequest) * reques
     struct profiles *profiles = profiles_of(call);
     AUTO(vector) time_id_list pending = {0};
     int r = sessions_list(profiles->sessions_dir, &pending);
+    if (r < 0)
+        return r;
     response->version = KILN_VERSION;
-    response->backend = profiles->options->bucket.url ? "s3" : "disk";
+    response->backend = (char *)stores_backend_name(&profiles->stores);
     response->max_profile_bytes = profiles->options->retention.max_bytes;
     response->pending_profile_count = pending.count;
 #define X(field) response->field = counter_read(&profiles->counters.field);
     HEAP_COUNTERS(X)
 #undef X
-    struct census census = {0};
-    r = r ?: profiles_count(profiles, &census, err);
-    response->profile_count = census.count;
-    response->profile_bytes = census.bytes;
-    return r;
+    struct catalog_totals totals;
+    r = catalog_count(profiles->catalog, &totals, err);
+    if (r < 0)
+        return r;
+    response->profile_count = totals.count;
+    response->profile_bytes = totals.bytes;
+    return 0;
 }
 
 struct rpc_service heap_service_bind(struct collector *collector) {

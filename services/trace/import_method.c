@@ -258,7 +258,6 @@ static int store_parts(struct import *import, struct error *err) {
         int r = runs_add(services->runs, run, &part->id, &part->draft->run, part->events_fd, err);
         if (r < 0)
             return r;
-        services->sweeper.is_due = true;
         counter_add(&services->storage.counters.imported_event_count, run->total_events);
         counter_add(&services->storage.counters.imported_sample_count, run->total_samples);
         log_info("imported run %s", part->id.text);
@@ -278,7 +277,7 @@ static int run_import(struct rpc_call *call, struct trace_services *services, st
                                find_binary,
                                read_code,
                                report,
-                               services->storage.dir,
+                               services->storage.stores.dir,
                                services->options.max_events,
                                services->options.max_import_bytes};
     struct draft *draft = &import.draft;

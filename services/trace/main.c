@@ -9,11 +9,15 @@ static int start(void *context, const struct rpc_host *host, struct error *err) 
         return error_set(err, -EINVAL, "--default-max-events and --max-imports are at least 1");
     options->storage.dir = host->dir;
     int r = storage_open(&services->storage, &options->storage, err);
-    if (r == 0 && (!(services->runs = runs_new(&services->storage, options->retention)) ||
-                   !(services->binaries = binaries_new(&services->storage))))
-        r = -ENOMEM;
-    services->sweeper =
-        (struct sweeper){"runs", &options->retention, runs_sweep, .context = services->runs};
+    if (r < 0)
+        return r;
+    r = runs_new(&services->storage, options->retention, &services->runs);
+    if (r < 0)
+        return r;
+    r = catalog_start_sweeping(runs_catalog(services->runs));
+    if (r < 0)
+        return r;
+    r = binaries_new(&services->storage, &services->binaries);
     if (r < 0)
         return r;
     static struct blob_service traces, symbols;
@@ -23,14 +27,8 @@ static int start(void *context, const struct rpc_host *host, struct error *err) 
     return blob_service_add(&symbols, host->server, symbol_service_bind(services), err);
 }
 
-static bool tick(void *context) {
-    sweeper_tick(&((struct trace_services *)context)->sweeper);
-    return false;
-}
-
 static void stop(void *context) {
     struct trace_services *services = context;
-    sweeper_stop(&services->sweeper);
     binaries_free(services->binaries);
     runs_free(services->runs);
     storage_cleanup(&services->storage);
@@ -75,7 +73,6 @@ int main(int argc, char **argv) {
         .flags = flags,
         .context = &services,
         .start = start,
-        .tick = tick,
         .stop = stop,
     };
     return rpc_program_main(&program, argv);

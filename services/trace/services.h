@@ -9,7 +9,7 @@
 #include "services/trace/storage/runs.h"
 
 struct trace_options {
-    struct storage_options storage;
+    struct stores_options storage;
     struct retention retention;
     uint32_t max_events;
     uint32_t max_imports;
@@ -22,7 +22,6 @@ struct trace_services {
     struct runs *runs;
     struct binaries *binaries;
     atomic_uint import_count; /* under way */
-    struct sweeper sweeper;
 };
 
 struct rpc_service trace_service_bind(struct trace_services *services);

@@ -20,6 +20,7 @@ int open_view(struct rpc_call *call, const char *run_id, const char *event,
 }
 
 struct listing {
+    struct runs *stored;
     const TRACE(ListRunsRequest) *request;
     TRACE(ListRunsResponse) *response;
     size_t max_count;
@@ -44,10 +45,13 @@ static bool has_label(const TRACE(Run) *run, const TRACE(Label) *wanted) {
     return false;
 }
 
-static int list_run(void *context, struct memo_item **item, const struct time_id *place,
-                    struct error *err) {
+static int list_run(void *context, const struct catalog_entry *entry, struct error *err) {
     struct listing *listing = context;
-    TRACE(Run) *run = memo_item_value(*item);
+    AUTO(memo_item) struct memo_item *item = NULL;
+    int r = runs_get_summary(listing->stored, entry->id.text, &item, err);
+    if (r < 0)
+        return r;
+    TRACE(Run) *run = memo_item_value(item);
     for (size_t i = 0; i < listing->request->n_labels; i++)
         if (!has_label(run, listing->request->labels[i]))
             return 0;
@@ -56,28 +60,33 @@ static int list_run(void *context, struct memo_item **item, const struct time_id
         response->next_page_token = response->places[response->n_places - 1];
         return 1;
     }
-    listing->places[response->n_places] = *place;
+    listing->places[response->n_places] = entry->place;
     response->places[response->n_places] = listing->places[response->n_places].text;
     response->n_places++;
     listing->bytes += protobuf_c_message_get_packed_size(&run->base);
-    return vector_push(&listing->items, MOVE(*item)) ?: vector_push(&listing->runs, run);
+    r = vector_push(&listing->items, MOVE(item));
+    if (r < 0)
+        return r;
+    return vector_push(&listing->runs, run);
 }
 
 static int list_runs(struct rpc_call *call, const TRACE(ListRunsRequest) *request,
                      TRACE(ListRunsResponse) *response, struct error *err) {
     size_t count = request->page_size < MAX_PAGE_RUNS ? request->page_size : MAX_PAGE_RUNS;
     AUTO(listing)
-    struct listing listing = {request, response, .max_count = count ?: DEFAULT_PAGE_RUNS};
-    if (!text_is_hex(request->page_token, 0, sizeof(struct time_id) - 1))
-        return error_set(err, -EINVAL, "the page token is none that ListRuns gave");
+    struct listing listing = {runs_of(call), request, response,
+                              .max_count = count ?: DEFAULT_PAGE_RUNS};
     listing.places = rpc_call_allocate(call, listing.max_count, sizeof(*listing.places));
     response->places = rpc_call_allocate(call, listing.max_count, sizeof(*response->places));
     if (!listing.places || !response->places)
         return -ENOBUFS;
-    int r = runs_visit(runs_of(call), request->page_token, list_run, &listing, err);
+    int r =
+        catalog_list(runs_catalog(listing.stored), request->page_token, list_run, &listing, err);
+    if (r < 0)
+        return r;
     response->runs = listing.runs.items;
     response->n_runs = listing.runs.count;
-    return r ?: rpc_call_send_last(call, &response->base, err);
+    return rpc_call_send_last(call, &response->base, err);
 }
 
 static int get_run(struct rpc_call *call, const TRACE(GetRunRequest) *request,
@@ -93,30 +102,22 @@ static int delete_run(struct rpc_call *call, const TRACE(DeleteRunRequest) *requ
     return runs_remove(runs_of(call), request->run_id, err);
 }
 
-static int count_run(void *context, struct memo_item **item, const struct time_id *place,
-                     struct error *err) {
-    struct census *census = context;
-    census->count++;
-    census->bytes += ((const TRACE(Run) *)memo_item_value(*item))->size_bytes;
-    return 0;
-}
-
 static int get_stats(struct rpc_call *call, const TRACE(GetStatsRequest) *request,
                      TRACE(GetStatsResponse) *response, struct error *err) {
     struct trace_services *services = rpc_call_context(call);
     response->version = KILN_VERSION;
-    response->backend = services->storage.has_bucket ? "s3" : "disk";
+    response->backend = (char *)stores_backend_name(&services->storage.stores);
     response->max_run_bytes = services->options.retention.max_bytes;
 #define X(field) response->field = counter_read(&services->storage.counters.field);
     TRACE_COUNTERS(X)
 #undef X
-    struct census census = {0};
-    int r = sweeper_recall(&services->sweeper, &census)
-                ? 0
-                : runs_visit(services->runs, "", count_run, &census, err);
-    response->run_count = census.count;
-    response->run_bytes = census.bytes;
-    return r;
+    struct catalog_totals totals;
+    int r = catalog_count(runs_catalog(services->runs), &totals, err);
+    if (r < 0)
+        return r;
+    response->run_count = totals.count;
+    response->run_bytes = totals.bytes;
+    return 0;
 }
 
 struct rpc_service trace_service_bind(struct trace_services *services) {

@@ -14,7 +14,7 @@ enum {
 
 struct row {
     ProtobufCMessage *message;
-    char *place; /* in the order: see blobstore/order.h */
+    char *place; /* in the order: see catalog/order.h */
 };
 
 /* Both responses have their rows as the first field, and each row has its id as its first. */

@@ -4,6 +4,7 @@
 
 #include "libs/base/buffer.h"
 #include "libs/base/cleanup.h"
+#include "libs/heap_ledger/allocators.h"
 #include "libs/heap_ledger/session.h"
 #include "libs/preload/exec_calls.h"
 
@@ -56,13 +57,9 @@ static const struct link_map *find_first_malloc(void) {
 
 /* To stand in for those too would fool the programs that look for them to find their allocator. */
 static bool uses_own_functions(const struct link_map *allocator) {
-    static const char *const endings[] = {"allocx", "tc_malloc", "tc_free", "mi_malloc", "mi_free"};
-    for (const struct link_map *library = _r_debug.r_map; library; library = library->l_next) {
-        struct span names = names_in(library);
-        for (size_t i = 0; library != allocator && names.size > 0 && i < ARRAY_SIZE(endings); i++)
-            if (memmem(names.data, names.size, endings[i], strlen(endings[i]) + 1))
-                return true;
-    }
+    for (const struct link_map *library = _r_debug.r_map; library; library = library->l_next)
+        if (library != allocator && allocator_api_is_named_in(names_in(library)))
+            return true;
     return false;
 }
 

@@ -4,15 +4,13 @@
 
 #include "libs/base/id_map.h"
 #include "libs/base/text.h"
+#include "libs/heap_ledger/allocators.h"
 #include "libs/heap_ledger/session.h"
 #include "libs/symbols/symbol_table.h"
 
 enum {
     MAX_INSTRUCTIONS = 8192,
 };
-
-/* An allocator that is linked in beside the C library's has its names behind one of these. */
-static const char *const prefixes[] = {"", "_rjem_", "je_", "mi_", "tc_", "dl", "rp"};
 
 static const struct function {
     const char *name;
@@ -66,11 +64,10 @@ static const struct function *classify(struct span symbol) {
         return text_matches_any(rest, new_endings) ? &new : NULL;
     if ((rest = text_after(name, "_ZdlPv") ?: text_after(name, "_ZdaPv")))
         return text_matches_any(rest, delete_endings) ? &delete : NULL;
-    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-        for (size_t at = 0; (rest = text_after(name, prefixes[i])) && at < ARRAY_SIZE(functions);
-             at++)
-            if (strcmp(rest, functions[at].name) == 0)
-                return &functions[at];
+    rest = allocator_skip_prefix(name);
+    for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
+        if (strcmp(rest, functions[i].name) == 0)
+            return &functions[i];
     return NULL;
 }
 

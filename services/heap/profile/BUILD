@@ -13,6 +13,7 @@ c_library(
         "//libs/blobstore",
         "//libs/heap_ledger",
         "//libs/symbols",
+        "//libs/symbols:index_cache",
         "//libs/symbols:names",
         "//protos:heap",
     ],

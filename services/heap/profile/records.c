@@ -38,7 +38,7 @@ static void reader_cleanup(struct reader *reader) {
 /* --- Names. */
 
 /* Returns NULL if it has none. */
-static const struct symbols *open_symbols(struct reader *reader, struct read_module *module) {
+static const struct cached_index *open_symbols(struct reader *reader, struct read_module *module) {
     if (reader->symbolizer && !MOVE_LEAVING(module->is_tried, true)) {
         struct error err = {0};
         int r = symbolizer_open(reader->symbolizer, &module->file, &module->symbols, &err);
@@ -52,7 +52,7 @@ static const struct symbols *open_symbols(struct reader *reader, struct read_mod
 
 static int add_location(struct reader *reader, struct read_module *module, uint64_t address) {
     struct stacks *stacks = reader->stacks;
-    const struct symbols *symbols = module ? open_symbols(reader, module) : NULL;
+    const struct cached_index *symbols = module ? open_symbols(reader, module) : NULL;
     const char *home = module ? path_basename(module->file.path) : "";
     struct frame frames[MAX_INLINE_FRAMES];
     frames[0] = (struct frame){.function = "", .file = ""};
@@ -198,16 +198,17 @@ static int look_for_allocator(struct reader *reader) {
     HEAP(Process) *process = reader->process;
     if (process->coverage != HEAP_ENUM(COVERAGE, FULL))
         return 0;
-    const struct symbols *symbols =
+    const struct cached_index *symbols =
         reader->modules.count && !(reader->header.flags & LEDGER_IS_PROBED)
             ? open_symbols(reader, &reader->modules.items[0])
             : NULL;
-    if (symbols && symbols->allocator) {
+    const char *allocator = symbols ? symbolizer_allocator_of(symbols) : NULL;
+    if (allocator) {
         process->coverage = HEAP_ENUM(COVERAGE, OWN_ALLOCATOR);
         return process_warn(
             process, reader->arena,
             "it has its own allocator inside (%s), whose heap is not seen; try --via ebpf",
-            symbols->allocator);
+            allocator);
     }
     if (process->mapped_peak_bytes < MIN_SUSPECT_BYTES ||
         process->mapped_peak_bytes / SUSPECT_RATIO < process->peak_bytes)

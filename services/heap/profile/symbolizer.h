@@ -9,10 +9,7 @@
 #pragma once
 
 #include "libs/base/flags.h"
-#include "libs/base/memo.h"
-#include "libs/blobstore/blobstore.h"
-#include "libs/symbols/index.h"
-#include "libs/symbols/name_cache.h"
+#include "libs/symbols/index_cache.h"
 
 /* All of it must outlive the symbolizer. */
 struct symbolizer_options {
@@ -23,7 +20,7 @@ struct symbolizer_options {
 };
 
 struct symbolizer;
-struct symbolizer *symbolizer_new(const struct symbolizer_options *options);
+int symbolizer_new(const struct symbolizer_options *options, struct symbolizer **ret);
 void symbolizer_free(struct symbolizer *symbolizer); /* accepts NULL */
 
 /* A program or library, as a process saw it. */
@@ -35,16 +32,12 @@ struct module_file {
     uint32_t process_id; /* through whose root directory it may be found */
 };
 
-struct symbols {
-    struct symbol_index index;
-    struct name_cache *names;
-    const char *allocator; /* the function that shows that it has one inside, or NULL */
-
-    /* Private. */
-    struct buffer bytes;
-};
-
-/* The item's value is a struct symbols. Returns -ENOENT if that very file is nowhere to be found.
- */
+/* The item's value is a struct cached_index. Returns -ENOENT if that very file is nowhere to be
+ * found. */
 int symbolizer_open(struct symbolizer *symbolizer, const struct module_file *file,
                     struct memo_item **ret, struct error *err);
+
+/* The function which shows that the binary has an allocator inside, or NULL. */
+static inline const char *symbolizer_allocator_of(const struct cached_index *symbols) {
+    return symbols->derived;
+}

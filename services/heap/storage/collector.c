@@ -2,6 +2,7 @@
 
 #include "libs/base/lock.h"
 #include "libs/base/log.h"
+#include "services/heap/storage/archive.h"
 #include "services/heap/storage/sessions.h"
 
 #define QUIET_NS (2 * NS_PER_SECOND)
@@ -15,36 +16,54 @@ enum {
 static int store_process(struct profiles *profiles, struct profile *profile,
                          HEAP(Process) * process, struct error *err) {
     AUTO(stacks) struct stacks stacks = {0};
-    AUTO(buffer) struct buffer object = {0};
     int r = profiles_load(profiles, profile, process, &stacks, err);
     if (r < 0 || process->stack_count == 0)
         return r;
-    return stacks_encode(&stacks, &object)
-               ?: profiles_put_stacks(profiles, profile, process, buffer_span(&object), err);
+    AUTO(buffer) struct buffer object = {0};
+    r = stacks_encode(&stacks, &object);
+    if (r < 0)
+        return r;
+    return profiles_put_stacks(profiles, profile, process, buffer_span(&object), err);
 }
 
 static int store(struct collector *collector, struct profile *profile, struct error *err) {
     struct profiles *profiles = collector->profiles;
-    int r = 0;
-    for (size_t i = 0; i < profile->processes.count && r == 0; i++)
-        r = collector->is_stopping
-                ? error_set(err, -EAGAIN, "the service is stopping")
-                : store_process(profiles, profile, profile->processes.items[i], err);
+    VECTOR_EACH (process, &profile->processes) {
+        if (collector->is_stopping)
+            return error_set(err, -EAGAIN, "the service is stopping");
+        int r = store_process(profiles, profile, *process, err);
+        if (r < 0)
+            return r;
+    }
     uint64_t size_bytes = profile->summary->size_bytes;
-    if (r < 0 || (r = profile_sum_up(profile)) < 0)
+    int r = profile_sum_up(profile);
+    if (r < 0)
         return r;
     HEAP(Profile) *summary = profile->summary;
     summary->size_bytes = size_bytes;
     summary->is_live = false;
-    if ((r = profiles_put_processes(profiles, profile, err)
-                 ?: profiles_put_summary(profiles, profile, err)) < 0)
+    r = profiles_put_processes(profiles, profile, err);
+    if (r < 0)
+        return r;
+    r = profiles_put_summary(profiles, profile, err);
+    if (r < 0)
         return r;
     counter_add(&profiles->counters.collected_profile_count, 1);
     counter_add(&profiles->counters.collected_process_count, summary->process_count);
     counter_add(&profiles->counters.killed_process_count, summary->killed_count);
     counter_add(&profiles->counters.unseen_process_count, summary->unseen_count);
-    collector->profiles->sweeper.is_due = true;
     return 0;
+}
+
+/* Returns 0 if it was stored before: a crash has then left a part of the session. Otherwise 1. */
+static int store_if_new(struct collector *collector, struct profile *profile, struct error *err) {
+    int r = catalog_contains(collector->profiles->catalog, profile->id.text, err);
+    if (r != 0)
+        return r < 0 ? r : 0;
+    if (profile->processes.count == 0)
+        return 1;
+    r = store(collector, profile, err);
+    return r < 0 ? r : 1;
 }
 
 /* Returns 1 if it has left the profile in `ret`, and 0 if it is live or was stored before. */
@@ -55,36 +74,55 @@ static int collect(struct collector *collector, const char *id, int64_t quiet_ns
     if (r <= 0)
         return r == -ENOENT ? 0 : r;
     HOLD(&collector->lock);
-    if ((r = session_open(profiles->sessions_dir, id, ret, err)) == -ENOENT)
+    r = session_open(profiles->sessions_dir, id, ret, err);
+    if (r == -ENOENT)
         return 0;
-    /* Then a crash has left a part of the session. */
-    int was_stored = r ?: profiles_has_stored(profiles, id, err);
-    r = was_stored == 0 && ret->processes.count > 0 ? store(collector, ret, err) : was_stored;
+    if (r == 0)
+        r = store_if_new(collector, ret, err);
     if (r < 0) {
         counter_add(&profiles->counters.failed_collection_count, 1);
         return error_wrap(err, r, "store profile %s", id);
     }
     session_remove(profiles->sessions_dir, id);
-    return !was_stored;
+    return r;
 }
 
-static int resolve(struct collector *collector, const char *id, struct time_id *ret,
+/* An id is taken as it is, so that a profile which cannot be opened can still be removed. */
+static int resolve(struct collector *collector, const char *name, struct time_id *ret,
                    struct error *err) {
+    if (time_id_is_valid(name)) {
+        memcpy(ret->text, name, sizeof(ret->text));
+        return 0;
+    }
     AUTO(profile) struct profile profile = {0};
-    int r = time_id_is_valid(id) ? 0 : profiles_open(collector->profiles, id, false, &profile, err);
-    if (r == 0)
-        memcpy(ret->text, profile.summary ? profile.id.text : id, sizeof(ret->text));
-    return r;
+    int r = profiles_open(collector->profiles, name, false, &profile, err);
+    if (r < 0)
+        return r;
+    *ret = profile.id;
+    return 0;
 }
 
 int collector_collect(struct collector *collector, const char *id, struct profile *ret,
                       struct error *err) {
     struct time_id found;
-    int r = resolve(collector, id, &found, err) ?: collect(collector, found.text, 0, ret, err);
+    int r = resolve(collector, id, &found, err);
+    if (r < 0)
+        return r;
+    r = collect(collector, found.text, 0, ret, err);
     if (r != 0)
         return r < 0 ? r : 0;
     profile_cleanup(ret);
     return profiles_open(collector->profiles, found.text, false, ret, err);
+}
+
+int collector_import(struct collector *collector, struct span archive, struct profile *ret,
+                     struct error *err) {
+    /* One at a time bounds their memory, and keeps two of one id apart. */
+    HOLD(&collector->lock);
+    int r = archive_check(archive, ret, err);
+    if (r < 0)
+        return r;
+    return archive_store(collector->profiles, archive, ret, err);
 }
 
 int collector_remove(struct collector *collector, const char *id, struct error *err) {
@@ -94,17 +132,18 @@ int collector_remove(struct collector *collector, const char *id, struct error *
     if (r < 0)
         return r;
     HOLD(&collector->lock);
-    int ended = session_end(profiles->sessions_dir, found.text, 0, err);
-    if (ended == 0)
+    r = session_end(profiles->sessions_dir, found.text, 0, err);
+    if (r == 0)
         return error_set(err, -EBADFD, "profile %s is live: some process of it still runs",
                          found.text);
-    if (ended == -ENOENT && (r = profiles_has_stored(profiles, found.text, err)) == 0)
-        return error_set(err, -ENOENT, "there is no profile \"%s\"; see `kiln heap list`",
-                         found.text);
-    if (r < 0 || (ended < 0 && ended != -ENOENT))
-        return r < 0 ? r : ended;
+    if (r == -ENOENT)
+        r = catalog_contains(profiles->catalog, found.text, err);
+    if (r < 0)
+        return r;
+    if (r == 0)
+        return catalog_report_missing(profiles->catalog, found.text, err);
     session_remove(profiles->sessions_dir, found.text);
-    return profiles_remove(profiles, found.text, err);
+    return catalog_remove(profiles->catalog, found.text, err);
 }
 
 /* A binary may be gone by the end, or be in a container. */

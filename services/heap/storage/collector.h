@@ -24,6 +24,10 @@ struct collector {
 int collector_collect(struct collector *collector, const char *id, struct profile *ret,
                       struct error *err);
 
+/* Stores the profile of an archive (archive.h), and gives it. Returns 1 if it was there already. */
+int collector_import(struct collector *collector, struct span archive, struct profile *ret,
+                     struct error *err);
+
 /* Returns -EBADFD for one that is live. */
 int collector_remove(struct collector *collector, const char *id, struct error *err);
 

@@ -5,7 +5,6 @@
 #include <sys/file.h>
 
 #include "libs/base/file.h"
-#include "libs/base/lock.h"
 #include "libs/base/log.h"
 #include "libs/base/mapping.h"
 #include "libs/heap_ledger/session.h"
@@ -30,38 +29,67 @@ int orphans_claim(const char *kiln_dir) {
     return lock_heap_dir(kiln_dir, LOCK_EX);
 }
 
+static int export_profile(struct profiles *from, const char *id, const char *scratch_dir,
+                          struct mapping *ret, struct error *err) {
+    AUTO(fd) int fd = file_create_nameless(scratch_dir);
+    if (fd < 0)
+        return fd;
+    AUTO(profile) struct profile profile = {0};
+    int r = profiles_open(from, id, true, &profile, err);
+    if (r < 0)
+        return r;
+    r = archive_write(from, &profile, fd_sink, &fd, err);
+    if (r < 0)
+        return r;
+    return mapping_of_fd(fd, ret);
+}
+
 static int move_profile(struct profiles *from, const char *id, struct collector *to,
                         struct error *err) {
-    AUTO(profile) struct profile profile = {0};
-    AUTO(profile) struct profile copy = {0};
     AUTO(mapping) struct mapping archive = {0};
-    AUTO(fd) int fd = file_create_nameless(to->profiles->dir);
-    int r = fd < 0 ? fd : profiles_open(from, id, true, &profile, err);
-    r = r ?: archive_write(from, &profile, fd_sink, &fd, err);
-    r = r ?: mapping_of_fd(fd, &archive);
-    HOLD(&to->lock);
-    r = r ?: archive_check(archive.bytes, &copy, err);
-    r = r ?: archive_store(to->profiles, archive.bytes, &copy, err);
-    to->profiles->sweeper.is_due = true;
-    return r < 0 ? error_wrap(err, r, "profile %s", id) : profiles_remove(from, id, err);
+    int r = export_profile(from, id, to->profiles->stores.dir, &archive, err);
+    if (r < 0)
+        return error_wrap(err, r, "profile %s", id);
+    AUTO(profile) struct profile copy = {0};
+    r = collector_import(to, archive.bytes, &copy, err);
+    if (r < 0)
+        return error_wrap(err, r, "profile %s", id);
+    return catalog_remove(from->catalog, id, err);
+}
+
+static int add_id(void *ids, const struct catalog_entry *entry, struct error *err) {
+    return time_id_list_add(ids, entry->id.text);
 }
 
 static int adopt(struct collector *to, const char *kiln_dir, struct error *err) {
-    struct profiles_options options = {kiln_dir, .debug_dirs = to->profiles->options->debug_dirs};
+    struct profiles_options options = {.stores.dir = kiln_dir,
+                                       .debug_dirs = to->profiles->options->debug_dirs};
     AUTO(profiles) struct profiles from = {0};
-    AUTO(vector) placed_id_list ids = {0};
     int r = profiles_init(&from, &options, err);
-    if (r < 0 || collector_patrol(&(struct collector){&from, .lock = PTHREAD_MUTEX_INITIALIZER}) ||
-        (r = profiles_list(&from, &ids, err)) < 0)
+    if (r < 0)
         return r;
-    for (size_t i = 0; i < ids.count; i++) {
-        int moved = to->is_stopping ? -EAGAIN
-                                    : move_profile(&from, ids.items[i].id.text, to, r ? NULL : err);
-        r = r ?: moved;
+    bool has_live_session =
+        collector_patrol(&(struct collector){&from, .lock = PTHREAD_MUTEX_INITIALIZER});
+    if (has_live_session)
+        return 0;
+    AUTO(vector) time_id_list ids = {0};
+    r = catalog_list(from.catalog, "", add_id, &ids, err);
+    if (r < 0)
+        return r;
+
+    /* One that fails does not hold up the others. */
+    int first_failure = 0;
+    VECTOR_EACH (id, &ids) {
+        if (to->is_stopping)
+            return first_failure ?: -EAGAIN;
+        r = move_profile(&from, id->text, to, first_failure ? NULL : err);
+        if (first_failure == 0)
+            first_failure = r;
     }
-    if (r == 0)
-        directory_remove(from.dir);
-    return r;
+    if (first_failure < 0)
+        return first_failure;
+    directory_remove(from.stores.dir);
+    return 0;
 }
 
 struct search {

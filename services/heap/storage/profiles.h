@@ -5,23 +5,20 @@
  *     processes/ID        the same with them
  *     stacks/ID-PROCESS   stacks_encode, for each process that has any
  *
- * blobstore/order.h puts the summaries in order.
+ * The catalog keeps them in order, and removes old ones. A session is removed only after its
+ * profile is in the catalog. All of this is safe for any thread.
  *
- * The summary is written last and removed first, so a profile is there whole or not at all. A
- * session is removed only after that. All of this is safe for any thread. */
+ * Profiles are stored with their functions' names, because a build's binaries are soon gone, and a
+ * farm's replicas never had them. */
 #pragma once
 
-#include "libs/base/memo.h"
-#include "libs/blobstore/backends.h"
-#include "libs/blobstore/order.h"
-#include "libs/blobstore/sweeper.h"
+#include "libs/catalog/catalog.h"
+#include "libs/catalog/stores.h"
 #include "services/heap/storage/profile.h"
 
 struct profiles_options {
-    const char *dir; /* KILN_DIR */
-    struct bucket bucket;
+    struct stores_options stores;
     struct retention retention;
-    uint64_t max_cache_bytes;
     struct flag_list debug_dirs;
 };
 
@@ -38,30 +35,20 @@ struct profiles_options {
 /* Zero is one that is not open. It must not move. */
 struct profiles {
     const struct profiles_options *options;
-    char dir[PATH_MAX]; /* also for files with no name */
     char sessions_dir[PATH_MAX];
-    struct blobstore *store;
-    struct blobstore *cache;
+    struct stores stores;
+    struct catalog *catalog; /* whose pending entries are the sessions */
     struct symbolizer *symbolizer;
-    struct memo *briefs;
-    /* Removes those that are too old, the oldest of those that take too much room, and what a
-     * killed import left. The newest is never removed for its size, nor are others
-     * for one that is above the limit by itself. */
-    struct sweeper sweeper;
     struct {
 #define X(name) uint64_t name;
         HEAP_COUNTERS(X)
 #undef X
     } counters;
-    struct blob_counters blob_counters;
 };
 
 int profiles_init(struct profiles *profiles, const struct profiles_options *options,
                   struct error *err);
 void profiles_cleanup(struct profiles *profiles);
-
-/* Each once, the newest first. */
-int profiles_list(struct profiles *profiles, placed_id_list *ret, struct error *err);
 
 /* `id` may be "latest". A stored profile has its processes only `with_processes`. */
 int profiles_open(struct profiles *profiles, const char *id, bool with_processes,
@@ -76,10 +63,3 @@ int profiles_put_stacks(struct profiles *profiles, struct profile *profile,
 int profiles_put_processes(struct profiles *profiles, struct profile *profile, struct error *err);
 int profiles_put_summary(struct profiles *profiles, const struct profile *profile,
                          struct error *err);
-/* Returns 1 or 0. */
-int profiles_has_stored(struct profiles *profiles, const char *id, struct error *err);
-
-int profiles_remove(struct profiles *profiles, const char *id, struct error *err);
-
-/* Of the stored ones that it can read. */
-int profiles_count(struct profiles *profiles, struct census *ret, struct error *err);

@@ -1,14 +1,11 @@
 #include "services/trace/storage/binaries.h"
 
-#include <semaphore.h>
 #include <stdio.h>
 
 #include "libs/base/file.h"
 
 #define FILES_AREA "files"
 #define IDS_AREA "ids"
-/* Its number rises whenever the same files would give another index. */
-#define INDEXES_AREA "indexes-1"
 
 enum {
     RECORD_VERSION = 1,
@@ -18,45 +15,31 @@ enum {
 
 struct binaries {
     struct storage *storage;
-    struct memo *indexes;
-    sem_t indexers;
+    struct index_cache *indexes;
 };
 
-struct loaded_index {
-    struct symbol_index index;
-    struct name_cache *names;
-    struct mapping built; /* or else: */
-    void *read;
-};
-
-static void loaded_index_free(struct loaded_index *loaded) {
-    if (!loaded)
-        return;
-    name_cache_free(loaded->names);
-    mapping_cleanup(&loaded->built);
-    free(loaded->read);
-    free(loaded);
-}
-DEFINE_AUTO(loaded_index)
-
-static void free_value(void *value) {
-    loaded_index_free(value);
-}
-
-struct binaries *binaries_new(struct storage *storage) {
-    struct binaries *binaries = calloc(1, sizeof(*binaries));
-    if (binaries && !(binaries->indexes = memo_new(INDEX_MEMORY_BYTES, free_value)))
-        free(MOVE(binaries));
-    if (binaries) {
-        binaries->storage = storage;
-        sem_init(&binaries->indexers, 0, MAX_INDEXERS);
-    }
-    return binaries;
+int binaries_new(struct storage *storage, struct binaries **ret) {
+    AUTO(memory) struct binaries *binaries = calloc(1, sizeof(*binaries));
+    if (!binaries)
+        return -ENOMEM;
+    binaries->storage = storage;
+    struct index_cache_options options = {
+        .dir = storage->stores.dir,
+        .store = storage->stores.cache,
+        .max_memory_bytes = INDEX_MEMORY_BYTES,
+        .max_indexers = MAX_INDEXERS,
+        .built_count = &storage->counters.built_index_count,
+    };
+    int r = index_cache_new(&options, &binaries->indexes);
+    if (r < 0)
+        return r;
+    *ret = MOVE(binaries);
+    return 0;
 }
 
 void binaries_free(struct binaries *binaries) {
     if (binaries)
-        memo_free(binaries->indexes);
+        index_cache_free(binaries->indexes);
     free(binaries);
 }
 
@@ -86,52 +69,22 @@ static int pour_file(struct storage *storage, const struct digest *file, span_si
 
 /* --- Indexes. */
 
-struct index_order {
-    struct binaries *binaries;
+struct binary_files {
+    struct storage *storage;
     const struct binary *binary;
-    struct blob_key key;
+    struct digest_hex sum; /* of their list */
 };
 
-static int pour_ordered(const void *context, size_t index, span_sink *sink, void *sink_context,
-                        struct error *err) {
-    const struct index_order *order = context;
-    return pour_file(order->binaries->storage, &files_of(order->binary)[index], sink, sink_context,
-                     err);
+static int pour_nth_file(const void *context, size_t index, span_sink *sink, void *sink_context,
+                         struct error *err) {
+    const struct binary_files *files = context;
+    return pour_file(files->storage, &files_of(files->binary)[index], sink, sink_context, err);
 }
 
-/* Returns its size, or 0. */
-static size_t read_cached(struct blobstore *cache, const char *key, struct loaded_index *loaded) {
-    AUTO(blob_reader) struct blob_reader *reader = NULL;
-    bool ok =
-        cache->open(cache, key, &reader, NULL) == 0 && (loaded->read = malloc(reader->size)) &&
-        reader->read(reader, 0, loaded->read, reader->size, NULL) == 0 &&
-        symbol_index_open((struct span){loaded->read, reader->size}, &loaded->index, NULL) == 0;
-    return ok ? reader->size : 0;
-}
-
-static int load_index(const void *context, void **ret, size_t *ret_bytes, struct error *err) {
-    const struct index_order *order = context;
-    struct storage *storage = order->binaries->storage;
-    AUTO(loaded_index) struct loaded_index *loaded = calloc(1, sizeof(*loaded));
-    if (!loaded)
-        return -ENOMEM;
-    if ((*ret_bytes = read_cached(storage->cache, order->key.text, loaded)) == 0) {
-        while (sem_wait(&order->binaries->indexers) < 0)
-            continue;
-        struct indexer_files files = {file_count(order->binary), pour_ordered, order};
-        int r = indexer_run(storage->dir, &files, &loaded->built, err);
-        sem_post(&order->binaries->indexers);
-        if (r < 0 || (r = symbol_index_open(loaded->built.bytes, &loaded->index, err)) < 0)
-            return r;
-        counter_add(&storage->counters.built_index_count, 1);
-        blobstore_put(storage->cache, order->key.text, loaded->built.bytes, NULL);
-        *ret_bytes = loaded->built.bytes.size;
-    }
-    /* Its names may take as much again. */
-    if (!(loaded->names = name_cache_new(*ret_bytes)))
-        return -ENOMEM;
-    *ret_bytes *= 2;
-    *ret = MOVE(loaded);
+static int locate_index(void *context, struct index_source *ret) {
+    const struct binary_files *files = context;
+    snprintf(ret->name, sizeof(ret->name), "%s", files->sum.text);
+    ret->files = (struct indexer_files){file_count(files->binary), pour_nth_file, files};
     return 0;
 }
 
@@ -140,14 +93,14 @@ static int attach_index(struct binaries *binaries, struct binary *binary, struct
     if (binary->files.failed)
         return -ENOMEM;
     struct digest sum = sha256_of(buffer_span(&binary->files));
-    struct index_order order = {binaries, binary,
-                                blob_key_of(INDEXES_AREA, digest_to_hex(&sum).text)};
-    int r = memo_get(binaries->indexes, order.key.text, load_index, &order, &binary->item, err);
+    struct binary_files files = {binaries->storage, binary, digest_to_hex(&sum)};
+    int r = index_cache_get(binaries->indexes, files.sum.text, locate_index, &files, &binary->item,
+                            err);
     if (r < 0)
         return r;
-    const struct loaded_index *loaded = memo_item_value(binary->item);
-    binary->index = &loaded->index;
-    binary->names = loaded->names;
+    const struct cached_index *cached = memo_item_value(binary->item);
+    binary->index = &cached->index;
+    binary->names = cached->names;
     uint32_t code_file = binary->index->facts.code_file;
     binary->sha256 =
         digest_to_hex(&files_of(binary)[code_file < file_count(binary) ? code_file : 0]);
@@ -242,7 +195,7 @@ int binaries_read_code(struct binaries *binaries, const struct binary *binary, s
                        struct error *err) {
     struct digest file;
     digest_from_hex(binary->sha256.text, &file);
-    AUTO(fd) int fd = file_create_nameless(binaries->storage->dir);
+    AUTO(fd) int fd = file_create_nameless(binaries->storage->stores.dir);
     int r = fd < 0 ? fd : pour_file(binaries->storage, &file, fd_sink, &fd, err);
     if (r < 0 && r != -ENOENT)
         return error_wrap(err, r, "copy the binary to the service's disk");

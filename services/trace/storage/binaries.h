@@ -1,17 +1,15 @@
 /* Uploaded files, the binaries that they make up, and their indexes. Safe for any thread.
  *
- *     files/SHA256   a file as it came
- *     ids/ID         the byte 1, and then the SHA-256 of each of the binary's files
- *     indexes/SUM    in the cache only: its index, by the SHA-256 of that list
+ *     files/SHA256    a file as it came
+ *     ids/ID          the byte 1, and then the SHA-256 of each of the binary's files
+ *     indexes-1/SUM   in the cache only: its index, by the SHA-256 of that list
  *
  * All of it can be lost: a client that gets -ENOENT adds the binary again. */
 #pragma once
 
 #include "libs/base/memo.h"
 #include "libs/base/sha256.h"
-#include "libs/symbols/index.h"
-#include "libs/symbols/indexer.h"
-#include "libs/symbols/name_cache.h"
+#include "libs/symbols/index_cache.h"
 #include "services/trace/storage/storage.h"
 
 enum {
@@ -19,7 +17,7 @@ enum {
 };
 
 struct binaries;
-struct binaries *binaries_new(struct storage *storage);
+int binaries_new(struct storage *storage, struct binaries **ret);
 void binaries_free(struct binaries *binaries); /* accepts NULL */
 
 /* Zero is none. AUTO(binary) releases one. */

@@ -3,13 +3,13 @@
 
 #include "services/trace/storage/runs.h"
 
-#define SUMMARIES "summaries"
 #define TABLES "tables"
 #define EVENTS "events"
 
 struct runs {
     struct storage *storage;
-    struct retention retention;
+    struct catalog *catalog;
+    uint64_t max_run_bytes; /* 0 for no limit */
     struct memo *summaries;
     struct memo *tables;
 };

@@ -1,16 +1,7 @@
 /* Where the service keeps things: DIR/trace/v1, and with a bucket PREFIX/trace/v1 in that. */
 #pragma once
 
-#include <limits.h>
-
-#include "libs/base/text.h"
-#include "libs/blobstore/backends.h"
-
-struct storage_options {
-    const char *dir; /* KILN_DIR */
-    struct bucket bucket;
-    uint64_t max_cache_bytes;
-};
+#include "libs/catalog/stores.h"
 
 #define TRACE_COUNTERS(X)    \
     X(import_count)          \
@@ -26,21 +17,17 @@ struct storage_options {
 
 /* AUTO(storage) releases one; zero is one that is not open. It must not be moved. */
 struct storage {
-    char dir[PATH_MAX];      /* also for files with no name */
-    struct blobstore *runs;  /* keeps all that is not removed: the bucket, or a synced disk */
-    struct blobstore *cache; /* this machine's, and bounded */
+    struct stores stores;
     /* Binaries are in the bucket, or else only in the cache. `files` reads them through it. */
     struct blobstore *binaries;
     struct blobstore *files;
-    struct blobstore *run_data; /* `runs`, and with a bucket through the cache */
-    bool has_bucket;
+    struct blobstore *run_data; /* the durable store, and with a bucket through the cache */
     struct {
 #define X(name) uint64_t name;
         TRACE_COUNTERS(X)
 #undef X
     } counters;
-    struct blob_counters blob_counters;
 };
 
-int storage_open(struct storage *storage, const struct storage_options *options, struct error *err);
+int storage_open(struct storage *storage, const struct stores_options *options, struct error *err);
 void storage_cleanup(struct storage *storage);

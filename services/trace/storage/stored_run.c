@@ -36,8 +36,9 @@ static int ignore(void *context, struct span piece) {
 static int open_events(struct stored_run *stored, struct error *err) {
     struct storage *storage = stored->runs->storage;
     struct blob_key key = blob_key_of(EVENTS, stored->summary->id);
-    bool is_far = storage->has_bucket &&
-                  storage->cache->touch(storage->cache, key.text, &(uint64_t){0}, NULL) < 0;
+    struct blobstore *cache = storage->stores.cache;
+    bool is_far =
+        storage->stores.has_bucket && cache->touch(cache, key.text, &(uint64_t){0}, NULL) < 0;
     int r = is_far ? blobstore_pour(storage->run_data, key.text, ignore, NULL, err) : 0;
     if (r == 0 && !stored->decompressor && !(stored->decompressor = ZSTD_createDCtx()))
         return -ENOMEM;
