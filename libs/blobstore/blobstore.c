@@ -31,7 +31,7 @@ int blobstore_put(struct blobstore *store, const char *key, struct span bytes, s
     return r < 0 ? r : writer->write(writer, bytes, err) ?: writer->commit(writer, err);
 }
 
-int blobstore_pour(struct blobstore *store, const char *key, span_sink *sink, void *context,
+int blobstore_read(struct blobstore *store, const char *key, span_sink *sink, void *context,
                    struct error *err) {
     AUTO(blob_reader) struct blob_reader *reader = NULL;
     AUTO(memory) void *block = malloc(BLOB_BLOCK_BYTES);

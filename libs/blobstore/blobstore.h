@@ -84,7 +84,7 @@ DEFINE_AUTO(blob_writer)
 
 int blobstore_put(struct blobstore *store, const char *key, struct span bytes, struct error *err);
 /* Passes a whole object to `sink`, in pieces. */
-int blobstore_pour(struct blobstore *store, const char *key, span_sink *sink, void *context,
+int blobstore_read(struct blobstore *store, const char *key, span_sink *sink, void *context,
                    struct error *err);
 /* parallel_for, on as many threads as suit the store, each for this thread's caller (caller.h). */
 int blobstore_parallel_for(const struct blobstore *store, size_t count, parallel_turn *turn,

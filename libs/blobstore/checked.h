@@ -4,7 +4,7 @@
  * block is shorter, if need be empty. After each comes the XOR of two XXH3-128 sums: that of the
  * block, and that of the content's size, the block's index (as buffer.h encodes numbers) and the
  * key. So a range is verified alone, and a block that is cut off, moved or misfiled shows as
- * damage. */
+ * damage. A SHA-256 of the whole object could not verify a range, and costs ten times as much. */
 #pragma once
 
 #include "libs/blobstore/blobstore.h"

@@ -68,7 +68,7 @@ static bool is_full(int result) {
 }
 
 /* Returns whether what failed with `result` is worth another try. */
-static bool relieve_full_disk(struct disk *disk, int result) {
+static bool evict_if_full(struct disk *disk, int result) {
     if (disk->is_durable || !is_full(result))
         return false;
     uint64_t wanted = disk_index_bytes(disk->index) / FULL_DISK_SHARE;
@@ -170,7 +170,7 @@ static bool make_room(struct writer *writer, int result) {
     uint64_t missing = writer->size > writer->written ? writer->size - writer->written : 0;
     if (missing > (writer->has_evicted ? disk_index_bytes(disk->index) : evictable_bytes(disk)))
         return false;
-    return writer->has_evicted = relieve_full_disk(disk, result);
+    return writer->has_evicted = evict_if_full(disk, result);
 }
 
 static int flush(struct writer *writer) {
@@ -220,7 +220,7 @@ static int commit(struct blob_writer *base, struct error *err) {
         return explain(r, err);
     do
         r = staged_file_commit_deep(&writer->file, path_of(writer->key).text);
-    while (relieve_full_disk(disk, r));
+    while (evict_if_full(disk, r));
     if (r < 0 || (disk->is_durable && (r = sync_directories(disk, writer->key)) < 0))
         return explain(r, err);
     set_staged_bytes(writer, 0);
@@ -269,7 +269,7 @@ static int create(struct blobstore *base, const char *key, uint64_t size, struct
     snprintf(writer->key, sizeof(writer->key), "%s", key);
     do
         r = staged_file_open_deep(&writer->file, disk->dir_fd, STAGING);
-    while (relieve_full_disk(disk, r));
+    while (evict_if_full(disk, r));
     if (r < 0)
         return explain(r, err);
     *ret = MOVE(held);

@@ -5,7 +5,7 @@
 #include "libs/base/checksum.h"
 #include "libs/base/lock.h"
 
-struct sighting {
+struct presence {
     struct checksum key;
     int64_t expiry_ns;
 };
@@ -14,26 +14,26 @@ struct tiered {
     struct blobstore base;
     struct tiered_blobstore_options options;
     pthread_mutex_t mutex;
-    struct sighting sightings[1 << 16]; /* of objects in `slow`, by their keys' checksums */
+    struct presence presences[1 << 16]; /* of objects in `slow`, by their keys' checksums */
 };
 
-static struct sighting *slot_of(struct tiered *store, struct checksum key) {
-    return &store->sightings[key.bytes[0] << 8 | key.bytes[1]];
+static struct presence *slot_of(struct tiered *store, struct checksum key) {
+    return &store->presences[key.bytes[0] << 8 | key.bytes[1]];
 }
 
-static void note_sighting(struct tiered *store, const char *key, bool is_there) {
-    struct sighting sighting = {checksum_of(span_of_text(key)), 0};
+static void note_presence(struct tiered *store, const char *key, bool is_there) {
+    struct presence presence = {checksum_of(span_of_text(key)), 0};
     if (is_there)
-        sighting.expiry_ns = clock_monotonic_ns() + store->options.trust_seconds * NS_PER_SECOND;
+        presence.expiry_ns = clock_monotonic_ns() + store->options.trust_seconds * NS_PER_SECOND;
     HOLD(&store->mutex);
-    *slot_of(store, sighting.key) = sighting;
+    *slot_of(store, presence.key) = presence;
 }
 
 static bool was_just_seen(struct tiered *store, const char *key) {
     struct checksum sum = checksum_of(span_of_text(key));
     HOLD(&store->mutex);
-    const struct sighting *sighting = slot_of(store, sum);
-    return checksum_equal(sighting->key, sum) && clock_monotonic_ns() < sighting->expiry_ns;
+    const struct presence *presence = slot_of(store, sum);
+    return checksum_equal(presence->key, sum) && clock_monotonic_ns() < presence->expiry_ns;
 }
 
 static int touch(struct blobstore *base, const char *key, uint64_t *ret_size, struct error *err) {
@@ -43,7 +43,7 @@ static int touch(struct blobstore *base, const char *key, uint64_t *ret_size, st
     if (fast->touch(fast, key, ret_size, NULL) == 0 && was_just_seen(store, key))
         return 0;
     int r = slow->touch(slow, key, ret_size, err);
-    note_sighting(store, key, r == 0);
+    note_presence(store, key, r == 0);
     return r;
 }
 
@@ -82,7 +82,7 @@ static int open_slow(struct reader *reader, struct error *err) {
     counter_add(&options->counters->tier_miss_count, 1);
     AUTO(blob_reader) struct blob_reader *slow = NULL;
     int r = options->slow->open(options->slow, reader->key, &slow, err);
-    note_sighting(reader->store, reader->key, r == 0);
+    note_presence(reader->store, reader->key, r == 0);
     if (r < 0)
         return r;
     blob_reader_free(reader->inner);
@@ -157,7 +157,7 @@ static int write_bytes(struct blob_writer *base, struct span bytes, struct error
 static int commit(struct blob_writer *base, struct error *err) {
     struct writer *writer = (struct writer *)base;
     int r = writer->slow->commit(writer->slow, err);
-    note_sighting(writer->store, writer->key, r == 0);
+    note_presence(writer->store, writer->key, r == 0);
     if (r == 0 && writer->copy)
         writer->copy->commit(writer->copy, NULL);
     return r;

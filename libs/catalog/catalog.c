@@ -65,7 +65,7 @@ int catalog_contains(struct catalog *catalog, const char *id, struct error *err)
 
 int catalog_read_summary(struct catalog *catalog, const char *id, struct buffer *out,
                          struct error *err) {
-    return blobstore_pour(catalog->options.store, blob_key_of(SUMMARIES, id).text, buffer_sink, out,
+    return blobstore_read(catalog->options.store, blob_key_of(SUMMARIES, id).text, buffer_sink, out,
                           err);
 }
 

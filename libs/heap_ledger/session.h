@@ -5,6 +5,9 @@
  *     about   optional: the byte 1, and then keys and values, each of which ends in NUL
  *     ID      a ledger (format.h), locked for as long as its process has it mapped
  *
+ * A process makes its own ledger, and the collector hands out nothing. So no program waits for the
+ * collector, and a crash of both loses nothing.
+ *
  * Whoever is about to add a ledger, or to start what will, holds a shared lock on the directory.
  * When no lock is held, the collector renames it to ID.ended; a process that comes later starts a
  * profile of its own. Locks tell the living from the dead in any namespace, and after any crash.

@@ -38,17 +38,17 @@ static int unpack(struct debug_info *info, enum debug_section index,
     uint32_t type = (uint32_t)cursor_fixed(&in, is_gnu ? 4 : word);
     uint64_t size = is_gnu ? __builtin_bswap64(cursor_fixed(&in, 8)) : cursor_fixed(&in, word);
     cursor_take(&in, is_gnu ? 0 : word);
-    bool is_sound = !in.failed && size <= MAX_SECTION_BYTES && size / MAX_RATIO <= in.rest.size;
+    bool is_valid = !in.failed && size <= MAX_SECTION_BYTES && size / MAX_RATIO <= in.rest.size;
     free(info->unpacked[index]);
-    void *bytes = info->unpacked[index] = is_sound ? malloc(size + 1) : NULL;
-    if (is_sound && !bytes)
+    void *bytes = info->unpacked[index] = is_valid ? malloc(size + 1) : NULL;
+    if (is_valid && !bytes)
         return -ENOMEM;
     uLongf got = size;
-    if (is_sound && type == COMPRESS_ZSTD)
+    if (is_valid && type == COMPRESS_ZSTD)
         got = ZSTD_decompress(bytes, size, in.rest.data, in.rest.size);
-    else if (is_sound)
-        is_sound = uncompress(bytes, &got, in.rest.data, in.rest.size) == Z_OK;
-    if (!is_sound || got != size)
+    else if (is_valid)
+        is_valid = uncompress(bytes, &got, in.rest.data, in.rest.size) == Z_OK;
+    if (!is_valid || got != size)
         return error_set(err, -EINVAL,
                          "the compressed section %s at byte %" PRIu64 " is damaged, or above 4 GiB",
                          section->name, section->header.sh_offset);

@@ -1,4 +1,7 @@
-/* Runs an entry of call frame information up to an address, in fixed memory. */
+/* Runs an entry of call frame information up to an address, in fixed memory.
+ *
+ * libdw could do this, but it makes room for any register that an entry names. That comes to
+ * gigabytes for each address of a damaged one. */
 #pragma once
 
 #include "libs/symbols/call_frames.h"

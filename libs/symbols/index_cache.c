@@ -64,7 +64,7 @@ static bool read_stored(struct blobstore *store, const char *key, struct cached_
 static bool read_by_alias(struct blobstore *store, const char *alias, struct cached_index *cached,
                           size_t *ret_bytes) {
     AUTO(buffer) struct buffer key = {0};
-    if (!*alias || blobstore_pour(store, alias, buffer_sink, &key, NULL) < 0 ||
+    if (!*alias || blobstore_read(store, alias, buffer_sink, &key, NULL) < 0 ||
         buffer_sink(&key, (struct span){"", 1}) < 0)
         return false;
     return read_stored(store, (const char *)key.data, cached, ret_bytes);

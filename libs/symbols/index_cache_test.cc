@@ -49,7 +49,7 @@ struct IndexCache : testing::Test {
         strcpy(ret->name, test->has_files ? "abc" : "");
         ret->alias = blob_key_of("ids", "kernel");
         ret->files.count = test->has_files;
-        ret->files.pour = [](const void *, size_t, span_sink *sink, void *out, error *) {
+        ret->files.read = [](const void *, size_t, span_sink *sink, void *out, error *) {
             return sink(out, span_of_text(KALLSYMS));
         };
         return 0;

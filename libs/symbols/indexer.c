@@ -34,7 +34,7 @@ static int write_input(const struct indexer_files *files, int fd, struct error *
     int r = 0;
     for (size_t i = 0; i < files->count && r == 0; i++) {
         struct appender out = {fd, 0, err};
-        r = files->pour(files->context, i, append, &out, err);
+        r = files->read(files->context, i, append, &out, err);
         r = r ?: vector_push(&sizes, out.size);
         r = r ?: append(&out, (struct span){&(uint64_t){0}, -out.size % 8});
     }
@@ -60,12 +60,12 @@ int indexer_run(const char *dir, const struct indexer_files *files, struct mappi
                 struct error *err) {
     AUTO(fd) int input = file_create_nameless(dir);
     AUTO(fd) int output = file_create_nameless(dir);
-    AUTO(fd) int complaint = file_create_nameless(dir);
-    int r = write_input(files, output < 0 ? output : complaint < 0 ? complaint : input, err);
+    AUTO(fd) int errors = file_create_nameless(dir);
+    int r = write_input(files, output < 0 ? output : errors < 0 ? errors : input, err);
     int status = 0;
     if (r < 0)
         return r;
-    if ((r = run_process((int[]){input, output, complaint}, &status)) < 0)
+    if ((r = run_process((int[]){input, output, errors}, &status)) < 0)
         return error_wrap(err, r, "start the indexer");
     if (status == 0)
         return mapping_of_fd(output, ret);
@@ -75,7 +75,7 @@ int indexer_run(const char *dir, const struct indexer_files *files, struct mappi
                          sigabbrev_np(WTERMSIG(status)) ?: "of no name");
     char text[sizeof(err->message)] = "";
     return error_set(err, WEXITSTATUS(status) == EXIT_DAMAGED ? -EINVAL : -EIO, "%s",
-                     pread(complaint, text, sizeof(text) - 1, 0) > 0 ? text : "the indexer failed");
+                     pread(errors, text, sizeof(text) - 1, 0) > 0 ? text : "the indexer failed");
 }
 
 static int build(struct error *err) {

@@ -11,7 +11,7 @@
 struct indexer_files {
     size_t count;
     /* Passes one of them to `sink`. */
-    int (*pour)(const void *context, size_t index, span_sink *sink, void *sink_context,
+    int (*read)(const void *context, size_t index, span_sink *sink, void *sink_context,
                 struct error *err);
     const void *context;
 };

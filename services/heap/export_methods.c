@@ -12,32 +12,32 @@ enum {
 
 #define MAX_IMPORT_BYTES (UINT64_C(16) << 30)
 
-struct outlet {
+struct export_stream {
     struct rpc_call *call;
     struct error *err;
     struct buffer pending;
 };
 
-static void outlet_cleanup(struct outlet *outlet) {
-    buffer_cleanup(&outlet->pending);
+static void export_stream_cleanup(struct export_stream *stream) {
+    buffer_cleanup(&stream->pending);
 }
 
-static int flush(struct outlet *outlet) {
+static int flush(struct export_stream *stream) {
     HEAP(ExportResponse) response = HEAP_INIT(EXPORT_RESPONSE);
-    response.data = field_of_span(buffer_span(&outlet->pending));
-    outlet->pending.size = 0;
-    return outlet->pending.failed ? -ENOMEM
-                                  : rpc_call_send(outlet->call, &response.base, outlet->err);
+    response.data = field_of_span(buffer_span(&stream->pending));
+    stream->pending.size = 0;
+    return stream->pending.failed ? -ENOMEM
+                                  : rpc_call_send(stream->call, &response.base, stream->err);
 }
 
-static int pour(void *context, struct span bytes) {
-    struct outlet *outlet = context;
+static int send_bytes(void *context, struct span bytes) {
+    struct export_stream *stream = context;
     int r = 0;
     for (struct cursor in = cursor_over(bytes); in.rest.size > 0 && r == 0;) {
-        size_t room = PIECE_BYTES - outlet->pending.size;
-        r = buffer_sink(&outlet->pending,
+        size_t room = PIECE_BYTES - stream->pending.size;
+        r = buffer_sink(&stream->pending,
                         cursor_take(&in, in.rest.size < room ? in.rest.size : room))
-                ?: outlet->pending.size == PIECE_BYTES ? flush(outlet)
+                ?: stream->pending.size == PIECE_BYTES ? flush(stream)
                                                        : 0;
     }
     return r;
@@ -55,9 +55,9 @@ static int check_seen(const struct view *view, const struct call_tree *tree, str
                            path_basename(unseen->program), unseen->warnings[0]);
 }
 
-static int export_stacks(const HEAP(ExportRequest) * request, struct outlet *outlet) {
+static int export_stacks(const HEAP(ExportRequest) * request, struct export_stream *stream) {
     AUTO(view) struct view view = {0};
-    int r = view_open(outlet->call, request->profile_id, request->view, &view, outlet->err);
+    int r = view_open(stream->call, request->profile_id, request->view, &view, stream->err);
     if (r < 0)
         return r;
     bool is_pprof = request->format == HEAP_ENUM(EXPORT_FORMAT, PPROF);
@@ -72,10 +72,10 @@ static int export_stacks(const HEAP(ExportRequest) * request, struct outlet *out
                             count == 1 ? first->command : view.profile.summary->command,
                             first ? first->program : "",
                             view.profile.summary->duration_ns,
-                            pour,
-                            outlet};
-    r = view_add_to_tree(&view, &tree, count > 1, false, outlet->err);
-    r = r ?: check_seen(&view, &tree, outlet->err);
+                            send_bytes,
+                            stream};
+    r = view_add_to_tree(&view, &tree, count > 1, false, stream->err);
+    r = r ?: check_seen(&view, &tree, stream->err);
     return r
                ?: is_pprof                                       ? export_pprof(&export)
               : request->format == HEAP_ENUM(EXPORT_FORMAT, SVG) ? export_flame_graph(&export)
@@ -83,16 +83,16 @@ static int export_stacks(const HEAP(ExportRequest) * request, struct outlet *out
 }
 
 int handle_export(struct rpc_call *call, const HEAP(ExportRequest) * request, struct error *err) {
-    AUTO(outlet) struct outlet outlet = {call, .err = err};
+    AUTO(export_stream) struct export_stream stream = {call, .err = err};
     AUTO(profile) struct profile profile = {0};
     if (request->format < HEAP_ENUM(EXPORT_FORMAT, PPROF) ||
         request->format > HEAP_ENUM(EXPORT_FORMAT, KILN))
         return error_set(err, -EINVAL, "name a format");
     int r = request->format != HEAP_ENUM(EXPORT_FORMAT, KILN)
-                ? export_stacks(request, &outlet)
+                ? export_stacks(request, &stream)
                 : profiles_open(profiles_of(call), request->profile_id, true, &profile, err)
-                      ?: archive_write(profiles_of(call), &profile, pour, &outlet, err);
-    return r ?: flush(&outlet);
+                      ?: archive_write(profiles_of(call), &profile, send_bytes, &stream, err);
+    return r ?: flush(&stream);
 }
 
 static int receive(struct rpc_call *call, struct mapping *ret, struct error *err) {

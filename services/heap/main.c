@@ -4,7 +4,7 @@
 #include "libs/rpc/program.h"
 #include "libs/symbols/indexer.h"
 #include "services/heap/service.h"
-#include "services/heap/storage/orphans.h"
+#include "services/heap/storage/orphaned_jobs.h"
 
 #define ADOPTION_INTERVAL_NS (5 * NS_PER_SECOND)
 
@@ -22,9 +22,9 @@ struct state {
 
 static void collect_and_adopt(void *context, const atomic_bool *stop) {
     struct state *state = context;
-    state->has_live_session = collector_patrol(&state->collector);
+    state->has_live_session = collector_poll(&state->collector);
     if (state->orphans_dir && clock_monotonic_ns() >= state->next_adoption_ns) {
-        orphans_adopt(&state->collector, state->orphans_dir);
+        orphaned_jobs_adopt(&state->collector, state->orphans_dir);
         state->next_adoption_ns = clock_monotonic_ns() + ADOPTION_INTERVAL_NS;
     }
 }
@@ -42,7 +42,7 @@ static int start(void *context, const struct rpc_host *host, struct error *err) 
     struct state *state = context;
     state->options.stores.dir = host->dir;
     /* A file system without such locks has nobody to adopt it either. */
-    state->claim_fd = orphans_claim(host->dir);
+    state->claim_fd = job_dir_lock(host->dir);
     int r = profiles_init(&state->profiles, &state->options, err);
     if (r < 0)
         return r;

@@ -170,13 +170,13 @@ int handle_get_timeline(struct rpc_call *call, const TRACE(GetTimelineRequest) *
 
 /* --- Export. */
 
-struct outflow {
+struct export_stream {
     struct rpc_call *call;
     struct error *err;
 };
 
 static int send_data(void *context, struct span piece) {
-    const struct outflow *out = context;
+    const struct export_stream *out = context;
     TRACE(ExportResponse) response = TRACE_INIT(EXPORT_RESPONSE);
     response.data = field_of_span(piece);
     return rpc_call_send(out->call, &response.base, out->err);
@@ -192,7 +192,7 @@ int handle_export(struct rpc_call *call, const TRACE(ExportRequest) *request, st
     AUTO(stored_run) struct stored_run stored;
     struct view view;
     AUTO(exporter)
-    struct exporter exporter = {&view, send_data, &(struct outflow){call, err}, .err = err};
+    struct exporter exporter = {&view, send_data, &(struct export_stream){call, err}, .err = err};
     return open_view(call, request->run_id, request->event, &stored, &view, err)
                ?: formats[request->format](&exporter);
 }

@@ -77,14 +77,14 @@ static int fill(void *context, struct buffer *out, struct error *err) {
 
 /* --- The host of the draft. */
 
-static int offer_binary(struct import *import, const char *id, const char *sha256,
-                        struct binary_offer *ret, struct error *err) {
+static int open_binary(struct import *import, const char *id, const char *sha256,
+                       struct found_binary *ret, struct error *err) {
     struct binary *binary = arena_new_array(&import->draft.arena, 1, sizeof(*binary));
     if (*sha256 && !text_is_hex(sha256, 64, 64))
         return error_set(err, -EINVAL, "\"%.80s\" is no SHA-256 in lower-case hexadecimal", sha256);
     int r = !binary ? -ENOMEM : vector_push(&import->binaries, binary) ?: binaries_open(import->services->binaries, id, binary, err);
     if (r == 0)
-        *ret = (struct binary_offer){NULL, *sha256 ? sha256 : binary->sha256.text,
+        *ret = (struct found_binary){NULL, *sha256 ? sha256 : binary->sha256.text,
                                      *binary->index->facts.build_id.text
                                          ? binary->index->facts.build_id.text
                                          : ret->build_id,
@@ -92,12 +92,12 @@ static int offer_binary(struct import *import, const char *id, const char *sha25
     return r;
 }
 
-static int ask_for_binary(struct import *import, const struct binary_wish *wish,
-                          struct binary_offer *ret, struct error *err) {
+static int ask_for_binary(struct import *import, const struct binary_request *needed,
+                          struct found_binary *ret, struct error *err) {
     TRACE(WantedBinary) wanted = TRACE_INIT(WANTED_BINARY);
-    wanted.path = draft_copy(&import->draft, span_of_text(wish->path));
-    wanted.build_id = (char *)wish->build_id;
-    wanted.inode = wish->inode;
+    wanted.path = draft_copy(&import->draft, span_of_text(needed->path));
+    wanted.build_id = (char *)needed->build_id;
+    wanted.inode = needed->inode;
     TRACE(ImportResponse) response = TRACE_INIT(IMPORT_RESPONSE);
     response.wanted = &wanted;
     int r = kiln_trace_v1_trace_service_import_send(import->call, &response, err);
@@ -105,16 +105,16 @@ static int ask_for_binary(struct import *import, const struct binary_wish *wish,
         continue;
     const TRACE(ImportBinary) *offer = r == 0 && import->request ? import->request->offer : NULL;
     import->is_file_due = import->is_data_due = false;
-    return offer && *offer->id ? offer_binary(import, offer->id, offer->sha256, ret, err) : r;
+    return offer && *offer->id ? open_binary(import, offer->id, offer->sha256, ret, err) : r;
 }
 
-static int find_binary(void *context, const struct binary_wish *wish, struct binary_offer *ret,
+static int find_binary(void *context, const struct binary_request *needed, struct found_binary *ret,
                        struct error *err) {
     struct import *import = context;
-    int r = import->is_awaited && import->request ? ask_for_binary(import, wish, ret, err) : 0;
+    int r = import->is_awaited && import->request ? ask_for_binary(import, needed, ret, err) : 0;
     struct error own = {0};
-    if (r == 0 && !ret->index && *wish->build_id &&
-        (r = offer_binary(import, wish->build_id, "", ret, &own)) < 0)
+    if (r == 0 && !ret->index && *needed->build_id &&
+        (r = open_binary(import, needed->build_id, "", ret, &own)) < 0)
         return r == -ENOENT || r == -EINVAL ? 0 : error_set(err, r, "%s", own.message);
     return r;
 }
@@ -145,10 +145,10 @@ static int apply_start(struct import *import, const TRACE(ImportStart) *start, s
     draft->host.max_events = start->max_events ?: draft->host.max_events;
     for (size_t i = 0; i < start->n_binaries; i++) {
         const TRACE(ImportBinary) *given = start->binaries[i];
-        struct binary_offer offer = {0};
-        int64_t r = offer_binary(import, given->id, given->sha256, &offer, err);
-        offer.name = *given->name ? given->name : given->id;
-        if (r < 0 || (r = draft_add_binary(draft, &offer)) < 0)
+        struct found_binary found = {0};
+        int64_t r = open_binary(import, given->id, given->sha256, &found, err);
+        found.name = *given->name ? given->name : given->id;
+        if (r < 0 || (r = draft_add_binary(draft, &found)) < 0)
             return (int)r;
         draft->binaries.items[r]->is_given = true;
         if (vector_push(&import->given, (uint32_t)r) < 0)

@@ -1,4 +1,7 @@
-/* A recording that the service reads where it lies, which saves sending and copying it. */
+/* A recording that the service reads where it lies, which saves sending and copying it.
+ *
+ * Copying a large perf.data is most of an import's work. Only a client on the Unix socket may ask
+ * for this, because one on TCP must not name the server's files. */
 #pragma once
 
 #include "kiln/trace/v1/trace.rpc.h"

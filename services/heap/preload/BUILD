@@ -12,7 +12,7 @@ shared_library(
         "//libs/heap_ledger:sources",
         "//libs/local:local.c",
         "//libs/preload:sources",
-        "//services/heap/books:sources",
+        "//services/heap/ledger_writer:sources",
     ],
     hdrs = glob(["*.h"]) + [
         "//libs/base:headers",
@@ -20,7 +20,7 @@ shared_library(
         "//libs/local:local.h",
         "//libs/preload:headers",
         "//services/heap:include/kiln/heap.h",
-        "//services/heap/books:headers",
+        "//services/heap/ledger_writer:headers",
     ],
     linkopts = [
         # It is malloc, so the compiler must not turn one of its calls into another.

@@ -8,7 +8,7 @@
 #include "libs/base/text.h"
 #include "libs/preload/exec_calls.h"
 #include "libs/preload/list.h"
-#include "services/heap/books/pages.h"
+#include "services/heap/ledger_writer/pages.h"
 #include "services/heap/preload/startup.h"
 
 static char session_entry[sizeof(HEAP_SESSION_VARIABLE "=") + PATH_MAX];

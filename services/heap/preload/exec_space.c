@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-#include "services/heap/books/pages.h"
+#include "services/heap/ledger_writer/pages.h"
 #include "services/heap/preload/thread.h"
 
 enum {

@@ -1,5 +1,8 @@
 /* Runs `kiln heap COMMAND` on the calling process's profile, where the program cannot notice it:
- * with no SIGCHLD, no child to wait for, and none of its descriptors but standard error. */
+ * with no SIGCHLD, no child to wait for, and none of its descriptors but standard error.
+ *
+ * Even the C API's runner is such a command, because a thread inside the program would change its
+ * forks, signals and memory. */
 #pragma once
 
 #include <stdbool.h>

@@ -116,7 +116,7 @@ static void *call_next(enum function function, size_t alignment, size_t size) {
 }
 
 static SLOW void *allocate_counted(size_t size, enum function function, size_t alignment) {
-    float probability = sampler_judge(size);
+    float probability = sampler_decide(size);
     if (probability == SAMPLER_REFUSES)
         return tracker_refuse(size), errno = ENOMEM, NULL;
     bool was_allocating = this_thread.is_allocating;
@@ -156,7 +156,7 @@ static SLOW void *reallocate(void *block, size_t size, const void *caller) {
         return moved && block ? memmove(moved, block, size < most ? size : most) : moved;
     }
     resolve();
-    float probability = sampler_judge(size);
+    float probability = sampler_decide(size);
     if (probability == SAMPLER_REFUSES)
         return tracker_refuse(size), errno = ENOMEM, NULL;
     struct block old;
@@ -170,14 +170,14 @@ static SLOW void *reallocate(void *block, size_t size, const void *caller) {
     else if (was_sampled && !moved && size > 0)
         tracker_put_back(&old);
     else if (was_sampled)
-        tracker_settle(&old, !moved);
+        tracker_count_free(&old, !moved);
     return moved;
 }
 
 /* --- The functions. Their parameters have the C library's names. */
 
 EXPORT void *malloc(size_t size) {
-    return sampler_passes(size) ? next.malloc(size) : allocate(size, MALLOC, 0, CALLER);
+    return sampler_skips(size) ? next.malloc(size) : allocate(size, MALLOC, 0, CALLER);
 }
 
 EXPORT void free(void *ptr) {
@@ -188,12 +188,12 @@ EXPORT void *calloc(size_t nmemb, size_t size) {
     size_t total;
     if (__builtin_mul_overflow(nmemb, size, &total))
         return errno = ENOMEM, NULL;
-    return sampler_passes(total) ? next.calloc(nmemb, size) : allocate(total, CALLOC, 0, CALLER);
+    return sampler_skips(total) ? next.calloc(nmemb, size) : allocate(total, CALLOC, 0, CALLER);
 }
 
 EXPORT void *realloc(void *ptr, size_t size) {
-    return !filter_may_hold(ptr) && sampler_passes(size) ? next.realloc(ptr, size)
-                                                         : reallocate(ptr, size, CALLER);
+    return !filter_may_hold(ptr) && sampler_skips(size) ? next.realloc(ptr, size)
+                                                        : reallocate(ptr, size, CALLER);
 }
 
 EXPORT void *reallocarray(void *ptr, size_t nmemb, size_t size) {
@@ -202,7 +202,7 @@ EXPORT void *reallocarray(void *ptr, size_t nmemb, size_t size) {
 }
 
 EXPORT int posix_memalign(void **memptr, size_t alignment, size_t size) {
-    if (sampler_passes(size))
+    if (sampler_skips(size))
         return next.posix_memalign(memptr, alignment, size);
     int saved = errno;
     errno = 0;
@@ -215,19 +215,19 @@ EXPORT int posix_memalign(void **memptr, size_t alignment, size_t size) {
 }
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size) {
-    return sampler_passes(size) ? next.aligned_alloc(alignment, size)
-                                : allocate(size, ALIGNED_ALLOC, alignment, CALLER);
+    return sampler_skips(size) ? next.aligned_alloc(alignment, size)
+                               : allocate(size, ALIGNED_ALLOC, alignment, CALLER);
 }
 
 EXPORT void *memalign(size_t alignment, size_t size) {
-    return sampler_passes(size) ? next.memalign(alignment, size)
-                                : allocate(size, MEMALIGN, alignment, CALLER);
+    return sampler_skips(size) ? next.memalign(alignment, size)
+                               : allocate(size, MEMALIGN, alignment, CALLER);
 }
 
 EXPORT void *valloc(size_t size) {
-    return sampler_passes(size) ? next.valloc(size) : allocate(size, VALLOC, 0, CALLER);
+    return sampler_skips(size) ? next.valloc(size) : allocate(size, VALLOC, 0, CALLER);
 }
 
 EXPORT void *pvalloc(size_t size) {
-    return sampler_passes(size) ? next.pvalloc(size) : allocate(size, PVALLOC, 0, CALLER);
+    return sampler_skips(size) ? next.pvalloc(size) : allocate(size, PVALLOC, 0, CALLER);
 }

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "libs/preload/exec_calls.h"
-#include "services/heap/books/regions.h"
+#include "services/heap/ledger_writer/regions.h"
 #include "services/heap/preload/tracker.h"
 
 /* An allocator maps memory as it starts, and must not be called back by dlsym then. */

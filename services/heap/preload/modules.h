@@ -4,7 +4,7 @@
  * one that is unloaded needs no notice, and one that is loaded again adds no new stacks. */
 #pragma once
 
-#include "services/heap/books/ledger.h"
+#include "services/heap/ledger_writer/ledger.h"
 
 struct module {
     uint64_t start;

@@ -12,11 +12,11 @@
 #include "libs/base/cleanup.h"
 #include "libs/preload/exec_calls.h"
 #include "services/heap/preload/filter.h"
+#include "services/heap/preload/libraries.h"
 #include "services/heap/preload/sampler.h"
-#include "services/heap/preload/survey.h"
 #include "services/heap/preload/tracker.h"
 
-enum trait {
+enum operator_flag {
     THROWS = 1 << 0,
     ALIGNS = 1 << 1,
 };
@@ -78,7 +78,7 @@ static bool is_resolved;
 
 /* In a program without C++, a plugin is to get the operators that it would get without this
  * library, which may be its own. The loader passes over a symbol that has no value. */
-static void withdraw(void) {
+static void hide_operators(void) {
     Elf64_Sym *symbols[SLOT_COUNT];
     size_t count = 0;
     uintptr_t low = UINTPTR_MAX, high = 0;
@@ -112,8 +112,8 @@ void operators_resolve(void) {
         void *next = dlsym(RTLD_NEXT, slot->name);
         *(library_of(next) == library_of(allocator) ? &slot->counted : &slot->forwarded) = next;
     }
-    if (!has_operators && !survey_is_linked())
-        withdraw();
+    if (!has_operators && !libraries_need_profiler())
+        hide_operators();
     /* The second call frees the text that the first returned. */
     while (dlerror())
         continue;
@@ -163,7 +163,7 @@ static void *allocate(size_t size, size_t second, size_t third, const struct ope
     uint32_t turn_count = this_thread.turn_count;
     void *block = next(size, second, third);
     bool is_counted = this_thread.countdown != countdown || this_thread.turn_count != turn_count;
-    float probability = !block || is_counted || sampler_passes(size) ? 0 : sampler_judge(size);
+    float probability = !block || is_counted || sampler_skips(size) ? 0 : sampler_decide(size);
     if (probability > 0)
         tracker_add(block, size, probability, NULL);
     return block;

@@ -27,7 +27,7 @@ void sampler_configure(uint64_t sample_bytes, uint64_t max_allocation_bytes, uin
     this_thread.countdown = this_thread.interval = 0;
 }
 
-void sampler_diverge(void) {
+void sampler_reseed(void) {
     this_thread.random += (uint64_t)getpid() << 32;
     this_thread.countdown = this_thread.interval = 0;
 }
@@ -59,7 +59,7 @@ bool sampler_would_refuse(size_t size) {
     return limit && !startup.is_inert && size > limit && size <= PTRDIFF_MAX;
 }
 
-float sampler_judge(size_t size) {
+float sampler_decide(size_t size) {
     struct thread_state *thread = &this_thread;
     uint64_t mean = mean_bytes, limit = limit_bytes;
     if (thread->is_inside || thread->is_allocating || !is_configured)

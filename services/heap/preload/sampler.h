@@ -8,10 +8,10 @@
  * thread gets the same samples each time. */
 void sampler_configure(uint64_t sample_bytes, uint64_t max_allocation_bytes, uint64_t seed);
 /* In a forked child, which is not to repeat its parent's draws. */
-void sampler_diverge(void);
+void sampler_reseed(void);
 
-/* The fast path. If it returns false, ask sampler_judge. */
-static inline bool sampler_passes(size_t size) {
+/* The fast path. If it returns false, ask sampler_decide. */
+static inline bool sampler_skips(size_t size) {
     size_t countdown = this_thread.countdown;
     if (__builtin_expect(size >= countdown, false))
         return false;
@@ -23,5 +23,5 @@ static inline bool sampler_passes(size_t size) {
 
 /* Returns the probability that an allocation had of being sampled, or 0 if it is not, or
  * SAMPLER_REFUSES. */
-float sampler_judge(size_t size);
+float sampler_decide(size_t size);
 bool sampler_would_refuse(size_t size);

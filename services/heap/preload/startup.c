@@ -10,10 +10,10 @@
 #include "libs/base/text.h"
 #include "libs/local/local.h"
 #include "services/heap/preload/environment.h"
+#include "services/heap/preload/libraries.h"
 #include "services/heap/preload/operators.h"
 #include "services/heap/preload/sampler.h"
 #include "services/heap/preload/stepper.h"
-#include "services/heap/preload/survey.h"
 #include "services/heap/preload/tracker.h"
 
 struct startup startup = {.library = ""};
@@ -64,7 +64,7 @@ static void learn_program(void) {
             path_format(startup.program, "%s", name);
     if (!*model.command)
         ledger_header_set_command(&model, (char *[]){program_invocation_name, NULL}, environ);
-    survey_allocators(&model);
+    libraries_check_allocators(&model);
 }
 
 static void apply(const struct kiln_heap_options *options) {

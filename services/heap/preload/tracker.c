@@ -9,9 +9,9 @@
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/heap/books/blocks.h"
-#include "services/heap/books/pages.h"
-#include "services/heap/books/regions.h"
+#include "services/heap/ledger_writer/blocks.h"
+#include "services/heap/ledger_writer/pages.h"
+#include "services/heap/ledger_writer/regions.h"
 #include "services/heap/preload/filter.h"
 #include "services/heap/preload/sampler.h"
 #include "services/heap/preload/startup.h"
@@ -113,7 +113,7 @@ static void after_fork_in_parent(void) {
 static void after_fork_in_child(void) {
     this_thread.is_forking = false;
     if (!startup.is_inert)
-        sampler_diverge();
+        sampler_reseed();
 }
 
 static bool is_forking(void) {
@@ -140,20 +140,20 @@ static int open_ledger(int64_t now_ns) {
     return r;
 }
 
-struct opening {
+struct open_request {
     int64_t now_ns;
     int result;
 };
 
-static void carry_out_opening(void *context) {
-    struct opening *opening = context;
-    opening->result = open_ledger(opening->now_ns);
+static void run_open_request(void *context) {
+    struct open_request *request = context;
+    request->result = open_ledger(request->now_ns);
 }
 
 static int open_ledger_aside(int64_t now_ns) {
-    struct opening opening = {.now_ns = now_ns};
-    side_stack_run(&tracker->walker.side_stack, carry_out_opening, &opening);
-    return opening.result;
+    struct open_request request = {.now_ns = now_ns};
+    side_stack_run(&tracker->walker.side_stack, run_open_request, &request);
+    return request.result;
 }
 
 /* Returns whether there is a ledger. */
@@ -242,7 +242,7 @@ static bool put(const struct block *block, int64_t now_ns) {
     /* One that was freed in some way that is not seen here. */
     struct block stale;
     if (take(block->address, &stale))
-        ledger_debit(&tracker->ledger, ACCOUNT_HEAP, &stale, true, now_ns);
+        ledger_count_free(&tracker->ledger, ACCOUNT_HEAP, &stale, true, now_ns);
     if (!blocks_put(&tracker->blocks, block)) {
         tracker->ledger.header->lost_count++;
         return false;
@@ -256,19 +256,19 @@ void tracker_add(const void *block, size_t size, float probability, const struct
     if (!need_ledger(&visit))
         return;
     if (old)
-        ledger_debit(&tracker->ledger, ACCOUNT_HEAP, old, false, visit.now_ns);
+        ledger_count_free(&tracker->ledger, ACCOUNT_HEAP, old, false, visit.now_ns);
     struct block sample =
         block_of((uintptr_t)block, size, probability, old ? old->stack : find_stack(ACCOUNT_HEAP),
                  old ? old->born_ns : visit.now_ns);
     if (put(&sample, visit.now_ns))
-        ledger_credit(&tracker->ledger, ACCOUNT_HEAP, &sample, visit.now_ns);
+        ledger_count_allocation(&tracker->ledger, ACCOUNT_HEAP, &sample, visit.now_ns);
 }
 
 void tracker_release(const void *block) {
     AUTO(visit) struct visit visit = enter();
     struct block sample;
     if (visit.has_lock && take((uintptr_t)block, &sample))
-        ledger_debit(&tracker->ledger, ACCOUNT_HEAP, &sample, true, visit.now_ns);
+        ledger_count_free(&tracker->ledger, ACCOUNT_HEAP, &sample, true, visit.now_ns);
 }
 
 bool tracker_take(const void *block, struct block *ret) {
@@ -282,10 +282,10 @@ void tracker_put_back(const struct block *old) {
         put(old, visit.now_ns);
 }
 
-void tracker_settle(const struct block *old, bool ends_life) {
+void tracker_count_free(const struct block *old, bool ends_life) {
     AUTO(visit) struct visit visit = enter();
     if (visit.has_lock)
-        ledger_debit(&tracker->ledger, ACCOUNT_HEAP, old, ends_life, visit.now_ns);
+        ledger_count_free(&tracker->ledger, ACCOUNT_HEAP, old, ends_life, visit.now_ns);
 }
 
 /* --- Refusals. */
@@ -305,7 +305,7 @@ static struct refusal *count_refusal(size_t size) {
     bool is_new = visit.has_lock;
     if (walker) {
         struct block block = block_of(0, size, 1, find_stack(ACCOUNT_REFUSED), visit.now_ns);
-        ledger_credit(&tracker->ledger, ACCOUNT_REFUSED, &block, visit.now_ns);
+        ledger_count_allocation(&tracker->ledger, ACCOUNT_REFUSED, &block, visit.now_ns);
         is_new = ledger_tally(&tracker->ledger, block.stack)->allocated.count == COUNT_UNIT;
     }
     struct refusal *refusal = is_new ? pages_new(sizeof(*refusal)) : NULL;

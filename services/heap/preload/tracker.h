@@ -1,23 +1,24 @@
-/* The process's books: its ledger, its sampled blocks and its mappings, under one lock.
+/* What is recorded of the process: its ledger, its sampled blocks and its mappings, under one lock.
  *
- * Nothing that holds the lock waits for another, or allocates. A forked child finds all of it
- * zeroed, the lock too, and opens a ledger of its own at its first sample. Each function keeps
- * errno, and does nothing before the start or from inside this library. */
+ * Nothing that holds the lock waits for another, or allocates. All of it lies in pages that a fork
+ * wipes, so a child has no lock, ledger or sample of its parent's, even after a raw `clone`. It
+ * opens a ledger of its own at its first sample. Each function keeps errno, and does nothing before
+ * the start or from inside this library. */
 #pragma once
 
-#include "services/heap/books/ledger.h"
+#include "services/heap/ledger_writer/ledger.h"
 
 /* Once. Opens the ledger. */
 int tracker_start(void);
 
-/* With the calling thread's stack; or with the stack and age of `old`, which it settles. */
+/* With the calling thread's stack; or with the stack and age of `old`, which it counts as freed. */
 void tracker_add(const void *block, size_t size, float probability, const struct block *old);
 void tracker_release(const void *block);
 
-/* For realloc. A block that is taken still counts until it is put back, settled or added anew. */
+/* For realloc. A block that is taken still counts until it is put back, freed or added anew. */
 bool tracker_take(const void *block, struct block *ret);
 void tracker_put_back(const struct block *old);
-void tracker_settle(const struct block *old, bool ends_life);
+void tracker_count_free(const struct block *old, bool ends_life);
 
 /* Counts an allocation that is too large, and logs each such stack once. */
 void tracker_refuse(size_t size);

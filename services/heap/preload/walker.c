@@ -17,14 +17,14 @@ static bool load(struct walker *walker, uint64_t address, bool has_guessed, uint
     return true;
 }
 
-struct lesson {
+struct rule_request {
     uint64_t ip;
     struct rule rule;
 };
 
 static void learn_rule(void *context) {
-    struct lesson *lesson = context;
-    lesson->rule = stepper_learn(lesson->ip);
+    struct rule_request *request = context;
+    request->rule = stepper_learn(request->ip);
 }
 
 /* Leaves an ip of 0 at the end of the stack. */
@@ -47,10 +47,10 @@ static struct rule find_rule(struct walker *walker, uint64_t frame, uint64_t ip,
         return slots[slots[0].frame != frame].rule;
     if (!may_learn)
         return (struct rule){.kind = RULE_OUTERMOST};
-    struct lesson lesson = {.ip = ip};
-    side_stack_run(&walker->side_stack, learn_rule, &lesson);
+    struct rule_request request = {.ip = ip};
+    side_stack_run(&walker->side_stack, learn_rule, &request);
     slots[1] = slots[0];
-    slots[0] = (struct rule_slot){frame, lesson.rule};
+    slots[0] = (struct rule_slot){frame, request.rule};
     return slots[0].rule;
 }
 

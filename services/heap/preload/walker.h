@@ -1,7 +1,9 @@
 /* Walks the calling thread's stack. For one thread at a time; zero is a new one.
  *
  * libunwind is asked once about each instruction, and its rule is kept by module and offset. A
- * known frame then costs two loads. */
+ * known frame then costs two loads. libunwind's own unw_backtrace will not do: it takes the
+ * loader's lock, which hangs a forked child, and it keeps rules past dlclose, in 256 KiB for each
+ * thread. */
 #pragma once
 
 #include "services/heap/preload/modules.h"

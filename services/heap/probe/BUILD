@@ -24,7 +24,7 @@ c_binary(
         "//libs/heap_ledger",
         "//libs/symbols",
         "//libs/uprobes",
-        "//services/heap/books",
+        "//services/heap/ledger_writer",
         "//tools/system:zydis",
     ],
 )

@@ -33,7 +33,7 @@ struct probe {
     sigset_t inherited_mask;
     struct kernel_options options;
     struct kernel kernel;
-    struct happenings happenings;
+    struct process_events process_events;
     struct processes processes;
     VECTOR(struct pollfd) fds;
     int64_t read_ns; /* the time of the latest event */
@@ -42,13 +42,13 @@ struct probe {
 static void probe_cleanup(struct probe *probe) {
     processes_cleanup(&probe->processes);
     kernel_cleanup(&probe->kernel);
-    happenings_cleanup(&probe->happenings);
+    process_events_cleanup(&probe->process_events);
     vector_cleanup(&probe->fds);
     fd_cleanup(&probe->signal_fd);
 }
 
 static void catch_up(struct probe *probe, int64_t until_ns) {
-    happenings_visit(&probe->happenings, until_ns, processes_take_happening, &probe->processes);
+    process_events_visit(&probe->process_events, until_ns, processes_take_event, &probe->processes);
 }
 
 static void take_event(void *context, const struct event *event) {
@@ -66,19 +66,19 @@ static void read_all(struct probe *probe) {
         continue;
     catch_up(probe, now_ns);
     processes_reap(&probe->processes,
-                   probe->kernel.control->lost_count + probe->happenings.lost_count);
+                   probe->kernel.control->lost_count + probe->process_events.lost_count);
 }
 
 /* Marks the processes that have ended. Returns whether a signal has come. */
 static bool wait_for_news(struct probe *probe) {
     struct processes *processes = &probe->processes;
     probe->fds.count = 0;
-    if (!vector_reserve(&probe->fds, processes->list.count + probe->happenings.bands.count + 2))
+    if (!vector_reserve(&probe->fds, processes->list.count + probe->process_events.bands.count + 2))
         return clock_sleep_ns(READ_INTERVAL_MS * NS_PER_MS), false;
     struct pollfd *fds = probe->fds.items, *next = fds;
     VECTOR_EACH (process, &processes->list)
         *next++ = (struct pollfd){(*process)->fd, POLLIN, 0};
-    VECTOR_EACH (band, &probe->happenings.bands)
+    VECTOR_EACH (band, &probe->process_events.bands)
         *next++ = (struct pollfd){band->fd, POLLIN, 0};
     *next++ = (struct pollfd){probe->kernel.events_fd, POLLIN, 0};
     *next++ = (struct pollfd){probe->signal_fd, POLLIN, 0};
@@ -159,7 +159,7 @@ static int run(struct probe *probe, struct error *err) {
                                           ? DENSE_BUFFER_BYTES
                                           : DEFAULT_BUFFER_BYTES;
     int r = kernel_load(&probe->kernel, &probe->options, err);
-    r = r ?: happenings_open(&probe->happenings, err);
+    r = r ?: process_events_open(&probe->process_events, err);
     r = r ?: watch_signals(probe, err);
     if (r < 0 || probe->processes.command)
         return r ?: follow_command(probe, err);

@@ -145,7 +145,7 @@ static int add_code(struct processes *processes, struct process *process, struct
 }
 
 static int add_mapping(struct processes *processes, struct process *process,
-                       const struct happening *mapping, struct error *err) {
+                       const struct process_event *mapping, struct error *err) {
     struct code code = {mapping->start, mapping->end,
                         .binary = binaries_open(&processes->binaries, process->id, mapping->path,
                                                 mapping->start, mapping->end)};
@@ -185,7 +185,7 @@ static void remove_process(struct processes *processes, size_t index, enum ledge
 }
 
 static void add_child(struct processes *processes, struct process *parent,
-                      const struct happening *fork) {
+                      const struct process_event *fork) {
     struct process *child = add_process(processes, fork->process_id);
     if (!child)
         return;
@@ -203,27 +203,27 @@ static void add_child(struct processes *processes, struct process *parent,
                  NULL);
 }
 
-void processes_take_happening(void *context, const struct happening *happening) {
+void processes_take_event(void *context, const struct process_event *event) {
     struct processes *processes = context;
-    bool is_fork = happening->kind == HAPPENING_FORK;
+    bool is_fork = event->kind == PROCESS_EVENT_FORK;
     struct process *process =
-        processes_find(processes, is_fork ? happening->parent_id : happening->process_id);
-    if (!process || happening->time_ns < process->program.start_ns)
+        processes_find(processes, is_fork ? event->parent_id : event->process_id);
+    if (!process || event->time_ns < process->program.start_ns)
         return;
     if (is_fork) {
-        if (!processes_find(processes, happening->process_id))
-            add_child(processes, process, happening);
-    } else if (happening->kind == HAPPENING_EXEC) {
+        if (!processes_find(processes, event->process_id))
+            add_child(processes, process, event);
+    } else if (event->kind == PROCESS_EVENT_EXEC) {
         uint32_t parent_id = header_of(process)->parent_id;
-        end_program(processes, process, ENDING_EXEC, happening->time_ns);
-        begin_program(processes, process, parent_id, happening->time_ns);
+        end_program(processes, process, ENDING_EXEC, event->time_ns);
+        begin_program(processes, process, parent_id, event->time_ns);
         if ((process->program.has_command = MOVE_LEAVING(process->is_held, false)))
             ledger_header_set_command(header_of(process), processes->command, environ);
     } else {
         /* The kernel maps the program first. */
         if (process->program.code.count == 0)
-            name_program(process, happening->path);
-        add_mapping(processes, process, happening, NULL);
+            name_program(process, event->path);
+        add_mapping(processes, process, event, NULL);
         read_command(process);
         process_find_ledger(processes, process);
     }
@@ -295,7 +295,7 @@ int processes_add_held(struct processes *processes, uint32_t id, const char *pro
     return r ?: binaries_visit_libraries(path, attach_ahead, &start);
 }
 
-static void add_present(void *context, const struct happening *mapping) {
+static void add_present(void *context, const struct process_event *mapping) {
     struct start *start = context;
     start->result =
         start->result ?: add_mapping(start->processes, start->process, mapping, start->err);
@@ -334,7 +334,7 @@ int processes_add_running(struct processes *processes, uint32_t id, struct error
         *strrchr(program, ' ') = '\0';
     name_program(start.process, program);
     read_command(start.process);
-    if ((r = happenings_visit_mappings(id, add_present, &start) ?: start.result) < 0)
+    if ((r = process_events_visit_mappings(id, add_present, &start) ?: start.result) < 0)
         return error_wrap(err, r, "process %u", id);
     if (header_of(start.process)->coverage == COVERAGE_SANITIZED)
         return error_set(

@@ -1,11 +1,15 @@
 /* The processes that are probed: a command or a running process, and those that it starts. Each of
- * their programs gets a ledger, as if the library had been in it. */
+ * their programs gets a ledger, as if the library had been in it.
+ *
+ * Each process has probes of its own, since a probe on the C library for all processes would slow
+ * the whole machine. Descendants are found through perf's side band (process_events.h), since
+ * ptrace would break debuggers, LeakSanitizer and kiln-cc. */
 #pragma once
 
-#include "services/heap/books/blocks.h"
-#include "services/heap/books/regions.h"
-#include "services/heap/probe/happenings.h"
+#include "services/heap/ledger_writer/blocks.h"
+#include "services/heap/ledger_writer/regions.h"
 #include "services/heap/probe/kernel.h"
+#include "services/heap/probe/process_events.h"
 
 /* What lasts from one exec to the next. */
 struct program {
@@ -69,7 +73,7 @@ int processes_add_held(struct processes *processes, uint32_t id, const char *pro
 int processes_add_running(struct processes *processes, uint32_t id, struct error *err);
 
 struct process *processes_find(const struct processes *processes, uint32_t id);
-happening_visitor processes_take_happening;
+process_event_visitor processes_take_event;
 /* After all events of the processes that have `has_ended`. A loss may be any process's. */
 void processes_reap(struct processes *processes, uint64_t lost_count);
 

@@ -106,7 +106,7 @@ static uint32_t find_stack(const struct sample *sample, enum account account) {
 static void release(const struct sample *sample, uint64_t address) {
     struct block block;
     if (blocks_take(&sample->process->program.blocks, address, &block))
-        ledger_debit(sample->ledger, ACCOUNT_HEAP, &block, true, sample->time_ns);
+        ledger_count_free(sample->ledger, ACCOUNT_HEAP, &block, true, sample->time_ns);
 }
 
 static void add_block(const struct sample *sample, uint32_t stack, int64_t born_ns) {
@@ -117,7 +117,7 @@ static void add_block(const struct sample *sample, uint32_t stack, int64_t born_
     struct block block = block_of(event->address, event->size, probability, stack, born_ns);
     release(sample, block.address);
     if (blocks_put(&sample->process->program.blocks, &block))
-        ledger_credit(sample->ledger, ACCOUNT_HEAP, &block, sample->time_ns);
+        ledger_count_allocation(sample->ledger, ACCOUNT_HEAP, &block, sample->time_ns);
     else
         sample->ledger->header->lost_count++;
 }
@@ -131,7 +131,7 @@ static void finish_resizing(const struct sample *sample) {
         return;
     }
     if (old.address)
-        ledger_debit(sample->ledger, ACCOUNT_HEAP, &old, !event->address, sample->time_ns);
+        ledger_count_free(sample->ledger, ACCOUNT_HEAP, &old, !event->address, sample->time_ns);
     if (event->is_sampled)
         add_block(sample, old.stack ?: ledger_find_stack(sample->ledger, ACCOUNT_HEAP, NULL, 0),
                   old.address ? old.born_ns : sample->time_ns);

@@ -3,5 +3,5 @@
 
 #include "services/heap/probe/processes.h"
 
-/* All happenings before the event have been taken. */
+/* All process events before this one have been taken. */
 void samples_take(struct processes *processes, const struct event *event);

@@ -10,7 +10,7 @@ static uint64_t least(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }
 
-void figures_mend(struct figures *figures) {
+void figures_repair(struct figures *figures) {
     struct amount *allocated = &figures->amounts[MEASURE_ALLOCATED];
     allocated->bytes = least(allocated->bytes, INT64_MAX);
     allocated->count = least(allocated->count, INT64_MAX);
@@ -31,7 +31,7 @@ struct figures figures_of_tally(const struct tally *tally, uint64_t peak_epoch) 
             [MEASURE_ALLOCATED] = tally->allocated,
             [MEASURE_PEAK] = tally->peak_epoch == peak_epoch ? tally->peak : tally->retained,
         }};
-    figures_mend(&figures);
+    figures_repair(&figures);
     return figures;
 }
 

@@ -17,7 +17,7 @@ struct figures {
 
 /* Whatever they held, the result has finite variances, and retains no more than was allocated. */
 struct figures figures_of_tally(const struct tally *tally, uint64_t peak_epoch);
-void figures_mend(struct figures *figures);
+void figures_repair(struct figures *figures);
 
 /* Sums stop at INT64_MAX. */
 uint64_t sum_of(uint64_t a, uint64_t b);

@@ -205,7 +205,7 @@ int process_read_header(struct span ledger, bool is_locked, struct arena *arena,
     return add_warnings(&header, arena, ret);
 }
 
-bool process_is_passing(const HEAP(Process) * process) {
+bool process_is_intermediate(const HEAP(Process) * process) {
     return process->state == HEAP_ENUM(STATE, EXECUTED) && process->refused_count == 0 &&
            process->coverage == HEAP_ENUM(COVERAGE, FULL) && process->unseen_child_count == 0 &&
            process->peak_bytes + process->mapped_peak_bytes < MAX_PASSING_BYTES;

@@ -14,7 +14,7 @@ int process_read_header(struct span ledger, bool is_locked, struct arena *arena,
                         HEAP(Process) * ret, struct error *err);
 
 /* Whether it is only a step towards another program, as a shell or `env` is. */
-bool process_is_passing(const HEAP(Process) * process);
+bool process_is_intermediate(const HEAP(Process) * process);
 
 /* From the whole ledger. It makes the totals those of the stacks, and adds what only the names can
  * tell. Without a symbolizer, frames are addresses. */

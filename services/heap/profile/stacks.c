@@ -93,7 +93,7 @@ int stacks_encode(const struct stacks *stacks, struct buffer *out) {
     return plain.failed ? -ENOMEM : object_pack(buffer_span(&plain), out);
 }
 
-static bool mend_strings(struct buffer *bytes) {
+static bool repair_strings(struct buffer *bytes) {
     if (bytes->failed || (bytes->size > 0 && bytes->data[bytes->size - 1] != '\0'))
         return false;
     for (size_t at = 0, length; at < bytes->size; at += length + 1) {
@@ -109,8 +109,9 @@ static bool is_text(const struct stacks *stacks, uint64_t id) {
            (id < stacks->strings.bytes.size && stacks->strings.bytes.data[id - 1] == '\0');
 }
 
-static bool mend(struct stacks *stacks) {
-    bool ok = mend_strings(&stacks->strings.bytes) && stacks->timeline.count <= TIMELINE_SLOTS + 1;
+static bool repair(struct stacks *stacks) {
+    bool ok =
+        repair_strings(&stacks->strings.bytes) && stacks->timeline.count <= TIMELINE_SLOTS + 1;
     VECTOR_EACH (frame, &stacks->frames)
         ok &= is_text(stacks, frame->function) && is_text(stacks, frame->module) &&
               is_text(stacks, frame->file);
@@ -123,7 +124,7 @@ static bool mend(struct stacks *stacks) {
               node->location < stacks->locations.count;
     VECTOR_EACH (stack, &stacks->stacks) {
         ok &= stack->node <= stacks->nodes.count && stack->account < ACCOUNT_COUNT;
-        figures_mend(&stack->figures);
+        figures_repair(&stack->figures);
     }
     return ok;
 }
@@ -141,7 +142,7 @@ int stacks_decode(struct span object, struct stacks *ret, struct error *err) {
     GET_TABLE(&in, &stacks.nodes);
     GET_TABLE(&in, &stacks.stacks);
     GET_TABLE(&in, &stacks.timeline);
-    if (!cursor_is_done(&in) || !mend(&stacks))
+    if (!cursor_is_done(&in) || !repair(&stacks))
         return error_set(err, -EBADMSG, "its stacks are damaged");
     *ret = MOVE_LEAVING(stacks, (struct stacks){0});
     return 0;

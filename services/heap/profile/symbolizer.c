@@ -134,7 +134,7 @@ static int find_files(struct file_search *search) {
     return 0;
 }
 
-static int pour_file(const void *context, size_t index, span_sink *sink, void *sink_context,
+static int read_file(const void *context, size_t index, span_sink *sink, void *sink_context,
                      struct error *err) {
     const struct file_search *search = context;
     return sink(sink_context, search->found.items[index].bytes);
@@ -159,7 +159,7 @@ static int locate_index(void *context, struct index_source *ret) {
     if (facts.failed)
         return -ENOMEM;
     snprintf(ret->name, sizeof(ret->name), "%.64s", sum_to_id(&facts).text);
-    ret->files = (struct indexer_files){search->found.count, pour_file, search};
+    ret->files = (struct indexer_files){search->found.count, read_file, search};
     ret->alias = blob_key_of(IDS_AREA, search->id.text);
     return 0;
 }

@@ -87,7 +87,7 @@ static void put_escaped(struct buffer *out, const char *text, size_t max_bytes) 
 
 static void put_box(struct buffer *out, const struct box *box, uint64_t total, const char *name) {
     double share = 100.0 / (double)total;
-    struct checksum luck = checksum_of(span_of_text(name));
+    struct checksum hash = checksum_of(span_of_text(name));
     buffer_printf(out,
                   "<svg class=\"frame\" x=\"%.4f%%\" y=\"%u\" width=\"%.4f%%\" height=\"%d\" "
                   "data-start=\"%" PRIu64 "\" data-bytes=\"%" PRIu64 "\"><title>",
@@ -98,7 +98,7 @@ static void put_box(struct buffer *out, const struct box *box, uint64_t total, c
                   ": %s, %.2f%%</title><rect width=\"100%%\" height=\"100%%\" "
                   "fill=\"hsl(%d,85%%,%d%%)\"/><text x=\"4\" y=\"13\">",
                   quantity_of_bytes(box->bytes).text, share * (double)box->bytes,
-                  14 + luck.bytes[0] % 34, 66 + luck.bytes[1] % 12);
+                  14 + hash.bytes[0] % 34, 66 + hash.bytes[1] % 12);
     put_escaped(out, name, MAX_LABEL_BYTES);
     buffer_printf(out, "</text></svg>\n");
 }

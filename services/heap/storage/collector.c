@@ -160,7 +160,7 @@ static void index_running(struct collector *collector, const char *id) {
     }
 }
 
-bool collector_patrol(struct collector *collector) {
+bool collector_poll(struct collector *collector) {
     AUTO(vector) time_id_list ids = {0};
     int64_t now_ns = clock_monotonic_ns();
     bool has_live = false;

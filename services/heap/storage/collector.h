@@ -15,7 +15,7 @@ struct collector {
     pthread_mutex_t lock;
     atomic_bool is_stopping;
 
-    /* Private to collector_patrol. */
+    /* Private to collector_poll. */
     int64_t next_try_ns;
     int64_t next_indexing_ns;
 };
@@ -33,4 +33,4 @@ int collector_remove(struct collector *collector, const char *id, struct error *
 
 /* For one thread, about once a second: stores what has ended, indexes the binaries of what runs,
  * and logs its failures. Returns whether any session is live. */
-bool collector_patrol(struct collector *collector);
+bool collector_poll(struct collector *collector);

@@ -97,7 +97,7 @@ static void repair_texts(ProtobufCMessage *message) {
     }
 }
 
-static bool is_sound(const HEAP(Process) * process, const char *previous_id) {
+static bool is_valid(const HEAP(Process) * process, const char *previous_id) {
     return time_id_is_valid(process->id) && strcmp(process->id, previous_id) > 0 &&
            process->n_timeline + process->n_stacks + process->n_mapped_stacks +
                    process->n_refused_stacks ==
@@ -120,7 +120,7 @@ int profile_decode(struct span object, struct profile *profile, struct error *er
               protobuf_c_message_get_packed_size(&message->profile->base) <= MAX_SUMMARY_BYTES &&
               message->n_processes <= MAX_PROCESSES;
     for (size_t i = 0; ok && i < message->n_processes && r == 0; i++) {
-        ok = is_sound(message->processes[i], i ? message->processes[i - 1]->id : "");
+        ok = is_valid(message->processes[i], i ? message->processes[i - 1]->id : "");
         repair_texts(&message->processes[i]->base);
         /* Earlier releases stored commands as they came. */
         mask_in_place(NULL, NULL, message->processes[i]->command);

@@ -29,7 +29,7 @@ static int read_summary(struct profiles *profiles, const char *id, struct profil
 static int read_processes(struct profiles *profiles, const char *id, struct profile *ret,
                           struct error *err) {
     AUTO(buffer) struct buffer object = {0};
-    int r = blobstore_pour(profiles->stores.durable, blob_key_of(PROCESSES, id).text, buffer_sink,
+    int r = blobstore_read(profiles->stores.durable, blob_key_of(PROCESSES, id).text, buffer_sink,
                            &object, err);
     if (r < 0)
         return r;
@@ -39,7 +39,7 @@ static int read_processes(struct profiles *profiles, const char *id, struct prof
 static int read_stacks(struct profiles *profiles, const struct profile *profile,
                        const HEAP(Process) * process, struct stacks *ret, struct error *err) {
     AUTO(buffer) struct buffer object = {0};
-    int r = blobstore_pour(profiles->stores.durable, stacks_key(profile, process).text, buffer_sink,
+    int r = blobstore_read(profiles->stores.durable, stacks_key(profile, process).text, buffer_sink,
                            &object, err);
     if (r < 0)
         return r;

@@ -56,7 +56,7 @@ struct header_copy {
 
 /* Reading ahead may join a ledger's pages with the holes after them into one large page, which the
  * process could not write to again without room for all of it. */
-static void forgo_readahead(int fd) {
+static void disable_readahead(int fd) {
     posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
 }
 
@@ -67,7 +67,7 @@ static int copy_header(int dir_fd, const char *name, struct header_copy *ret) {
         return negative_errno();
     /* The lock first, so that the header of one that is free is its last. */
     ret->is_locked = status.st_size > 0 && flock(fd, LOCK_SH | LOCK_NB) < 0;
-    forgo_readahead(fd);
+    disable_readahead(fd);
     ssize_t size = status.st_size > 0 ? pread(fd, &ret->header, sizeof(ret->header), 0) : 0;
     ret->size = size < 0 ? 0 : (size_t)size;
     if (status.st_mode & LEDGER_CUT_OFF_BIT) {
@@ -91,7 +91,7 @@ static int add_process(struct profile *profile, int dir_fd, const char *id, stru
                                  &profile->arena, &process, err)) < 0)
         return error_wrap(err, r, "ledger %s", id);
     profile->summary->is_live |= copy.is_locked;
-    if (process_is_passing(&process) || profile->processes.count == MAX_PROCESSES)
+    if (process_is_intermediate(&process) || profile->processes.count == MAX_PROCESSES)
         return 0;
     HEAP(Process) *kept = arena_new_array(&profile->arena, 1, sizeof(*kept));
     if (!kept || !(process.id = arena_strdup(&profile->arena, id)))
@@ -157,7 +157,7 @@ int session_read_ledger(const struct profile *profile, const char *process_id, s
     AUTO(fd) int fd = dir_fd < 0 ? -1 : file_open_plain(dir_fd, process_id, 0);
     struct ledger_header header = {0};
     if (fd >= 0)
-        forgo_readahead(fd);
+        disable_readahead(fd);
     if (fd < 0 || pread(fd, &header, sizeof(header), 0) < 0)
         return dir_fd < 0 ? dir_fd : negative_errno();
     size_t start = out->size;

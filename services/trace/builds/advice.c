@@ -13,11 +13,11 @@ void advice_list_cleanup(struct advice_list *list) {
     arena_cleanup(&list->arena);
 }
 
-static void inquiry_cleanup(struct inquiry *inquiry) {
-    buffer_cleanup(&inquiry->evidence);
-    buffer_cleanup(&inquiry->explanation);
-    buffer_cleanup(&inquiry->change);
-    free(inquiry->cuts_ns);
+static void rule_check_cleanup(struct rule_check *check) {
+    buffer_cleanup(&check->evidence);
+    buffer_cleanup(&check->explanation);
+    buffer_cleanup(&check->change);
+    free(check->cuts_ns);
 }
 
 int advice_make_schedule(const TRACE(Run) *summary, const struct run *run, struct schedule *ret) {
@@ -29,25 +29,23 @@ static char *keep(struct advice_list *list, const struct buffer *text) {
     return text->failed ? NULL : arena_strdup(&list->arena, (const char *)text->data);
 }
 
-static int apply(const struct rule *rule, struct inquiry blank, struct advice_list *list) {
-    AUTO(inquiry) struct inquiry inquiry = blank;
-    if (!(inquiry.cuts_ns = calloc(inquiry.run->commands.count + 1, sizeof(uint64_t))))
+static int apply(const struct rule *rule, struct rule_check blank, struct advice_list *list) {
+    AUTO(rule_check) struct rule_check check = blank;
+    if (!(check.cuts_ns = calloc(check.run->commands.count + 1, sizeof(uint64_t))))
         return -ENOMEM;
-    rule->apply(&inquiry);
+    rule->apply(&check);
     uint64_t ns = 0;
-    int r = inquiry.evidence.size > 0
-                ? schedule_bound_saving(inquiry.schedule, inquiry.cuts_ns, &ns)
-                : 0;
-    ns = ns + inquiry.saving_ns < inquiry.wall_ns ? ns + inquiry.saving_ns : inquiry.wall_ns;
-    if (r < 0 || inquiry.evidence.size == 0 ||
-        (!inquiry.is_always_told &&
-         (ns < MIN_SAVING_NS || percent_of(ns, inquiry.wall_ns) < MIN_SAVING_PERCENT)))
+    int r = check.evidence.size > 0 ? schedule_bound_saving(check.schedule, check.cuts_ns, &ns) : 0;
+    ns = ns + check.saving_ns < check.wall_ns ? ns + check.saving_ns : check.wall_ns;
+    if (r < 0 || check.evidence.size == 0 ||
+        (!check.is_always_told &&
+         (ns < MIN_SAVING_NS || percent_of(ns, check.wall_ns) < MIN_SAVING_PERCENT)))
         return r;
     TRACE(Advice) advice = TRACE_INIT(ADVICE);
     advice.rule = (char *)rule->name;
-    advice.evidence = keep(list, &inquiry.evidence);
-    advice.explanation = keep(list, &inquiry.explanation);
-    advice.change = keep(list, &inquiry.change);
+    advice.evidence = keep(list, &check.evidence);
+    advice.explanation = keep(list, &check.explanation);
+    advice.change = keep(list, &check.change);
     advice.max_saving_ns = ns;
     return advice.evidence && advice.explanation && advice.change ? vector_push(&list->rows, advice)
                                                                   : -ENOMEM;
@@ -63,14 +61,14 @@ int advice_find(const TRACE(Run) *summary, const struct schedule *schedule,
                 struct advice_list *ret) {
     const struct rule *const tables[] = {compiler_rules, cache_rules, machine_rules};
     const struct run *run = schedule->run;
-    struct inquiry inquiry = {run, summary->build, schedule, summary->duration_ns,
-                              .has_wall_times = run->threads.count > 0};
+    struct rule_check check = {run, summary->build, schedule, summary->duration_ns,
+                               .has_wall_times = run->threads.count > 0};
     VECTOR_EACH (compile, &run->compiles)
-        inquiry.wall_ns += inquiry.has_wall_times ? 0 : compile->thread_ns;
+        check.wall_ns += check.has_wall_times ? 0 : compile->thread_ns;
     int r = 0;
     for (size_t i = 0; i < (summary->build ? ARRAY_SIZE(tables) : 1); i++)
         for (const struct rule *rule = tables[i]; rule->name && r == 0; rule++)
-            r = apply(rule, inquiry, ret);
+            r = apply(rule, check, ret);
     vector_sort(&ret->rows, compare_advice);
     return r;
 }

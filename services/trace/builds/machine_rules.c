@@ -3,12 +3,12 @@
 
 #include "services/trace/builds/rules.h"
 
-static void serial_command(struct inquiry *inquiry) {
-    const struct schedule *schedule = inquiry->schedule;
+static void serial_command(struct rule_check *check) {
+    const struct schedule *schedule = check->schedule;
     const struct build_command *worst = NULL;
     uint64_t alone_ns = 0, count = 0;
-    for (size_t i = 0; i < inquiry->run->commands.count; i++) {
-        const struct build_command *command = &inquiry->run->commands.items[i];
+    for (size_t i = 0; i < check->run->commands.count; i++) {
+        const struct build_command *command = &check->run->commands.items[i];
         if (!command_ran(command) ||
             (command->action != ACTION_COMPILE && command->action != ACTION_CRATE))
             continue;
@@ -20,20 +20,20 @@ static void serial_command(struct inquiry *inquiry) {
             worst = command;
         }
     }
-    uint32_t cores = inquiry->build->core_count;
+    uint32_t cores = check->build->core_count;
     /* With one lane every command is alone, and only one that outweighs the rest is to blame. */
     if (!worst || count < 3 || cores < 2 ||
-        percent_of(alone_ns, inquiry->wall_ns) < (schedule->lane_count > 1 ? 35 : 60))
+        percent_of(alone_ns, check->wall_ns) < (schedule->lane_count > 1 ? 35 : 60))
         return;
-    inquiry->saving_ns = alone_ns - alone_ns / cores;
-    buffer_printf(&inquiry->evidence, "%s took %s, and for %s of the build's %s it ran alone.",
+    check->saving_ns = alone_ns - alone_ns / cores;
+    buffer_printf(&check->evidence, "%s took %s, and for %s of the build's %s it ran alone.",
                   TEXT(worst->name), TIME(worst->duration_ns), TIME(alone_ns),
-                  TIME(inquiry->wall_ns));
-    buffer_printf(&inquiry->explanation,
+                  TIME(check->wall_ns));
+    buffer_printf(&check->explanation,
                   "It keeps about one core busy, of %" PRIu32
                   ", while all else is done or waits for it.",
                   cores);
-    buffer_printf(&inquiry->change,
+    buffer_printf(&check->change,
                   worst->action == ACTION_CRATE
                       ? "Split it into crates that do not depend on each other, or take it out of "
                         "the dependencies of crates that use little of it."
@@ -45,78 +45,78 @@ static bool is_configure_trial(const char *source) {
            strstr(source, "meson-private/");
 }
 
-static void idle_cores(struct inquiry *inquiry) {
-    const struct schedule *schedule = inquiry->schedule;
-    const TRACE(Build) *build = inquiry->build;
+static void idle_cores(struct rule_check *check) {
+    const struct schedule *schedule = check->schedule;
+    const TRACE(Build) *build = check->build;
     uint64_t cpu_ns = 0;
-    VECTOR_EACH (command, &inquiry->run->commands)
+    VECTOR_EACH (command, &check->run->commands)
         cpu_ns += command->cpu_ns;
     uint64_t least_ns =
         (cpu_ns > schedule->work_ns ? cpu_ns : schedule->work_ns) / build->core_count;
     least_ns = least_ns > schedule->critical_ns ? least_ns : schedule->critical_ns;
     /* A configure script runs its trials one by one, whatever it is told. */
     uint64_t trial_ns = 0;
-    VECTOR_EACH (command, &inquiry->run->commands)
+    VECTOR_EACH (command, &check->run->commands)
         if (command->action == ACTION_QUERY || is_configure_trial(TEXT(command->source)))
             trial_ns += command->duration_ns;
     if (schedule->lane_count >= build->core_count || percent_of(trial_ns, schedule->work_ns) > 50 ||
         percent_of(least_ns, schedule->busy_ns) > 75)
         return;
-    inquiry->saving_ns = schedule->busy_ns - least_ns;
-    buffer_printf(&inquiry->evidence,
+    check->saving_ns = schedule->busy_ns - least_ns;
+    buffer_printf(&check->evidence,
                   "It never ran more than %" PRIu64 " at once, on %" PRIu32 " cores. Its commands "
                   "took %s, of which the critical path is only %s.",
                   schedule->lane_count, build->core_count, TIME(schedule->work_ns),
                   TIME(schedule->critical_ns));
-    buffer_printf(&inquiry->explanation,
+    buffer_printf(&check->explanation,
                   "Commands that did not need each other's outputs ran one "
                   "after the other. make does so unless it is told otherwise.");
-    buffer_printf(&inquiry->change, "Give the build -j%" PRIu32 ".", build->core_count);
+    buffer_printf(&check->change, "Give the build -j%" PRIu32 ".", build->core_count);
 }
 
 /* A driver reports its compiler's death as a failure of its own. */
-static const struct build_command *find_victim(const struct inquiry *inquiry) {
+static const struct build_command *find_victim(const struct rule_check *check) {
     const struct build_command *victim = NULL;
-    VECTOR_EACH (command, &inquiry->run->commands)
-        if (inquiry->build->oom_kill_count > 0 && command->exit_status != 0 &&
+    VECTOR_EACH (command, &check->run->commands)
+        if (check->build->oom_kill_count > 0 && command->exit_status != 0 &&
             (command->exit_status == 128 + SIGKILL ||
-             percent_of(command->peak_bytes, inquiry->build->memory_bytes) >= 10) &&
+             percent_of(command->peak_bytes, check->build->memory_bytes) >= 10) &&
             (!victim || command->peak_bytes > victim->peak_bytes))
             victim = command;
     return victim;
 }
 
-static void memory_pressure(struct inquiry *inquiry) {
-    const struct schedule *schedule = inquiry->schedule;
-    uint64_t memory_bytes = inquiry->build->memory_bytes;
-    const struct build_command *victim = find_victim(inquiry), *largest = NULL;
-    VECTOR_EACH (command, &inquiry->run->commands)
+static void memory_pressure(struct rule_check *check) {
+    const struct schedule *schedule = check->schedule;
+    uint64_t memory_bytes = check->build->memory_bytes;
+    const struct build_command *victim = find_victim(check), *largest = NULL;
+    VECTOR_EACH (command, &check->run->commands)
         largest = !largest || command->peak_bytes > largest->peak_bytes ? command : largest;
     if (!largest || (!victim && schedule->tight_ns == 0))
         return;
-    inquiry->saving_ns = schedule->tight_ns;
-    inquiry->is_always_told = victim;
+    check->saving_ns = schedule->tight_ns;
+    check->is_always_told = victim;
     if (victim)
-        buffer_printf(&inquiry->evidence,
+        buffer_printf(&check->evidence,
                       "The kernel killed a process for memory, and %s failed at %s. ",
                       TEXT(victim->name), SIZE(victim->peak_bytes));
-    buffer_printf(&inquiry->evidence,
+    buffer_printf(&check->evidence,
                   "The peaks of commands that ran at once add up to %s, of %s that the build may "
                   "use. The largest is %s: %s.",
                   SIZE(schedule->peak_bytes), SIZE(memory_bytes), TEXT(largest->name),
                   SIZE(largest->peak_bytes));
     buffer_printf(
-        &inquiry->explanation,
+        &check->explanation,
         "Short of memory, the kernel drops cached files and swaps, and in the end kills a "
         "compiler.");
     uint64_t each_bytes = schedule->peak_bytes / (schedule->peak_count ?: 1);
     uint64_t jobs = memory_bytes / 100 * TIGHT_MEMORY_PERCENT / (each_bytes ?: 1);
     if (schedule->peak_count > 1)
-        buffer_printf(&inquiry->change,
+        buffer_printf(&check->change,
                       "Run fewer jobs at once (-j%" PRIu64 "), or give the build more memory.",
                       jobs < schedule->peak_count ? jobs ?: 1 : schedule->peak_count - 1);
     else
-        buffer_printf(&inquiry->change,
+        buffer_printf(&check->change,
                       "Split what that command builds, or give the build more memory.");
 }
 

@@ -8,7 +8,7 @@
 #include "services/trace/builds/schedule.h"
 #include "services/trace/run/messages.h"
 
-struct inquiry {
+struct rule_check {
     const struct run *run;
     const TRACE(Build) *build; /* NULL for profiles alone */
     const struct schedule *schedule;
@@ -24,14 +24,14 @@ struct inquiry {
     bool is_always_told;
 };
 
-static inline void inquiry_cut_command(struct inquiry *inquiry, const struct build_command *command,
-                                       uint64_t ns) {
-    inquiry->cuts_ns[command - inquiry->run->commands.items] += ns;
+static inline void rule_check_cut_command(struct rule_check *check,
+                                          const struct build_command *command, uint64_t ns) {
+    check->cuts_ns[command - check->run->commands.items] += ns;
 }
 
-static inline void inquiry_cut_compile(struct inquiry *inquiry, const struct compile *compile,
-                                       uint64_t ns) {
-    *(compile->command ? &inquiry->cuts_ns[compile->command - 1] : &inquiry->saving_ns) += ns;
+static inline void rule_check_cut_compile(struct rule_check *check, const struct compile *compile,
+                                          uint64_t ns) {
+    *(compile->command ? &check->cuts_ns[compile->command - 1] : &check->saving_ns) += ns;
 }
 
 static inline double percent_of(uint64_t part, uint64_t whole) {
@@ -40,12 +40,12 @@ static inline double percent_of(uint64_t part, uint64_t whole) {
 
 #define TIME(ns) quantity_of_ns(ns).text
 #define SIZE(bytes) quantity_of_bytes(bytes).text
-#define TEXT(id) run_text(inquiry->run, id)
+#define TEXT(id) run_text(check->run, id)
 
 /* A table ends with a row of zeros. The names are part of the contract. */
 struct rule {
     const char *name;
-    void (*apply)(struct inquiry *inquiry);
+    void (*apply)(struct rule_check *check);
 };
 
 extern const struct rule compiler_rules[]; /* about what the tools do */

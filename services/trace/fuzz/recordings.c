@@ -34,9 +34,9 @@ void recording_set_binary(const char *path) {
     assert(r == 0);
 }
 
-static int find_binary(void *context, const struct binary_wish *wish, struct binary_offer *ret,
+static int find_binary(void *context, const struct binary_request *wanted, struct found_binary *ret,
                        struct error *err) {
-    if (binary.path && !strstr(wish->path, "gone"))
+    if (binary.path && !strstr(wanted->path, "gone"))
         ret->index = &binary.index;
     return 0;
 }
@@ -155,7 +155,7 @@ void fuzz_recording(struct span input, const struct format *format) {
     int r = draft_start(&draft, &host, &err);
     assert(r == 0 && events_fd >= 0);
     if (binary.path && input.size % 2 == 0 &&
-        draft_add_binary(&draft, &(struct binary_offer){binary.path, .index = &binary.index}) == 0)
+        draft_add_binary(&draft, &(struct found_binary){binary.path, .index = &binary.index}) == 0)
         draft.binaries.items[0]->is_given = true;
     AUTO(buffer) struct buffer later = {0};
     AUTO(sources) struct sources sources = {&draft, .later_tables = &later};

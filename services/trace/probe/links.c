@@ -111,8 +111,8 @@ int links_attach(struct links *links, const struct tracer *tracer, const struct 
     }
     /* The kernel looks at an instruction when it first writes the breakpoint into a private
      * mapping. Without one at hand, it would refuse later and in silence. */
-    AUTO(mapping) struct mapping witness = {0};
-    int r = mapping_of_fd(binary->fd, &witness);
+    AUTO(mapping) struct mapping mapping = {0};
+    int r = mapping_of_fd(binary->fd, &mapping);
     if (r < 0)
         return r;
     struct attachment attachment = {

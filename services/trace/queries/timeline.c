@@ -108,7 +108,7 @@ static int show_events(struct timeline *timeline, const struct block *block, uin
 /* Either way it covers many steps, so a timeline loads few. */
 static bool is_worth_loading(const struct timeline *timeline, const struct block *block) {
     uint64_t step_ns = (timeline->end_ns - timeline->start_ns) / timeline->step_count;
-    return block->sketch_blur_ns > step_ns ||
+    return block->sketch_resolution_ns > step_ns ||
            (block->count <= timeline->step_count &&
             block->last_ns - block->first_ns >= step_ns * block->count / 8);
 }

@@ -128,13 +128,13 @@ void draft_warn(struct draft *draft, const char *format, ...) {
     va_end(arguments);
 }
 
-int64_t draft_add_binary(struct draft *draft, const struct binary_offer *offer) {
+int64_t draft_add_binary(struct draft *draft, const struct found_binary *found) {
     TRACE(Binary) message = TRACE_INIT(BINARY);
-    message.name = copy_file_name(draft, offer->name);
-    message.sha256 = draft_copy(draft, span_of_text(offer->sha256 ?: ""));
-    message.build_id = draft_copy(draft, span_of_text(offer->build_id ?: ""));
+    message.name = copy_file_name(draft, found->name);
+    message.sha256 = draft_copy(draft, span_of_text(found->sha256 ?: ""));
+    message.build_id = draft_copy(draft, span_of_text(found->build_id ?: ""));
     message.instrumented_function_count =
-        offer->index ? offer->index->facts.xray_function_count : 0;
+        found->index ? found->index->facts.xray_function_count : 0;
     for (size_t i = 0; i < draft->binaries.count; i++) {
         const TRACE(Binary) *other = &draft->binaries.items[i]->message;
         if (strcmp(other->name, message.name) == 0 && strcmp(other->sha256, message.sha256) == 0 &&
@@ -146,7 +146,7 @@ int64_t draft_add_binary(struct draft *draft, const struct binary_offer *offer) 
     struct draft_binary *binary = arena_new_array(&draft->arena, 1, sizeof(*binary));
     if (!binary || vector_push(&draft->binaries, binary) < 0)
         return -ENOMEM;
-    *binary = (struct draft_binary){message, offer->index, .handle = offer->handle};
+    *binary = (struct draft_binary){message, found->index, .handle = found->handle};
     return (int64_t)draft->binaries.count - 1;
 }
 

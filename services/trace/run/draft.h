@@ -24,7 +24,7 @@ enum {
 };
 
 /* A binary that the service has. It lasts as long as the draft. */
-struct binary_offer {
+struct found_binary {
     const char *name;
     const char *sha256;
     const char *build_id;
@@ -32,7 +32,7 @@ struct binary_offer {
     void *handle;
 };
 
-struct binary_wish {
+struct binary_request {
     const char *path;
     const char *build_id; /* or "" */
     uint64_t inode;       /* or 0 */
@@ -42,7 +42,7 @@ struct binary_wish {
 struct import_host {
     void *context;
     /* Leaves `ret` as it is if there is none. */
-    int (*find_binary)(void *context, const struct binary_wish *wish, struct binary_offer *ret,
+    int (*find_binary)(void *context, const struct binary_request *wanted, struct found_binary *ret,
                        struct error *err);
     int (*read_code)(void *context, void *handle, struct mapping *ret, struct error *err);
     /* Tells how far the work is. An error ends the import. */
@@ -108,7 +108,7 @@ void draft_warn_of_source(struct draft *draft, const char *format, ...)
 void draft_warn(struct draft *draft, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* One that it has already, by name and content, is not added again. */
-int64_t draft_add_binary(struct draft *draft, const struct binary_offer *offer);
+int64_t draft_add_binary(struct draft *draft, const struct found_binary *found);
 
 int64_t draft_thread(struct draft *draft, uint64_t process_id, uint64_t id,
                      uint64_t ticks_per_second);

@@ -9,12 +9,13 @@ enum {
 uint32_t *durations_new_page(struct durations *durations, uint32_t function, uint32_t page) {
     if (vector_extend(&durations->functions, (size_t)function + 1) < 0)
         return NULL;
-    uint32_t book = durations->functions.items[function] ?: (uint32_t)durations->books.count + 1;
-    if (vector_extend(&durations->books, book) < 0 ||
+    uint32_t histogram =
+        durations->functions.items[function] ?: (uint32_t)durations->histograms.count + 1;
+    if (vector_extend(&durations->histograms, histogram) < 0 ||
         vector_extend(&durations->pages, durations->pages.count + 1) < 0)
         return NULL;
-    durations->functions.items[function] = book;
-    durations->books.items[book - 1].pages[page] = (uint32_t)durations->pages.count;
+    durations->functions.items[function] = histogram;
+    durations->histograms.items[histogram - 1].pages[page] = (uint32_t)durations->pages.count;
     return vector_last(&durations->pages)->counts;
 }
 
@@ -42,6 +43,6 @@ void durations_describe(const struct durations *durations, struct totals *totals
 
 void durations_cleanup(struct durations *durations) {
     vector_cleanup(&durations->functions);
-    vector_cleanup(&durations->books);
+    vector_cleanup(&durations->histograms);
     vector_cleanup(&durations->pages);
 }

@@ -13,7 +13,7 @@ enum {
 struct durations {
     /* Each of these two holds an index into the next, plus 1; or 0. */
     VECTOR(uint32_t) functions;
-    VECTOR(struct duration_book { uint32_t pages[DURATION_PAGES]; }) books;
+    VECTOR(struct duration_histogram { uint32_t pages[DURATION_PAGES]; }) histograms;
     VECTOR(struct duration_page { uint32_t counts[1 << DURATION_BUCKET_BITS]; }) pages;
 };
 
@@ -22,9 +22,9 @@ uint32_t *durations_new_page(struct durations *durations, uint32_t function, uin
 
 static inline uint32_t *durations_page(const struct durations *durations, uint32_t function,
                                        uint32_t page) {
-    uint32_t book =
+    uint32_t histogram =
         function < durations->functions.count ? durations->functions.items[function] : 0;
-    uint32_t index = book ? durations->books.items[book - 1].pages[page] : 0;
+    uint32_t index = histogram ? durations->histograms.items[histogram - 1].pages[page] : 0;
     return index ? durations->pages.items[index - 1].counts : NULL;
 }
 

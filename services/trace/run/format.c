@@ -75,7 +75,7 @@ int format_write_tables(const struct run *run, struct buffer *out) {
     return plain.failed ? -ENOMEM : compressor_add(&compressor, buffer_span(&plain), true);
 }
 
-static bool is_sound_profile(const struct profile *profile, size_t function_count) {
+static bool is_valid_profile(const struct profile *profile, size_t function_count) {
     const struct node *nodes = profile->nodes.items;
     bool ok = profile->nodes.count > 0 && nodes[0].depth == 0;
     for (size_t i = 1; i < profile->nodes.count && ok; i++)
@@ -88,7 +88,7 @@ static bool is_sound_profile(const struct profile *profile, size_t function_coun
     return ok;
 }
 
-static bool is_sound_command(const struct run *run, const struct build_command *command) {
+static bool is_valid_command(const struct run *run, const struct build_command *command) {
     const uint64_t texts[] = {command->name,         command->tool,          command->source,
                               command->output,       command->linker,        command->cause_kind,
                               command->cause_reason, command->cause_subject, command->cause_text};
@@ -104,19 +104,19 @@ static bool is_sound_command(const struct run *run, const struct build_command *
     return ok;
 }
 
-static bool is_sound_build(const struct run *run) {
+static bool is_valid_build(const struct run *run) {
     bool ok = true;
     VECTOR_EACH (compile, &run->compiles)
         ok &= compile->name < run->strings.bytes.size && compile->compiler < COMPILER_COUNT &&
               compile->command <= run->commands.count;
     VECTOR_EACH (command, &run->commands)
-        ok = ok && is_sound_command(run, command);
+        ok = ok && is_valid_command(run, command);
     VECTOR_EACH (header, &run->headers)
         ok &= header->path < run->strings.bytes.size;
     return ok;
 }
 
-static bool is_sound(const struct run *run) {
+static bool is_valid(const struct run *run) {
     const struct buffer *strings = &run->strings.bytes;
     bool ok = run->profiles.count > 0 && !strings->failed && !run->sketches.failed &&
               strings->size > 0 && strings->data[strings->size - 1] == '\0';
@@ -137,7 +137,7 @@ static bool is_sound(const struct run *run) {
         ok = ok && block->count > 0 && block->count <= BATCH_EVENTS &&
              block->start_node < run->profiles.items->nodes.count;
     VECTOR_EACH (profile, &run->profiles)
-        ok &= is_sound_profile(profile, run->functions.count);
+        ok &= is_valid_profile(profile, run->functions.count);
     return ok;
 }
 
@@ -170,7 +170,7 @@ int format_read_tables(struct span object, struct run *ret, size_t *ret_bytes, s
         GET_TABLE(&in, &run.needs, &bytes);
         GET_TABLE(&in, &run.headers, &bytes);
     }
-    if (r < 0 || !cursor_is_done(&in) || !is_sound(&run) || !is_sound_build(&run))
+    if (r < 0 || !cursor_is_done(&in) || !is_valid(&run) || !is_valid_build(&run))
         return error_set(err, -EBADMSG, "its tables are damaged");
     *ret = MOVE_LEAVING(run, (struct run){0});
     *ret_bytes = bytes;

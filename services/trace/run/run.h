@@ -40,7 +40,7 @@ struct block {
     uint64_t earlier_count; /* of the thread's events */
     uint64_t start_node;    /* the stack before its first event */
     uint64_t sketch_offset; /* see sketch.h */
-    uint64_t sketch_blur_ns;
+    uint64_t sketch_resolution_ns;
 };
 
 /* A stack. Node 0 is the empty one, and a parent comes before its children. */

@@ -96,45 +96,45 @@ struct shown {
     uint64_t length_ns;
 };
 
-struct showing {
+struct event_writer {
     struct draft *draft;
     const struct node *nodes;
     VECTOR(uint32_t) entered;
 };
 
-static int move_to(struct showing *showing, uint32_t thread, uint64_t from, uint64_t to,
+static int move_to(struct event_writer *writer, uint32_t thread, uint64_t from, uint64_t to,
                    uint64_t time_ns) {
-    const struct node *nodes = showing->nodes;
+    const struct node *nodes = writer->nodes;
     int r = 0;
     while (from != to && r == 0) {
         if (nodes[from].depth >= nodes[to].depth) {
-            r = draft_add_event(showing->draft, thread, time_ns, (uint32_t)nodes[from].function,
+            r = draft_add_event(writer->draft, thread, time_ns, (uint32_t)nodes[from].function,
                                 EVENT_EXIT);
             from = nodes[from].parent;
         } else {
-            r = vector_push(&showing->entered, (uint32_t)nodes[to].function);
+            r = vector_push(&writer->entered, (uint32_t)nodes[to].function);
             to = nodes[to].parent;
         }
     }
-    while (showing->entered.count > 0 && r == 0)
-        r = draft_add_event(showing->draft, thread, time_ns,
-                            showing->entered.items[--showing->entered.count], EVENT_ENTER);
+    while (writer->entered.count > 0 && r == 0)
+        r = draft_add_event(writer->draft, thread, time_ns,
+                            writer->entered.items[--writer->entered.count], EVENT_ENTER);
     return r;
 }
 
 /* A stack lasts until its thread's next sample, unless the thread must have slept in between. */
-static int end_stack(struct showing *showing, uint32_t thread, struct shown *shown,
+static int end_stack(struct event_writer *writer, uint32_t thread, struct shown *shown,
                      uint64_t next_ns, bool is_last) {
     uint64_t gap_ns = next_ns - shown->time_ns;
     if (!is_last && gap_ns / 2 <= shown->length_ns)
         return 0;
     uint64_t end_ns = gap_ns < shown->length_ns ? next_ns : shown->time_ns + shown->length_ns;
-    return move_to(showing, thread, MOVE_LEAVING(shown->node, 0), 0, end_ns);
+    return move_to(writer, thread, MOVE_LEAVING(shown->node, 0), 0, end_ns);
 }
 
 static int show_in_time(struct draft *draft, uint32_t event, double ns_per_weight) {
     const struct samples *samples = &draft->samples;
-    struct showing showing = {draft, .nodes = samples->events.items[event].profile.nodes.items};
+    struct event_writer writer = {draft, .nodes = samples->events.items[event].profile.nodes.items};
     AUTO(memory) struct shown *threads = calloc(draft->run.threads.count, sizeof(*threads));
     int r = threads ? 0 : -ENOMEM;
     for (size_t i = 0; i < samples->all.count && r == 0; i++) {
@@ -143,17 +143,17 @@ static int show_in_time(struct draft *draft, uint32_t event, double ns_per_weigh
         /* A thread starts with its first sample of any event. */
         if (sample->event != event && shown->time_ns == 0)
             r = draft_add_event(draft, sample->thread, shown->time_ns = sample->time_ns,
-                                (uint32_t)showing.nodes[1].function, EVENT_EXIT);
+                                (uint32_t)writer.nodes[1].function, EVENT_EXIT);
         if (sample->event != event)
             continue;
-        r = end_stack(&showing, sample->thread, shown, sample->time_ns, false)
-                ?: move_to(&showing, sample->thread, shown->node, sample->node, sample->time_ns);
+        r = end_stack(&writer, sample->thread, shown, sample->time_ns, false)
+                ?: move_to(&writer, sample->thread, shown->node, sample->node, sample->time_ns);
         *shown = (struct shown){sample->node, sample->time_ns,
                                 (uint64_t)((double)sample->weight * ns_per_weight)};
     }
     for (uint32_t i = 0; i < draft->run.threads.count && r == 0; i++)
-        r = end_stack(&showing, i, &threads[i], vector_last(&samples->all)->time_ns, true);
-    vector_cleanup(&showing.entered);
+        r = end_stack(&writer, i, &threads[i], vector_last(&samples->all)->time_ns, true);
+    vector_cleanup(&writer.entered);
     return r;
 }
 

@@ -5,28 +5,29 @@ enum {
     MAX_ROUNDS = 8,
 };
 
-static uint64_t find_blur(const struct event *events, size_t count) {
-    uint64_t blur = (events[count - 1].time - events[0].time) / PIECES;
+static uint64_t find_resolution(const struct event *events, size_t count) {
+    uint64_t resolution = (events[count - 1].time - events[0].time) / PIECES;
     for (int round = 0; round < MAX_ROUNDS; round++) {
         uint64_t busy = 0;
         for (size_t i = 1; i < count; i++) {
             uint64_t gap = events[i].time - events[i - 1].time;
-            busy += gap < blur ? gap : blur;
+            busy += gap < resolution ? gap : resolution;
         }
-        if (busy / PIECES >= blur - blur / 4)
+        if (busy / PIECES >= resolution - resolution / 4)
             break;
-        blur = busy / PIECES;
+        resolution = busy / PIECES;
     }
-    return blur;
+    return resolution;
 }
 
 void sketch_write(const struct event *events, struct block *block, struct buffer *sketches) {
     block->sketch_offset = sketches->size;
-    uint64_t blur = block->sketch_blur_ns = find_blur(events, block->count);
+    uint64_t resolution = block->sketch_resolution_ns = find_resolution(events, block->count);
     uint64_t previous = block->first_ns;
     for (size_t first = 0, length; first < block->count; first += length) {
         const struct event *piece = &events[first];
-        size_t near = COUNT_LEADING(i, block->count - first, piece[i].time - piece->time <= blur);
+        size_t near =
+            COUNT_LEADING(i, block->count - first, piece[i].time - piece->time <= resolution);
         length = near > 1 ? near - 1 : 1;
         uint64_t half = (piece[near - 1].time - piece->time) / 2;
         size_t middle = COUNT_LEADING(i, length, piece[i].time - piece->time <= half) - 1;

@@ -1,9 +1,10 @@
 /* A block in a few dozen pieces, each a time and the stack from then on, for timelines.
  *
  * A piece is either one stretch between two events, and exact; or lasts no longer than the block's
- * blur, and has the stack of its middle. The blur is about a sixteenth of the block's time without
- * its long pauses. So a timeline whose steps are longer needs no events; and with shorter steps the
- * block covers many of them, which bounds the number of blocks that any timeline reads.
+ * resolution, and has the stack of its middle. The resolution is about a sixteenth of the block's
+ * time without its long pauses. So a timeline whose steps are longer needs no events; and with
+ * shorter steps the block covers many of them, which bounds the number of blocks that any timeline
+ * reads.
  *
  * As bytes: for each piece its time since the one before plus 1, and its node; then a 0. */
 #pragma once

@@ -69,7 +69,7 @@ static void decode(const uint32_t *words, size_t count, struct event *ret) {
     }
 }
 
-static int seal(struct spool *spool, struct spool_thread *thread, struct error *err) {
+static int flush_thread(struct spool *spool, struct spool_thread *thread, struct error *err) {
     size_t count = MOVE_LEAVING(thread->pending.count, 0);
     if (count == 0)
         return 0;
@@ -87,10 +87,10 @@ static int seal(struct spool *spool, struct spool_thread *thread, struct error *
     return (spool->unwritten.size += size) < WRITE_BYTES ? 0 : write_out(spool, err);
 }
 
-static int seal_all(struct spool *spool, struct error *err) {
+static int flush_all(struct spool *spool, struct error *err) {
     int r = 0;
     VECTOR_EACH (thread, &spool->threads) {
-        r = r ?: seal(spool, thread, err);
+        r = r ?: flush_thread(spool, thread, err);
         vector_cleanup(&thread->pending);
     }
     spool->pending_capacity = 0;
@@ -99,8 +99,8 @@ static int seal_all(struct spool *spool, struct error *err) {
 
 int spool_make_room(struct spool *spool, struct spool_thread *thread, struct error *err) {
     if (thread->pending.capacity == BATCH_EVENTS)
-        return seal(spool, thread, err);
-    int r = spool->pending_capacity > MAX_PENDING_EVENTS ? seal_all(spool, err) : 0;
+        return flush_thread(spool, thread, err);
+    int r = spool->pending_capacity > MAX_PENDING_EVENTS ? flush_all(spool, err) : 0;
     size_t capacity = thread->pending.capacity * 2 ?: FIRST_CAPACITY;
     struct event *items = realloc(thread->pending.items, capacity * sizeof(*items));
     if (!items)
@@ -123,7 +123,7 @@ int spool_add_earlier(struct spool *spool, uint32_t thread_index, uint64_t ticks
 int spool_break(struct spool *spool, uint32_t thread_index, struct error *err) {
     struct spool_thread *thread = &spool->threads.items[thread_index];
     thread->last_ticks = 0;
-    int r = seal(spool, thread, err);
+    int r = flush_thread(spool, thread, err);
     thread->is_backwards = false;
     return r;
 }
@@ -258,7 +258,7 @@ static int compare_threads(const void *left, const void *right, void *context) {
 
 int spool_close(struct spool *spool, struct thread *threads, struct tracks *ret,
                 struct error *err) {
-    int r = seal_all(spool, err) ?: set_clocks(spool);
+    int r = flush_all(spool, err) ?: set_clocks(spool);
     size_t count = 0;
     for (size_t i = 0; i < spool->threads.count && r == 0; i++) {
         struct spool_thread *thread = &spool->threads.items[i];

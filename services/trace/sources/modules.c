@@ -20,18 +20,18 @@ void modules_cleanup(struct modules *modules) {
     id_map_cleanup(&modules->indexes);
 }
 
-int64_t modules_add(struct modules *modules, const struct binary_wish *wish) {
+int64_t modules_add(struct modules *modules, const struct binary_request *wanted) {
     AUTO(buffer) struct buffer key = {0};
-    buffer_printf(&key, "%s %" PRIu64 " %s", wish->build_id, wish->inode, wish->path);
+    buffer_printf(&key, "%s %" PRIu64 " %s", wanted->build_id, wanted->inode, wanted->path);
     uint32_t *index =
         id_map_at(&modules->indexes, string_table_add(&modules->keys, buffer_span(&key)));
     if (!index || key.failed || modules->keys.bytes.failed)
         return -ENOMEM;
     if (*index != ID_NONE)
         return *index;
-    struct module module = {arena_strdup(&modules->source->draft->arena, wish->path),
-                            .inode = wish->inode};
-    snprintf(module.build_id.text, sizeof(module.build_id.text), "%s", wish->build_id);
+    struct module module = {arena_strdup(&modules->source->draft->arena, wanted->path),
+                            .inode = wanted->inode};
+    snprintf(module.build_id.text, sizeof(module.build_id.text), "%s", wanted->build_id);
     if (!module.path || vector_push(&modules->all, module) < 0)
         return -ENOMEM;
     return *index = (uint32_t)modules->all.count - 1;
@@ -43,7 +43,7 @@ static int resolve(struct modules *modules, struct module *module) {
             ? module->binary
             : source_find_binary(
                   modules->source,
-                  &(struct binary_wish){module->path, module->build_id.text, module->inode});
+                  &(struct binary_request){module->path, module->build_id.text, module->inode});
     module->binary = (uint32_t)binary;
     module->is_resolved = binary >= 0;
     return binary < 0 ? (int)binary : 0;

@@ -30,7 +30,7 @@ struct modules {
 void modules_cleanup(struct modules *modules);
 
 /* For the kernel, a region's `file_offset` counts from _text. */
-int64_t modules_add(struct modules *modules, const struct binary_wish *wish);
+int64_t modules_add(struct modules *modules, const struct binary_request *wanted);
 
 /* The draft's function at an address. `region` may be NULL. */
 int64_t modules_function(struct modules *modules, const struct region *region, uint64_t address);

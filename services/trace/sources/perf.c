@@ -86,22 +86,22 @@ static int add_mapping(struct replay *replay, struct perf_event_header header, s
     struct cursor identity =
         cursor_over(cursor_take(in, header.type == PERF_RECORD_MMAP2 ? 32 : 0));
     struct build_id id = {""};
-    struct binary_wish wish = {cursor_text(in), .build_id = id.text};
+    struct binary_request wanted = {cursor_text(in), .build_id = id.text};
     if (header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
         id = build_id_of_bytes(cursor_take(&identity, (uint8_t)cursor_fixed(&identity, 4)));
     else if (cursor_take(&identity, 8).size)
-        wish.inode = cursor_fixed(&identity, 8);
+        wanted.inode = cursor_fixed(&identity, 8);
     if (in->failed || region.start >= region.end || (header.misc & PERF_RECORD_MISC_MMAP_DATA))
         return 0;
     /* The kernel's "offset" is the address of the symbol that its name ends with. */
-    if (text_after(wish.path, KERNEL_NAME)) {
-        wish.path = KERNEL_NAME;
+    if (text_after(wanted.path, KERNEL_NAME)) {
+        wanted.path = KERNEL_NAME;
         region.file_offset = region.start - region.file_offset;
     }
     uint32_t known = id_map_find(&replay->file.build_id_indexes,
-                                 string_table_add(&replay->file.paths, span_of_text(wish.path)));
+                                 string_table_add(&replay->file.paths, span_of_text(wanted.path)));
     id = *id.text || known == ID_NONE ? id : replay->file.build_ids.items[known];
-    int64_t module = modules_add(&replay->modules, &wish);
+    int64_t module = modules_add(&replay->modules, &wanted);
     region.module = (uint32_t)module;
     address_space *space;
     return module < 0 ? (int)module : change_space(replay, process, 1, &space) ?: address_space_map(space, region);

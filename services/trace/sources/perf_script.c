@@ -107,7 +107,7 @@ static int64_t find_binary(struct reader *reader, const char *path) {
     uint32_t key = draft_string(draft, span_of_text(path));
     int64_t binary = id_map_find(&reader->binaries, key);
     if (binary == ID_NONE &&
-        (binary = draft_add_binary(draft, &(struct binary_offer){.name = path})) >= 0)
+        (binary = draft_add_binary(draft, &(struct found_binary){.name = path})) >= 0)
         return id_map_set(&reader->binaries, key, (uint32_t)binary) ?: binary;
     return binary;
 }

@@ -22,7 +22,7 @@ static int64_t read_header(struct source *source) {
     if (in.failed || !*path || header.build_id[strspn(header.build_id, "0123456789abcdef")])
         return source_damaged(source, 0, "the header of kiln-probe's log is damaged or cut off");
     int64_t binary =
-        source_find_binary(source, &(struct binary_wish){path, header.build_id, header.inode});
+        source_find_binary(source, &(struct binary_request){path, header.build_id, header.inode});
     if (binary >= 0)
         source->draft->binaries.items[binary]->message.instrumented_function_count =
             header.function_count;

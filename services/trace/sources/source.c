@@ -52,32 +52,32 @@ int source_cut_off(struct source *source, uint64_t offset) {
     return 0;
 }
 
-int64_t source_find_binary(struct source *source, const struct binary_wish *wish) {
+int64_t source_find_binary(struct source *source, const struct binary_request *wanted) {
     struct draft *draft = source->draft;
-    struct draft_binary *namesake = NULL;
+    struct draft_binary *same_name = NULL;
     for (size_t i = 0; i < draft->binaries.count; i++) {
         struct draft_binary *binary = draft->binaries.items[i];
         bool has_name =
-            binary->is_given && strcmp(binary->message.name, path_basename(wish->path)) == 0;
-        if (*wish->build_id
-                ? binary->index && build_id_matches(wish->build_id, binary->message.build_id)
+            binary->is_given && strcmp(binary->message.name, path_basename(wanted->path)) == 0;
+        if (*wanted->build_id
+                ? binary->index && build_id_matches(wanted->build_id, binary->message.build_id)
                 : has_name) {
             binary->is_used = true;
             return (int64_t)i;
         }
-        namesake = has_name ? binary : namesake;
+        same_name = has_name ? binary : same_name;
     }
-    if (namesake)
+    if (same_name)
         return error_set(draft->err, -EINVAL,
                          "%s is not the binary that was recorded: its build id is %s, not %s",
-                         namesake->message.name,
-                         *namesake->message.build_id ? namesake->message.build_id : "missing",
-                         wish->build_id);
-    struct binary_offer offer = {.build_id = wish->build_id};
+                         same_name->message.name,
+                         *same_name->message.build_id ? same_name->message.build_id : "missing",
+                         wanted->build_id);
+    struct found_binary found = {.build_id = wanted->build_id};
     const struct import_host *host = &draft->host;
-    int r = host->find_binary ? host->find_binary(host->context, wish, &offer, draft->err) : 0;
-    offer.name = wish->path;
-    return r < 0 ? r : draft_add_binary(draft, &offer);
+    int r = host->find_binary ? host->find_binary(host->context, wanted, &found, draft->err) : 0;
+    found.name = wanted->path;
+    return r < 0 ? r : draft_add_binary(draft, &found);
 }
 
 static int refuse_unknown(const struct source *source, struct span head) {

@@ -88,4 +88,4 @@ int source_add_compile(struct source *source, struct compile compile);
 
 /* The binary that a recording names: one of the user's, one that the host finds, or else one
  * without an index. Refuses one of the user's that has the name but another build id. */
-int64_t source_find_binary(struct source *source, const struct binary_wish *wish);
+int64_t source_find_binary(struct source *source, const struct binary_request *wanted);

@@ -57,11 +57,11 @@ static size_t file_count(const struct binary *binary) {
     return binary->files.size / sizeof(struct digest);
 }
 
-static int pour_file(struct storage *storage, const struct digest *file, span_sink *sink,
+static int read_file(struct storage *storage, const struct digest *file, span_sink *sink,
                      void *context, struct error *err) {
     struct digest_hex name = digest_to_hex(file);
     int r =
-        blobstore_pour(storage->files, blob_key_of(FILES_AREA, name.text).text, sink, context, err);
+        blobstore_read(storage->files, blob_key_of(FILES_AREA, name.text).text, sink, context, err);
     if (r == -ENOENT || r == -EBADMSG)
         return error_set(err, -ENOENT, "the file %s is not here; upload it", name.text);
     return r;
@@ -75,16 +75,16 @@ struct binary_files {
     struct digest_hex sum; /* of their list */
 };
 
-static int pour_nth_file(const void *context, size_t index, span_sink *sink, void *sink_context,
+static int read_nth_file(const void *context, size_t index, span_sink *sink, void *sink_context,
                          struct error *err) {
     const struct binary_files *files = context;
-    return pour_file(files->storage, &files_of(files->binary)[index], sink, sink_context, err);
+    return read_file(files->storage, &files_of(files->binary)[index], sink, sink_context, err);
 }
 
 static int locate_index(void *context, struct index_source *ret) {
     const struct binary_files *files = context;
     snprintf(ret->name, sizeof(ret->name), "%s", files->sum.text);
-    ret->files = (struct indexer_files){file_count(files->binary), pour_nth_file, files};
+    ret->files = (struct indexer_files){file_count(files->binary), read_nth_file, files};
     return 0;
 }
 
@@ -117,7 +117,7 @@ int binaries_open(struct binaries *binaries, const char *id, struct binary *ret,
     if (!text_is_hex(id, 2, sizeof(binary.id.text) - 1))
         return error_set(err, -EINVAL,
                          "\"%.80s\" is no build id or SHA-256 in lower-case hexadecimal", id);
-    int r = blobstore_pour(binaries->storage->binaries, blob_key_of(IDS_AREA, id).text, buffer_sink,
+    int r = blobstore_read(binaries->storage->binaries, blob_key_of(IDS_AREA, id).text, buffer_sink,
                            &record, &own);
     if (r == 0 && (record.size == 1 || record.size % sizeof(struct digest) != 1 ||
                    record.data[0] != RECORD_VERSION))
@@ -196,7 +196,7 @@ int binaries_read_code(struct binaries *binaries, const struct binary *binary, s
     struct digest file;
     digest_from_hex(binary->sha256.text, &file);
     AUTO(fd) int fd = file_create_nameless(binaries->storage->stores.dir);
-    int r = fd < 0 ? fd : pour_file(binaries->storage, &file, fd_sink, &fd, err);
+    int r = fd < 0 ? fd : read_file(binaries->storage, &file, fd_sink, &fd, err);
     if (r < 0 && r != -ENOENT)
         return error_wrap(err, r, "copy the binary to the service's disk");
     return r ?: mapping_of_fd(fd, ret);

@@ -19,7 +19,7 @@ static int load_tables(const void *context, void **ret, size_t *ret_bytes, struc
     AUTO(buffer) struct buffer bytes = {0};
     AUTO(memory) struct run *run = malloc(sizeof(*run));
     int r = !run ? -ENOMEM
-                 : blobstore_pour(stored->runs->storage->run_data, blob_key_of(TABLES, stored->summary->id).text, buffer_sink, &bytes, err)
+                 : blobstore_read(stored->runs->storage->run_data, blob_key_of(TABLES, stored->summary->id).text, buffer_sink, &bytes, err)
                        ?: format_read_tables(buffer_span(&bytes), run, ret_bytes, err);
     if (r < 0)
         return explain(stored, r, err);
@@ -39,13 +39,13 @@ static int open_events(struct stored_run *stored, struct error *err) {
     struct blobstore *cache = storage->stores.cache;
     bool is_far =
         storage->stores.has_bucket && cache->touch(cache, key.text, &(uint64_t){0}, NULL) < 0;
-    int r = is_far ? blobstore_pour(storage->run_data, key.text, ignore, NULL, err) : 0;
+    int r = is_far ? blobstore_read(storage->run_data, key.text, ignore, NULL, err) : 0;
     if (r == 0 && !stored->decompressor && !(stored->decompressor = ZSTD_createDCtx()))
         return -ENOMEM;
     return r ?: storage->run_data->open(storage->run_data, key.text, &stored->events, err);
 }
 
-static bool is_sound(const struct run *run, const struct block *block, const struct event *events) {
+static bool is_valid(const struct run *run, const struct block *block, const struct event *events) {
     uint32_t max_code = 0;
     for (size_t i = 0; i < block->count; i++)
         max_code = events[i].code > max_code ? events[i].code : max_code;
@@ -63,7 +63,7 @@ static int load_block(void *context, const struct block *block, struct event *re
     if (r == 0 && (ZSTD_isError(size = ZSTD_decompressDCtx(stored->decompressor, plain,
                                                            sizeof(plain), packed, size)) ||
                    !batch_decode((struct span){plain, size}, block->count, ret) ||
-                   !is_sound(stored->run, block, ret)))
+                   !is_valid(stored->run, block, ret)))
         r = error_set(err, -EBADMSG, "its events are damaged");
     return r < 0 ? explain(stored, r, err) : 0;
 }

@@ -8,6 +8,7 @@ c_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//libs/base",
+        "//libs/base:chore",
         "//libs/base:log",
         "//libs/base:sha256",
         "//libs/base:threads",
@@ -17,7 +18,6 @@ c_library(
         "//services/cache/daemon:entry_source",
         "//services/cache/daemon/checkouts",
         "//services/cache/daemon/store",
-        "//services/cache/daemon/store:chore",
         "//services/cache/daemon/validate",
     ],
 )

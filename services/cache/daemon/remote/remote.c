@@ -2,12 +2,12 @@
 
 #include <stdio.h>
 
+#include "libs/base/chore.h"
 #include "libs/base/lock.h"
 #include "libs/base/log.h"
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
 #include "libs/rpc/url.h"
-#include "services/cache/daemon/store/chore.h"
 #include "services/cache/daemon/validate/environment.h"
 
 #define FIRST_PAUSE_NS (NS_PER_SECOND / 2)

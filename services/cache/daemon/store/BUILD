@@ -20,25 +20,16 @@ c_library(
             "*.c",
             "*.h",
         ],
-        exclude = _INTERFACE + ["chore.*"],
+        exclude = _INTERFACE,
     ),
     hdrs = _INTERFACE,
     deps = [
-        ":chore",
         "//libs/base",
+        "//libs/base:chore",
         "//libs/base:compression",
         "//libs/base:sha256",
         "//libs/base:threads",
         "//libs/build_log",
         "//services/cache/action",
-    ],
-)
-
-c_library(
-    name = "chore",
-    srcs = ["chore.c"],
-    hdrs = ["chore.h"],
-    deps = [
-        "//libs/base",
     ],
 )

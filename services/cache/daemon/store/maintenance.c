@@ -3,11 +3,11 @@
 #include <pthread.h>
 #include <sys/statvfs.h>
 
+#include "libs/base/chore.h"
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
 #include "libs/base/text.h"
 #include "services/cache/action/layout.h"
-#include "services/cache/daemon/store/chore.h"
 #include "services/cache/daemon/store/cold.h"
 #include "services/cache/daemon/store/spares.h"
 #include "services/cache/daemon/store/store_files.h"

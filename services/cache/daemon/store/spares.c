@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 
+#include "libs/base/chore.h"
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/lock.h"
 #include "services/cache/action/layout.h"
-#include "services/cache/daemon/store/chore.h"
 #include "services/cache/daemon/store/store_files.h"
 
 #define DAY_NS (24 * 3600 * NS_PER_SECOND)

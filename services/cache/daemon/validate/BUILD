@@ -8,10 +8,10 @@ c_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//libs/base",
+        "//libs/base:chore",
         "//libs/base:sha256",
         "//libs/base:threads",
         "//services/cache/action",
         "//services/cache/daemon/store",
-        "//services/cache/daemon/store:chore",
     ],
 )

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "libs/base/chore.h"
 #include "libs/base/cleanup.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
@@ -9,7 +10,6 @@
 #include "libs/base/sha256.h"
 #include "services/cache/action/input_set.h"
 #include "services/cache/action/markers.h"
-#include "services/cache/daemon/store/chore.h"
 
 #define QUIET_NS (5 * NS_PER_SECOND)
 

@@ -1,7 +1,7 @@
 /* The sampled blocks that are alive, by address. Zero is an empty table. It never calls malloc. */
 #pragma once
 
-#include "services/heap/books/ledger.h"
+#include "services/heap/ledger_writer/ledger.h"
 
 struct blocks {
     struct block *slots; /* the address of an empty one is 0 */

@@ -4,7 +4,7 @@
 
 #include <sys/mman.h>
 
-#include "services/heap/books/ledger.h"
+#include "services/heap/ledger_writer/ledger.h"
 
 struct regions {
     struct block *items; /* by descending address, as the kernel hands them out */

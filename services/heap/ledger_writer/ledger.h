@@ -8,7 +8,7 @@
 
 #include "libs/base/buffer.h"
 #include "libs/heap_ledger/session.h"
-#include "services/heap/books/ledger_file.h"
+#include "services/heap/ledger_writer/ledger_file.h"
 
 /* Zero is one that is not open. */
 struct ledger {
@@ -86,8 +86,8 @@ static inline struct block block_of(uint64_t address, uint64_t size, float proba
     return block;
 }
 
-void ledger_credit(struct ledger *ledger, enum account account, const struct block *block,
-                   int64_t now_ns);
+void ledger_count_allocation(struct ledger *ledger, enum account account, const struct block *block,
+                             int64_t now_ns);
 /* Its life does not end if it goes on in another size. */
-void ledger_debit(struct ledger *ledger, enum account account, const struct block *block,
-                  bool ends_life, int64_t now_ns);
+void ledger_count_free(struct ledger *ledger, enum account account, const struct block *block,
+                       bool ends_life, int64_t now_ns);

@@ -1,4 +1,4 @@
-#include "services/heap/books/ledger_file.h"
+#include "services/heap/ledger_writer/ledger_file.h"
 
 #include <errno.h>
 #include <linux/magic.h>
@@ -7,7 +7,7 @@
 #include <sys/uio.h>
 
 #include "libs/heap_ledger/session.h"
-#include "services/heap/books/pages.h"
+#include "services/heap/ledger_writer/pages.h"
 
 #define ZFS_MAGIC 0x2fc12fc1
 #define BCACHEFS_MAGIC 0xca451a4e

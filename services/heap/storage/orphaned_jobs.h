@@ -8,7 +8,7 @@
 #include "services/heap/storage/collector.h"
 
 /* Waits for whoever is adopting KILN_DIR/heap. Returns the descriptor that holds its lock. */
-int orphans_claim(const char *kiln_dir);
+int job_dir_lock(const char *kiln_dir);
 
 /* Moves all orphans' profiles to the collector's store, and logs its failures. What fails stays. */
-void orphans_adopt(struct collector *collector, const char *dir);
+void orphaned_jobs_adopt(struct collector *collector, const char *dir);

@@ -1,11 +1,11 @@
-#include "services/heap/books/ledger.h"
+#include "services/heap/ledger_writer/ledger.h"
 
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
-#include "services/heap/books/pages.h"
+#include "services/heap/ledger_writer/pages.h"
 
 enum {
     PAGE_BYTES = 4096,
@@ -104,7 +104,8 @@ uint32_t ledger_find_stack(struct ledger *ledger, enum account account, const ui
         uint64_t frame = frames[depth - 1 - level];
         struct record_key key = {LEDGER_NODE, frame >> FRAME_ADDRESS_BITS, node,
                                  frame_address(frame)};
-        if (!(node = intern(ledger, key, sizeof(key))))
+        node = intern(ledger, key, sizeof(key));
+        if (!node)
             return ledger->spare_stacks[account];
         ledger->path_frames[level] = frame;
         ledger->path_nodes[level] = node;
@@ -286,8 +287,8 @@ static const struct timeline_slot *change(struct ledger *ledger, enum account ac
     return slot;
 }
 
-void ledger_credit(struct ledger *ledger, enum account account, const struct block *block,
-                   int64_t now_ns) {
+void ledger_count_allocation(struct ledger *ledger, enum account account, const struct block *block,
+                             int64_t now_ns) {
     struct amount amount = amount_of(block);
     add(&((struct ledger_stack *)record_at(ledger, block->stack))->tally.allocated, amount);
     add(&ledger->header->accounts[account].total.allocated, amount);
@@ -296,8 +297,8 @@ void ledger_credit(struct ledger *ledger, enum account account, const struct blo
     save_sample(ledger, block->stack, slot);
 }
 
-void ledger_debit(struct ledger *ledger, enum account account, const struct block *block,
-                  bool ends_life, int64_t now_ns) {
+void ledger_count_free(struct ledger *ledger, enum account account, const struct block *block,
+                       bool ends_life, int64_t now_ns) {
     struct amount amount = amount_of(block);
     const struct timeline_slot *slot =
         change(ledger, account, block->stack,

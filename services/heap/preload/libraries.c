@@ -1,4 +1,4 @@
-#include "services/heap/preload/survey.h"
+#include "services/heap/preload/libraries.h"
 
 #include <dlfcn.h>
 
@@ -34,7 +34,7 @@ static struct span names_in(const struct link_map *library) {
     return names.data ? names : (struct span){0};
 }
 
-bool survey_is_linked(void) {
+bool libraries_need_profiler(void) {
     for (const struct link_map *library = _r_debug.r_map; library; library = library->l_next) {
         const char *names = (const char *)names_in(library).data;
         for (const Elf64_Dyn *entry = library->l_ld; names && entry->d_tag != DT_NULL; entry++)
@@ -63,10 +63,10 @@ static bool uses_own_functions(const struct link_map *allocator) {
     return false;
 }
 
-void survey_allocators(struct ledger_header *header) {
+void libraries_check_allocators(struct ledger_header *header) {
     const struct link_map *first = find_first_malloc();
     const struct link_map *next = library_of(dlsym(RTLD_NEXT, "malloc"));
-    bool is_first = first == library_of(survey_allocators);
+    bool is_first = first == library_of(libraries_check_allocators);
     if (dlsym(RTLD_DEFAULT, HEAP_SANITIZER_SYMBOL) ||
         strstr(getenv("LD_PRELOAD") ?: "", HEAP_VALGRIND_PREFIX)) {
         header->coverage = COVERAGE_SANITIZED;

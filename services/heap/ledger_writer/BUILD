@@ -14,7 +14,7 @@ filegroup(
 )
 
 c_library(
-    name = "books",
+    name = "ledger_writer",
     srcs = [":sources"],
     hdrs = [":headers"],
     deps = [
@@ -24,9 +24,9 @@ c_library(
 )
 
 c_test(
-    name = "books_test",
+    name = "ledger_writer_test",
     deps = [
-        ":books",
+        ":ledger_writer",
         "//libs/testing:scratch",
     ],
 )

@@ -1,7 +1,7 @@
-#include "services/heap/books/regions.h"
+#include "services/heap/ledger_writer/regions.h"
 
 #include "libs/base/vector.h"
-#include "services/heap/books/pages.h"
+#include "services/heap/ledger_writer/pages.h"
 
 enum {
     PAGE_BYTES = 4096,
@@ -60,15 +60,19 @@ static void cut(struct regions *regions, struct ledger *ledger, size_t place, ui
     }
     bool has_gone = lower_bytes + upper.bytes == 0;
     gone.probability = has_gone ? gone.probability : 0;
-    ledger_debit(ledger, ACCOUNT_MAPPED, &gone, ends_life, now_ns);
+    ledger_count_free(ledger, ACCOUNT_MAPPED, &gone, ends_life, now_ns);
 }
 
 static void remove_range(struct regions *regions, struct ledger *ledger, uint64_t start,
                          uint64_t size, bool ends_life, int64_t now_ns) {
     uint64_t end = start + whole_pages(size);
-    for (size_t place; end > start && (place = first_below(regions, end)) < regions->count &&
-                       regions->items[place].address + regions->items[place].bytes > start;)
+    while (end > start) {
+        size_t place = first_below(regions, end);
+        if (place >= regions->count ||
+            regions->items[place].address + regions->items[place].bytes <= start)
+            return;
         cut(regions, ledger, place, start, end, ends_life, now_ns);
+    }
 }
 
 void regions_remove(struct regions *regions, struct ledger *ledger, uint64_t address, uint64_t size,
@@ -81,7 +85,7 @@ void regions_add(struct regions *regions, struct ledger *ledger, struct block re
     regions_remove(regions, ledger, region.address, region.bytes, now_ns);
     region.bytes = whole_pages(region.bytes);
     if (region.bytes > 0 && insert(regions, first_below(regions, region.address), region))
-        ledger_credit(ledger, ACCOUNT_MAPPED, &region, now_ns);
+        ledger_count_allocation(ledger, ACCOUNT_MAPPED, &region, now_ns);
     else
         ledger->header->lost_count++;
 }

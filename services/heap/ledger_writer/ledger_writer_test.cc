@@ -6,15 +6,15 @@
 #include "libs/testing/scratch.hh"
 
 extern "C" {
-#include "services/heap/books/blocks.h"
-#include "services/heap/books/regions.h"
+#include "services/heap/ledger_writer/blocks.h"
+#include "services/heap/ledger_writer/regions.h"
 }
 
 namespace {
 
 constexpr uint64_t kPage = 4096;
 
-struct Books : testing::Test {
+struct LedgerWriter : testing::Test {
     Scratch scratch;
     struct ledger ledger = {};
     std::mt19937 random{1};
@@ -41,7 +41,7 @@ struct Books : testing::Test {
     }
 };
 
-TEST_F(Books, BlocksAreAMap) {
+TEST_F(LedgerWriter, BlocksAreAMap) {
     struct blocks table = {};
     std::map<uint64_t, uint64_t> model;
     for (uint64_t turn = 0; turn < 200000; turn++) {
@@ -56,7 +56,7 @@ TEST_F(Books, BlocksAreAMap) {
     blocks_cleanup(&table);
 }
 
-TEST_F(Books, RegionsAgreeWithAMapOfPages) {
+TEST_F(LedgerWriter, RegionsAgreeWithAMapOfPages) {
     struct regions table = {};
     std::map<uint64_t, uint32_t> owners;
     for (int turn = 0; turn < 5000; turn++) {
@@ -82,18 +82,18 @@ TEST_F(Books, RegionsAgreeWithAMapOfPages) {
     regions_cleanup(&table);
 }
 
-TEST_F(Books, EachStackKnowsWhatItHeldAtThePeak) {
+TEST_F(LedgerWriter, EachStackKnowsWhatItHeldAtThePeak) {
     std::vector<block> live;
     std::map<uint32_t, uint64_t> now, peak;
     uint64_t total = 0, most = 0;
     for (int turn = 0; turn < 5000; turn++) {
         if (live.empty() || random() % 2) {
             live.push_back(block_of(1, random() % 1000, 1, stack(ACCOUNT_HEAP, random() % 20), 0));
-            ledger_credit(&ledger, ACCOUNT_HEAP, &live.back(), 0);
+            ledger_count_allocation(&ledger, ACCOUNT_HEAP, &live.back(), 0);
             now[live.back().stack] += live.back().bytes, total += live.back().bytes;
         } else {
             std::swap(live[random() % live.size()], live.back());
-            ledger_debit(&ledger, ACCOUNT_HEAP, &live.back(), true, 0);
+            ledger_count_free(&ledger, ACCOUNT_HEAP, &live.back(), true, 0);
             now[live.back().stack] -= live.back().bytes, total -= live.back().bytes;
             live.pop_back();
         }
@@ -104,13 +104,13 @@ TEST_F(Books, EachStackKnowsWhatItHeldAtThePeak) {
     }
 }
 
-TEST_F(Books, TheTimelineWidensAndKeepsItsSpikes) {
+TEST_F(LedgerWriter, TheTimelineWidensAndKeepsItsSpikes) {
     constexpr int64_t kDay = 86400'000'000'000;
     block spike = block_of(1, 900, 1, stack(ACCOUNT_HEAP, 1), 0),
           rest = block_of(2, 5, 1, spike.stack, 0);
-    ledger_credit(&ledger, ACCOUNT_HEAP, &spike, 1000);
-    ledger_debit(&ledger, ACCOUNT_HEAP, &spike, true, 5'000'000);
-    ledger_credit(&ledger, ACCOUNT_HEAP, &rest, kDay);
+    ledger_count_allocation(&ledger, ACCOUNT_HEAP, &spike, 1000);
+    ledger_count_free(&ledger, ACCOUNT_HEAP, &spike, true, 5'000'000);
+    ledger_count_allocation(&ledger, ACCOUNT_HEAP, &rest, kDay);
     const auto *timeline = reinterpret_cast<const ledger_timeline *>(ledger.header + 1);
     uint64_t place = kDay / timeline->slot_ns;
     ASSERT_TRUE(place >= TIMELINE_SLOTS / 2 && place < TIMELINE_SLOTS);

@@ -7,11 +7,11 @@
 #include "libs/base/error.h"
 #include "libs/base/vector.h"
 
-struct happening {
+struct process_event {
     enum {
-        HAPPENING_FORK,
-        HAPPENING_EXEC,
-        HAPPENING_MAP,
+        PROCESS_EVENT_FORK,
+        PROCESS_EVENT_EXEC,
+        PROCESS_EVENT_MAP,
     } kind;
     int64_t time_ns; /* of CLOCK_MONOTONIC */
     uint32_t process_id;
@@ -22,8 +22,8 @@ struct happening {
     char *path;
 };
 
-/* Zero is none. AUTO(happenings) releases them. */
-struct happenings {
+/* Zero is none. AUTO(process_events) releases them. */
+struct process_events {
     VECTOR(struct side_band {
         int fd; /* readable when there is something to read */
         struct perf_event_mmap_page *page;
@@ -33,16 +33,16 @@ struct happenings {
     uint64_t lost_count;
 
     /* Private. */
-    VECTOR(struct happening) queue; /* the latest first */
+    VECTOR(struct process_event) queue; /* the latest first */
 };
 
-int happenings_open(struct happenings *happenings, struct error *err);
-void happenings_cleanup(struct happenings *happenings);
+int process_events_open(struct process_events *events, struct error *err);
+void process_events_cleanup(struct process_events *events);
 
 /* Visits those up to a time that have not been visited, in order. */
-typedef void happening_visitor(void *context, const struct happening *happening);
-void happenings_visit(struct happenings *happenings, int64_t until_ns, happening_visitor *visit,
-                      void *context);
+typedef void process_event_visitor(void *context, const struct process_event *event);
+void process_events_visit(struct process_events *events, int64_t until_ns,
+                          process_event_visitor *visit, void *context);
 
 /* Visits the mappings of code that a process has now. */
-int happenings_visit_mappings(uint32_t process_id, happening_visitor *visit, void *context);
+int process_events_visit_mappings(uint32_t process_id, process_event_visitor *visit, void *context);

@@ -1,4 +1,4 @@
-#include "services/heap/storage/orphans.h"
+#include "services/heap/storage/orphaned_jobs.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -25,7 +25,7 @@ static int lock_heap_dir(const char *kiln_dir, int how) {
     return fd < 0 || flock(fd, how) < 0 ? negative_errno() : MOVE_FD(fd);
 }
 
-int orphans_claim(const char *kiln_dir) {
+int job_dir_lock(const char *kiln_dir) {
     return lock_heap_dir(kiln_dir, LOCK_EX);
 }
 
@@ -69,7 +69,7 @@ static int adopt(struct collector *to, const char *kiln_dir, struct error *err) 
     if (r < 0)
         return r;
     bool has_live_session =
-        collector_patrol(&(struct collector){&from, .lock = PTHREAD_MUTEX_INITIALIZER});
+        collector_poll(&(struct collector){&from, .lock = PTHREAD_MUTEX_INITIALIZER});
     if (has_live_session)
         return 0;
     AUTO(vector) time_id_list ids = {0};
@@ -119,7 +119,7 @@ static int visit_job(void *context, int dir_fd, const char *name, int type) {
     return search->collector->is_stopping ? -ECANCELED : 0;
 }
 
-void orphans_adopt(struct collector *collector, const char *dir) {
+void orphaned_jobs_adopt(struct collector *collector, const char *dir) {
     int r = directory_visit(AT_FDCWD, dir, visit_job, &(struct search){collector, dir});
     if (r < 0 && r != -ECANCELED)
         log_warning("--adopt %s: %s", dir, strerror(-r));

@@ -10,7 +10,7 @@
 const struct link_map *library_of(const void *address);
 
 /* Whether the program or one of its libraries was linked with this one. */
-bool survey_is_linked(void);
+bool libraries_need_profiler(void);
 
 /* Sets the header's coverage, and adds to its flags. It takes the loader's lock. */
-void survey_allocators(struct ledger_header *header);
+void libraries_check_allocators(struct ledger_header *header);

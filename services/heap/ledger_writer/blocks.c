@@ -1,6 +1,6 @@
-#include "services/heap/books/blocks.h"
+#include "services/heap/ledger_writer/blocks.h"
 
-#include "services/heap/books/pages.h"
+#include "services/heap/ledger_writer/pages.h"
 
 enum {
     FIRST_SIZE = 128,
