@@ -27,6 +27,7 @@ static void print_report(const struct heap_report *report) {
 }
 
 static bool is_quiet;
+static uint32_t seed;
 static struct heap_profiling_options settings = {
     .sampling.sample_bytes = DEFAULT_SAMPLE_BYTES,
     .runner.check_interval_secs = 300,
@@ -120,6 +121,7 @@ static int run(const struct options *options, struct error *err) {
     int r = expect_operands(options, 1, SIZE_MAX, "a command after --", err);
     if (r < 0)
         return r;
+    settings.sampling.seed = seed;
     if (settings.method == HEAP_METHOD_EBPF &&
         (settings.sampling.max_allocation_bytes || settings.sampling.seed))
         return error_set(
@@ -198,7 +200,7 @@ static const struct flag run_flags[] = {
      "preload."},
     {"max-allocation", FLAG_SIZE, &settings.sampling.max_allocation_bytes, "SIZE",
      "Log the stack of any larger allocation, and make it fail."},
-    {"seed", FLAG_NUMBER, &settings.sampling.seed, "N", "Draw the same samples each time."},
+    {"seed", FLAG_NUMBER, &seed, "N", "Draw the same samples each time."},
     {"", FLAG_TABLE, (void *)common_flags, NULL, NULL},
     {0},
 };

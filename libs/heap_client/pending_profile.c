@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -109,20 +108,11 @@ static int find_library(struct pending_profile *profile, struct error *err) {
 
 static int add_sampling_variables(struct pending_profile *profile,
                                   const struct heap_sampling *sampling) {
-    const struct {
-        const char *name;
-        uint64_t value;
-    } numbers[] = {
-        {HEAP_SAMPLE_VARIABLE, sampling->sample_bytes},
-        {HEAP_LIMIT_VARIABLE, sampling->max_allocation_bytes},
-        {HEAP_LEDGER_VARIABLE, sampling->max_ledger_bytes},
-        {HEAP_SEED_VARIABLE, sampling->seed},
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-        if (numbers[i].value == 0)
+    for (size_t i = 0; i < HEAP_SAMPLING_VARIABLE_COUNT; i++) {
+        char entry[HEAP_SAMPLING_ENTRY_BYTES];
+        if (!heap_sampling_format(sampling, i, entry))
             continue;
-        int r =
-            pending_profile_add_variable(profile, "%s=%" PRIu64, numbers[i].name, numbers[i].value);
+        int r = pending_profile_add_variable(profile, "%s", entry);
         if (r < 0)
             return r;
     }

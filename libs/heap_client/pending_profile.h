@@ -9,13 +9,6 @@
 #include "libs/heap_client/messages.h"
 #include "libs/heap_ledger/session.h"
 
-struct heap_sampling {
-    uint64_t sample_bytes; /* each is 0 for the default */
-    uint64_t max_allocation_bytes;
-    uint64_t max_ledger_bytes;
-    uint32_t seed;
-};
-
 /* Start with NO_PENDING_PROFILE. AUTO(pending_profile) releases one, and leaves its directory for
  * the service to collect. */
 struct pending_profile {

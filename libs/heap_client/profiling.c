@@ -55,16 +55,17 @@ static int prepare_preload(struct heap_profiling *profiling, struct error *err) 
                                         *others ? ":" : "", others);
 }
 
-static void note_if_unseen(const struct heap_profiling *profiling, pid_t id) {
+static void note_command(const struct heap_profiling *profiling, pid_t id) {
     const char *path = profiling->options->program;
-    enum coverage coverage = coverage_of_image(image_kind_of(path));
-    if (coverage == COVERAGE_FULL || heap_is_launcher(path))
-        return;
-    struct ledger_header header;
-    char note[PATH_MAX];
-    ledger_header_init(&header, id, path, profiling->options->command);
-    header.parent_id = (uint32_t)getpid();
-    ledger_note_unseen(profiling->profile.dir, &header, coverage, note);
+    struct started_program program = {
+        .path = path,
+        .kind = image_kind_of(path),
+        .arguments = profiling->options->command,
+        .environment = environ,
+        .process_id = id,
+        .parent_id = getpid(),
+    };
+    ledger_note_if_unseen(profiling->profile.dir, &program, NULL);
 }
 
 /* --- The probe. */
@@ -155,7 +156,7 @@ int heap_profiling_run(struct heap_profiling *profiling, int *ret_wait_status, s
     }
     signal(SIGPIPE, SIG_IGN);
     if (profiling->options->method == HEAP_METHOD_PRELOAD)
-        note_if_unseen(profiling, child);
+        note_command(profiling, child);
     pthread_t runner;
     bool has_runner = pthread_create(&runner, NULL, runner_thread, profiling) == 0;
     signal_forwarder_wait(&signals, child);

@@ -1,4 +1,4 @@
-load("//tools/rules:c.bzl", "c_library")
+load("//tools/rules:c.bzl", "c_library", "c_test")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -20,5 +20,13 @@ c_library(
     deps = [
         "//libs/base",
         "//libs/preload",
+    ],
+)
+
+c_test(
+    name = "heap_ledger_test",
+    deps = [
+        ":heap_ledger",
+        "//libs/testing:scratch",
     ],
 )

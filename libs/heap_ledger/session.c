@@ -96,7 +96,8 @@ int ledger_create(const char *session, const struct ledger_header *header, char 
     return fd_write_all(fd, (struct span){header, sizeof(*header)}) ?: MOVE_FD(fd);
 }
 
-enum coverage coverage_of_image(enum image_kind kind) {
+/* Why a preloaded library does not see into such a program, or COVERAGE_FULL. */
+static enum coverage coverage_of_image(enum image_kind kind) {
     static const enum coverage coverages[] = {
         [IMAGE_DYNAMIC] = COVERAGE_FULL,          [IMAGE_STATIC] = COVERAGE_STATIC,
         [IMAGE_PRIVILEGED] = COVERAGE_PRIVILEGED, [IMAGE_FOREIGN] = COVERAGE_FOREIGN,
@@ -112,10 +113,22 @@ bool heap_is_launcher(const char *path) {
     return strcmp(path_basename(*target ? target : path), "kiln-cc") == 0;
 }
 
-int ledger_note_unseen(const char *session, struct ledger_header *header, enum coverage coverage,
-                       char *ret) {
-    header->coverage = coverage;
-    header->ending = ENDING_UNKNOWN;
-    AUTO(fd) int fd = ledger_create(session, header, ret);
-    return fd < 0 ? fd : 0;
+bool heap_is_unseen(const char *path, enum image_kind kind) {
+    return coverage_of_image(kind) != COVERAGE_FULL && !heap_is_launcher(path);
+}
+
+bool ledger_note_if_unseen(const char *session, const struct started_program *program,
+                           char *ret_path) {
+    if (!heap_is_unseen(program->path, program->kind))
+        return false;
+    struct ledger_header header;
+    ledger_header_init(&header, program->process_id, program->path, NULL);
+    ledger_header_set_command(&header, program->arguments, program->environment);
+    header.parent_id = (uint32_t)program->parent_id;
+    header.command_id = program->command_id;
+    header.coverage = coverage_of_image(program->kind);
+    header.ending = ENDING_UNKNOWN;
+    char path[PATH_MAX];
+    AUTO(fd) int fd = ledger_create(session, &header, ret_path ?: path);
+    return fd >= 0;
 }

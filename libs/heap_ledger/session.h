@@ -21,6 +21,7 @@
 
 #include "libs/base/error.h"
 #include "libs/heap_ledger/format.h"
+#include "libs/heap_ledger/sampling.h"
 #include "libs/preload/image.h"
 
 #define HEAP_SESSIONS_DIR "heap/sessions"
@@ -39,16 +40,13 @@
 #define HEAP_SANITIZER_SYMBOL "__sanitizer_get_allocated_size"
 #define HEAP_VALGRIND_PREFIX "vgpreload_"
 
+/* sampling.h has the variables that are numbers. */
 #define HEAP_VARIABLE_PREFIX "KILN_HEAP_"
 #define HEAP_SESSION_VARIABLE "KILN_HEAP_SESSION"
 #define HEAP_LIBRARY_VARIABLE "KILN_HEAP_LIBRARY" /* as it would stand in LD_PRELOAD */
 #define HEAP_COMMAND_VARIABLE "KILN_HEAP_COMMAND" /* its id in a build's log, in hexadecimal */
 /* The library takes itself and all these variables out of the environment, and follows no exec. */
 #define HEAP_HIDDEN_VARIABLE "KILN_HEAP_HIDDEN"
-#define HEAP_SAMPLE_VARIABLE "KILN_HEAP_SAMPLE_BYTES"
-#define HEAP_LIMIT_VARIABLE "KILN_HEAP_MAX_ALLOCATION"
-#define HEAP_LEDGER_VARIABLE "KILN_HEAP_MAX_LEDGER_SIZE"
-#define HEAP_SEED_VARIABLE "KILN_HEAP_SEED"
 
 enum {
     HEAP_ABOUT_VERSION = 1,
@@ -77,10 +75,23 @@ bool ledger_is_allowed(void);
  * descriptor, or -ENOENT if the session has ended. */
 int ledger_create(const char *session, const struct ledger_header *header, char *ret);
 
-/* Why a preloaded library does not see into such a program, or COVERAGE_FULL. */
-enum coverage coverage_of_image(enum image_kind kind);
 /* Whether it is kiln-cc, or a link to it. That is static, but hands a profile on to its tool. */
 bool heap_is_launcher(const char *path);
-/* Names a program that will write no ledger itself. It sets the header's coverage and ending. */
-int ledger_note_unseen(const char *session, struct ledger_header *header, enum coverage coverage,
-                       char *ret);
+/* Whether the program will write no ledger itself, as a static or a setuid one does not. */
+bool heap_is_unseen(const char *path, enum image_kind kind);
+
+/* A program that is being started in a profile. An id that is not known is 0. */
+struct started_program {
+    const char *path;
+    enum image_kind kind;
+    char *const *arguments;
+    char *const *environment; /* whose secrets are masked in the arguments */
+    pid_t process_id;
+    pid_t parent_id;
+    uint64_t command_id;
+};
+
+/* If the program is unseen, writes a ledger that names it and says why. Returns whether it has.
+ * `ret_path` is NULL, or takes that ledger's path in PATH_MAX bytes. */
+bool ledger_note_if_unseen(const char *session, const struct started_program *program,
+                           char *ret_path);

@@ -53,13 +53,9 @@ static const char *publish_agent(struct injector *injector, enum agent agent) {
 
 void heap_offer_note_unseen(const struct heap_offer *offer, enum image_kind kind, pid_t pid,
                             const char *path, char *const *argv) {
-    if (kind == IMAGE_DYNAMIC || heap_is_launcher(path))
-        return;
-    struct ledger_header header;
-    char note[PATH_MAX];
-    ledger_header_init(&header, pid, path, argv);
-    header.command_id = offer->command_id;
-    ledger_note_unseen(offer->session, &header, coverage_of_image(kind), note);
+    struct started_program program = {path,    kind, argv,
+                                      environ, pid,  .command_id = offer->command_id};
+    ledger_note_if_unseen(offer->session, &program, NULL);
 }
 
 static const char *publish_heap_library(struct injector *injector, pid_t pid, const char *tool,

@@ -13,7 +13,8 @@
 
 static char session_entry[sizeof(HEAP_SESSION_VARIABLE "=") + PATH_MAX];
 static char library_entry[sizeof(HEAP_LIBRARY_VARIABLE "=") + PATH_MAX];
-static char number_entries[5][64];
+/* The last is the command's id. */
+static char number_entries[HEAP_SAMPLING_VARIABLE_COUNT + 1][HEAP_SAMPLING_ENTRY_BYTES];
 
 const char *environment_find(char *const *entries, const char *prefix) {
     const char *value = NULL;
@@ -29,20 +30,11 @@ char *getenv(const char *name) {
 }
 
 void environment_prepare(void) {
-    const struct {
-        const char *name;
-        uint64_t value;
-    } numbers[] = {
-        {HEAP_SAMPLE_VARIABLE, startup.sample_bytes},
-        {HEAP_LIMIT_VARIABLE, startup.max_allocation_bytes},
-        {HEAP_LEDGER_VARIABLE, startup.max_ledger_bytes},
-        {HEAP_SEED_VARIABLE, startup.seed},
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-        snprintf(number_entries[i], numbers[i].value ? sizeof(number_entries[i]) : 1, "%s=%" PRIu64,
-                 numbers[i].name, numbers[i].value);
-    snprintf(number_entries[ARRAY_SIZE(numbers)], startup.command_id ? sizeof(*number_entries) : 1,
-             HEAP_COMMAND_VARIABLE "=%" PRIx64, startup.command_id);
+    for (size_t i = 0; i < HEAP_SAMPLING_VARIABLE_COUNT; i++)
+        heap_sampling_format(&startup.sampling, i, number_entries[i]);
+    snprintf(number_entries[HEAP_SAMPLING_VARIABLE_COUNT],
+             startup.command_id ? sizeof(*number_entries) : 1, HEAP_COMMAND_VARIABLE "=%" PRIx64,
+             startup.command_id);
     snprintf(session_entry, sizeof(session_entry), HEAP_SESSION_VARIABLE "=%s", startup.session);
     snprintf(library_entry, sizeof(library_entry), HEAP_LIBRARY_VARIABLE "=%s", startup.library);
 }

@@ -6,8 +6,10 @@
 
 #include <stddef.h>
 
+#include "libs/heap_ledger/sampling.h"
+
 enum {
-    MAX_OWN_VARIABLES = 8,
+    MAX_OWN_VARIABLES = HEAP_SAMPLING_VARIABLE_COUNT + 4,
 };
 
 /* After a change of the settings. */

@@ -14,8 +14,9 @@
 struct plan {
     struct exec_call call;
     const char *session;
-    enum coverage coverage;
+    enum image_kind kind;
     pid_t child;
+    bool is_unseen;
     bool is_noted;
     char path[PATH_MAX];
     char note[PATH_MAX];
@@ -71,18 +72,22 @@ static char **copy_environment(char *const *variables, bool takes_library, char 
 /* --- On the side stack. */
 
 /* Names the program in the profile, as it will not do so itself. */
-static bool note_unseen(struct plan *plan, pid_t id) {
-    struct ledger_header header;
-    ledger_header_init(&header, id, plan->path, NULL);
-    ledger_header_set_command(&header, plan->call.argv, plan->call.envp);
-    header.parent_id = (uint32_t)(plan->call.spawns ? getpid() : getppid());
-    header.command_id = startup.command_id;
-    return ledger_note_unseen(plan->session, &header, plan->coverage, plan->note) == 0;
+static bool note_program(struct plan *plan, pid_t id) {
+    struct started_program program = {
+        .path = plan->path,
+        .kind = plan->kind,
+        .arguments = plan->call.argv,
+        .environment = plan->call.envp,
+        .process_id = id,
+        .parent_id = plan->call.spawns ? getpid() : getppid(),
+        .command_id = startup.command_id,
+    };
+    return ledger_note_if_unseen(plan->session, &program, plan->note);
 }
 
 static void note_spawned(void *context) {
     struct plan *plan = context;
-    note_unseen(plan, *plan->call.pid);
+    note_program(plan, *plan->call.pid);
 }
 
 /* A service would outlive the profile, and keep it from being stored. */
@@ -96,21 +101,20 @@ static void make_plan(void *context) {
     const char *path = plan->path;
     if (!exec_call_locate(call, plan->path) || is_service(path) || !image_is_executable(path))
         return;
-    enum image_kind kind = image_kind_of(path);
+    plan->kind = image_kind_of(path);
+    plan->is_unseen = heap_is_unseen(path, plan->kind);
     plan->session = environment_find(call->envp, HEAP_SESSION_VARIABLE "=") ?: startup.session;
-    if (kind != IMAGE_DYNAMIC && !heap_is_launcher(path))
-        plan->coverage = coverage_of_image(kind);
     /* Another user or another root directory would get the loader's complaint, or no ledger. */
     bool can_join = ledger_is_allowed() && preload_list_can_hold(startup.library) &&
                     access(startup.library, R_OK) == 0 &&
                     (access(plan->session, W_OK) == 0 || errno == ENOENT);
     if (!can_join)
         tracker_count_unseen_child();
-    call->envp =
-        copy_environment(call->envp, can_join && image_bears_library(kind), plan->environment);
+    call->envp = copy_environment(call->envp, can_join && image_bears_library(plan->kind),
+                                  plan->environment);
     call->pid = call->pid ?: &plan->child;
-    if (plan->coverage != COVERAGE_FULL && !call->spawns)
-        plan->is_noted = note_unseen(plan, getpid());
+    if (plan->is_unseen && !call->spawns)
+        plan->is_noted = note_program(plan, getpid());
 }
 
 /* --- On the caller's stack. */
@@ -118,7 +122,7 @@ static void make_plan(void *context) {
 static int follow(const struct exec_call *call, struct exec_space *space) {
     struct plan *plan = (struct plan *)space->room;
     plan->call = *call;
-    plan->coverage = COVERAGE_FULL;
+    plan->is_unseen = false;
     plan->is_noted = false;
     int saved = errno;
     side_stack_run(&space->stack, make_plan, plan);
@@ -127,7 +131,7 @@ static int follow(const struct exec_call *call, struct exec_space *space) {
     saved = errno;
     if (plan->is_noted)
         unlink(plan->note);
-    else if (plan->coverage != COVERAGE_FULL && call->spawns && r == 0)
+    else if (plan->is_unseen && call->spawns && r == 0)
         side_stack_run(&space->stack, note_spawned, plan);
     errno = saved;
     return r;

@@ -2,11 +2,11 @@
 
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 
 #include "libs/base/cleanup.h"
-#include "libs/base/flags.h"
 #include "libs/base/text.h"
 #include "libs/local/local.h"
 #include "services/heap/preload/environment.h"
@@ -42,7 +42,7 @@ void startup_describe(struct ledger_header *header) {
     header->coverage = model.coverage;
     header->flags = model.flags;
     header->command_id = startup.command_id;
-    header->sample_bytes = startup.sample_bytes;
+    header->sample_bytes = startup.sampling.sample_bytes;
 }
 
 int startup_replace_session(void) {
@@ -68,8 +68,8 @@ static void learn_program(void) {
 }
 
 static void apply(const struct kiln_heap_options *options) {
-    startup.sample_bytes = options->sample_bytes ?: DEFAULT_SAMPLE_BYTES;
-    startup.max_allocation_bytes = options->max_allocation_bytes;
+    startup.sampling.sample_bytes = options->sample_bytes ?: DEFAULT_SAMPLE_BYTES;
+    startup.sampling.max_allocation_bytes = options->max_allocation_bytes;
     environment_prepare();
 }
 
@@ -100,7 +100,7 @@ static int turn_on(const char *session, const struct kiln_heap_options *options,
     if (r < 0 || (!session && lock < 0))
         return r ?: lock;
     load_unwinder();
-    startup.max_ledger_bytes = options->max_ledger_bytes;
+    startup.sampling.max_ledger_bytes = options->max_ledger_bytes;
     apply(options);
     r = tracker_start();
     environment_prepare(); /* it may have had to replace the session */
@@ -108,8 +108,9 @@ static int turn_on(const char *session, const struct kiln_heap_options *options,
 }
 
 static void enter_phase(enum phase phase) {
-    sampler_configure(phase == PHASE_ON ? startup.sample_bytes : 0,
-                      phase == PHASE_ON ? startup.max_allocation_bytes : 0, startup.seed);
+    sampler_configure(phase == PHASE_ON ? startup.sampling.sample_bytes : 0,
+                      phase == PHASE_ON ? startup.sampling.max_allocation_bytes : 0,
+                      startup.sampling.seed);
     this_thread.is_inside = false;
     startup.phase = phase;
 }
@@ -121,12 +122,8 @@ static bool leave_phase(enum phase phase) {
     return this_thread.is_inside = true;
 }
 
-static uint64_t size_of_variable(const char *name) {
-    const char *text = getenv(name);
-    uint64_t size = 0;
-    if (text && *text && flags_parse_size(text, &size) < 0)
-        startup_log("%s: \"%s\" is not a size, such as 4096 or 500M; it is left out", name, text);
-    return size;
+static void report_bad_size(const char *name, const char *text) {
+    startup_log("%s: \"%s\" is not a size, such as 4096 or 500M; it is left out", name, text);
 }
 
 static void start_by_environment(void) {
@@ -143,12 +140,13 @@ static void start_by_environment(void) {
         return;
     }
     startup.is_hidden = getenv(HEAP_HIDDEN_VARIABLE) != NULL;
+    struct heap_sampling wanted = heap_sampling_from_environment(report_bad_size);
     struct kiln_heap_options options = {
-        .sample_bytes = size_of_variable(HEAP_SAMPLE_VARIABLE),
-        .max_allocation_bytes = size_of_variable(HEAP_LIMIT_VARIABLE),
-        .max_ledger_bytes = size_of_variable(HEAP_LEDGER_VARIABLE),
+        .sample_bytes = wanted.sample_bytes,
+        .max_allocation_bytes = wanted.max_allocation_bytes,
+        .max_ledger_bytes = wanted.max_ledger_bytes,
     };
-    startup.seed = strtoull(getenv(HEAP_SEED_VARIABLE) ?: "", NULL, 10);
+    startup.sampling.seed = wanted.seed;
     startup.command_id = strtoull(getenv(HEAP_COMMAND_VARIABLE) ?: "", NULL, 16);
     struct error err = {0};
     /* Whoever runs a setuid program must not choose where it writes. */
@@ -200,8 +198,8 @@ int startup_configure(const struct kiln_heap_options *options) {
         return startup.phase == PHASE_BUSY ? -EBUSY : -ESRCH;
     apply(options);
     struct ledger_header *header = tracker_header();
-    if (header && header->sample_bytes < startup.sample_bytes)
-        header->sample_bytes = startup.sample_bytes;
+    if (header && header->sample_bytes < startup.sampling.sample_bytes)
+        header->sample_bytes = startup.sampling.sample_bytes;
     tracker_save_header();
     enter_phase(PHASE_ON);
     return 0;

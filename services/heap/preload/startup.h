@@ -20,10 +20,7 @@ extern struct startup {
     const char *library;       /* as the loader was given it */
     char program[PATH_MAX];
     char session[PATH_MAX];
-    uint64_t sample_bytes;
-    uint64_t max_allocation_bytes;
-    uint64_t max_ledger_bytes;
-    uint64_t seed;
+    struct heap_sampling sampling;
     uint64_t command_id;
 } startup HIDDEN;
 

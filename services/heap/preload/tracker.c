@@ -126,13 +126,13 @@ static int open_ledger(int64_t now_ns) {
     struct ledger_header header;
     tracker->process_id = getpid();
     startup_describe(&header);
-    int r =
-        ledger_open(&tracker->ledger, startup.session, &header, startup.max_ledger_bytes, now_ns);
+    int r = ledger_open(&tracker->ledger, startup.session, &header,
+                        startup.sampling.max_ledger_bytes, now_ns);
     if (r == -ENOENT) {
         AUTO(fd) int session = startup_replace_session();
         if (session >= 0)
-            r = ledger_open(&tracker->ledger, startup.session, &header, startup.max_ledger_bytes,
-                            now_ns);
+            r = ledger_open(&tracker->ledger, startup.session, &header,
+                            startup.sampling.max_ledger_bytes, now_ns);
     }
     /* The collector looks into the first module for an allocator. */
     if (r == 0)
@@ -324,7 +324,7 @@ static void log_refusal(void *context) {
     const struct refusal *refusal = context;
     startup_log("refused an allocation of %zu bytes in process %d, as the limit is %" PRIu64
                 "; `kiln heap top %s` names its stack:",
-                refusal->size, getpid(), startup.max_allocation_bytes,
+                refusal->size, getpid(), startup.sampling.max_allocation_bytes,
                 path_basename(startup.session));
     for (size_t i = 0; i < refusal->depth; i++) {
         char path[PATH_MAX];
