@@ -36,8 +36,8 @@ enum output_flag {
     OUTPUT_IN_PLACE = 1 << 0,
     /* `mode` is what the file had in the end, rather than what the tool asked of the umask. */
     OUTPUT_EXACT_MODE = 1 << 1,
-    /* An archive: an input too, and likely to be edited again. It is never lent, and never left
-     * half written. */
+    /* An archive: an input too, and likely to be edited again. It is never hard-linked, and never
+     * left half written. */
     OUTPUT_EDITED = 1 << 2,
     OUTPUT_DIRECTORY = 1 << 3, /* has no artifact */
     OUTPUT_DEPFILE = 1 << 4,

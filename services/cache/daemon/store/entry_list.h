@@ -22,8 +22,8 @@ struct entry_list {
     UT_hash_handle hh;                  /* for the request cache */
 };
 
-/* These two are for local_store.c; `dir_fd` is KILN_DIR.
- * A file that is missing, damaged or of another version gives a list with no entries. */
+/* Only the store calls these two, with KILN_DIR for `dir_fd`. A file that is missing, damaged or of
+ * another version gives a list with no entries. */
 int entry_list_load(int dir_fd, const struct digest *key, struct entry_list **ret);
 /* Returns the size of the file. */
 int64_t entry_list_save(int dir_fd, const struct entry_list *list);

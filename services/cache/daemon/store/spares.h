@@ -4,6 +4,7 @@
  * most of a hit. What has hit once is likely to hit again. So after a hit the launcher names the
  * outputs for which a spare would have served, and a thread copies them while the processor is
  * idle.
+ *
  * Each hit orders one. So there is one for each file, and a few only for a file that is hit more
  * quickly than it is copied, as when several checkouts are built at once.
  *

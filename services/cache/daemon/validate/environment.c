@@ -83,8 +83,8 @@ const char *environment_difference(struct span environment, const struct input_s
             return set->variables[i].name;
     if (!(set->relevant & 1U << CONDITION_ENVIRONMENT))
         return NULL;
-    const char *entry = NULL;
-    while ((entry = strings_next(environment, entry)) && !is_unlisted(set, entry))
-        continue;
-    return entry;
+    for (const char *entry = NULL; (entry = strings_next(environment, entry));)
+        if (is_unlisted(set, entry))
+            return entry;
+    return NULL;
 }
