@@ -11,7 +11,11 @@ c_library(
         "order.h",
         "retention.c",
     ],
-    hdrs = ["catalog.h"],
+    hdrs = [
+        "catalog.h",
+        "entry.h",
+        "options.h",
+    ],
     deps = [
         "//libs/base",
         "//libs/base:chore",

@@ -1,3 +1,5 @@
+#include "libs/catalog/catalog.h"
+
 #include "libs/base/chore.h"
 #include "libs/catalog/catalog_private.h"
 

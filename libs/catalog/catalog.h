@@ -14,52 +14,8 @@
  * of this is safe for any thread, unless a function says otherwise. */
 #pragma once
 
-#include "libs/base/clock.h"
-#include "libs/base/time_id.h"
-#include "libs/blobstore/blobstore.h"
-
-/* What retention needs to know of an entry. It never changes. */
-struct catalog_facts {
-    int64_t unix_ns; /* from which it ages */
-    uint64_t size_bytes;
-};
-
-/* What differs between runs and profiles. The functions get the options' context. */
-struct catalog_kind {
-    /* For messages. */
-    const char *noun;          /* "run" */
-    const char *list_command;  /* "kiln trace list" */
-    const char *list_method;   /* "ListRuns" */
-    const char *empty_message; /* for "latest" when there is none */
-
-    /* The parts AREA/ID lead a sweep to the entries that never got a summary. */
-    const char *part_area;
-
-    /* Reads them from the summary, and fails as catalog_read_summary does. It returns -EBADFD for a
-     * summary of a later version. */
-    int (*read_facts)(void *context, const char *id, struct catalog_facts *ret, struct error *err);
-    /* Parts that are not there are no error. */
-    int (*remove_parts)(void *context, const char *id, struct error *err);
-    /* Optional. Adds the ids of entries that are yet to be stored, such as live profiles. They are
-     * listed and can be the latest, but are neither counted nor removed. */
-    int (*list_pending)(void *context, time_id_list *ids);
-};
-
-/* 0 is no limit. */
-struct retention {
-    uint64_t max_bytes;
-    uint32_t max_age_secs;
-};
-
-/* What it points to must outlive the catalog. */
-struct catalog_options {
-    const struct catalog_kind *kind;
-    void *context;
-    struct blobstore *store;
-    struct retention retention;
-    uint64_t *expired_count;                /* counts the entries that retention removes */
-    int64_t (*read_clock)(clockid_t clock); /* NULL for clock_read_ns */
-};
+#include "libs/catalog/entry.h"
+#include "libs/catalog/options.h"
 
 struct catalog;
 int catalog_new(const struct catalog_options *options, struct catalog **ret);
@@ -88,11 +44,6 @@ int catalog_find(struct catalog *catalog, const char *name, catalog_opener *open
 int catalog_report_missing(const struct catalog *catalog, const char *name, struct error *err);
 
 /* --- All entries. */
-
-struct catalog_entry {
-    struct time_id id;
-    struct time_id place; /* in the order; as a page token, it leads to the entries after this */
-};
 
 /* Returns 0 to go on, or 1 to end the list. An entry that has just gone (-ENOENT), is damaged
  * (-EBADMSG) or is of a later version (-EBADFD) must not hide the others, so those results go on

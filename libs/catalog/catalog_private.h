@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "libs/base/memo.h"
+#include "libs/catalog/options.h"
 #include "libs/catalog/order.h"
 
 /* One thread adds to them while others read. */

@@ -14,7 +14,9 @@
  */
 #pragma once
 
-#include "libs/catalog/catalog.h"
+#include "libs/base/clock.h"
+#include "libs/blobstore/blobstore.h"
+#include "libs/catalog/entry.h"
 
 enum {
     /* No writer takes so long from an entry's first object to its summary. */

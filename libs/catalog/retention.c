@@ -10,6 +10,7 @@
  */
 #include "libs/base/chore.h"
 #include "libs/base/log.h"
+#include "libs/catalog/catalog.h"
 #include "libs/catalog/catalog_private.h"
 
 #define MAX_INTERVAL_NS (300 * NS_PER_SECOND)
