@@ -1,22 +1,78 @@
 # Each test_*.py drives the real programs. They run outside Bazel's sandbox, because they make
 # namespaces and mounts, and change user, themselves.
+#
+# A suite depends only on `kiln` and the services that it runs, so that a change to another service
+# leaves its cached result valid. It fails if it runs a program that it does not list.
 
+load("//tools/rules:clang_tidy.bzl", "loose_c_sources")
 load("//tools/rules:pytest.bzl", "pytest_test")
 
-# They take the programs as they are released, so the sanitizers have nothing to add.
-_OF_RELEASE = [
-    "test_farm_drill.py",
-    "test_k8s.py",
-    "test_package.py",
-]
+_EVERY_SERVICE = "cache gateway gpu heap store trace"
 
-_FOR_RELEASE = [
-    "release_harness.py",
-    "//:k8s",
+# A suite that is not here runs only the service in its name, as test_heap_probe runs heap.
+_SERVICES = {
+    "test_build_advice": "cache trace",
+    "test_build_hidden": "cache trace",
+    "test_build_paths": "cache heap store trace",
+    "test_build_report": "cache store trace",
+    "test_build_systems": "cache trace",
+    "test_cache_machines": "cache store",
+    "test_cache_path_leaks": "cache store",
+    "test_cache_remap": "cache trace",
+    "test_cache_remote": "cache store",
+    "test_cache_stamps": "cache store",
+    "test_cache_store": "cache store",
+    "test_clock_jump": "gateway heap trace",
+    "test_counting": "",
+    "test_demo": "cache trace",
+    "test_farm_drill": _EVERY_SERVICE,
+    "test_formats": "cache heap store trace",
+    "test_gateway_clients": "cache gateway trace",
+    "test_gateway_farm": _EVERY_SERVICE,
+    "test_gateway_http": _EVERY_SERVICE,
+    "test_gateway_local": _EVERY_SERVICE,
+    "test_gateway_proxy": "gateway heap trace",
+    "test_gateway_revocation": "gateway trace",
+    "test_gateway_silence": "cache gateway gpu heap trace",
+    "test_gateway_ui": _EVERY_SERVICE,
+    "test_gateway_users": _EVERY_SERVICE,
+    "test_gpu_absent": "cache gpu",
+    "test_gpu_blobs": "gpu store",
+    "test_gpu_fuzz": "",
+    "test_gpu_sessions": "gpu trace",
+    "test_heap_build": "cache heap trace",
+    "test_heap_surroundings": "cache heap trace",
+    "test_k8s": _EVERY_SERVICE,
+    "test_package": _EVERY_SERVICE,
+    "test_rpc": "",
+    "test_rpc_security": "cache store",
+    "test_secrets": "cache heap trace",
+    "test_setup": "",
+    "test_store_deaths": "cache store",
+}
+
+_FOR_ALL = glob([
+    "*harness.py",
+    "testdata/**",
+]) + [
+    "conftest.py",
+    "foreign_cache.py",
+    "machine.py",
+    "tsan.supp",
+    "//libs/rpc/testing:echo_proto_descriptors",
+    "//protos:bytestream_descriptors",
+    "//protos:cache_descriptors",
+    "//protos:gpu_descriptors",
+    "//protos:grpc_health_descriptors",
+    "//protos:grpc_reflection_v1_descriptors",
+    "//protos:grpc_reflection_v1alpha_descriptors",
+    "//protos:heap_descriptors",
+    "//protos:remote_execution_descriptors",
+    "//protos:service_descriptors",
+    "//protos:symbols_descriptors",
+    "//protos:trace_descriptors",
     "//protos:gateway_descriptors",
-    "//:manual",
-    "//protos:all_sources",
-    "//tools:release",
+    "//tools:farm",
 ]
 
 _FOR_GPU = [
@@ -25,50 +81,81 @@ _FOR_GPU = [
     "//services/gpu/check:mix.comp",
 ]
 
-_FOR_GATEWAY = glob(["ui/*.cjs"]) + _FOR_GPU + [
-    "//:docs/api.md",
-    "//examples",
-    "//protos:gateway_descriptors",
-    "//tools:browser",
+_FOR_RELEASE = [
+    "//:k8s",
+    "//:manual",
+    "//protos:all_sources",
+    "//tools:release",
+]
+
+_OTHER_FILES = {
+    "test_counting": ["//tools:count_tests"],
+    "test_demo": ["//tools:demo_steps"],
+    "test_farm_drill": _FOR_RELEASE,
+    "test_gateway_clients": ["//examples"],
+    "test_gateway_http": [
+        "//:docs/api.md",
+        "//protos:sources",
+    ],
+    "test_gateway_silence": ["//services/gpu:example/read_blob.c"],
+    "test_gateway_ui": glob(["ui/*.cjs"]) + ["//tools:browser"],
+    "test_gpu_blobs": _FOR_GPU,
+    "test_gpu_fuzz": _FOR_GPU + ["//services/gpu/fuzz:fuzzer"],
+    "test_gpu_run": _FOR_GPU,
+    "test_gpu_sessions": _FOR_GPU,
+    "test_heap_fuzz": ["//services/heap/fuzz:fuzzer"],
+    "test_k8s": [
+        "//:docs/deployment.md",
+        "//:k8s",
+    ],
+    "test_package": _FOR_RELEASE,
+    "test_setup": ["//tools:setup"],
+    "test_trace_fuzz": ["//services/trace/fuzz:fuzzer"],
+}
+
+# They take the programs as they are released, so the sanitizers have nothing to add.
+_OF_RELEASE = [
+    "test_demo",
+    "test_farm_drill",
+    "test_k8s",
+    "test_package",
+]
+
+# The path of the npm packages differs between checkouts, which can share the other suites' results.
+_WITH_NPM_PACKAGES = [
+    "test_farm_drill",
+    "test_gateway_clients",
+    "test_gateway_ui",
+    "test_package",
 ]
 
 [
     pytest_test(
-        name = test.removesuffix(".py"),
+        name = name,
         size = "large",
-        data = [
-            "build_harness.py",
-            "conftest.py",
-            "foreign_cache.py",
-            "gateway_harness.py",
-            "gpu_harness.py",
-            "harness.py",
-            "heap_harness.py",
-            "profile_harness.py",
-            "store_harness.py",
-            "trace_harness.py",
-            "tsan.supp",
-            "//:programs",
-            "//libs/rpc/testing:echo_proto_descriptors",
-            "//libs/rpc/testing:kiln-echo",
-            "//protos:bytestream_descriptors",
-            "//protos:cache_descriptors",
-            "//protos:gpu_descriptors",
-            "//protos:grpc_health_descriptors",
-            "//protos:grpc_reflection_v1_descriptors",
-            "//protos:grpc_reflection_v1alpha_descriptors",
-            "//protos:heap_descriptors",
-            "//protos:remote_execution_descriptors",
-            "//protos:service_descriptors",
-            "//protos:symbols_descriptors",
-            "//protos:trace_descriptors",
-            "//tools:farm",
-            "//tools:setup",
-        ] + glob(["testdata/**"]) + (["//services/{}/fuzz:fuzzer".format(test.split("_")[1])] if "fuzz" in test else []) + (_FOR_GPU if "gpu" in test else []) + (_FOR_GATEWAY if "gateway" in test or "clock" in test else []) + (_FOR_RELEASE if test in _OF_RELEASE else []),
-        tags = ["no-sandbox"] + (["fuzz"] if "fuzz" in test else []) + (["release"] if test in _OF_RELEASE else []),
+        data = _FOR_ALL + _OTHER_FILES.get(name, []),
+        env_inherit = ["KILN_TEST_NODE_MODULES"] if name in _WITH_NPM_PACKAGES else [],
+        programs = ["//:cli_programs"] + [
+            "//:{}_programs".format(service)
+            for service in _SERVICES.get(
+                name,
+                name.split("_")[1],
+            ).split(" ")
+            if service
+        ] + (["//libs/rpc/testing:kiln-echo"] if name == "test_rpc" else []),
+        tags = ["no-sandbox"] + (["fuzz"] if "fuzz" in name else []) + (["release"] if name in _OF_RELEASE else []),
     )
-    for test in glob(["test_*.py"])
+    for name in [file.removesuffix(".py") for file in glob(["test_*.py"])]
 ]
+
+loose_c_sources(
+    name = "loose_c_sources",
+    srcs = glob([
+        "testdata/**/*.c",
+        "testdata/**/*.cc",
+        "testdata/**/.clang-tidy",
+    ]) + ["//:heap_header"],
+)
 
 test_suite(
     name = "fuzz",
@@ -83,9 +170,11 @@ test_suite(
         ":test_cache_stats",
         ":test_cache_uncached",
         ":test_cache_why",
+        ":test_gateway_clients",
         ":test_gateway_farm",
         ":test_gateway_http",
         ":test_gateway_proxy",
+        ":test_gpu_absent",
         ":test_gpu_blobs",
         ":test_gpu_sessions",
         ":test_heap_service",

@@ -3,8 +3,8 @@
 import json
 import shlex
 import struct
+from machine import rust_bin
 
-from harness import rust_bin
 
 COMPILE, CRATE, LINK = 1, 2, 3
 HIT, MISS = 1, 2
@@ -37,6 +37,19 @@ class Report(dict):
     @property
     def advice(self):
         return {row["rule"]: row for row in self["advice"]}
+
+    def needs_of(self, name):
+        names = {command["index"]: command["name"] for command in self["commands"]}
+        return {names[index] for index in self.work[name]["needs"]}
+
+    def longest_chain(self, name):
+        """The critical path to a command, by the durations that this build happened to have."""
+
+        def duration_ns(chain):
+            return sum(self.work[each]["duration_ns"] for each in chain)
+
+        chains = map(self.longest_chain, self.needs_of(name))
+        return [*max(chains, key=duration_ns, default=[]), name]
 
     def names(self, field):
         return [row["name"] for row in self[field]]

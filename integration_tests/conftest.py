@@ -8,9 +8,35 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(*(path.stem for path in Path(__file__).parent.glob("*harness.py")))
-from harness import RUNFILES, Workspace, install  # noqa: E402
+from harness import FULL, RUNFILES, SANITIZED, Workspace, install  # noqa: E402
+from machine import TOOLS, installed  # noqa: E402
 
 sys.path.append(str(RUNFILES / "tools/lib"))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "only_in_full: it runs only under tools/test --full")
+    config.addinivalue_line("markers", "not_sanitized: it does not run under the sanitizers")
+
+
+def uses_s3(item):
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return "s3" in item.fixturenames or "s3" in parameters
+
+
+def pytest_collection_modifyitems(items):
+    left_out = {"only_in_full": not FULL, "not_sanitized": SANITIZED}
+    items[:] = [it for it in items if not any(left_out.get(m.name) for m in it.iter_markers())]
+    items.sort(key=uses_s3)
+
+
+@pytest.fixture(autouse=True)
+def only_listed_programs_run(bin_dir):
+    yield
+    unlisted = bin_dir.parent / "unlisted"
+    names = set(unlisted.read_text().split())
+    unlisted.write_text("")
+    assert not names, f"this suite ran {names}; list them for it in integration_tests/BUILD"
 
 
 @pytest.fixture(scope="session")
@@ -59,19 +85,35 @@ def store(start_store):
     return start_store()
 
 
-@pytest.fixture(scope="module")
-def s3():
-    """An S3 server with the bucket "farm"."""
+@pytest.fixture(scope="session", autouse=True)
+def starting_s3(request):
+    """SeaweedFS takes no writes for its first 15 seconds. So it starts with the suite, and the
+    tests that need it come last."""
+    if not any(map(uses_s3, request.session.items)) or not (TOOLS / "weed").exists():
+        yield None
+        return
     from seaweed import Seaweed
-    from store_harness import installed
 
     with tempfile.TemporaryDirectory(prefix="kiln-s3-", dir="/tmp") as directory:
         server = Seaweed(installed("weed"), Path(directory))
-        try:
-            server.start("farm")
-            yield server
-        finally:
-            server.kill()
+        server.launch()
+        yield server
+        server.kill()
+
+
+@pytest.fixture(scope="session")
+def s3(starting_s3):
+    """An S3 server with the bucket "farm"."""
+    installed("weed")
+    starting_s3.make_bucket("farm")
+    return starting_s3
+
+
+@pytest.fixture
+def bucket(s3, start_store):
+    from store_harness import Bucket
+
+    return Bucket(s3, start_store)
 
 
 @pytest.fixture
@@ -103,12 +145,12 @@ def h(w):
 @pytest.fixture
 def bare_bazel(w):
     """Runs Bazel in a workspace that has no rule sets, and returns its log."""
-    from store_harness import installed
-
     shims = ("rules_cc", "rules_python", "bazel_skylib")
     w.write("WORKSPACE", *(f'local_repository(name = "{name}", path = "none")' for name in shims))
     w.write("none/WORKSPACE")
     start = [installed("pinned-bazel"), f"--output_base={w.root}/out", "--ignore_all_rc_files"]
+    # These make a server that lives for one build much cheaper.
+    start += ["--host_jvm_args=-XX:TieredStopAtLevel=1", "--host_jvm_args=-XX:+UseSerialGC"]
 
     def run(arguments):
         env = {"HOME": str(w.root), "USER": "test"}

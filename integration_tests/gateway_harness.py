@@ -12,7 +12,6 @@ from collections import namedtuple
 from pathlib import Path
 
 import grpc
-import pytest
 import trace_harness
 from harness import TIMEOUT, Stub, suspend, wait_for
 from heap_harness import Heap
@@ -28,9 +27,8 @@ Reply = namedtuple("Reply", "status headers body")
 
 
 def node_env():
-    modules = Path(os.environ.get("KILN_TEST_NODE_MODULES", "/nonexistent"))
-    if not modules.is_dir():
-        pytest.skip("the npm packages are not installed; tools/test installs them")
+    modules = Path(os.environ["KILN_TEST_NODE_MODULES"])
+    assert modules.is_dir(), "the npm packages are not installed; tools/test installs them"
     return {"NODE_PATH": str(modules), "PATH": f"{os.environ['PATH']}:/usr/local/bin:/usr/bin"}
 
 

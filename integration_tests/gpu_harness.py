@@ -1,17 +1,14 @@
 """What the tests of kiln-gpu share: the service under the validation layers, and its clients."""
 
 import ctypes
-import functools
 import hashlib
 import json
 import mmap
 import random
 import socket
 import struct
-import subprocess
 
 import grpc
-import pytest
 from harness import RUNFILES, TIMEOUT, Stub, wait_for
 
 MIB = 1 << 20
@@ -22,6 +19,8 @@ VALIDATION = {
     "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
     "VK_LAYER_DISABLES": "VK_VALIDATION_FEATURE_DISABLE_SHADER_VALIDATION_CACHE_EXT",
 }
+# The tests run on lavapipe, also where the machine has a real GPU.
+LAVAPIPE = {"KILN_GPU_DEVICE": "llvmpipe"}
 NO_DRIVER = {"VK_ICD_FILENAMES": "/nonexistent.json"}
 # The features of services/gpu/layer/control.h.
 PLAIN, DISCRETE, NO_FDS = 0, 7, 10
@@ -63,20 +62,13 @@ def compile_shader(w, source=None, flags="--target-env vulkan1.2"):
     return (w / "s.spv").read_bytes()
 
 
-@functools.cache
-def has_lavapipe():
-    done = subprocess.run([CHECK, "--gtest_filter=Discrete.Streams*"], capture_output=True)
-    return b"SKIPPED" not in done.stdout
-
-
 class Gpu:
     """The workspace's own kiln-gpu. `settings` are its --gpu-* flags."""
 
     def __init__(self, w, layer=None, validates=True, **settings):
-        if not has_lavapipe():
-            pytest.skip("lavapipe is not the Vulkan device here; tools/test installs it")
         self.w = w
         self.cleanups = []
+        w.env |= LAVAPIPE
         w.env |= {f"KILN_GPU_{name.upper()}": str(value) for name, value in settings.items()}
         w.env |= {"MESA_SHADER_CACHE_DISABLE": "true"}
         env = dict(VALIDATION) if validates else {}

@@ -15,51 +15,58 @@ from collections import namedtuple
 from pathlib import Path
 
 import pytest
+from machine import requires
 
 RUNFILES = Path(os.environ["TEST_SRCDIR"], "kiln")
 FULL = bool(os.environ.get("KILN_TEST_FULL"))
 SANITIZED = bool(os.environ.get("KILN_TEST_SANITIZED"))
 TIMEOUT = 120
 NOBODY = 65534
+PROGRAMS = [
+    "kiln",
+    *(f"kiln-{name}" for name in "cache cc gateway gpu heap heap-probe probe store trace".split()),
+]
+# The default of 2 s for an answer from the shared store is too little on a busy machine.
+PATIENT_REMOTE = {"KILN_REMOTE_TIMEOUT_MS": "10000"}
 # A harmless library. A sanitized launcher has to be told to put up with it.
 PRELOAD = {"LD_PRELOAD": "libm.so.6", "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changing user or mounting takes root")
+needs_root = requires("root")
+# conftest.py leaves these tests out of the runs that they are not for.
+only_in_full = pytest.mark.only_in_full
+not_sanitized = pytest.mark.not_sanitized
 
 Effect = namedtuple("Effect", "status stdout stderr files")
 
 
 def install(prefix):
+    """Copies the programs that the suite lists in BUILD. Each other one gets a stand-in that notes
+    its name in the file "unlisted", since a suite's cached result must depend on all that it ran.
+    """
     prefix.chmod(0o755)
     directory = prefix / "bin"
     for path in directory, prefix / "lib":
         path.mkdir()
         path.chmod(0o755)
-    for library in "services/gpu/runtime/libkiln_gpu.so", "services/heap/preload/libkiln_heap.so":
-        shutil.copy(RUNFILES / library, prefix / "lib")
-    for program in (
-        "cli/kiln",
-        "services/cache/daemon/kiln-cache",
-        "services/cache/launcher/kiln-cc",
-        "services/gateway/kiln-gateway",
-        "services/gpu/kiln-gpu",
-        "services/heap/kiln-heap",
-        "services/heap/probe/kiln-heap-probe",
-        "services/store/kiln-store",
-        "services/trace/kiln-trace",
-        "services/trace/probe/kiln-probe",
-        "libs/rpc/testing/kiln-echo",
-        "integration_tests/tsan.supp",
-    ):
-        shutil.copy(RUNFILES / program, directory)
+    for path in map(Path, os.environ["KILN_TEST_PROGRAMS"].split()):
+        if path.suffix != ".h":
+            shutil.copy(RUNFILES / path, prefix / "lib" if path.suffix == ".so" else directory)
+    shutil.copy(RUNFILES / "integration_tests/tsan.supp", directory)
+    (prefix / "unlisted").touch()
+    (prefix / "unlisted").chmod(0o666)
+    for name in set(PROGRAMS) - set(os.listdir(directory)):
+        (directory / name).write_text(f"#!/bin/sh\necho {name} >>'{prefix}/unlisted'\nexit 127\n")
+        (directory / name).chmod(0o755)
     return directory
 
 
 def wait_for(condition, what="the condition"):
-    deadline = time.monotonic() + TIMEOUT
+    """It asks less often as time passes, since many conditions start a program."""
+    start = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < TIMEOUT, f"timed out waiting for {what}"
+        time.sleep(min(0.002 + waited / 10, 0.05))
     return result
 
 
@@ -88,16 +95,6 @@ def processes_in(directory):
             if (entry / "cwd").readlink() == directory:
                 found[int(entry.name)] = (entry / "comm").read_text().strip()
     return found
-
-
-def grpcurl():
-    path = shutil.which("grpcurl", path=os.environ.get("KILN_TEST_TOOLS", os.environ["PATH"]))
-    return path or pytest.skip("grpcurl is not installed; tools/test installs it")
-
-
-def rust_bin():
-    path = Path(os.environ.get("KILN_TEST_TOOLS", "/"), "../rust/bin").resolve()
-    return path if path.is_dir() else pytest.skip("Rust is not installed; tools/test installs it")
 
 
 @functools.cache

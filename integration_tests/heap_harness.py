@@ -8,7 +8,8 @@ import shlex
 import subprocess
 from collections import Counter
 
-from harness import RUNFILES, TIMEOUT, rust_bin
+from harness import RUNFILES, TIMEOUT
+from machine import rust_bin
 
 SOURCES = RUNFILES / "integration_tests/testdata/heap"
 MEBIBYTE = 1 << 20

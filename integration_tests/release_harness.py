@@ -2,24 +2,15 @@
 
 import shutil
 import subprocess
-from pathlib import Path
 
-import pytest
 from gateway_harness import node_env
-from harness import RUNFILES, install
-from trace_harness import needs
-
-PROGRAMS = [
-    "kiln",
-    *(f"kiln-{name}" for name in "cache cc gateway gpu heap heap-probe probe store trace".split()),
-]
+from harness import PROGRAMS, RUNFILES, install
+from machine import require
 
 
 def package(kind, directory, umask=0o022):
     """As tools/package does it. Gives the directory that has the result."""
-    needs("patchelf"), needs("dpkg-shlibdeps")
-    if 'VERSION_ID="12"' not in Path("/etc/os-release").read_text():
-        pytest.skip("releases are made on Debian 12")
+    require("Debian 12")
     (prefix := directory / "prefix").mkdir(parents=True)
     for path in install(prefix).iterdir():
         if path.name not in PROGRAMS:

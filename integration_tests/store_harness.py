@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import json
-import os
 import re
 import socket
 import subprocess
@@ -15,6 +14,7 @@ import grpc
 import pytest
 import zstandard
 from harness import TIMEOUT, Stub, wait_for
+from machine import require
 from seaweed import free_ports
 
 MEBIBYTE = 1 << 20
@@ -156,6 +156,27 @@ class Store:
             return int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) * 1024
 
 
+class Bucket:
+    """A prefix of the test's own."""
+
+    def __init__(self, s3, start_store):
+        self.s3, self.start_store = s3, start_store
+        self.prefix = str(uuid.uuid4())
+
+    def replica(self, flags="", **env):
+        return self.start_store(f"--s3 s3://farm/{self.prefix} {flags}", self.s3.env | env)
+
+    def path_of(self, data):
+        return "farm/{}/v1/cas/{hash:.2}/{hash}-{size_bytes}".format(self.prefix, **digest(data))
+
+    def times(self):
+        listing = self.s3.request("GET", f"farm?list-type=2&prefix={self.prefix}")[1].decode()
+        return dict(re.findall("<Key>(.*?)</Key>.*?<LastModified>(.*?)<", listing))
+
+    def open_uploads(self):
+        return self.s3.request("GET", "farm?uploads=")[1].decode().count(f"<Key>{self.prefix}")
+
+
 class Proxy:
     """Passes TCP connections on to ports of this machine, in turn; or does them harm."""
 
@@ -166,6 +187,7 @@ class Proxy:
         self.flowing = threading.Event()
         self.flowing.set()
         self.delay = 0
+        self.edit_answer = bytes  # is given each piece from the server
         self.answers = []  # each is all that one new connection gets
         self.sent = bytearray()  # the start of what each piece from a client held
         self.byte_count = 0
@@ -198,6 +220,8 @@ class Proxy:
             while data := source.recv(MEBIBYTE):
                 if record is not None:
                     record += data[:1000]
+                else:
+                    data = self.edit_answer(data)
                 self.byte_count += len(data)
                 self.flowing.wait()
                 time.sleep(self.delay)
@@ -246,14 +270,9 @@ def secure_flags(w):
 def small_disk(w, size):
     disk = w.root / "small"
     disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", disk]).returncode:
-        pytest.skip("this machine allows no mounts")
+    require("mounts")
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", disk], check=True)
     try:
         yield disk
     finally:
         subprocess.run(["umount", "-l", disk], check=True)
-
-
-def installed(program):
-    path = os.path.join(os.environ.get("KILN_TEST_TOOLS", "/"), program)
-    return path if os.path.exists(path) else pytest.skip(f"{program} is not installed")

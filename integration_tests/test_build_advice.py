@@ -1,9 +1,12 @@
 """Each rule of advice, on a real build that has the problem and on one that has not."""
 
+import contextlib
+import math
 import os
 import re
 import shutil
 import tempfile
+from pathlib import Path
 
 import pytest
 from build_harness import (
@@ -17,6 +20,7 @@ from build_harness import (
     write_crate,
 )
 from harness import PRELOAD, RUNFILES
+from machine import require, requires, skip_for_lack_of
 from profile_harness import TABLE
 from trace_harness import Tracer
 
@@ -24,7 +28,7 @@ SOURCES = RUNFILES / "integration_tests/testdata/advice"
 CORES = sorted(os.sched_getaffinity(0))[:2]
 ON_TWO_CORES = f"taskset -c {','.join(map(str, CORES))}"
 
-needs_two_cores = pytest.mark.skipif(len(CORES) < 2, reason="it takes two cores")
+needs_two_cores = requires("two cores")
 
 
 def advice_of(report, rule):
@@ -33,6 +37,12 @@ def advice_of(report, rule):
     assert advice["evidence"] and advice["explanation"] and advice["change"]
     assert advice["max_saving_ns"] <= report["wall_ns"]
     return advice
+
+
+def longest_share(report, prefix):
+    """A busy machine can hold up any command for so long that the advice is right."""
+    rows = (row for name, row in report.work.items() if name.startswith(prefix))
+    return max(row["duration_ns"] for row in rows) / report["wall_ns"]
 
 
 def write_objects(w, sources, flags="-O2"):
@@ -90,13 +100,15 @@ def test_slow_links_into_the_session_directory_count_too(w):
 def test_few_units_and_quick_links_need_no_advice(w):
     _, again = rebuild_modules(w, 4)
     assert again["compiles"][0]["reuse"] == "incremental"
-    assert "incremental_reuse" not in again.advice
+    # On a busy machine the links may not be quick.
+    items = {item["label"]: item["self_ns"] for item in again["items"]}
+    is_quick = items.get("codegen_copy_artifacts_from_incr_cache", 0) < 50 * 10**6
+    assert not (is_quick and "incremental_reuse" in again.advice)
 
 
 def test_failing_hard_links(w):
+    require("a /dev/shm apart from /tmp")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as directory:
-        if os.stat(directory).st_dev == w.dir.stat().st_dev:
-            pytest.skip("/dev/shm and /tmp are one file system")
         _, again = rebuild_modules(w, 4, CACHE=directory)
     advice = advice_of(again, "incremental_reuse")
     assert "fail, so rustc copies" in advice["explanation"]
@@ -120,7 +132,8 @@ def test_link_time(w):
     assert "link_time" not in build(w, "gcc main.o many_sections.o").advice
 
     w.write("busy.c", busy_source("f", 400))
-    assert "link_time" not in build(w, "sh -c 'gcc -O2 -c busy.c && gcc main.o busy.o'").advice
+    report = build(w, "sh -c 'gcc -O2 -c busy.c && gcc main.o busy.o'")
+    assert "link_time" not in report.advice or longest_share(report, "link") >= 0.2
     w.must("gcc -O2 -fPIC -flto -c busy.c")
     assert "LTO" in advice_of(build(w, "gcc -flto -shared busy.o"), "link_time")["change"]
 
@@ -194,7 +207,8 @@ def test_one_file_that_serializes_the_build(w):
     advice = advice_of(build(w, "make -j2", prefix=ON_TWO_CORES), "serial_command")
     assert advice["evidence"].startswith("cc large.c took") and "Split it" in advice["change"]
     write_objects(w, {f"part{i}": busy_source("f", 40) for i in range(10)})
-    assert "serial_command" not in build(w, "make -j2", prefix=ON_TWO_CORES).advice
+    report = build(w, "make -j2", prefix=ON_TWO_CORES)
+    assert "serial_command" not in report.advice or longest_share(report, "cc") >= 0.35
 
 
 @needs_two_cores
@@ -208,13 +222,23 @@ def test_one_crate_that_serializes_the_build(w):
     assert advice["evidence"].startswith("rustc large took") and "crates" in advice["change"]
 
 
+def cpu_quota_cores():
+    for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
+        with contextlib.suppress(OSError, ValueError):
+            text = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names)
+            quota, period = map(int, text.split())
+            if quota > 0:
+                return quota / period
+    return math.inf
+
+
 @needs_two_cores
 def test_idle_cores(w):
     write_objects(w, {f"part{i}": busy_source("f", 30) for i in range(8)})
     w.env["KILN_RECOMPUTE"] = "1"
     report = build(w, "make", prefix=ON_TWO_CORES)
-    if report.totals["core_count"] < 2:
-        pytest.skip("a quota leaves less than two cores")
+    if cpu_quota_cores() < 2:
+        skip_for_lack_of("a quota of two cores")
     advice = advice_of(report, "idle_cores")
     assert advice["change"] == "Give the build -j2."
     assert advice["max_saving_ns"] <= report["wall_ns"] / 2

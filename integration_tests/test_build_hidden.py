@@ -1,6 +1,5 @@
 """A build cannot tell that it is under `kiln build`, and its compilers are still found."""
 
-import platform
 import shutil
 import subprocess
 import tempfile
@@ -8,13 +7,14 @@ from pathlib import Path
 
 import pytest
 from build_harness import build, write_project, write_sources
-from harness import NOBODY, PRELOAD, needs_root, rust_bin
+from harness import NOBODY, PRELOAD, needs_root
+from machine import requires, rust_bin
 
 GO = "/usr/lib/go-1.19/bin/go"
 GUEST_ROOT = "/usr/aarch64-linux-gnu"
 LOADER = "/lib64/ld-linux-x86-64.so.2"
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="they build for x86-64")
+pytestmark = requires("x86-64")
 
 HEADERS = "fcntl spawn stdio stdlib string unistd sys/ptrace sys/syscall sys/wait"
 START = "".join(f"#include <{name}.h>\n" for name in HEADERS.split())
@@ -46,12 +46,6 @@ func main() {
 }"""
 
 
-def need(*programs):
-    for program in programs:
-        if not shutil.which(program):
-            pytest.skip(f"{program} is not installed; tools/test installs it")
-
-
 class Programs:
     """Builds each of them once."""
 
@@ -61,7 +55,6 @@ class Programs:
     def make(self, name, source, suffix, *command):
         path = self.dir / name
         if not path.exists():
-            need(command[0])
             path.with_suffix(suffix).write_text(source)
             env = {"PATH": "/usr/bin:/bin", "HOME": str(self.dir)}
             subprocess.run([*command, "-o", path, path.with_suffix(suffix)], env=env, check=True)
@@ -240,7 +233,6 @@ def test_the_loader_lists_nothing_of_kiln(w, programs):
 
 
 def test_programs_for_32_bits_and_for_musl(w, programs):
-    need("/lib/ld-linux.so.2")
     narrow = programs.make("narrow", EXIT_32, ".c", "gcc", "-m32", "-nostdlib", "-pie")
     musl = programs.printer("gcc -specs=/usr/lib/x86_64-linux-musl/musl-gcc.specs")
     static = programs.starter("static")
@@ -254,7 +246,6 @@ def given_to_a_static_program(w, programs):
 
 
 def test_a_guest_of_qemu(w, programs):
-    need("qemu-aarch64")
     guest = programs.c("guest", PRINT.replace('system("exit 0")', "0"), "aarch64-linux-gnu-gcc")
     qemu = f"/usr/bin/qemu-aarch64 -L {GUEST_ROOT} {guest}"
     static = programs.starter("static")
@@ -267,7 +258,6 @@ def test_a_guest_of_qemu(w, programs):
 
 
 def test_a_program_does_not_escape_from_valgrind_or_an_emulator(w, programs):
-    need("valgrind", "qemu-x86_64")
     leak = programs.c("leak", "return !malloc(9);")
     check = f"/usr/bin/valgrind -q --leak-check=full --error-exitcode=9 {leak} 2>/dev/null"
     assert "status 9" in same_as_bare(w, check)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from build_harness import write_project
-from harness import NOBODY, needs_root
+from harness import NOBODY, PATIENT_REMOTE, needs_root
 
 FAILING = "sh -c 'make -s && exit 7'"
 
@@ -76,7 +76,7 @@ def test_the_launcher_finds_a_token_file_below_home(w, store):
     (w.root / "token").write_text("unasked")
     w.write("a.c", "int a;")
     env = {"KILN_REMOTE": store.url, "KILN_TOKEN_FILE": "~/token", "HOME": str(w.root)}
-    assert w.must("kiln-cc gcc -c a.c", env=env).stderr == b""
+    assert w.must("kiln-cc gcc -c a.c", env=env | PATIENT_REMOTE).stderr == b""
     w.kiln("down")
 
 

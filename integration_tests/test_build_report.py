@@ -25,7 +25,15 @@ from build_harness import (
     write_crate,
     write_project,
 )
-from harness import ENDLESS_SOURCE, FULL, TIMEOUT, process_state, processes_in, wait_for
+from harness import (
+    ENDLESS_SOURCE,
+    FULL,
+    PATIENT_REMOTE,
+    TIMEOUT,
+    process_state,
+    processes_in,
+    wait_for,
+)
 from trace_harness import Tracer
 
 
@@ -37,7 +45,8 @@ def test_each_command_has_its_times_costs_and_cause(w):
     write_project(w)
     w.write("b.c", (w / "b.c").read_text(), busy_source("f", 300))
     report = build(w, "make CFLAGS=-O2")
-    assert report.names("critical_path") == ["gcc b.c", "ar libab.a", "link app"]
+    assert report.names("critical_path") == report.longest_chain("link app")
+    assert report.needs_of("link app") == {"gcc main.c", "ar libab.a"}
     work = report.work
     # Which comes first varies: ar loads each linker plugin on the machine, LLVM's included.
     for ranking, cost in ("slowest", "duration_ns"), ("hungriest", "peak_bytes"):
@@ -178,7 +187,7 @@ def test_a_terminal_shows_progress_and_is_left_as_it_was(w):
 def test_uploads_are_flushed_before_it_ends(w, other, store):
     for machine in w, other:
         write_project(machine)
-        machine.env |= {"KILN_REMOTE": store.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
+        machine.env |= {"KILN_REMOTE": store.url} | PATIENT_REMOTE
     build(w, "make")
     daemon = w.daemon_pids()[-1]
     os.kill(daemon, signal.SIGKILL)

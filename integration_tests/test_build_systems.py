@@ -212,4 +212,6 @@ def test_a_disabled_cache_still_gives_a_report(w):
     write_project(w)
     report = build(w, "make", env={"KILN_DISABLE": "1"})
     assert {c["cause"]["reason"] for c in report.work.values()} == {"disabled"}
-    assert report.names("critical_path")[-2:] == ["ar libab.a", "link app"]
+    assert report.needs_of("ar libab.a") == {"gcc a.c", "gcc b.c"}
+    assert report.needs_of("link app") == {"gcc main.c", "ar libab.a"}
+    assert report.names("critical_path") == report.longest_chain("link app")

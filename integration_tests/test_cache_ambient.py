@@ -10,6 +10,7 @@ import time
 
 import pytest
 from harness import NOBODY, PRELOAD, SANITIZED, needs_root
+from machine import require
 
 SHELLS = ["/bin/sh", "/bin/bash"]
 HEADERS = "dirent fcntl stdio stdlib string sys/random sys/stat sys/sysinfo time unistd".split()
@@ -450,8 +451,7 @@ def test_a_dependency_pragma_that_macros_put_together(w, cc, env):
 
 
 def in_namespace(w, *lines):
-    if w.run("unshare -m true").returncode != 0:
-        pytest.skip("cannot make a mount namespace here")
+    require("mounts")
     w.script("steps", "set -e", *lines, "kiln down >&2")
     return w.must("unshare -m ./steps").stdout.decode()
 

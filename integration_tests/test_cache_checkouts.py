@@ -5,7 +5,7 @@ import random
 import shutil
 
 import pytest
-from harness import FULL, SANITIZED
+from harness import FULL, not_sanitized
 
 SECOND = "a/much longer name, with é"
 REMAP = {"KILN_REMAP": "1"}
@@ -275,9 +275,8 @@ def test_remap_in_a_checkout_that_is_reached_through_a_link(w):
     assert w.counts() == {"miss": 1, "hit": 1} and b"/kiln-source" in (w / "m.o").read_bytes()
 
 
+@not_sanitized  # the other tests cover the same code, in a tenth of the time
 def test_googletest_in_a_second_directory(w):
-    if SANITIZED:
-        pytest.skip("the other tests cover the same code, in a tenth of the time")
     for name in ("ar", "ranlib"):
         w.link(f"links/{name}", w.bin / "kiln-cc")
     options = [f"-DCMAKE_{name.upper()}={w.dir}/links/{name}" for name in ("ar", "ranlib")]

@@ -10,6 +10,7 @@ import threading
 
 import pytest
 from harness import TIMEOUT, large_source, needs_root, process_state, suspend, wait_for
+from machine import require
 
 SOURCE_COUNT = 12
 
@@ -214,8 +215,8 @@ def test_a_directory_that_may_not_be_written(w, state):
 def test_a_full_disk(w):
     right = write_project(w)
     w.kiln_dir.mkdir()
-    if w.run(f"mount -t tmpfs -o size=600k none {w.kiln_dir}").returncode != 0:
-        pytest.skip("cannot mount a tmpfs here")
+    require("mounts")
+    w.must(f"mount -t tmpfs -o size=600k none {w.kiln_dir}")
     try:
         (notice,) = build(w, right)
         assert "No space left on device" in notice
@@ -278,8 +279,7 @@ def test_the_daemon_survives_nonsense(w):
 
 @needs_root
 def test_a_daemon_in_another_mount_namespace(w):
-    if w.run("unshare -m true").returncode != 0:
-        pytest.skip("cannot make a mount namespace here")
+    require("mounts")
     w.write("m.c", '#include "inc/v.h"')
     w.write("inc/v.h", "int outside;")
     w.write("other/v.h", "int inside;")

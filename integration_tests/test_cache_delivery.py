@@ -1,5 +1,6 @@
 """An output is a file of its own, however it was delivered."""
 
+import errno
 import json
 import os
 import struct
@@ -7,7 +8,8 @@ import subprocess
 import time
 
 import pytest
-from harness import large_source, needs_root, rust_bin, wait_for
+from harness import large_source, needs_root, wait_for
+from machine import require, rust_bin, skip_for_lack_of
 
 COMPILE = "gcc -c m.c"
 SPARE_BYTES = 300_000
@@ -27,8 +29,7 @@ def spare(w):
     w.write("m.c", large_source(size=SPARE_BYTES))
     w.check(COMPILE, "miss")
     w.same_as_bare(COMPILE)
-    if w.stats()["reflink_count"]:
-        pytest.skip("this file system has reflinks, so there are no spares")
+    require("a /tmp without reflinks")
     w.kiln("cache zero")
     return await_spare(w)
 
@@ -104,8 +105,9 @@ def test_an_output_inherits_its_directorys_acl(w, spare):
     acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
     try:
         os.setxattr(w.dir, "system.posix_acl_default", acl)
-    except OSError:
-        pytest.skip("this file system has no ACLs")
+    except OSError as error:
+        assert error.errno == errno.EOPNOTSUPP
+        skip_for_lack_of("ACLs in /tmp")
 
     def rights(command):
         (w / "m.o").unlink(missing_ok=True)
@@ -139,8 +141,7 @@ def test_spares_count_against_the_limit_and_make_way_for_entries(w):
     w.env["KILN_MAX_SIZE"] = str(limit)
     w.write("m.c", large_source(size=SPARE_BYTES))
     w.cached(COMPILE)
-    if w.stats()["reflink_count"]:
-        pytest.skip("this file system has reflinks, so there are no spares")
+    require("a /tmp without reflinks")
     await_spare(w)
     w.write("n.c", large_source(size=limit * 4 // 5))
     w.write("o.c", large_source(size=limit // 5 - SPARE_BYTES * 3 // 2))

@@ -8,8 +8,8 @@ import shutil
 import signal
 import threading
 
-import pytest
 from harness import FULL, SANITIZED, TIMEOUT, large_source, needs_root, process_state, wait_for
+from machine import require
 
 KILLS = 200 if FULL and not SANITIZED else 15
 SOURCES = 6
@@ -174,8 +174,8 @@ def test_the_disk_fills_up(w):
     drill = Drill(w)
     w.env["KILN_MAX_SIZE"] = "1G"
     w.kiln_dir.mkdir()
-    if w.run(f"mount -t tmpfs -o size=12m none {w.kiln_dir}").returncode != 0:
-        pytest.skip("cannot mount a tmpfs here")
+    require("mounts")
+    w.must(f"mount -t tmpfs -o size=12m none {w.kiln_dir}")
     ballast = w.kiln_dir / "ballast"
 
     def fill(chance):

@@ -6,6 +6,7 @@ import time
 
 import pytest
 from harness import PRELOAD, SANITIZED, needs_root
+from machine import require
 
 USES_V = "int v = V;"
 
@@ -360,8 +361,7 @@ def test_the_loader_and_the_libraries_are_inputs(w):
 
 @needs_root
 def test_files_that_differ_between_hosts_do_not_count(w, cc):
-    if w.run("unshare -m true").returncode != 0:
-        pytest.skip("cannot make a mount namespace here")
+    require("mounts")
     w.write("m.c", "int x;")
     w.script(
         "steps",

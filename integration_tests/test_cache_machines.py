@@ -5,19 +5,20 @@ import shutil
 import subprocess
 
 import pytest
-from harness import FULL, NOBODY, RUNFILES, needs_root, rust_bin
+from harness import FULL, NOBODY, RUNFILES, needs_root
+from machine import require, rust_bin
 
 pytestmark = needs_root
 
 
 @pytest.fixture
 def machines(w, other, start_store):
+    require("overlay", "host name namespaces")
     (w.root / "namespace").mkdir()
     command = ["unshare", "--mount", "--uts", RUNFILES / "tools/lib/other_machine.sh"]
     command += [w.root / "namespace", rust_bin().parent]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        if holder.stdout.readline() != b"ready\n":
-            pytest.skip("this machine allows no mount namespace with an overlay")
+        assert holder.stdout.readline() == b"ready\n"
         store = start_store(f"--allow-users {NOBODY}")
         for machine in (w, other):
             (machine.root / "home").mkdir()

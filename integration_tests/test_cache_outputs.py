@@ -12,7 +12,8 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import large_source, needs_root
+from harness import large_source, needs_root, wait_for
+from machine import require
 
 COMPILE = "kiln-cc gcc -c m.c -o m.o"
 WARNS = "int f(void) { int unused; return 0; }"
@@ -36,8 +37,9 @@ def mounted(w, mkfs):
     image, place = w.root / "image", w.root / "mounted"
     place.mkdir()
     w.must(f"truncate -s 320M {image}")
-    if any(w.run(step).returncode for step in (f"/sbin/{mkfs} {image}", f"mount {image} {place}")):
-        pytest.skip(f"cannot make and mount a file system with {mkfs} here")
+    require("loop devices", mkfs.split()[0].removeprefix("mkfs."))
+    w.must(f"/sbin/{mkfs} {image}")
+    w.must(f"mount {image} {place}")
     try:
         w.dir, w.kiln_dir = place / "work", place / "kiln"
         w.dir.mkdir()
@@ -200,8 +202,7 @@ def test_a_large_output_is_lent_on_request_to_one_place_at_a_time(w):
     w.env["KILN_HARD_LINK"] = "1"
     w.write("m.c", large_source())
     store_and_deliver(w, f"{COMPILE} -MD")
-    if deliveries(w)[0]:
-        pytest.skip("this file system has reflinks, so nothing is lent")
+    require("a /tmp without reflinks")
     assert [(w / name).stat().st_nlink for name in ("m.o", "m.d")] == [2, 1]
     w.must(f"{COMPILE} -MD")
     assert (w / "m.o").stat().st_nlink == 2
@@ -241,7 +242,8 @@ def test_a_file_system_that_counts_whole_seconds(w):
         for value in range(10):
             assert w.write("v.h", f"#define V {value}").stat().st_ctime_ns % 10**9 == 0
             w.same_as_bare("gcc -c m.c")
-        time.sleep(2.2)
+        # Only the kernel sets a ctime, so no clock of the test's can make the file older.
+        wait_for(lambda: time.time() - (w / "v.h").stat().st_ctime > 2.2, "the stamp to age")
         w.same_as_bare("gcc -c m.c")
         w.kiln("cache zero")
         w.check("gcc -c m.c", "hit")

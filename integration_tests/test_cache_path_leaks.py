@@ -5,7 +5,8 @@ import os
 import shutil
 
 import pytest
-from harness import rust_bin
+from harness import PATIENT_REMOTE
+from machine import require, rust_bin
 
 PASTE = ["#define CAT(a, b) a##b", "#define S(x) #x", "#define JOIN(a, b) S(a/b)"]
 COMPILE = "-c ROOT/m.c"
@@ -89,8 +90,7 @@ def test_a_list_that_clang_reads_unasked(w):
     w.write("bin/clang").unlink()
     shutil.copy(os.path.realpath(shutil.which("clang")), w / "bin/clang")
     resources = w.must(f"{w.dir}/bin/clang -print-resource-dir").stdout.decode().strip()
-    if resources == real or w.run(f"{w.dir}/bin/clang --version").returncode != 0:
-        pytest.skip("this clang cannot be copied")
+    assert resources != real
     w.write(f"{resources}/share/ubsan_ignorelist.txt", "src:*/vendor/*")
     command = f"{w.dir}/bin/clang -fsanitize=undefined -ffile-prefix-map=ROOT=. {COMPILE}"
     assert "ignorelist" in in_two(w, command, {"m.c": "int f(int x) { return x + 1; }"}, "miss")
@@ -346,7 +346,7 @@ def test_the_proof_is_made_once_and_only_if_need_be(w, cc, way, first_free):
 
 @pytest.mark.parametrize("value, hit_count", [("1", 1), ("sizeof CAT(__FI, LE__)", 0)])
 def test_an_entry_of_the_shared_store_needs_the_same_proof(w, other, store, value, hit_count):
-    env = {"KILN_REMOTE": store.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
+    env = {"KILN_REMOTE": store.url} | PATIENT_REMOTE
     for machine, name in ((w, FIRST), (other, SECOND)):
         enter(machine, name, {"m.c": [*PASTE, f"int n = {value};"]})
         machine.same_as_bare(["gcc", "-c", f"{machine.dir}/m.c"], env=env)
@@ -356,7 +356,7 @@ def test_an_entry_of_the_shared_store_needs_the_same_proof(w, other, store, valu
 
 
 def test_a_third_machine_takes_the_proof_from_the_shared_store(w, store):
-    w.env |= {"KILN_REMOTE": store.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
+    w.env |= {"KILN_REMOTE": store.url} | PATIENT_REMOTE
     uploads = []
     for name in (FIRST, SECOND, "third"):
         enter(w, name, {"m.c": "int n;"})
@@ -473,9 +473,9 @@ def macro_library(w, expression, flags=""):
         f"    ({expression}).to_string().parse().unwrap()",
         "}",
     )
-    done = w.run(f"rustc --edition 2021 --crate-type proc-macro -Cprefer-dynamic {flags} p.rs")
-    if b"local_file" in done.stderr:
-        pytest.skip("this rustc tells no macro where a source is")
+    if "Span::" in expression:
+        require("Rust 1.88")
+    w.must(f"rustc --edition 2021 --crate-type proc-macro -Cprefer-dynamic {flags} p.rs")
     return f"--extern p={w.dir}/libp.so"
 
 

@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 from harness import ENDLESS_SOURCE, TIMEOUT, needs_root, process_state, processes_in, wait_for
+from machine import require
 
 
 def start_endless_compile(w, command="gcc", **options):
@@ -223,8 +224,7 @@ def test_a_wrapper_that_needs_to_be_setuid(w):
     w.become_nobody()
     subprocess.run(["gcc", w / "wrap.c", "-o", w / "clang"], check=True)
     (w / "clang").chmod(0o4755)
-    if w.effect("./clang -c m.c").status != 0:
-        pytest.skip("setuid has no effect here")
+    require("setuid programs in /tmp")
     w.must("kiln-cc ./clang -c m.c")
     assert (w / "m.o").exists()
 
@@ -236,8 +236,7 @@ def test_a_script_gets_what_a_setuid_program_gives_and_prints_once(w):
     w.become_nobody()
     shutil.copy("/usr/bin/id", w / "id")
     (w / "id").chmod(0o4755)
-    if w.must("./id -u").stdout != b"0\n":
-        pytest.skip("setuid has no effect here")
+    require("setuid programs in /tmp")
     through, bare = w.effect("kiln-cc ./cc -c m.c"), w.effect("./cc -c m.c")
     assert (through.status, through.stdout, through.files) == (0, b"early\n", bare.files)
     assert through.stderr.count(b"early") == 1 and w.counts() == {"cannot_observe": 1}

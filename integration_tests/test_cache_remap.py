@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from machine import installed
 
 REMAP = {"KILN_REMAP": "1"}
 
@@ -15,13 +16,10 @@ def project(w):
 
 @pytest.fixture
 def ccache(w):
-    path = shutil.which("ccache", path=f"{os.environ.get('KILN_TEST_TOOLS', '')}:/usr/bin")
-    if not path:
-        pytest.skip("ccache is not installed; tools/test installs it from conda-forge")
     project(w)
     w.env["CCACHE_DIR"] = str(w.root / "ccache")
     w.env["CCACHE_SLOPPINESS"] = "include_file_mtime,include_file_ctime"
-    return path
+    return installed("ccache")
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import signal
 
 import pytest
 from foreign_cache import ForeignCache
-from harness import FULL, large_source, process_state, rust_bin, suspend, wait_for
+from harness import FULL, large_source, process_state, suspend, wait_for
+from machine import rust_bin
 from store_harness import digest, secure_flags
 
 COMPILE = "gcc -c m.c -o m.o"

@@ -4,10 +4,10 @@ import json
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from harness import PRELOAD, RUNFILES, SANITIZED, TIMEOUT, rust_bin
+from harness import PRELOAD, RUNFILES, TIMEOUT, not_sanitized
+from machine import require, rust_bin
 
 LIBRARY = "rustc --edition 2021 --crate-type lib --emit=dep-info,metadata,link l.rs"
 NEW_SHELL = {"CI": "1", "TERM": "vt100", "NO_COLOR": "1", "RUST_BACKTRACE": "1", "JOB": "42"}
@@ -430,12 +430,11 @@ def test_settings_above_another_checkout_are_noticed(w):
         assert (b"too many arguments" in done.stderr) == (name == "two")
 
 
+@not_sanitized  # the small workspace covers the same code, in a tenth of the time
 def test_a_workspace_of_debians_crates(w):
-    if SANITIZED:
-        pytest.skip("the small workspace covers the same code, in a tenth of the time")
-    if not list(Path("/usr/share/cargo/registry").glob("clap-4*")):
-        pytest.skip("Debian's crates are not installed; tools/test installs them")
     shutil.copytree(RUNFILES / "integration_tests/testdata/workspace", w.dir, dirs_exist_ok=True)
+    # test_cache_machines.py builds it with debug info, which takes much longer.
+    w.env["CARGO_PROFILE_DEV_DEBUG"] = "0"
     _, cold = cargo(w, "build", timeout=600)
     assert list(cold) == ["miss"] and cold["miss"] > 30
     cargo(w, "clean")
@@ -448,8 +447,7 @@ def test_a_linked_output_that_is_edited_is_not_delivered(w):
     w.write("l.rs", "pub static TABLE: [u8; 100000] = [7; 100000];")
     w.must(f"kiln-cc {LIBRARY}")
     assert (w / "libl.rmeta").stat().st_nlink == 1
-    if (w / "libl.rlib").stat().st_nlink == 1:
-        pytest.skip("this file system has reflinks, so the store links nothing")
+    require("a /tmp without reflinks")
     with open(w / "libl.rlib", "r+b") as output:
         output.seek(50000)
         output.write(b"edited")

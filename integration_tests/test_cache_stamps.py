@@ -12,7 +12,8 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import FULL, TIMEOUT, needs_root, wait_for
+from harness import FULL, PATIENT_REMOTE, TIMEOUT, needs_root, wait_for
+from machine import require
 
 COMPILE = "gcc -Isdk -c m.c"
 LIBC = ctypes.CDLL(None)
@@ -44,8 +45,8 @@ def mounts(w):
     class Mounts(contextlib.ExitStack):
         def mount(self, arguments, place):
             place.mkdir(exist_ok=True)
-            if w.run(f"mount {arguments} {place}").returncode != 0:
-                pytest.skip(f"cannot mount {arguments} here")
+            require("mounts")
+            w.must(f"mount {arguments} {place}")
             self.callback(w.must, f"umount {place}")
 
         unmount = contextlib.ExitStack.close
@@ -55,6 +56,7 @@ def mounts(w):
 
 
 def mount_overlay(w, mounts):
+    require("overlay")
     for name in ("lower", "upper", "scratch"):
         (w.root / name).mkdir(exist_ok=True)
     layers = f"lowerdir={w.root}/lower,upperdir={w.root}/upper,workdir={w.root}/scratch"
@@ -141,7 +143,7 @@ def test_a_mapped_write_that_is_undone_within_the_run(w, header, stays):
 
 @needs_root
 def test_an_entry_whose_input_has_other_bytes_is_not_published(w, mounts, store):
-    w.env |= {"KILN_REMOTE": store.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
+    w.env |= {"KILN_REMOTE": store.url} | PATIENT_REMOTE
     mounts.mount("-t tmpfs none", w / "sdk")
     header = w.write("sdk/v.h", "#define V 0")
     w.write("m.c", "#include <v.h>", "int v = V;")
@@ -167,10 +169,8 @@ def make_image(w, kind, path):
         names = ["/", *(file.relative_to(tree) for file in tree.rglob("*"))]
         script = "".join(f"set_inode_field {name} ctime @1000\n" for name in names)
         w.must(f"/sbin/debugfs -w -f - {path}", input=script.encode())
-    elif shutil.which("mksquashfs"):
-        w.must(f"mksquashfs {tree} {path} -quiet", env={"SOURCE_DATE_EPOCH": "1000"})
     else:
-        pytest.skip("squashfs-tools is not installed; tools/test installs it")
+        w.must(f"mksquashfs {tree} {path} -quiet", env={"SOURCE_DATE_EPOCH": "1000"})
 
 
 def write_tree(w, change, value):
@@ -208,6 +208,7 @@ SOME_SWAPS = [
 @needs_root
 @pytest.mark.parametrize("change, kind, has_overlay", EVERY_SWAP if FULL else SOME_SWAPS)
 def test_an_image_is_swapped_for_one_with_the_same_stamps(w, mounts, change, kind, has_overlay):
+    require("loop devices", kind)
     for value in (1, 2):
         command = write_tree(w, change, value)
         make_image(w, kind, w.root / "image")

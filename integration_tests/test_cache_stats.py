@@ -5,7 +5,8 @@ import re
 
 import grpc
 import pytest
-from harness import TIMEOUT, Stub, grpcurl
+from harness import TIMEOUT, Stub
+from machine import installed
 
 HIT_PHASES = """parse_args build_context hash_source hash_headers depgraph_check
     request_cache_lookup cross_root_validate artifact_lookup write_output bookkeeping""".split()
@@ -94,7 +95,9 @@ def test_grpcio_reads_the_statistics(used):
 
 def test_grpcurl_reads_the_statistics_by_reflection(used):
     target = f"unix://{used.kiln_dir}/run/cache.sock"
-    done = used.must([grpcurl(), "-plaintext", target, "kiln.cache.v1.CacheService/GetStats"])
+    done = used.must(
+        [installed("grpcurl"), "-plaintext", target, "kiln.cache.v1.CacheService/GetStats"]
+    )
     assert json.loads(done.stdout)["phaseProfile"]["hitCount"] == "2"
 
 

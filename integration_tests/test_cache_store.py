@@ -6,7 +6,16 @@ import random
 import signal
 
 import pytest
-from harness import TIMEOUT, large_source, needs_root, process_state, processes_in, wait_for
+from harness import (
+    PATIENT_REMOTE,
+    TIMEOUT,
+    large_source,
+    needs_root,
+    process_state,
+    processes_in,
+    wait_for,
+)
+from machine import require
 
 
 def compile_large(w, marker, **options):
@@ -65,8 +74,8 @@ def test_an_output_too_large_for_the_limit_is_left_out_alone(w, size):
 @pytest.mark.parametrize("size", [4_060_000, 5_000_000])
 def test_an_output_too_large_for_the_disk_is_left_out_alone(w, size):
     w.kiln_dir.mkdir()
-    if w.run(f"mount -t tmpfs -o size=4m none {w.kiln_dir}").returncode != 0:
-        pytest.skip("cannot mount a tmpfs here")
+    require("mounts")
+    w.must(f"mount -t tmpfs -o size=4m none {w.kiln_dir}")
     try:
         check_that_only_the_giant_is_left_out(w, size, "too large for the free space")
     finally:
@@ -89,7 +98,7 @@ def test_a_file_above_a_lowered_limit_goes_alone(w):
 
 def test_a_download_too_large_for_the_limit_is_not_made(w, other, store):
     for machine in (w, other):
-        machine.env |= {"KILN_REMOTE": store.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
+        machine.env |= {"KILN_REMOTE": store.url} | PATIENT_REMOTE
         machine.write("Makefile")
         machine.write("giant.c", large_source(size=2_000_000))
     other.must("kiln-cc gcc -c giant.c")
@@ -244,8 +253,7 @@ def test_doctor_finds_a_directory_that_cannot_be_made(w):
 
 
 def test_doctor_finds_another_file_system(w):
-    if os.stat("/dev/shm").st_dev == w.dir.stat().st_dev:
-        pytest.skip("/dev/shm is not a file system of its own")
+    require("a /dev/shm apart from /tmp")
     findings = doctor(w, cwd="/dev/shm")
     assert findings["hard_links"][0] == "note" and "by copy" in findings["delivery"][1]
 

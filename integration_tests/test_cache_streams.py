@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from harness import TIMEOUT, needs_root
+from machine import require
 
 # Far more text than a pipe holds, on either stream.
 LONG_SOURCE = [f"int variable_number_{i};" for i in range(20000)]
@@ -89,8 +90,8 @@ def test_a_reader_that_leaves_midway(w, cc, stream):
 def small_disk(w):
     place = w.root / "small"
     place.mkdir()
-    if w.run(f"mount -t tmpfs -o size=16k none {place}").returncode != 0:
-        pytest.skip("cannot mount a tmpfs here")
+    require("mounts")
+    w.must(f"mount -t tmpfs -o size=16k none {place}")
     yield place
     w.must(f"umount --lazy {place}")
 

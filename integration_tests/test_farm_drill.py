@@ -3,16 +3,16 @@
 import os
 import subprocess
 
+import containers
 import pytest
 from harness import FULL, RUNFILES
+from machine import installed, skip_for_lack_of
 from release_harness import package
-from store_harness import installed
-from trace_harness import needs
 
 
 @pytest.fixture(scope="module")
 def scratch(tmp_path_factory):
-    installed("kubectl"), installed("weed"), needs("umoci")
+    installed("kubectl"), installed("weed")
     return package("images", tmp_path_factory.mktemp("d")).parent
 
 
@@ -22,6 +22,8 @@ def scratch(tmp_path_factory):
     + [("faults --no-runc", 9)] * FULL,
 )
 def test_the_drill_passes(scratch, flags, check_count):
+    if flags == "nodes" and not containers.can_run():
+        skip_for_lack_of("the namespaces and control groups that runc needs")
     command = [
         "/usr/bin/python3",
         "-B",
@@ -38,8 +40,6 @@ def test_the_drill_passes(scratch, flags, check_count):
     }
     command += ["--scratch", scratch, *["--short"] * (not FULL)]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
-    if flags == "nodes" and "skipped: " in done.stdout:
-        pytest.skip("runc cannot run here")
     assert (done.returncode, done.stdout.count("  met  ")) == (0, check_count), (
         done.stdout + done.stderr
     )

@@ -17,7 +17,8 @@ from pathlib import Path
 
 import pytest
 import trace_harness
-from harness import RUNFILES, Workspace, wait_for
+from harness import PATIENT_REMOTE, RUNFILES, Workspace, wait_for
+from machine import require
 from store_harness import Store
 
 FIXTURES = RUNFILES / "integration_tests/testdata/formats"
@@ -63,7 +64,7 @@ def compile_source(w, name, **options):
 
 def record_cache(w):
     store = Store(w, dir=PLACE / "store")
-    w.env |= {"KILN_REMOTE": store.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
+    w.env |= {"KILN_REMOTE": store.url} | PATIENT_REMOTE
     assert [compile_source(w, name) for name in SOURCES] == [["miss"]] * 2
     w.kiln("down")
     store.stop()
@@ -80,9 +81,8 @@ def record_runs(w):
     w.write("heap.c", "void *malloc(unsigned long);", "int main(void) { return !malloc(5000); }")
     w.must(f"gcc -g -fdebug-prefix-map={w.dir}=. heap.c -o heap")
     w.must("kiln heap run --sample-bytes 1 -- ./heap")
-    done = w.run("kiln-probe -o calls.log --function main -- ./heap")
-    if done.returncode != 0:
-        pytest.skip(done.stderr.decode())
+    require("uprobes", "Linux 6.6")
+    w.must("kiln-probe -o calls.log --function main -- ./heap")
     return ids | {"calls": w.must("kiln trace import calls.log").stdout.decode().strip()}
 
 
@@ -196,7 +196,7 @@ def test_an_entry_hits_in_another_checkout_and_explains_a_miss(w, stored):
 
 def check_remote_hits(w, stored, store):
     shutil.rmtree(w.kiln_dir / "cache")
-    w.env |= {"KILN_REMOTE": store.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
+    w.env |= {"KILN_REMOTE": store.url} | PATIENT_REMOTE
     check_entries(w, stored)
 
 

@@ -7,8 +7,9 @@ import subprocess
 import pytest
 from build_harness import build, write_project
 from gateway_harness import PATIENT, SERVICES
-from gpu_harness import has_lavapipe
+from gpu_harness import LAVAPIPE
 from harness import needs_root, wait_for
+from machine import require
 from seaweed import free_ports
 from trace_harness import random_events, xray_log
 
@@ -26,8 +27,7 @@ def import_on(replica, count):
 
 
 def test_two_replicas_of_each_service_are_added_up(w, farm):
-    if not has_lavapipe():
-        pytest.skip("lavapipe is not the Vulkan device here; tools/test installs it")
+    w.env |= LAVAPIPE
     caches, stores, traces, heaps, gpus = ([farm.add(s), farm.add(s)] for s in SERVICES)
     for i, scale in enumerate((1, 3)):
         compile_on(caches[i], f"name{i}", 1 + scale)
@@ -134,8 +134,7 @@ def test_a_replica_counts_once_and_only_as_its_own_service(farm):
 
 @needs_root
 def test_a_name_is_resolved_again_and_again(w, farm):
-    if w.run("unshare -m true").returncode != 0:
-        pytest.skip("this machine allows no mount namespace")
+    require("mounts")
     (port,) = free_ports(1)
     first, second = (farm.add("trace", host=f"127.0.0.{i}", port=port) for i in (2, 3))
     hosts = w.write("hosts")

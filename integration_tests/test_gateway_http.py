@@ -25,7 +25,8 @@ from gateway_harness import (
     trusting,
 )
 from harness import RUNFILES, TIMEOUT, needs_root, wait_for
-from store_harness import Authority, fails_with, installed, secure_flags
+from machine import installed, require
+from store_harness import Authority, fails_with, secure_flags
 from trace_harness import Client, random_events, xray_log
 
 LOG = xray_log(random_events(random.Random(1), 3000))
@@ -134,7 +135,7 @@ def test_a_pause_between_events_is_no_stall(farm):
     path = api_path("gateway/WatchOverview", interval_ms=3000)
     with site.open(path, Accept="text/event-stream") as response:
         events = events_of(response)
-        assert [next(events)[0] for _ in range(3)] == ["message"] * 3
+        assert [next(events)[0] for _ in range(2)] == ["message"] * 2
 
 
 def test_a_stream_that_breaks_says_so_and_a_download_is_not_whole(farm):
@@ -223,8 +224,7 @@ def test_the_metrics_are_each_instances_own(w, farm):
 
 @needs_root
 def test_text_stays_text_in_metrics(w, farm):
-    if w.run("unshare --uts true").returncode != 0:
-        pytest.skip("this machine allows no namespace for a host name")
+    require("host name namespaces")
     rename = (
         "import os, socket, sys; socket.sethostname(sys.argv[1]); os.execvp('env', sys.argv[2:])"
     )

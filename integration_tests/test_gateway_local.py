@@ -7,7 +7,7 @@ import signal
 
 from build_harness import build, write_project
 from gateway_harness import SERVICES, Site
-from harness import process_state, suspend, wait_for
+from harness import PATIENT_REMOTE, process_state, suspend, wait_for
 
 
 def up(w):
@@ -30,7 +30,7 @@ def test_up_starts_it_all_and_down_stops_it(w, other):
     assert not set(up(other).values()) & set(addresses.values())
 
     write_project(other)
-    remote = {"KILN_GATEWAY": f"grpc://{addresses['gateway_grpc']}"}
+    remote = PATIENT_REMOTE | {"KILN_GATEWAY": f"grpc://{addresses['gateway_grpc']}"}
     report = build(other, "make", env=remote | {"KILN_REMOTE": f"grpc://{addresses['store']}"})
     assert report.id in w.kiln("trace list") and report.id not in other.kiln("trace list")
     wait_for(lambda: (site.overview()["totals"]["store"] or {}).get("action_write_count"))

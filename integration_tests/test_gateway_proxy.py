@@ -1,14 +1,13 @@
-"""The trace and heap APIs through the gateway, and clients in other languages."""
+"""The trace and heap APIs through the gateway."""
 
 import random
 import re
-import sys
 
 import pytest
-from gateway_harness import PATIENT, node_env
-from harness import RUNFILES, TIMEOUT, wait_for
+from gateway_harness import PATIENT
+from harness import TIMEOUT, wait_for
 from store_harness import fails_with
-from trace_harness import ENTER, EXIT, XRAY, Event, as_imported, needs, random_events, xray_log
+from trace_harness import ENTER, EXIT, XRAY, Event, as_imported, random_events, xray_log
 
 EVENTS = random_events(random.Random(1), 3000)
 
@@ -23,7 +22,6 @@ def traces(farm):
 
 
 def test_a_recording_goes_through_with_its_binary(w, farm, traces):
-    needs("llvm-xray")
     gateway = farm.gateway()
     gateway.t.build("shop", f"clang -O2 -g -pthread {XRAY} shop.c till.c")
     run, _ = gateway.t.record("-- ./shop")
@@ -40,7 +38,6 @@ def test_a_recording_goes_through_with_its_binary(w, farm, traces):
 
 
 def test_a_binary_goes_to_whichever_replica_takes_the_recording(w, farm, traces):
-    needs("llvm-xray")
     gateway = farm.gateway()
     gateway.t.build("shop", f"clang -O2 -g -pthread {XRAY} shop.c till.c")
 
@@ -131,9 +128,9 @@ def test_a_viewer_pages_through_a_run(farm, traces):
 
 
 def test_a_viewer_that_stops_reading_holds_back_its_replica_and_nobody_else(farm):
-    trace = farm.add("trace")
+    trace = farm.add("trace", "--stall-timeout-ms 600000")
     run = trace.t.take_bytes(long_log(1_000_000))
-    gateway = farm.gateway()
+    gateway = farm.gateway(f"{PATIENT} --stall-timeout-ms 600000")
     small_window = [("grpc.http2.bdp_probe", 0)]
     stream = gateway.connect(small_window).call("ReadRun", run_id=run["id"])
     next(stream)
@@ -142,7 +139,7 @@ def test_a_viewer_that_stops_reading_holds_back_its_replica_and_nobody_else(farm
         pages = gateway.client.call("ReadRun", run_id=run["id"])
         assert sum(len(page.events) for page in pages) == 1_000_000
         # The two, and the question itself. Had the gateway buffered them, they would have ended.
-        assert gateway.overview().instances[0].server.active_call_count == 3
+        wait_for(lambda: gateway.overview().instances[0].server.active_call_count == 3)
         assert sum(len(page.events) for page in stream) == 1_000_000
     wait_for(lambda: gateway.overview().instances[0].server.active_call_count == 1)
 
@@ -199,40 +196,3 @@ def test_the_gateway_shows_its_own_token_to_replicas(w, farm):
         assert "read-only" in gateway.t.error(arguments, env=reader)
     assert "token" in gateway.t.error("list")
     assert "refuses the gateway's token" in farm.gateway().t.error(f"show {run_id}")
-
-
-def python_client(w):
-    protos = sorted(
-        path.relative_to(RUNFILES) for path in RUNFILES.glob("protos/kiln/*/v1/*.proto")
-    )
-    plugin = f"--plugin=protoc-gen-grpc={needs('grpc_python_plugin')}"
-    outputs = f"--python_out={w.dir}", f"--grpc_out={w.dir}"
-    w.must(["protoc", "-I", "protos", plugin, *outputs, *protos], cwd=RUNFILES)
-    return [sys.executable, RUNFILES / "examples/python/client.py"], {"PYTHONPATH": str(w.dir)}
-
-
-def node_client(w):
-    return ["node", RUNFILES / "examples/node/client.cjs"], node_env()
-
-
-@pytest.mark.parametrize("prepare", [python_client, node_client])
-def test_the_example_clients_read_statistics_and_stream_a_run(w, farm, prepare):
-    needs("llvm-xray")
-    command, env = prepare(w)
-    trace, cache = farm.add("trace"), farm.add("cache")
-    w.write("a.c", "int a;")
-    for _ in range(4):
-        w.must("kiln-cc gcc -c a.c", env=cache.own)
-    trace.t.build("shop", f"clang -O2 -g -pthread {XRAY} shop.c till.c")
-    trace.t.record("-- ./shop")
-    tokens = w.write("tokens", "read-only reader-secret")
-    command.append(farm.gateway(f"{PATIENT} --auth-tokens {tokens}").address)
-    lines = w.must(command, env=env | {"KILN_TOKEN": "reader-secret"}).stdout.decode().splitlines()
-    assert lines[:3] == [
-        "hit rate 75.0%, runs 1",
-        f"cache {cache.address} HEALTH_UP",
-        f"trace {trace.address} HEALTH_UP",
-    ]
-    assert lines[-3:] == ["200 descend", "2 serve", "1 main"]
-    refused = w.run(command, env=env)
-    assert refused.returncode == 1 and b"token" in refused.stderr

@@ -12,21 +12,12 @@ from pathlib import Path
 import pytest
 from build_harness import build, busy_source, write_project
 from gateway_harness import NASTY, PATIENT, Farm, node_env
-from gpu_harness import MIB, has_lavapipe
-from harness import RUNFILES, Workspace
+from gpu_harness import MIB, LAVAPIPE
+from harness import PATIENT_REMOTE, RUNFILES, Workspace
 from heap_harness import Heap
+from machine import require
 from store_harness import secure_flags
-from trace_harness import (
-    ENTER,
-    EXIT,
-    XRAY,
-    Event,
-    Tracer,
-    needs,
-    needs_sampling,
-    random_events,
-    xray_log,
-)
+from trace_harness import ENTER, EXIT, XRAY, Event, Tracer, random_events, xray_log
 
 UI = RUNFILES / "integration_tests/ui"
 SCENARIOS = {
@@ -42,7 +33,6 @@ WITH_OWN_FARM = [
 
 
 def play(gateway, name, **facts):
-    needs("chromium")
     w = gateway.w
     facts |= {"url": gateway.site.url, "pictures": os.environ["TEST_UNDECLARED_OUTPUTS_DIR"]}
     env = node_env() | {"HOME": str(w.root)}
@@ -107,28 +97,24 @@ def record_runs(t):
 @pytest.fixture(scope="module")
 def laptop(bin_dir):
     """A gateway before the services of one directory, and facts about what they hold."""
-    for program in "chromium", "llvm-xray":
-        needs(program)
     with contextlib.ExitStack() as stack:
         directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="kiln-ui-", dir="/tmp"))
         w = stack.enter_context(contextlib.closing(Workspace(Path(directory), bin_dir)))
-        needs_sampling(w)
+        require("sampling by perf")
+        w.env |= LAVAPIPE | PATIENT_REMOTE
         farm, h = stack.enter_context(contextlib.closing(Farm(w))), Heap(w)
         w.env["KILN_REMOTE"] = farm.add("store", dir=w.kiln_dir).url
         facts = {"nasty": NASTY, "advised": record_advised_build(w)}
         facts |= {"builds": list(record_builds(w))} | record_runs(Tracer(w))
         facts["heaps"] = [h.profile(f"{h.build('known.c')} {scale}").id for scale in (1, 3)]
         facts["odd_heap"] = h.profile(shlex.join(["ls", NASTY])).id
-        if has_lavapipe():
-            facts["blob"] = w.must("kiln gpu put -", input=bytes(8 * MIB)).stdout.decode().strip()
+        facts["blob"] = w.must("kiln gpu put -", input=bytes(8 * MIB)).stdout.decode().strip()
         yield farm.gateway(replicas=[], dir=w.kiln_dir), facts
 
 
 @pytest.mark.parametrize("name", [name for name in SCENARIOS if name not in WITH_OWN_FARM])
 def test_on_a_laptop(laptop, name):
     gateway, facts = laptop
-    if "gpu" in name and "blob" not in facts:
-        pytest.skip("lavapipe is not the Vulkan device here; tools/test installs it")
     hit = ["/usr/bin/gcc", "-c", "b.c", "-o", "again.o"]
     gateway.w.must(["kiln-cc", *hit])
     counts = gateway.w.counts() | {"no_source": 0}

@@ -13,6 +13,7 @@ import sys
 import pytest
 from gateway_harness import PATIENT, Site, api_path, error_of
 from harness import NOBODY, TIMEOUT, needs_root, suspend, wait_for
+from machine import require
 from store_harness import secure_flags
 from trace_harness import random_events, xray_log
 
@@ -42,14 +43,6 @@ def ask_as_nobody(w, command, **env):
     done = w.run(command, env=env, **AS_NOBODY)
     assert (done.returncode == 0) == (done.stderr == b""), done.stderr
     return done.stderr.decode()
-
-
-def has_ipv6():
-    try:
-        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
-    except OSError:
-        return False
-    return True
 
 
 def test_another_user_gets_nothing_from_kiln_up(w, other):
@@ -98,8 +91,8 @@ def test_another_user_gets_nothing_from_kiln_up(w, other):
     ],
 )
 def test_each_spelling_of_loopback_is_guarded(w, farm, listens, called):
-    if "[" in listens + called and not has_ipv6():
-        pytest.skip("this machine has no IPv6")
+    if "[" in listens + called:
+        require("IPv6")
     trace = farm.add("trace")
     gateway = farm.gateway(f"--http {listens}:0", host=listens)
     url, site = f"grpc://{called}:{gateway.port}", re.sub(
@@ -206,10 +199,8 @@ def test_root_is_another_user_too(w, farm):
 
 
 def test_users_from_outside_a_user_namespace_are_not_taken_for_its_nobody(w, farm):
+    require("user namespaces")
     w.prefix = f"unshare --map-user {NOBODY} --map-group {NOBODY}".split()
-    if w.run("true").returncode != 0:
-        w.prefix = []
-        pytest.skip("this machine allows no user namespace")
     trace = farm.add("trace")
     w.prefix = []
     assert "user namespace" in ask_as_nobody(w, "kiln trace list", KILN_GATEWAY=trace.url)
@@ -217,10 +208,8 @@ def test_users_from_outside_a_user_namespace_are_not_taken_for_its_nobody(w, far
 
 def test_a_group_counts_as_it_is_now(w, farm):
     groups = w.write("group", "kiln:x:4242:")
+    require("mounts")
     w.prefix = ["unshare", "-m", "sh", "-c", f'mount --bind {groups} /etc/group && exec "$@"', "-"]
-    if w.run("true").returncode != 0:
-        w.prefix = []
-        pytest.skip("this machine allows no mount namespace")
     trace = farm.add("trace", "--allow-users @kiln")
     w.prefix = []
     assert REFUSAL in ask_as_nobody(w, "kiln trace list", KILN_GATEWAY=trace.url)

@@ -1,15 +1,13 @@
-"""Resident blobs, and `kiln gpu` on a machine with and without a device."""
+"""Resident blobs, and the commands of `kiln gpu`."""
 
 import concurrent.futures
-import json
 import mmap
 import os
 import threading
-import time
 
 import pytest
 from gpu_harness import CHECK, DISCRETE, MIB, NO_DRIVER, NO_FDS, fill, node, noise, sha256
-from harness import RUNFILES, SANITIZED, needs_root, process_state, wait_for
+from harness import RUNFILES, not_sanitized, process_state, wait_for
 from store_harness import fails_with
 
 
@@ -203,12 +201,14 @@ def test_copies_count_against_the_clients_quota(start_gpu):
     g.wait_for(live_bytes=2 * MIB)
 
 
-def test_a_pin_keeps_an_idle_service(w, start_gpu):
-    w.env["KILN_IDLE_TIMEOUT_SECS"] = "2"
+def test_a_pin_keeps_an_idle_service(w, other, start_gpu):
+    w.env["KILN_IDLE_TIMEOUT_SECS"] = "1"
     g = start_gpu()
     digest = w.must("kiln gpu put --pin -", input=b"pinned").stdout.decode().strip()
     pid = w.daemon_pids("gpu")[-1]
-    time.sleep(4.5)
+    # A service that is started later, and is more patient, shows that the time has passed.
+    other.must("kiln gpu stats", env=NO_DRIVER | {"KILN_IDLE_TIMEOUT_SECS": "2"})
+    wait_for(lambda: "draining: idle" in other.log("gpu"), "the service without a pin to leave")
     assert [row["digest"] for row in g.json("list")["blobs"]] == [digest]
     w.kiln(f"gpu unpin {digest}")
     wait_for(lambda: not process_state(pid), "the idle service to leave")
@@ -231,30 +231,7 @@ def test_info(start_gpu):
         assert words in text
 
 
-def hide_loader(w):
-    w.write("empty")
-    library = os.path.realpath("/usr/lib/x86_64-linux-gnu/libvulkan.so.1")
-    return ["unshare", "--mount", "sh", "-c", f'mount --bind empty {library} && exec "$@"', "-"]
-
-
-@pytest.mark.parametrize("lacking", ["driver", "device", pytest.param("loader", marks=needs_root)])
-def test_with_no_device_it_says_so_and_the_rest_works(w, lacking):
-    w.env |= {"driver": NO_DRIVER, "device": {"KILN_GPU_DEVICE": "H100"}}.get(lacking, {})
-    start = hide_loader(w) if lacking == "loader" else []
-    assert "no Vulkan device" in w.must([*start, "kiln", "gpu", "info"]).stdout.decode()
-    info = json.loads(w.kiln("gpu info --json"))
-    assert not any(device["is_in_use"] for device in info["devices"])
-    assert {"device": '"H100"'}.get(lacking, lacking) in info["problem"]
-    assert json.loads(w.kiln("gpu stats --json"))["live_bytes"] == 0
-    w.write("a.c", "int a;")
-    for command, status in ("put a.c", 1), ("run --reserve 1M -- touch ran", 125), ("trace", 1):
-        done = w.run(f"kiln gpu {command}")
-        assert done.returncode == status and b"no Vulkan device" in done.stderr
-    assert not (w / "ran").exists()
-    w.cached("gcc -c a.c")
-
-
-@pytest.mark.skipif(SANITIZED, reason="the sanitizers bring libraries, and make it slow")
+@not_sanitized  # the sanitizers bring libraries, and make it slow
 def test_the_check_program_stands_alone_and_times_cuda_where_it_is(g):
     w = g.w
     needed = [line for line in w.must(["readelf", "-d", CHECK]).stdout.split() if b".so" in line]

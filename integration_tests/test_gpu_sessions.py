@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import errno
+import itertools
 import json
 import mmap
 import os
@@ -226,7 +227,7 @@ def test_a_killed_client_leaves_nothing(start_gpu):
     stays = g.session()
     buffer = stays.buffer_of(b"stays")
     before = g.stats()
-    env = {"TEST_SRCDIR": os.environ["TEST_SRCDIR"]}
+    env = {name: os.environ[name] for name in ("TEST_SRCDIR", "KILN_TEST_TOOLS")}
     client = g.spawn([sys.executable, "-Bc", CLIENT, g.address], env=env, stdin=-1)
     assert client.stdout.readline(), client.stderr.read()
     g.control.held_families = EVERY_FAMILY
@@ -358,9 +359,12 @@ def test_many_clients_at_once_while_the_device_is_lost_again_and_again(start_gpu
 
     def work(seed):
         s, done = g.session(), 0
-        for round in range(25):
-            data = noise(1000 + 70000 * round, round % 5)
-            g.control.loss_count += seed == 0 and round % 8 == 7
+        # Any number of rounds can fail while the device is away.
+        rounds = itertools.takewhile(lambda round: round < 25 or done < 10, itertools.count())
+        for round in rounds:
+            data = noise(1000 + 70000 * (round % 25), round % 5)
+            g.control.loss_count += seed == 0 and round in (7, 15, 23)
+            assert round < 10_000
             try:
                 blob = s.call("OpenBlob", digest=g.put(data)).buffer_id
                 back = s.buffer(len(data), "HOST")

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from build_harness import build, use_rust, write_crate, write_project
-from harness import SANITIZED
+from harness import not_sanitized
 from heap_harness import LIBRARIES, MEBIBYTE
 
 HUNGRY = ["#include <regex>", 'bool f(char *s) { return std::regex_match(s, std::regex("a+")); }']
@@ -104,7 +104,7 @@ def test_a_tool_that_is_not_cached_is_profiled_too(h):
         assert h.top("--limit 1").of("cc1")["command_id"] == report.work["gcc a.c"]["id"]
 
 
-@pytest.mark.skipif(SANITIZED, reason="a sanitized launcher takes no preloaded allocator")
+@not_sanitized  # a sanitized launcher takes no preloaded allocator
 def test_a_library_that_the_build_preloads_stays(h):
     h.w.write("a.c", "#include <immintrin.h>")
     report = build(h.w, f"env LD_PRELOAD={LIBRARIES}/libjemalloc.so.2 kiln-cc gcc -c a.c", "--heap")

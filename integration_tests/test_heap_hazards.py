@@ -11,6 +11,7 @@ import pytest
 from build_harness import write_project
 from harness import FULL, NOBODY, TIMEOUT, needs_root, process_state, wait_for
 from heap_harness import EXACT, LIBRARIES, MEBIBYTE, names
+from machine import require, skip_for_lack_of
 
 SAMPLINGS = [EXACT, "--sample-bytes 4K"]
 
@@ -252,7 +253,7 @@ def memory_group(limit):
             group.mkdir()
             (group / files[0]).write_text(str(limit))
         except OSError as error:
-            pytest.skip(f"cannot make a control group with a memory limit here: {error}")
+            skip_for_lack_of(f"control groups with a memory limit: {error}")
         with contextlib.suppress(OSError):
             (group / files[1]).write_text(str(limit if "memory" in own else 0))
         yield group
@@ -276,8 +277,7 @@ def test_a_child_that_the_kernel_kills_for_memory(h, hazards):
 
 @needs_root
 def test_the_next_start_recovers_a_container_that_was_killed_with_its_collector(h):
-    if h.w.run("unshare -pf --mount-proc true").returncode != 0:
-        pytest.skip("cannot make a pid namespace here")
+    require("pid namespaces")
     with h.obedient(f"unshare -pf --mount-proc --kill-child kiln heap run {EXACT} --") as container:
         container.tell("+40")
         wait_for(lambda: h.w.daemon_pids("heap"), "the collector")
@@ -365,8 +365,8 @@ def test_limits_of_the_process_do_it_no_harm(h, limit):
 def test_a_disk_that_fills_up_does_the_program_no_harm(h, hazards):
     sessions = h.w.kiln_dir / "heap/sessions"
     sessions.mkdir(parents=True)
-    if h.w.run(f"mount -t tmpfs -o size=256k none {sessions}").returncode != 0:
-        pytest.skip("cannot mount a tmpfs here")
+    require("mounts")
+    h.w.must(f"mount -t tmpfs -o size=256k none {sessions}")
     try:
         profile = h.profile(
             f"sh -c '{hazards} many_stacks 14 && {hazards} many_stacks 4'", view="--depth 1"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from harness import needs_root
 from heap_harness import EXACT, LIBRARIES, MEBIBYTE
-from trace_harness import needs
+from machine import skip_for_lack_of
 
 GO = Path("/usr/lib/go-1.19/bin/go")
 CLEAN = """#include <pthread.h>
@@ -30,7 +30,6 @@ def lives(h):
 
 
 def test_heaptrack_in_front(h):
-    needs("heaptrack")
     program = h.build("known.c")
     process = h.profile(f"heaptrack -o peer {program}", "", view="--limit 1").of(program)
     assert process["state"] == "STATE_EXITED" and "first in LD_PRELOAD" in process["warnings"][0]
@@ -41,8 +40,7 @@ def test_a_clean_program_stays_clean_under_threadsanitizer(h, compiler):
     h.w.write("clean.c", CLEAN)
     h.w.must(f"{compiler} -w -fsanitize=thread clean.c -o clean")
     command = "setarch -R ./clean"
-    if h.w.run(command).returncode != 0:
-        pytest.skip("ThreadSanitizer does not run here")
+    h.w.must(command)
     assert h.profile(command).of("clean")["coverage"] == "COVERAGE_SANITIZED"
 
 
@@ -137,7 +135,7 @@ def test_a_handler_that_jumps_out_of_mmap(h, lives):
 
 def test_mlockall_does_not_pin_the_ledgers_room(h, lives):
     if h.w.run(f"{lives} lock_memory").returncode == 77 or os.geteuid() != 0:
-        pytest.skip("cannot lock so much address space here")
+        skip_for_lack_of("the right to lock so much address space")
     assert int(re.search(rb"\d+", h.profile(f"{lives} lock_memory").stdout)[0]) < 64 * 1024
 
 
@@ -147,7 +145,5 @@ def test_an_end_by_its_own_will_is_no_kill(h, lives, way):
 
 
 def test_go_is_named_and_not_taken_for_killed(h):
-    if not GO.exists():
-        pytest.skip("Go is not installed; tools/test installs it")
     process = h.profile(f"{GO} version", EXACT).only
     assert process["state"] == "STATE_ENDED" and "Go's own allocator" in process["warnings"][0]

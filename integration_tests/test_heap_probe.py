@@ -4,12 +4,12 @@ import os
 import re
 import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
-from harness import TIMEOUT, needs_root, rust_bin, suspend, wait_for
+from harness import TIMEOUT, needs_root, suspend, wait_for
 from heap_harness import EXACT, LIBRARIES, MEBIBYTE, known_bytes, names
+from machine import require, requires, rust_bin
 
 EBPF = f"--via ebpf {EXACT}"
 JEMALLOC_INSIDE = f"{LIBRARIES}/libjemalloc_pic.a -lm"
@@ -22,25 +22,7 @@ LINKINGS = {
 }
 
 
-@pytest.fixture(scope="session")
-def bpf(bin_dir, tmp_path_factory):
-    command = [
-        bin_dir / "kiln-heap-probe",
-        "--session",
-        tmp_path_factory.mktemp("probe"),
-        "--",
-        "true",
-    ]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
-    if not Path("/sys/bus/event_source/devices/uprobe").exists() or re.search(
-        "not permitted|need root|takes root", done.stderr
-    ):
-        pytest.skip(f"no uprobes here: {done.stderr}")
-
-
-@pytest.fixture(autouse=True)
-def needs_bpf(bpf):
-    pass
+pytestmark = requires("uprobes")
 
 
 def attach(h, process, flags=""):
@@ -259,8 +241,7 @@ def test_a_process_in_a_container(h):
     program = h.build("hazards.c")
     (h.w / "inside").mkdir()
     script = f"mount -t tmpfs none inside && cp {program} inside/app && exec inside/app obey"
-    if h.w.run("unshare -pfm true").returncode != 0:
-        pytest.skip("cannot make namespaces here")
+    require("mounts", "pid namespaces")
     with h.obedient(f"unshare -pfm sh -c '{script}'") as container:
         pid = int(Path(f"/proc/{container.pid}/task/{container.pid}/children").read_text())
         attacher = attach(h, type("Process", (), {"pid": pid}))

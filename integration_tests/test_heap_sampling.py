@@ -4,9 +4,9 @@ import re
 import statistics
 
 import pytest
-from harness import FULL, SANITIZED, rust_bin
+from harness import FULL, not_sanitized
 from heap_harness import EXACT, LIBRARIES, MEBIBYTE, SOURCES, known_bytes, names
-from trace_harness import needs
+from machine import rust_bin
 
 ALLOCATORS = {
     "glibc": "",
@@ -45,9 +45,8 @@ def test_it_is_in_front_of_the_programs_allocator(h, allocator):
     assert process["stacks"][0]["retained_bytes"] == 10**6
 
 
+@not_sanitized  # a sanitized kiln takes no preloaded allocator
 def test_an_allocator_that_is_preloaded_too_is_the_one_in_use(h):
-    if SANITIZED:
-        pytest.skip("a sanitized kiln takes no preloaded allocator")
     env = {"LD_PRELOAD": ALLOCATORS["jemalloc"], "MALLOC_CONF": "stats_print:true"}
     program = h.build("known.c")
     profile = h.profile(f"env MALLOC_CONF={env.pop('MALLOC_CONF')} {program} 3", env=env)
@@ -211,7 +210,6 @@ def test_a_full_ledger_keeps_its_totals(h):
 
 
 def test_the_peak_of_a_real_compile_is_heaptracks(h):
-    needs("heaptrack")
     h.w.write(
         "big.cc",
         "#include <regex>",

@@ -13,8 +13,8 @@ import grpc
 import pytest
 from harness import TIMEOUT, Stub, wait_for
 from heap_harness import EXACT, MEBIBYTE, SOURCES, Heap, known_bytes, names
+from machine import installed
 from store_harness import Store, fails_with, secure_flags
-from trace_harness import needs
 
 SVG = "{http://www.w3.org/2000/svg}"
 MARKUP = "<script>alert(1)</script>]]>&amp;'"
@@ -164,8 +164,6 @@ def test_requests_that_make_no_sense(h, start, known):
 
 def test_gos_pprof_reads_the_export(h, known):
     pprof = Path("/usr/lib/go-1.19/pkg/tool/linux_amd64/pprof")
-    if not pprof.exists():
-        pytest.skip("Go's pprof is not installed; tools/test installs it")
     h.text("export -o heap.pb.gz")
 
     def cumulative(flags):
@@ -239,7 +237,7 @@ onload = () => {
 
 
 def test_the_flame_graph_zooms_and_searches_in_a_browser(h):
-    browser = needs("chromium")
+    browser = installed("chromium")
     h.profile(h.build("names.c"))
     h.text("export -o heap.svg")
     name = json.dumps(MARKUP).replace("<", "\\x3c")

@@ -7,8 +7,9 @@ import signal
 import pytest
 from harness import needs_root
 from heap_harness import EXACT, MEBIBYTE
+from machine import require
 from store_harness import small_disk
-from trace_harness import XRAY, Tracer, needs, needs_sampling
+from trace_harness import XRAY, Tracer
 
 # What the manual allows the library of a caller's stack.
 MAX_EXTRA_STACK_BYTES = 1024
@@ -72,8 +73,8 @@ def btrfs(h):
     script = (
         f"truncate -s 120M {image} && mkfs.btrfs -q {image} && mount -o loop {image} {sessions}"
     )
-    if h.w.run(["sh", "-c", script]).returncode != 0:
-        pytest.skip("cannot mount Btrfs here")
+    require("loop devices", "btrfs")
+    h.w.must(["sh", "-c", script])
     yield sessions
     h.w.must(f"umount -l {sessions}")
 
@@ -143,9 +144,8 @@ def test_the_program_runs_on_a_full_disk(w, way):
 @needs_root
 @pytest.mark.parametrize("way", ["heap run", "trace record --via xray", "trace record --via perf"])
 def test_the_program_keeps_its_status_if_the_disk_fills_meanwhile(w, way):
-    needs("clang")
     if "perf" in way:
-        needs_sampling(w)
+        require("sampling by perf")
     Tracer(w).build("shop", f"clang -O2 -pthread {XRAY} shop.c till.c")
     with small_disk(w, "2m") as disk:
         env = {"KILN_DIR": str(disk / "kiln")}

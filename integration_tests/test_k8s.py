@@ -14,8 +14,8 @@ import pytest
 import yaml
 from gateway_harness import SERVICES
 from harness import FULL, RUNFILES, TIMEOUT, wait_for
+from machine import installed
 from seaweed import free_ports
-from store_harness import installed
 
 WORKLOADS = ("Deployment", "DaemonSet", "Job")
 

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import pytest
 from build_harness import build, write_project
-from harness import FULL, NOBODY, RUNFILES, needs_root, wait_for
-from release_harness import PROGRAMS, package
+from harness import FULL, NOBODY, PROGRAMS, RUNFILES, needs_root, only_in_full, wait_for
+from machine import installed
+from release_harness import package
 from seaweed import free_ports
-from trace_harness import needs
 
 SERVICES = ["store", "trace", "heap", "gpu", "gateway"]
 SERVICE_USER = 64242
@@ -63,7 +63,6 @@ def test_a_program_has_a_version_examples_and_a_page(user, tree, deb, program):
     assert output(user, f"{program} --version").split() == [program, deb.name.split("_")[1]]
     text = output(user, f"{program} --help")
     assert re.search(rf"^  (\S+ )*{program} ", text, re.M)
-    needs("man")
     done = user.must(f"man --warnings -M {tree}/usr/share/man {program}", env={"MANWIDTH": "200"})
     page = done.stdout.decode()
     assert done.stderr == b"" and re.search(rf"NAME\n +{program} - \w", page)
@@ -196,13 +195,13 @@ def test_the_units_start_a_farm_of_one(user, tree):
             process.communicate()
 
 
-@pytest.mark.skipif(not FULL, reason="lintian and systemd come with --full")
+@only_in_full  # lintian and systemd come with --full
 def test_debians_own_checks_pass(user, tree, deb):
-    done = user.run([needs("lintian"), "--fail-on=error,warning", deb], timeout=900)
+    done = user.run([installed("lintian"), "--fail-on=error,warning", deb], timeout=900)
     assert done.returncode == 0, done.stdout.decode()
     unit = (tree / "lib/systemd/system/kiln@.service").read_text()
     user.write("kiln@.service", unit.replace("/usr/bin", f"{tree}/usr/bin"))
-    command = [needs("systemd-analyze"), "verify", "--man=no", "./kiln@store.service"]
+    command = [installed("systemd-analyze"), "verify", "--man=no", "./kiln@store.service"]
     assert user.must(command).stderr == b""
 
 

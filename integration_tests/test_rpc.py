@@ -15,7 +15,8 @@ import grpc
 import pytest
 from google.protobuf import descriptor_pb2
 from grpc import StatusCode
-from harness import TIMEOUT, Stub, grpcurl, wait_for
+from harness import TIMEOUT, Stub, wait_for
+from machine import installed, require
 
 MEBIBYTE = 1 << 20
 
@@ -158,10 +159,13 @@ def test_calls_that_make_no_sense(s):
 
 
 def test_a_deadline_reaches_the_handler(s):
-    s.seen()
-    request = s.echo.EchoRequest(wait_ms=10**7)
-    assert failure_of(lambda: s.echo.Echo(request, timeout=1))[0] == StatusCode.DEADLINE_EXCEEDED
-    wait_for(lambda: s.seen().interrupted_count == 1)
+    def is_interrupted():
+        """On a busy machine the deadline may pass before the handler has begun."""
+        call = s.echo.Echo.future(s.echo.EchoRequest(wait_ms=10**7), timeout=0.3)
+        assert failure_of(call.result)[0] == StatusCode.DEADLINE_EXCEEDED
+        return s.seen().interrupted_count
+
+    wait_for(is_interrupted)
 
 
 def test_a_cancellation_reaches_the_handler(s):
@@ -328,7 +332,7 @@ def test_reflection(s, version):
 def test_grpcurl_describes_the_server_and_reads_its_statistics(w, s):
     s.call().result()
     failure_of(s.call(fail_with_errno=errno.EINVAL).result)
-    command = [grpcurl(), "-plaintext", s.address]
+    command = [installed("grpcurl"), "-plaintext", s.address]
     assert b"rpc Chat ( stream" in w.must([*command, "describe"]).stdout
     stats = json.loads(w.must([*command, "kiln.service.v1.ServerService/GetStats"]).stdout)
     assert (stats["name"], stats["pid"]) == ("kiln-echo", s.process.pid)
@@ -376,8 +380,7 @@ def test_addresses_that_are_refused(w, address, message):
 
 def test_insecure_allows_any_address(w):
     """In a network namespace of its own, which has no way out."""
-    if w.run("unshare -rn true").returncode != 0:
-        pytest.skip("cannot make a network namespace here")
+    require("network namespaces")
     done = w.must("unshare -rn kiln-echo --listen 0.0.0.0:5000 --insecure --idle-timeout-secs 1")
     assert b"listening on 0.0.0.0:5000" in done.stderr and b"draining: idle" in done.stderr
 

@@ -6,7 +6,8 @@ import shutil
 
 import grpc
 import pytest
-from harness import TIMEOUT, Stub, grpcurl, wait_for
+from harness import PATIENT_REMOTE, TIMEOUT, Stub, wait_for
+from machine import installed
 from store_harness import Authority, Client, digest, fails_with, name, secure_flags
 
 WRITER, READER = {"KILN_TOKEN": "writer-secret"}, {"KILN_TOKEN": "reader-secret"}
@@ -92,7 +93,7 @@ def test_health_needs_no_token_and_reflection_does(w, secure):
     store, authority = secure
     health = Stub(connect(*secure).channel, "protos/grpc/health/v1/health.binpb")
     assert health.Check(health.HealthCheckRequest(), timeout=TIMEOUT).status == 1
-    command = [grpcurl(), "-cacert", authority.certificate]
+    command = [installed("grpcurl"), "-cacert", authority.certificate]
     assert b"Unauthenticated" in w.run([*command, store.address, "list"]).stderr
     command += ["-H", "authorization: bearer reader-secret", store.address]
     stats = json.loads(w.must([*command, "kiln.service.v1.ServerService/GetStats"]).stdout)
@@ -187,6 +188,7 @@ def test_a_daemon_takes_up_new_files(w, secure):
         "KILN_TLS_CA": str(trusted),
         "KILN_TOKEN_FILE": str(token),
     }
+    w.env |= PATIENT_REMOTE
     w.write("m.c", "int m;")
     assert b"certificate verify failed" in w.must("kiln-cc gcc -c m.c").stderr
     trusted.write_bytes(authority.certificate.read_bytes().replace(b"\n", b"\r\n"))

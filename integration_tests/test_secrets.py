@@ -9,9 +9,10 @@ import zlib
 import pytest
 import zstandard
 from build_harness import build, log_begin, log_command, log_finish, record
-from harness import RUNFILES, needs_root
+from harness import RUNFILES
 from heap_harness import EXACT
-from trace_harness import Tracer, needs_sampling
+from machine import require, requires
+from trace_harness import Tracer
 
 # Each secret has this in it.
 SECRET = b"hush"
@@ -95,7 +96,7 @@ def test_command_lines_inside_imported_files(w):
 
 
 def test_a_recording(w):
-    needs_sampling(w)
+    require("sampling by perf")
     script = "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done"
     Tracer(w, **ENV).record(f"--call-graph fp --label secret=hush -- sh -c '{script}' {WORDS}")
     assert_run_not_shown(w)
@@ -119,14 +120,13 @@ def test_a_process_whose_environment_is_cleared(h):
     assert_not_stored(h.w.kiln_dir / "heap/v1/profiles")
 
 
-@needs_root
+@requires("uprobes")
 def test_a_process_that_is_attached_to(h):
     command = ["sh", "-c", "echo; read line", *shlex.split(WORDS)]
     with h.w.start(command, env=ENV, stdin=-1) as process:
         process.stdout.readline()
         done = h.run(f"attach {process.pid} {EXACT} --duration-secs 1")
-    if done.returncode != 0:
-        pytest.skip(done.stderr.decode())
+    assert done.returncode == 0, done.stderr
     assert h.top().only["command"].endswith(MASKED)
 
 

@@ -7,7 +7,7 @@ from harness import RUNFILES
 @pytest.fixture
 def sh(w):
     """Runs lines of bash after setup.sh, with only the test's programs and the basics on PATH."""
-    for name in "bash dirname uname readlink mkdir rm mv touch chmod sha256sum env".split():
+    for name in "bash dirname uname readlink mkdir rm mv touch chmod sha256sum env ln".split():
         w.link(f"bin/{name}", f"/usr/bin/{name}")
 
     def run(*lines):
@@ -21,21 +21,31 @@ def sh(w):
 CHOICE = ("need_bazel", "stop_if_missing", 'echo "${BAZEL[*]}"')
 
 
-@pytest.mark.parametrize("name", ["bazel", "bazelisk"])
-def test_a_bazel_on_path_comes_first(w, sh, name):
-    w.script(f"bin/{name}", "echo bazel 7.7.1")
-    w.script("bin/micromamba", "exit 1")
-    assert sh(*CHOICE).stdout.decode() == f"{w.dir}/bin/{name}\n"
-
-
 @pytest.mark.parametrize("conda", ["micromamba", "conda"])
-def test_conda_forge_comes_next(w, sh, conda):
-    w.script("bin/bazel", "echo bazel 4.2.3")
+def test_bazel_comes_from_conda_forge(w, sh, conda):
+    w.script("bin/bazel", "echo bazel 7.7.1")
     w.script(f"bin/{conda}", f'echo "$*" >>{w.dir}/calls; mkdir -p "$5"')
     for _ in range(2):
         assert f"{w.dir}/tools/bazel-7.7.1/bin/bazel-real" in sh(*CHOICE).stdout.decode()
     (call,) = (w / "calls").read_text().splitlines()
     assert call.endswith("-c conda-forge bazel=7.7.1 openjdk=21")
+
+
+def test_a_failure_of_conda_is_not_made_up_for(w, sh):
+    w.script("bin/micromamba", "exit 1")
+    w.script("bin/curl", f"touch {w.dir}/downloaded")
+    done = sh(*CHOICE)
+    assert done.returncode == 1 and b"could not install bazel=7.7.1" in done.stderr
+    assert not (w / "downloaded").exists()
+
+
+def test_without_conda_a_program_is_marked_until_the_user_provides_it(w, sh):
+    (w / "tools/bin").mkdir(parents=True)
+    assert b"install micromamba" in sh("want_programs seaweedfs weed seaweedfs").stderr
+    assert (w / "tools/bin/weed.unavailable").exists()
+    w.script("tools/bin/weed")
+    assert sh("want_programs seaweedfs weed seaweedfs").stderr == b""
+    assert not (w / "tools/bin/weed.unavailable").exists()
 
 
 def test_a_download_must_have_its_checksum(w, sh):
@@ -48,10 +58,11 @@ def test_a_download_must_have_its_checksum(w, sh):
 
 
 def test_debian_installs_only_what_is_missing(w, sh):
-    w.script("bin/dpkg-query", "case $3 in cmake | ninja-build) ;; *) echo installed ;; esac")
+    listed = "installed googletest 1", "config-files cmake 2", "installed not-ninja-build 3"
+    w.script("bin/dpkg-query", *(f"echo {line}" for line in listed))
     w.script("bin/apt-get", f'echo "$*" >>{w.dir}/calls')
     w.script("bin/sudo", 'exec "$@"')
-    assert sh("is_debian_12() { true; }", "need_packages build demo").returncode == 0
+    assert sh("is_debian_12() { true; }", "need_packages demo").returncode == 0
     assert (w / "calls").read_text().endswith("--no-install-recommends cmake ninja-build\n")
 
 

@@ -179,9 +179,12 @@ def test_a_large_blob_takes_little_memory(store):
 
 
 def test_stalled_calls_are_ended(start_store):
-    store = start_store("--stall-timeout-ms 500 --max-calls 20")
-    large = blob(1, 30 * MEBIBYTE)
+    # On a busy machine this upload could itself stall for too long.
+    store, large = start_store(), blob(1, 30 * MEBIBYTE)
     store.client.put(large)
+    store.stop()
+    store.flags = "--stall-timeout-ms 500 --max-calls 20"
+    store.start()
     c = store.connect([("grpc.http2.bdp_probe", 0)])
     silence = queue.Queue()
     unary = c.channel.stream_unary(FIND_MISSING)

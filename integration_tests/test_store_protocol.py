@@ -5,7 +5,8 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import grpcurl, wait_for
+from harness import wait_for
+from machine import installed
 from store_harness import (
     MEBIBYTE,
     compress,
@@ -53,7 +54,7 @@ def test_capabilities(c):
 
 
 def test_reflection_lists_its_services(w, store):
-    listed = w.must([grpcurl(), "-plaintext", store.address, "list"]).stdout.decode()
+    listed = w.must([installed("grpcurl"), "-plaintext", store.address, "list"]).stdout.decode()
     assert "v2.ActionCache" in listed and "google.bytestream.ByteStream" in listed
 
 

@@ -1,11 +1,10 @@
 """Replicas of kiln-store over one SeaweedFS bucket."""
 
 import contextlib
+import email.utils
 import random
 import re
-import threading
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -17,32 +16,6 @@ from store_harness import MEBIBYTE, digest, fails_with, name, small_disk, upload
 SMALL = b"a small blob"
 BUSY = b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 LARGE = random.Random(1).randbytes(40 * MEBIBYTE)
-
-
-class Bucket:
-    """A prefix of the test's own."""
-
-    def __init__(self, s3, start_store):
-        self.s3, self.start_store = s3, start_store
-        self.prefix = str(uuid.uuid4())
-
-    def replica(self, flags="", **env):
-        return self.start_store(f"--s3 s3://farm/{self.prefix} {flags}", self.s3.env | env)
-
-    def path_of(self, data):
-        return "farm/{}/v1/cas/{hash:.2}/{hash}-{size_bytes}".format(self.prefix, **digest(data))
-
-    def times(self):
-        listing = self.s3.request("GET", f"farm?list-type=2&prefix={self.prefix}")[1].decode()
-        return dict(re.findall("<Key>(.*?)</Key>.*?<LastModified>(.*?)<", listing))
-
-    def open_uploads(self):
-        return self.s3.request("GET", "farm?uploads=")[1].decode().count(f"<Key>{self.prefix}")
-
-
-@pytest.fixture
-def bucket(s3, start_store):
-    return Bucket(s3, start_store)
 
 
 def test_what_goes_into_one_replica_comes_out_of_the_other(bucket):
@@ -121,16 +94,22 @@ def test_the_bucket_is_the_truth(s3, bucket, harm):
         one.client.result(action)
 
 
-def test_use_keeps_objects_young_for_a_lifecycle_rule(bucket):
+def test_use_keeps_objects_young_for_a_lifecycle_rule(s3, bucket, start_proxy):
     one = bucket.replica()
     action = one.client.put_action()
     one.client.put_result(action, SMALL, LARGE)
     one.client.put(b"unused")
     before = bucket.times()
-    time.sleep(3)
+    # The bucket's times are whole seconds.
+    second = int(time.time())
+    wait_for(lambda: time.time() > second + 1)
     one.client.result(action)
     assert bucket.times() == before
-    two = bucket.replica("--s3-refresh-secs 2")
+    # An object's age goes by the bucket's clock, which is an hour ahead for this replica.
+    proxy = start_proxy(s3.ports[0])
+    later = f"\r\nDate: {email.utils.formatdate(second + 3600, usegmt=True)}".encode()
+    proxy.edit_answer = lambda data: re.sub(rb"\r\nDate: [^\r]*", later, data)
+    two = bucket.replica(f"--s3-endpoint http://127.0.0.1:{proxy.port} --s3-refresh-secs 1800")
     two.client.result(action)
     wait_for(lambda: two.stats()["s3_refresh_count"] >= 3)
     renewed = {key for key, modified in bucket.times().items() if modified > before[key]}
@@ -277,66 +256,3 @@ def test_a_bucket_that_is_not_fit_stops_the_start_and_one_that_is_away_does_not(
     assert "S3 is out of reach" in replica.log.read_text()
     with fails_with("UNAVAILABLE"):
         replica.client.put(SMALL)
-
-
-# --- Builds while things die.
-
-SOURCES = 40
-
-
-def prepare_build(machine, url):
-    machine.env |= {"KILN_REMOTE": url}
-    for i in range(SOURCES):
-        machine.write(f"{i}.c", f'char table{i}[{3_000_000 if i % 4 else 100}] = "{i}";')
-    machine.write("Makefile", "all: " + " ".join(f"{i}.o" for i in range(SOURCES)))
-
-
-def build_while(machine, harm, chance):
-    """Does the harm once some outputs are there, and returns them all."""
-    for path in machine.dir.glob("*.o"):
-        path.unlink()
-    enough = chance.randrange(1, SOURCES // 2)
-
-    def strike():
-        wait_for(lambda: len(list(machine.dir.glob("*.o"))) >= enough)
-        harm()
-
-    striker = threading.Thread(target=strike)
-    striker.start()
-    machine.must(["make", "-j4", "CC=kiln-cc gcc"])
-    striker.join()
-    return [(machine / f"{i}.o").read_bytes() for i in range(SOURCES)]
-
-
-@pytest.mark.parametrize("seed", range(4 if FULL else 1))
-@pytest.mark.parametrize("victim", ["replica", "s3"])
-def test_a_death_in_mid_build_fails_no_build(w, other, s3, bucket, start_proxy, victim, seed):
-    chance = random.Random(seed)
-    replicas = [bucket.replica("--s3-retry-secs 1") for _ in range(2)]
-    balancer = start_proxy(*(replica.port for replica in replicas))
-    for machine in (w, other):
-        prepare_build(machine, f"grpc://127.0.0.1:{balancer.port}")
-    w.must("make -j2 CC=gcc")
-    expected = [(w / f"{i}.o").read_bytes() for i in range(SOURCES)]
-
-    def in_use():
-        return next(replica for replica in replicas if replica.port == balancer.ports[0])
-
-    for machine in (w, other):
-        harm = s3.kill if victim == "s3" else lambda: in_use().kill()
-        assert build_while(machine, harm, chance) == expected
-        if victim == "s3":
-            s3.start("farm")
-        for replica in replicas:
-            if replica.process.poll() is not None:
-                replica.start()
-        wait_for(lambda: b"entries not uploaded" not in machine.run("kiln cache flush").stderr)
-
-    fresh = bucket.replica()
-    present = [data for data in expected if not fresh.client.missing(data)]
-    assert len(present) >= SOURCES // 2
-    assert all(fresh.client.read(name(data)) == data for data in present)
-    other.kiln("cache clear"), other.kiln("cache zero")
-    other.env |= {"KILN_REMOTE": fresh.url, "KILN_REMOTE_TIMEOUT_MS": "10000"}
-    assert build_while(other, lambda: None, chance) == expected
-    assert other.stats()["remote_hit_count"] >= SOURCES // 2

@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 from harness import wait_for
-from trace_harness import needs_sampling
+from machine import require
 
 BUILDS = {
     "pointers": "gcc -O1 -g -pthread -fno-omit-frame-pointer -no-pie busy.c",
@@ -22,7 +22,7 @@ NAMED_ALIKE = r"pointers|.*\.so\.\d+|\[vdso\]|\[kernel\.kallsyms\]"
 
 @pytest.fixture(autouse=True, scope="module")
 def perf(t):
-    needs_sampling(t.w)
+    require("sampling by perf")
     for name, command in BUILDS.items():
         t.build(name, command)
 

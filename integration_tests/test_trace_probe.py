@@ -2,7 +2,6 @@
 
 import functools
 import os
-import platform
 import signal
 import struct
 import subprocess
@@ -10,7 +9,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
-from harness import NOBODY, RUNFILES, TIMEOUT, needs_root, rust_bin
+from harness import NOBODY, RUNFILES, TIMEOUT, needs_root
+from machine import require, requires, rust_bin, skip_for_lack_of
 from trace_harness import Tracer
 
 SOURCES = RUNFILES / "integration_tests/testdata/probe"
@@ -20,7 +20,7 @@ ENTER, EXIT, UNWOUND, END = range(4)
 PROBE = "kiln-probe -o log"
 WORK = "work( " + "pair( leaf( ) leaf( ) ) " * 100 + ")"
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="probes take x86-64")
+pytestmark = requires("x86-64")
 
 
 class Log:
@@ -84,13 +84,8 @@ def calls(build):
 
 
 @pytest.fixture(scope="session")
-def bpf(bin_dir, calls, tmp_path_factory):
-    log = tmp_path_factory.mktemp("probe") / "log"
-    command = [bin_dir / "kiln-probe", "-o", log, "--", calls, "many"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
-    has_uprobes = Path("/sys/bus/event_source/devices/uprobe").exists()
-    if not has_uprobes or "not permitted" in done.stderr or "Linux 6.6" in done.stderr:
-        pytest.skip(f"no uprobe_multi here: {done.stderr}")
+def bpf():
+    require("uprobes", "Linux 6.6")
 
 
 @pytest.fixture
@@ -198,7 +193,7 @@ def test_panics_pass_through(trace, build):
     assert trace(program).calls["panics::fail"] == 102
 
 
-@pytest.mark.skipif("avx" not in Path("/proc/cpuinfo").read_text(), reason="it takes AVX")
+@requires("AVX")
 def test_odd_functions_are_probed_or_left_alone(trace, build):
     log = trace(build("gcc", "shapes.S"))
     assert log.status == 0
@@ -354,8 +349,7 @@ def test_single_links_have_a_limit(w, bpf):
 @needs_root
 def test_ids_are_those_of_our_namespace(w, bpf, calls):
     unshare = "unshare --pid --fork --mount-proc"
-    if w.run(f"{unshare} true").returncode:
-        pytest.skip("pid namespaces are not permitted")
+    require("pid namespaces")
     done = w.must(f"{unshare} {PROBE} --binary {calls} -- sh -c 'echo $$; exec {calls} many 1'")
     assert Log(w / "log").threads == {(int(done.stdout),) * 2: "main( leaf( ) )"}
     w.must(f"{unshare} {PROBE} --binary {calls} -- {unshare} {calls} many 1")
@@ -379,7 +373,7 @@ def test_the_capabilities_that_it_names_suffice(w, bpf, calls, capabilities, lac
     user = f"setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups"
     grant = f"--inh-caps {capabilities} --ambient-caps {capabilities}"
     if w.run(f"{user} {grant} true").returncode:
-        pytest.skip("these capabilities cannot be granted")
+        skip_for_lack_of(f"the capabilities {capabilities}")
     done = w.run(f"{user} {grant} {PROBE} -- {calls} many 1")
     if lacking:
         assert done.returncode == 125 and f"without CAP_{lacking}".encode() in done.stderr

@@ -21,7 +21,6 @@ from trace_harness import (
     Server,
     Tracer,
     as_imported,
-    needs,
     random_events,
     xray_log,
 )
@@ -238,7 +237,6 @@ def test_over_tls_a_reader_reads_and_only_a_writer_imports(start, w):
 
 
 def test_replicas_over_one_bucket_serve_each_others_runs_and_binaries(start, w, s3):
-    needs("llvm-xray")
     one, two = (start("--s3 s3://farm/kiln --s3-retry-secs 1", s3.env) for _ in range(2))
     one.t.build("shop", f"clang -O2 -g -pthread {XRAY} shop.c till.c")
     run, _ = one.t.record("-- ./shop")

@@ -8,7 +8,7 @@ import struct
 from collections import Counter
 
 import pytest
-from harness import rust_bin
+from machine import rust_bin
 from profile_harness import (
     INTEGER,
     SPANS,

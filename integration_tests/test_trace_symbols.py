@@ -10,7 +10,7 @@ import shutil
 import pytest
 from harness import FULL
 from store_harness import fails_with
-from trace_harness import Server, needs
+from trace_harness import Server
 
 C = "-O2 -pthread shop.c till.c busy.o"
 BUILDS = {
@@ -31,7 +31,6 @@ BUILDS |= {"rust-v0": "rustc -g -O -Csymbol-mangling-version=v0 shop.rs"} if FUL
 
 @pytest.fixture(autouse=True, scope="module")
 def objects(t):
-    needs("llvm-symbolizer")
     t.build("busy.o", "gcc -g -O2 -Dmain=busy -Ddescend=dive -c busy.c")
     t.build("split.o", "clang -gdwarf-5 -gsplit-dwarf -O2 -c busy.c")
 

@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 from harness import wait_for
-from trace_harness import ENTER, EXIT, XRAY, XRAY_ENV, Event, needs, pair, totals, totals_of
+from trace_harness import ENTER, EXIT, XRAY, XRAY_ENV, Event, pair, totals, totals_of
 
 C = f"clang -O2 -g -pthread {XRAY} shop.c till.c"
 RUST = "rustc -g -Copt-level=1 -Zinstrument-xray=always -Clinker=clang -Clink-arg=-fxray-instrument"
@@ -21,11 +21,6 @@ PROGRAMS = {
 }
 C_CALLS = {"main": 1, "serve": 2, "descend": 200, "pass_on": 1400, "ring_up": 1400}
 C_CALLS |= {"round_off": 4200}
-
-
-@pytest.fixture(autouse=True)
-def llvm():
-    needs("llvm-xray")
 
 
 def log_of(t, name, arguments="", env=XRAY_ENV):

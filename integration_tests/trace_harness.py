@@ -9,8 +9,8 @@ import struct
 from collections import Counter, defaultdict, namedtuple
 
 import grpc
-import pytest
-from harness import RUNFILES, TIMEOUT, Stub, rust_bin
+from harness import RUNFILES, TIMEOUT, Stub
+from machine import rust_bin
 from store_harness import Store
 
 SOURCES = RUNFILES / "integration_tests/testdata/trace"
@@ -23,16 +23,6 @@ ENTER, EXIT, TAIL_EXIT, ENTER_WITH_ARGUMENT = range(4)
 
 Event = namedtuple("Event", "time thread function kind")
 Call = namedtuple("Call", "thread stack start end self_ns")
-
-
-def needs(program):
-    return shutil.which(program, path="/usr/bin:/bin") or pytest.skip(f"{program} is not installed")
-
-
-def needs_sampling(w):
-    needs("perf")
-    if w.run("perf record -q -N --no-bpf-event -e cpu-clock -o probe.data true").returncode != 0:
-        pytest.skip("this kernel lets perf sample nothing")
 
 
 class Tracer:

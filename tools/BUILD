@@ -1,3 +1,22 @@
+load("//tools/rules:clang_tidy.bzl", "loose_c_sources")
+
+loose_c_sources(
+    name = "loose_c_sources",
+    srcs = ["lib/one_lookup.c"],
+)
+
+filegroup(
+    name = "demo_steps",
+    srcs = ["lib/demo.sh"],
+    visibility = ["//integration_tests:__pkg__"],
+)
+
+filegroup(
+    name = "count_tests",
+    srcs = ["lib/count_tests.py"],
+    visibility = ["//integration_tests:__pkg__"],
+)
+
 filegroup(
     name = "setup",
     srcs = [

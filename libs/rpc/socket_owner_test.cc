@@ -37,7 +37,7 @@ class SocketOwner : public testing::Test {
 TEST_F(SocketOwner, IsUnknownOnceTheSocketIsClosed) {
     int r = socket_owner_find(&client, &server, &user);
     if (r == -EOVERFLOW)
-        GTEST_SKIP() << "this user is the nobody of a user namespace";
+        GTEST_SKIP() << "this machine lacks a user other than the nobody of a user namespace";
     ASSERT_EQ(r, 0);
     EXPECT_EQ(user, geteuid());
     fd_cleanup(&connection);

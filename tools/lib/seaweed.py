@@ -10,15 +10,20 @@ from typing import Optional
 
 KEY_ID, SECRET = "kiln-test", "kiln/test+secret"
 START_TIMEOUT_SECONDS = 120
+CLAIMS: list[socket.socket] = []
 
 
 def free_ports(count: int) -> list[int]:
-    """They lie below those that the kernel hands out, so they stay free across a restart."""
+    """They stay free across a restart: they lie below those that the kernel hands out, and this
+    process claims each by an abstract socket, so that no test beside it takes the same."""
     found: list[int] = []
     start = 12000 + time.monotonic_ns() % 18000
     for port in range(start, 32000):
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
+            claim = socket.socket(socket.AF_UNIX)
+            claim.bind(f"\0kiln-test-port-{port}")
+            CLAIMS.append(claim)
             found.append(port)
         if len(found) == count:
             break
@@ -46,7 +51,10 @@ class Seaweed:
         (directory / "identities.json").write_text(json.dumps({"identities": [identity]}))
 
     def start(self, bucket: str) -> None:
-        """Returns once the bucket takes writes."""
+        self.launch()
+        self.make_bucket(bucket)
+
+    def launch(self) -> None:
         servers = ("s3", "master", "volume", "filer")
         names = [f"{server}.port{kind}" for server in servers for kind in ("", ".grpc")]
         flags = [f"-{name}={port}" for name, port in zip(names, self.ports)]
@@ -59,6 +67,10 @@ class Seaweed:
             self.process = subprocess.Popen(
                 command, cwd=self.directory, env={"HOME": "."}, stdout=log, stderr=log
             )
+
+    def make_bucket(self, bucket: str) -> None:
+        """Returns once it takes writes."""
+        assert self.process
         deadline = time.monotonic() + START_TIMEOUT_SECONDS
         written = 0
         while written < 3:

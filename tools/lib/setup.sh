@@ -1,5 +1,8 @@
 # shellcheck shell=bash
 # Finds or installs what the scripts in tools/ need. They source this file and call `setup`.
+#
+# What Debian packages comes from Debian. Each other program comes from conda-forge where micromamba
+# or conda exists, and in one other way where neither does.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # Programs that Debian does not package go here, outside the checkout.
@@ -7,8 +10,10 @@ TOOLS=${KILN_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/kiln-tools}
 BAZEL_VERSION=$(<"$ROOT/.bazelversion")
 BAZEL=()
 UI=$ROOT/services/gateway/ui
-# For the tests. Always set, since Bazel analyzes everything anew when they change.
+# For the tests. They are always set, since Bazel analyzes everything anew when they change.
 export KILN_TEST_NODE_MODULES=$UI/node_modules KILN_TEST_TOOLS=$TOOLS/bin KILN_TEST_FULL=${KILN_TEST_FULL-}
+export KILN_TEST_MACHINE=
+CONDA=$(command -v micromamba || command -v conda || true)
 MISSING=()
 CRATES=/usr/share/cargo/registry
 
@@ -42,7 +47,7 @@ declare -A PACKAGES=(
     libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/lib/libc.so libc6-i386:/lib/ld-linux.so.2"
   [rust]="librust-clap-dev:$CRATES librust-clap-derive-dev:$CRATES librust-serde-json-dev:$CRATES
     librust-regex+default-dev:$CRATES"
-  [rust_toolchain]="rustc-web:rustc cargo-web:cargo rust-web-clippy:cargo-clippy"
+  [rust_toolchain]="rustc-web:/usr/bin/rustc cargo-web:/usr/bin/cargo rust-web-clippy:/usr/bin/cargo-clippy"
   [trace]="llvm:llvm-xray libclang-rt-14-dev:/usr/lib/llvm-14/lib/clang linux-perf:perf dwz:dwz"
   [heap]="heaptrack:heaptrack libjemalloc-dev:/usr/include/jemalloc/jemalloc.h"
   [heap_test]="libtcmalloc-minimal4:/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4
@@ -85,7 +90,13 @@ is_provided() {
   esac
 }
 
-is_installed() { [[ $(dpkg-query -Wf '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+# Each line has the name and the version of an installed package.
+list_packages() {
+  local status package
+  dpkg-query -Wf '${db:Status-Status} ${Package} ${Version}\n' | while read -r status package; do
+    [[ $status != installed ]] || echo "$package"
+  done
+}
 
 apt_install() {
   local root=()
@@ -100,12 +111,12 @@ apt_install() {
 }
 
 need_packages() {
-  local group entry wanted=() debian=false
-  is_debian_12 && debian=true
+  local group entry installed='' wanted=()
+  ! is_debian_12 || installed=$'\n'$(list_packages)
   for group in "$@"; do
     for entry in ${PACKAGES[$group]}; do
-      if $debian; then
-        is_installed "${entry%%:*}" || wanted+=("${entry%%:*}")
+      if [[ $installed ]]; then
+        [[ $installed == *$'\n'"${entry%%:*} "* ]] || wanted+=("${entry%%:*}")
       else
         is_provided "${entry#*:}" || MISSING+=("${entry#*:} (Debian's ${entry%%:*})")
       fi
@@ -114,16 +125,16 @@ need_packages() {
   ((${#wanted[@]} == 0)) || apt_install "${wanted[@]}"
 }
 
-# conda_install PREFIX SPEC...: fails where neither micromamba nor conda exists.
+# conda_install PREFIX SPEC...
 conda_install() {
-  local prefix=$1 conda
+  local prefix=$1
   shift
   [[ ! -e $prefix/.complete ]] || return 0
-  conda=$(command -v micromamba || command -v conda) || return 1
   say "installing $* from conda-forge"
   rm -rf "$prefix"
-  "$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >&2 &&
-    touch "$prefix/.complete"
+  "$CONDA" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >&2 ||
+    die "could not install $* from conda-forge"
+  touch "$prefix/.complete"
 }
 
 # download URL SHA256 FILE: FILE appears only if its checksum is right.
@@ -170,51 +181,43 @@ download_release() {
   esac
 }
 
-# need_program NAME VERSION: puts it in $TOOLS/bin, from conda-forge or else from its makers.
+link_program() {
+  rm -f "$TOOLS/bin/${1##*/}.unavailable"
+  ln -sfn "$1" "$TOOLS/bin/${1##*/}"
+}
+
+# need_program NAME VERSION: puts it in $TOOLS/bin. Without conda it is its makers' release.
 need_program() {
   local prefix=$TOOLS/$1-$2
-  if [[ -x $prefix/bin/$1 ]] || conda_install "$prefix" "$1=$2" ||
-    download_release "$1" "$prefix/bin/$1"; then
-    mkdir -p "$TOOLS/bin"
-    ln -sfn "$prefix/bin/$1" "$TOOLS/bin/$1"
-  else
+  if [[ $CONDA ]]; then
+    conda_install "$prefix" "$1=$2"
+  elif [[ ! -x $prefix/bin/$1 ]] && ! download_release "$1" "$prefix/bin/$1"; then
     MISSING+=("$1 $2 (on conda-forge: install micromamba, or put it at $prefix/bin/$1)")
+    return
   fi
+  link_program "$prefix/bin/$1"
 }
 
-# Debian's would be on PATH, where Meson would put it into every build. Without it, the tests of
-# living beside it are skipped.
-want_ccache() {
-  if conda_install "$TOOLS/ccache-4.14" ccache=4.14; then
-    need_program ccache 4.14
-  fi
-}
-
-# Only conda-forge has a build with a checksum. Without it, what needs S3 is skipped.
-want_seaweedfs() {
-  local prefix=$TOOLS/seaweedfs-4.18
-  mkdir -p "$TOOLS/bin"
-  if conda_install "$prefix" seaweedfs=4.18; then
-    ln -sfn "$prefix/bin/weed" "$TOOLS/bin/weed"
-  elif have weed; then
-    ln -sfn "$(command -v weed)" "$TOOLS/bin/weed"
+# The user has to provide this program. Until then, a mark lets the tests that need it be skipped.
+leave_to_user() {
+  if [[ -x $TOOLS/bin/$1 ]]; then
+    rm -f "$TOOLS/bin/$1.unavailable"
   else
-    say "no SeaweedFS, so nothing runs against S3: install micromamba, or put weed on PATH"
+    say "what needs $1 is skipped: $2, or put it in $TOOLS/bin"
+    touch "$TOOLS/bin/$1.unavailable"
   fi
 }
 
-# Without it, the manifests are neither rendered nor run.
-want_kubernetes() {
-  local name prefix=$TOOLS/kubernetes-1.34.3
-  mkdir -p "$TOOLS/bin"
-  conda_install "$prefix" kubernetes-{server,client}=1.34.3 etcd=3.4.16 || prefix=
-  for name in kubectl kube-apiserver etcd; do
-    if [[ $prefix ]]; then
-      ln -sfn "$prefix/bin/$name" "$TOOLS/bin/$name"
-    elif have $name; then
-      ln -sfn "$(command -v $name)" "$TOOLS/bin/$name"
+# want_programs DIRECTORY 'NAME...' SPEC...: for programs of which only conda-forge has a build
+# that suits.
+want_programs() {
+  local name
+  [[ -z $CONDA ]] || conda_install "$TOOLS/$1" "${@:3}"
+  for name in $2; do
+    if [[ $CONDA ]]; then
+      link_program "$TOOLS/$1/bin/$name"
     else
-      say "no $name, so what needs it is skipped: install micromamba, or put it on PATH"
+      leave_to_user "$name" "install micromamba"
     fi
   done
 }
@@ -222,20 +225,16 @@ want_kubernetes() {
 # It is taken out of Debian's package, since installing that would start a Prometheus server.
 want_promtool() {
   local scratch=$TOOLS/prometheus-package
-  if [[ -x $TOOLS/bin/promtool ]]; then
+  if [[ -x $TOOLS/bin/promtool ]] || ! is_debian_12; then
+    leave_to_user promtool "use Debian 12"
     return
-  elif have promtool; then
-    ln -sfn "$(command -v promtool)" "$TOOLS/bin/promtool"
-  elif is_debian_12; then
-    say "unpacking promtool from Debian's prometheus"
-    rm -rf "$scratch" && mkdir -p "$scratch"
-    (cd "$scratch" && { apt-get -qq download prometheus || { apt_install && apt-get -qq download prometheus; }; })
-    dpkg-deb --extract "$scratch"/*.deb "$scratch"
-    mv -f "$scratch/usr/bin/promtool" "$TOOLS/bin/promtool"
-    rm -rf "$scratch"
-  else
-    say "promtool is not installed: what needs it is skipped"
   fi
+  say "unpacking promtool from Debian's prometheus"
+  rm -rf "$scratch" && mkdir -p "$scratch"
+  (cd "$scratch" && { apt-get -qq download prometheus || { apt_install && apt-get -qq download prometheus; }; })
+  dpkg-deb --extract "$scratch"/*.deb "$scratch"
+  mv -f "$scratch/usr/bin/promtool" "$TOOLS/bin/promtool"
+  rm -rf "$scratch"
 }
 
 # What checks the web UI, drives a browser and runs the example client.
@@ -251,55 +250,33 @@ need_node_modules() {
 # For tests and benchmarks that run Bazel themselves.
 write_pinned_bazel() {
   local file=$TOOLS/bin/pinned-bazel
-  mkdir -p "$TOOLS/bin"
-  printf '#!/bin/bash\nUSE_BAZEL_VERSION=%s exec %s"$@"\n' "$BAZEL_VERSION" "$(printf '%q ' "${BAZEL[@]}")" >"$file.$$"
+  printf '#!/bin/bash\nexec %s"$@"\n' "$(printf '%q ' "${BAZEL[@]}")" >"$file.$$"
   chmod +x "$file.$$"
   mv "$file.$$" "$file"
 }
 
-# The sysroot of the rustc on PATH, if that is 1.80 or later and has cargo and clippy beside it.
-find_rust() {
-  local sysroot
-  sysroot=$(rustc --print sysroot 2>/dev/null) &&
-    [[ -x $sysroot/bin/cargo && -x $sysroot/bin/cargo-clippy ]] &&
-    (($("$sysroot/bin/rustc" --version | cut -d. -f2) >= 80)) && echo "$sysroot"
-}
-
-# Links $TOOLS/rust to a toolchain: that on PATH, else conda-forge's, else Debian's newer one.
+# Links $TOOLS/rust to a toolchain with cargo and clippy. Without conda it is Debian's newer one.
 need_rust() {
-  local sysroot
-  if ! sysroot=$(find_rust); then
+  local sysroot=/usr
+  if [[ $CONDA ]]; then
     sysroot=$TOOLS/rust-1.96
-    if ! conda_install "$sysroot" rust=1.96; then
-      need_packages rust_toolchain
-      sysroot=$(PATH=/usr/bin:$PATH find_rust) || MISSING+=("Rust 1.80 or later, with cargo and clippy")
-    fi
+    conda_install "$sysroot" rust=1.96
+  else
+    need_packages rust_toolchain
   fi
-  mkdir -p "$TOOLS"
-  [[ -z $sysroot ]] || ln -sfn "$sysroot" "$TOOLS/rust"
-}
-
-# conda-forge's `bazel` is a script that splits arguments at spaces, so call what it calls.
-use_conda_bazel() {
-  BAZEL=(env "JAVA_HOME=$1/lib/jvm" "$1/bin/bazel-real" "--output_user_root=$1/share/bazel")
+  ln -sfn "$sysroot" "$TOOLS/rust"
 }
 
 need_bazel() {
-  local name path prefix=$TOOLS/bazel-$BAZEL_VERSION
-  for name in bazel bazelisk; do
-    path=$(type -P $name) || continue
-    [[ $(cd "$ROOT" && "$path" --version 2>/dev/null) == "bazel $BAZEL_VERSION"* ]] || continue
-    BAZEL=("$path")
-    path=$(dirname "$(dirname "$(readlink -f "$path")")")
-    [[ ! -d $path/conda-meta || ! -x $path/bin/bazel-real ]] || use_conda_bazel "$path"
-    return
-  done
-  if [[ ! -x $prefix.release ]] && conda_install "$prefix" "bazel=$BAZEL_VERSION" openjdk=21; then
-    use_conda_bazel "$prefix"
+  local prefix=$TOOLS/bazel-$BAZEL_VERSION
+  if [[ $CONDA ]]; then
+    conda_install "$prefix" "bazel=$BAZEL_VERSION" openjdk=21
+    # conda-forge's `bazel` is a script that splits arguments at spaces, so call what it calls.
+    BAZEL=(env "JAVA_HOME=$prefix/lib/jvm" "$prefix/bin/bazel-real" "--output_user_root=$prefix/share/bazel")
   elif [[ -x $prefix.release ]] || download_release bazel "$prefix.release"; then
     BAZEL=("$prefix.release")
   else
-    MISSING+=("Bazel $BAZEL_VERSION (or bazelisk) on PATH")
+    MISSING+=("Bazel $BAZEL_VERSION (on conda-forge: install micromamba, or put it at $prefix.release)")
   fi
 }
 
@@ -321,12 +298,47 @@ stop_if_missing() {
   exit 1
 }
 
+digest() { sha256sum | cut -c1-32; }
+
+# Changes with the system's compilers, headers and libraries, which Bazel does not watch.
+describe_system() {
+  if is_debian_12; then
+    list_packages
+  else
+    find /usr/{bin,include,lib,lib64} -maxdepth 2 -printf '%p %s %T@\n' 2>/dev/null | sort || true
+  fi
+}
+
+# Changes with all else that a test can depend on outside the checkout.
+describe_machine() {
+  uname -srvm
+  id -u
+  nproc
+  grep CapEff /proc/self/status
+  node --version
+  cat "$UI/package-lock.json"
+  find "$TOOLS/bin" "$TOOLS/rust" -maxdepth 1 ! -type d -printf '%f %l %s\n' 2>/dev/null | sort || true
+}
+
+# Lets all checkouts share built files and test results, for as long as the system stays the same.
+configure_caches() {
+  local system file=$ROOT/setup.bazelrc
+  system=$(describe_system | digest)
+  KILN_TEST_MACHINE=$system-$(describe_machine | digest)
+  cat >"$file.$$" <<END
+# tools/lib/setup.sh writes this file. Put your own settings in user.bazelrc.
+build --disk_cache="$TOOLS/bazel-cache"
+END
+  mv "$file.$$" "$file"
+}
+
 # setup build [GROUP...]: Bazel, and what the named groups of PACKAGES need.
 setup() {
   need_packages "$@"
   # Another maker's Node.js does as well, and Debian's packages would conflict with it.
   { have node && have npm; } || need_packages node
   stop_if_missing
+  mkdir -p "$TOOLS/bin"
   need_bazel
   need_latin1_for_accents
   if [[ " $* " == *" test "* ]]; then
@@ -334,10 +346,13 @@ setup() {
     need_program buf 1.66.0
     need_program grpcurl 1.9.3
     want_promtool
-    want_ccache
+    # Debian's would be on PATH, where Meson would put it into every build.
+    want_programs ccache-4.14 ccache ccache=4.14
   fi
   [[ ! " $* " =~ \ (test|browser|package)\  ]] || need_node_modules
-  [[ " $* " != *" cluster "* ]] || want_kubernetes
+  if [[ " $* " == *" cluster "* ]]; then
+    want_programs kubernetes-1.34.3 "kubectl kube-apiserver etcd" kubernetes-{server,client}=1.34.3 etcd=3.4.16
+  fi
   [[ " $* " != *" rust "* ]] || need_rust
   if [[ " $* " == *" bench "* ]]; then
     need_program ccache 4.14
@@ -345,9 +360,10 @@ setup() {
   fi
   stop_if_missing
   if [[ " $* " == *" farm "* ]]; then
-    want_seaweedfs
+    want_programs seaweedfs-4.18 weed seaweedfs=4.18
     write_pinned_bazel
   fi
+  configure_caches
 }
 
 bazel() { (cd "$ROOT" && "${BAZEL[@]}" "$@"); }

@@ -4,17 +4,17 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
 _WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wshadow", "-Wformat=2", "-Wno-unused-parameter"]
 C_DIALECT = ["-std=gnu17", "-D_GNU_SOURCE"]
-_C_OPTIONS = _WARNINGS + C_DIALECT + ["-Wmissing-prototypes", "-Wvla"]
+C_OPTIONS = _WARNINGS + C_DIALECT + ["-Wmissing-prototypes", "-Wvla"]
 _CXX_OPTIONS = _WARNINGS + ["-std=gnu++17", "-Wno-missing-field-initializers"]
 
 # The tests' own speed is of no interest, and googletest compiles slowly when optimized.
 _TEST_OPTIONS = _CXX_OPTIONS + ["-O0", "-U_FORTIFY_SOURCE"]
 
 def c_library(name, copts = [], **kwargs):
-    cc_library(name = name, copts = _C_OPTIONS + copts, **kwargs)
+    cc_library(name = name, copts = C_OPTIONS + copts, **kwargs)
 
 def c_binary(name, **kwargs):
-    cc_binary(name = name, copts = _C_OPTIONS, **kwargs)
+    cc_binary(name = name, copts = C_OPTIONS, **kwargs)
 
 def c_test(name, deps, size = "small", **kwargs):
     """A googletest program, built from NAME.cc."""
@@ -70,7 +70,7 @@ def shared_library(name, srcs, hdrs, linkopts, **kwargs):
     )
 
 def _link_for_preloading(srcs):
-    options = _C_OPTIONS + ["-O2", "-shared", "-fPIC", "-fvisibility=hidden"]
+    options = C_OPTIONS + ["-O2", "-shared", "-fPIC", "-fvisibility=hidden"]
 
     # The C library's headers promise that paths are never NULL. Its callers do not.
     options += ["-fno-delete-null-pointer-checks", "-Wno-nonnull-compare"]

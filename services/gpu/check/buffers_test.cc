@@ -171,7 +171,7 @@ TEST_F(Memory, ASealedBufferCanOnlyBeRead) {
 
 TEST_F(Memory, AMemfdOfTheCallersIsImported) {
     if (!kiln_gpu_device_of(gpu)->supports_sharing[KILN_GPU_SHARING_HOST_MEMORY])
-        GTEST_SKIP() << "the device imports no host memory";
+        GTEST_SKIP() << "this machine lacks a device that imports host memory";
     Bytes bytes = noise(MIB);
     int fd = memfd_create("", MFD_ALLOW_SEALING), unsealable = memfd_create("", 0);
     ASSERT_EQ(write(fd, bytes.data(), MIB), (ssize_t)MIB);
@@ -192,7 +192,7 @@ TEST_F(Memory, AMemfdOfTheCallersIsImported) {
 
 TEST_F(Memory, AForeignHandleIsRefused) {
     if (!kiln_gpu_device_of(gpu)->supports_sharing[KILN_GPU_SHARING_OPAQUE_FD])
-        GTEST_SKIP() << "the device has no opaque descriptors";
+        GTEST_SKIP() << "this machine lacks a device with opaque descriptors";
     kiln_gpu_buffer_options wish = {KILN_GPU_MEMORY_SHARED, KILN_GPU_SHARING_OPAQUE_FD};
     Buffer shared;
     ASSERT_OK(kiln_gpu_buffer_new(gpu, 100, &wish, shared.out()));

@@ -118,7 +118,7 @@ void Rig::arrange(const Profile &profile) {
     if (*probe().problem)
         GTEST_SKIP() << probe().problem;
     if (profile.features && std::string(probe().kind) != "cpu")
-        GTEST_SKIP() << "the test layer presents only lavapipe as another device";
+        GTEST_SKIP() << "this machine lacks lavapipe as its device, which the test layer needs";
     static const bool is_validated = has_validation();
     std::string layers = is_validated && !profile.has_failures ? VALIDATION : "";
     // Across queues it would have to follow timeline semaphores, which it does not.
