@@ -6,6 +6,7 @@ that it takes a file from, it has the licence, and the record that security scan
 
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -24,12 +25,20 @@ def libraries_of(*binaries: Path) -> set[Path]:
     return set(map(Path, re.findall(r"(/\S+) \(0x", output_of("ldd", *binaries))))
 
 
-def credits_of(paths: set[Path]) -> Files:
-    # dpkg knows a file either below /usr or not.
+def owners_of(paths: set[Path]) -> set[str]:
+    """dpkg knows a file either below /usr or not. A pattern would find both, but slowly."""
     real = {str(path.resolve()).removeprefix("/usr") for path in paths}
-    owners = output_of("dpkg-query", "--search", *(f"*{path}" for path in real))
+    command = ["dpkg-query", "--search", *real, *(f"/usr{path}" for path in real)]
+    found = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    rows = re.findall(r"^([^:\s]+):\S* (?:/usr)?(/.*)", found, re.M)
+    if unowned := real - {path for _, path in rows}:
+        sys.exit(f"no package has {', '.join(sorted(unowned))}")
+    return {name for name, _ in rows}
+
+
+def credits_of(paths: set[Path]) -> Files:
     files = {}
-    for name in set(re.findall(r"^([^:\s]+):", owners, re.M)):
+    for name in owners_of(paths):
         files[f"var/lib/dpkg/status.d/{name}"] = output_of("dpkg-query", "-s", name).encode()
         licence = f"usr/share/doc/{name}/copyright"
         files[licence] = Path("/", licence).read_bytes()
