@@ -142,7 +142,7 @@ def test_what_goes_into_a_jobs_programs_needs_only_glibc_2_17(user, tree):
             versions = re.findall(r"GLIBC_2\.(\d+)", output(user, "objdump -T inner.so"))
             assert max(map(int, versions), default=0) <= 17
             count += 1
-    assert count == 7
+    assert count == 8
 
 
 def assert_only_root_gets_in(user, ports):
