@@ -55,6 +55,7 @@ _FOR_ALL = glob([
     "*harness.py",
     "testdata/**",
 ]) + [
+    "cache_socket.py",
     "conftest.py",
     "foreign_cache.py",
     "machine.py",

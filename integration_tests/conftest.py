@@ -3,6 +3,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,9 @@ from harness import FULL, RUNFILES, SANITIZED, Workspace, install  # noqa: E402
 from machine import TOOLS, installed  # noqa: E402
 
 sys.path.append(str(RUNFILES / "tools/lib"))
+# The cache puts off hashing a compiler that is an hour old. With this, it takes the same path on a
+# machine whose packages were installed a minute ago.
+SYSTEM_IS_OLD = {"KILN_TEST_OLD_BEFORE_SECS": str(int(time.time()))}
 
 
 def pytest_configure(config):
@@ -57,8 +61,9 @@ def root():
 @pytest.fixture
 def w(root, bin_dir):
     workspace = Workspace(root, bin_dir)
+    workspace.env |= SYSTEM_IS_OLD
     yield workspace
-    workspace.close()
+    workspace.discard()
 
 
 @pytest.fixture(params=["gcc", "clang"])
@@ -186,5 +191,6 @@ def other(root, bin_dir):
     """A second checkout with a Kiln of its own."""
     (root / "elsewhere é").mkdir()
     workspace = Workspace(root / "elsewhere é", bin_dir)
+    workspace.env |= SYSTEM_IS_OLD
     yield workspace
-    workspace.close()
+    workspace.discard()

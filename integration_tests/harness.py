@@ -14,6 +14,7 @@ import time
 from collections import namedtuple
 from pathlib import Path
 
+import cache_socket
 import pytest
 from machine import requires
 
@@ -151,6 +152,18 @@ class Workspace:
         for log in map(self.log, services):
             assert not re.search("Sanitizer|runtime error", log), log
 
+    def discard(self):
+        """Closes it, before its files are removed. A cache daemon that stops in good order first
+        hashes the compilers, which would take a third of the suites' time and serve nobody. Only
+        the sanitizers need it to."""
+        pid = None if SANITIZED else cache_socket.daemon_pid(self.kiln_dir, TIMEOUT)
+        if pid:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+            wait_for(lambda: not process_state(pid), "the daemon to die")
+        if not pid or len(list(self.kiln_dir.glob("run/*.lock"))) > 1:
+            self.close()
+
     def become_nobody(self):
         for path in (self.root, *self.root.rglob("*")):
             os.chown(path, NOBODY, NOBODY, follow_symlinks=False)
@@ -203,12 +216,24 @@ class Workspace:
     def stats(self):
         return json.loads(self.kiln("cache stats --json"))
 
+    def call_cache(self, method):
+        """Starts the daemon if none is running."""
+        response = cache_socket.call(self.kiln_dir, method, TIMEOUT)
+        if response is None:
+            self.stats()
+            response = cache_socket.call(self.kiln_dir, method, TIMEOUT)
+        assert response is not None, self.log()
+        return response
+
+    def zero(self):
+        self.call_cache("ZeroStats")
+
     def counts(self):
         """How many runs were a "hit", a "miss", or uncached for each reason."""
-        stats = self.stats()
-        profile = stats["phase_profile"]
-        counts = {row["reason"]: row["count"] for row in stats["uncached"]}
-        counts |= {"hit": profile["hit_count"], "miss": profile["miss_count"]}
+        _, messages = load_descriptors("protos/kiln/cache/v1/cache.binpb")
+        stats = messages["GetStatsResponse"].FromString(self.call_cache("GetStats"))
+        counts = {row.reason: row.count for row in stats.uncached}
+        counts |= {"hit": stats.phase_profile.hit_count, "miss": stats.phase_profile.miss_count}
         return {name: count for name, count in counts.items() if count}
 
     def why(self, paths=""):
@@ -266,7 +291,7 @@ class Workspace:
         """The command does what it does bare, and counts once, as `outcome`."""
         effect = self.same_as_bare(command, **options)
         assert self.counts() == {outcome: 1}
-        self.kiln("cache zero")
+        self.zero()
         return effect
 
     def cached(self, command, **options):

@@ -247,7 +247,7 @@ def test_idle_cores(w):
 
 
 def test_memory_pressure(w):
-    write_objects(w, {name: busy_source("f", 150) for name in "abcd"})
+    write_objects(w, {name: busy_source("f", 80) for name in "abcd"})
     w.env["KILN_RECOMPUTE"] = "1"
     roomy = build(w, "make -j4", "--memory 8G")
     assert "memory_pressure" not in roomy.advice

@@ -71,7 +71,7 @@ def test_a_project_configured_before_or_during(w, write):
     assert report.names("critical_path")[-1] == "link out/app"
     assert mentions_of_kiln(w) == []
 
-    w.kiln("cache zero")
+    w.zero()
     w.must(f"{make} clean"), w.must(make)
     assert w.counts() == {}
     assert (w / "out/app").read_bytes() == program

@@ -124,7 +124,7 @@ def test_a_script_may_read_kilns_variables(w, name):
 def test_no_entry_can_depend_on_the_launchers_switches(w):
     script(w, "v=$KILN_RECOMPUTE$KILN_READ_ONLY")
     w.effect(f"kiln-cc {COMPILE}", env={"KILN_RECOMPUTE": "1", "KILN_READ_ONLY": "0"})
-    w.kiln("cache zero")
+    w.zero()
     w.check(COMPILE, "hit")
 
 
@@ -235,12 +235,12 @@ def test_gcc_notes_the_time_in_a_module(w):
     command = "g++ -std=c++20 -fmodules-ts -c a.cc"
     w.effect(f"kiln-cc {command}")
     assert w.counts() == {"time_macros": 1}
-    w.kiln("cache zero")
+    w.zero()
     for epoch, text in ("60", b"00:01:00"), ("120", b"00:02:00"):
         for outcome in ("miss", "hit"):
             files = w.effect(f"kiln-cc {command}", env={"SOURCE_DATE_EPOCH": epoch}).files
             assert text in files["gcm.cache/A.gcm"][2] and w.counts() == {outcome: 1}
-            w.kiln("cache zero")
+            w.zero()
 
 
 def test_the_time_zone_counts_under_a_fixed_epoch(w):

@@ -24,7 +24,7 @@ def in_two(w, command, outcome, make=project, second="elsewhere/second", **optio
         w.dir = w.root / name
         make(w)
         words = [word.replace("ROOT", str(w.dir)) for word in command.split()]
-        w.kiln("cache zero")
+        w.zero()
         assert w.same_as_bare(words, cwd=w / "build", **options).status == 0
         assert w.counts() == {expected: 1}, w.why()["causes"]
     return w.why()["causes"][0]["cause"] if outcome == "miss" else None
@@ -195,7 +195,7 @@ def test_the_first_checkout_may_be_gone(w):
 
     in_two(w, f"gcc -MD {COMPILE}", "hit", make)
     words = f"gcc -MD {COMPILE}".replace("ROOT", str(w.dir)).split()
-    w.kiln("cache zero")
+    w.zero()
     w.same_as_bare(words, cwd=w / "build")
     assert w.counts() == {"hit": 1} and w.stats()["other_checkout_count"] == 0
 
@@ -287,7 +287,7 @@ def test_googletest_in_a_second_directory(w):
         with open(w / "CMakeLists.txt", "a") as file:
             file.write("add_executable(t empty_test.cc)\ntarget_link_libraries(t gtest_main)\n")
         w.must(["cmake", "-G", "Ninja", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug", *options])
-        w.kiln("cache zero")
+        w.zero()
         w.must("ninja -C build", env=REMAP, timeout=600)
     assert w.counts() == {"hit": 14}
     assert b"PASSED" in w.must("build/t").stdout

@@ -127,7 +127,7 @@ def test_one_builds_hard_limit_does_not_stay_with_the_daemon(w):
     w.write("m.c", "int x;")
     w.must("sh -c 'ulimit -f 64; kiln-cc gcc -c m.c'")
     wait_until_idle_daemons_have_left(w)
-    w.kiln("cache zero")
+    w.zero()
     w.write("m.c", large_source())
     w.cached("gcc -c m.c")
 
@@ -153,7 +153,7 @@ def test_killed_in_mid_build(w):
     assert "kiln-cache had died" in notice
     # The compiles that had an output open were no longer watched, and so were not stored.
     for least_hits in (SOURCE_COUNT - 4, SOURCE_COUNT):
-        w.kiln("cache zero")
+        w.zero()
         assert build(w, right) == []
         assert w.counts()["hit"] >= least_hits and w.counts().keys() <= {"hit", "miss"}
 
@@ -170,7 +170,7 @@ def test_stopped_in_mid_build(w):
         os.kill(pid, signal.SIGCONT)
     # It now works through the requests that were given up on. None may touch the build's files.
     wait_for(lambda: not (w.kiln_dir / "run/launcher.stalled").exists(), "the daemon to wake")
-    w.kiln("cache zero")
+    w.zero()
     assert b"newer" in (w / "s0.o").read_bytes()
     w.cached("gcc -O1 -c s0.c")
 
@@ -271,7 +271,7 @@ def test_the_daemon_survives_nonsense(w):
             client.sendall(frame)
             if frame:
                 assert client.recv(3) == head
-    w.kiln("cache zero")
+    w.zero()
     w.write("m.c", "int x;")
     w.cached("gcc -c m.c")
     assert w.daemon_pid() == pid

@@ -30,7 +30,7 @@ def spare(w):
     w.check(COMPILE, "miss")
     w.same_as_bare(COMPILE)
     require("a /tmp without reflinks")
-    w.kiln("cache zero")
+    w.zero()
     return await_spare(w)
 
 
@@ -162,7 +162,7 @@ def test_an_output_that_was_left_linked_becomes_a_file_of_its_own(w, outcome):
     (w / name).unlink()
     (w / name).hardlink_to(stored)
     commands = {"hit": COMPILE, "miss": f"{COMPILE} -o n.o", "written in place": "gcc -S m.c"}
-    w.kiln("cache zero")
+    w.zero()
     w.must(f"kiln-cc {commands[outcome]}")
     assert w.counts() == {"miss" if outcome == "miss" else "hit": 1}
     assert (w / name).stat().st_nlink == stored.stat().st_nlink == 1

@@ -126,7 +126,7 @@ class Drill:
         self.w.kiln("down")
         self.w.env |= {"KILN_MAX_SIZE": "", "KILN_COLD_SECONDS": ""}
         for _ in range(2):
-            self.w.kiln("cache zero")
+            self.w.zero()
             assert self.finish("one", self.start("one", 0, "kiln-cc")) == self.right["one", 0]
         assert self.w.counts() == {"hit": SOURCES + 4}
         self.w.kiln("cache verify")
@@ -202,7 +202,7 @@ def test_a_crowd_of_launchers(w):
     count = 256 if FULL else 64
     w.write("m.c", "int v = V;")
     for outcome in ("miss", "hit"):
-        w.kiln("cache zero")
+        w.zero()
         crowd = [w.start(f"kiln-cc gcc -DV={i} -S m.c -o {i}.s") for i in range(1, count + 1)]
         assert [process.communicate(timeout=TIMEOUT) for process in crowd] == [(b"", b"")] * count
         assert w.counts() == {outcome: count}

@@ -429,7 +429,7 @@ def test_a_command_keeps_its_sixteen_latest_input_sets(w):
     for value in range(17):
         w.write("m.c", f"int v = {value};")
         w.must("kiln-cc gcc -c m.c")
-    w.kiln("cache zero")
+    w.zero()
     for value, outcome in ((1, "hit"), (16, "hit"), (0, "miss")):
         w.write("m.c", f"int v = {value};")
         w.check("gcc -c m.c", outcome)

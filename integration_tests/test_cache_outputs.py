@@ -99,7 +99,7 @@ def test_a_script_that_uses_the_umask(w, line):
 def test_an_output_is_replaced_without_a_gap(w, source):
     w.write("m.c", source)
     right = store_and_deliver(w, "kiln-cc clang -c m.c")
-    w.kiln("cache zero")
+    w.zero()
     for _ in range(20):
         (w / "m.o").unlink()
         (w / "m.o").write_bytes(right)
@@ -245,7 +245,7 @@ def test_a_file_system_that_counts_whole_seconds(w):
         # Only the kernel sets a ctime, so no clock of the test's can make the file older.
         wait_for(lambda: time.time() - (w / "v.h").stat().st_ctime > 2.2, "the stamp to age")
         w.same_as_bare("gcc -c m.c")
-        w.kiln("cache zero")
+        w.zero()
         w.check("gcc -c m.c", "hit")
         for value in range(10):
             w.write("v.h", f"#define V {value}")
@@ -267,7 +267,7 @@ def test_an_output_that_was_edited_is_never_served(w, removed, hard_link):
         (w / "m.o").unlink()
     w.must(COMPILE)
     assert (w / "m.o").read_bytes() == right
-    w.kiln("cache zero")
+    w.zero()
     w.check("gcc -c m.c -o m.o", "hit")
 
 
@@ -277,7 +277,7 @@ def test_a_lent_file_is_unshared_before_a_tool_writes_into_it(w):
     right = store_and_deliver(w)
     w.must("kiln-cc gcc -S m.c -o m.o")
     assert b"PAYLOADONE" in (w / "m.o").read_bytes() != right
-    w.kiln("cache zero")
+    w.zero()
     w.must(COMPILE)
     assert (w / "m.o").read_bytes() == right
     assert w.counts() == {"hit": 1}

@@ -30,7 +30,7 @@ def in_two(w, command, files, outcome, *, prepare=None, env=None, names=(FIRST, 
             prepare()
         words = [word.replace("ROOT", str(w.dir)) for word in command.split()]
         values = {key: value.replace("ROOT", str(w.dir)) for key, value in (env or {}).items()}
-        w.kiln("cache zero")
+        w.zero()
         effect = w.same_as_bare(words, env=values, **options)
         assert effect.status == 0, effect.stderr
         assert w.counts() == {expected: 1}, w.why()["causes"]
@@ -128,7 +128,8 @@ def test_a_pragma_hides_a_branch_from_the_preprocessor(w):
     [
         "int n = sizeof CAT(__BASE_, FILE__);",
         "int f(void) { return __builtin_strlen(__builtin_FILE()); }",
-        "#ifndef __builtin_FILE\nint f(void) { return __builtin_strlen(__builtin_FILE()); }\n#endif",
+        "#ifndef __builtin_FILE\n"
+        "int f(void) { return __builtin_strlen(__builtin_FILE()); }\n#endif",
         "int f(void) { return __builtin_strlen(CAT(__builtin_, FILE)()); }",
         "#define T(x) S(x)\nint n = sizeof T(__FILE__);",
         f'#include "v.h"\n#include JOIN(TOP,{FIRST}/v.h)',
@@ -336,7 +337,7 @@ def test_gcc_shortens_the_path_of_a_system_header(w):
 def test_the_proof_is_made_once_and_only_if_need_be(w, cc, way, first_free):
     for name, outcome in (("one", "miss"), ("two", "hit"), ("three", "hit")):
         enter(w, name, {"m.c": ["#include <stdio.h>", "int x;"]})
-        w.kiln("cache zero")
+        w.zero()
         command = f"kiln-cc {cc} -c {way.replace('ROOT', str(w.dir))}m.c; grep wchar /proc/$$/io"
         written = int(w.must(["bash", "-c", command]).stdout.split()[1])
         assert w.counts() == {outcome: 1}
@@ -548,8 +549,10 @@ def test_a_stripped_macro_is_watched(rust, expression, outcome):
 
 
 BORROWINGS = {
-    "directory": 'extern "C" { fn get_current_dir_name() -> *const i8; } strlen(get_current_dir_name())',
-    "libraries": 'type Each = unsafe extern "C" fn(*const [*const i8; 2], usize, *mut usize) -> i32;'
+    "directory": 'extern "C" { fn get_current_dir_name() -> *const i8; }'
+    " strlen(get_current_dir_name())",
+    "libraries": "type Each ="
+    ' unsafe extern "C" fn(*const [*const i8; 2], usize, *mut usize) -> i32;'
     'extern "C" { fn dl_iterate_phdr(each: Each, n: *mut usize) -> i32; }'
     'unsafe extern "C" fn each(it: *const [*const i8; 2], _: usize, n: *mut usize) -> i32'
     "{ *n += strlen((*it)[1]); 0 } let mut n = 0; dl_iterate_phdr(each, &mut n); n",
@@ -597,7 +600,7 @@ def test_a_stripped_cargo_build_with_a_derive_macro(rust):
     }
     for name in (FIRST, SECOND, "third"):
         enter(rust, name, files)
-        rust.kiln("cache zero")
+        rust.zero()
         env = {"RUSTC_WRAPPER": "kiln-cc", "KILN_REMAP": "1"}
         rust.must("cargo build --offline --release", env=env)
         assert rust.must("target/release/app").stdout == b"7"

@@ -125,7 +125,7 @@ def test_the_tool_inherits_what_it_would_bare(w):
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
 
     assert b"SigIgn" in w.same_as_bare("./cc -c m.c", preexec_fn=unusual_signals).stdout
-    w.kiln("cache zero")
+    w.zero()
     w.cached("clang -c m.c", preexec_fn=unusual_signals)
 
 

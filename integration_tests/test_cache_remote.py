@@ -49,13 +49,13 @@ def publish(machine, command, **options):
     machine.same_as_bare(command, **options)
     machine.kiln("cache flush")
     assert remote_counts(machine) == {"miss": 1, "upload": 1}
-    machine.kiln("cache zero")
+    machine.zero()
 
 
 def fetch(machine, command, **options):
     effect = machine.same_as_bare(command, **options)
     assert remote_counts(machine) == {"hit": 1}, machine.why()
-    machine.kiln("cache zero")
+    machine.zero()
     return effect
 
 
@@ -64,7 +64,7 @@ def cause_of_miss(machine, command, **options):
     assert machine.counts() == {"miss": 1}
     cause = machine.why()["misses"][0]["cause"]
     machine.kiln("cache flush")
-    machine.kiln("cache zero")
+    machine.zero()
     return f"{cause['kind']}: {cause['text']}"
 
 
@@ -219,7 +219,7 @@ def test_a_store_that_cannot_write_still_gives_its_hits(w, other, foreign):
     assert compile_some(other, 0, 3) == ""
     assert b"not uploaded: 3; grpc://" in (warning := other.run("kiln cache flush").stderr)
     assert b"read-only" in warning and not other.stats()["remotes"][0]["is_away"]
-    other.kiln("cache zero")
+    other.zero()
     fetch(other, COMPILE)
 
 
@@ -427,7 +427,7 @@ def test_an_entry_too_large_for_the_store_fails_alone(w, start_store):
     w.write("n.c", large_source())
     w.must("kiln-cc gcc -c n.c")
     assert b"size limit" in w.run("kiln cache flush").stderr
-    w.kiln("cache zero")
+    w.zero()
     publish(w, COMPILE)
 
 

@@ -261,7 +261,7 @@ def small_workspace(w):
 
 def cargo(w, arguments, env=None, **options):
     """Returns the run, and its counts without cargo's questions about the compiler."""
-    w.kiln("cache zero")
+    w.zero()
     done = w.must(f"cargo {arguments}", env={"RUSTC_WRAPPER": "kiln-cc"} | (env or {}), **options)
     counts = w.counts()
     return done, {name: counts[name] for name in counts.keys() - {"no_source", "standard_stream"}}
@@ -423,7 +423,7 @@ def test_settings_above_another_checkout_are_noticed(w):
     (w.root / "two/clippy.toml").write_text("too-many-arguments-threshold = 1\n")
     for name in ("one", "two"):
         w.dir = w.root / name / "checkout"
-        w.kiln("cache zero")
+        w.zero()
         done = w.must(
             "kiln-cc clippy-driver --crate-type lib --emit=metadata l.rs", env={"KILN_REMAP": "1"}
         )
@@ -453,5 +453,5 @@ def test_a_linked_output_that_is_edited_is_not_delivered(w):
         output.write(b"edited")
     for name in ("libl.rlib", "libl.rmeta", "l.d"):
         (w / name).unlink()
-    w.kiln("cache zero")
+    w.zero()
     w.cached(LIBRARY)

@@ -121,7 +121,7 @@ def test_a_mapped_write_after_the_compiler_has_read_the_file(w, header, was_mapp
 
         compile_with_pause(w, write_and_leave)
     assert w.counts() == {"input_changed": 1}
-    w.kiln("cache zero")
+    w.zero()
     w.check(COMPILE, "miss")
 
 

@@ -36,7 +36,7 @@ def test_the_least_recently_used_go_first(w):
     wait_for(lambda: w.stats()["size_bytes"] <= 1.5 * 2**20, "the eviction")
     assert w.counts() == {"miss": 21, "hit": 19} and w.stats()["size_bytes"] > 2**20
     for marker, outcome in ((19, "hit"), (0, "miss")):
-        w.kiln("cache zero")
+        w.zero()
         compile_large(w, marker)
         assert w.counts() == {outcome: 1} and w.stats()["damaged_count"] == 0
 
@@ -60,7 +60,7 @@ def check_that_only_the_giant_is_left_out(w, size, words):
     w.same_as_bare("gcc -c giant.c")
     assert w.counts() == {"too_large": 1} and words in w.kiln("cache why giant.c")
     assert w.stats()["size_bytes"] < size
-    w.kiln("cache zero")
+    w.zero()
     w.check("gcc -c m.c", "hit")
 
 
@@ -92,7 +92,7 @@ def test_a_file_above_a_lowered_limit_goes_alone(w):
     w.env["KILN_MAX_SIZE"] = "1M"
     compile_large(w, "new")
     assert wait_for(lambda: w.stats()["evicted_file_count"], "the eviction") == 1
-    w.kiln("cache zero")
+    w.zero()
     w.check("gcc -c m.c", "hit")
 
 
@@ -107,7 +107,7 @@ def test_a_download_too_large_for_the_limit_is_not_made(w, other, store):
     w.same_as_bare("gcc -c giant.c", env={"KILN_READ_ONLY": "1"})
     assert "the shared store has it, but its outputs are too large" in w.kiln("cache why")
     assert w.stats()["remote_download_bytes"] == w.stats()["remote_error_count"] == 0
-    w.kiln("cache zero")
+    w.zero()
     check_that_only_the_giant_is_left_out(w, 2_000_000, "too large for KILN_MAX_SIZE")
 
 

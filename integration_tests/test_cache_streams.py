@@ -49,7 +49,7 @@ def test_a_stream_that_is_broken_from_the_start(w, cc, kind):
             w.cached(command)
             w.same_as_bare(command, **{stream: fd})
             assert "stdout or stderr cannot be written" in w.kiln("cache why")
-            w.kiln("cache zero")
+            w.zero()
 
 
 def test_a_silent_hit_needs_no_stream(w):

@@ -27,7 +27,7 @@ def test_a_link(w, cc, linker):
         w.must(f"kiln-cc {command}")
         assert w.run("./m").returncode == value
         (w / "m").unlink()
-        w.kiln("cache zero")
+        w.zero()
 
 
 @pytest.mark.parametrize("linker", LINKERS)
@@ -42,7 +42,7 @@ def test_a_link_does_not_depend_on_its_old_output(w, linker, flags):
     w.must(f"kiln-cc {command}")
     w.must(f"kiln-cc {command} -s")
     (w / "m").unlink()
-    w.kiln("cache zero")
+    w.zero()
     w.check(command, "hit")
 
 
@@ -216,7 +216,7 @@ def test_a_precompiled_header(w, cc, pch):
             w.must(f"kiln-cc {cc} -x c-header p.h -o {pch}")
             w.must(f"kiln-cc {cc} -Winvalid-pch -Werror -include p.h -c m.c")
             assert w.counts() == {outcome: 2} and exit_status_of_m(w, "m.o") == value
-            w.kiln("cache zero")
+            w.zero()
 
 
 @pytest.mark.parametrize("cc", ["gcc", "clang", "clang -gmodules"])
@@ -263,7 +263,7 @@ def test_modules(w, commands):
                 w.must(f"kiln-cc {command}")
             assert w.counts() == {outcome: len(commands)}
             assert exit_status_of_m(w, "u.o", "a.o") == value
-            w.kiln("cache zero")
+            w.zero()
 
 
 RECIPES = {
@@ -303,6 +303,6 @@ def test_the_manuals_recipes_cache_a_whole_build(w, system):
     w.must(configure.format(links=w / "links"))
     for outcome in ("miss", "hit"):
         w.must("rm -f m.o n.o libn.a out/m" if system == "make" else "ninja -C out clean")
-        w.kiln("cache zero")
+        w.zero()
         w.must(build)
         assert w.counts() == {outcome: count} and w.run("out/m").returncode == 7

@@ -99,7 +99,7 @@ def test_causes_are_ranked_by_their_cost(w):
     for name in "xyz":
         w.write(f"{name}.c", "#include <v.h>")
         w.must(f"kiln-cc gcc -Ib -c {name}.c")
-    w.kiln("cache zero")
+    w.zero()
     assert w.kiln("cache why") == "No recent miss.\n"
     w.write("b/v.h", "int w;")
     for name in "xyz":

@@ -6,6 +6,7 @@ import os
 import random
 import re
 import shlex
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from gateway_harness import NASTY, PATIENT, Farm, node_env
 from gpu_harness import MIB, LAVAPIPE
 from harness import PATIENT_REMOTE, RUNFILES, Workspace
 from heap_harness import Heap
-from machine import require
+from machine import installed, require
 from store_harness import secure_flags
 from trace_harness import ENTER, EXIT, XRAY, Event, Tracer, random_events, xray_log
 
@@ -32,13 +33,26 @@ WITH_OWN_FARM = [
 ]
 
 
-def play(gateway, name, **facts):
-    w = gateway.w
-    facts |= {"url": gateway.site.url, "pictures": os.environ["TEST_UNDECLARED_OUTPUTS_DIR"]}
-    env = node_env() | {"HOME": str(w.root)}
-    env["PATH"] = f"{w.bin}:{env['PATH']}"
-    command = ["node", UI / "run.cjs", SCENARIOS[name], name]
-    w.must(command, input=json.dumps(facts).encode(), env=env, timeout=600)
+@pytest.fixture(scope="module")
+def play(tmp_path_factory):
+    """One browser plays all scenarios, since starting it takes as long as most of them."""
+    installed("chromium")
+    env = node_env() | {"HOME": str(tmp_path_factory.mktemp("home"))}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["node", UI / "run.cjs"], env=env, **pipes) as player:
+
+        def play(gateway, name, **facts):
+            w = gateway.w
+            facts["url"] = gateway.site.url
+            facts["pictures"] = os.environ["TEST_UNDECLARED_OUTPUTS_DIR"]
+            facts |= {"cwd": str(w.dir), "env": w.env | {"KILN_DIR": str(w.kiln_dir)}}
+            scenario = {"file": SCENARIOS[name], "name": name, "facts": facts}
+            print(json.dumps(scenario), file=player.stdin, flush=True)
+            failure = json.loads(player.stdout.readline())
+            assert failure is None, failure
+
+        yield play
+    assert player.returncode == 0
 
 
 def record_builds(w):
@@ -113,26 +127,26 @@ def laptop(bin_dir):
 
 
 @pytest.mark.parametrize("name", [name for name in SCENARIOS if name not in WITH_OWN_FARM])
-def test_on_a_laptop(laptop, name):
+def test_on_a_laptop(laptop, play, name):
     gateway, facts = laptop
     hit = ["/usr/bin/gcc", "-c", "b.c", "-o", "again.o"]
     gateway.w.must(["kiln-cc", *hit])
     counts = gateway.w.counts() | {"no_source": 0}
     profile = {"hit": hit, "hits": counts.pop("hit"), "others": sum(counts.values())}
-    play(gateway, name, profile=profile | {"path": gateway.w.env["PATH"]}, **facts)
+    play(gateway, name, profile=profile, **facts)
 
 
-def test_empty_views_give_the_command(w, farm):
+def test_empty_views_give_the_command(w, farm, play):
     play(farm.gateway(dir=w.kiln_dir), "empty_views_give_the_command")
 
 
-def test_signing_in_leads_to_the_view(w, farm):
+def test_signing_in_leads_to_the_view(w, farm, play):
     farm.add("trace")
     gateway = farm.gateway(f"{PATIENT} {secure_flags(w)[0]}")
     play(gateway, "signing_in_leads_to_the_view", tokens=str(w.root / "tokens"))
 
 
-def test_the_overview_marks_a_dead_replica(farm):
+def test_the_overview_marks_a_dead_replica(farm, play):
     victim, _ = farm.add("trace"), farm.add("trace")
     facts = {"pid": victim.process.pid, "address": victim.address}
     play(farm.gateway(), "the_overview_marks_a_dead_replica", **facts)

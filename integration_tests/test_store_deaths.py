@@ -63,7 +63,7 @@ def test_a_death_in_mid_build_fails_no_build(w, other, s3, bucket, start_proxy, 
     present = [data for data in expected if not fresh.client.missing(data)]
     assert len(present) >= SOURCES // 2
     assert all(fresh.client.read(name(data)) == data for data in present)
-    other.kiln("cache clear"), other.kiln("cache zero")
+    other.kiln("cache clear"), other.zero()
     other.env |= {"KILN_REMOTE": fresh.url} | PATIENT_REMOTE
     assert build_while(other, lambda: None, chance) == expected
     assert other.stats()["remote_hit_count"] >= SOURCES // 2

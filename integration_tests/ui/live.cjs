@@ -3,7 +3,7 @@
 const assert = require("node:assert/strict");
 const { execFileSync, spawn } = require("node:child_process");
 
-exports.the_overview_is_live = async (visit, { profile }) => {
+exports.the_overview_is_live = async (visit, { profile, cwd, env }) => {
   const rate = (hits) => `${((100 * hits) / (hits + profile.others)).toFixed(1)}%`;
   await visit.open("#/");
   await visit.shows("Live");
@@ -13,7 +13,7 @@ exports.the_overview_is_live = async (visit, { profile }) => {
   assert.match(await visit.page.locator("[data-phases=miss]").innerText(), /Run the compiler/);
   const services = (await visit.rows(visit.card("Instances"))).map((row) => row[0] + row[2]);
   assert.deepEqual(services.slice(0, 4), ["cacheup", "storeup", "traceup", "heapup"]);
-  execFileSync("kiln-cc", profile.hit, { env: { ...process.env, PATH: profile.path } });
+  execFileSync("kiln-cc", profile.hit, { cwd, env });
   await visit.until(async () => (await visit.figure("Hit rate"))[0] === rate(profile.hits + 1));
   await visit.until(async () => (await visit.pixels(visit.card("Compiles a second"), "hit")).count);
   await visit.shoot("overview");
@@ -30,7 +30,7 @@ exports.the_overview_marks_a_dead_replica = async (visit, { pid, address }) => {
   await visit.shoot("overview-down");
 };
 
-exports.the_gpu_shows_blobs_reservations_and_lanes = async (visit, { blob }) => {
+exports.the_gpu_shows_blobs_reservations_and_lanes = async (visit, { blob, env }) => {
   await visit.open("#/gpu");
   await visit.shows("llvmpipe");
   await visit.settle();
@@ -38,7 +38,7 @@ exports.the_gpu_shows_blobs_reservations_and_lanes = async (visit, { blob }) => 
   assert.deepEqual([digest, size], [blob, "8.00 MiB"]);
   await visit.card("Lanes").locator("canvas").press("p");
   assert.match(await visit.card("Lanes").locator("[aria-live]").textContent(), /^write · .*MiB$/);
-  const job = spawn("kiln", ["gpu", "run", "--reserve", "64M", "--", "cat"]);
+  const job = spawn("kiln", ["gpu", "run", "--reserve", "64M", "--", "cat"], { env });
   try {
     await visit.shows("64.0 MiB reserved");
     const [row] = await visit.rows(visit.card("Reservations"));

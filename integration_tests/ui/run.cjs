@@ -1,11 +1,12 @@
 /**
- * Plays one scenario in Chromium: `node run.cjs FILE NAME`, with the facts as JSON on stdin. It fails
- * on any error in the console, any dialog, and any request that leaves the gateway.
+ * Plays scenarios in one Chromium. Each line of stdin is JSON with a scenario's file, name and facts.
+ * The answer is a line of JSON with the failure, or null. A scenario fails on any error in the
+ * console, any dialog, and any request that leaves the gateway.
  */
 
 const assert = require("node:assert/strict");
-const fs = require("node:fs");
 const path = require("node:path");
+const readline = require("node:readline");
 const { launch } = require("../../tools/lib/browser.cjs");
 
 const TIMEOUT_MS = 90000;
@@ -105,26 +106,35 @@ class Visit {
   }
 }
 
-async function main(file, name) {
-  const facts = JSON.parse(fs.readFileSync(0, "utf8"));
+async function play(browser, { file, name, facts }) {
+  const viewport = { width: 1280, height: 800 };
+  // A new page shares no cookies, storage or cache with the one before.
+  const page = await browser.newPage({ viewport, ignoreHTTPSErrors: true, locale: "en-US" });
+  const visit = new Visit(page, facts);
+  try {
+    await require(`./${file}`)[name](visit, facts);
+    assert.deepEqual(visit.problems, []);
+  } catch (error) {
+    console.error(visit.problems, page.url(), await page.locator("body").innerText());
+    throw error;
+  } finally {
+    await page.close();
+  }
+}
+
+async function main() {
   const browser = await launch();
   try {
-    const viewport = { width: 1280, height: 800 };
-    const page = await browser.newPage({ viewport, ignoreHTTPSErrors: true, locale: "en-US" });
-    const visit = new Visit(page, facts);
-    try {
-      await require(`./${file}`)[name](visit, facts);
-    } catch (error) {
-      console.error(visit.problems, page.url(), await page.locator("body").innerText());
-      throw error;
+    for await (const line of readline.createInterface({ input: process.stdin })) {
+      const failure = await play(browser, JSON.parse(line)).catch((error) => error.stack);
+      console.log(JSON.stringify(failure ?? null));
     }
-    assert.deepEqual(visit.problems, []);
   } finally {
     await browser.close();
   }
 }
 
-main(...process.argv.slice(2)).catch((error) => {
+main().catch((error) => {
   console.error(error);
   process.exitCode = 1;
 });

@@ -33,6 +33,7 @@ struct toolchain_digests {
     struct local_store *store;
     const struct disk *disk;
     struct chore *reader;
+    int64_t old_before_ns;   /* a test's word that what changed before this time is old, or 0 */
     pthread_mutex_t mutex;   /* for adding files, which do not change after that */
     pthread_mutex_t reading; /* for those who cannot wait for the reader */
     atomic_size_t count;
@@ -123,6 +124,8 @@ int toolchain_digests_new(struct local_store *store, const struct disk *disk,
         return -ENOMEM;
     digests->store = store;
     digests->disk = disk;
+    const char *old_before = getenv("KILN_TEST_OLD_BEFORE_SECS") ?: "0";
+    digests->old_before_ns = timespec_to_ns((struct timespec){strtol(old_before, NULL, 10), 0});
     pthread_mutex_init(&digests->mutex, NULL);
     pthread_mutex_init(&digests->reading, NULL);
     int r = chore_new(&(struct chore_options){read_when_quiet, digests, QUIET_NS, QUIET_NS, true},
@@ -164,7 +167,9 @@ static bool can_wait(const struct disk *disk, const char *path, const struct sta
 bool toolchain_digests_defer(struct toolchain_digests *digests, const char *path,
                              const struct stamp *stamp) {
     int64_t now_ns = digests->disk->now_ns();
-    if (stamp->size < MIN_BYTES || stamp->ctime_ns > now_ns - MIN_AGE_SECONDS * NS_PER_SECOND)
+    bool is_old = stamp->ctime_ns <= now_ns - MIN_AGE_SECONDS * NS_PER_SECOND ||
+                  stamp->ctime_ns < digests->old_before_ns;
+    if (stamp->size < MIN_BYTES || !is_old)
         return false;
     digests->was_asked = true;
     if (is_known(digests, stamp))
