@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 
 import pytest
 
@@ -306,3 +307,31 @@ def test_the_manuals_recipes_cache_a_whole_build(w, system):
         w.zero()
         w.must(build)
         assert w.counts() == {outcome: count} and w.run("out/m").returncode == 7
+
+
+@pytest.mark.parametrize("objcopy", ["objcopy", "llvm-objcopy"])
+@pytest.mark.parametrize("options", ["-O binary", "--strip-debug", "--add-section .extra=extra"])
+def test_objcopy(w, objcopy, options):
+    outputs = set()
+    for value in (1, 2):
+        w.write("m.c", f"int main(void) {{ return {value}; }}")
+        w.write("extra", value)
+        w.must("gcc -g m.c -o m")
+        outputs.add(w.cached(f"{objcopy} {options} m copy").files["copy"])
+    assert len(outputs) == 2
+
+
+@pytest.mark.parametrize("arguments", ["-S m.o", "-R .comment m.o", "m.o m.o", "-p m.o copy.o"])
+def test_objcopy_is_uncached_if_it_edits_its_input_or_keeps_its_times(w, arguments):
+    w.write("m.c", "int n;")
+    for _ in range(2):
+        w.same_as_bare(f"objcopy {arguments}", prepare=lambda: w.must("gcc -g -c m.c"))
+    assert not {"hit", "miss"} & set(w.counts())
+
+
+def test_a_copy_of_clang_under_the_name_cc_gets_clangs_rules(w):
+    shutil.copy(os.path.realpath("/usr/bin/clang"), w / "cc")
+    w.write("h.h", "int n;")
+    for mtime in (1000, 2000):
+        os.utime(w / "h.h", (mtime, mtime))
+        w.cached("./cc -x c-header h.h -o h.pch")

@@ -3,8 +3,6 @@ load("//tools/rules:c.bzl", "c_library", "c_test")
 package(default_visibility = ["//services/cache:__subpackages__"])
 
 exports_files([
-    "program.c",
-    "program.h",
     "stamp.c",
     "stamp.h",
 ])
@@ -17,13 +15,10 @@ c_library(
     deps = ["//libs/base"],
 )
 
-[
-    c_test(
-        name = name + "_test",
-        deps = [
-            ":action",
-            "//libs/testing:scratch",
-        ],
-    )
-    for name in ("output_allowlist", "blind_flags", "command", "markers", "stamp")
-]
+c_test(
+    name = "stamp_test",
+    deps = [
+        ":action",
+        "//libs/testing:scratch",
+    ],
+)

@@ -66,7 +66,7 @@ void input_set_encode(const struct input_set *set, struct buffer *out) {
     buffer_append(out, &set->twins, sizeof(set->twins));
     buffer_append(out, &set->unread_order, sizeof(set->unread_order));
     buffer_put_sized(out, set->comparisons);
-    buffer_put_number(out, set->traits);
+    buffer_put_number(out, set->tools);
     roots_encode(&set->roots, out);
     buffer_put_number(out, set->variable_count);
     for (uint32_t i = 0; i < set->variable_count; i++) {
@@ -143,7 +143,7 @@ void input_set_decode(struct cursor *in, struct arena *arena, struct input_set *
     set.comparisons = cursor_sized(in);
     set.comparisons.data = arena_strndup(arena, set.comparisons.data, set.comparisons.size);
     in->failed |= !set.comparisons.data;
-    set.traits = (unsigned)cursor_number(in);
+    set.tools = cursor_number(in);
     roots_decode(in, arena, &set.roots);
     variables_decode(in, arena, &set);
     set.count = (uint32_t)cursor_number_below(in, MAX_INPUTS + 1);

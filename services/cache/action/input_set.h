@@ -43,17 +43,6 @@ enum {
     USUAL_DESCRIPTOR_COUNT = 1024,
 };
 
-/* What took part in a run. */
-enum trait {
-    TRAIT_C = 1 << 0,   /* a front end for C or its kin */
-    TRAIT_GCC = 1 << 1, /* gcc's */
-    TRAIT_CLANG = 1 << 2,
-    TRAIT_RUST = 1 << 3,
-    TRAIT_MACROS = 1 << 4, /* procedural ones */
-    TRAIT_LINKER = 1 << 5,
-    TRAIT_OLD_GCC = 1 << 6, /* before 12, or of an unknown version */
-};
-
 enum input_flag {
     INPUT_IS_PROGRAM = 1 << 0, /* it was executed, or is a link to what was */
     INPUT_IS_EDITED = 1 << 1,  /* the run went on to change it; this is how it was before */
@@ -89,7 +78,8 @@ struct input {
     const char *path;
     union {
         const char *target; /* of a symbolic link */
-        const char *filter; /* of a listing: see crates.h. NULL admits all names */
+        const char
+            *filter; /* of a listing: see host_rules in tools/tool.h. NULL admits all names */
     };
     struct stamp stamp;
     struct digest digest;   /* of a file or a listing; the daemon fills it in */
@@ -110,7 +100,7 @@ struct input_set {
     uint32_t source;   /* the index of the file being compiled, or 0 */
     unsigned relevant; /* a bit for each condition that counts */
     struct conditions conditions;
-    unsigned traits;
+    uint64_t tools; /* those that took part: a tool_set of tools/table.h */
     struct variable *variables;
     uint32_t variable_count;
     struct roots roots;

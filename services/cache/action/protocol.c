@@ -134,7 +134,7 @@ void search_encode(const struct search *search, struct buffer *out) {
     buffer_put_string(out, search->output ?: "");
     buffer_put_number(out, search->is_read_only);
     buffer_put_sized(out, search->output_allowlist);
-    buffer_put_string(out, search->binding_flag ?: "");
+    buffer_put_string(out, search->path_flag ?: "");
     buffer_put_number(out, search->has_terminal_width);
 }
 
@@ -146,7 +146,7 @@ struct search search_decode(struct cursor *in) {
     search.output = cursor_string(in);
     search.is_read_only = cursor_number(in);
     search.output_allowlist = cursor_sized(in);
-    search.binding_flag = cursor_string(in);
+    search.path_flag = cursor_string(in);
     search.has_terminal_width = cursor_number(in);
     return search;
 }

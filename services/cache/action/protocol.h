@@ -102,7 +102,7 @@ struct search {
     const char *output;
     bool is_read_only;
     struct span output_allowlist; /* of output_allowlist.h; empty without KILN_REMOTE */
-    const char *binding_flag;     /* the first that is not known to be blind to paths, or empty */
+    const char *path_flag;        /* the first that is not known to be blind to paths, or empty */
     bool has_terminal_width;      /* the tool may fit its diagnostics to one */
 };
 void search_encode(const struct search *search, struct buffer *out);

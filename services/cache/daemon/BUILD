@@ -40,6 +40,7 @@ c_library(
         "//services/cache/daemon/remote",
         "//services/cache/daemon/store",
         "//services/cache/daemon/validate",
+        "//services/cache/tools",
     ],
 )
 

@@ -1,10 +1,10 @@
 #include "services/cache/daemon/store_run.h"
 
 #include "libs/base/clock.h"
-#include "libs/base/text.h"
 #include "services/cache/daemon/cache_parts.h"
 #include "services/cache/daemon/publish.h"
 #include "services/cache/daemon/validate/finalize_entry.h"
+#include "services/cache/tools/lookup.h"
 
 static uint64_t size_of(const struct record *record, const struct result *result) {
     uint64_t bytes = record->streams[0].size + record->streams[1].size;
@@ -13,12 +13,10 @@ static uint64_t size_of(const struct record *record, const struct result *result
     return bytes;
 }
 
-/* rustc's outputs are large, and it never writes into an old one. But under cargo's pipelining
- * others are reading an .rmeta by now, and would take its new ctime for a change. */
 static bool may_link(const struct record *record, const struct entry *entry,
                      const struct output *output) {
-    return record->may_link && (entry->inputs.traits & TRAIT_RUST) &&
-           !(output->flags & ~OUTPUT_EXACT_MODE) && !text_ends_with(output->path, ".rmeta");
+    bool (*allows)(const struct output *) = ANY_TOOL(entry->inputs.tools, entry.may_link);
+    return record->may_link && allows && allows(output);
 }
 
 /* Fills in the artifact. Returns -ESTALE if the output is no longer as the tool left it, and also

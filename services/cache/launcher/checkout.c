@@ -5,16 +5,10 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/tools/project_files.h"
 
 #define SOURCE_ALIAS "/kiln-source"
 #define BUILD_ALIAS "/kiln-build"
-
-static const char *const project_files[] = {
-    "CMakeLists.txt", "Cargo.toml", "meson.build", "configure", "Makefile", NULL,
-};
-static const char *const build_files[] = {
-    "CMakeCache.txt", "build.ninja", "config.status", ".rustc_info.json", "CACHEDIR.TAG", NULL,
-};
 
 static bool has_any(const char *directory, const char *const *names) {
     char path[PATH_MAX];
@@ -84,14 +78,12 @@ static void widen_to(char *path, const char *other) {
 
 static void add_source_root(const struct command *command, const char *directory,
                             struct checkout *checkout) {
-    static const char *const registry_files[] = {".cargo-checksum.json", ".cargo-ok", NULL};
     char root[PATH_MAX];
     char top[PATH_MAX];
     path_format(root, "%s", checkout->source[0] ? checkout->source : directory);
     if (checkout->source[0])
         path_go_up(root);
-    /* A crate from a registry is the same for all checkouts, and belongs to none. */
-    if (command->family == FAMILY_RUST && has_any(directory, registry_files))
+    if (command->rules->registry_files && has_any(directory, command->rules->registry_files))
         return;
     bool has_top = find_top(root, top);
     if (has_top)
@@ -121,35 +113,9 @@ void checkout_find_roots(const struct command *command, const char *directory,
 }
 
 static const char *alias_of(const struct roots *roots, size_t index) {
-    static const char *const marks[] = {"CMakeLists.txt", "Cargo.toml", "configure", ".git", NULL};
     const char *path = roots->items[index].path;
-    return index > 0 || (has_any(path, build_files) && !has_any(path, marks)) ? BUILD_ALIAS
-                                                                              : SOURCE_ALIAS;
-}
-
-static bool has_own_map(char *const *argv, const char *option, const char *root) {
-    char prefix[PATH_MAX];
-    path_format(prefix, "%s=%s=", option, root);
-    while (*argv && !text_after(*argv, prefix))
-        argv++;
-    return *argv;
-}
-
-/* Of two maps for one path gcc takes the later and clang the earlier, so there must be no two. */
-static const char *const *options_for(enum family family, char *const *argv, const char *root) {
-    static const char *const rust[] = {"--remap-path-prefix", NULL};
-    /* gcc before 13 tells the assembler of the first of these only. */
-    static const char *const all[] = {"-fdebug-prefix-map", "-ffile-prefix-map", NULL};
-    static const char *const debug[] = {"-fdebug-prefix-map", NULL};
-    static const char *const macro[] = {"-fmacro-prefix-map", NULL};
-    static const char *const none[] = {NULL};
-    if (strchr(root, '=') || has_own_map(argv, "-ffile-prefix-map", root))
-        return none;
-    if (family == FAMILY_RUST)
-        return rust;
-    if (has_own_map(argv, "-fdebug-prefix-map", root))
-        return has_own_map(argv, "-fmacro-prefix-map", root) ? none : macro;
-    return has_own_map(argv, "-fmacro-prefix-map", root) ? debug : all;
+    return index > 0 || (has_any(path, build_files) && !has_any(path, source_files)) ? BUILD_ALIAS
+                                                                                     : SOURCE_ALIAS;
 }
 
 char **checkout_remap(const struct checkout *checkout, const struct command *command, char **argv,
@@ -160,23 +126,24 @@ char **checkout_remap(const struct checkout *checkout, const struct command *com
         count++;
     char **words = arena_new_array(arena, count + 2 * MAX_ROOTS + 1, sizeof(*words));
     size_t name_count = command_count_names(argv);
-    if (!words || name_count == 0)
+    if (!words || name_count == 0 || !command->rules->remap_options)
         return NULL;
     char **end = mempcpy(words, argv, name_count * sizeof(*words));
     argv += name_count;
     /* Of two maps that match, the later prevails; so the longer comes later. */
     bool swaps = roots->count == 2 && strlen(roots->items[0].path) > strlen(roots->items[1].path);
-    /* For plain assembly clang would warn of any map but that for debug information. */
-    bool is_assembly = text_ends_with(command->source, ".s");
     for (size_t i = 0; i < roots->count; i++) {
         const char *path = roots->items[i ^ swaps].path;
-        for (const char *const *option = options_for(command->family, command->arguments, path);
-             *option; option++) {
+        /* A map could not say where such a path ends. */
+        if (strchr(path, '='))
+            continue;
+        for (const char *const *option = command->rules->remap_options(command, path); *option;
+             option++) {
             char flag[PATH_MAX];
-            if (is_assembly && strcmp(*option, "-fdebug-prefix-map") != 0)
-                continue;
-            if (path_format(flag, "%s=%s=%s", *option, path, alias_of(roots, i ^ swaps)) < 0 ||
-                !(*end++ = arena_strdup(arena, flag)))
+            if (path_format(flag, "%s=%s=%s", *option, path, alias_of(roots, i ^ swaps)) < 0)
+                return NULL;
+            *end = arena_strdup(arena, flag);
+            if (!*end++)
                 return NULL;
         }
     }

@@ -4,8 +4,8 @@
 
 #include <limits.h>
 
-#include "services/cache/action/command.h"
 #include "services/cache/action/root.h"
+#include "services/cache/tools/command.h"
 
 struct checkout {
     char source[PATH_MAX]; /* the command's, absolute; or empty */

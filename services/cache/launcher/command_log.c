@@ -15,7 +15,8 @@ void command_log_start(struct command_log *command_log, const char *tool,
     mask_init(&command_log->mask, environ);
     checkout_find_files(command, checkout);
     command_log->survey.command = command;
-    command_log->survey.checkout = checkout;
+    command_log->survey.source = checkout->source;
+    command_log->survey.named_output = checkout->output;
     struct command_start start = {command_log->id, (uint64_t)start_ns, .tool = path_basename(tool)};
     survey_command(&command_log->survey, &start);
     uint8_t storage[1024];

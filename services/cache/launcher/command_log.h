@@ -9,7 +9,8 @@
 
 #include "libs/base/mask.h"
 #include "services/cache/action/protocol.h"
-#include "services/cache/launcher/survey.h"
+#include "services/cache/launcher/checkout.h"
+#include "services/cache/tools/survey.h"
 
 /* Set `directory`, which is NULL outside a build, and leave the rest zero. */
 struct command_log {

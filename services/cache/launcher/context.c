@@ -13,7 +13,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/action/variables.h"
+#include "services/cache/tools/variables.h"
 
 enum {
     MAX_GROUPS = 256,
@@ -112,13 +112,11 @@ static void add_host(struct context *context) {
         checksum_of((struct span){&host, sizeof(host)});
 }
 
-static void add_arguments(const struct executable *tool, enum family family,
+static void add_arguments(const struct executable *tool, const struct command_rules *rules,
                           struct context *context) {
     for (char **argument = tool->argv; *argument; argument++) {
-        context->prints_json |=
-            family == FAMILY_RUST && strcmp(*argument, "--error-format=json") == 0;
-        /* cargo passes it on a terminal, and not in a CI job. */
-        if (family == FAMILY_RUST && text_after(*argument, "--diagnostic-width="))
+        context->prints_json |= rules->json_flag && strcmp(*argument, rules->json_flag) == 0;
+        if (rules->width_flag && text_after(*argument, rules->width_flag))
             checksum_mix(&context->query.conditions.values[CONDITION_TERMINAL],
                          span_of_text(*argument));
         else
@@ -138,7 +136,6 @@ static const char *spelled_directory(const char *directory) {
     return pwd;
 }
 
-/* rustc goes by the width of its controlling terminal, wherever its diagnostics go. */
 static unsigned controlling_width(void) {
     struct winsize size = {0};
     AUTO(fd) int fd = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -147,11 +144,11 @@ static unsigned controlling_width(void) {
                : 0;
 }
 
-static bool add_streams(struct context *context, enum family family) {
+static bool add_streams(struct context *context, const struct command_rules *rules) {
     struct stat status[STREAM_COUNT];
     /* gcc fits its diagnostics to the width of the terminal on its standard input. */
     struct winsize input = {0};
-    unsigned traits[2 + 2 * STREAM_COUNT] = {0};
+    unsigned facts[2 + 2 * STREAM_COUNT] = {0};
     for (int i = 0; i < STREAM_COUNT; i++) {
         struct stream_context *stream = &context->streams[i];
         if (fstat(i + 1, &status[i]) < 0)
@@ -160,20 +157,20 @@ static bool add_streams(struct context *context, enum family family) {
             S_ISCHR(status[i].st_mode) && ioctl(i + 1, TIOCGWINSZ, &stream->size) == 0;
         if (stream->is_terminal)
             ioctl(STDIN_FILENO, TIOCGWINSZ, &input);
-        traits[2 + 2 * i] = stream->is_terminal;
-        traits[3 + 2 * i] = stream->size.ws_col;
+        facts[2 + 2 * i] = stream->is_terminal;
+        facts[3 + 2 * i] = stream->size.ws_col;
     }
     context->streams_merged = file_is_same(&status[0], &status[1]);
-    traits[0] = context->streams_merged;
-    traits[1] = family == FAMILY_RUST ? controlling_width() : input.ws_col;
+    facts[0] = context->streams_merged;
+    facts[1] = rules->uses_controlling_terminal ? controlling_width() : input.ws_col;
     checksum_mix(&context->query.conditions.values[CONDITION_TERMINAL],
-                 (struct span){traits, sizeof(traits)});
+                 (struct span){facts, sizeof(facts)});
     return true;
 }
 
-enum reason context_build(const struct executable *tool, enum family family,
+enum reason context_build(const struct executable *tool, const struct command_rules *rules,
                           struct context *context) {
-    if (!add_streams(context, family))
+    if (!add_streams(context, rules))
         return REASON_STANDARD_STREAM;
     if (!getcwd(context->directory, sizeof(context->directory)) || context->directory[0] != '/' ||
         view_of_self(&context->query.view) < 0)
@@ -188,7 +185,7 @@ enum reason context_build(const struct executable *tool, enum family family,
     buffer_put_string(command, tool->path);
     buffer_put_string(command, context->directory);
     buffer_put_string(command, spelled_directory(context->directory));
-    add_arguments(tool, family, context);
+    add_arguments(tool, rules, context);
     add_environment(context);
     add_host(context);
     context->query.command = buffer_span(command);

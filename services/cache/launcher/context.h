@@ -3,10 +3,10 @@
 
 #include <limits.h>
 
-#include "services/cache/action/command.h"
 #include "services/cache/action/executable.h"
 #include "services/cache/action/protocol.h"
 #include "services/cache/executor/stream.h"
+#include "services/cache/tools/command.h"
 
 struct context {
     char directory[PATH_MAX];
@@ -22,6 +22,6 @@ struct context {
 };
 
 /* Returns why the command cannot be cached in these circumstances, or REASON_NONE. */
-enum reason context_build(const struct executable *tool, enum family family,
+enum reason context_build(const struct executable *tool, const struct command_rules *rules,
                           struct context *context);
 void context_cleanup(struct context *context);

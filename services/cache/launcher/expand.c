@@ -10,99 +10,59 @@
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/executor/signals.h"
-#include "services/cache/observer/agent/unlock.h"
-#include "services/cache/observer/agent/watch.h"
 #include "services/cache/observer/observer.h"
 
 enum {
     MAX_PART_BYTES = MAX_FRAME_BYTES / 2 - 64,
-    MAX_ADDED_FLAGS = 8,
 };
 
-/* Only commands with blind flags (blind_flags.h) come here, so these are all that name an output or
- * change what the preprocessor prints. */
-static const char *const c_output_flags[] = {"-c",
-                                             "-S",
-                                             "-E",
-                                             "-P",
-                                             "-C",
-                                             "-o*",
-                                             "-M*",
-                                             "-Wp,-M*",
-                                             "-fsyntax-only",
-                                             "-fpch-preprocess",
-                                             "-gsplit-dwarf*",
-                                             "-fstack-usage",
-                                             NULL};
-static const char *const rust_output_flags[] = {"-o*", "--emit*", NULL};
-
-/* Two tokens that cannot be pasted are an error wherever the macro is expanded, and no pragma turns
- * that off. */
-#define FORBID(name) "-D" name "=/##+"
-/* A builtin is no macro, and a source could tell if it became one. */
-#define FORBIDDEN_BUILTINS "#pragma GCC poison __builtin_FILE __builtin_source_location\n"
-
-/* A header that is included first, and is removed after the trial. */
-static char prelude[] = P_tmpdir "/kiln-trial-XXXXXX";
-
-/* With -Werror and no -w, clang would fail over flags that only later stages use. */
-static char *const c_added_flags[][MAX_ADDED_FLAGS] = {
-    [EXPANSION_OF_MACROS] = {"-w", "-E"},
-    [EXPANSION_TRIAL] = {"-w", "-c", "-o", "/dev/null"},
-    [EXPANSION_TRIAL_WITHOUT_PATHS] = {"-w", "-c", "-o", "/dev/null", FORBID("__FILE__"),
-                                       FORBID("__BASE_FILE__"), "-include", prelude},
-};
-static char *const rust_added_flags[MAX_ADDED_FLAGS] = {"-Zunpretty=expanded"};
-
-static char **expanding_arguments(const struct executable *tool, const struct command *command,
-                                  enum expansion_kind kind) {
-    bool is_rust = command->family == FAMILY_RUST;
+static size_t count_words(const char *const *words) {
     size_t count = 0;
-    while (command->arguments[count])
+    while (words[count])
         count++;
-    char **words = calloc(count + MAX_ADDED_FLAGS + 2, sizeof(*words));
+    return count;
+}
+
+/* `prelude` is the path of a header to include first, or NULL. */
+static char **expanding_arguments(const struct executable *tool, const struct command *command,
+                                  enum expansion_kind kind, char *prelude) {
+    const struct expansion_rules *rules = command->rules->expansion;
+    size_t added_count = count_words(rules->added_flags[kind]);
+    char **words = calloc(count_words((const char *const *)command->arguments) + added_count + 4,
+                          sizeof(*words));
     if (!words)
         return NULL;
     char **end = words;
     *end++ = tool->argv[0];
     for (char *const *at = command->arguments; *at;) {
-        size_t length = at[1] && command_option_takes_value(command->family, *at) ? 2 : 1;
-        if (!text_matches_any(*at, is_rust ? rust_output_flags : c_output_flags))
+        size_t length = at[1] && command_option_takes_value(command, *at) ? 2 : 1;
+        if (!text_matches_any(*at, rules->output_flags))
             end = mempcpy(end, at, length * sizeof(*at));
         at += length;
     }
-    memcpy(end, is_rust ? rust_added_flags : c_added_flags[kind], MAX_ADDED_FLAGS * sizeof(*end));
+    end = mempcpy(end, rules->added_flags[kind], added_count * sizeof(*end));
+    if (prelude) {
+        *end++ = "-include";
+        *end = prelude;
+    }
     return words;
 }
 
-/* The compile has arguments that the expansion lacks, so a macro must not read any at all. */
-static void ask_for_watch(const struct roots *roots) {
-    AUTO(buffer) struct buffer paths = {0};
-    buffer_printf(&paths, "%s:", rust_added_flags[0]);
-    for (size_t i = 0; i < roots->count; i++)
-        buffer_printf(&paths, "%s:", roots->items[i].path);
-    if (!paths.failed)
-        setenv(WATCH_VARIABLE, (const char *)paths.data, true);
-}
-
-static _Noreturn void become_compiler(const struct executable *tool, enum family family,
+static _Noreturn void become_compiler(const struct executable *tool,
+                                      const struct expansion_rules *rules,
                                       const struct roots *roots, int text_fd,
                                       const struct observer *observer) {
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL);
     dup2(text_fd, STDOUT_FILENO);
     dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
-    /* The agent then lets a stable rustc take the flag, and the crate compiles as it always does.
-     */
-    if (family == FAMILY_RUST) {
-        setenv(UNLOCK_VARIABLE, UNLOCK_ALONE, true);
-        ask_for_watch(roots);
-    }
+    if (rules->prepare)
+        rules->prepare(roots);
     observer_submit(observer);
     executable_exec(tool);
 }
 
 /* Returns whether the compiler succeeded, and all that it did was seen. */
-static bool run_observed(const struct executable *tool, enum family family,
+static bool run_observed(const struct executable *tool, const struct expansion_rules *rules,
                          const struct recorder_options *options, int text_fd,
                          struct buffer *observation) {
     struct observer observer;
@@ -110,7 +70,7 @@ static bool run_observed(const struct executable *tool, enum family family,
         return false;
     pid_t pid = fork();
     if (pid == 0)
-        become_compiler(tool, family, &options->roots, text_fd, &observer);
+        become_compiler(tool, rules, &options->roots, text_fd, &observer);
     fd_cleanup(&observer.tool_fd);
     int status = -1;
     if (pid > 0)
@@ -125,8 +85,9 @@ static bool run_observed(const struct executable *tool, enum family family,
 }
 
 static void expand(const struct executable *tool, const struct command *command,
-                   const struct search *search, enum expansion_kind kind, struct buffer *out) {
-    AUTO(memory) char **argv = expanding_arguments(tool, command, kind);
+                   const struct search *search, enum expansion_kind kind, char *prelude,
+                   struct buffer *out) {
+    AUTO(memory) char **argv = expanding_arguments(tool, command, kind, prelude);
     AUTO(fd) int text_fd = memfd_create("expansion", MFD_CLOEXEC);
     if (!argv || text_fd < 0)
         return;
@@ -144,7 +105,8 @@ static void expand(const struct executable *tool, const struct command *command,
     signals_hold(&signals);
     sigprocmask(SIG_SETMASK, &signals.mask, NULL);
     AUTO(buffer) struct buffer observation = {0};
-    bool has_run = run_observed(&expander, command->family, &options, text_fd, &observation);
+    bool has_run =
+        run_observed(&expander, command->rules->expansion, &options, text_fd, &observation);
     signals_restore(&signals);
     AUTO(buffer) struct buffer text = {0};
     if (has_run && lseek(text_fd, 0, SEEK_SET) == 0 &&
@@ -154,16 +116,20 @@ static void expand(const struct executable *tool, const struct command *command,
 
 void expand_command(const struct executable *tool, const struct command *command,
                     const struct search *search, enum expansion_kind kind, struct buffer *out) {
-    if (kind != EXPANSION_TRIAL_WITHOUT_PATHS) {
-        expand(tool, command, search, kind, out);
+    const struct expansion_rules *rules = command->rules->expansion;
+    if (!rules || !rules->added_flags[kind])
+        return;
+    if (!rules->preludes[kind]) {
+        expand(tool, command, search, kind, NULL, out);
         return;
     }
+    char prelude[] = P_tmpdir "/kiln-trial-XXXXXX";
     AUTO(fd) int fd = mkostemp(prelude, O_CLOEXEC);
     if (fd < 0)
         return;
-    int r = fd_write_all(fd, span_of_text(FORBIDDEN_BUILTINS));
+    int r = fd_write_all(fd, span_of_text(rules->preludes[kind]));
     fd_cleanup(&fd);
     if (r == 0)
-        expand(tool, command, search, kind, out);
+        expand(tool, command, search, kind, prelude, out);
     unlink(prelude);
 }

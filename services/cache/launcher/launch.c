@@ -7,7 +7,6 @@
 #include "libs/base/clock.h"
 #include "libs/base/text.h"
 #include "libs/local/path_settings.h"
-#include "services/cache/action/output_allowlist.h"
 #include "services/cache/executor/local_executor.h"
 #include "services/cache/executor/signals.h"
 #include "services/cache/executor/stream.h"
@@ -21,6 +20,9 @@
 #include "services/cache/launcher/redirection.h"
 #include "services/cache/launcher/rerun.h"
 #include "services/cache/observer/filter.h"
+#include "services/cache/tools/lookup.h"
+#include "services/cache/tools/output_allowlist.h"
+#include "services/cache/tools/root_uses.h"
 
 static bool is_switched_on(const char *variable) {
     return text_is_on(getenv(variable));
@@ -116,8 +118,8 @@ static void prepare_search(struct launch *launch) {
     struct checkout *checkout = &launch->checkout;
     miss_describe(launch);
     checkout_find_roots(&launch->command, launch->context.directory, checkout);
-    const char *binding_flag =
-        portable_find_uses(&launch->command, launch->context.directory, &checkout->roots);
+    const char *path_flag =
+        root_uses_add(&launch->command, launch->context.directory, &checkout->roots);
     if (checkout->roots.count > 0)
         portable_encode(launch->context.query.command, &checkout->roots, &launch->portable_command);
     if (launch->portable_command.failed)
@@ -128,11 +130,11 @@ static void prepare_search(struct launch *launch) {
         .query = launch->context.query,
         .portable_command = buffer_span(&launch->portable_command),
         .roots = checkout->roots,
-        .subject = launch->command.family == FAMILY_ARCHIVER ? launch->miss.tool : checkout->source,
+        .subject = launch->command.rules->edits_output ? launch->miss.tool : checkout->source,
         .output = checkout->output,
         .is_read_only = is_switched_on("KILN_READ_ONLY"),
         .output_allowlist = buffer_span(&launch->output_allowlist),
-        .binding_flag = binding_flag,
+        .path_flag = path_flag,
         .has_terminal_width = launch->context.streams[1].is_terminal,
     };
 }
@@ -143,7 +145,7 @@ static int take_compile_lock(struct launch *launch) {
     /* Links of different checkouts have no source to tell them apart. */
     bool is_shared =
         launch->checkout.source[0] && search->portable_command.size > 0 &&
-        portable_is_likely(&launch->command, &search->roots, launch->context.directory);
+        root_uses_allow_sharing(&launch->command, &search->roots, launch->context.directory);
     int64_t mark = clock_monotonic_ns();
     struct compile_lock lock = compile_lock_take(
         launch->daemon.dir, is_shared ? search->portable_command : search->query.command,
@@ -298,7 +300,7 @@ int launch(const char *program, char **argv, int64_t start_ns) {
         run_without_cache(&launch, &err, r);
     if (command->reason)
         miss_run_uncached(&launch, command->reason, command->culprit);
-    enum reason reason = context_build(&launch.executable, command->family, &launch.context);
+    enum reason reason = context_build(&launch.executable, command->rules, &launch.context);
     if (reason)
         miss_run_uncached(&launch, reason, command->culprit);
     launch.context.query.build_directory = launch.command_log.directory;

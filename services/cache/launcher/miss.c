@@ -175,7 +175,7 @@ int miss_run_and_store(struct launch *launch) {
         .directory = launch->context.directory,
         .source = command->source,
         .depfile = command->depfile,
-        .archive = command->family == FAMILY_ARCHIVER ? command->output : NULL,
+        .archive = command->rules->edits_output ? command->output : NULL,
         .roots = launch->search.roots,
         .temporary_directory = getenv("TMPDIR"),
         .profile_flag = profiler->is_on ? profiler->flag : NULL,

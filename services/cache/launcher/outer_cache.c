@@ -5,7 +5,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/action/program.h"
+#include "services/cache/tools/names.h"
 
 enum {
     MAX_ANCESTORS = 64,
@@ -48,7 +48,7 @@ static bool runs_a_cache(pid_t pid) {
     path_format(path, "/proc/%d/exe", pid);
     ssize_t length = readlink(path, image, sizeof(image) - 1);
     image[length < 0 ? 0 : length] = '\0';
-    return text_matches_any(path_basename(image), caches) || program_of(image) == PROGRAM_DRIVER;
+    return text_matches_any(path_basename(image), caches) || tool_name_is_c_driver(image);
 }
 
 static bool has_word(char *const *argv, const char *word) {

@@ -1,4 +1,4 @@
-/* Has clang or rustc profile itself, for `kiln build --profile`.
+/* Has a compiler profile itself, for `kiln build --profile`.
  *
  * The flag is added after the command's key is made, and only where it leaves every output as it
  * is. So the result is stored, and found, as that of the plain command. A trial run, once for each
@@ -7,8 +7,8 @@
 
 #include <stdint.h>
 
-#include "services/cache/action/command.h"
 #include "services/cache/action/executable.h"
+#include "services/cache/tools/command.h"
 
 /* Zero is one that is off. */
 struct profiler {
@@ -21,7 +21,7 @@ struct profiler {
 
     /* Private. */
     char destination[PATH_MAX];
-    bool is_rust;
+    const struct profile_rules *rules;
     bool unlocks;
 };
 

@@ -16,6 +16,7 @@
 #include "libs/preload/list.h"
 #include "services/cache/action/executable.h"
 #include "services/cache/launcher/redirect/environment.h"
+#include "services/cache/launcher/redirect/plan.h"
 
 /* Only root can write there, so no other user can put code in the auditor's place. */
 #define PUBLIC_DIR "/var/cache/kiln-build"

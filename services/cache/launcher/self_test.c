@@ -4,6 +4,7 @@
 #include "services/cache/executor/local_executor.h"
 #include "services/cache/launcher/context.h"
 #include "services/cache/observer/observer.h"
+#include "services/cache/tools/lookup.h"
 
 int self_test(void) {
     static struct executable tool;
@@ -11,7 +12,7 @@ int self_test(void) {
     static char *argv[] = {"kiln-cc", "--version", NULL};
     tool.argv = argv;
     if (filter_is_installed() || !realpath("/proc/self/exe", tool.path) ||
-        context_build(&tool, FAMILY_C, &context) != REASON_NONE)
+        context_build(&tool, tool_command_rules(NULL), &context) != REASON_NONE)
         return EXIT_FAILURE;
     struct recorder_options options = {.disk = &real_disk, .directory = context.directory};
     struct signal_state signals;

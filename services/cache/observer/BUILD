@@ -12,6 +12,7 @@ c_library(
         "//libs/preload",
         "//services/cache/action",
         "//services/cache/observer/agent",
+        "//services/cache/tools",
     ],
 )
 

@@ -43,3 +43,9 @@ bool read_path(const struct syscall *call, unsigned path, unsigned dir_fd,
     return tracee_read_string(call->pid, argument(call, path), storage->path) &&
            anchor_path(call, dir_fd ? (int)argument(call, dir_fd) : AT_FDCWD, storage, ret);
 }
+
+struct expectation decode_look(const struct syscall *call) {
+    struct named_path path = call->path;
+    path.follow &= !(argument(call, call->rule->flags) & AT_SYMLINK_NOFOLLOW);
+    return recorder_look(call->recorder, call->pid, path);
+}

@@ -3,7 +3,26 @@
 
 #include <limits.h>
 
-#include "services/cache/observer/syscalls.h"
+#include "services/cache/observer/decoder_state.h"
+
+struct syscall;
+
+/* Arguments count from 1, so that 0 is none. */
+struct syscall_rule {
+    uint32_t number;
+    struct expectation (*decode)(const struct syscall *call);
+    uint8_t path;
+    uint8_t dir_fd;
+    uint8_t flags;
+    bool keeps_link; /* does not follow a symbolic link at the path's end */
+    enum {
+        WHEN_ALWAYS,
+        WHEN_FLAG_SET,  /* `flag` in the argument `flags` */
+        WHEN_EQUAL,     /* the argument `flags` is `flag` */
+        WHEN_INHERITED, /* the first argument is the number of an inherited descriptor */
+    } when;
+    uint32_t flag;
+};
 
 struct syscall {
     struct decoder *decoder;
@@ -46,16 +65,3 @@ bool read_path(const struct syscall *call, unsigned path, unsigned dir_fd,
                struct path_storage *storage, struct named_path *ret);
 
 struct expectation decode_look(const struct syscall *call);
-
-/* In decode_queries.c. */
-struct expectation decode_fstat(const struct syscall *call);
-struct expectation decode_stat(const struct syscall *call);
-struct expectation decode_statx(const struct syscall *call);
-struct expectation decode_statfs(const struct syscall *call);
-struct expectation decode_clock(const struct syscall *call);
-struct expectation decode_uptime(const struct syscall *call);
-struct expectation decode_process_group(const struct syscall *call);
-struct expectation decode_getrandom(const struct syscall *call);
-struct expectation decode_host(const struct syscall *call);
-struct expectation decode_getcwd(const struct syscall *call);
-struct expectation decode_prctl(const struct syscall *call);

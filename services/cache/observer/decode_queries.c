@@ -1,10 +1,10 @@
-/* Decodes the calls that ask for a file's status, the time, chance or the host, and an agent's. */
+#include "services/cache/observer/decode_queries.h"
+
 #include <fcntl.h>
 #include <sys/syscall.h>
 #include <time.h>
 
 #include "libs/base/text.h"
-#include "services/cache/observer/call.h"
 #include "services/cache/observer/ignored.h"
 #include "services/cache/observer/tracee.h"
 

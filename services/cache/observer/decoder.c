@@ -1,10 +1,13 @@
-/* Hands each stop of a thread to its rule, and prepares each new program. */
+#include "services/cache/observer/decoder.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 
 #include "services/cache/observer/call.h"
+#include "services/cache/observer/decode_queries.h"
 #include "services/cache/observer/programs.h"
+#include "services/cache/observer/syscalls.h"
 #include "services/cache/observer/tracee.h"
 
 static void set_caller(struct decoder *decoder, const struct syscall *call) {
@@ -87,8 +90,7 @@ void decoder_program_started(struct decoder *decoder, pid_t pid) {
         (program_needs_vdso(image) || !start_stack_hide_vdso(&stack)))
         recorder_refuse(recorder, REASON_OPAQUE_CALL);
     /* Any other program might put what it finds in its own memory into an output. */
-    if (thread->program != PROGRAM_FOREIGN && !recorder_saw_setuid(recorder) &&
-        !decoder->is_confined)
+    if (thread->tool && !recorder_saw_setuid(recorder) && !decoder->is_confined)
         injector_add(&decoder->injector, &stack, buffer_span(&environment), agent, image);
     if (getenv("LD_LIBRARY_PATH") && !decoder->is_confined && uses_glibc)
         cpu_pinning_begin(&decoder->cpu_pinning, pid);

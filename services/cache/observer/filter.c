@@ -8,8 +8,6 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/error.h"
-#include "libs/base/file.h"
-#include "services/cache/observer/jobserver.h"
 #include "services/cache/observer/syscalls.h"
 
 enum {
@@ -19,25 +17,6 @@ enum {
     X32_SYSCALL_BIT = 0x40000000,
     MAX_INSTRUCTIONS = 1024,
 };
-
-static int add_inherited(void *context, int dir_fd, const char *name, int type) {
-    struct inherited *inherited = context;
-    int fd = (int)strtol(name, NULL, 10);
-    struct stat status;
-    if (jobserver_owns_fd(fd) || fd == STDOUT_FILENO || fd == STDERR_FILENO ||
-        fcntl(fd, F_GETFD) != 0 || fstat(fd, &status) < 0)
-        return 0;
-    if (inherited->count == MAX_INHERITED)
-        return -EMFILE;
-    inherited->fds[inherited->count] = fd;
-    inherited->stamps[inherited->count++] = stamp_from_stat(&status);
-    return 0;
-}
-
-int inherited_collect(struct inherited *ret) {
-    ret->count = 0;
-    return directory_visit(AT_FDCWD, "/proc/self/fd", add_inherited, ret);
-}
 
 struct code {
     unsigned short length;

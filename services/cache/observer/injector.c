@@ -11,12 +11,12 @@
 #include "libs/base/text.h"
 #include "libs/heap_ledger/session.h"
 #include "libs/preload/list.h"
-#include "services/cache/observer/agent/unlock.h"
-#include "services/cache/observer/agent/watch.h"
+#include "services/cache/tools/unlock.h"
+#include "services/cache/tools/watch.h"
 
 extern const struct span tool_agent;
 extern const struct span compiler_agent;
-extern const struct span rust_agent;
+extern const struct span host_agent;
 extern const struct span watching_agent;
 
 enum {
@@ -40,7 +40,7 @@ static const char *publish(int file, char *path, size_t path_size) {
 static const char *publish_agent(struct injector *injector, enum agent agent) {
     static const struct span *const files[] = {[AGENT_TOOL] = &tool_agent,
                                                [AGENT_COMPILER] = &compiler_agent,
-                                               [AGENT_RUST] = &rust_agent,
+                                               [AGENT_HOST] = &host_agent,
                                                [AGENT_WATCHING] = &watching_agent};
     char *path = injector->paths[agent];
     if (*path)
@@ -80,14 +80,15 @@ static void choose_variables(struct injector *injector, pid_t pid, struct span e
     for (const char *entry = NULL; (entry = strings_next(environment, entry));) {
         others = text_after(entry, PRELOAD_PREFIX) ?: others;
         unlock = text_after(entry, UNLOCK_VARIABLE "=") ?: unlock;
-        if (agent == AGENT_RUST && text_after(entry, WATCH_VARIABLE "="))
+        if (agent == AGENT_HOST && text_after(entry, WATCH_VARIABLE "="))
             agent = AGENT_WATCHING;
     }
     /* An agent does the unlocking library's work too. Behind that library it would see nothing. */
     bool only_unlocks = unlock && strcmp(unlock, UNLOCK_ALONE) == 0;
-    const char *agent_path = agent && kind == IMAGE_DYNAMIC && (!unlock || only_unlocks)
-                                 ? publish_agent(injector, agent)
-                                 : NULL;
+    const char *agent_path =
+        agent != AGENT_NONE && kind == IMAGE_DYNAMIC && (!unlock || only_unlocks)
+            ? publish_agent(injector, agent)
+            : NULL;
     if (!others || (agent_path && only_unlocks))
         others = "";
     if (heap_path) {
@@ -131,7 +132,7 @@ static bool is_for_unwinder(struct injector *injector, pid_t pid, const char *pa
 }
 
 bool injector_owns(struct injector *injector, pid_t pid, const char *path) {
-    for (int agent = AGENT_NONE + 1; agent < AGENT_COUNT; agent++)
+    for (int agent = 0; agent < AGENT_COUNT; agent++)
         if (*path && strcmp(injector->paths[agent], path) == 0)
             return true;
     return *injector->heap_path &&

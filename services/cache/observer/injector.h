@@ -10,15 +10,7 @@
 #include "libs/base/buffer.h"
 #include "libs/preload/image.h"
 #include "services/cache/observer/start_stack.h"
-
-enum agent {
-    AGENT_NONE,
-    AGENT_TOOL,     /* variables */
-    AGENT_COMPILER, /* also paths, and a C compiler's uses of time */
-    AGENT_RUST,     /* variables, paths, and what its macros ask for */
-    AGENT_WATCHING, /* takes that one's place in an expansion: see watch.h */
-    AGENT_COUNT,
-};
+#include "services/cache/tools/tool.h"
 
 /* A heap profile (libs/heap_ledger/session.h) for the tool to join. Zero is none. */
 struct heap_offer {

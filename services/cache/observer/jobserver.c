@@ -6,6 +6,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "services/cache/tools/variables.h"
 
 struct jobserver {
     bool is_known;
@@ -15,10 +16,9 @@ struct jobserver {
 
 /* The value of the last --jobserver-auth or --jobserver-fds, with the flags after it; or NULL. */
 static const char *find_address(void) {
-    static const char *const variables[] = {"CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"};
     const char *address = NULL;
-    for (size_t i = 0; i < ARRAY_SIZE(variables) && !address; i++)
-        for (const char *at = getenv(variables[i]); at && (at = strstr(at, "--jobserver-")); at++)
+    for (const char *const *name = jobserver_variable_names; *name && !address; name++)
+        for (const char *at = getenv(*name); at && (at = strstr(at, "--jobserver-")); at++)
             address = text_after(at, "--jobserver-auth=") ?: text_after(at, "--jobserver-fds=") ?: address;
     return address;
 }

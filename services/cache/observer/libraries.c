@@ -7,7 +7,7 @@
 #include "libs/base/text.h"
 #include "services/cache/action/elf.h"
 #include "services/cache/action/loader_cache.h"
-#include "services/cache/observer/identity.h"
+#include "services/cache/tools/identity.h"
 
 void libraries_cleanup(struct libraries *libraries) {
     buffer_cleanup(&libraries->sought);

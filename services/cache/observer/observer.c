@@ -11,9 +11,9 @@
 #include "libs/base/clock.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
-#include "services/cache/action/variables.h"
-#include "services/cache/observer/syscalls.h"
+#include "services/cache/observer/decoder.h"
 #include "services/cache/observer/tracee.h"
+#include "services/cache/tools/variables.h"
 
 enum {
     /* Without its tracer, a filtered process would see every file as missing: EXITKILL. */

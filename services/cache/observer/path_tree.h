@@ -14,7 +14,7 @@
 #include "services/cache/action/root.h"
 #include "services/cache/action/stamp.h"
 
-/* For which crates rustc searches a directory. */
+/* For which libraries a host searches a directory. */
 enum {
     SEARCH_DIRECT = 1 << 0,
     SEARCH_INDIRECT = 1 << 1,
@@ -46,12 +46,12 @@ struct path_node {
 
     struct root *root; /* if it is one of the checkout's */
 
-    /* For rustc: see crates.h. */
-    bool listed_for_crates;
-    bool is_crate;
-    bool is_macro;
-    bool is_blind_macro; /* it has been found not to ask for the status of a descriptor */
-    unsigned crate_search;
+    /* For a host: see host_run.h. */
+    bool listed_for_libraries;
+    bool is_library;
+    bool is_guest;
+    bool is_blind_guest; /* it has been found not to ask for the status of a descriptor */
+    unsigned library_search;
     const char *filter;
 
     /* What was there before the run changed it, if that is an input. */

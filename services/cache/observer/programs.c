@@ -8,11 +8,11 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
-#include "services/cache/action/command.h"
 #include "services/cache/action/input_set.h"
-#include "services/cache/action/markers.h"
-#include "services/cache/action/program.h"
-#include "services/cache/action/response_file.h"
+#include "services/cache/tools/lookup.h"
+#include "services/cache/tools/markers.h"
+#include "services/cache/tools/names.h"
+#include "services/cache/tools/response_file.h"
 
 static bool elf_interpreter(int fd, const Elf64_Ehdr *header, char *ret) {
     for (unsigned i = 0; i < header->e_phnum; i++) {
@@ -61,56 +61,19 @@ bool program_needs_vdso(const char *program) {
 }
 
 static void refuse(struct programs *programs, enum reason reason) {
-    programs->reason = programs->reason ?: reason;
+    if (!programs->notes.reason)
+        programs->notes.reason = reason;
 }
 
-static void add_argument(struct programs *programs, enum family family, const char *previous,
-                         const char *argument) {
-    /* A driver passes the flag on with a path. */
-    if (!programs->profile_flag || !text_after(argument, programs->profile_flag))
-        refuse(programs, command_argument_reason(family, argument));
-    if (text_ends_with(previous, "-build-id") && strcmp(argument, "uuid") == 0)
-        refuse(programs, REASON_TIME);
-}
-
-static bool has_argument(char *const *arguments, const char *const *patterns) {
-    for (char *const *at = arguments; *at; at++)
-        if (text_matches_any(*at, patterns))
-            return true;
-    return false;
-}
-
-/* There is no telling which variables a script reads, or what it asks of its terminal. */
-static void add_foreign(struct programs *programs) {
-    programs->has_foreign = true;
-    programs->conditions |=
-        1U << CONDITION_ENVIRONMENT | 1U << CONDITION_TERMINAL | 1U << CONDITION_PROCESSOR;
-}
-
-/* From .../gcc/TARGET/VERSION/cc1. */
-static long gcc_version_of(const char *image) {
-    char directory[PATH_MAX];
-    path_format(directory, "%s", image);
-    path_go_up(directory);
-    return strtol(path_basename(directory), NULL, 10);
-}
-
-/* Before gcc 12, a program starts its counts anew if they have another stamp than its own. A hit
- * would have it add to them, wherever they are. */
-static void add_coverage(struct programs *programs, char *const *arguments) {
-    static const char *const flags[] = {"-fprofile-arcs", "-fprofile-generate*", "-ftest-coverage",
-                                        "-coverage",      "--coverage",          NULL};
-    if (!has_argument(arguments, flags) ||
-        has_argument(arguments, (const char *[]){"-frandom-seed=*", NULL}))
-        return;
-    programs->stamps_coverage = true;
-    if (programs->traits & TRAIT_OLD_GCC)
-        refuse(programs, REASON_TIME);
+static void add_tools(struct programs *programs, enum tool_id id) {
+    programs->notes.tools |= tool_set_of(id);
+    programs->host = ANY_TOOL(programs->notes.tools, run.host);
+    programs->has_linker = ANY_TOOL(programs->notes.tools, links);
 }
 
 /* Once a driver has been given a response file, it gives the linker one too. */
-static void add_arguments(struct programs *programs, enum program program, struct span arguments,
-                          struct thread *thread) {
+static void add_arguments(struct programs *programs, const struct tool *tool, const char *image,
+                          struct span arguments, struct thread *thread) {
     unsigned markers = markers_in(arguments);
     programs->conditions |= markers_conditions(markers);
     if (markers & MARKER_TIME)
@@ -119,48 +82,38 @@ static void add_arguments(struct programs *programs, enum program program, struc
     AUTO(command)
     struct command command = {
         .arguments = strings_to_array(arguments, &words),
-        .family = program == PROGRAM_RUSTC ? FAMILY_RUST : FAMILY_C,
+        .rules = tool_command_rules(tool),
     };
     if (!command.arguments || response_files_expand(&command) == REASON_TOO_LARGE) {
         refuse(programs, REASON_TOO_LARGE);
         return;
     }
-    for (char *const *at = command.arguments; *at; at++)
-        add_argument(programs, command.family, at == command.arguments ? "" : at[-1], *at);
-    if (program == PROGRAM_GCC_COMPILER)
-        add_coverage(programs, command.arguments);
-    thread->names_plugin = has_argument(
-        command.arguments, (const char *[]){"-load", "-fplugin*", "-fpass-plugin*", NULL});
-}
-
-/* What a tool's name says is heeded even if it is not the tool, since that only adds checks. */
-static void add_by_name(struct programs *programs, enum program program, const char *image) {
-    programs->has_tool |= program != PROGRAM_HELPER && program != PROGRAM_RUSTUP;
-    if (program == PROGRAM_DRIVER && strstr(path_basename(image), "clang"))
-        programs->traits |= TRAIT_CLANG;
-    if (program == PROGRAM_GCC_COMPILER)
-        programs->traits |= TRAIT_C | TRAIT_GCC | (gcc_version_of(image) < 12 ? TRAIT_OLD_GCC : 0);
-}
-
-static enum agent add_tool(struct programs *programs, const char *image, struct thread *thread) {
-    programs->unreported_count++;
-    thread->is_for_lto |= strcmp(path_basename(image), "lto-wrapper") == 0;
-    switch (thread->program) {
-    case PROGRAM_DRIVER:
-    case PROGRAM_GCC_COMPILER:
-        return AGENT_COMPILER;
-    case PROGRAM_LINKER:
-        programs->traits |= TRAIT_LINKER;
-        programs->has_mold |= strstr(path_basename(image), "mold") != NULL;
-        return AGENT_TOOL;
-    case PROGRAM_RUSTC:
-    case PROGRAM_RUSTUP:
-        programs->traits |= TRAIT_RUST;
-        programs->unreported_rustc_count += thread->program == PROGRAM_RUSTC;
-        return AGENT_RUST;
-    default:
-        return AGENT_TOOL;
+    for (char *const *at = command.arguments; *at; at++) {
+        /* A driver passes the launcher's own flag on with a path. */
+        if (!programs->profile_flag || !text_after(*at, programs->profile_flag))
+            refuse(programs, command_argument_reason(&command, at));
     }
+    if (tool->run.start)
+        tool->run.start(image, command.arguments, &programs->notes);
+    const char *const *plugin_flags = command.rules->plugin_flags;
+    thread->names_plugin = plugin_flags && arguments_match_any(command.arguments, plugin_flags);
+}
+
+/* What a tool's name says is heeded even if it is not the tool, where that only adds checks. */
+static void add_by_name(struct programs *programs, enum tool_id id, const char *image,
+                        struct span arguments, struct thread *thread) {
+    const struct tool *tool = tool_with_id(id);
+    programs->has_tool |= !tool->run.is_helper;
+    if (tool->run.counts_by_name)
+        add_tools(programs, id);
+    add_arguments(programs, tool, image, arguments, thread);
+}
+
+static void add_tool(struct programs *programs, enum tool_id id, struct thread *thread) {
+    add_tools(programs, id);
+    programs->unreported_count++;
+    programs->unreported_host_count += thread->tool->run.host != NULL;
+    thread->is_for_lto |= thread->tool->run.runs_lto_jobs;
 }
 
 /* In the text after `bash -c`, or as an argument of test(1). */
@@ -176,28 +129,39 @@ static bool may_test_access_time(const struct thread *thread, const char *image,
     return false;
 }
 
-enum agent programs_add(struct programs *programs, const char *image, struct span arguments,
-                        struct thread *thread) {
-    enum program program = program_of(image);
-    thread->role = identity_is_launcher(image) ? ROLE_TOOL : identity_of_program(image);
-    thread->program = thread->role == ROLE_TOOL ? program : PROGRAM_FOREIGN;
+static void add_other_program(struct programs *programs, const char *image, struct span arguments,
+                              struct thread *thread) {
+    thread->role = identity_of_other_program(image);
     thread->is_starting_shell = thread->role == ROLE_SHELL && identity_is_bash(image);
-    thread->names_plugin = false;
-    if (program != PROGRAM_FOREIGN) {
-        add_by_name(programs, program, image);
-        add_arguments(programs, program, arguments, thread);
-    } else if (may_test_access_time(thread, image, arguments)) {
+    if (may_test_access_time(thread, image, arguments))
         refuse(programs, REASON_TIME);
-    }
-    if (thread->role == ROLE_TOOL)
-        return program == PROGRAM_FOREIGN ? AGENT_NONE : add_tool(programs, image, thread);
-
-    /* It runs lto-wrapper's own makefile, in which every target is out of date. */
     if (thread->is_for_lto && identity_is_gnu_make(image)) {
         programs->has_lto_make = true;
         thread->role = ROLE_UTILITY;
     }
-    if (!programs->has_lto_make || !thread->is_for_lto || thread->role == ROLE_UNKNOWN)
-        add_foreign(programs);
+    if (programs->has_lto_make && thread->is_for_lto && thread->role != ROLE_UNKNOWN)
+        return;
+    /* There is no telling which variables a script reads, or what it asks of its terminal. */
+    programs->has_foreign = true;
+    programs->conditions |=
+        1U << CONDITION_ENVIRONMENT | 1U << CONDITION_TERMINAL | 1U << CONDITION_PROCESSOR;
+}
+
+enum agent programs_add(struct programs *programs, const char *image, struct span arguments,
+                        struct thread *thread) {
+    enum tool_id id = identity_of_tool(image);
+    enum tool_id named = id == TOOL_NONE ? tool_id_named(image) : id;
+    thread->tool = tool_with_id(id);
+    thread->role = ROLE_TOOL;
+    thread->is_starting_shell = false;
+    thread->names_plugin = false;
+    if (named != TOOL_NONE)
+        add_by_name(programs, named, image, arguments, thread);
+    if (thread->tool) {
+        add_tool(programs, id, thread);
+        return thread->tool->run.agent;
+    }
+    if (!identity_is_launcher(image))
+        add_other_program(programs, image, arguments, thread);
     return AGENT_NONE;
 }

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "libs/base/buffer.h"
-#include "services/cache/action/reason.h"
-#include "services/cache/observer/injector.h"
 #include "services/cache/observer/threads.h"
 
 /* The file that the kernel loads for `program` with no system call to show for it: its ELF loader
@@ -20,17 +18,17 @@ bool program_needs_vdso(const char *program);
 /* What the programs of one run add up to. Zero is none yet. */
 struct programs {
     const char *profile_flag; /* as in recorder.h */
-    unsigned traits;          /* of input_set.h */
+    struct run_notes notes;
     unsigned conditions;
-    enum reason reason;
-    bool has_tool; /* a compiler, a linker or an archiver */
+    bool has_tool; /* one that is not just a helper */
     bool has_foreign;
-    bool has_mold;
-    bool stamps_coverage; /* gcc does, with the time, unless it is given a seed */
-    bool has_lto_make;    /* which lto-wrapper runs to compile in parallel */
+    bool has_lto_make; /* which a tool runs to compile in parallel */
+    /* Of the tools so far. The recorder asks for these at nearly every call. */
+    const struct host_rules *host;
+    bool has_linker;
     /* Tools whose agent has not yet been heard from, and which so may have read any variable. */
     int unreported_count;
-    int unreported_rustc_count;
+    int unreported_host_count;
 };
 
 /* `thread` has become `image`, a resolved executable, with these NUL-separated arguments. Fills in

@@ -81,7 +81,7 @@ struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,
         node->made.temporary = exclusive;
         /* A writer that looks first, as the assembler does, removes a file that has content. */
         node->made.in_place = !exclusive && !node->cleared &&
-                              (node->prober != pid || recorder_is_in_rustc(recorder) ||
+                              (node->prober != pid || recorder_is_in_host(recorder) ||
                                (node->error == 0 && node->stamp.size > 0));
     }
     if (!node->own || node->error) {

@@ -1,12 +1,22 @@
-/* What the files of the recorder share. */
+/* What the files of the recorder share. Each uses only those above it in this list:
+ *
+ *     recorder_refusal.c    why a run cannot be cached
+ *     recorder_queries.c    variables, the clock, chance and the host
+ *     recorder_paths.c      from a path to its node, and the run's dependence on that
+ *     recorder_status.c     what stat tells
+ *     recorder_changes.c    writes, which make the outputs
+ *     recorder_programs.c   programs, libraries and plugins
+ *     recorder_reads.c      looks, opens and listings, which make the inputs
+ *     recorder_run.c        the run's start and end */
 #pragma once
 
 #include "libs/base/id_map.h"
+#include "services/cache/observer/host_run.h"
 #include "services/cache/observer/ignored.h"
 #include "services/cache/observer/libraries.h"
 #include "services/cache/observer/programs.h"
 #include "services/cache/observer/recorder.h"
-#include "services/cache/observer/rust_run.h"
+#include "services/cache/tools/lookup.h"
 
 struct recorder {
     struct recorder_options options;
@@ -25,7 +35,7 @@ struct recorder {
     struct buffer comparisons; /* of recorder_status.c */
     struct buffer variables;   /* struct variable */
     struct id_map opened;      /* by a C compiler: from a file's inode to whether it was read */
-    struct rust_run rust;
+    struct host_run host_run;
     int64_t start_ns;
     enum reason reason;
     const char *culprit;
@@ -40,14 +50,25 @@ static inline enum role recorder_role(const struct recorder *recorder) {
     return recorder->caller.is_guest ? ROLE_UNKNOWN : recorder->caller.thread->role;
 }
 
-/* rustc's linker comes last, so until then whatever happens is rustc's doing. */
-static inline bool recorder_is_in_rustc(const struct recorder *recorder) {
-    return (recorder->programs.traits & (TRAIT_RUST | TRAIT_LINKER)) == TRAIT_RUST;
+/* The rules for the caller, of which a program that is no tool has none. */
+static inline const struct run_rules *recorder_caller_rules(const struct recorder *recorder) {
+    static const struct run_rules none;
+    const struct tool *tool = recorder->caller.thread->tool;
+    return tool ? &tool->run : &none;
 }
 
-/* lld and mold open or move their old output on the way to replacing it, and use none of it. */
+static inline bool recorder_caller_is_host(const struct recorder *recorder) {
+    return recorder_caller_rules(recorder)->host;
+}
+
+/* A host's linker comes last, so until then whatever happens is the host's doing. */
+static inline bool recorder_is_in_host(const struct recorder *recorder) {
+    return recorder->programs.host && !recorder->programs.has_linker;
+}
+
+/* A linker may open or move its old output on the way to replacing it, and uses none of it. */
 static inline bool recorder_is_in_linker(const struct recorder *recorder) {
-    return (recorder->programs.traits & TRAIT_LINKER) && !recorder->programs.has_foreign;
+    return recorder->programs.has_linker && !recorder->programs.has_foreign;
 }
 
 struct expectation recorder_refuse_for(struct recorder *recorder, enum reason reason,
@@ -63,6 +84,18 @@ bool recorder_finds_unchanged(const struct recorder *recorder, const struct path
 /* The run has learnt what is at `node`. */
 struct expectation recorder_depend_on(const struct recorder *recorder, struct path_node *node);
 
+/* Resolves a path that the caller only looks at. Returns NULL if there is nothing to record. */
+struct path_node *recorder_look_at(struct recorder *recorder, pid_t pid, struct named_path path,
+                                   bool reads_link);
+
+void resolution_note_spelling(const struct resolution *found);
+
+/* A host looks at libraries that it never opens, which may or may not have been written yet. */
+bool recorder_is_unopened_library(const struct recorder *recorder, const struct path_node *node);
+
+/* Returns whether the run gets to read a file that it did not make. */
+bool recorder_mark_read(struct recorder *recorder, const struct resolution *found);
+
 /* The two sorts of open. */
 struct expectation recorder_read_node(struct recorder *recorder, const struct resolution *found);
 struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,
@@ -74,9 +107,6 @@ void recorder_watch(struct recorder *recorder, const struct path_node *node, boo
 /* An open by the loader, of `path`. */
 struct expectation recorder_load(struct recorder *recorder, const char *path,
                                  const struct resolution *found);
-
-/* The caller has had all that stat says of `node`, which it calls `path`. */
-void recorder_examine_node(struct recorder *recorder, struct path_node *node, const char *path);
 
 /* Appends them as file_status.h has them. */
 void recorder_encode_comparisons(const struct recorder *recorder, struct buffer *out);

@@ -6,6 +6,7 @@
 #include "services/cache/observer/recorder_parts.h"
 
 enum {
+    MAX_INTERPRETERS = 6, /* as the kernel */
     MAX_PRELOAD_LIST_BYTES = 1 << 16,
 };
 
@@ -17,6 +18,30 @@ void recorder_add_environment(struct recorder *recorder, struct span environment
     }
 }
 
+struct expectation recorder_execute(struct recorder *recorder, struct named_path path) {
+    struct expectation first = NO_EXPECTATION;
+    const struct path_node *newest = recorder->tree.last;
+    char interpreter[PATH_MAX];
+    for (int depth = 0; depth < MAX_INTERPRETERS; depth++) {
+        struct resolution found;
+        if (!recorder_resolve(recorder, path, ACCESS_READ, &found))
+            break;
+        struct expectation expectation = recorder_read_node(recorder, &found);
+        first = depth == 0 ? expectation : first;
+        struct path_node *node = found.node;
+        if (!found.complete || !path_node_is(node, S_IFREG))
+            break;
+        node->flags |= INPUT_IS_PROGRAM;
+        for (struct path_node *link = newest->next; link; link = link->next)
+            link->flags |= INPUT_IS_PROGRAM;
+        recorder->saw_setuid |= (node->stamp.mode & (S_ISUID | S_ISGID)) != 0;
+        if (!program_interpreter(node->path, interpreter))
+            break;
+        path.path = interpreter;
+    }
+    return first;
+}
+
 enum agent recorder_program_started(struct recorder *recorder, const char *image,
                                     struct span arguments) {
     /* Most often this was just recorded; not so an interpreter that binfmt_misc chose. */
@@ -24,9 +49,10 @@ enum agent recorder_program_started(struct recorder *recorder, const char *image
     struct thread *thread = recorder->caller.thread;
     thread->image = arena_strdup(&recorder->tree.arena, image);
     enum agent agent = programs_add(&recorder->programs, image, arguments, thread);
-    recorder_refuse(recorder, recorder->programs.reason);
-    if (thread->program == PROGRAM_RUSTC &&
-        rust_run_add_search_paths(&recorder->tree, recorder->directory, arguments) < 0)
+    recorder_refuse(recorder, recorder->programs.notes.reason);
+    if (recorder_caller_is_host(recorder) &&
+        host_run_add_search_paths(recorder->programs.host, &recorder->tree, recorder->directory,
+                                  arguments) < 0)
         recorder_refuse(recorder, REASON_TOO_LARGE);
 
     bool uses_glibc = program_uses_glibc(image);
@@ -35,7 +61,7 @@ enum agent recorder_program_started(struct recorder *recorder, const char *image
     /* Only under glibc's loader is it known which files are plugins. */
     if (thread->role == ROLE_TOOL && !uses_glibc && thread->names_plugin)
         recorder_refuse_for(recorder, REASON_OPAQUE_CALL, image);
-    return agent && uses_glibc && !recorder->saw_setuid ? agent : AGENT_NONE;
+    return uses_glibc && !recorder->saw_setuid ? agent : AGENT_NONE;
 }
 
 static void add_plugin(struct recorder *recorder, const struct path_node *node) {
@@ -51,8 +77,8 @@ static void add_library(struct recorder *recorder, const char *path, const struc
         recorder->unknown_code_can_ask |= library_can_ask(node->path);
         return;
     }
-    /* rustc's agent watches all that it loads late. */
-    bool is_late = thread->has_started && thread->program != PROGRAM_RUSTC;
+    /* A host's agent watches all that it loads late. */
+    bool is_late = thread->has_started && !recorder_caller_is_host(recorder);
     if (libraries_is_plugin(&recorder->libraries, path, node->path, is_late))
         add_plugin(recorder, node);
 }

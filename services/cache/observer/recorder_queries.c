@@ -3,8 +3,8 @@
 #include <sys/random.h>
 
 #include "libs/base/text.h"
-#include "services/cache/action/variables.h"
 #include "services/cache/observer/recorder_parts.h"
+#include "services/cache/tools/variables.h"
 
 #ifndef GRND_INSECURE
 #define GRND_INSECURE 4
@@ -24,7 +24,7 @@ void recorder_set_caller(struct recorder *recorder, const struct caller *caller)
 
 void recorder_hear_from_agent(struct recorder *recorder) {
     recorder->programs.unreported_count--;
-    recorder->programs.unreported_rustc_count -= recorder->caller.thread->program == PROGRAM_RUSTC;
+    recorder->programs.unreported_host_count -= recorder_caller_is_host(recorder);
 }
 
 static int add_variable(struct recorder *recorder, const char *name) {
@@ -44,7 +44,7 @@ static int add_variable(struct recorder *recorder, const char *name) {
  * finds no jobserver. */
 static bool is_incidental(const struct recorder *recorder, const char *entry) {
     const struct thread *thread = recorder->caller.thread;
-    if (thread->program == PROGRAM_RUSTC && recorder->rust.has_begun)
+    if (recorder_caller_is_host(recorder) && recorder->host_run.has_begun)
         return false;
     return variable_is_incidental(entry) &&
            !(thread->is_for_lto && variable_names_jobserver(entry));
@@ -56,7 +56,8 @@ void recorder_learn_path(struct recorder *recorder) {
 }
 
 void recorder_read_variable(struct recorder *recorder, const char *name) {
-    if (strcmp(name, "CC_PRINT_PROC_STAT") == 0 && getenv(name))
+    const char *self_profile = recorder_caller_rules(recorder)->self_profile_variable;
+    if (self_profile && strcmp(name, self_profile) == 0 && getenv(name))
         recorder_refuse(recorder, REASON_SELF_PROFILE);
     char entry[PATH_MAX];
     if (path_format(entry, "%s=", name) < 0 ||
@@ -64,14 +65,13 @@ void recorder_read_variable(struct recorder *recorder, const char *name) {
          add_variable(recorder, name) < 0))
         recorder_refuse(recorder, REASON_TOO_LARGE);
     struct roots *roots = &recorder->tree.roots;
-    bool is_for_crate =
-        recorder->caller.thread->program == PROGRAM_RUSTC && recorder->rust.has_begun;
+    bool is_for_source = recorder_caller_is_host(recorder) && recorder->host_run.has_begun;
     for (struct root *root = roots->items; root < roots->items + roots->count; root++) {
         if (!root_find(root->path, span_of_text(getenv(name) ?: "")))
             continue;
         if (recorder->caller.is_guest)
             recorder_learn_path(recorder);
-        else if (is_for_crate)
+        else if (is_for_source)
             root->uses |= ROOT_IN_VARIABLE;
     }
 }
@@ -79,30 +79,32 @@ void recorder_read_variable(struct recorder *recorder, const char *name) {
 /* --- The clock, chance and the host. */
 
 /* A macro or a plugin can also make a system call by itself, which no agent announces. */
-static bool may_be_macro(const struct recorder *recorder) {
-    return recorder->rust.has_macros && recorder->caller.thread->program == PROGRAM_RUSTC;
+static bool may_be_guest(const struct recorder *recorder) {
+    return recorder->host_run.has_guests && recorder_caller_is_host(recorder);
 }
 
 void recorder_read_own_link(struct recorder *recorder) {
-    if (may_be_macro(recorder))
+    if (may_be_guest(recorder))
         recorder_learn_path(recorder);
 }
 
 void recorder_ask_for_directory(struct recorder *recorder) {
-    if (may_be_macro(recorder) && !recorder->caller.is_host && !recorder->caller.is_loader)
+    if (may_be_guest(recorder) && !recorder->caller.is_host && !recorder->caller.is_loader)
         recorder_learn_path(recorder);
 }
 
 static void refuse_for_time(struct recorder *recorder) {
-    const char *culprit = recorder->caller.is_guest ? "a procedural macro" : NULL;
-    recorder_refuse_for(recorder, REASON_TIME, culprit ?: recorder->caller.thread->image ?: "");
+    const struct host_rules *host = recorder->programs.host;
+    const char *culprit =
+        host && recorder->caller.is_guest ? host->guest_name : recorder->caller.thread->image;
+    recorder_refuse_for(recorder, REASON_TIME, culprit ?: "");
 }
 
 void recorder_read_clock(struct recorder *recorder) {
     enum role role = recorder_role(recorder);
     if (role == ROLE_UNKNOWN ||
         (role == ROLE_SHELL && !recorder->caller.thread->is_starting_shell) ||
-        (role == ROLE_TOOL && (recorder->has_plugin || may_be_macro(recorder))))
+        (role == ROLE_TOOL && (recorder->has_plugin || may_be_guest(recorder))))
         refuse_for_time(recorder);
 }
 
@@ -123,12 +125,12 @@ void recorder_tell_time(struct recorder *recorder) {
 void recorder_take_chance(struct recorder *recorder, uint64_t size, unsigned flags) {
     /* The C library's seeds for malloc and for temporary names, and Rust's for hash tables. */
     bool is_seed = (size == 8 && flags == GRND_NONBLOCK) || (size == 16 && flags == GRND_INSECURE);
-    if (size > 0 && !is_seed && (recorder_role(recorder) != ROLE_TOOL || may_be_macro(recorder)))
+    if (size > 0 && !is_seed && (recorder_role(recorder) != ROLE_TOOL || may_be_guest(recorder)))
         refuse_for_time(recorder);
 }
 
 void recorder_ask_for_host(struct recorder *recorder) {
-    if (may_be_macro(recorder))
+    if (may_be_guest(recorder))
         recorder->programs.conditions |= 1U << CONDITION_ENVIRONMENT;
 }
 

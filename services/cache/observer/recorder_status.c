@@ -73,7 +73,8 @@ static void add_to_row(struct recorder *recorder, struct path_node *node, const 
                                                           : HABIT_NONE;
 }
 
-void recorder_examine_node(struct recorder *recorder, struct path_node *node, const char *path) {
+/* The caller has had all that stat says of `node`, which it calls `path`. */
+static void examine_node(struct recorder *recorder, struct path_node *node, const char *path) {
     enum role role = recorder_role(recorder);
     const struct thread *thread = recorder->caller.thread;
     if (role == ROLE_TOOL || thread->is_starting_shell ||
@@ -85,6 +86,14 @@ void recorder_examine_node(struct recorder *recorder, struct path_node *node, co
         count_status(node, INPUT_OWNER_COUNTS | (role == ROLE_UNKNOWN ? INPUT_STAMP_COUNTS : 0));
     if (role != ROLE_UNKNOWN)
         add_to_row(recorder, node, path);
+}
+
+struct expectation recorder_examine(struct recorder *recorder, struct named_path path) {
+    struct path_node *node = recorder_look_at(recorder, recorder->caller.thread->pid, path, false);
+    if (!node)
+        return NO_EXPECTATION;
+    examine_node(recorder, node, path.path);
+    return recorder_depend_on(recorder, node);
 }
 
 void recorder_change_directory(struct recorder *recorder) {
@@ -104,7 +113,7 @@ void recorder_examine_descriptor(struct recorder *recorder, const char *path, en
     if (asker == ASKER_C_LIBRARY && !recorder->unknown_code_can_ask)
         return;
     if (asker == ASKER_STATX && recorder->caller.is_guest &&
-        !rust_run_can_stat_descriptor(&recorder->tree))
+        !host_run_can_stat_descriptor(recorder->programs.host, &recorder->tree))
         return;
     /* Only files that are given by name are compared. */
     recorder->examined_before = NULL;

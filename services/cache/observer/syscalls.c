@@ -8,18 +8,12 @@
 
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/observer/call.h"
+#include "services/cache/observer/decode_queries.h"
 #include "services/cache/observer/tracee.h"
 
 /* Newer than Debian 12's headers; the same on every architecture. */
 #define NUMBER_OF_FCHMODAT2 452
 #define OPTION_GET_AUXV 0x41555856
-
-struct expectation decode_look(const struct syscall *call) {
-    struct named_path path = call->path;
-    path.follow &= !(argument(call, call->rule->flags) & AT_SYMLINK_NOFOLLOW);
-    return recorder_look(call->recorder, call->pid, path);
-}
 
 static struct expectation decode_readlink(const struct syscall *call) {
     /* /proc/self/cwd has become "." by now. */

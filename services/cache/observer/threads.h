@@ -6,17 +6,17 @@
 #include <sys/types.h>
 #include <uthash.h>
 
-#include "services/cache/action/program.h"
-#include "services/cache/observer/identity.h"
+#include "services/cache/tools/identity.h"
+#include "services/cache/tools/tool.h"
 
 struct thread {
     pid_t pid;
     const char *image; /* its executable; may be NULL */
     enum role role;
-    enum program program;   /* PROGRAM_FOREIGN unless it is a tool */
-    bool is_for_lto;        /* gcc's lto-wrapper, or a descendant of that */
-    bool is_starting_shell; /* bash, before it has seen any command */
-    bool names_plugin;      /* in its arguments */
+    const struct tool *tool; /* NULL for any other program, and for a nested launcher */
+    bool is_for_lto;         /* a tool that runs LTO jobs, or a descendant of that */
+    bool is_starting_shell;  /* bash, before it has seen any command */
+    bool names_plugin;       /* in its arguments */
     bool next_is_guests;
     bool next_is_hosts;
 

@@ -1,4 +1,4 @@
-load("//tools/rules:c.bzl", "c_library", "c_test")
+load("//tools/rules:c.bzl", "c_library")
 
 package(default_visibility = ["//services/cache/daemon:__subpackages__"])
 
@@ -13,14 +13,6 @@ c_library(
         "//services/cache/daemon:entry_source",
         "//services/cache/daemon/store",
         "//services/cache/daemon/validate",
-        "//services/cache/observer/agent:watch",
+        "//services/cache/tools",
     ],
 )
-
-[
-    c_test(
-        name = name + "_test",
-        deps = [":checkouts"],
-    )
-    for name in ("linker_script", "preprocessed")
-]

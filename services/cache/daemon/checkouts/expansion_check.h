@@ -11,7 +11,7 @@
  *    as the assembler, opens files by itself.
  * 4. The text must hold neither the new root, nor a builtin that yields a path after macros have
  *    been expanded.
- * 5. No procedural macro may have got hold of a root's path (agent/watch.h).
+ * 5. No procedural macro may have got hold of a root's path (tools/watch.h).
  *
  * The text does not show all. The assembler has includes and macros of its own, and under a pragma
  * for the target or the optimizer gcc may take other branches than its preprocessor does alone. For
@@ -26,14 +26,12 @@
 
 #include "services/cache/action/expansion.h"
 #include "services/cache/action/protocol.h"
-#include "services/cache/daemon/checkouts/relocate.h"
+#include "services/cache/tools/path_review.h"
 
-/* In both, `moved` is the set in the new checkout. */
+bool expansion_is_needed(const struct path_review *review, const struct result *result);
 
-bool expansion_is_needed(const struct move *move, const struct input_set *moved,
-                         const struct result *result, bool needs_watch);
-
-/* Returns true, and notes the proof in `moved`; or sets `cause`. The expander must give only
- * expansions since which the set has matched, and may set `cause` if it gives none. */
-bool expansion_proves_unbound(struct expander *expander, const struct move *move,
-                              struct input_set *moved, struct span command, struct cause *cause);
+/* Returns true, and notes the proof in `roots`, which are the reviewed set's; or sets the cause.
+ * The expander must give only expansions since which the set has matched, and may set the cause if
+ * it gives none. */
+bool expansion_proves_no_leak(struct expander *expander, struct path_review *review,
+                              struct roots *roots);

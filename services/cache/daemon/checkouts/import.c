@@ -2,12 +2,12 @@
 
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/action/output_allowlist.h"
-#include "services/cache/daemon/checkouts/depfile.h"
 #include "services/cache/daemon/checkouts/expansion_check.h"
 #include "services/cache/daemon/checkouts/path_leaks.h"
 #include "services/cache/daemon/validate/environment.h"
 #include "services/cache/daemon/validate/finalize_entry.h"
+#include "services/cache/tools/depfile.h"
+#include "services/cache/tools/output_allowlist.h"
 
 enum {
     MAX_TEXT_BYTES = 64 << 20,
@@ -37,13 +37,13 @@ static bool move_text_artifact(const struct import *import, struct artifact *art
         !checksum_equal(checksum_of(buffer_span(&text)), artifact->checksum))
         return fail(import, "its files are no longer stored", "");
     const struct input_set *set = &import->entry->inputs;
-    if (!depfile && binding_in_diagnostics(&import->move, set, import->context->search,
-                                           buffer_span(&text), import->cause))
+    if (!depfile && path_leaks_in_diagnostics(&import->move, set, import->context->search,
+                                              buffer_span(&text), import->cause))
         return false;
     AUTO(buffer) struct buffer moved = {0};
     if (!depfile)
         move_text(&import->move, buffer_span(&text), &moved);
-    else if (!depfile_move(&import->move, set->traits, buffer_span(&text), &moved))
+    else if (!depfile_move(&import->move, set->tools, buffer_span(&text), &moved))
         return fail(import, "Kiln cannot rewrite the paths in ", depfile);
     if (moved.failed ||
         local_store_put_bytes(import->context->store, buffer_span(&moved), artifact) < 0)
@@ -51,11 +51,11 @@ static bool move_text_artifact(const struct import *import, struct artifact *art
     return true;
 }
 
-static bool is_unbound(const struct import *import, const struct output *output) {
+static bool is_movable(const struct import *import, const struct output *output) {
     AUTO(fd) int fd = local_store_open_artifact(import->context->store, &output->artifact);
-    if (fd >= 0 && binding_in_output(&import->move, &import->entry->inputs,
-                                     query_directory(&import->context->search->query), output, fd,
-                                     import->cause))
+    if (fd >= 0 && path_leaks_in_output(&import->move, &import->entry->inputs,
+                                        query_directory(&import->context->search->query), output,
+                                        fd, import->cause))
         return false;
     /* Damage could have hidden the path from that search. */
     if (fd < 0 || !artifact_is_in(&output->artifact, fd))
@@ -63,15 +63,15 @@ static bool is_unbound(const struct import *import, const struct output *output)
     return true;
 }
 
-static bool has_unbound_outputs(const struct import *import, const struct result *result) {
+static bool has_movable_outputs(const struct import *import, const struct result *result) {
     for (const struct output *output = result->outputs;
          output < result->outputs + result->output_count; output++)
         if (!(output->flags & (OUTPUT_DIRECTORY | OUTPUT_DEPFILE)) && output->artifact.size > 0 &&
-            !is_unbound(import, output))
+            !is_movable(import, output))
             return false;
     /* What goes to stdout is no diagnostic, and may be laid out in columns. */
     struct output printed = {.path = "the standard output", .artifact = result->streams[0]};
-    return printed.artifact.size == 0 || is_unbound(import, &printed);
+    return printed.artifact.size == 0 || is_movable(import, &printed);
 }
 
 static bool move_paths(const struct import *import, struct result *result) {
@@ -170,17 +170,16 @@ static const struct expansion *expand_and_check(struct expander *expander,
     return NULL;
 }
 
-static bool has_unbound_inputs(const struct import *import, const struct result *result) {
+static bool has_movable_inputs(const struct import *import, const struct result *result) {
     const struct query *query = &import->context->search->query;
     struct input_set *moved = &import->entry->inputs;
-    bool needs_watch = false;
-    if (binding_in_inputs(&import->move, moved, query, &needs_watch, import->cause))
+    struct path_review review = {&import->move, moved, query, .cause = import->cause};
+    if (path_leaks_in_inputs(&review))
         return false;
-    if (!expansion_is_needed(&import->move, moved, result, needs_watch))
+    if (!expansion_is_needed(&review, result))
         return true;
     struct checked_expander checked = {{expand_and_check}, import};
-    return expansion_proves_unbound(&checked.expander, &import->move, moved, query->command,
-                                    import->cause);
+    return expansion_proves_no_leak(&checked.expander, &review, &moved->roots);
 }
 
 /* Steps 1 and 2. `moves` tells whether any root differs. */
@@ -194,7 +193,7 @@ static bool import_inputs(const struct import *import, bool moves) {
         return false;
     if (!has_same_source(import, foreign))
         return false;
-    if (moves && binding_in_run(&import->move, foreign, search, import->cause))
+    if (moves && path_leaks_in_run(&import->move, foreign, search, import->cause))
         return false;
     return matches_here(import, foreign);
 }
@@ -213,7 +212,7 @@ static bool fill_entry(struct import *import) {
         return false;
     if (candidate->fetch_artifacts && !candidate->fetch_artifacts(candidate->context, &result))
         return fail(import, "its files could not be fetched", "");
-    if (moves && (!has_unbound_outputs(import, &result) || !has_unbound_inputs(import, &result) ||
+    if (moves && (!has_movable_outputs(import, &result) || !has_movable_inputs(import, &result) ||
                   !move_texts(import, &result)))
         return false;
     import->entry->identity = input_set_identity(&import->entry->inputs);

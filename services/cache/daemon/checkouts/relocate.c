@@ -2,19 +2,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
-
-bool move_init(struct move *move, const struct roots *from, const struct roots *to) {
-    *move = (struct move){*from, *to};
-    bool differs = false;
-    for (size_t i = 0; i < from->count && from->count == to->count; i++) {
-        move->from.items[i].uses = move->to.items[i].uses |= from->items[i].uses;
-        if (strcmp(from->items[i].path, to->items[i].path) == 0)
-            move->from.items[i].path = move->to.items[i].path = NULL;
-        else
-            differs = true;
-    }
-    return differs;
-}
+#include "services/cache/tools/lookup.h"
 
 static bool is_above_a_root(const struct roots *roots, const char *directory) {
     for (size_t i = 0; i < roots->count; i++)
@@ -23,35 +11,11 @@ static bool is_above_a_root(const struct roots *roots, const char *directory) {
     return false;
 }
 
-const char *move_path(const struct move *move, const char *path, struct arena *arena) {
-    int index = roots_index_above(&move->from, path);
-    char moved[PATH_MAX];
-    if (index < 0)
-        return arena_strdup(arena, path);
-    return path_format(moved, "%s%s", move->to.items[index].path,
-                       path + strlen(move->from.items[index].path)) < 0
-               ? NULL
-               : arena_strdup(arena, moved);
-}
-
-void move_text(const struct move *move, struct span text, struct buffer *out) {
-    size_t index = 0;
-    for (const char *at; (at = roots_find(&move->from, text, &index));) {
-        size_t before = (size_t)(at - (const char *)text.data);
-        size_t done = before + strlen(move->from.items[index].path);
-        buffer_append(out, text.data, before);
-        buffer_append(out, move->to.items[index].path, strlen(move->to.items[index].path));
-        text = (struct span){(const char *)text.data + done, text.size - done};
-    }
-    buffer_append(out, text.data, text.size);
-}
-
-/* --- Input sets. */
-
 struct mover {
     const struct move *move;
     const struct input_set *set;
     struct arena *arena;
+    bool searches_upwards;
     struct buffer inputs;
     uint32_t *places; /* the new index of each old input; 0 while it has none */
 };
@@ -65,10 +29,9 @@ static uint32_t append(struct mover *mover, struct input input) {
     return (uint32_t)(mover->inputs.size / sizeof(input)) - 1;
 }
 
-/* rustup and clippy look for their settings in every directory above theirs, whichever those are.
- */
+/* Whether the tool would have looked for it in any directory above its own. */
 static bool is_sought_upwards(const struct mover *mover, const struct input *input) {
-    return (mover->set->traits & TRAIT_RUST) && input != mover->set->inputs &&
+    return mover->searches_upwards && input != mover->set->inputs &&
            input->kind != INPUT_DIRECTORY &&
            roots_index_above(&mover->move->from, input->path) < 0 &&
            is_above_a_root(&mover->move->from, mover->set->inputs[input->parent].path) &&
@@ -169,7 +132,8 @@ int move_input_set(const struct move *move, const struct input_set *set, struct 
     AUTO(memory) uint32_t *places = calloc(set->count, sizeof(*places));
     if (!places)
         return -ENOMEM;
-    struct mover mover = {move, set, arena, .places = places};
+    struct mover mover = {move, set, arena, ANY_TOOL(set->tools, move.searches_upwards),
+                          .places = places};
     append(&mover, (struct input){
                        .path = "/", .kind = set->inputs[0].kind, .digest = set->inputs[0].digest});
     uint32_t index = 1;

@@ -20,6 +20,7 @@ c_library(
         "//services/cache/action",
         "//services/cache/daemon/store",
         "//services/cache/daemon/validate",
+        "//services/cache/tools",
     ],
 )
 

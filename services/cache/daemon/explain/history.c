@@ -6,6 +6,7 @@
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
 #include "services/cache/daemon/validate/environment.h"
+#include "services/cache/tools/lookup.h"
 
 enum {
     MAX_NAMED_FLAGS = 4,
@@ -92,11 +93,12 @@ static size_t distance(const struct parsed *a, const struct parsed *b) {
            subtract(a->variables, b->variables, NULL) + subtract(b->variables, a->variables, NULL);
 }
 
-/* cargo derives them from the other flags, and from the dependencies' flags. */
 static bool is_derived(const char *flag) {
-    return text_after(flag, "metadata=") || text_after(flag, "extra-filename=") ||
-           (strchr(flag, '=') && (text_ends_with(flag, ".rmeta") || text_ends_with(flag, ".rlib") ||
-                                  text_ends_with(flag, ".so")));
+    FOR_EACH_TOOL(tool, ALL_TOOLS) {
+        if (tool->entry.is_derived_flag && tool->entry.is_derived_flag(flag))
+            return true;
+    }
+    return false;
 }
 
 /* Appends those of `words` that `others` lacks. */

@@ -26,7 +26,7 @@ static void mark_bound_roots(struct local_store *store, const struct result *res
             if ((output->flags & OUTPUT_DEPFILE) || output->artifact.size == 0)
                 continue;
             AUTO(fd) int fd = local_store_open_artifact(store, &output->artifact);
-            if (fd >= 0 && binding_in_output(&move, set, "/", output, fd, &(struct cause){0}))
+            if (fd >= 0 && path_leaks_in_output(&move, set, "/", output, fd, &(struct cause){0}))
                 root->uses |= ROOT_IN_OUTPUT;
         }
     }

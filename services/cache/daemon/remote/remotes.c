@@ -1,9 +1,9 @@
 #include "services/cache/daemon/remote/remotes.h"
 
 #include "libs/base/lock.h"
-#include "services/cache/action/output_allowlist.h"
 #include "services/cache/daemon/remote/remote_entry.h"
 #include "services/cache/daemon/remote/remote_fetch.h"
+#include "services/cache/tools/output_allowlist.h"
 
 /* One set of settings in use. Zero is a free slot. */
 struct slot {

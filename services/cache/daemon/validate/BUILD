@@ -13,5 +13,6 @@ c_library(
         "//libs/base:threads",
         "//services/cache/action",
         "//services/cache/daemon/store",
+        "//services/cache/tools",
     ],
 )

@@ -5,7 +5,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
-#include "services/cache/action/variables.h"
+#include "services/cache/tools/variables.h"
 
 bool environment_entry_is_named(const char *entry, const char *name) {
     const char *rest = text_after(entry, name);

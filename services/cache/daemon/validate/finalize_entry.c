@@ -5,46 +5,47 @@
 #include "libs/base/file.h"
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
-#include "services/cache/action/crates.h"
-#include "services/cache/action/markers.h"
 #include "services/cache/daemon/validate/environment.h"
 #include "services/cache/daemon/validate/loader_input.h"
-#include "services/cache/daemon/validate/output_kind.h"
+#include "services/cache/tools/lookup.h"
+#include "services/cache/tools/markers.h"
 
-struct sealing {
+struct finalizer {
     const struct validator *validator;
     const struct record *record;
     struct input_set *set;
     struct file_facts *facts; /* for each input */
+    bool reads_c_text;
     const struct input *listing;
     struct cause *cause;
 };
 
-static bool refuse(const struct sealing *sealing, enum reason reason, const char *culprit) {
-    *sealing->cause = cause_of_reason(reason, culprit);
+static bool refuse(const struct finalizer *finalizer, enum reason reason, const char *culprit) {
+    *finalizer->cause = cause_of_reason(reason, culprit);
     return false;
 }
 
-/* rustc may have listed the directory before such a crate came. */
-static int refuse_late_crate(void *context, int dir_fd, const char *name, int type) {
-    const struct sealing *sealing = context;
+/* The tool may have listed the directory before such a library came. */
+static int refuse_late_library(void *context, int dir_fd, const char *name, int type) {
+    const struct finalizer *finalizer = context;
     char path[PATH_MAX];
     struct stamp stamp;
-    if (!crate_filter_admits(sealing->listing->filter, dir_fd, name))
+    if (!tools_filter_admits(finalizer->listing->filter, dir_fd, name))
         return 0;
-    if (path_format(path, "%s/%s", sealing->listing->path, name) < 0 ||
-        sealing->validator->disk->look(path, &stamp) < 0)
+    if (path_format(path, "%s/%s", finalizer->listing->path, name) < 0 ||
+        finalizer->validator->disk->look(path, &stamp) < 0)
         return -ESTALE;
-    if (stamp_unsettled_ns(&stamp, sealing->record->start_ns, 0) == 0)
+    if (stamp_unsettled_ns(&stamp, finalizer->record->start_ns, 0) == 0)
         return 0;
-    for (uint32_t i = 0; i < sealing->set->count; i++)
-        if (strcmp(sealing->set->inputs[i].path, path) == 0)
+    for (uint32_t i = 0; i < finalizer->set->count; i++)
+        if (strcmp(finalizer->set->inputs[i].path, path) == 0)
             return 0;
     return -ESTALE;
 }
 
-static bool seal_input(struct sealing *sealing, struct input *input, struct file_facts *facts) {
-    const struct validator *validator = sealing->validator;
+static bool finalize_input(struct finalizer *finalizer, struct input *input,
+                           struct file_facts *facts) {
+    const struct validator *validator = finalizer->validator;
     input->stat_proves_unchanged = false;
     input->twin = 0;
     if (input->kind == INPUT_ABSENT || input->kind == INPUT_DENIED ||
@@ -56,10 +57,10 @@ static bool seal_input(struct sealing *sealing, struct input *input, struct file
     struct stamp now;
     if (validator->disk->look(input->path, &now) < 0)
         return false;
-    sealing->listing = input;
+    finalizer->listing = input;
     if (input->kind == INPUT_LISTING && input->filter)
         return stamp_same_file(&now, &input->stamp) &&
-               directory_visit(AT_FDCWD, input->path, refuse_late_crate, sealing) >= 0;
+               directory_visit(AT_FDCWD, input->path, refuse_late_library, finalizer) >= 0;
     if (input->kind == INPUT_DIRECTORY)
         return stamp_same_file(&now, &input->stamp);
     if (!stamp_equal(&now, &input->stamp))
@@ -79,29 +80,27 @@ static bool seal_input(struct sealing *sealing, struct input *input, struct file
         (has_first_digest && !digest_equal(&input->digest, &facts->digest)))
         return false;
     if (has_first_digest &&
-        !input_watch_was_left_alone(validator->watch, input->path, sealing->record->start_ns))
+        !input_watch_was_left_alone(validator->watch, input->path, finalizer->record->start_ns))
         return false;
     input->digest = facts->digest;
     input->stat_proves_unchanged = facts->stat_proves_unchanged;
     return true;
 }
 
-static bool seal_inputs(struct sealing *sealing) {
-    struct input_set *set = sealing->set;
-    const struct disk *disk = sealing->validator->disk;
+static bool finalize_inputs(struct finalizer *finalizer) {
+    struct input_set *set = finalizer->set;
+    const struct disk *disk = finalizer->validator->disk;
     int64_t now_ns = disk->now_ns();
     for (uint32_t i = 0; i < set->count; i++) {
         struct input *input = &set->inputs[i];
-        if (!seal_input(sealing, input, &sealing->facts[i]) ||
+        if (!finalize_input(finalizer, input, &finalizer->facts[i]) ||
             (!(input->flags & INPUT_IS_EDITED) && !structure_input_matches(disk, set, input)))
-            return refuse(sealing, REASON_INPUT_CHANGED, input->path);
-        unsigned markers = sealing->facts[i].markers;
-        if (((markers & MARKER_TIME) && (set->traits & TRAIT_C)) ||
+            return refuse(finalizer, REASON_INPUT_CHANGED, input->path);
+        unsigned markers = finalizer->facts[i].markers;
+        if (((markers & MARKER_TIME) && finalizer->reads_c_text) ||
             ((markers & MARKER_ACCESS_TEST) && (input->flags & INPUT_IS_SCRIPT)))
-            return refuse(sealing, REASON_TIME, input->path);
-        /* Words such as "=native" mean nothing in Rust. */
-        if (!text_ends_with(input->path, ".rs"))
-            set->relevant |= markers_conditions(markers);
+            return refuse(finalizer, REASON_TIME, input->path);
+        set->relevant |= markers_conditions_of_file(input->path, markers);
     }
     structure_trust_stamps(disk, set, now_ns);
     return true;
@@ -131,63 +130,47 @@ static int link_twins(struct input_set *set, struct file_facts *facts) {
     return 0;
 }
 
-/* A PCH holds the mtimes of its sources, and clang checks them at each use. A module holds none.
- * Under -gmodules either is an ELF file, and only the name tells. */
-static bool is_clang_pch(const struct input_set *set, bool is_clang_ast, const char *path) {
-    return (set->traits & TRAIT_CLANG) &&
-           (text_ends_with(path, ".pch") || text_ends_with(path, ".gch") || strstr(path, ".gch/") ||
-            (is_clang_ast && !text_ends_with(path, ".pcm")));
-}
-
-static void count_mtimes_of_data(struct input_set *set) {
-    for (struct input *input = set->inputs; input < set->inputs + set->count; input++)
-        if (input->kind == INPUT_FILE && !(input->flags & INPUT_IS_PROGRAM) &&
-            !strstr(path_basename(input->path), ".so"))
-            input->flags |= INPUT_MTIME_COUNTS;
-}
-
-/* Sets `*has_pch` if it finds one. */
-static bool inspect_outputs(const struct sealing *sealing, const struct result *result,
-                            bool *has_pch) {
-    for (const struct output *output = result->outputs;
-         output < result->outputs + result->output_count; output++) {
-        AUTO(fd) int fd = file_open_plain(AT_FDCWD, output->path, 0);
-        enum output_kind kind = output_kind_by_head(fd);
-        if (kind == OUTPUT_KIND_MACH_O && (sealing->set->traits & TRAIT_LINKER))
-            count_mtimes_of_data(sealing->set);
-        if (kind == OUTPUT_KIND_DATED ||
-            output_has_time(fd, sealing->record->start_ns / NS_PER_SECOND - 1,
-                            sealing->validator->disk->now_ns() / NS_PER_SECOND + 1))
-            return refuse(sealing, REASON_TIME, output->path);
-        *has_pch |= is_clang_pch(sealing->set, kind == OUTPUT_KIND_CLANG_AST, output->path);
+/* Gives the kind of each. Returns false if one holds the time. */
+static bool inspect_outputs(const struct finalizer *finalizer, const struct result *result,
+                            enum output_kind *ret_kinds) {
+    int64_t first_second = finalizer->record->start_ns / NS_PER_SECOND - 1;
+    int64_t last_second = finalizer->validator->disk->now_ns() / NS_PER_SECOND + 1;
+    for (size_t i = 0; i < result->output_count; i++) {
+        const char *path = result->outputs[i].path;
+        AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
+        ret_kinds[i] = output_kind_by_head(fd);
+        if (ret_kinds[i] == OUTPUT_KIND_DATED || output_has_time(fd, first_second, last_second))
+            return refuse(finalizer, REASON_TIME, path);
     }
     return true;
 }
 
-/* What other code than the toolchain's learns of times is up to file_status.h. */
-static void mark_mtimes(const struct sealing *sealing, bool makes_pch) {
-    struct input_set *set = sealing->set;
-    bool uses_pch = span_contains(sealing->record->search.query.command, "-include-pch");
+/* What other code than a tool's learns of times is up to file_status.h. */
+static int count_mtimes(const struct finalizer *finalizer, const struct result *result,
+                        const enum output_kind *output_kinds) {
+    struct input_set *set = finalizer->set;
+    AUTO(memory) unsigned *markers = calloc(set->count + 1, sizeof(*markers));
+    if (!markers)
+        return -ENOMEM;
     for (uint32_t i = 0; i < set->count; i++)
-        uses_pch |=
-            set->inputs[i].kind == INPUT_FILE &&
-            is_clang_pch(set, sealing->facts[i].markers & MARKER_CLANG_AST, set->inputs[i].path);
-    for (uint32_t i = 0; i < set->count; i++) {
-        struct input *input = &set->inputs[i];
-        bool is_in_pch = (makes_pch || (uses_pch && i != set->source)) &&
-                         !(sealing->facts[i].markers & MARKER_CLANG_AST) &&
-                         !is_clang_pch(set, false, input->path);
-        if (is_in_pch && (input->kind == INPUT_PROBED || input->kind == INPUT_FILE))
-            input->flags |= INPUT_MTIME_COUNTS;
+        markers[i] = finalizer->facts[i].markers;
+    struct finished_run run = {finalizer->record->search.query.command, result, output_kinds,
+                               markers};
+    FOR_EACH_TOOL(tool, set->tools) {
+        if (tool->entry.count_mtimes)
+            tool->entry.count_mtimes(set, &run);
     }
+    return 0;
 }
 
-/* rustc's notices to cargo, of outputs that are ready, are the same on any terminal. */
-static bool has_text_for_people(struct span stream) {
-    static const char notice[] = "{\"$message_type\":\"artifact\"";
+static bool has_text_for_people(const struct input_set *set, struct span stream) {
+    const char *notice = ANY_TOOL(set->tools, entry.notice_prefix);
+    if (!notice)
+        return stream.size > 0;
+    size_t length = strlen(notice);
     const char *end = (const char *)stream.data + stream.size;
     for (const char *line = stream.data; line < end;) {
-        if ((size_t)(end - line) < sizeof(notice) || memcmp(line, notice, sizeof(notice) - 1) != 0)
+        if ((size_t)(end - line) <= length || memcmp(line, notice, length) != 0)
             return true;
         line = (const char *)(memchr(line, '\n', (size_t)(end - line)) ?: end - 1) + 1;
     }
@@ -217,26 +200,26 @@ bool finalize_entry(const struct validator *validator, const struct record *reco
     struct input_set *set = &entry->inputs;
     const struct query *query = &record->search.query;
     AUTO(memory) struct file_facts *facts = calloc(set->count + 1, sizeof(*facts));
-    struct sealing sealing = {validator, record, set, facts, .cause = ret_cause};
+    bool reads_c_text = ANY_TOOL(set->tools, entry.reads_c_text);
+    struct finalizer finalizer = {validator, record, set, facts, reads_c_text, .cause = ret_cause};
     unsigned markers = markers_in(query->command);
-    bool makes_pch =
-        span_contains(query->command, "-gmodules") && span_contains(query->command, "-header");
-    bool has_text = record->streams[0].size > 0 || has_text_for_people(record->streams[1]);
+    bool has_text = record->streams[0].size > 0 || has_text_for_people(set, record->streams[1]);
     if (!facts || (!has_text && drop_locale(set) < 0))
-        return refuse(&sealing, REASON_TOO_LARGE, NULL);
-    if ((markers & MARKER_TIME) && (set->traits & TRAIT_C))
-        return refuse(&sealing, REASON_TIME, NULL);
-    if (!seal_inputs(&sealing) || !inspect_outputs(&sealing, result, &makes_pch))
+        return refuse(&finalizer, REASON_TOO_LARGE, NULL);
+    if ((markers & MARKER_TIME) && reads_c_text)
+        return refuse(&finalizer, REASON_TIME, NULL);
+    enum output_kind output_kinds[MAX_OUTPUTS];
+    if (!finalize_inputs(&finalizer) || !inspect_outputs(&finalizer, result, output_kinds))
         return false;
 
     set->relevant |= markers_conditions(markers);
     if (has_text)
         set->relevant |= 1U << CONDITION_TERMINAL;
     set->conditions = query->conditions;
-    mark_mtimes(&sealing, makes_pch);
-    if (((set->traits & TRAIT_C) && link_twins(set, facts) < 0) ||
+    if (count_mtimes(&finalizer, result, output_kinds) < 0 ||
+        (reads_c_text && link_twins(set, facts) < 0) ||
         environment_fill_values(query->environment, &entry->arena, set) < 0)
-        return refuse(&sealing, REASON_TOO_LARGE, NULL);
+        return refuse(&finalizer, REASON_TOO_LARGE, NULL);
     entry->identity = input_set_identity(set);
     return true;
 }

@@ -5,8 +5,8 @@
 
 #include "libs/base/file.h"
 #include "libs/base/sha256.h"
-#include "services/cache/action/crates.h"
 #include "services/cache/daemon/validate/mounts.h"
+#include "services/cache/tools/lookup.h"
 
 /* --- Directories, links and absent paths. */
 
@@ -18,7 +18,7 @@ struct listing {
 /* Names are unique, so XOR makes a digest that does not depend on their order. */
 static int add_name(void *context, int dir_fd, const char *name, int type) {
     struct listing *listing = context;
-    if (listing->filter && !crate_filter_admits(listing->filter, dir_fd, name))
+    if (listing->filter && !tools_filter_admits(listing->filter, dir_fd, name))
         return 0;
     struct sha256 hash;
     sha256_start(&hash);

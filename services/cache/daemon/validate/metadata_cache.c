@@ -8,8 +8,8 @@
 #include "libs/base/file.h"
 #include "libs/base/lock.h"
 #include "libs/base/sha256.h"
-#include "services/cache/action/markers.h"
 #include "services/cache/daemon/validate/mounts.h"
+#include "services/cache/tools/markers.h"
 
 enum {
     SET_BITS = 13,

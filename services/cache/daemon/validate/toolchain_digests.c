@@ -9,7 +9,7 @@
 #include "libs/base/lock.h"
 #include "libs/base/sha256.h"
 #include "services/cache/action/input_set.h"
-#include "services/cache/action/markers.h"
+#include "services/cache/tools/markers.h"
 
 #define QUIET_NS (5 * NS_PER_SECOND)
 

@@ -6,6 +6,7 @@
 #include "services/cache/action/file_status.h"
 #include "services/cache/daemon/validate/environment.h"
 #include "services/cache/daemon/validate/loader_input.h"
+#include "services/cache/tools/lookup.h"
 
 enum {
     BATCH = 16,
@@ -93,7 +94,7 @@ bool validator_matches(const struct validator *validator, struct input_set *set,
 }
 
 static bool is_part_of_compiler(const struct input_set *set, const struct input *input) {
-    bool takes_libraries = set->traits & (TRAIT_LINKER | TRAIT_RUST);
+    bool takes_libraries = ANY_TOOL(set->tools, entry.reads_libraries);
     const char *name = path_basename(input->path);
     return (input->flags & INPUT_IS_PROGRAM) || input->kind == INPUT_LOADER_CACHE ||
            (!takes_libraries && (strstr(name, ".so.") || text_ends_with(name, ".so")));

@@ -12,14 +12,15 @@ _SOURCES = [
     "//libs/preload:image.c",
     "//libs/preload:list.c",
     "//libs/preload:machine_code.c",
-    "//services/cache/action:program.c",
+    "//services/cache/tools:names.c",
 ]
 
 _HEADERS = glob(["*.h"]) + [
     "//libs/base:headers",
     "//libs/build_log:session.h",
     "//libs/preload:headers",
-    "//services/cache/action:program.h",
+    "//services/cache/tools:names.h",
+    "//services/cache/tools:table.h",
 ]
 
 # See freestanding.h.
@@ -77,13 +78,8 @@ c_library(
         "//libs/base",
         "//libs/build_log",
         "//libs/preload",
-        "//services/cache/action",
+        "//services/cache/tools",
     ],
-)
-
-c_test(
-    name = "plan_test",
-    deps = [":redirect"],
 )
 
 c_test(

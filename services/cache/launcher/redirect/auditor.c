@@ -17,6 +17,7 @@
 #include "libs/preload/exec_calls.h"
 #include "services/cache/launcher/redirect/environment.h"
 #include "services/cache/launcher/redirect/freestanding.h"
+#include "services/cache/launcher/redirect/plan.h"
 #include "services/cache/launcher/redirect/start.h"
 
 #define OWN_FILE "/proc/self/exe"

@@ -3,9 +3,31 @@
  * Nothing here allocates or takes a lock. Each list of words ends in NULL, or is NULL. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
-#include "services/cache/launcher/redirect/plan.h"
+/* The values of libs/build_log/session.h's variables. */
+struct redirection {
+    const char *directory;
+    const char *launcher;
+    const char *library;
+    /* If it ends in "-", the loader is to append its name for the processor. The "$" that asks for
+     * this is not kept in a variable, where a build tool might expand it. */
+    const char *auditor;
+    /* Whether the next program's environment has them too. One that was cleared stays so. */
+    bool is_handed_on;
+};
+
+/* See plan.h. */
+enum plan {
+    PLAN_BARE,
+    PLAN_PRELOAD,
+    PLAN_AUDIT,
+    /* The library sets LD_AUDIT, after this program's own loader has looked for it. */
+    PLAN_PRELOAD_THEN_AUDIT,
+    /* As `kiln-cc --program PATH ARGUMENTS...`. */
+    PLAN_REDIRECT,
+};
 
 size_t words_count(char *const *words);
 

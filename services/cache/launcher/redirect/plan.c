@@ -6,28 +6,9 @@
 #include "libs/base/text.h"
 #include "libs/preload/image.h"
 #include "libs/preload/machine_code.h"
-#include "services/cache/action/program.h"
 #include "services/cache/launcher/redirect/environment.h"
 #include "services/cache/launcher/redirect/other_root.h"
-
-/* A project's own `tiny-cc` or `make.ld` is none, so short names need a target before them. */
-bool plan_knows_tool(const char *path) {
-    static const char *const clear_words[] = {"gcc", "g++", "clang", "rustc", "clippy-driver"};
-    static const char *const clear_starts[] = {"cc*",     "c++*",  "ld*",    "lld*", "ar*",
-                                               "ranlib*", "mold*", "llvm-*", NULL};
-    enum program program = program_of(path);
-    if (program == PROGRAM_FOREIGN || program == PROGRAM_GCC_COMPILER ||
-        program == PROGRAM_RUSTUP || program == PROGRAM_HELPER)
-        return false;
-    const char *name = path_basename(path);
-    for (size_t i = 0; i < ARRAY_SIZE(clear_words); i++)
-        if (strstr(name, clear_words[i]))
-            return true;
-    const char *dash = strchr(name, '-');
-    return (dash && strchr(dash + 1, '-')) ||
-           (text_matches_any(name, clear_starts) &&
-            (text_after(name, "llvm-") || !dash || (dash[1] >= '0' && dash[1] <= '9')));
-}
+#include "services/cache/tools/names.h"
 
 /* What `ld.so [OPTION...] PROGRAM` runs, or NULL if it only reports, as with --list. */
 static const char *program_of_loader(char *const *argv) {
@@ -88,8 +69,8 @@ static enum plan plan_for_image(const char *path, char *const *argv) {
 
 /* To the launcher, a name without a slash is one to search for. */
 static bool is_tool(const struct redirection *redirection, const char *path, char *const *argv) {
-    return argv && *argv && strchr(path, '/') && plan_knows_tool(path) &&
-           program_of(*argv) == program_of(path) && image_is_executable(path) &&
+    return argv && *argv && strchr(path, '/') && tool_name_is_redirected(path) &&
+           tool_names_agree(*argv, path) && image_is_executable(path) &&
            image_is_executable(redirection->launcher);
 }
 

@@ -21,34 +21,9 @@
  * Nothing here allocates or takes a lock: it runs between vfork and exec. */
 #pragma once
 
-#include <stdbool.h>
+#include "services/cache/launcher/redirect/environment.h"
 
 #define PROGRAM_FLAG "--program"
-
-/* The values of libs/build_log/session.h's variables. */
-struct redirection {
-    const char *directory;
-    const char *launcher;
-    const char *library;
-    /* If it ends in "-", the loader is to append its name for the processor. The "$" that asks for
-     * this is not kept in a variable, where a build tool might expand it. */
-    const char *auditor;
-    /* Whether the next program's environment has them too. One that was cleared stays so. */
-    bool is_handed_on;
-};
-
-enum plan {
-    PLAN_BARE,
-    PLAN_PRELOAD,
-    PLAN_AUDIT,
-    /* The library sets LD_AUDIT, after this program's own loader has looked for it. */
-    PLAN_PRELOAD_THEN_AUDIT,
-    /* As `kiln-cc --program PATH ARGUMENTS...`. */
-    PLAN_REDIRECT,
-};
-
-/* Whether the name is surely that of a compiler, a linker or an archiver. */
-bool plan_knows_tool(const char *path);
 
 enum plan plan_for(const struct redirection *redirection, const char *path, char *const *argv,
                    char *const *envp);

@@ -8,6 +8,7 @@
 #include "libs/preload/exec_calls.h"
 #include "libs/preload/image.h"
 #include "services/cache/launcher/redirect/environment.h"
+#include "services/cache/launcher/redirect/plan.h"
 
 /* For a program that clears its environment, or overwrites it, and then starts a tool. */
 static struct redirection own_build;

@@ -9,6 +9,7 @@
 
 #include "libs/preload/exec_calls.h"
 #include "services/cache/launcher/redirect/freestanding.h"
+#include "services/cache/launcher/redirect/plan.h"
 #include "services/cache/launcher/redirect/preload.h"
 
 #define DESCRIPTORS "/proc/self/fd/"

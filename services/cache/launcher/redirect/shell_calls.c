@@ -11,6 +11,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/preload/exec_calls.h"
 #include "services/cache/launcher/redirect/environment.h"
+#include "services/cache/launcher/redirect/plan.h"
 #include "services/cache/launcher/redirect/preload.h"
 
 #define BEFORE_COMMAND "; exec " _PATH_BSHELL " -c -- "

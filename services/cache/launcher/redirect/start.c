@@ -6,6 +6,7 @@
 
 #include "libs/preload/exec_calls.h"
 #include "services/cache/launcher/redirect/environment.h"
+#include "services/cache/launcher/redirect/plan.h"
 
 static int run_launcher(const struct start *start, const char *launcher, char *const *envp) {
     size_t count = words_count(start->argv);

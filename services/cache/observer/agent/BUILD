@@ -7,8 +7,8 @@ _HEADERS = [
     "call.h",
     "journal.h",
     "paths.h",
-    "unlock.h",
-    "watch.h",
+    "//services/cache/tools:unlock.h",
+    "//services/cache/tools:watch.h",
     "//libs/base:cleanup.h",
     "//libs/base:clock.h",
     "//libs/base:error.h",
@@ -42,10 +42,11 @@ embedded_library(
 )
 
 embedded_library(
-    name = "rust_agent",
+    name = "host_agent",
     srcs = _BASE + [
+        "guests.c",
+        "host.c",
         "paths.c",
-        "rustc.c",
     ],
     hdrs = _HEADERS,
 )
@@ -53,8 +54,9 @@ embedded_library(
 embedded_library(
     name = "watching_agent",
     srcs = _BASE + [
+        "guests.c",
+        "host.c",
         "paths.c",
-        "rustc.c",
         "watch.c",
     ],
     hdrs = _HEADERS,
@@ -63,27 +65,20 @@ embedded_library(
 embedded_library(
     name = "unlock_agent",
     srcs = ["unlock.c"],
-    hdrs = ["unlock.h"],
+    hdrs = ["//services/cache/tools:unlock.h"],
 )
 
 c_library(
     name = "agent",
     hdrs = [
         "agent.h",
-        "unlock.h",
     ],
     deps = [
         ":compiler_agent",
-        ":rust_agent",
+        ":host_agent",
         ":tool_agent",
         ":unlock_agent",
-        ":watch",
         ":watching_agent",
         "//services/cache/action",
     ],
-)
-
-c_library(
-    name = "watch",
-    hdrs = ["watch.h"],
 )

@@ -36,3 +36,6 @@ bool guest_announce(const void *caller);
 
 /* If that code is the tool's own, tells the observer so before a call of getcwd. */
 void host_announce(const void *caller);
+
+/* In a host: whether the code was loaded after the start. */
+bool is_guest(const void *caller);

@@ -3,7 +3,7 @@
 
 #include "services/cache/observer/agent/call.h"
 #include "services/cache/observer/agent/journal.h"
-#include "services/cache/observer/agent/unlock.h"
+#include "services/cache/tools/unlock.h"
 
 EXPORT char *getenv(const char *name) {
     struct journal *journal = strlen(name) < PATH_MAX ? journal_enter() : NULL;

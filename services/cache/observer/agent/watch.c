@@ -1,5 +1,5 @@
 #undef _FORTIFY_SOURCE /* its headers would define memcpy too */
-#include "services/cache/observer/agent/watch.h"
+#include "services/cache/tools/watch.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,0 +1,158 @@
+/* A run as a whole: its start, its programs and its end. */
+#include <fcntl.h>
+
+#include "services/cache/observer/recorder_parts.h"
+#include "services/cache/observer/summary.h"
+
+static struct path_node *find_named(struct recorder *recorder, const char *path) {
+    struct resolution found;
+    struct named_path named = {NULL, path, true};
+    return path && recorder_resolve(recorder, named, ACCESS_LOOK, &found) && found.complete
+               ? found.node
+               : NULL;
+}
+
+int recorder_new(const struct recorder_options *options, struct recorder **ret) {
+    AUTO(recorder) struct recorder *recorder = calloc(1, sizeof(*recorder));
+    if (!recorder)
+        return -ENOMEM;
+    recorder->options = *options;
+    recorder->caller.thread = &recorder->first_thread;
+    recorder->programs.profile_flag = options->profile_flag;
+    recorder->start_ns = options->disk->now_ns();
+    int r = path_tree_init(&recorder->tree, options->disk);
+    if (r < 0 || (r = path_tree_set_roots(&recorder->tree, &options->roots)) < 0)
+        return r;
+    recorder->directory = recorder->tree.root;
+    struct resolution found;
+    if (recorder_resolve(recorder, (struct named_path){NULL, options->directory, true}, ACCESS_READ,
+                         &found))
+        recorder->directory = found.node;
+    path_node_need(recorder->directory);
+    recorder->source = find_named(recorder, options->source);
+    recorder->archive = find_named(recorder, options->archive);
+    *ret = MOVE(recorder);
+    return 0;
+}
+
+void recorder_free(struct recorder *recorder) {
+    if (!recorder)
+        return;
+    libraries_cleanup(&recorder->libraries);
+    buffer_cleanup(&recorder->variables);
+    buffer_cleanup(&recorder->comparisons);
+    id_map_cleanup(&recorder->opened);
+    path_tree_cleanup(&recorder->tree);
+    free(recorder);
+}
+
+void recorder_confirm(struct recorder *recorder, struct expectation expectation, int64_t result) {
+    struct path_node *node = expectation.node;
+    if ((expectation.kind == EXPECT_ABSENT && result != -ENOENT) ||
+        (expectation.kind == EXPECT_QUIET_DIRECTORY &&
+         !recorder_finds_unchanged(recorder, node->parent)))
+        node->unstable = true;
+    bool is_output = expectation.kind == EXPECT_OPENED || expectation.kind == EXPECT_RENAMED;
+    if (expectation.kind != EXPECT_CHANGE && !is_output)
+        return;
+    if (result < 0)
+        recorder_refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
+    if (node->made.pin_fd > 0)
+        close(node->made.pin_fd);
+    node->made.pin_fd = open(node->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (is_output)
+        recorder_watch(recorder, node, expectation.kind == EXPECT_RENAMED);
+}
+
+void recorder_process_ended(struct recorder *recorder, pid_t pid) {
+    for (struct path_node *node = recorder->tree.root; node; node = node->next) {
+        if (node->own && node->made.writer == pid && !node->made.sealed) {
+            path_tree_look(&recorder->tree, node, false);
+            node->made.sealed = node->error == 0;
+        }
+    }
+}
+
+bool recorder_saw_setuid(const struct recorder *recorder) {
+    return recorder->saw_setuid;
+}
+
+bool recorder_expects_straggler(const struct recorder *recorder) {
+    return recorder->programs.notes.has_straggler && !recorder->programs.has_foreign;
+}
+
+static void require_no_stale_files(struct recorder *recorder) {
+    __auto_type name_stale_file = recorder->programs.notes.name_stale_file;
+    for (const struct path_node *node = recorder->tree.root; node && name_stale_file;
+         node = node->next) {
+        char path[PATH_MAX];
+        if (!node->own || !name_stale_file(node->path, path))
+            continue;
+        struct path_node *found = find_named(recorder, path);
+        if (!found || found->error == 0)
+            recorder_refuse_for(recorder, REASON_TIME, path);
+        else
+            path_node_need(found);
+    }
+}
+
+static tool_set find_final_tools(const struct recorder *recorder) {
+    const struct programs *programs = &recorder->programs;
+    tool_set tools = programs->notes.tools;
+    if (recorder->host_run.has_guests)
+        tools |= TOOL_BIT(programs->host->guest_tool);
+    FOR_EACH_TOOL(tool, programs->notes.tools) {
+        if (tool->run.finish)
+            tools |= tool->run.finish(tools, recorder->options.source, programs->has_foreign);
+    }
+    return tools;
+}
+
+static struct input_set describe_run(const struct recorder *recorder) {
+    const struct programs *programs = &recorder->programs;
+    struct input_set set = {
+        .relevant = programs->conditions,
+        .tools = find_final_tools(recorder),
+        .variables = (struct variable *)recorder->variables.data,
+        .variable_count = (uint32_t)(recorder->variables.size / sizeof(struct variable)),
+    };
+    if (recorder->host_run.walks_environment)
+        set.relevant |= 1U << CONDITION_TERMINAL;
+    if (programs->unreported_count > 0 || recorder->host_run.walks_environment)
+        set.relevant |= 1U << CONDITION_ENVIRONMENT;
+    if (recorder->archive)
+        set.relevant |= 1U << CONDITION_UMASK;
+    return set;
+}
+
+enum reason recorder_finish(struct recorder *recorder, struct buffer *observation) {
+    recorder->caller = (struct caller){.thread = &recorder->first_thread};
+    if (!recorder->programs.has_tool)
+        recorder_refuse(recorder, REASON_UNSUPPORTED_TOOL);
+    /* With no agent, nothing shows what its guests ask for. */
+    if (recorder->host_run.has_guests && recorder->programs.unreported_host_count > 0)
+        recorder_refuse_for(recorder, REASON_OPAQUE_CALL, recorder->programs.host->guest_name);
+    AUTO(buffer) struct buffer comparisons = {0};
+    recorder_encode_comparisons(recorder, &comparisons);
+    const struct libraries *libraries = &recorder->libraries;
+    if (host_run_set_filters(recorder->programs.host, &recorder->tree) < 0 ||
+        libraries->sought.failed || libraries->preloaded.failed || comparisons.failed)
+        recorder_refuse(recorder, REASON_TOO_LARGE);
+    if (recorder->loader_cache)
+        recorder->loader_cache->filter = (const char *)libraries->sought.data;
+    require_no_stale_files(recorder);
+    recorder_mark_unread(recorder);
+    struct summary_options options = {
+        .source = recorder->source,
+        .depfile = find_named(recorder, recorder->options.depfile),
+        .set = describe_run(recorder),
+        .is_toolchain_only = !recorder->programs.has_foreign && !recorder->host_run.has_guests,
+    };
+    options.set.comparisons = buffer_span(&comparisons);
+    const char *culprit = "";
+    if (!recorder->reason) {
+        enum reason reason = summary_encode(&recorder->tree, &options, observation, &culprit);
+        recorder_refuse_for(recorder, reason, culprit);
+    }
+    return recorder->reason;
+}

@@ -1,0 +1,97 @@
+#include "services/cache/tools/c/outputs.h"
+
+#include "libs/base/cleanup.h"
+#include "libs/base/file.h"
+#include "libs/base/text.h"
+#include "services/cache/tools/c/sources.h"
+#include "services/cache/tools/output_allowlist.h"
+
+/* Beside -o and the depfile. A value follows the option, an equals sign or a comma. */
+static const char *const output_options[] = {
+    "--output",
+    "-MJ",
+    "--serialize-diagnostics",
+    "-Map",
+    "--Map",
+    "--dependency-file",
+    "-fmodule-output",
+    "-aux-info",
+    "--out-implib",
+};
+
+/* `word` may be a part of an argument such as -Wl,-Map,FILE; `previous` is the word before it. */
+static void add_if_output(const char *previous, const char *word, struct buffer *out) {
+    for (size_t i = 0; i < ARRAY_SIZE(output_options); i++) {
+        const char *rest = text_after(word, output_options[i]);
+        if (rest && *rest == '=')
+            output_allowlist_add_file(rest + 1, "", out);
+        else if (strcmp(previous, output_options[i]) == 0)
+            output_allowlist_add_file(word, "", out);
+    }
+}
+
+static void add_named_by_options(char *const *arguments, struct buffer *out) {
+    char previous[PATH_MAX] = "";
+    for (; *arguments; arguments++) {
+        char copy[PATH_MAX];
+        if (strcmp(*arguments, "-Xlinker") == 0 || path_format(copy, "%s", *arguments) < 0)
+            continue;
+        const char *separators = text_after(copy, "-Wl,") ? "," : "";
+        for (char *rest = copy + (*separators ? strlen("-Wl,") : 0), *word;
+             (word = strsep(&rest, separators));) {
+            add_if_output(previous, word, out);
+            path_format(previous, "%s", word);
+        }
+    }
+}
+
+/* With no -o, each source's outputs get its stem, in the working directory. */
+static void add_default_outputs(const struct command *command, struct buffer *out) {
+    char *const *arguments = command->arguments;
+    bool is_assembly = false;
+    for (char *const *at = arguments; *at; at++)
+        is_assembly |= strcmp(*at, "-S") == 0;
+    output_allowlist_add_with_siblings("a.out", out);
+    for (char *const *at = arguments; *at; at++) {
+        char stem[PATH_MAX];
+        if (command_option_takes_value(command, *at) && at[1]) {
+            at++;
+        } else if (**at != '-' && c_is_source(*at) &&
+                   path_without_extension(path_basename(*at), stem)) {
+            output_allowlist_add_stem(stem, out);
+            output_allowlist_add_file(*at, ".gch", out);
+            if (is_assembly)
+                output_allowlist_add_file(stem, ".s", out);
+        }
+    }
+}
+
+void c_list_outputs(const struct command *command, struct buffer *out) {
+    add_named_by_options(command->arguments, out);
+    if (!command->output)
+        add_default_outputs(command, out);
+}
+
+static void find_default_output(struct survey *survey) {
+    const struct command *command = survey->command;
+    const char *source = path_basename(command->source ?: "");
+    int stem = (int)((strrchr(source, '.') ?: strchr(source, '\0')) - source);
+    const char *suffix =
+        arguments_match_any(command->arguments, (const char *const[]){"-S", NULL})   ? ".s"
+        : arguments_match_any(command->arguments, (const char *const[]){"-c", NULL}) ? ".o"
+                                                                                     : NULL;
+    char name[PATH_MAX] = "a.out";
+    if (command->preprocesses ||
+        arguments_match_any(command->arguments, (const char *const[]){"-fsyntax-only", NULL}) ||
+        (suffix && (stem == 0 || path_format(name, "%.*s%s", stem, source, suffix) < 0)) ||
+        file_locate(name, survey->output) < 0)
+        survey->output[0] = '\0';
+}
+
+void c_survey(struct survey *survey, struct command_start *ret) {
+    const struct command *command = survey->command;
+    bool compiles = command->source || command->reason == REASON_STANDARD_STREAM;
+    ret->action = compiles ? ACTION_COMPILE : ACTION_LINK;
+    if (!command->output)
+        find_default_output(survey);
+}

@@ -1,0 +1,97 @@
+/* gcc: its driver, its compilers for C and its kin, and the programs that those run. */
+#include <stdlib.h>
+
+#include "libs/base/text.h"
+#include "services/cache/tools/c/command.h"
+#include "services/cache/tools/c/marks.h"
+#include "services/cache/tools/c/time_trace.h"
+#include "services/cache/tools/tool.h"
+
+const struct tool gcc_tool = {
+    .marks = WORDS(GCC_DRIVER_MARK),
+    .namesakes = TOOL_BIT(TOOL_CLANG),
+    .command = &c_driver_command,
+    .profile = &time_trace_profile,
+    .run.agent = AGENT_COMPILER,
+};
+
+/* --- The compilers. */
+
+/* From .../gcc/TARGET/VERSION/cc1. */
+static long gcc_version_of(const char *image) {
+    char directory[PATH_MAX];
+    path_format(directory, "%s", image);
+    path_go_up(directory);
+    return strtol(path_basename(directory), NULL, 10);
+}
+
+/* A hit has the stamp of the stored run. gcov can tell that from a new one only if counts with that
+ * stamp are still there. */
+static bool name_counts(const char *output, char *ret) {
+    return text_ends_with(output, ".gcno") &&
+           path_format(ret, "%.*sda", (int)strlen(output) - 2, output) == 0;
+}
+
+/* gcc stamps its notes for coverage with the time, unless it is given a seed. */
+static bool stamps_coverage(char *const *arguments) {
+    return arguments_match_any(arguments, WORDS("-fprofile-arcs", "-fprofile-generate*",
+                                                "-ftest-coverage", "-coverage", "--coverage")) &&
+           !arguments_match_any(arguments, WORDS("-frandom-seed=*"));
+}
+
+static void start_compiler(const char *image, char *const *arguments, struct run_notes *notes) {
+    if (gcc_version_of(image) < 12)
+        notes->tools |= TOOL_BIT(TOOL_OLD_CC1);
+    if (!stamps_coverage(arguments))
+        return;
+    notes->name_stale_file = name_counts;
+    /* Before gcc 12, a program starts its counts anew if they have another stamp than its own. A
+     * hit would have it add to them, wherever they are. */
+    if (tool_set_has(notes->tools, TOOL_OLD_CC1) && !notes->reason)
+        notes->reason = REASON_TIME;
+}
+
+/* gcc calls a system header by its real path where that is shorter than the way to it. */
+static bool leaks_through_length(struct path_review *review, const struct input_set *seen) {
+    const struct move *move = review->move;
+    FOR_EACH_MOVED(root, move->to) {
+        unsigned uses = root->uses | seen->roots.items[root - move->to.items].uses;
+        if ((uses & ROOT_SPELLED) && ((uses & ROOT_RESOLVED) || !(root->uses & ROOT_SPELLED)))
+            return path_leak_found(review->cause,
+                                   "gcc names a system header by the length of its path", "", "");
+    }
+    return false;
+}
+
+const struct tool cc1_tool = {
+    .marks = WORDS(GCC_COMPILER_MARKS),
+    .brings = TOOL_BIT(TOOL_C_FRONT_END),
+    .run.agent = AGENT_COMPILER,
+    .run.counts_by_name = true,
+    .run.resolves_system_headers = true,
+    .run.loads_zone_for_epoch = true,
+    .run.start = start_compiler,
+    .move.leaks_in_observation = leaks_through_length,
+};
+
+static bool is_split_debug_info(const char *name, int fd) {
+    return text_ends_with(name, ".dwo");
+}
+
+/* Before version 12, or of an unknown version. */
+const struct tool old_cc1_tool = {
+    .move.output_has_hash_of_path = is_split_debug_info,
+};
+
+/* --- The assembler, and the steps of a link. */
+
+const struct tool gcc_helper_tool = {
+    .marks = WORDS("GNU assembler %s", "collect2 version", GCC_COMPILER_MARKS, BINUTILS_MARK),
+    .run.is_helper = true,
+};
+
+const struct tool lto_wrapper_tool = {
+    .marks = WORDS("-fltrans-output-list="),
+    .run.is_helper = true,
+    .run.runs_lto_jobs = true,
+};

@@ -1,0 +1,36 @@
+/* Finds, in sources and flags, the dependencies that no system call shows. */
+#pragma once
+
+#include "libs/base/buffer.h"
+
+enum marker {
+    MARKER_TIME = 1 << 0,        /* a time macro, or #pragma GCC dependency */
+    MARKER_PROCESSOR = 1 << 1,   /* -march=native and its kin */
+    MARKER_ENVIRONMENT = 1 << 2, /* a plugin, or a spec file's %:getenv */
+    MARKER_CLANG_AST = 1 << 3,   /* is a PCH or a module of clang's */
+    /* `test -N`, which goes by a file's atime. It means something only to a shell. */
+    MARKER_ACCESS_TEST = 1 << 4,
+};
+
+unsigned markers_in(struct span text);
+
+/* The conditions (input_set.h) that a run with these markers depends on. */
+unsigned markers_conditions(unsigned markers);
+
+/* The same for those of a file. Words such as "=native" mean nothing in Rust. */
+unsigned markers_conditions_of_file(const char *path, unsigned markers);
+
+/* The same search over a file that comes in pieces. Zero is its start. Programs and libraries have
+ * no markers: a compiler holds all of those words. */
+enum {
+    MARKER_OVERLAP_BYTES = 64,
+};
+struct marker_scan {
+    unsigned found;
+    bool is_binary;
+    size_t tail_size;
+    char tail[2 * MARKER_OVERLAP_BYTES];
+};
+void marker_scan_add(struct marker_scan *scan, struct span piece);
+/* Of only the first bytes of a file, which tell whether it is binary. */
+struct marker_scan marker_scan_head(int fd);

@@ -1,0 +1,20 @@
+/* objcopy [OPTION...] INPUT OUTPUT, of GNU binutils or LLVM. */
+#include "services/cache/tools/tool.h"
+
+/* Options may stand anywhere, so only the usual form is taken: the two files come last. */
+static void parse(struct command *command) {
+    char *const *end = command->arguments;
+    while (*end)
+        end++;
+    if (end - command->arguments < 2 || *end[-2] == '-' || *end[-1] == '-') {
+        command->reason = REASON_NO_SOURCE;
+        return;
+    }
+    command->source = end[-2];
+    command->output = end[-1];
+}
+
+const struct tool objcopy_tool = {
+    .marks = WORDS(BINUTILS_MARK, "llvm-objcopy, compatible with"),
+    .command = &(const struct command_rules){.parse = parse},
+};

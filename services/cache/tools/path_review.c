@@ -1,0 +1,57 @@
+#include "services/cache/tools/path_review.h"
+#include <limits.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/error.h"
+#include "libs/base/file.h"
+
+enum {
+    WINDOW_BYTES = 256 * 1024,
+    MAX_TEXT_BYTES = 16 << 20,
+};
+
+bool path_leak_found(struct cause *cause, const char *before, const char *subject,
+                     const char *after) {
+    cause_set(cause, CAUSE_OTHER_CHECKOUT, "%s%s%s", before, subject, after);
+    return true;
+}
+
+bool path_leak_in_text(const struct path_review *review, const struct reviewed_file *file) {
+    return path_leak_found(review->cause, "", file->input->path,
+                           " could treat files by their paths");
+}
+
+int reviewed_file_read(const struct reviewed_file *file, struct buffer *text) {
+    if (lseek(file->fd, 0, SEEK_SET) < 0)
+        return negative_errno();
+    return fd_read_all(file->fd, MAX_TEXT_BYTES, text);
+}
+
+bool file_has(int fd, bool (*has)(const void *context, struct span text), const void *context) {
+    AUTO(memory) char *window = malloc(WINDOW_BYTES);
+    for (off_t at = 0; window; at += WINDOW_BYTES - 2 * PATH_MAX) {
+        ssize_t size = pread(fd, window, WINDOW_BYTES, at);
+        if (size < 0 || has(context, (struct span){window, (size_t)size}))
+            return true;
+        if (size < WINDOW_BYTES)
+            return false;
+    }
+    return true;
+}
+
+static bool has_word(const void *words, struct span text) {
+    for (const char *const *word = words; *word; word++)
+        if (span_contains(text, *word))
+            return true;
+    return false;
+}
+
+bool file_has_any_word(int fd, const char *const *words) {
+    return file_has(fd, has_word, words);
+}
+
+bool text_has_either_root(const void *context, struct span text) {
+    const struct move *move = context;
+    size_t unused;
+    return roots_find(&move->from, text, &unused) || roots_find(&move->to, text, &unused);
+}

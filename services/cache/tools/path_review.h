@@ -1,0 +1,46 @@
+/* What the rules of tool.h need to judge whether an entry may move to another checkout. The steps
+ * of that review are in daemon/checkouts/path_leaks.h. */
+#pragma once
+
+#include "services/cache/action/cause.h"
+#include "services/cache/action/input_set.h"
+#include "services/cache/action/move.h"
+#include "services/cache/action/protocol.h"
+
+#define REMAP_HINT "; KILN_REMAP=1 hides it"
+
+struct path_review {
+    const struct move *move;
+    const struct input_set *set; /* in the new checkout, where it has just matched */
+    const struct query *query;
+    struct cause *cause;
+
+    /* What the tools find out on the way. */
+    bool needs_expansion; /* whatever the run did with its roots */
+    bool links_by_root;   /* a linker may know one of its files by a root's path */
+    bool has_fragments;   /* of a linker script */
+};
+
+struct reviewed_file {
+    const struct input *input;
+    int fd;
+    bool is_binary;
+};
+
+/* Sets the cause, and returns true. */
+bool path_leak_found(struct cause *cause, const char *before, const char *subject,
+                     const char *after);
+
+/* The same for a file that steers a tool. */
+bool path_leak_in_text(const struct path_review *review, const struct reviewed_file *file);
+
+/* Appends the whole file. Fails for a very large one. */
+int reviewed_file_read(const struct reviewed_file *file, struct buffer *text);
+
+/* Calls `has` on overlapping windows of a file. A file that cannot be read has it. */
+bool file_has(int fd, bool (*has)(const void *context, struct span text), const void *context);
+/* The last word is NULL. */
+bool file_has_any_word(int fd, const char *const *words);
+
+/* For file_has, with a struct move: whether the text holds an old root or a new one. */
+bool text_has_either_root(const void *move, struct span text);
