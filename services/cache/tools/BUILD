@@ -18,6 +18,7 @@ c_library(
     deps = [
         "//libs/base",
         "//libs/build_log",
+        "//libs/heap_ledger",
         "//services/cache/action",
     ],
 )

@@ -6,6 +6,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "libs/heap_ledger/allocators.h"
 #include "services/cache/action/elf.h"
 #include "services/cache/tools/c/marks.h"
 #include "services/cache/tools/lookup.h"
@@ -101,13 +102,13 @@ bool identity_is_standard_plugin(const char *library) {
         {"libtbb*", "TBB"},
         {"libomp.so*", "__kmpc_"},
         {"libiomp5.so*", "__kmpc_"},
-        /* Allocators, which people preload for speed. */
-        {"libjemalloc*", "mallctl"},
-        {"libmimalloc*", "mi_malloc"},
-        {"libtcmalloc*", "tc_malloc"},
         {"libnss_*", "_nss_"},
         {"*", "gconv_init"},
     };
+    /* People preload allocators for speed. */
+    const char *allocator_mark = allocator_mark_of_library(path_basename(library));
+    if (allocator_mark)
+        return has_mark(library, WORDS(allocator_mark));
     for (size_t i = 0; i < ARRAY_SIZE(plugins); i++)
         if (text_matches(path_basename(library), plugins[i].name))
             return has_mark(library, WORDS(plugins[i].mark));
