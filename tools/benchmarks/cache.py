@@ -13,6 +13,7 @@ from harness import (
     Verdicts,
     bench_cold,
     kiln_in,
+    other_kilns_in,
     parse_options,
     program,
     run,
@@ -90,7 +91,7 @@ def measure_hit(
 
 def report_hit(times: dict[str, float], verdicts: Verdicts) -> None:
     for name, ms in sorted(times.items(), key=lambda item: item[1]):
-        print(f"  {name:15}{ms:10.2f} ms{ms / times['Kiln']:9.1f}x Kiln's time")
+        print(f"  {name:15}{ms:10.3f} ms{ms / times['Kiln']:9.2f}x Kiln's time")
     ratio = times["ccache"] / times["Kiln"]
     text = f"{ratio:.1f}x faster than default ccache (target: {HIT_SPEEDUP_TARGET}x)"
     verdicts.add(ratio >= HIT_SPEEDUP_TARGET, text)
@@ -158,20 +159,23 @@ def bench_warm(builds: list[Build], verdicts: Verdicts) -> None:
 
 
 def main() -> int:
-    options = parse_options("cache", __doc__, cold_pairs=41, parts=("hits", "builds"))
+    options = parse_options(
+        "cache", __doc__, cold_pairs=41, parts=("hits", "builds"), against="hits"
+    )
     work = options.scratch / "work"
     work.mkdir()
     caches = make_caches(options.scratch)
+    others = other_kilns_in(options.scratch, options.against)
     verdicts = Verdicts()
     versions = [
         run([name, "--version"], {}).splitlines()[0] for name in ("gcc", "ccache", "sccache")
     ]
     print(f"{os.cpu_count()} cores; {'; '.join(versions)}")
     with ExitStack() as stack:
-        for cache in caches:
+        for cache in caches + others:
             stack.callback(cache.shut_down)
         if options.only != "builds":
-            bench_hits(caches, work, verdicts)
+            bench_hits(caches + others, work, verdicts)
         if options.only != "hits":
             builds = [Build(cache, work / f"build{index}") for index, cache in enumerate(caches)]
             bare = Build(Contender("bare"), work / "bare")

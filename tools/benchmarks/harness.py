@@ -49,8 +49,8 @@ class Contender:
             sys.exit(f"bench: {self.name} hit {hits} times, not {count}")
 
 
-def phase_profile(env: dict[str, str]) -> dict[str, int]:
-    return dict(json.loads(run(["kiln", "cache", "stats", "--json"], env))["phase_profile"])
+def phase_profile(env: dict[str, str], kiln: str = "kiln") -> dict[str, int]:
+    return dict(json.loads(run([kiln, "cache", "stats", "--json"], env))["phase_profile"])
 
 
 def kiln_hits(env: dict[str, str]) -> int:
@@ -65,6 +65,22 @@ def sccache_hits(env: dict[str, str]) -> int:
 def kiln_in(root: Path) -> Contender:
     env = {"KILN_DIR": f"{root}/kiln"}
     return Contender("Kiln", [program("kiln-cc")], env, kiln_hits, ["kiln", "down"])
+
+
+def other_kilns_in(root: Path, prefixes: Sequence[Path]) -> list[Contender]:
+    """Those that tools/install has put there, for --against."""
+
+    def contender(index: int, prefix: Path) -> Contender:
+        kiln = f"{prefix}/bin/kiln"
+        return Contender(
+            str(prefix),
+            [program(f"{kiln}-cc")],
+            {"KILN_DIR": f"{root}/kiln{index}"},
+            lambda env: phase_profile(env, kiln)["hit_count"],
+            [kiln, "down"],
+        )
+
+    return [contender(index, prefix.resolve()) for index, prefix in enumerate(prefixes)]
 
 
 def sccache_in(root: Path) -> Contender:
@@ -119,8 +135,10 @@ def bench_cold(
         times = {}
         for build in order:
             # No entries, no digests, and the daemon's start is part of the build.
-            kiln.contender.shut_down()
-            shutil.rmtree(kiln.contender.env["KILN_DIR"], ignore_errors=True)
+            for contender in (bare.contender, kiln.contender):
+                contender.shut_down()
+                if "KILN_DIR" in contender.env:
+                    shutil.rmtree(contender.env["KILN_DIR"], ignore_errors=True)
             # Neither build is to pay for what the other left to do.
             os.sync()
             times[build] = build.time_clean_build()
@@ -137,7 +155,12 @@ def bench_cold(
 
 
 def parse_options(
-    name: str, description: str, cold_pairs: int = 0, parts: Sequence[str] = (), pairs: int = 0
+    name: str,
+    description: str,
+    cold_pairs: int = 0,
+    parts: Sequence[str] = (),
+    pairs: int = 0,
+    against: str = "",
 ) -> argparse.Namespace:
     """Also rids the environment of the contenders' settings."""
     parser = argparse.ArgumentParser(prog=f"tools/bench {name}", description=description)
@@ -148,6 +171,15 @@ def parse_options(
         parser.add_argument("--cold-pairs", type=int, default=cold_pairs, metavar="N")
     if pairs:
         parser.add_argument("--pairs", type=int, default=pairs, metavar="N")
+    if against:
+        parser.add_argument(
+            "--against",
+            type=Path,
+            action="append",
+            default=[],
+            metavar="PREFIX",
+            help=f"compare {against} with the Kiln that is installed there",
+        )
     for variable in list(os.environ):
         if variable.startswith(("CCACHE_", "SCCACHE_", "KILN_", "CARGO_", "RUSTC_", "RUSTFLAGS")):
             del os.environ[variable]

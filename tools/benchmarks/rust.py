@@ -13,6 +13,7 @@ from harness import (
     Verdicts,
     bench_cold,
     kiln_in,
+    other_kilns_in,
     parse_options,
     phase_profile,
     run,
@@ -67,7 +68,7 @@ def bench_warm(kiln: Build, sccache: Build, verdicts: Verdicts) -> None:
 
 
 def main() -> int:
-    options = parse_options("rust", __doc__, cold_pairs=21)
+    options = parse_options("rust", __doc__, cold_pairs=21, against="the cold build")
     versions = [run([name, "--version"], {}).strip() for name in ("rustc", "sccache")]
     print(f"{os.cpu_count()} cores; {'; '.join(versions)}")
     contenders = [Contender("bare"), kiln_in(options.scratch), sccache_in(options.scratch)]
@@ -80,7 +81,12 @@ def main() -> int:
             for index, contender in enumerate(contenders)
         )
         bench_warm(kiln, sccache, verdicts)
-        bench_cold("cargo", bare, kiln, options.cold_pairs, COLD_OVERHEAD_TARGET, verdicts)
+        others = []
+        for index, contender in enumerate(other_kilns_in(options.scratch, options.against)):
+            stack.callback(contender.shut_down)
+            others.append(Build(contender, options.scratch / f"other{index}"))
+        for peer in others or [bare]:
+            bench_cold("cargo", peer, kiln, options.cold_pairs, COLD_OVERHEAD_TARGET, verdicts)
     return verdicts.status()
 
 
