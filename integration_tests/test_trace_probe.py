@@ -265,7 +265,10 @@ def test_input_and_a_fatal_signal_pass_through(trace, calls):
     assert log.status == 128 + signal.SIGUSR1
 
 
-@pytest.mark.parametrize("send, number", [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+@pytest.mark.parametrize(
+    "send, number",
+    [(os.killpg, signal.SIGINT), (os.kill, signal.SIGINT), (os.kill, signal.SIGTERM)],
+)
 def test_a_signal_ends_the_command_and_the_log_is_whole(w, bpf, start, calls, send, number):
     command = f"env --default-signal {PROBE} -- {calls} serve"
     probe = ready(start(command, start_new_session=True))

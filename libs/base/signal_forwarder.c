@@ -1,9 +1,12 @@
 #include "libs/base/signal_forwarder.h"
 
+#include <sys/signalfd.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
+#include "libs/base/error.h"
 
 static void add_signal(struct signal_forwarder *forwarder, int number) {
     struct sigaction action;
@@ -13,12 +16,22 @@ static void add_signal(struct signal_forwarder *forwarder, int number) {
     sigaddset(&forwarder->held, number);
 }
 
-void signal_forwarder_hold(struct signal_forwarder *forwarder) {
+static void set_ending_signals(struct signal_forwarder *forwarder) {
     static const int ending[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
     sigemptyset(&forwarder->held);
-    sigaddset(&forwarder->held, SIGCHLD);
     for (size_t i = 0; i < ARRAY_SIZE(ending); i++)
         add_signal(forwarder, ending[i]);
+}
+
+/* `code` is the signal's si_code. What a terminal sends has reached the child already. */
+static void forward(pid_t child, int number, int code) {
+    if (code != SI_KERNEL)
+        kill(child, number);
+}
+
+void signal_forwarder_hold(struct signal_forwarder *forwarder) {
+    set_ending_signals(forwarder);
+    sigaddset(&forwarder->held, SIGCHLD);
     if (forwarder->on_stop)
         add_signal(forwarder, SIGTSTP);
     sigprocmask(SIG_BLOCK, &forwarder->held, &forwarder->original_mask);
@@ -56,8 +69,7 @@ void signal_forwarder_wait(struct signal_forwarder *forwarder, pid_t child) {
             stop_self();
         } else if (asks_to_end(number)) {
             forwarder->was_asked_to_end = true;
-            if (info.si_code != SI_KERNEL)
-                kill(child, number);
+            forward(child, number, info.si_code);
         }
     }
 }
@@ -69,4 +81,24 @@ void signal_forwarder_drop_pending(struct signal_forwarder *forwarder) {
 
 void signal_forwarder_release(const struct signal_forwarder *forwarder) {
     sigprocmask(SIG_SETMASK, &forwarder->original_mask, NULL);
+}
+
+int signal_forwarder_open(struct signal_forwarder *forwarder) {
+    set_ending_signals(forwarder);
+    sigset_t blocked = forwarder->held;
+    sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &blocked, &forwarder->original_mask);
+    int fd = signalfd(-1, &forwarder->held, SFD_CLOEXEC);
+    return fd < 0 ? negative_errno() : fd;
+}
+
+bool signal_forwarder_take(int fd, pid_t child) {
+    struct signalfd_siginfo info;
+    if (read(fd, &info, sizeof(info)) != sizeof(info))
+        return false;
+    if (!child)
+        return true;
+    forward(child, (int)info.ssi_signo, info.ssi_code);
+    return false;
 }

@@ -6,7 +6,10 @@
  * 2. signal_forwarder_wait passes each on to the command. One that comes from the kernel is not
  *    passed on: a terminal sends its signals to both processes, and the command would get it twice.
  * 3. signal_forwarder_drop_pending discards those that came after the command had ended.
- * 4. signal_forwarder_release unblocks them. */
+ * 4. signal_forwarder_release unblocks them.
+ *
+ * A program with a poll loop of its own uses signal_forwarder_open and signal_forwarder_take
+ * instead, which follow the same rule. */
 #pragma once
 
 #include <signal.h>
@@ -35,3 +38,10 @@ void signal_forwarder_hold(struct signal_forwarder *forwarder);
 void signal_forwarder_wait(struct signal_forwarder *forwarder, pid_t child);
 void signal_forwarder_drop_pending(struct signal_forwarder *forwarder);
 void signal_forwarder_release(const struct signal_forwarder *forwarder);
+
+/* Blocks the four signals, and returns a descriptor that is readable when one has come; or a
+ * negative errno. It also blocks SIGPIPE and SIGXFSZ, so that a failed write is only an error. */
+int signal_forwarder_open(struct signal_forwarder *forwarder);
+/* Reads one signal from that descriptor, and passes it on to `child`, which decides whether to end.
+ * With a `child` of 0 the signal is for this program, and only then is the result true. */
+bool signal_forwarder_take(int fd, pid_t child);

@@ -1,9 +1,9 @@
 #include <poll.h>
-#include <sys/signalfd.h>
 
 #include "libs/base/clock.h"
 #include "libs/base/flags.h"
 #include "libs/base/process.h"
+#include "libs/base/signal_forwarder.h"
 #include "services/heap/probe/samples.h"
 
 enum {
@@ -30,7 +30,7 @@ struct probe {
     uint32_t process_id;
     uint32_t duration_secs;
     int signal_fd;
-    sigset_t inherited_mask;
+    struct signal_forwarder signals;
     struct kernel_options options;
     struct kernel kernel;
     struct process_events process_events;
@@ -88,17 +88,6 @@ static bool wait_for_news(struct probe *probe) {
     return next[-1].revents;
 }
 
-/* Returns whether the signal ends the profile. A command decides that itself: a terminal sends its
- * signals to both, and any other is passed on. */
-static bool take_signal(const struct probe *probe) {
-    struct signalfd_siginfo info;
-    if (read(probe->signal_fd, &info, sizeof(info)) != sizeof(info) || info.ssi_signo == SIGPIPE)
-        return false;
-    if (probe->processes.command && info.ssi_code != SI_KERNEL)
-        kill((pid_t)probe->process_id, (int)info.ssi_signo);
-    return !probe->processes.command;
-}
-
 static void follow(struct probe *probe) {
     int64_t deadline_ns = probe->duration_secs
                               ? clock_monotonic_ns() + probe->duration_secs * NS_PER_SECOND
@@ -108,22 +97,22 @@ static void follow(struct probe *probe) {
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     setpriority(PRIO_PROCESS, 0, OWN_NICENESS);
+    pid_t command_id = probe->processes.command ? (pid_t)probe->process_id : 0;
     while (processes_find(&probe->processes, probe->process_id) &&
-           clock_monotonic_ns() < deadline_ns && !(wait_for_news(probe) && take_signal(probe)))
+           clock_monotonic_ns() < deadline_ns) {
+        if (wait_for_news(probe) && signal_forwarder_take(probe->signal_fd, command_id))
+            break;
         read_all(probe);
+    }
     probe->kernel.control->is_stopped = true;
     read_all(probe);
 }
 
 static int watch_signals(struct probe *probe, struct error *err) {
-    static const int numbers[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGPIPE};
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-        sigaddset(&set, numbers[i]);
-    sigprocmask(SIG_BLOCK, &set, &probe->inherited_mask);
-    probe->signal_fd = signalfd(-1, &set, SFD_CLOEXEC);
-    return probe->signal_fd < 0 ? error_wrap(err, negative_errno(), "watch for signals") : 0;
+    probe->signal_fd = signal_forwarder_open(&probe->signals);
+    if (probe->signal_fd < 0)
+        return error_wrap(err, probe->signal_fd, "watch for signals");
+    return 0;
 }
 
 static int follow_command(struct probe *probe, struct error *err) {
@@ -132,7 +121,8 @@ static int follow_command(struct probe *probe, struct error *err) {
     if (r < 0)
         return r;
     AUTO(fd) int gate = -1;
-    pid_t id = process_start_held(probe->processes.command, NULL, &probe->inherited_mask, &gate);
+    pid_t id =
+        process_start_held(probe->processes.command, NULL, &probe->signals.original_mask, &gate);
     if (id < 0)
         return error_wrap(err, id, "start %s", program);
     probe->process_id = (uint32_t)id;
@@ -159,11 +149,18 @@ static int run(struct probe *probe, struct error *err) {
                                           ? DENSE_BUFFER_BYTES
                                           : DEFAULT_BUFFER_BYTES;
     int r = kernel_load(&probe->kernel, &probe->options, err);
-    r = r ?: process_events_open(&probe->process_events, err);
-    r = r ?: watch_signals(probe, err);
-    if (r < 0 || probe->processes.command)
-        return r ?: follow_command(probe, err);
-    if ((r = processes_add_running(&probe->processes, probe->process_id, err)) < 0)
+    if (r < 0)
+        return r;
+    r = process_events_open(&probe->process_events, err);
+    if (r < 0)
+        return r;
+    r = watch_signals(probe, err);
+    if (r < 0)
+        return r;
+    if (probe->processes.command)
+        return follow_command(probe, err);
+    r = processes_add_running(&probe->processes, probe->process_id, err);
+    if (r < 0)
         return r;
     fprintf(stderr, "kiln: attached to process %u\n", probe->process_id);
     follow(probe);

@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 #include <poll.h>
-#include <sys/signalfd.h>
 #include <sys/syscall.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/process.h"
+#include "libs/base/signal_forwarder.h"
 #include "services/trace/probe/call_log.h"
 #include "services/trace/probe/links.h"
 
@@ -27,7 +27,7 @@ struct recording {
     pid_t command_id;
     int process_fd;
     int signal_fd;
-    sigset_t inherited_mask;
+    struct signal_forwarder signals;
 };
 
 static void recording_cleanup(struct recording *recording) {
@@ -49,14 +49,10 @@ static int watch_process(struct recording *recording, uint32_t id, struct error 
 }
 
 static int watch_signals(struct recording *recording, struct error *err) {
-    static const int numbers[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ};
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-        sigaddset(&set, numbers[i]);
-    sigprocmask(SIG_BLOCK, &set, &recording->inherited_mask);
-    recording->signal_fd = signalfd(-1, &set, SFD_CLOEXEC);
-    return recording->signal_fd < 0 ? error_wrap(err, negative_errno(), "watch for signals") : 0;
+    recording->signal_fd = signal_forwarder_open(&recording->signals);
+    if (recording->signal_fd < 0)
+        return error_wrap(err, recording->signal_fd, "watch for signals");
+    return 0;
 }
 
 static int open_binary(struct recording *recording, struct error *err) {
@@ -114,17 +110,6 @@ static bool read_events(struct recording *recording) {
     return r > 0;
 }
 
-/* Returns whether the signal ends the recording. A command decides that itself, and gets the
- * signals of the keyboard from the terminal. */
-static bool take_signal(const struct recording *recording) {
-    struct signalfd_siginfo info;
-    if (read(recording->signal_fd, &info, sizeof(info)) != sizeof(info))
-        return false;
-    if (recording->command_id && (info.ssi_signo == SIGTERM || info.ssi_signo == SIGHUP))
-        kill(recording->command_id, (int)info.ssi_signo);
-    return !recording->command_id;
-}
-
 static void follow(struct recording *recording) {
     int64_t duration_ns = recording->options->duration_secs * NS_PER_SECOND;
     int64_t deadline_ns = duration_ns ? clock_monotonic_ns() + duration_ns : INT64_MAX;
@@ -136,7 +121,9 @@ static void follow(struct recording *recording) {
         };
         int64_t left_ms = left_ns / NS_PER_MS + 1;
         poll(fds, ARRAY_SIZE(fds), left_ms < READ_INTERVAL_MS ? (int)left_ms : READ_INTERVAL_MS);
-        if (fds[0].revents || (fds[1].revents && take_signal(recording)))
+        if (fds[0].revents)
+            return;
+        if (fds[1].revents && signal_forwarder_take(recording->signal_fd, recording->command_id))
             return;
         read_events(recording);
         if (recording->log_result && !recording->command_id)
@@ -161,7 +148,7 @@ static int finish_log(struct recording *recording, struct error *err) {
 }
 
 static int follow_command(struct recording *recording, struct error *err) {
-    pid_t id = process_start(recording->options->command, NULL, &recording->inherited_mask);
+    pid_t id = process_start(recording->options->command, NULL, &recording->signals.original_mask);
     if (id < 0)
         return error_wrap(err, id, "start %s", recording->options->command[0]);
     recording->command_id = id;
@@ -179,8 +166,16 @@ int recording_run(const struct recording_options *options, struct error *err) {
     struct recording recording = {options, .binary.fd = -1, .tracer.faults_fd = -1,
                                   .process_fd = -1, .signal_fd = -1};
     int r = options->command ? 0 : watch_process(&recording, options->process_id, err);
-    r = r ?: open_binary(&recording, err) ?: place_probes(&recording, err);
-    if (r < 0 || (r = watch_signals(&recording, err)) < 0)
+    if (r < 0)
+        return r;
+    r = open_binary(&recording, err);
+    if (r < 0)
+        return r;
+    r = place_probes(&recording, err);
+    if (r < 0)
+        return r;
+    r = watch_signals(&recording, err);
+    if (r < 0)
         return r;
     if (options->command)
         return follow_command(&recording, err);
