@@ -67,6 +67,8 @@ static grpc_server *create_grpc_server(const struct rpc_server_options *options)
         transport_number_argument(GRPC_ARG_MAX_CONCURRENT_STREAMS, MAX_CALLS_PER_CONNECTION),
         transport_number_argument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, options->stall_timeout_ms),
         transport_number_argument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, IDLE_CONNECTION_TIMEOUT_MS),
+        /* gRPC looks up a name again only when a connection ends, so without a limit on its age a
+         * client would never find a new replica. */
         transport_number_argument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
                                   options->max_connection_age_ms ?: UINT32_MAX),
         /* Clients may ping, to notice silence or to keep a connection through a load balancer. */

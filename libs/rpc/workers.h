@@ -1,5 +1,8 @@
 /* Threads that are made as jobs need them, and end after a while without one. Private to this
- * library. */
+ * library.
+ *
+ * Each running call has a thread, so that its handler may block. It also has a completion queue of
+ * its own, so that an operation that ends at once wakes no other thread. */
 #pragma once
 
 /* A part of what the work is about. */

@@ -1,4 +1,7 @@
-/* The names of one index, each demangled once. Safe for any thread. */
+/* The names of one index, each demangled once. Safe for any thread.
+ *
+ * A name is demangled when it is first asked for, and then kept with the index. Demangled templates
+ * are several times the size of the index, and an import needs few of them. */
 #pragma once
 
 #include "libs/base/arena.h"

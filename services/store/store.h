@@ -50,7 +50,8 @@ struct store {
     struct blobstore *disk;
     struct blobstore *bucket;
     struct blobstore *tiers;
-    /* Two of those. An action's result can be replaced, so it is never read through a tier. */
+    /* Two of those. An action's result can be replaced, and replicas have no way to tell each
+     * other. So it is never read through a tier. */
     struct blobstore *blobs;
     struct blobstore *actions;
     struct store_counters counters;

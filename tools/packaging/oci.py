@@ -1,4 +1,8 @@
-"""Writes an image as an archive of the OCI layout. The same files always give the same bytes."""
+"""Writes an image as an archive of the OCI layout. The same files always give the same bytes.
+
+It is written here, and not by a container engine, so that a release needs neither root nor an
+engine, and every byte is under our control.
+"""
 
 import gzip
 import hashlib

@@ -8,6 +8,8 @@ typedef VECTOR(struct kiln_gpu_buffer *) buffer_list;
 struct kiln_gpu_graph {
     struct kiln_gpu *gpu;
     uint32_t reference_count;
+    /* The slots limit how many replays are in flight. They share the command buffers: a graph
+     * conflicts with itself, so only one replay of it is on the device at a time. */
     uint32_t slot_count;
     /* The scheduler's, under its lock. */
     uint32_t taken_slot_count;

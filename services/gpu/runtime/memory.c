@@ -136,7 +136,8 @@ int placement_create(struct kiln_gpu *gpu, struct placement *placement, uint64_t
         .pNext = handle_type ? &external : NULL,
         .size = round_up(size, MEMORY_GRAIN_BYTES),
         .usage = BUFFER_USAGE,
-        /* It costs a buffer nothing, and spares transfers of ownership between the lanes. */
+        /* Concurrent sharing costs a buffer nothing, and transfers of ownership would tie each
+         * range to a lane. */
         .sharingMode =
             adapter->family_count > 1 ? VK_SHARING_MODE_CONCURRENT : VK_SHARING_MODE_EXCLUSIVE,
         .queueFamilyIndexCount = adapter->family_count,

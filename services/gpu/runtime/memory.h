@@ -1,4 +1,7 @@
-/* Blocks of device memory, and the Vulkan buffers that are placed in them. Safe for any thread. */
+/* Blocks of device memory, and the Vulkan buffers that are placed in them. Safe for any thread.
+ *
+ * Each buffer has a Vulkan buffer of its own, also within a block, because robust access keeps a
+ * stray shader only within the Vulkan buffer. */
 #pragma once
 
 #include <pthread.h>

@@ -1,6 +1,8 @@
 /* One queue, on the host, of all that touches buffers: replays, and turns of the host itself. A job
- * starts when no earlier one conflicts with it. So the device is given only what can run, no queue
- * of it is held up by a guard, and whatever has to wait can still be cancelled. */
+ * starts when no earlier one conflicts with it, so the device is given only what can run.
+ *
+ * Replays wait for each other here, and not on semaphores, because a device queue that waits holds
+ * up all that is behind it, and what it has been given cannot be cancelled. */
 #pragma once
 
 #include "services/gpu/runtime/footprint.h"

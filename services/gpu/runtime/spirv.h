@@ -1,4 +1,7 @@
-/* What a SPIR-V module asks of whoever runs it. Safe on any bytes, but no validator. */
+/* What a SPIR-V module asks of whoever runs it. Safe on any bytes, but no validator.
+ *
+ * A shader's reads and writes come from its module. A client that declared them could claim to read
+ * a blob, and then write to it. */
 #pragma once
 
 #include "libs/base/buffer.h"

@@ -1,4 +1,7 @@
-/** Elements are built from nodes and strings, so no text is ever read as markup. */
+/**
+ * The UI has no framework. One function makes all elements from nodes and strings, and it cannot
+ * write markup, so no text is ever read as markup.
+ */
 
 export type Child = Node | string | false | null | undefined | Child[];
 type Attributes = Record<string, string | number | boolean | undefined | ((event: Event) => void)>;
