@@ -54,7 +54,7 @@ static void input_encode(const struct input *input, struct buffer *out) {
         buffer_put_string(out, input->target ?: "");
     if (has_digest(input)) {
         buffer_append(out, &input->digest, sizeof(input->digest));
-        buffer_put_number(out, input->twin);
+        buffer_put_number(out, input->duplicate_of);
     }
 }
 
@@ -63,7 +63,7 @@ void input_set_encode(const struct input_set *set, struct buffer *out) {
     for (int i = 0; i < CONDITION_COUNT; i++)
         if (set->relevant & 1U << i)
             buffer_append(out, &set->conditions.values[i], sizeof(struct checksum));
-    buffer_append(out, &set->twins, sizeof(set->twins));
+    buffer_append(out, &set->duplicates, sizeof(set->duplicates));
     buffer_append(out, &set->unread_order, sizeof(set->unread_order));
     buffer_put_sized(out, set->comparisons);
     buffer_put_number(out, set->tools);
@@ -118,7 +118,7 @@ static void input_decode(struct cursor *in, struct arena *arena, struct input *i
     }
     if (has_digest(input)) {
         cursor_copy(in, &input->digest, sizeof(input->digest));
-        input->twin = (uint32_t)cursor_number_below(in, index ? index : 1);
+        input->duplicate_of = (uint32_t)cursor_number_below(in, index ? index : 1);
     }
 }
 
@@ -138,7 +138,7 @@ void input_set_decode(struct cursor *in, struct arena *arena, struct input_set *
     for (int i = 0; i < CONDITION_COUNT; i++)
         if (set.relevant & 1U << i)
             cursor_copy(in, &set.conditions.values[i], sizeof(struct checksum));
-    cursor_copy(in, &set.twins, sizeof(set.twins));
+    cursor_copy(in, &set.duplicates, sizeof(set.duplicates));
     cursor_copy(in, &set.unread_order, sizeof(set.unread_order));
     set.comparisons = cursor_sized(in);
     set.comparisons.data = arena_strndup(arena, set.comparisons.data, set.comparisons.size);

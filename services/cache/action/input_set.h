@@ -54,7 +54,7 @@ enum input_flag {
     INPUT_IS_UNREAD = 1 << 6,
     INPUT_MAY_NAME_UNREAD = 1 << 7,
     INPUT_IS_FOR_TEXT = 1 << 8, /* a part of the locale, which only diagnostics depend on */
-    INPUT_IS_SPELLED = 1 << 9,  /* it was looked for by an absolute path through a root */
+    INPUT_IS_VIA_ROOT = 1 << 9, /* it was looked for by an absolute path through a root */
     INPUT_IS_SCRIPT = 1 << 10,  /* a shell read it */
 };
 
@@ -62,7 +62,7 @@ enum input_flag {
 struct variable {
     const char *name;
     struct checksum value; /* zero if unset; the daemon fills it in */
-    bool holds_root;       /* scratch of a move to another checkout */
+    bool holds_root;       /* scratch of a relocation */
 };
 
 struct conditions {
@@ -85,7 +85,7 @@ struct input {
     struct digest digest;   /* of a file or a listing; the daemon fills it in */
     struct checksum status; /* under INPUT_OWNER_COUNTS */
     uint32_t parent;
-    uint32_t twin; /* the nearest earlier file with the same text, or 0 */
+    uint32_t duplicate_of; /* the nearest earlier file with the same text, or 0 */
     uint16_t flags;
     uint8_t kind;
     /* While `stamp` stays the same, so does the content or the set of names. */
@@ -104,7 +104,7 @@ struct input_set {
     struct variable *variables;
     uint32_t variable_count;
     struct roots roots;
-    struct checksum twins; /* which equal files share an inode or an mtime */
+    struct checksum duplicates; /* which equal files share an inode or an mtime */
     /* See file_status.h for these two. */
     struct checksum unread_order;
     struct span comparisons;

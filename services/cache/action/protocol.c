@@ -46,7 +46,9 @@ int channel_send(struct channel *channel, enum frame_type type, struct span body
 static int receive_exactly(struct channel *channel, void *data, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t count = read(channel->fd, (char *)data + done, size - done);
-        int r = count < 0 ? await_retry(channel, POLLIN) : count == 0 ? -EPIPE : 0;
+        if (count == 0)
+            return -EPIPE;
+        int r = count < 0 ? await_retry(channel, POLLIN) : 0;
         if (r < 0)
             return r;
         if (count > 0)

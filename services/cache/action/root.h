@@ -16,9 +16,9 @@ enum root_use {
     ROOT_MAPPED = 1 << 1,      /* a prefix map hides it from __FILE__ and its kin */
     ROOT_PART_MAPPED = 1 << 2, /* a prefix map hides only its start */
     /* By its calls. */
-    ROOT_SPELLED = 1 << 3, /* a source below it was read by its absolute path */
-    ROOT_LEFT = 1 << 4,    /* by ".." */
-    ROOT_ENTERED = 1 << 5, /* by some other spelling than its own */
+    ROOT_IN_SOURCE_PATH = 1 << 3, /* a source below it was read by its absolute path */
+    ROOT_LEFT = 1 << 4,           /* by ".." */
+    ROOT_ENTERED = 1 << 5,        /* by some other spelling than its own */
     ROOT_KNOWN_TO_MACRO = 1 << 6,
     /* By its outputs: known from rustc's flags, or of an entry that has been to a shared store. */
     ROOT_IN_OUTPUT = 1 << 7,

@@ -73,8 +73,8 @@ static int64_t real_now_ns(void) {
 /* --- File systems. */
 
 enum file_system {
-    /* Among others NFS, where stat may lag behind what an open would find; FUSE, SMB, 9p and FAT.
-     */
+    /* Among others NFS, where stat may lag behind what an open would find; FUSE, SMB, 9p
+     * and FAT. */
     FS_UNKNOWN,
     FS_DISK,
     FS_MEMORY,
@@ -180,8 +180,8 @@ static bool is_on_root_disk(const struct stamp *stamp) {
 }
 
 /* Tools that make an image of a disk's file system give its files whole seconds. The root disk may
- * have begun as such an image, but it stays until the machine boots again: see stamp_toggle_boot.
- */
+ * have begun as such an image, but it stays until the machine boots again:
+ * see stamp_toggle_boot. */
 static enum stamp_proof proof_on_disk(const struct statfs *status, const struct stamp *stamp) {
     if (!has_whole_seconds(stamp) || (!(status->f_flags & ST_RDONLY) && is_on_root_disk(stamp)))
         return PROOF_LASTING;
@@ -217,8 +217,8 @@ static enum stamp_proof real_proof_of_file(int fd, const struct stamp *stamp) {
         return PROOF_NONE;
     if (kind_of(&status) == FS_DISK)
         return proof_on_disk(&status, stamp);
-    /* The layers of an ordinary container were unpacked onto a disk, and so stamped by the kernel.
-     */
+    /* The layers of an ordinary container were unpacked onto a disk, and so stamped by
+     * the kernel. */
     if (kind_of(&status) == FS_OVERLAY && !has_whole_seconds(stamp) && has_birth_time(fd))
         return PROOF_LASTING;
     return PROOF_WHILE_MOUNTED;

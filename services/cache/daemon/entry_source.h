@@ -37,8 +37,8 @@ struct lookup {
     const struct search *search;
     struct digest key; /* the SHA-256 of the exact command */
     /* Only the local source is asked, and the search has only its query. The launcher follows a
-     * miss or a failed delivery with a full look-up, so no cause is wanted: those below are NULL.
-     */
+     * miss or a failed delivery with a full look-up, so no cause is wanted: those below
+     * are NULL. */
     bool is_quick;
     struct cause *cause;     /* why this checkout's own entries are of no use */
     struct cause *rejection; /* why an entry from elsewhere is of no use; the first one stands */

@@ -123,18 +123,18 @@ static int find_elsewhere(struct lookup_state *state) {
 
 /* Chooses the cause that tells the user most. */
 static struct cause explain_miss(struct cache *cache, const struct lookup *lookup) {
-    struct cause *own = lookup->cause;
+    struct cause *local = lookup->cause;
     const struct cause *rejection = lookup->rejection;
-    if (own->kind == CAUSE_FIRST_SEEN)
-        history_explain(cache->store, lookup->search, own);
+    if (local->kind == CAUSE_FIRST_SEEN)
+        history_explain(cache->store, lookup->search, local);
     if (rejection->kind == CAUSE_FIRST_SEEN)
-        return *own;
-    if (own->kind == CAUSE_FIRST_SEEN)
+        return *local;
+    if (local->kind == CAUSE_FIRST_SEEN)
         return *rejection;
     /* For a crate from a registry, the flags that differ are just the other checkout's paths. */
-    if (own->kind == CAUSE_FLAG_DIFFERS && rejection->kind != CAUSE_REMOTE_AWAY)
+    if (local->kind == CAUSE_FLAG_DIFFERS && rejection->kind != CAUSE_REMOTE_AWAY)
         return *rejection;
-    return *own;
+    return *local;
 }
 
 int cache_search(struct cache *cache, const struct search *request, struct expander *expander,

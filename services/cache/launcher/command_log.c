@@ -14,11 +14,11 @@ void command_log_start(struct command_log *command_log, const char *tool,
     command_log->start_unix_ns = clock_read_ns(CLOCK_REALTIME) - (clock_monotonic_ns() - start_ns);
     mask_init(&command_log->mask, environ);
     checkout_find_files(command, checkout);
-    command_log->survey.command = command;
-    command_log->survey.source = checkout->source;
-    command_log->survey.named_output = checkout->output;
+    command_log->description.command = command;
+    command_log->description.source = checkout->source;
+    command_log->description.named_output = checkout->output;
     struct command_start start = {command_log->id, (uint64_t)start_ns, .tool = path_basename(tool)};
-    survey_command(&command_log->survey, &start);
+    describe_command(&command_log->description, &start);
     uint8_t storage[1024];
     AUTO(buffer) struct buffer record = BUFFER_ON(storage);
     build_log_put_start(&record, &command_log->mask, &start);
@@ -57,7 +57,7 @@ static void put_files(const struct command_log *command_log, struct buffer *out)
     AUTO(buffer) struct buffer inputs = {0};
     AUTO(buffer) struct buffer outputs = {0};
     AUTO(path_table) struct path_table table = {.id = command_log->id};
-    survey_files(&command_log->survey, &inputs, &outputs);
+    describe_files(&command_log->description, &inputs, &outputs);
     struct command_files files = {command_log->id, .inputs = buffer_span(&inputs),
                                   buffer_span(&outputs), &command_log->mask};
     if (!inputs.failed && !outputs.failed)
@@ -82,8 +82,8 @@ void command_log_add_run(const struct command_log *command_log, struct logged_ru
         .cause_text = text.failed ? "" : (const char *)text.data,
     };
     if (status == 0)
-        survey_output(&command_log->survey, command_log->start_unix_ns, &end);
-    if (run.was_profiled && survey_finds_hard_links_failing(&command_log->survey))
+        describe_output(&command_log->description, command_log->start_unix_ns, &end);
+    if (run.was_profiled && incremental_hard_links_fail(&command_log->description))
         end.flags |= COMMAND_CANNOT_HARD_LINK;
     AUTO(buffer) struct buffer records = {0};
     if (!run.has_files)

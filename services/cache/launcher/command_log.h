@@ -10,14 +10,14 @@
 #include "libs/base/mask.h"
 #include "services/cache/action/protocol.h"
 #include "services/cache/launcher/checkout.h"
-#include "services/cache/tools/survey.h"
+#include "services/cache/tools/description.h"
 
 /* Set `directory`, which is NULL outside a build, and leave the rest zero. */
 struct command_log {
     const char *directory;
     uint64_t id;
     int64_t start_unix_ns;
-    struct survey survey;
+    struct description description;
     struct mask mask;
 };
 

@@ -126,12 +126,12 @@ static void add_arguments(const struct executable *tool, const struct command_ru
 }
 
 /* Compilers put $PWD into debug information if it leads to the working directory. */
-static const char *spelled_directory(const char *directory) {
+static const char *logical_directory(const char *directory) {
     const char *pwd = getenv("PWD");
-    struct stat spelled;
+    struct stat named;
     struct stat real;
-    if (!pwd || pwd[0] != '/' || strcmp(pwd, directory) == 0 || stat(pwd, &spelled) < 0 ||
-        stat(".", &real) < 0 || !file_is_same(&spelled, &real))
+    if (!pwd || pwd[0] != '/' || strcmp(pwd, directory) == 0 || stat(pwd, &named) < 0 ||
+        stat(".", &real) < 0 || !file_is_same(&named, &real))
         return directory;
     return pwd;
 }
@@ -184,7 +184,7 @@ enum reason context_build(const struct executable *tool, const struct command_ru
     struct buffer *command = &context->command;
     buffer_put_string(command, tool->path);
     buffer_put_string(command, context->directory);
-    buffer_put_string(command, spelled_directory(context->directory));
+    buffer_put_string(command, logical_directory(context->directory));
     add_arguments(tool, rules, context);
     add_environment(context);
     add_host(context);

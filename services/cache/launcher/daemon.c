@@ -22,7 +22,9 @@ enum {
 
 static int poll_for(int fd, short events, int timeout_ms) {
     int ready = poll(&(struct pollfd){.fd = fd, .events = events}, 1, timeout_ms);
-    return ready == 0 ? -ETIMEDOUT : ready > 0 || errno == EINTR ? 0 : negative_errno();
+    if (ready == 0)
+        return -ETIMEDOUT;
+    return ready > 0 || errno == EINTR ? 0 : negative_errno();
 }
 
 static int wait_for_ping(struct channel *channel, short events) {

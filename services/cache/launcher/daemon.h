@@ -1,5 +1,5 @@
-/* The launcher's connection to kiln-cache. No call waits for long on a daemon that does not answer.
- */
+/* The launcher's connection to kiln-cache. No call waits for long on a daemon that does
+ * not answer. */
 #pragma once
 
 #include <limits.h>

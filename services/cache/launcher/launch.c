@@ -256,62 +256,86 @@ static int find_daemon(struct launch *launch, struct error *err) {
     return 0;
 }
 
+/* Becomes the tool, and leaves no trace in the daemon or in a build's log. */
+static _Noreturn void exec_tool(struct launch *launch, const char *program, char **argv,
+                                bool remaps) {
+    executable_find(program, argv, &launch->executable);
+    if (remaps) {
+        path_settings_expand_home();
+        command_parse(argv, &launch->command);
+        remap(launch);
+    }
+    heap_profile_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
+    executable_exec(&launch->executable);
+}
+
+/* Parses the command, finds its program, and notes its start in a build's log. It does not return
+ * if there is no such program. `mark` is the time at which the previous phase ended. */
+static void read_command(struct launch *launch, const char *program, char **argv, bool remaps,
+                         int64_t *mark) {
+    command_parse(argv, &launch->command);
+    launch->delivery.parse_args_ns = clock_lap_ns(mark);
+    executable_find(program, argv, &launch->executable);
+    if (remaps)
+        remap(launch);
+    if (!launch->executable.path[0])
+        executable_exec(&launch->executable);
+    command_log_start(&launch->command_log, *argv, &launch->command, &launch->checkout,
+                      launch->start_ns);
+    heap_profile_name_command(&launch->heap, launch->command_log.id);
+}
+
+/* Builds what the daemon is asked. A command that cannot be cached runs instead, and then this does
+ * not return. */
+static void build_query(struct launch *launch) {
+    const struct command *command = &launch->command;
+    if (command->reason)
+        miss_run_uncached(launch, command->reason, command->culprit);
+    enum reason reason = context_build(&launch->executable, command->rules, &launch->context);
+    if (reason)
+        miss_run_uncached(launch, reason, command->culprit);
+    launch->context.query.build_directory = launch->command_log.directory;
+    launch->context.query.command_id = launch->command_log.directory ? launch->command_log.id : 0;
+}
+
+static void launch_cleanup(struct launch *launch) {
+    buffer_cleanup(&launch->portable_command);
+    buffer_cleanup(&launch->output_allowlist);
+    context_cleanup(&launch->context);
+    command_cleanup(&launch->command);
+    arena_cleanup(&launch->remapped);
+}
+
 int launch(const char *program, char **argv, int64_t start_ns) {
     static struct launch launch;
     launch.start_ns = start_ns;
     launch.executor = &local_executor;
     launch.command_log.directory = redirection_leave();
-    bool is_disabled = is_switched_on("KILN_DISABLE") || heap_offer_has_limit();
-    heap_offer_take(&launch.heap);
+    bool is_disabled = is_switched_on("KILN_DISABLE") || heap_profile_has_limit();
+    heap_profile_take(&launch.heap);
     bool remaps = is_switched_on("KILN_REMAP");
-    bool is_nested = filter_is_installed();
-    /* Inside another launcher, that one observes and caches all that this one would. Without its
-     * standard streams, the launcher's own descriptors would take their numbers. */
-    if ((is_disabled && !launch.command_log.directory) || is_nested || !has_standard_streams()) {
-        executable_find(program, argv, &launch.executable);
-        if (remaps && !is_nested) {
-            path_settings_expand_home();
-            command_parse(argv, &launch.command);
-            remap(&launch);
-        }
-        heap_offer_give_back(&launch.heap, launch.executable.path, launch.executable.argv);
-        executable_exec(&launch.executable);
-    }
+    /* Inside another launcher, that one observes and caches all that this one would. */
+    if (filter_is_installed())
+        exec_tool(&launch, program, argv, false);
+    /* Without its standard streams, the launcher's own descriptors would take their numbers. */
+    if ((is_disabled && !launch.command_log.directory) || !has_standard_streams())
+        exec_tool(&launch, program, argv, remaps);
+
     struct error err;
     err.message[0] = '\0';
     int r = find_daemon(&launch, &err);
-
     int64_t mark = clock_monotonic_ns();
-    struct command *command = &launch.command;
-    command_parse(argv, command);
-    launch.delivery.parse_args_ns = clock_lap_ns(&mark);
-    executable_find(program, argv, &launch.executable);
-    if (remaps)
-        remap(&launch);
-    if (!launch.executable.path[0])
-        executable_exec(&launch.executable);
-    command_log_start(&launch.command_log, *argv, command, &launch.checkout, start_ns);
-    heap_offer_name_command(&launch.heap, launch.command_log.id);
+    read_command(&launch, program, argv, remaps, &mark);
     if (is_disabled)
         miss_run_bare(&launch, REASON_DISABLED, NULL);
-    if (r < 0 && command->reason)
-        miss_run_bare(&launch, command->reason, command->culprit);
+    if (r < 0 && launch.command.reason)
+        miss_run_bare(&launch, launch.command.reason, launch.command.culprit);
     if (r < 0)
         run_without_cache(&launch, &err, r);
-    if (command->reason)
-        miss_run_uncached(&launch, command->reason, command->culprit);
-    enum reason reason = context_build(&launch.executable, command->rules, &launch.context);
-    if (reason)
-        miss_run_uncached(&launch, reason, command->culprit);
-    launch.context.query.build_directory = launch.command_log.directory;
-    launch.context.query.command_id = launch.command_log.directory ? launch.command_log.id : 0;
+    build_query(&launch);
     launch.delivery.build_context_ns = clock_lap_ns(&mark);
 
     int status = go_through_cache(&launch);
-    buffer_cleanup(&launch.portable_command);
-    buffer_cleanup(&launch.output_allowlist);
-    context_cleanup(&launch.context);
-    command_cleanup(command);
-    arena_cleanup(&launch.remapped);
+    launch_cleanup(&launch);
     return status;
 }

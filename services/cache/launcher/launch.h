@@ -1,4 +1,9 @@
-/* One command's way through the cache: a hit, a miss, or a run that is not cached. */
+/* One command's way through the cache: a hit, a miss, or a run that is not cached.
+ *
+ * 1. The launcher parses the command, and asks the daemon for an entry of this checkout.
+ * 2. If there is none, it finds the checkout's roots and takes the compile lock. Then it has the
+ *    daemon search other checkouts and the shared store.
+ * 3. After a hit it delivers the outputs (deliver.h). After a miss it runs the tool (miss.h). */
 #pragma once
 
 #include <stdint.h>

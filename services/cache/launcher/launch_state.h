@@ -6,7 +6,7 @@
 #include "services/cache/launcher/command_log.h"
 #include "services/cache/launcher/context.h"
 #include "services/cache/launcher/daemon.h"
-#include "services/cache/launcher/heap_offer.h"
+#include "services/cache/launcher/heap_profile.h"
 #include "services/cache/launcher/profiler.h"
 
 struct launch {
@@ -17,7 +17,7 @@ struct launch {
     struct executable executable;
     struct daemon daemon;
     struct context context;
-    struct heap_offer heap;
+    struct heap_profile heap;
     bool may_link; /* KILN_HARD_LINK */
     /* From here on, for misses only. */
     const struct executor *executor;

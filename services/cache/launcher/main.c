@@ -1,3 +1,6 @@
+/* kiln-cc starts once for every compile, so it is a static program on musl and has no gRPC. Loading
+ * gRPC takes 12 ms. In a virtual machine, where CPUID traps, glibc takes twice as long to start as
+ * musl does: 0.3 ms, which is a third of a hit. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -59,12 +59,12 @@ static void before_observed_exec(const void *context) {
 
 static void before_bare_exec(const void *context) {
     const struct launch *launch = context;
-    heap_offer_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
+    heap_profile_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
     profiler_enter(&launch->profiler);
 }
 
 static _Noreturn void exec_bare_tool(const struct launch *launch) {
-    heap_offer_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
+    heap_profile_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
     executable_exec(&launch->executable);
 }
 
@@ -144,7 +144,9 @@ static int watch_output(void *context, const char *path, bool is_renamed) {
     buffer_put_string(&body, path);
     buffer_put_number(&body, is_renamed);
     int r = daemon_ask_if_running(&launch->daemon, FRAME_WATCH, buffer_span(&body), &answer);
-    return r == FRAME_DONE ? 0 : r < 0 ? r : -EIO;
+    if (r < 0)
+        return r;
+    return r == FRAME_DONE ? 0 : -EIO;
 }
 
 static int digest_file(void *context, const char *path, const struct stamp *stamp,

@@ -32,7 +32,7 @@ static bool edits_a_file(const struct result *result) {
 
 static void before_exec(const void *context) {
     const struct launch *launch = context;
-    heap_offer_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
+    heap_profile_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
 }
 
 static int run_again(const struct launch *launch, const struct stream_outcome *streams,

@@ -1,6 +1,5 @@
 #include "services/cache/launcher/self_test.h"
 
-#include "libs/base/text.h"
 #include "services/cache/executor/local_executor.h"
 #include "services/cache/launcher/context.h"
 #include "services/cache/observer/observer.h"

@@ -26,7 +26,7 @@ static int set_filter(const struct host_rules *host, struct path_tree *tree,
         const char *name = path_basename(node->path);
         if (!host->is_library_name(name))
             continue;
-        if (node->own && node->parent == directory)
+        if (node->changed_by_run && node->parent == directory)
             host->filter_exclude(&filter, name);
         else if (node->is_library)
             host->filter_add(&filter, name, directory->library_search == SEARCH_INDIRECT);

@@ -2,8 +2,8 @@
  * some of them, its guests, in its own process. rustc is one, with its procedural macros.
  *
  * A host lists such a directory while other compiles write there, but uses only the files of the
- * libraries that it looks for. So the listing gets a filter, and only the names that pass it count.
- */
+ * libraries that it looks for. So the listing gets a filter, and only the names that pass
+ * it count. */
 #pragma once
 
 #include "services/cache/observer/path_tree.h"

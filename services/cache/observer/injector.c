@@ -51,19 +51,19 @@ static const char *publish_agent(struct injector *injector, enum agent agent) {
     return publish(MOVE_FD(fd), path, sizeof(injector->paths[agent]));
 }
 
-void heap_offer_note_unseen(const struct heap_offer *offer, enum image_kind kind, pid_t pid,
-                            const char *path, char *const *argv) {
+void heap_profile_note_unseen(const struct heap_profile *profile, enum image_kind kind, pid_t pid,
+                              const char *path, char *const *argv) {
     struct started_program program = {path,    kind, argv,
-                                      environ, pid,  .command_id = offer->command_id};
-    ledger_note_if_unseen(offer->session, &program, NULL);
+                                      environ, pid,  .command_id = profile->command_id};
+    ledger_note_if_unseen(profile->session, &program, NULL);
 }
 
 static const char *publish_heap_library(struct injector *injector, pid_t pid, const char *tool,
                                         enum image_kind kind) {
-    const struct heap_offer *heap = injector->heap;
+    const struct heap_profile *heap = injector->heap;
     if (!heap || !heap->session || heap->variables.failed)
         return NULL;
-    heap_offer_note_unseen(heap, kind, pid, tool, (char *const[]){(char *)tool, NULL});
+    heap_profile_note_unseen(heap, kind, pid, tool, (char *const[]){(char *)tool, NULL});
     if (kind != IMAGE_DYNAMIC || *injector->heap_path)
         return kind == IMAGE_DYNAMIC ? injector->heap_path : NULL;
     return publish(open(heap->library, O_RDONLY | O_CLOEXEC), injector->heap_path,

@@ -1,7 +1,11 @@
 /* Preloads an agent (agent.h), and the heap profiler, into a program that has just been executed.
  *
- * The agents are part of kiln-cc's own file, and reach the loader as files in memory. LD_PRELOAD is
- * written onto the new program's stack, so no other program of the run ever sees it. */
+ * The agents are part of kiln-cc's own file, and reach the loader as files in memory, so there is
+ * no file to install or to mismatch. LD_PRELOAD is written onto the new program's stack, so no
+ * script, macro or other program of the run ever sees it.
+ *
+ * The heap profiler goes the same way, and only into programs of the toolchain. A script or a macro
+ * that saw it could put that into an output, which is stored under the plain command. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,7 +17,7 @@
 #include "services/cache/tools/tool.h"
 
 /* A heap profile (libs/heap_ledger/session.h) for the tool to join. Zero is none. */
-struct heap_offer {
+struct heap_profile {
     const char *session;
     const char *library;
     uint64_t command_id;
@@ -21,12 +25,12 @@ struct heap_offer {
 };
 
 /* Names a program in the profile if the library cannot see into its kind. */
-void heap_offer_note_unseen(const struct heap_offer *offer, enum image_kind kind, pid_t pid,
-                            const char *path, char *const *argv);
+void heap_profile_note_unseen(const struct heap_profile *profile, enum image_kind kind, pid_t pid,
+                              const char *path, char *const *argv);
 
 /* Set `heap`, which may be NULL, and leave the rest zero. */
 struct injector {
-    const struct heap_offer *heap;
+    const struct heap_profile *heap;
     char paths[AGENT_COUNT][48];
     char heap_path[48];
     pid_t loaders[8]; /* in which the heap library is loading its own libraries; or 0 */

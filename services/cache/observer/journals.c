@@ -5,45 +5,45 @@
 
 #include "services/cache/observer/tracee.h"
 
-static int find(const struct journals *journals, pid_t keeper) {
+static int find(const struct journals *journals, pid_t thread_id) {
     for (int i = 0; i < MAX_JOURNALS; i++)
-        if (journals->open[i].keeper == keeper)
+        if (journals->open[i].thread_id == thread_id)
             return i;
     return -1;
 }
 
-bool journals_open(struct journals *journals, pid_t keeper, uint64_t address) {
+bool journals_open(struct journals *journals, pid_t thread_id, uint64_t address) {
     int slot = find(journals, 0);
     if (slot >= 0) {
-        journals->open[slot].keeper = keeper;
+        journals->open[slot].thread_id = thread_id;
         journals->open[slot].address = address;
     }
     return slot >= 0;
 }
 
-void journals_release(const struct journals *journals, pid_t keeper) {
-    int slot = find(journals, keeper);
+void journals_release(const struct journals *journals, pid_t thread_id) {
+    int slot = find(journals, thread_id);
     if (slot >= 0)
-        tracee_write(keeper, journals->open[slot].address, &(int64_t){0}, sizeof(int64_t));
+        tracee_write(thread_id, journals->open[slot].address, &(int64_t){0}, sizeof(int64_t));
 }
 
-bool journals_close(struct journals *journals, pid_t keeper) {
-    int slot = find(journals, keeper);
+bool journals_close(struct journals *journals, pid_t thread_id) {
+    int slot = find(journals, thread_id);
     if (slot >= 0)
-        journals->open[slot].keeper = 0;
+        journals->open[slot].thread_id = 0;
     return slot >= 0;
 }
 
-int journals_take(struct journals *journals, pid_t keeper) {
-    int slot = find(journals, keeper);
+int journals_take(struct journals *journals, pid_t thread_id) {
+    int slot = find(journals, thread_id);
     if (slot < 0)
         return 0;
     uint64_t address = journals->open[slot].address + offsetof(struct journal, size);
     uint64_t size;
-    if (!tracee_read(keeper, address, &size, sizeof(size)) || size > JOURNAL_BYTES)
+    if (!tracee_read(thread_id, address, &size, sizeof(size)) || size > JOURNAL_BYTES)
         return -EIO;
-    if (size > 0 && (!tracee_read(keeper, address + sizeof(size), journals->taken.bytes, size) ||
-                     !tracee_write(keeper, address, &(uint64_t){0}, sizeof(size))))
+    if (size > 0 && (!tracee_read(thread_id, address + sizeof(size), journals->taken.bytes, size) ||
+                     !tracee_write(thread_id, address, &(uint64_t){0}, sizeof(size))))
         return -EIO;
     journals->taken.size = size;
     return 0;

@@ -138,8 +138,10 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
 static pid_t step(struct tracer *tracer, int flags) {
     int status;
     pid_t pid = waitpid(-1, &status, __WALL | flags);
-    if (pid <= 0)
-        return pid == 0 ? -EAGAIN : errno == EINTR ? 0 : -ECHILD;
+    if (pid == 0)
+        return -EAGAIN;
+    if (pid < 0)
+        return errno == EINTR ? 0 : -ECHILD;
     if (WIFSTOPPED(status)) {
         handle_stop(tracer, pid, status);
         return 0;

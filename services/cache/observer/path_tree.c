@@ -9,8 +9,8 @@
 
 enum {
     MAX_SYMLINKS = 40, /* as the kernel */
-    /* Covers a tick of a 100 Hz kernel. A file system that counts whole seconds is not waited for.
-     */
+    /* Covers a tick of a 100 Hz kernel. A file system that counts whole seconds is not
+     * waited for. */
     MAX_SETTLE_MS = 30,
 };
 
@@ -42,7 +42,10 @@ static struct path_node *add_node(struct path_tree *tree, struct path_node *pare
                                   const char *path) {
     struct path_node *node =
         tree->count < MAX_INPUTS ? arena_new_array(&tree->arena, 1, sizeof(*node)) : NULL;
-    if (!node || !(node->path = arena_strdup(&tree->arena, path)))
+    if (!node)
+        return NULL;
+    node->path = arena_strdup(&tree->arena, path);
+    if (!node->path)
         return NULL;
     node->parent = parent ?: node;
     if (tree->last)
@@ -97,7 +100,7 @@ static struct path_node *find_child(struct path_tree *tree, struct path_node *pa
     struct path_node *node;
     HASH_FIND(hh, parent->children, name, length, node);
     if (node) {
-        if (node->own && !node->made.sealed)
+        if (node->changed_by_run && !node->made.is_final)
             path_tree_look(tree, node, false);
         return node;
     }
@@ -118,12 +121,12 @@ static bool is_virtual(const char *rest) {
     return text_matches_any(rest, roots) && !text_matches_any(rest, ordinary);
 }
 
-/* `start` is that of the absolute path being walked, or NULL; `end` is how far the walk has come.
- */
+/* `start` is that of the absolute path being walked, or NULL; `end` is how far the walk
+ * has come. */
 static void enter_root(struct root *root, const char *start, const char *end,
                        struct resolution *ret) {
     if (start && text_after(start, root->path) == end)
-        ret->spelled = root;
+        ret->via_root = root;
     else
         root->uses |= ROOT_ENTERED;
 }
@@ -151,7 +154,7 @@ int path_tree_resolve(struct path_tree *tree, struct path_node *base, const char
     const char *start = *path == '/' ? path : NULL;
     struct path_node *node = start ? tree->root : base;
     ret->followed = false;
-    ret->spelled = NULL;
+    ret->via_root = NULL;
     for (;;) {
         const char *name = path + strspn(path, "/");
         ret->node = node;
@@ -186,7 +189,7 @@ int path_tree_resolve(struct path_tree *tree, struct path_node *base, const char
         if (path_format(spliced[link_count % 2], "%s%s", child->target, path) < 0)
             return -ENAMETOOLONG;
         path = spliced[link_count % 2];
-        /* A root counts as spelled only if the link's target has all of it. */
+        /* The path goes through a root only if the link's target has all of that root. */
         start = *path == '/' && !path_is_above_a_root(tree, child->target) ? path : NULL;
         node = *path == '/' ? tree->root : node;
     }

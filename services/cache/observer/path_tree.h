@@ -64,14 +64,14 @@ struct path_node {
     } before;
 
     /* Set once the run itself creates, writes or removes it. */
-    bool own;
+    bool changed_by_run;
     struct {
         bool by_tool;
         bool existed;   /* before that */
         bool temporary; /* created exclusively, so under a name of the run's choosing */
         bool kept_old;  /* opened so that what was in it would have stayed */
         bool in_place;  /* written into, whatever was there */
-        bool sealed;    /* its writer has exited, and `stamp` is from then */
+        bool is_final;  /* its writer has exited, and `stamp` is from then */
         bool removed;   /* the last thing that the run did to it */
         bool mode_set;  /* by a chmod; else `mode` is what it was created with */
         bool times_set;
@@ -99,9 +99,9 @@ void path_tree_cleanup(struct path_tree *tree);
 struct resolution {
     /* Where the walk ended; NULL if it entered /proc, /sys or /dev, as `virtual_path`. */
     struct path_node *node;
-    bool complete;        /* `node` is the last component, not an obstacle on the way */
-    bool followed;        /* the last component was a symbolic link */
-    struct root *spelled; /* the root whose own path the walk began with, if any */
+    bool complete;         /* `node` is the last component, not an obstacle on the way */
+    bool followed;         /* the last component was a symbolic link */
+    struct root *via_root; /* the root whose own path the walk began with, if any */
     char virtual_path[PATH_MAX];
 };
 

@@ -142,7 +142,7 @@ static void add_other_program(struct programs *programs, const char *image, stru
     if (programs->has_lto_make && thread->is_for_lto && thread->role != ROLE_UNKNOWN)
         return;
     /* There is no telling which variables a script reads, or what it asks of its terminal. */
-    programs->has_foreign = true;
+    programs->has_other_program = true;
     programs->conditions |=
         1U << CONDITION_ENVIRONMENT | 1U << CONDITION_TERMINAL | 1U << CONDITION_PROCESSOR;
 }

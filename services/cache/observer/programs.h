@@ -20,9 +20,9 @@ struct programs {
     const char *profile_flag; /* as in recorder.h */
     struct run_notes notes;
     unsigned conditions;
-    bool has_tool; /* one that is not just a helper */
-    bool has_foreign;
-    bool has_lto_make; /* which a tool runs to compile in parallel */
+    bool has_tool;          /* one that is not just a helper */
+    bool has_other_program; /* one that is no tool of the table, such as a script */
+    bool has_lto_make;      /* which a tool runs to compile in parallel */
     /* Of the tools so far. The recorder asks for these at nearly every call. */
     const struct host_rules *host;
     bool has_linker;

@@ -30,7 +30,7 @@ struct recorder_options {
     const char *profile_flag;
     const char *profile_path;
     const char *profile_library;
-    const struct heap_offer *heap; /* may be NULL. Its session is no input or output either */
+    const struct heap_profile *heap; /* may be NULL. Its session is no input or output either */
     /* Called before the run writes into a file that has other names, one of which may be the
      * store's. May be NULL. */
     void (*unshare)(void *context, const char *path);

@@ -22,18 +22,18 @@ static void keep_old_archive(struct recorder *recorder, struct path_node *node) 
 
 /* The run is about to create, overwrite or remove `node`. */
 static struct expectation take_over(struct recorder *recorder, struct path_node *node, pid_t pid) {
-    if (node->made.sealed && !recorder_finds_unchanged(recorder, node))
+    if (node->made.is_final && !recorder_finds_unchanged(recorder, node))
         recorder_refuse_for(recorder, REASON_OUTPUT_CHANGED, node->path);
-    if (node == recorder->archive && !node->own)
+    if (node == recorder->archive && !node->changed_by_run)
         keep_old_archive(recorder, node);
-    else if (node->is_asked_for && !node->own)
+    else if (node->is_asked_for && !node->changed_by_run)
         keep_old_state(node);
     if (node == recorder->archive ||
         (node == recorder->just_opened && recorder_is_in_linker(recorder)))
         node->read = false;
     if (node->read)
         recorder_refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
-    if (!node->own) {
+    if (!node->changed_by_run) {
         path_tree_look(&recorder->tree, node, false);
         node->made.existed = node->error == 0;
         node->made.by_tool =
@@ -41,8 +41,8 @@ static struct expectation take_over(struct recorder *recorder, struct path_node 
         if (node->made.existed && !path_node_is(node, S_IFREG))
             recorder_refuse_for(recorder, REASON_UNUSUAL_OUTPUT, node->path);
     }
-    node->own = true;
-    node->made.sealed = false;
+    node->changed_by_run = true;
+    node->made.is_final = false;
     node->made.removed = false;
     node->made.writer = pid;
     return (struct expectation){EXPECT_CHANGE, node};
@@ -73,7 +73,7 @@ struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,
     unshare_if_linked(recorder, node);
     if (found->followed)
         recorder_refuse_for(recorder, REASON_UNUSUAL_OUTPUT, node->path);
-    if (!node->own) {
+    if (!node->changed_by_run) {
         /* What was in the file before would show in what is there after. */
         node->made.kept_old = !exclusive && !(flags & O_TRUNC) && node != recorder->archive;
         if (node->error == 0 && !(flags & O_CREAT) && node != recorder->archive)
@@ -84,7 +84,7 @@ struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,
                               (node->prober != pid || recorder_is_in_host(recorder) ||
                                (node->error == 0 && node->stamp.size > 0));
     }
-    if (!node->own || node->error) {
+    if (!node->changed_by_run || node->error) {
         node->made.mode = mode & 07777;
         node->made.mode_set = false;
     }
@@ -142,13 +142,14 @@ struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct 
         !recorder_resolve(recorder, to, ACCESS_LOOK, &target) || !source.complete ||
         !target.complete)
         return recorder_refuse_for(recorder, REASON_SIDE_EFFECT, from.path);
-    if (!source.node->own && target.node->own && recorder_is_in_linker(recorder)) {
+    if (!source.node->changed_by_run && target.node->changed_by_run &&
+        recorder_is_in_linker(recorder)) {
         if (source.node->error)
             return recorder_remove(recorder, from);
         take_away(recorder, source.node);
         return take_over(recorder, target.node, pid);
     }
-    if (!source.node->own || !path_node_is(source.node, S_IFREG))
+    if (!source.node->changed_by_run || !path_node_is(source.node, S_IFREG))
         return recorder_refuse_for(recorder, REASON_SIDE_EFFECT, source.node->path);
     if (!replaces && target.node->error == 0)
         return recorder_depend_on(recorder, target.node);
@@ -174,7 +175,7 @@ void recorder_set_mode(struct recorder *recorder, struct named_path path) {
     struct resolution found;
     if (!recorder_resolve(recorder, path, ACCESS_LOOK, &found))
         return;
-    if (!found.node->own) {
+    if (!found.node->changed_by_run) {
         recorder_refuse_for(recorder, REASON_SIDE_EFFECT, found.node->path);
         return;
     }
@@ -187,7 +188,7 @@ void recorder_set_times(struct recorder *recorder, struct named_path path) {
     struct resolution found;
     if (!recorder_resolve(recorder, path, ACCESS_LOOK, &found))
         return;
-    if (found.node->own)
+    if (found.node->changed_by_run)
         take_over(recorder, found.node, 0);
     else
         recorder_refuse_for(recorder, REASON_SIDE_EFFECT, found.node->path);
@@ -196,7 +197,8 @@ void recorder_set_times(struct recorder *recorder, struct named_path path) {
 
 bool recorder_is_repeatable(const struct recorder *recorder) {
     for (const struct path_node *node = recorder->tree.root; node; node = node->next)
-        if (node->own && !node->made.temporary && (node->made.kept_old || node->before.counts))
+        if (node->changed_by_run && !node->made.temporary &&
+            (node->made.kept_old || node->before.counts))
             return false;
     return true;
 }

@@ -68,7 +68,7 @@ static inline bool recorder_is_in_host(const struct recorder *recorder) {
 
 /* A linker may open or move its old output on the way to replacing it, and uses none of it. */
 static inline bool recorder_is_in_linker(const struct recorder *recorder) {
-    return recorder->programs.has_linker && !recorder->programs.has_foreign;
+    return recorder->programs.has_linker && !recorder->programs.has_other_program;
 }
 
 struct expectation recorder_refuse_for(struct recorder *recorder, enum reason reason,

@@ -81,7 +81,7 @@ bool recorder_finds_unchanged(const struct recorder *recorder, const struct path
 }
 
 struct expectation recorder_depend_on(const struct recorder *recorder, struct path_node *node) {
-    if (node->own)
+    if (node->changed_by_run)
         return NO_EXPECTATION;
     path_node_need(node);
     node->is_asked_for |= recorder_role(recorder) != ROLE_TOOL;
@@ -92,20 +92,21 @@ struct expectation recorder_depend_on(const struct recorder *recorder, struct pa
      * working directory is left out: other compiles are about to write there. */
     const struct path_node *directory = node->parent;
     bool quiet = stamp_unsettled_ns(&directory->stamp, recorder->start_ns, QUIET_NS) == 0 &&
-                 !text_after(directory->path, recorder->directory->path) && !directory->own &&
-                 !directory->listed && recorder_finds_unchanged(recorder, directory);
+                 !text_after(directory->path, recorder->directory->path) &&
+                 !directory->changed_by_run && !directory->listed &&
+                 recorder_finds_unchanged(recorder, directory);
     return (struct expectation){quiet ? EXPECT_QUIET_DIRECTORY : EXPECT_ABSENT, node};
 }
 
 bool recorder_is_unopened_library(const struct recorder *recorder, const struct path_node *node) {
-    return recorder_is_in_host(recorder) && !recorder->programs.has_foreign &&
+    return recorder_is_in_host(recorder) && !recorder->programs.has_other_program &&
            node->parent->library_search && path_node_is(node, S_IFREG) &&
            recorder->programs.host->is_library_name(path_basename(node->path));
 }
 
 void resolution_note_spelling(const struct resolution *found) {
-    if (found->spelled)
-        found->node->flags |= INPUT_IS_SPELLED;
+    if (found->via_root)
+        found->node->flags |= INPUT_IS_VIA_ROOT;
 }
 
 /* realpath goes over a relative path by absolute ones, which are then no spelling of the tool's.
@@ -114,9 +115,9 @@ static void note_link_test(const struct recorder *recorder, const struct resolut
     const struct path_node *node = found->node;
     if (node->error || path_node_is(node, S_IFLNK))
         resolution_note_spelling(found);
-    else if (found->spelled && recorder_caller_rules(recorder)->resolves_system_headers &&
-             path_node_is(node, S_IFREG) && node != recorder->source && !node->own)
-        found->spelled->uses |= ROOT_RESOLVED;
+    else if (found->via_root && recorder_caller_rules(recorder)->resolves_system_headers &&
+             path_node_is(node, S_IFREG) && node != recorder->source && !node->changed_by_run)
+        found->via_root->uses |= ROOT_RESOLVED;
 }
 
 struct path_node *recorder_look_at(struct recorder *recorder, pid_t pid, struct named_path path,
@@ -144,7 +145,7 @@ bool recorder_mark_read(struct recorder *recorder, const struct resolution *foun
     struct path_node *node = found->node;
     recorder->just_opened = NULL;
     resolution_note_spelling(found);
-    if (!found->complete || node->own || node->cleared || path_node_is(node, S_IFDIR) ||
+    if (!found->complete || node->changed_by_run || node->cleared || path_node_is(node, S_IFDIR) ||
         path_node_is(node, S_IFLNK))
         return false;
     bool is_first = !node->read;
@@ -158,8 +159,8 @@ bool recorder_mark_read(struct recorder *recorder, const struct resolution *foun
     if (is_first && recorder_is_in_host(recorder) && recorder->host_run.has_begun)
         host_run_add_file(recorder->programs.host, &recorder->host_run, node);
     recorder->host_run.has_begun |= node == recorder->source;
-    if (found->spelled && !node->is_library && !recorder->programs.has_linker)
-        found->spelled->uses |= ROOT_SPELLED;
+    if (found->via_root && !node->is_library && !recorder->programs.has_linker)
+        found->via_root->uses |= ROOT_IN_SOURCE_PATH;
     return true;
 }
 

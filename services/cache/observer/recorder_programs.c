@@ -86,7 +86,7 @@ static void add_library(struct recorder *recorder, const char *path, const struc
 struct expectation recorder_load(struct recorder *recorder, const char *path,
                                  const struct resolution *found) {
     struct path_node *node = found->node;
-    bool is_file = found->complete && path_node_is(node, S_IFREG) && !node->own;
+    bool is_file = found->complete && path_node_is(node, S_IFREG) && !node->changed_by_run;
     if (text_matches(path_basename(path), "ld.so.cache") && is_file) {
         recorder->loader_cache = node;
         node->unstable |= !recorder_finds_unchanged(recorder, node);

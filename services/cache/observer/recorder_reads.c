@@ -16,7 +16,7 @@ struct expectation recorder_read_link(struct recorder *recorder, struct named_pa
 }
 
 static bool is_look_at_terminal(const struct recorder *recorder, const char *path) {
-    return strcmp(path, "/dev/tty") == 0 && !recorder->programs.has_foreign &&
+    return strcmp(path, "/dev/tty") == 0 && !recorder->programs.has_other_program &&
            ANY_TOOL(recorder->programs.notes.tools, run.opens_terminal);
 }
 
@@ -26,9 +26,9 @@ struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct na
     if (flags & (O_PATH | O_DIRECTORY))
         return recorder_look(recorder, 0, path);
     bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC));
-    enum access access = !writes                                         ? ACCESS_READ
-                         : (flags & ~O_CLOEXEC) == (O_RDWR | O_NONBLOCK) ? ACCESS_TRY_TERMINAL
-                                                                         : ACCESS_WRITE;
+    enum access access = writes ? ACCESS_WRITE : ACCESS_READ;
+    if ((flags & ~O_CLOEXEC) == (O_RDWR | O_NONBLOCK))
+        access = ACCESS_TRY_TERMINAL;
     struct resolution found;
     recorder->is_library_open = flags & O_CLOEXEC;
     if (is_look_at_terminal(recorder, path.path) ||
@@ -74,7 +74,7 @@ void recorder_mark_unread(struct recorder *recorder) {
     uint64_t min_size = ANY_TOOL(recorder->programs.notes.tools, run.skips_empty_files) ? 1 : 0;
     bool has_unread = false;
     for (struct path_node *node = recorder->tree.root; node; node = node->next) {
-        if (path_node_is(node, S_IFREG) && !node->own && node->stamp.size >= min_size &&
+        if (path_node_is(node, S_IFREG) && !node->changed_by_run && node->stamp.size >= min_size &&
             id_map_find(&recorder->opened, key_of(&node->stamp)) == false) {
             node->flags |= INPUT_IS_UNREAD;
             has_unread = true;
@@ -82,8 +82,8 @@ void recorder_mark_unread(struct recorder *recorder) {
     }
     /* The pragma's warning is not given for a system header. */
     for (struct path_node *node = recorder->tree.root; node && has_unread; node = node->next)
-        if (path_node_is(node, S_IFREG) && !node->own && !text_after(node->path, "/usr/include/") &&
-            !text_after(node->path, "/usr/lib/") &&
+        if (path_node_is(node, S_IFREG) && !node->changed_by_run &&
+            !text_after(node->path, "/usr/include/") && !text_after(node->path, "/usr/lib/") &&
             id_map_find(&recorder->opened, key_of(&node->stamp)) == true)
             node->flags |= INPUT_MAY_NAME_UNREAD;
 }
@@ -103,8 +103,8 @@ void recorder_recall(struct recorder *recorder, const struct past_call *call) {
     if (is_look_at_terminal(recorder, call->path.path) ||
         !recorder_resolve(recorder, call->path, is_open ? ACCESS_READ : ACCESS_LOOK, &found))
         return;
-    bool counts =
-        !found.node->own && (is_open || !recorder_is_unopened_library(recorder, found.node));
+    bool counts = !found.node->changed_by_run &&
+                  (is_open || !recorder_is_unopened_library(recorder, found.node));
     if (is_open)
         recorder_mark_read(recorder, &found);
     else
@@ -137,7 +137,7 @@ void recorder_list(struct recorder *recorder, const char *directory) {
                node->library_search) {
         node->listed_for_libraries = true;
         path_node_need(node);
-    } else if (!node->listed && !node->own) {
+    } else if (!node->listed && !node->changed_by_run) {
         path_tree_look(&recorder->tree, node, true);
         node->listed = true;
         path_node_need(node);

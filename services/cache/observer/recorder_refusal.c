@@ -2,7 +2,8 @@
 #include "services/cache/observer/recorder_parts.h"
 
 void recorder_refuse(struct recorder *recorder, enum reason reason) {
-    recorder->reason = recorder->reason ?: reason;
+    if (!recorder->reason)
+        recorder->reason = reason;
 }
 
 bool recorder_is_refused(const struct recorder *recorder) {

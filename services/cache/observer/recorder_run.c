@@ -21,7 +21,10 @@ int recorder_new(const struct recorder_options *options, struct recorder **ret) 
     recorder->programs.profile_flag = options->profile_flag;
     recorder->start_ns = options->disk->now_ns();
     int r = path_tree_init(&recorder->tree, options->disk);
-    if (r < 0 || (r = path_tree_set_roots(&recorder->tree, &options->roots)) < 0)
+    if (r < 0)
+        return r;
+    r = path_tree_set_roots(&recorder->tree, &options->roots);
+    if (r < 0)
         return r;
     recorder->directory = recorder->tree.root;
     struct resolution found;
@@ -66,9 +69,9 @@ void recorder_confirm(struct recorder *recorder, struct expectation expectation,
 
 void recorder_process_ended(struct recorder *recorder, pid_t pid) {
     for (struct path_node *node = recorder->tree.root; node; node = node->next) {
-        if (node->own && node->made.writer == pid && !node->made.sealed) {
+        if (node->changed_by_run && node->made.writer == pid && !node->made.is_final) {
             path_tree_look(&recorder->tree, node, false);
-            node->made.sealed = node->error == 0;
+            node->made.is_final = node->error == 0;
         }
     }
 }
@@ -78,7 +81,7 @@ bool recorder_saw_setuid(const struct recorder *recorder) {
 }
 
 bool recorder_expects_straggler(const struct recorder *recorder) {
-    return recorder->programs.notes.has_straggler && !recorder->programs.has_foreign;
+    return recorder->programs.notes.has_straggler && !recorder->programs.has_other_program;
 }
 
 static void require_no_stale_files(struct recorder *recorder) {
@@ -86,7 +89,7 @@ static void require_no_stale_files(struct recorder *recorder) {
     for (const struct path_node *node = recorder->tree.root; node && name_stale_file;
          node = node->next) {
         char path[PATH_MAX];
-        if (!node->own || !name_stale_file(node->path, path))
+        if (!node->changed_by_run || !name_stale_file(node->path, path))
             continue;
         struct path_node *found = find_named(recorder, path);
         if (!found || found->error == 0)
@@ -103,7 +106,7 @@ static tool_set find_final_tools(const struct recorder *recorder) {
         tools |= TOOL_BIT(programs->host->guest_tool);
     FOR_EACH_TOOL(tool, programs->notes.tools) {
         if (tool->run.finish)
-            tools |= tool->run.finish(tools, recorder->options.source, programs->has_foreign);
+            tools |= tool->run.finish(tools, recorder->options.source, programs->has_other_program);
     }
     return tools;
 }
@@ -146,7 +149,8 @@ enum reason recorder_finish(struct recorder *recorder, struct buffer *observatio
         .source = recorder->source,
         .depfile = find_named(recorder, recorder->options.depfile),
         .set = describe_run(recorder),
-        .is_toolchain_only = !recorder->programs.has_foreign && !recorder->host_run.has_guests,
+        .is_toolchain_only =
+            !recorder->programs.has_other_program && !recorder->host_run.has_guests,
     };
     options.set.comparisons = buffer_span(&comparisons);
     const char *culprit = "";

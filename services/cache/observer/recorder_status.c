@@ -32,8 +32,8 @@ static void compare(struct recorder *recorder, const struct path_node *first,
                     const struct path_node *second) {
     if (first->made.times_set || second->made.times_set)
         recorder_refuse_for(recorder, REASON_TIME, first->path);
-    struct comparison comparison = {first->own ? NULL : first,
-                                    second->own ? NULL : second,
+    struct comparison comparison = {first->changed_by_run ? NULL : first,
+                                    second->changed_by_run ? NULL : second,
                                     {first->stamp, second->stamp},
                                     recorder->caller.thread->pid};
     if (comparison.first != comparison.second)
@@ -43,7 +43,7 @@ static void compare(struct recorder *recorder, const struct path_node *first,
 static void take_back(struct recorder *recorder) {
     const struct thread *thread = recorder->caller.thread;
     struct comparison *comparisons = (void *)recorder->comparisons.data;
-    for (size_t i = thread->habit_start; i < comparison_count(recorder); i++)
+    for (size_t i = thread->stat_series_start; i < comparison_count(recorder); i++)
         if (comparisons[i].pid == thread->pid)
             comparisons[i].pid = 0;
 }
@@ -55,22 +55,25 @@ static bool begins_search(const char *path) {
            path_basename(path) == path + length + 1;
 }
 
-static void add_to_row(struct recorder *recorder, struct path_node *node, const char *path) {
+static void add_to_series(struct recorder *recorder, struct path_node *node, const char *path) {
     struct thread *thread = recorder->caller.thread;
     const struct path_node *before = recorder->examined_before;
-    enum habit habit = before ? thread->habit : HABIT_NONE;
+    enum stat_series stat_series = before ? thread->stat_series : SERIES_NONE;
     size_t start = comparison_count(recorder);
     if (before && node->error == 0)
         compare(recorder, before, node);
-    if (habit == HABIT_SEARCH && begins_search(path))
+    if (stat_series == SERIES_PATH_SEARCH && begins_search(path))
         take_back(recorder);
     thread->just_examined = node->error ? NULL : node;
-    if (habit == HABIT_WALK && node->parent == before)
+    if (stat_series == SERIES_CHDIR_WALK && node->parent == before)
         return;
-    thread->habit_start = start;
-    thread->habit = strcmp(path, ".") == 0                ? HABIT_SEARCH
-                    : node->parent == recorder->tree.root ? HABIT_WALK
-                                                          : HABIT_NONE;
+    thread->stat_series_start = start;
+    if (strcmp(path, ".") == 0)
+        thread->stat_series = SERIES_PATH_SEARCH;
+    else if (node->parent == recorder->tree.root)
+        thread->stat_series = SERIES_CHDIR_WALK;
+    else
+        thread->stat_series = SERIES_NONE;
 }
 
 /* The caller has had all that stat says of `node`, which it calls `path`. */
@@ -80,12 +83,12 @@ static void examine_node(struct recorder *recorder, struct path_node *node, cons
     if (role == ROLE_TOOL || thread->is_starting_shell ||
         (thread->is_for_lto && role != ROLE_UNKNOWN))
         return;
-    if (role == ROLE_UNKNOWN && node->own && node->error == 0)
+    if (role == ROLE_UNKNOWN && node->changed_by_run && node->error == 0)
         recorder_refuse_for(recorder, REASON_TIME, node->path);
-    if (!node->own && node->error == 0)
+    if (!node->changed_by_run && node->error == 0)
         count_status(node, INPUT_OWNER_COUNTS | (role == ROLE_UNKNOWN ? INPUT_STAMP_COUNTS : 0));
     if (role != ROLE_UNKNOWN)
-        add_to_row(recorder, node, path);
+        add_to_series(recorder, node, path);
 }
 
 struct expectation recorder_examine(struct recorder *recorder, struct named_path path) {
@@ -97,7 +100,7 @@ struct expectation recorder_examine(struct recorder *recorder, struct named_path
 }
 
 void recorder_change_directory(struct recorder *recorder) {
-    if (recorder->examined_before && recorder->caller.thread->habit == HABIT_WALK)
+    if (recorder->examined_before && recorder->caller.thread->stat_series == SERIES_CHDIR_WALK)
         take_back(recorder);
 }
 

@@ -12,12 +12,12 @@ static bool is_untouched(const struct path_node *node, const struct stamp *left)
         return false;
     struct stamp written = stamp_from_stat(&pinned);
     return stamp_same_file(&written, &node->stamp) &&
-           (!node->made.sealed || stamp_equal(left, &node->stamp));
+           (!node->made.is_final || stamp_equal(left, &node->stamp));
 }
 
 /* Then nothing in it is an input, whether the run has left it or removed it. */
 static bool is_in_own_directory(const struct path_node *node) {
-    return node->parent->own || node->parent->made.removed;
+    return node->parent->changed_by_run || node->parent->made.removed;
 }
 
 static enum reason settle_temporary(struct path_node *node) {
@@ -28,7 +28,7 @@ static enum reason settle_temporary(struct path_node *node) {
     /* A file under that fixed name would be lost, so a hit needs there to be none. Only a tool
      * is known to choose another name if one is taken: for a script it may be a lock. */
     if (!(node->made.temporary && node->made.by_tool) && !is_in_own_directory(node)) {
-        node->own = false;
+        node->changed_by_run = false;
         path_node_need(node);
     }
     return REASON_NONE;
@@ -45,8 +45,9 @@ static uint32_t flags_of(const struct path_node *node, const struct summary_opti
 }
 
 /* A path that the run made is an output if it is still there, and else a temporary file. */
-static enum reason settle_own_node(struct path_tree *tree, struct path_node *node,
-                                   const struct summary_options *options, struct result *result) {
+static enum reason settle_changed_node(struct path_tree *tree, struct path_node *node,
+                                       const struct summary_options *options,
+                                       struct result *result) {
     struct stamp left = node->stamp;
     path_tree_look(tree, node, false);
     node->needed = false;
@@ -81,10 +82,10 @@ static enum reason settle_own_node(struct path_tree *tree, struct path_node *nod
 }
 
 static enum input_kind kind_of(const struct path_node *node) {
+    if (node->before.counts && node->before.error)
+        return INPUT_ABSENT;
     if (node->before.counts)
-        return node->before.error       ? INPUT_ABSENT
-               : node->before.is_edited ? INPUT_FILE
-                                        : INPUT_PROBED;
+        return node->before.is_edited ? INPUT_FILE : INPUT_PROBED;
     if (node->error)
         return node->error == -ENOENT ? INPUT_ABSENT : INPUT_DENIED;
     if (path_node_is(node, S_IFDIR))
@@ -105,10 +106,11 @@ static enum reason add_input(struct path_node *node, struct input_set *set) {
     if (node->error && node->error != -ENOENT && node->error != -EACCES)
         return REASON_OPAQUE_CALL;
     enum input_kind kind = kind_of(node);
+    const char *target = node->target ?: node->filter;
     node->index = set->count;
     set->inputs[set->count++] = (struct input){
         .path = node->path,
-        .target = kind == INPUT_FILE ? NULL : node->target ?: node->filter,
+        .target = kind == INPUT_FILE ? NULL : target,
         .stamp = node->before.counts ? node->before.stamp : node->stamp,
         .digest = node->before.digest,
         .parent = node->parent->index,
@@ -127,6 +129,35 @@ static void need_for_text(struct path_node *node) {
     }
 }
 
+static enum reason collect_outputs(struct path_tree *tree, const struct summary_options *options,
+                                   struct result *result, const char **ret_culprit) {
+    for (struct path_node *node = tree->root; node; node = node->next) {
+        if (!node->changed_by_run)
+            continue;
+        enum reason reason = settle_changed_node(tree, node, options, result);
+        if (reason) {
+            *ret_culprit = node->path;
+            return reason;
+        }
+    }
+    return REASON_NONE;
+}
+
+static enum reason collect_inputs(struct path_tree *tree, struct input_set *set,
+                                  const char **ret_culprit) {
+    for (struct path_node *node = tree->root; node; node = node->next)
+        if (node->is_locale)
+            need_for_text(node);
+    for (struct path_node *node = tree->root; node; node = node->next) {
+        enum reason reason = add_input(node, set);
+        if (reason) {
+            *ret_culprit = node->path;
+            return reason;
+        }
+    }
+    return REASON_NONE;
+}
+
 enum reason summary_encode(struct path_tree *tree, const struct summary_options *options,
                            struct buffer *out, const char **ret_culprit) {
     struct input_set set = options->set;
@@ -138,16 +169,10 @@ enum reason summary_encode(struct path_tree *tree, const struct summary_options 
     if (!set.inputs || !result.outputs)
         return REASON_TOO_LARGE;
 
-    enum reason reason = REASON_NONE;
-    for (struct path_node *node = tree->root; node && !reason; node = node->next)
-        if (node->own && (reason = settle_own_node(tree, node, options, &result)))
-            *ret_culprit = node->path;
-    for (struct path_node *node = tree->root; node; node = node->next)
-        if (node->is_locale)
-            need_for_text(node);
-    for (struct path_node *node = tree->root; node && !reason; node = node->next)
-        if ((reason = add_input(node, &set)))
-            *ret_culprit = node->path;
+    enum reason reason = collect_outputs(tree, options, &result, ret_culprit);
+    if (reason)
+        return reason;
+    reason = collect_inputs(tree, &set, ret_culprit);
     if (reason)
         return reason;
     if (options->source && options->source->read && options->source->needed)

@@ -28,10 +28,10 @@ static struct expectation decode_open(const struct syscall *call) {
     mode_t mode = (mode_t)argument(call, (rule->flags ?: rule->path) + 1U);
     if ((flags & O_CREAT) && call->decoder->used_umask) {
         /* A delivery applies the run's umask, so it can stand for a stricter one only. */
-        long own = tracee_status_field(call->pid, "\nUmask:", 8);
-        if (own < 0 || (mode & ~own & call->decoder->umask))
+        long current = tracee_status_field(call->pid, "\nUmask:", 8);
+        if (current < 0 || (mode & ~current & call->decoder->umask))
             recorder_refuse(call->recorder, REASON_SIDE_EFFECT);
-        mode &= ~own | call->decoder->umask;
+        mode &= ~current | call->decoder->umask;
     }
     return recorder_open(call->recorder, call->pid, call->path, flags, mode);
 }
@@ -155,9 +155,9 @@ static struct expectation decode_confinement(const struct syscall *call) {
 
 /* make's posix_spawn sets the ids to what they are. */
 static struct expectation decode_set_ids(const struct syscall *call) {
-    uint32_t own = call->rule->number == SYS_setresuid ? geteuid() : getegid();
+    uint32_t current = call->rule->number == SYS_setresuid ? geteuid() : getegid();
     for (unsigned i = 1; i <= 3; i++)
-        if ((uint32_t)argument(call, i) != UINT32_MAX && (uint32_t)argument(call, i) != own)
+        if ((uint32_t)argument(call, i) != UINT32_MAX && (uint32_t)argument(call, i) != current)
             return decode_confinement(call);
     return NO_EXPECTATION;
 }

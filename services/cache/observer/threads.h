@@ -27,12 +27,13 @@ struct thread {
 
     /* See recorder_status.c. */
     struct path_node *just_examined; /* by a stat that was its latest call */
-    enum habit {
-        HABIT_NONE,
-        HABIT_SEARCH,
-        HABIT_WALK
-    } habit;
-    size_t habit_start; /* among the run's comparisons */
+    /* A series of stat calls that bash makes for itself, and that the thread may be in. */
+    enum stat_series {
+        SERIES_NONE,
+        SERIES_PATH_SEARCH, /* ".", and then the directories of PATH */
+        SERIES_CHDIR_WALK,  /* each directory on the way, before a chdir */
+    } stat_series;
+    size_t stat_series_start; /* among the run's comparisons */
     UT_hash_handle hh;
 };
 

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "libs/base/text.h"
-#include "services/cache/tools/survey.h"
+#include "services/cache/tools/description.h"
 #include "services/cache/tools/tool.h"
 
 /* ar [-]LETTERS [POSITION] [COUNT] ARCHIVE MEMBER..., or ranlib ARCHIVE. */
@@ -62,7 +62,7 @@ static const char *find_path_flag(const struct command *command) {
     return NULL;
 }
 
-static void survey_archive(struct survey *survey, struct command_start *ret) {
+static void describe_archive(struct description *description, struct command_start *ret) {
     ret->action = ACTION_ARCHIVE;
 }
 
@@ -75,7 +75,7 @@ const struct tool ar_tool = {
         &(const struct command_rules){
             .parse = parse_ar,
             .edits_output = true,
-            .survey = survey_archive,
+            .describe = describe_archive,
             .find_path_flag = find_path_flag,
         },
 };
@@ -86,7 +86,7 @@ const struct tool ranlib_tool = {
         &(const struct command_rules){
             .parse = parse_ranlib,
             .edits_output = true,
-            .survey = survey_archive,
+            .describe = describe_archive,
             .find_path_flag = find_path_flag,
         },
 };

@@ -6,8 +6,8 @@
 #include "services/cache/tools/tool.h"
 
 /* clang is its own front end, unless it has only driven a link. */
-static tool_set finish(tool_set tools, bool has_source, bool has_foreign) {
-    bool only_links = tool_set_has(tools, TOOL_LINKER) && !has_foreign &&
+static tool_set finish(tool_set tools, bool has_source, bool has_other_program) {
+    bool only_links = tool_set_has(tools, TOOL_LINKER) && !has_other_program &&
                       (!has_source || tool_set_has(tools, TOOL_RUSTC));
     return only_links ? 0 : TOOL_BIT(TOOL_C_FRONT_END);
 }
@@ -63,7 +63,7 @@ static bool is_debug_section(void *context, int fd, const char *name, const Elf6
 /* clang cuts a file's path in two where it parts from the working directory. */
 static bool output_hides_root(const struct root *root, const char *directory, const char *name,
                               int fd) {
-    return (root->uses & ROOT_SPELLED) && !(root->uses & ROOT_DEBUG_MAPPED) &&
+    return (root->uses & ROOT_IN_SOURCE_PATH) && !(root->uses & ROOT_DEBUG_MAPPED) &&
            elf_find_section(fd, is_debug_section, NULL) > 0;
 }
 
@@ -77,7 +77,8 @@ const struct tool clang_tool = {
     .run.self_profile_variable = "CC_PRINT_PROC_STAT",
     .run.finish = finish,
     .entry.count_mtimes = count_mtimes,
-    .move.wraps_diagnostics = "clang breaks its diagnostics into lines by the length of its path",
-    .move.output_has_hash_of_path = output_has_hash_of_path,
-    .move.output_hides_root = output_hides_root,
+    .relocation.wraps_diagnostics =
+        "clang breaks its diagnostics into lines by the length of its path",
+    .relocation.output_has_hash_of_path = output_has_hash_of_path,
+    .relocation.output_hides_root = output_hides_root,
 };

@@ -13,7 +13,7 @@
 #include "services/cache/action/root.h"
 
 struct command_start;
-struct survey;
+struct description;
 
 /* Paths are as the command spells them, or NULL. AUTO(command) releases one. */
 struct command {
@@ -66,9 +66,9 @@ struct command_rules {
 
     /* Adds what it may write beside its output and its depfile: see output_allowlist.h. */
     void (*list_outputs)(const struct command *command, struct buffer *allowlist);
-    /* Fills in the action, and what the command leaves to the tool: see survey.h. Without this, it
-     * is a compile. */
-    void (*survey)(struct survey *survey, struct command_start *ret);
+    /* Fills in the action, and what the command leaves to the tool: see description.h. Without
+     * this, it is a compile. */
+    void (*describe)(struct description *description, struct command_start *ret);
 
     /* The first argument that is not known to be blind to paths, or NULL: see root_uses.h. Without
      * this, its commands stay in their checkouts. */

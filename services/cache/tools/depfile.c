@@ -70,23 +70,23 @@ static bool is_continuation(const char *at, const char *end) {
     return at + 1 < end && at[0] == '\\' && at[1] == '\n';
 }
 
-/* Lays a rule out anew; with the roots replaced, unless `move` is NULL. */
-static void put_rule(const struct move *move, tool_set tools, struct span rule,
+/* Lays a rule out anew; with the roots replaced, unless `relocation` is NULL. */
+static void put_rule(const struct relocation *relocation, tool_set tools, struct span rule,
                      struct buffer *out) {
     struct layout layout = {tools, out, .has_targets_left = true};
-    AUTO(buffer) struct buffer moved = {0};
+    AUTO(buffer) struct buffer relocated = {0};
     const char *end = (const char *)rule.data + rule.size;
     for (const char *at = rule.data; at < end;) {
         const char *start = at;
         while (at < end && *at != ' ' && !is_continuation(at, end))
             at += *at == '\\' && at + 1 < end ? 2 : 1;
         struct span word = {start, (size_t)(at - start)};
-        moved.size = 0;
-        if (move)
-            move_text(move, word, &moved);
-        out->failed |= moved.failed;
+        relocated.size = 0;
+        if (relocation)
+            relocate_text(relocation, word, &relocated);
+        out->failed |= relocated.failed;
         if (word.size > 0 && !out->failed)
-            put_word(&layout, move ? buffer_span(&moved) : word);
+            put_word(&layout, relocation ? buffer_span(&relocated) : word);
         at += is_continuation(at, end) ? 2 : 1;
     }
 }
@@ -111,10 +111,20 @@ static bool has_space(const struct roots *roots) {
     return false;
 }
 
-static bool move_rule(const struct move *move, const struct move *escaped, tool_set tools,
-                      struct span rule, struct buffer *out) {
+/* How many bytes at the start of a rule were written without escapes. */
+static size_t unescaped_size(tool_set tools, struct span rule) {
+    const char *start = rule.data;
+    if (*start == '#')
+        return rule.size;
+    const char *colon = tool_set_has(tools, TOOL_RUSTC) ? memmem(start, rule.size, ": ", 2) : NULL;
+    return colon ? (size_t)(colon - start) : 0;
+}
+
+static bool relocate_rule(const struct relocation *relocation, const struct relocation *escaped,
+                          tool_set tools, struct span rule, struct buffer *out) {
     size_t unused;
-    if (!roots_find(&move->from, rule, &unused) && !roots_find(&escaped->from, rule, &unused)) {
+    if (!roots_find(&relocation->from, rule, &unused) &&
+        !roots_find(&escaped->from, rule, &unused)) {
         buffer_append(out, rule.data, rule.size);
         return true;
     }
@@ -125,23 +135,20 @@ static bool move_rule(const struct move *move, const struct move *escaped, tool_
         return span_equal(buffer_span(&again), rule);
     }
     /* The others break no lines by their length. rustc escapes all but targets and comments;
-     * linkers differ.
-     */
-    const char *colon =
-        tool_set_has(tools, TOOL_RUSTC) ? memmem(rule.data, rule.size, ": ", 2) : NULL;
-    bool is_comment = *(const char *)rule.data == '#';
-    size_t target_size = is_comment ? rule.size
-                         : colon    ? (size_t)(colon - (const char *)rule.data)
-                                    : 0;
-    move_text(move, (struct span){rule.data, target_size}, out);
-    move_text(escaped,
-              (struct span){(const char *)rule.data + target_size, rule.size - target_size}, out);
-    return tool_set_has(tools, TOOL_RUSTC) || (!has_space(&move->from) && !has_space(&move->to));
+     * linkers differ. */
+    size_t target_size = unescaped_size(tools, rule);
+    relocate_text(relocation, (struct span){rule.data, target_size}, out);
+    relocate_text(escaped,
+                  (struct span){(const char *)rule.data + target_size, rule.size - target_size},
+                  out);
+    return tool_set_has(tools, TOOL_RUSTC) ||
+           (!has_space(&relocation->from) && !has_space(&relocation->to));
 }
 
-bool depfile_move(const struct move *move, tool_set tools, struct span text, struct buffer *out) {
+bool depfile_relocate(const struct relocation *relocation, tool_set tools, struct span text,
+                      struct buffer *out) {
     AUTO(arena) struct arena arena = {0};
-    struct move escaped = *move;
+    struct relocation escaped = *relocation;
     /* It is taken for a depfile by its name alone. */
     if (memchr(text.data, '\0', text.size) || !escape_roots(&escaped.from, &arena) ||
         !escape_roots(&escaped.to, &arena))
@@ -151,7 +158,8 @@ bool depfile_move(const struct move *move, tool_set tools, struct span text, str
         const char *start = at;
         while (at < end && *at != '\n')
             at += is_continuation(at, end) ? 2 : 1;
-        if (!move_rule(move, &escaped, tools, (struct span){start, (size_t)(at - start)}, out))
+        if (!relocate_rule(relocation, &escaped, tools, (struct span){start, (size_t)(at - start)},
+                           out))
             return false;
         buffer_append(out, "\n", at < end);
     }

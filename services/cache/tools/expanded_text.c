@@ -4,7 +4,7 @@
 #include <strings.h>
 
 bool expanded_text_leaks_root(struct path_review *review, struct span text, const char *way) {
-    FOR_EACH_MOVED(root, review->move->to) {
+    FOR_EACH_RELOCATED(root, review->relocation->to) {
         if (span_contains(text, root->path) || root_is_escaped_in(root->path, text))
             return path_leak_found(review->cause, "its path could end up in the output, by way of ",
                                    way, root->uses & ROOT_MAPPED ? "" : REMAP_HINT);

@@ -12,7 +12,7 @@ static bool holds_flags(const struct path_review *review, const char *path) {
     return (strcmp(name, "specs") == 0 || blind_flags_is_spec_file(path) ||
             text_matches_any(strrchr(name, '.') ?: "", endings)) &&
            !tool_set_has(review->set->tools, TOOL_RUSTC) &&
-           (!strstr(path, "/lib/gcc") || roots_index_above(&review->move->to, path) >= 0);
+           (!strstr(path, "/lib/gcc") || roots_index_above(&review->relocation->to, path) >= 0);
 }
 
 /* clang reads these for a sanitizer without being told to. */

@@ -53,10 +53,11 @@ static void start_compiler(const char *image, char *const *arguments, struct run
 
 /* gcc calls a system header by its real path where that is shorter than the way to it. */
 static bool leaks_through_length(struct path_review *review, const struct input_set *seen) {
-    const struct move *move = review->move;
-    FOR_EACH_MOVED(root, move->to) {
-        unsigned uses = root->uses | seen->roots.items[root - move->to.items].uses;
-        if ((uses & ROOT_SPELLED) && ((uses & ROOT_RESOLVED) || !(root->uses & ROOT_SPELLED)))
+    const struct relocation *relocation = review->relocation;
+    FOR_EACH_RELOCATED(root, relocation->to) {
+        unsigned uses = root->uses | seen->roots.items[root - relocation->to.items].uses;
+        if ((uses & ROOT_IN_SOURCE_PATH) &&
+            ((uses & ROOT_RESOLVED) || !(root->uses & ROOT_IN_SOURCE_PATH)))
             return path_leak_found(review->cause,
                                    "gcc names a system header by the length of its path", "", "");
     }
@@ -71,7 +72,7 @@ const struct tool cc1_tool = {
     .run.resolves_system_headers = true,
     .run.loads_zone_for_epoch = true,
     .run.start = start_compiler,
-    .move.leaks_in_observation = leaks_through_length,
+    .relocation.leaks_in_observation = leaks_through_length,
 };
 
 static bool is_split_debug_info(const char *name, int fd) {
@@ -80,7 +81,7 @@ static bool is_split_debug_info(const char *name, int fd) {
 
 /* Before version 12, or of an unknown version. */
 const struct tool old_cc1_tool = {
-    .move.output_has_hash_of_path = is_split_debug_info,
+    .relocation.output_has_hash_of_path = is_split_debug_info,
 };
 
 /* --- The assembler, and the steps of a link. */

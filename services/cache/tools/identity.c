@@ -14,8 +14,8 @@
 
 #define BASH "GNU bash, version"
 
-/* Not date, stat, ls or du, which print times. What cp and touch do to a file's times is observed.
- */
+/* Not date, stat, ls or du, which print times. What cp and touch do to a file's times
+ * is observed. */
 static const char *const coreutils[] = {
     "[",    "basename", "cat",      "chmod", "cp",     "cut",   "dirname", "echo", "env",
     "expr", "false",    "head",     "mkdir", "mktemp", "mv",    "nice",    "od",   "printf",

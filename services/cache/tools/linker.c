@@ -38,7 +38,7 @@ static void count_mtimes(struct input_set *set, const struct finished_run *run) 
 /* As a linker names the bytes of a file that it takes for plain data. */
 static bool has_root_as_symbol(const void *context, struct span text) {
     const struct roots *roots = context;
-    FOR_EACH_MOVED(root, *roots) {
+    FOR_EACH_RELOCATED(root, *roots) {
         char symbol[PATH_MAX];
         path_format(symbol, "_binary_%s", root->path);
         for (char *c = symbol; *c; c++)
@@ -61,7 +61,8 @@ static bool is_run_by_rustc(const struct path_review *review) {
 static bool has_temporary_files_in_root(const struct path_review *review) {
     for (const char *entry = NULL; (entry = strings_next(review->query->environment, entry));)
         if (text_after(entry, "TMPDIR="))
-            return text_has_either_root(review->move, span_of_text(entry + strlen("TMPDIR=")));
+            return text_has_either_root(review->relocation,
+                                        span_of_text(entry + strlen("TMPDIR=")));
     return false;
 }
 
@@ -72,7 +73,7 @@ static bool links_by_root(const struct path_review *review) {
         return true;
     const struct input_set *set = review->set;
     for (const struct input *input = set->inputs; input < set->inputs + set->count; input++)
-        if ((input->flags & INPUT_IS_SPELLED) && input->kind != INPUT_DIRECTORY)
+        if ((input->flags & INPUT_IS_VIA_ROOT) && input->kind != INPUT_DIRECTORY)
             return true;
     return false;
 }
@@ -105,10 +106,11 @@ static bool leaks_through_command(struct path_review *review) {
 
 /* A linker looks for a library's dependencies along its rpath. A file of the checkout has been
  * searched whole. */
-static bool has_old_root_in_rpath(const struct move *move, const struct reviewed_file *file) {
-    if (!file->is_binary || roots_index_above(&move->to, file->input->path) >= 0)
+static bool has_old_root_in_rpath(const struct relocation *relocation,
+                                  const struct reviewed_file *file) {
+    if (!file->is_binary || roots_index_above(&relocation->to, file->input->path) >= 0)
         return false;
-    FOR_EACH_MOVED(root, move->from) {
+    FOR_EACH_RELOCATED(root, relocation->from) {
         if (elf_section_has(file->fd, ".dynstr", WORDS(root->path)) > 0)
             return true;
     }
@@ -126,14 +128,15 @@ static bool takes_part_in_lto(const struct input *input, int fd) {
             file_has_any_word(fd, WORDS("`\nBC\xc0\xde")));
 }
 
-static bool is_blind_script(const struct move *move, const char *path, struct span text) {
+static bool is_blind_script(const struct relocation *relocation, const char *path,
+                            struct span text) {
     /* A thin archive names its members from where it is. */
     if (text.size >= SARMAG && memcmp(text.data, "!<thin>\n", SARMAG) == 0 &&
-        roots_index_above(&move->to, path) >= 0)
+        roots_index_above(&relocation->to, path) >= 0)
         return true;
     /* The sources of a run that also compiles are full of words that look like such paths. */
     bool is_source = c_is_source(path) || text_ends_with(path, ".rs");
-    FOR_EACH_MOVED(root, move->from) {
+    FOR_EACH_RELOCATED(root, relocation->from) {
         if (!is_source && linker_script_may_enter(text, root->path))
             return false;
     }
@@ -148,7 +151,7 @@ static bool leaks_through_script(const struct path_review *review,
         output_kind_by_head(file->fd) == OUTPUT_KIND_TEXT)
         buffer_printf(&text, LINKER_SCRIPT_OPENING);
     if (reviewed_file_read(file, &text) >= 0 &&
-        is_blind_script(review->move, file->input->path, buffer_span(&text)))
+        is_blind_script(review->relocation, file->input->path, buffer_span(&text)))
         return false;
     return path_leak_in_text(review, file);
 }
@@ -156,7 +159,7 @@ static bool leaks_through_script(const struct path_review *review,
 static bool leaks_through_file(struct path_review *review, const struct reviewed_file *file) {
     if (!review->links_by_root)
         return false;
-    if (!is_run_by_rustc(review) && has_old_root_in_rpath(review->move, file))
+    if (!is_run_by_rustc(review) && has_old_root_in_rpath(review->relocation, file))
         return path_leak_found(review->cause, "", file->input->path,
                                " names a checkout by its path");
     if (!is_run_by_rustc(review) && takes_part_in_lto(file->input, file->fd))
@@ -172,7 +175,7 @@ const struct tool linker_tool = {
     .run.start = start,
     .entry.reads_libraries = true,
     .entry.count_mtimes = count_mtimes,
-    .move.output_has_root = output_has_root,
-    .move.leaks_through_command = leaks_through_command,
-    .move.leaks_through_file = leaks_through_file,
+    .relocation.output_has_root = output_has_root,
+    .relocation.leaks_through_command = leaks_through_command,
+    .relocation.leaks_through_file = leaks_through_file,
 };

@@ -96,8 +96,11 @@ bool tools_filter_admits(const char *filter, int dir_fd, const char *name) {
 
 bool tools_leak_in_expansion(struct path_review *review, struct span text,
                              enum expansion_kind *needs) {
-    return (ANY_TOOL(review->set->tools, move.leaks_in_expansion)
-                ?: c_leaks_in_expansion)(review, text, needs);
+    bool (*leaks)(struct path_review *, struct span, enum expansion_kind *) =
+        ANY_TOOL(review->set->tools, relocation.leaks_in_expansion);
+    if (!leaks)
+        return c_leaks_in_expansion(review, text, needs);
+    return leaks(review, text, needs);
 }
 
 const char *tools_explain_failed_expansion(enum expansion_kind kind) {

@@ -1,6 +1,5 @@
 #include "services/cache/tools/output_allowlist.h"
 
-#include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 

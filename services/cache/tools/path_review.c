@@ -51,7 +51,8 @@ bool file_has_any_word(int fd, const char *const *words) {
 }
 
 bool text_has_either_root(const void *context, struct span text) {
-    const struct move *move = context;
+    const struct relocation *relocation = context;
     size_t unused;
-    return roots_find(&move->from, text, &unused) || roots_find(&move->to, text, &unused);
+    return roots_find(&relocation->from, text, &unused) ||
+           roots_find(&relocation->to, text, &unused);
 }

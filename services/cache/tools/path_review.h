@@ -1,16 +1,16 @@
-/* What the rules of tool.h need to judge whether an entry may move to another checkout. The steps
+/* What the rules of tool.h need to judge whether an entry may serve another checkout. The steps
  * of that review are in daemon/checkouts/path_leaks.h. */
 #pragma once
 
 #include "services/cache/action/cause.h"
 #include "services/cache/action/input_set.h"
-#include "services/cache/action/move.h"
 #include "services/cache/action/protocol.h"
+#include "services/cache/action/relocation.h"
 
 #define REMAP_HINT "; KILN_REMAP=1 hides it"
 
 struct path_review {
-    const struct move *move;
+    const struct relocation *relocation;
     const struct input_set *set; /* in the new checkout, where it has just matched */
     const struct query *query;
     struct cause *cause;
@@ -42,5 +42,5 @@ bool file_has(int fd, bool (*has)(const void *context, struct span text), const 
 /* The last word is NULL. */
 bool file_has_any_word(int fd, const char *const *words);
 
-/* For file_has, with a struct move: whether the text holds an old root or a new one. */
-bool text_has_either_root(const void *move, struct span text);
+/* For file_has, with a struct relocation: whether the text holds an old root or a new one. */
+bool text_has_either_root(const void *relocation, struct span text);

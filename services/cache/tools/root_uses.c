@@ -34,9 +34,9 @@ static bool is_path_at(const struct command *command, const char *option, const 
                             (strchr(",=:", at[-1]) || text_after(at - 3, ",-L")))))
         return true;
     for (size_t i = 0; i < ARRAY_SIZE(path_options); i++) {
-        const char *value = !option ? text_after(argument, path_options[i])
-                            : strcmp(option, path_options[i]) == 0 ? argument
-                                                                   : NULL;
+        if (option && strcmp(option, path_options[i]) != 0)
+            continue;
+        const char *value = option ? argument : text_after(argument, path_options[i]);
         if (value == at ||
             (value && command->rules->values_have_kinds && value + strcspn(value, "=/") + 1 == at))
             return true;
@@ -112,12 +112,12 @@ const char *root_uses_add(const struct command *command, const char *directory,
     const char *flag = command->rules->find_path_flag ? command->rules->find_path_flag(command)
                                                       : *command->arguments;
     /* Preprocessed text on stdout could be taken for diagnostics. */
-    bool is_bound =
+    bool may_leak =
         flag || command->has_unclear_file || (command->preprocesses && !command->output);
     for (size_t i = 0; i < ARRAY_SIZE(flag_variables); i++)
-        is_bound |= getenv(flag_variables[i]) != NULL;
+        may_leak |= getenv(flag_variables[i]) != NULL;
     for (struct root *root = roots->items; root < roots->items + roots->count; root++) {
-        root->uses |= is_bound ? ROOT_IN_FLAG : 0;
+        root->uses |= may_leak ? ROOT_IN_FLAG : 0;
         add_arguments(command, directory, root);
     }
     return flag;

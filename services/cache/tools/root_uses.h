@@ -4,8 +4,8 @@
  * copy the path whole into an output, where a search finds it. Others match paths against patterns
  * (-fsanitize-ignorelist), hash them (-fprofile-use, -fsanitize=hwaddress), cut them, sort by them
  * or lay text out around them. New compilers bring new flags of that sort, so each tool lists the
- * blind ones: a flag that the list lacks costs hits in other checkouts, and never a wrong result.
- */
+ * blind ones: a flag that the list lacks costs hits in other checkouts, and never a
+ * wrong result. */
 #pragma once
 
 #include "services/cache/tools/command.h"

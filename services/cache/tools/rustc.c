@@ -84,8 +84,8 @@ static bool is_searched_for_crates(const struct input *input) {
 
 /* rustc, its loader and its linker name their directories, crates, libraries and temporary objects
  * by absolute paths. Only a macro can look for a file without reading it. */
-static bool is_own_look(const struct input_set *set, const struct input *input,
-                        const struct result *result) {
+static bool is_sought_by_tool(const struct input_set *set, const struct input *input,
+                              const struct result *result) {
     if (!tool_set_has(set->tools, TOOL_RUST_MACROS))
         return true;
     if (input->kind == INPUT_DIRECTORY)
@@ -123,15 +123,15 @@ const struct tool rustc_tool = {
     .entry.notice_prefix = "{\"$message_type\":\"artifact\"",
     .entry.may_link = may_link,
     .entry.is_derived_flag = is_derived_flag,
-    .move.searches_upwards = true,
-    .move.names_sources_in_output = true,
-    .move.prints_paths_verbatim = true,
-    .move.expansion_shows_variables = true,
-    .move.output_hides_root = output_hides_root,
-    .move.leaks_through_file = leaks_through_overrides,
-    .move.is_own_look = is_own_look,
-    .move.is_harmless_outside_expansion = is_manifest,
-    .move.leaks_in_expansion = leaks_in_expansion,
+    .relocation.searches_upwards = true,
+    .relocation.names_sources_in_output = true,
+    .relocation.prints_paths_verbatim = true,
+    .relocation.expansion_shows_variables = true,
+    .relocation.output_hides_root = output_hides_root,
+    .relocation.leaks_through_file = leaks_through_overrides,
+    .relocation.is_sought_by_tool = is_sought_by_tool,
+    .relocation.is_harmless_outside_expansion = is_manifest,
+    .relocation.leaks_in_expansion = leaks_in_expansion,
 };
 
 const struct tool rustup_tool = {
@@ -147,8 +147,8 @@ static bool leaks_through_macro(struct path_review *review, const struct reviewe
     if (!text_ends_with(file->input->path, ".so"))
         return false;
     unsigned harmful = MACRO_SEES_ARGUMENTS;
-    FOR_EACH_MOVED(root, review->move->to) {
-        harmful |= (root->uses & ROOT_SPELLED ? MACRO_SEES_SPANS : 0) |
+    FOR_EACH_RELOCATED(root, review->relocation->to) {
+        harmful |= (root->uses & ROOT_IN_SOURCE_PATH ? MACRO_SEES_SPANS : 0) |
                    (root->uses & ROOT_IN_VARIABLE ? MACRO_SEES_EXPANSIONS : 0);
     }
     unsigned abilities = macro_library_abilities(file->fd);
@@ -162,7 +162,7 @@ static bool leaks_through_macro(struct path_review *review, const struct reviewe
 }
 
 static bool leaks_through_symlink(struct path_review *review, const struct input *link) {
-    return roots_index_above(&review->move->to, link->target) >= 0 &&
+    return roots_index_above(&review->relocation->to, link->target) >= 0 &&
            path_leak_found(review->cause, "a procedural macro could read its path from ",
                            link->path, "");
 }
@@ -178,7 +178,7 @@ static bool leaks_under_watch(struct path_review *review, const struct input_set
 }
 
 const struct tool rust_macros_tool = {
-    .move.leaks_through_file = leaks_through_macro,
-    .move.leaks_through_symlink = leaks_through_symlink,
-    .move.leaks_in_observation = leaks_under_watch,
+    .relocation.leaks_through_file = leaks_through_macro,
+    .relocation.leaks_through_symlink = leaks_through_symlink,
+    .relocation.leaks_in_observation = leaks_under_watch,
 };

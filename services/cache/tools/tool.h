@@ -59,8 +59,8 @@ struct host_rules {
     void (*filter_add)(struct buffer *filter, const char *name, bool is_indirect);
     void (*filter_exclude)(struct buffer *filter, const char *name);
     bool (*filter_admits)(const char *filter, int dir_fd, const char *name);
-    /* Whether the file is a guest, and then whether it can read any variable, the host or the user.
-     */
+    /* Whether the file is a guest, and then whether it can read any variable, the host or
+     * the user. */
     bool (*is_guest)(const char *path, bool *ret_reads_all);
     /* Whether a guest can learn more of an open file than its size. */
     bool (*guest_can_stat_descriptor)(const char *path);
@@ -88,7 +88,7 @@ struct run_rules {
     /* A program of its own has started. `arguments` have their response files expanded. */
     void (*start)(const char *image, char *const *arguments, struct run_notes *notes);
     /* The run has ended. Returns the tools that have turned out to take part too. */
-    tool_set (*finish)(tool_set tools, bool has_source, bool has_foreign);
+    tool_set (*finish)(tool_set tools, bool has_source, bool has_other_program);
 };
 
 /* A run that is about to be stored. */
@@ -116,7 +116,7 @@ struct entry_rules {
 
 /* See daemon/checkouts/path_leaks.h. A function named `leaks_*` sets the review's cause if it
  * returns true. */
-struct move_rules {
+struct relocation_rules {
     /* It looks for its settings in every directory above its own, whichever those are. */
     bool searches_upwards;
     /* Every output holds the paths of its sources. */
@@ -143,8 +143,8 @@ struct move_rules {
 
     /* Whether the tool itself, and not a source, asked for this input by a root's path. Without
      * this, only a directory is taken for that. */
-    bool (*is_own_look)(const struct input_set *set, const struct input *input,
-                        const struct result *result);
+    bool (*is_sought_by_tool)(const struct input_set *set, const struct input *input,
+                              const struct result *result);
     /* Whether a file that only the compile reads, and not its expansion, is harmless. */
     bool (*is_harmless_outside_expansion)(const char *path);
     /* `seen` is what an expansion was observed to depend on. */
@@ -200,7 +200,7 @@ struct tool {
     const struct profile_rules *profile;
     struct run_rules run;
     struct entry_rules entry;
-    struct move_rules move;
+    struct relocation_rules relocation;
 };
 
 #define ROW(id, name, ...) extern const struct tool name##_tool;

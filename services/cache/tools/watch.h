@@ -11,6 +11,6 @@
 #pragma once
 
 /* What to watch for, each followed by a colon: the roots' paths, and one of rustc's arguments. The
- * agent reads it as it starts, so an observation that lists this variable was made under the watch.
- */
+ * agent reads it as it starts, so an observation that lists this variable was made under
+ * the watch. */
 #define WATCH_VARIABLE "WATCHED_BY_KILN"

@@ -8,11 +8,12 @@
 
 /* Whether the source may have asked, by a root's path, if some file is there. */
 static bool may_have_looked(const struct input_set *set, const struct result *result) {
-    __auto_type is_own_look = ANY_TOOL(set->tools, move.is_own_look);
+    __auto_type is_sought_by_tool = ANY_TOOL(set->tools, relocation.is_sought_by_tool);
     for (const struct input *input = set->inputs; input < set->inputs + set->count; input++) {
-        if (!(input->flags & INPUT_IS_SPELLED))
+        if (!(input->flags & INPUT_IS_VIA_ROOT))
             continue;
-        if (is_own_look ? !is_own_look(set, input, result) : input->kind != INPUT_DIRECTORY)
+        if (is_sought_by_tool ? !is_sought_by_tool(set, input, result)
+                              : input->kind != INPUT_DIRECTORY)
             return true;
     }
     return false;
@@ -22,12 +23,12 @@ bool expansion_is_needed(const struct path_review *review, const struct result *
     const struct input_set *set = review->set;
     if (!set->source && !ANY_TOOL(set->tools, compiles))
         return false;
-    FOR_EACH_MOVED(root, review->move->to) {
+    FOR_EACH_RELOCATED(root, review->relocation->to) {
         if (root->uses & ROOT_RESOLVED)
             return true;
         if (root->uses & ROOT_PROVEN)
             continue;
-        if (review->needs_expansion || (root->uses & (ROOT_SPELLED | ROOT_IN_VARIABLE)) ||
+        if (review->needs_expansion || (root->uses & (ROOT_IN_SOURCE_PATH | ROOT_IN_VARIABLE)) ||
             may_have_looked(set, result))
             return true;
     }
@@ -47,9 +48,9 @@ static const struct input *find_file(const struct input_set *sorted, const struc
     return found && found->kind == INPUT_FILE ? found : NULL;
 }
 
-static bool is_in_old_checkout(const struct move *move, const struct input *input) {
-    FOR_EACH_MOVED(root, move->from) {
-        const char *new = move->to.items[root - move->from.items].path;
+static bool is_in_old_checkout(const struct relocation *relocation, const struct input *input) {
+    FOR_EACH_RELOCATED(root, relocation->from) {
+        const char *new = relocation->to.items[root - relocation->from.items].path;
         /* A work tree may lie inside its repository. */
         if (path_below(new, root->path) &&
             (path_below(input->path, new) || path_below(new, input->path)))
@@ -79,11 +80,11 @@ static bool has_known_role(const struct path_review *review, const struct input 
         return false;
     FOR_EACH_TOOL(tool, set->tools) {
         /* A linker's scripts have been judged with the other inputs. */
-        if (tool->links || (tool->move.is_harmless_outside_expansion &&
-                            tool->move.is_harmless_outside_expansion(input->path)))
+        if (tool->links || (tool->relocation.is_harmless_outside_expansion &&
+                            tool->relocation.is_harmless_outside_expansion(input->path)))
             return true;
     }
-    return roots_index_above(&review->move->to, input->path) < 0 ||
+    return roots_index_above(&review->relocation->to, input->path) < 0 ||
            input == &set->inputs[set->source] || is_response_file(input, review->query->command) ||
            file_is_compiled(input->path);
 }
@@ -111,11 +112,12 @@ static bool leaks_through_files(const struct path_review *review, struct input_s
 
 static bool leaks_in_observation(struct path_review *review, const struct input_set *seen) {
     FOR_EACH_TOOL(tool, review->set->tools) {
-        if (tool->move.leaks_in_observation && tool->move.leaks_in_observation(review, seen))
+        if (tool->relocation.leaks_in_observation &&
+            tool->relocation.leaks_in_observation(review, seen))
             return true;
     }
     for (const struct input *input = seen->inputs; input < seen->inputs + seen->count; input++)
-        if (is_in_old_checkout(review->move, input))
+        if (is_in_old_checkout(review->relocation, input))
             return path_leak_found(review->cause,
                                    "its source names a checkout by its path: ", input->path, "");
     return false;
@@ -151,8 +153,8 @@ bool expansion_proves_no_leak(struct expander *expander, struct path_review *rev
         return false;
     if (leaks_through_files(review, &seen, is_trial))
         return false;
-    FOR_EACH_MOVED(root, review->move->to) {
-        roots->items[root - review->move->to.items].uses |= ROOT_PROVEN;
+    FOR_EACH_RELOCATED(root, review->relocation->to) {
+        roots->items[root - review->relocation->to.items].uses |= ROOT_PROVEN;
     }
     return true;
 }

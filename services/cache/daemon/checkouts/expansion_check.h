@@ -2,11 +2,11 @@
  *
  * No search of the sources can: macros paste __FILE__ or an absolute path together from pieces, and
  * the compiler then measures the string, or folds it into instructions. But every such use shows in
- * the expansion. So before an entry first moves:
+ * the expansion. So before an entry is first relocated:
  *
  * 1. The launcher expands the command in the new checkout, under observation.
  * 2. That run must not have looked into the old checkout. Else the source names it outright, and
- *    the entry's inputs should not have been moved.
+ *    the entry's inputs should not have been relocated.
  * 3. It must have read each of the checkout's texts that the compile read. Else a later stage, such
  *    as the assembler, opens files by itself.
  * 4. The text must hold neither the new root, nor a builtin that yields a path after macros have
@@ -20,7 +20,7 @@
  * prefix map hides the root, the trial is one that fails if it does.
  *
  * Both checkouts have the same files and flags, so what holds for the new one held for the old, and
- * holds for any third: the moved entry keeps the proof (ROOT_PROVEN). Cold builds and ordinary hits
+ * holds for any third: the new entry keeps the proof (ROOT_PROVEN). Cold builds and ordinary hits
  * pay nothing, and neither do compiles that name all of their files by relative paths. */
 #pragma once
 

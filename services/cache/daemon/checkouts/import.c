@@ -1,7 +1,6 @@
 #include "services/cache/daemon/checkouts/import.h"
 
 #include "libs/base/file.h"
-#include "libs/base/text.h"
 #include "services/cache/daemon/checkouts/expansion_check.h"
 #include "services/cache/daemon/checkouts/path_leaks.h"
 #include "services/cache/daemon/validate/environment.h"
@@ -16,7 +15,7 @@ enum {
 struct import {
     struct import_context *context;
     const struct candidate *candidate;
-    struct move move;
+    struct relocation relocation;
     struct entry *entry; /* the new one */
     struct cause *cause; /* this entry's own */
 };
@@ -27,8 +26,8 @@ static bool fail(const struct import *import, const char *before, const char *su
 }
 
 /* `depfile` is NULL for diagnostics. */
-static bool move_text_artifact(const struct import *import, struct artifact *artifact,
-                               const char *depfile) {
+static bool relocate_text_artifact(const struct import *import, struct artifact *artifact,
+                                   const char *depfile) {
     if (artifact->size == 0)
         return true;
     AUTO(fd) int fd = local_store_open_artifact(import->context->store, artifact);
@@ -37,23 +36,23 @@ static bool move_text_artifact(const struct import *import, struct artifact *art
         !checksum_equal(checksum_of(buffer_span(&text)), artifact->checksum))
         return fail(import, "its files are no longer stored", "");
     const struct input_set *set = &import->entry->inputs;
-    if (!depfile && path_leaks_in_diagnostics(&import->move, set, import->context->search,
+    if (!depfile && path_leaks_in_diagnostics(&import->relocation, set, import->context->search,
                                               buffer_span(&text), import->cause))
         return false;
-    AUTO(buffer) struct buffer moved = {0};
+    AUTO(buffer) struct buffer relocated = {0};
     if (!depfile)
-        move_text(&import->move, buffer_span(&text), &moved);
-    else if (!depfile_move(&import->move, set->tools, buffer_span(&text), &moved))
+        relocate_text(&import->relocation, buffer_span(&text), &relocated);
+    else if (!depfile_relocate(&import->relocation, set->tools, buffer_span(&text), &relocated))
         return fail(import, "Kiln cannot rewrite the paths in ", depfile);
-    if (moved.failed ||
-        local_store_put_bytes(import->context->store, buffer_span(&moved), artifact) < 0)
+    if (relocated.failed ||
+        local_store_put_bytes(import->context->store, buffer_span(&relocated), artifact) < 0)
         return fail(import, "KILN_DIR cannot be written to", "");
     return true;
 }
 
-static bool is_movable(const struct import *import, const struct output *output) {
+static bool is_relocatable(const struct import *import, const struct output *output) {
     AUTO(fd) int fd = local_store_open_artifact(import->context->store, &output->artifact);
-    if (fd >= 0 && path_leaks_in_output(&import->move, &import->entry->inputs,
+    if (fd >= 0 && path_leaks_in_output(&import->relocation, &import->entry->inputs,
                                         query_directory(&import->context->search->query), output,
                                         fd, import->cause))
         return false;
@@ -63,21 +62,21 @@ static bool is_movable(const struct import *import, const struct output *output)
     return true;
 }
 
-static bool has_movable_outputs(const struct import *import, const struct result *result) {
+static bool has_relocatable_outputs(const struct import *import, const struct result *result) {
     for (const struct output *output = result->outputs;
          output < result->outputs + result->output_count; output++)
         if (!(output->flags & (OUTPUT_DIRECTORY | OUTPUT_DEPFILE)) && output->artifact.size > 0 &&
-            !is_movable(import, output))
+            !is_relocatable(import, output))
             return false;
     /* What goes to stdout is no diagnostic, and may be laid out in columns. */
     struct output printed = {.path = "the standard output", .artifact = result->streams[0]};
-    return printed.artifact.size == 0 || is_movable(import, &printed);
+    return printed.artifact.size == 0 || is_relocatable(import, &printed);
 }
 
-static bool move_paths(const struct import *import, struct result *result) {
+static bool relocate_output_paths(const struct import *import, struct result *result) {
     for (struct output *output = result->outputs; output < result->outputs + result->output_count;
          output++) {
-        output->path = move_path(&import->move, output->path, &import->entry->arena);
+        output->path = relocate_path(&import->relocation, output->path, &import->entry->arena);
         if (!output->path)
             return false;
         if (import->candidate->origin == ORIGIN_OTHER_MACHINE &&
@@ -87,27 +86,27 @@ static bool move_paths(const struct import *import, struct result *result) {
     return true;
 }
 
-static bool move_texts(const struct import *import, struct result *result) {
+static bool relocate_texts(const struct import *import, struct result *result) {
     for (struct output *output = result->outputs; output < result->outputs + result->output_count;
          output++)
         if ((output->flags & OUTPUT_DEPFILE) &&
-            !move_text_artifact(import, &output->artifact, output->path))
+            !relocate_text_artifact(import, &output->artifact, output->path))
             return false;
-    return move_text_artifact(import, &result->streams[1], NULL);
+    return relocate_text_artifact(import, &result->streams[1], NULL);
 }
 
 /* A quick way to pass over other versions, and unrelated projects with the same command. */
 static bool has_same_source(const struct import *import, const struct input_set *set) {
     struct input source = set->inputs[set->source];
-    source.path = move_path(&import->move, source.path, &import->entry->arena);
+    source.path = relocate_path(&import->relocation, source.path, &import->entry->arena);
     return source.path && file_matches(import->context->validator, &source);
 }
 
 /* Takes on the values of the variables that differ only by the roots, and marks those. Whether the
  * run could tell is for path_leaks.h to find out. */
-static void move_variables(struct span environment, const struct move *move,
-                           struct input_set *set) {
-    struct move back = {move->to, move->from};
+static void relocate_variables(struct span environment, const struct relocation *relocation,
+                               struct input_set *set) {
+    struct relocation back = {relocation->to, relocation->from};
     for (const char *entry = NULL; (entry = strings_next(environment, entry));) {
         for (struct variable *variable = set->variables;
              variable < set->variables + set->variable_count; variable++) {
@@ -117,7 +116,7 @@ static void move_variables(struct span environment, const struct move *move,
                 !(back.from.items[index].uses & ROOT_MAPPED))
                 continue;
             AUTO(buffer) struct buffer old = {0};
-            move_text(&back, span_of_text(entry), &old);
+            relocate_text(&back, span_of_text(entry), &old);
             variable->holds_root = true;
             if (!old.failed && checksum_equal(checksum_of(buffer_span(&old)), variable->value))
                 variable->value = checksum_of(span_of_text(entry));
@@ -126,19 +125,20 @@ static void move_variables(struct span environment, const struct move *move,
 }
 
 static bool matches_here(const struct import *import, const struct input_set *set) {
-    struct input_set *moved = &import->entry->inputs;
+    struct input_set *relocated = &import->entry->inputs;
     const char *culprit = "";
-    int r = move_input_set(&import->move, set, &import->entry->arena, moved, &culprit);
+    int r =
+        relocate_input_set(&import->relocation, set, &import->entry->arena, relocated, &culprit);
     if (r == -EXDEV)
         return fail(import, "the two do not stand alike to ", culprit);
     if (r < 0)
         return false;
-    move_variables(import->context->search->query.environment, &import->move, moved);
-    if (validator_matches(import->context->validator, moved, &import->context->search->query,
+    relocate_variables(import->context->search->query.environment, &import->relocation, relocated);
+    if (validator_matches(import->context->validator, relocated, &import->context->search->query,
                           &(struct tally){0}))
         return true;
     struct cause difference;
-    validator_explain(import->context->validator, moved, &import->context->search->query,
+    validator_explain(import->context->validator, relocated, &import->context->search->query,
                       &difference);
     AUTO(buffer) struct buffer text = {0};
     cause_describe(&difference, &text);
@@ -170,32 +170,32 @@ static const struct expansion *expand_and_check(struct expander *expander,
     return NULL;
 }
 
-static bool has_movable_inputs(const struct import *import, const struct result *result) {
+static bool has_relocatable_inputs(const struct import *import, const struct result *result) {
     const struct query *query = &import->context->search->query;
-    struct input_set *moved = &import->entry->inputs;
-    struct path_review review = {&import->move, moved, query, .cause = import->cause};
+    struct input_set *relocated = &import->entry->inputs;
+    struct path_review review = {&import->relocation, relocated, query, .cause = import->cause};
     if (path_leaks_in_inputs(&review))
         return false;
     if (!expansion_is_needed(&review, result))
         return true;
     struct checked_expander checked = {{expand_and_check}, import};
-    return expansion_proves_no_leak(&checked.expander, &review, &moved->roots);
+    return expansion_proves_no_leak(&checked.expander, &review, &relocated->roots);
 }
 
-/* Steps 1 and 2. `moves` tells whether any root differs. */
-static bool import_inputs(const struct import *import, bool moves) {
-    const struct input_set *foreign = &import->candidate->entry->inputs;
+/* Steps 1 and 2. `roots_differ` tells whether any root differs. */
+static bool import_inputs(const struct import *import, bool roots_differ) {
+    const struct input_set *original = &import->candidate->entry->inputs;
     const struct search *search = import->context->search;
-    if (foreign->roots.count != search->roots.count)
+    if (original->roots.count != search->roots.count)
         return false;
     /* Only another machine can have the same roots. */
-    if (!moves && import->candidate->origin != ORIGIN_OTHER_MACHINE)
+    if (!roots_differ && import->candidate->origin != ORIGIN_OTHER_MACHINE)
         return false;
-    if (!has_same_source(import, foreign))
+    if (!has_same_source(import, original))
         return false;
-    if (moves && path_leaks_in_run(&import->move, foreign, search, import->cause))
+    if (roots_differ && path_leaks_in_run(&import->relocation, original, search, import->cause))
         return false;
-    return matches_here(import, foreign);
+    return matches_here(import, original);
 }
 
 static bool fill_entry(struct import *import) {
@@ -206,14 +206,15 @@ static bool fill_entry(struct import *import) {
     result_decode(&in, outputs, &result);
     if (!cursor_is_done(&in))
         return false;
-    bool moves =
-        move_init(&import->move, &candidate->entry->inputs.roots, &import->context->search->roots);
-    if (!import_inputs(import, moves) || !move_paths(import, &result))
+    bool roots_differ = relocation_init(&import->relocation, &candidate->entry->inputs.roots,
+                                        &import->context->search->roots);
+    if (!import_inputs(import, roots_differ) || !relocate_output_paths(import, &result))
         return false;
     if (candidate->fetch_artifacts && !candidate->fetch_artifacts(candidate->context, &result))
         return fail(import, "its files could not be fetched", "");
-    if (moves && (!has_movable_outputs(import, &result) || !has_movable_inputs(import, &result) ||
-                  !move_texts(import, &result)))
+    if (roots_differ &&
+        (!has_relocatable_outputs(import, &result) || !has_relocatable_inputs(import, &result) ||
+         !relocate_texts(import, &result)))
         return false;
     import->entry->identity = input_set_identity(&import->entry->inputs);
     return entry_encode_result(import->entry, &result) == 0;

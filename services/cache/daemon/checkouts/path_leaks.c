@@ -24,7 +24,7 @@ static bool have_one_parent(const char *a, const char *b) {
 
 /* Whether __FILE__ or file!() can yield a path with the root in it. */
 static bool names_its_files(const struct root *root) {
-    return (root->uses & ROOT_SPELLED) && !(root->uses & ROOT_MAPPED);
+    return (root->uses & ROOT_IN_SOURCE_PATH) && !(root->uses & ROOT_MAPPED);
 }
 
 /* Tools look there for libraries whatever the checkout is. */
@@ -36,7 +36,7 @@ static const char *remap_hint(const struct input_set *set, const struct root *ro
     return ANY_TOOL(set->tools, compiles) && !(root->uses & ROOT_MAPPED) ? REMAP_HINT : "";
 }
 
-bool path_leaks_in_run(const struct move *move, const struct input_set *set,
+bool path_leaks_in_run(const struct relocation *relocation, const struct input_set *set,
                        const struct search *search, struct cause *cause) {
     if (set->relevant & 1U << CONDITION_ENVIRONMENT)
         return path_leak_found(cause, "a script or a plugin could depend on its path", "", "");
@@ -45,8 +45,8 @@ bool path_leaks_in_run(const struct move *move, const struct input_set *set,
                                "");
     if (search->path_flag && *search->path_flag)
         return path_leak_found(cause, "a flag could make its path count: ", search->path_flag, "");
-    FOR_EACH_MOVED(root, move->from) {
-        const char *other = move->to.items[root - move->from.items].path;
+    FOR_EACH_RELOCATED(root, relocation->from) {
+        const char *other = relocation->to.items[root - relocation->from.items].path;
         if (has_odd_character(root->path) || has_odd_character(other))
             return path_leak_found(cause, "one of their paths has a character that tools escape",
                                    "", "");
@@ -62,7 +62,7 @@ bool path_leaks_in_run(const struct move *move, const struct input_set *set,
             return path_leak_found(cause, "the command goes through the directory above it", "",
                                    "; KILN_ROOT can name a wider root");
         if ((root->uses & ROOT_IN_OUTPUT) ||
-            (ANY_TOOL(set->tools, move.names_sources_in_output) && names_its_files(root)))
+            (ANY_TOOL(set->tools, relocation.names_sources_in_output) && names_its_files(root)))
             return path_leak_found(cause, "its path would end up in the output", "",
                                    remap_hint(set, root));
     }
@@ -72,7 +72,7 @@ bool path_leaks_in_run(const struct move *move, const struct input_set *set,
 /* --- Outputs. */
 
 static bool has_escaped_root(const struct roots *roots, struct span text) {
-    FOR_EACH_MOVED(root, *roots) {
+    FOR_EACH_RELOCATED(root, *roots) {
         if (root_is_escaped_in(root->path, text))
             return true;
     }
@@ -85,23 +85,25 @@ static bool has_root(const void *roots, struct span text) {
 }
 
 /* It holds the way from itself to each member, which is the same only within one root. */
-static bool is_thin_archive_across_roots(const struct move *move, int fd) {
+static bool is_thin_archive_across_roots(const struct relocation *relocation, int fd) {
     char head[8];
-    return (move->to.count > 1 || (move->to.items[0].uses & ROOT_LEFT)) &&
+    return (relocation->to.count > 1 || (relocation->to.items[0].uses & ROOT_LEFT)) &&
            fd_read_at(fd, 0, head, sizeof(head)) >= 0 &&
            memcmp(head, "!<thin>\n", sizeof(head)) == 0 && file_has_any_word(fd, WORDS("../"));
 }
 
 /* Whether the output can hold the root in a form that no search finds. */
-static bool hides_root(const struct move *move, const struct root *root,
+static bool hides_root(const struct relocation *relocation, const struct root *root,
                        const struct input_set *set, const char *directory, const char *name, int fd,
                        enum output_kind kind) {
     /* Assembly escapes some characters, and cuts long strings into pieces. */
     if (kind == OUTPUT_KIND_TEXT && !(root->uses & ROOT_MAPPED) &&
-        (names_its_files(root) || !root_is_ascii(move->from.items[root - move->to.items].path)))
+        (names_its_files(root) ||
+         !root_is_ascii(relocation->from.items[root - relocation->to.items].path)))
         return true;
     FOR_EACH_TOOL(tool, set->tools) {
-        if (tool->move.output_hides_root && tool->move.output_hides_root(root, directory, name, fd))
+        if (tool->relocation.output_hides_root &&
+            tool->relocation.output_hides_root(root, directory, name, fd))
             return true;
     }
     return false;
@@ -109,37 +111,40 @@ static bool hides_root(const struct move *move, const struct root *root,
 
 static bool has_hash_of_path(const struct input_set *set, const char *name, int fd) {
     FOR_EACH_TOOL(tool, set->tools) {
-        if (tool->move.output_has_hash_of_path && tool->move.output_has_hash_of_path(name, fd))
+        if (tool->relocation.output_has_hash_of_path &&
+            tool->relocation.output_has_hash_of_path(name, fd))
             return true;
     }
     return false;
 }
 
-static bool has_root_in_any_form(const struct move *move, const struct input_set *set, int fd) {
-    if (file_has(fd, has_root, &move->from))
+static bool has_root_in_any_form(const struct relocation *relocation, const struct input_set *set,
+                                 int fd) {
+    if (file_has(fd, has_root, &relocation->from))
         return true;
     FOR_EACH_TOOL(tool, set->tools) {
-        if (tool->move.output_has_root && tool->move.output_has_root(&move->from, fd))
+        if (tool->relocation.output_has_root &&
+            tool->relocation.output_has_root(&relocation->from, fd))
             return true;
     }
     return false;
 }
 
-bool path_leaks_in_output(const struct move *move, const struct input_set *set,
+bool path_leaks_in_output(const struct relocation *relocation, const struct input_set *set,
                           const char *directory, const struct output *output, int fd,
                           struct cause *cause) {
     const char *name = path_basename(output->path);
-    if (has_root_in_any_form(move, set, fd))
+    if (has_root_in_any_form(relocation, set, fd))
         return path_leak_found(cause, "its path would end up in the output",
                                ANY_TOOL(set->tools, links) ? ", perhaps as an rpath" : "",
-                               remap_hint(set, &move->to.items[0]));
+                               remap_hint(set, &relocation->to.items[0]));
     enum output_kind kind = output_kind_of(fd);
     if ((kind != OUTPUT_KIND_TEXT && kind != OUTPUT_KIND_PLAIN) || has_hash_of_path(set, name, fd))
         return path_leak_found(cause, "its path could be in ", name, ", whose format hides it");
-    if (is_thin_archive_across_roots(move, fd))
+    if (is_thin_archive_across_roots(relocation, fd))
         return path_leak_found(cause, "", name, " is a thin archive that leads out of its root");
-    FOR_EACH_MOVED(root, move->to) {
-        if (hides_root(move, root, set, directory, name, fd, kind))
+    FOR_EACH_RELOCATED(root, relocation->to) {
+        if (hides_root(relocation, root, set, directory, name, fd, kind))
             return path_leak_found(cause, "its path could end up in ", name, REMAP_HINT);
     }
     return false;
@@ -165,7 +170,7 @@ static bool has_root_within_message(const struct roots *roots, struct span text)
 }
 
 static bool are_ascii(const struct roots *roots) {
-    FOR_EACH_MOVED(root, *roots) {
+    FOR_EACH_RELOCATED(root, *roots) {
         if (!root_is_ascii(root->path))
             return false;
     }
@@ -174,31 +179,35 @@ static bool are_ascii(const struct roots *roots) {
 
 /* The others have been searched already. A diagnostic quotes a header's lines, and a linker's names
  * the sources of a library. */
-static const char *find_quoted_input(const struct move *move, const struct input_set *moved) {
-    for (const struct input *input = moved->inputs; input < moved->inputs + moved->count; input++) {
+static const char *find_quoted_input(const struct relocation *relocation,
+                                     const struct input_set *relocated) {
+    for (const struct input *input = relocated->inputs;
+         input < relocated->inputs + relocated->count; input++) {
         if (input->kind != INPUT_FILE || (input->flags & INPUT_IS_PROGRAM) ||
             strstr(path_basename(input->path), ".so") ||
-            roots_index_above(&move->to, input->path) >= 0)
+            roots_index_above(&relocation->to, input->path) >= 0)
             continue;
         AUTO(fd) int fd = file_open_plain(AT_FDCWD, input->path, 0);
-        if (file_has(fd, has_root, &move->from))
+        if (file_has(fd, has_root, &relocation->from))
             return input->path;
     }
     return NULL;
 }
 
-bool path_leaks_in_diagnostics(const struct move *move, const struct input_set *moved,
-                               const struct search *search, struct span text, struct cause *cause) {
-    if (!has_root(&move->from, text))
+bool path_leaks_in_diagnostics(const struct relocation *relocation,
+                               const struct input_set *relocated, const struct search *search,
+                               struct span text, struct cause *cause) {
+    if (!has_root(&relocation->from, text))
         return false;
-    bool is_verbatim = ANY_TOOL(moved->tools, move.prints_paths_verbatim);
-    if (has_escaped_root(&move->from, text) ||
-        (!is_verbatim && !are_ascii(&move->to) && has_root_within_message(&move->from, text)))
+    bool is_verbatim = ANY_TOOL(relocated->tools, relocation.prints_paths_verbatim);
+    if (has_escaped_root(&relocation->from, text) ||
+        (!is_verbatim && !are_ascii(&relocation->to) &&
+         has_root_within_message(&relocation->from, text)))
         return path_leak_found(cause, "its diagnostics could escape characters of its path", "",
                                "");
-    const char *wrapping = ANY_TOOL(moved->tools, move.wraps_diagnostics);
+    const char *wrapping = ANY_TOOL(relocated->tools, relocation.wraps_diagnostics);
     if (wrapping && search->has_terminal_width)
         return path_leak_found(cause, wrapping, "", "");
-    const char *quoted = is_verbatim ? NULL : find_quoted_input(move, moved);
+    const char *quoted = is_verbatim ? NULL : find_quoted_input(relocation, relocated);
     return quoted && path_leak_found(cause, "", quoted, " names a checkout by its path");
 }

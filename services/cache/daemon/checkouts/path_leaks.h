@@ -1,6 +1,6 @@
 /* Whether a root's path could have decided a run's results, which then must stay in their checkout.
  *
- * A path gets to a tool in four ways, and an entry moves only if each is accounted for:
+ * A path gets to a tool in four ways, and an entry is relocated only if each is accounted for:
  *
  * 1. By the command. Every flag must be known to be blind to paths (tools/root_uses.h).
  * 2. By a variable. It must be a list of directories to search, or show in an expansion.
@@ -19,7 +19,7 @@
 #include "services/cache/tools/path_review.h"
 
 /* By its flags, its programs, and the ways in which it got at its files. */
-bool path_leaks_in_run(const struct move *move, const struct input_set *set,
+bool path_leaks_in_run(const struct relocation *relocation, const struct input_set *set,
                        const struct search *search, struct cause *cause);
 
 /* By its variables and the text of its inputs. */
@@ -27,10 +27,11 @@ bool path_leaks_in_inputs(struct path_review *review);
 
 /* By an output other than a depfile. `fd` is the stored file, and `directory` the command's in the
  * new checkout. */
-bool path_leaks_in_output(const struct move *move, const struct input_set *set,
+bool path_leaks_in_output(const struct relocation *relocation, const struct input_set *set,
                           const char *directory, const struct output *output, int fd,
                           struct cause *cause);
 
 /* By diagnostics that a replacement of the roots would not put right. */
-bool path_leaks_in_diagnostics(const struct move *move, const struct input_set *moved,
-                               const struct search *search, struct span text, struct cause *cause);
+bool path_leaks_in_diagnostics(const struct relocation *relocation,
+                               const struct input_set *relocated, const struct search *search,
+                               struct span text, struct cause *cause);

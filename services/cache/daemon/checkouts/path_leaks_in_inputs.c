@@ -11,23 +11,23 @@
 #include "services/cache/tools/variables.h"
 
 /* Whether the value names the old checkout itself. The paths that the run found through it have
- * then been moved, and should not have been. */
-static bool names_old_root(const struct move *move, const char *value) {
-    struct move back = {move->to, move->from};
+ * then been relocated, and should not have been. */
+static bool names_old_root(const struct relocation *relocation, const char *value) {
+    struct relocation back = {relocation->to, relocation->from};
     AUTO(buffer) struct buffer there = {0};
     AUTO(buffer) struct buffer here = {0};
-    move_text(&back, span_of_text(value), &there);
-    move_text(move, buffer_span(&there), &here);
+    relocate_text(&back, span_of_text(value), &there);
+    relocate_text(relocation, buffer_span(&there), &here);
     return there.failed || here.failed || !span_equal(buffer_span(&here), span_of_text(value));
 }
 
 static bool leaks_through_variables(const struct path_review *review) {
     const struct input_set *set = review->set;
-    bool is_left_to_expansion = ANY_TOOL(set->tools, move.expansion_shows_variables);
+    bool is_left_to_expansion = ANY_TOOL(set->tools, relocation.expansion_shows_variables);
     for (const struct variable *variable = set->variables;
          variable < set->variables + set->variable_count; variable++) {
         const char *value = environment_value(review->query->environment, variable->name);
-        if (value && names_old_root(review->move, value))
+        if (value && names_old_root(review->relocation, value))
             return path_leak_found(review->cause, "", variable->name, " names the other checkout");
         if (variable->holds_root && !is_left_to_expansion && !variable_names_place(variable->name))
             return path_leak_found(review->cause, "its path could end up in the output, by way of ",
@@ -39,10 +39,10 @@ static bool leaks_through_variables(const struct path_review *review) {
 /* The toolchain's own binaries and C++ headers are large, and are not searched. */
 static bool names_a_root(const struct path_review *review, const struct reviewed_file *file) {
     const char *path = file->input->path;
-    if (roots_index_above(&review->move->to, path) < 0 &&
+    if (roots_index_above(&review->relocation->to, path) < 0 &&
         (file->is_binary || file_is_standard_header(path)))
         return false;
-    return file_has(file->fd, text_has_either_root, review->move);
+    return file_has(file->fd, text_has_either_root, review->relocation);
 }
 
 static bool leaks_through_file(struct path_review *review, const struct input *input) {
@@ -51,7 +51,8 @@ static bool leaks_through_file(struct path_review *review, const struct input *i
     if (names_a_root(review, &file))
         return path_leak_found(review->cause, "", input->path, " names a checkout by its path");
     FOR_EACH_TOOL(tool, review->set->tools) {
-        if (tool->move.leaks_through_file && tool->move.leaks_through_file(review, &file))
+        if (tool->relocation.leaks_through_file &&
+            tool->relocation.leaks_through_file(review, &file))
             return true;
     }
     if (leaks_through_flag_file(review, &file))
@@ -62,7 +63,8 @@ static bool leaks_through_file(struct path_review *review, const struct input *i
 
 static bool leaks_through_symlink(struct path_review *review, const struct input *link) {
     FOR_EACH_TOOL(tool, review->set->tools) {
-        if (tool->move.leaks_through_symlink && tool->move.leaks_through_symlink(review, link))
+        if (tool->relocation.leaks_through_symlink &&
+            tool->relocation.leaks_through_symlink(review, link))
             return true;
     }
     return false;
@@ -71,7 +73,8 @@ static bool leaks_through_symlink(struct path_review *review, const struct input
 bool path_leaks_in_inputs(struct path_review *review) {
     const struct input_set *set = review->set;
     FOR_EACH_TOOL(tool, set->tools) {
-        if (tool->move.leaks_through_command && tool->move.leaks_through_command(review))
+        if (tool->relocation.leaks_through_command &&
+            tool->relocation.leaks_through_command(review))
             return true;
     }
     if (leaks_through_variables(review))

@@ -11,8 +11,8 @@ static bool is_above_a_root(const struct roots *roots, const char *directory) {
     return false;
 }
 
-struct mover {
-    const struct move *move;
+struct relocator {
+    const struct relocation *relocation;
     const struct input_set *set;
     struct arena *arena;
     bool searches_upwards;
@@ -20,99 +20,105 @@ struct mover {
     uint32_t *places; /* the new index of each old input; 0 while it has none */
 };
 
-static uint32_t append(struct mover *mover, struct input input) {
-    /* A file's stamp speaks of that inode wherever it is; a directory's, of the paths in this set.
-     */
+static uint32_t append(struct relocator *relocator, struct input input) {
+    /* A file's stamp speaks of that inode wherever it is; a directory's, of the paths in
+     * this set. */
     input.stat_proves_unchanged &= input.kind == INPUT_FILE;
-    mover->inputs.failed |= !input.path;
-    buffer_append(&mover->inputs, &input, sizeof(input));
-    return (uint32_t)(mover->inputs.size / sizeof(input)) - 1;
+    relocator->inputs.failed |= !input.path;
+    buffer_append(&relocator->inputs, &input, sizeof(input));
+    return (uint32_t)(relocator->inputs.size / sizeof(input)) - 1;
 }
 
 /* Whether the tool would have looked for it in any directory above its own. */
-static bool is_sought_upwards(const struct mover *mover, const struct input *input) {
-    return mover->searches_upwards && input != mover->set->inputs &&
+static bool is_sought_upwards(const struct relocator *relocator, const struct input *input) {
+    return relocator->searches_upwards && input != relocator->set->inputs &&
            input->kind != INPUT_DIRECTORY &&
-           roots_index_above(&mover->move->from, input->path) < 0 &&
-           is_above_a_root(&mover->move->from, mover->set->inputs[input->parent].path) &&
+           roots_index_above(&relocator->relocation->from, input->path) < 0 &&
+           is_above_a_root(&relocator->relocation->from,
+                           relocator->set->inputs[input->parent].path) &&
            (input->kind != INPUT_SYMLINK || input->parent > 0);
 }
 
 /* Adds the directories above a new root, in which nothing that was sought upwards may be. Returns
  * the index of the last. */
-static uint32_t add_ancestors(struct mover *mover, const char *root) {
+static uint32_t add_ancestors(struct relocator *relocator, const char *root) {
     uint32_t parent = 0;
     for (const char *slash = root; (slash = strchr(slash + 1, '/'));) {
-        const char *path = arena_strndup(mover->arena, root, (size_t)(slash - root));
-        parent =
-            append(mover, (struct input){.path = path, .parent = parent, .kind = INPUT_DIRECTORY});
-        for (uint32_t i = 0; path && i < mover->set->count; i++) {
-            const struct input *sought = &mover->set->inputs[i];
+        const char *path = arena_strndup(relocator->arena, root, (size_t)(slash - root));
+        parent = append(relocator,
+                        (struct input){.path = path, .parent = parent, .kind = INPUT_DIRECTORY});
+        for (uint32_t i = 0; path && i < relocator->set->count; i++) {
+            const struct input *sought = &relocator->set->inputs[i];
             char absent[PATH_MAX];
-            /* What was found is shared, or the move is refused; so is all that lies above it. */
-            if (is_sought_upwards(mover, sought) && !is_above_a_root(&mover->move->from, path) &&
+            /* What was found is shared, or the relocation is refused; so is all above it. */
+            if (is_sought_upwards(relocator, sought) &&
+                !is_above_a_root(&relocator->relocation->from, path) &&
                 path_format(absent, "%s/%s", path, path_basename(sought->path)) == 0)
-                append(mover, (struct input){.path = arena_strdup(mover->arena, absent),
-                                             .parent = parent});
+                append(relocator, (struct input){.path = arena_strdup(relocator->arena, absent),
+                                                 .parent = parent});
         }
     }
     return parent;
 }
 
 /* The directories above an old root count only as far as they lead to something else. */
-static uint32_t place(struct mover *mover, uint32_t index) {
-    if (index == 0 || mover->places[index])
-        return mover->places[index];
-    struct input input = mover->set->inputs[index];
-    int root = roots_index_above(&mover->move->from, input.path);
-    bool is_root = root >= 0 && strcmp(input.path, mover->move->from.items[root].path) == 0;
-    input.parent = is_root ? add_ancestors(mover, mover->move->to.items[root].path)
-                           : place(mover, input.parent);
-    input.twin = mover->places[input.twin];
-    input.path = move_path(mover->move, input.path, mover->arena);
-    if (input.target)
-        mover->inputs.failed |=
-            !(input.target = move_path(mover->move, input.target, mover->arena));
-    return mover->places[index] = append(mover, input);
+static uint32_t place(struct relocator *relocator, uint32_t index) {
+    if (index == 0 || relocator->places[index])
+        return relocator->places[index];
+    struct input input = relocator->set->inputs[index];
+    int root = roots_index_above(&relocator->relocation->from, input.path);
+    bool is_root =
+        root >= 0 && strcmp(input.path, relocator->relocation->from.items[root].path) == 0;
+    input.parent = is_root ? add_ancestors(relocator, relocator->relocation->to.items[root].path)
+                           : place(relocator, input.parent);
+    input.duplicate_of = relocator->places[input.duplicate_of];
+    input.path = relocate_path(relocator->relocation, input.path, relocator->arena);
+    if (input.target) {
+        input.target = relocate_path(relocator->relocation, input.target, relocator->arena);
+        relocator->inputs.failed |= !input.target;
+    }
+    relocator->places[index] = append(relocator, input);
+    return relocator->places[index];
 }
 
 /* Prefix maps, and the replacing of roots in text, go by strings and not by directories. */
-static bool looks_like_a_root(const struct move *move, const char *path) {
-    int own = roots_index_above(&move->from, path);
+static bool looks_like_a_root(const struct relocation *relocation, const char *path) {
+    int old_root = roots_index_above(&relocation->from, path);
     size_t unused;
-    if (roots_find(&move->from, span_of_text(path + (own >= 0)), &unused))
+    if (roots_find(&relocation->from, span_of_text(path + (old_root >= 0)), &unused))
         return true;
-    for (size_t i = 0; own < 0 && i < move->from.count; i++)
-        if (move->from.items[i].path && (text_after(path, move->from.items[i].path) ||
-                                         text_after(path, move->to.items[i].path)))
+    for (size_t i = 0; old_root < 0 && i < relocation->from.count; i++)
+        if (relocation->from.items[i].path && (text_after(path, relocation->from.items[i].path) ||
+                                               text_after(path, relocation->to.items[i].path)))
             return true;
     return false;
 }
 
-/* The run looked into the new checkout, if only in vain. Once moved, that path could not be told
- * from its own, and would follow the entry to a third. */
-static bool is_in_new_checkout(const struct move *move, const char *path) {
-    int index = roots_index_above(&move->to, path);
-    if (index < 0 || is_above_a_root(&move->from, path))
+/* The run looked into the new checkout, if only in vain. Once relocated, that path could not be
+ * told from the run's own, and would follow the entry to a third. */
+static bool is_in_new_checkout(const struct relocation *relocation, const char *path) {
+    int index = roots_index_above(&relocation->to, path);
+    if (index < 0 || is_above_a_root(&relocation->from, path))
         return false;
-    int own = roots_index_above(&move->from, path);
-    return own < 0 || !path_below(move->from.items[own].path, move->to.items[index].path);
+    int old_root = roots_index_above(&relocation->from, path);
+    return old_root < 0 ||
+           !path_below(relocation->from.items[old_root].path, relocation->to.items[index].path);
 }
 
-/* Returns false if the input stands in the way of the move. */
-static bool move_input(struct mover *mover, uint32_t index) {
-    const struct move *move = mover->move;
-    const struct input *input = &mover->set->inputs[index];
-    if (input->kind == INPUT_FILE && looks_like_a_root(move, input->path))
+/* Returns false if the input stands in the way of the relocation. */
+static bool relocate_input(struct relocator *relocator, uint32_t index) {
+    const struct relocation *relocation = relocator->relocation;
+    const struct input *input = &relocator->set->inputs[index];
+    if (input->kind == INPUT_FILE && looks_like_a_root(relocation, input->path))
         return false;
-    if (is_sought_upwards(mover, input) &&
-        !is_above_a_root(&move->to, mover->set->inputs[input->parent].path))
+    if (is_sought_upwards(relocator, input) &&
+        !is_above_a_root(&relocation->to, relocator->set->inputs[input->parent].path))
         return input->kind == INPUT_ABSENT;
-    if (!is_sought_upwards(mover, input) && is_in_new_checkout(move, input->path))
+    if (!is_sought_upwards(relocator, input) && is_in_new_checkout(relocation, input->path))
         return false;
-    if (input->kind != INPUT_DIRECTORY || roots_index_above(&move->from, input->path) >= 0 ||
-        !is_above_a_root(&move->from, input->path))
-        place(mover, index);
+    if (input->kind != INPUT_DIRECTORY || roots_index_above(&relocation->from, input->path) >= 0 ||
+        !is_above_a_root(&relocation->from, input->path))
+        place(relocator, index);
     return true;
 }
 
@@ -127,19 +133,21 @@ static int copy_variables(struct input_set *set, struct arena *arena) {
     return variables ? 0 : -ENOMEM;
 }
 
-int move_input_set(const struct move *move, const struct input_set *set, struct arena *arena,
-                   struct input_set *ret, const char **ret_culprit) {
+int relocate_input_set(const struct relocation *relocation, const struct input_set *set,
+                       struct arena *arena, struct input_set *ret, const char **ret_culprit) {
     AUTO(memory) uint32_t *places = calloc(set->count, sizeof(*places));
     if (!places)
         return -ENOMEM;
-    struct mover mover = {move, set, arena, ANY_TOOL(set->tools, move.searches_upwards),
-                          .places = places};
-    append(&mover, (struct input){
-                       .path = "/", .kind = set->inputs[0].kind, .digest = set->inputs[0].digest});
+    struct relocator relocator = {relocation, set, arena,
+                                  ANY_TOOL(set->tools, relocation.searches_upwards),
+                                  .places = places};
+    append(
+        &relocator,
+        (struct input){.path = "/", .kind = set->inputs[0].kind, .digest = set->inputs[0].digest});
     uint32_t index = 1;
-    while (index < set->count && move_input(&mover, index))
+    while (index < set->count && relocate_input(&relocator, index))
         index++;
-    AUTO(buffer) struct buffer inputs = mover.inputs;
+    AUTO(buffer) struct buffer inputs = relocator.inputs;
     if (index < set->count) {
         *ret_culprit = set->inputs[index].path;
         return -EXDEV;
@@ -152,8 +160,8 @@ int move_input_set(const struct move *move, const struct input_set *set, struct 
         return -ENOMEM;
     memcpy(ret->inputs, inputs.data, inputs.size);
     for (size_t i = 0; i < set->roots.count; i++) {
-        ret->roots.items[i].uses = move->to.items[i].uses;
-        ret->roots.items[i].path = move_path(move, set->roots.items[i].path, arena);
+        ret->roots.items[i].uses = relocation->to.items[i].uses;
+        ret->roots.items[i].path = relocate_path(relocation, set->roots.items[i].path, arena);
         if (!ret->roots.items[i].path)
             return -ENOMEM;
     }

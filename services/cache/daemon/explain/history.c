@@ -12,8 +12,8 @@ enum {
     MAX_NAMED_FLAGS = 4,
 };
 
-/* Follows a masked word, before a few bits of its checksum. Those tell that a secret has changed.
- */
+/* Follows a masked word, before a few bits of its checksum. Those tell that a secret
+ * has changed. */
 #define FINGERPRINT_MARK "\1"
 
 /* In sorted order. */
@@ -25,7 +25,7 @@ struct words {
 struct parsed {
     struct arena arena;
     const char *tool;
-    const char *spelled_directory;
+    const char *logical_directory;
     struct words arguments;
     struct words variables;
 };
@@ -66,7 +66,7 @@ static void parse(struct span command, struct parsed *ret) {
     struct cursor in = cursor_over(command);
     *ret = (struct parsed){.tool = cursor_string(&in)};
     cursor_string(&in);
-    ret->spelled_directory = cursor_string(&in);
+    ret->logical_directory = cursor_string(&in);
     ret->arguments = read_words(&in, &ret->arena);
     ret->variables = read_words(&in, &ret->arena);
 }
@@ -144,7 +144,7 @@ static void explain(const struct parsed *now, const struct parsed *then, struct 
         return;
     else if (variable)
         cause_set(ret, CAUSE_VARIABLE_DIFFERS, "%.*s", (int)strcspn(variable, "="), variable);
-    else if (strcmp(now->spelled_directory, then->spelled_directory) != 0)
+    else if (strcmp(now->logical_directory, then->logical_directory) != 0)
         cause_set(ret, CAUSE_VARIABLE_DIFFERS, "PWD");
     else
         cause_set(ret, CAUSE_FLAG_DIFFERS, "the same ones are in another order");

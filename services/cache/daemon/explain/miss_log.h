@@ -2,8 +2,8 @@
  *
  * Records are appended to MISSES_FILE, which at 4 MiB becomes MISSES_FILE.old. A record is
  * "KILNMISS", the format's version (1), a sized body and an XXH3-128 of that, so damage loses only
- * the records that it touches. The body is the time, a miss (protocol.h) and its further outputs.
- */
+ * the records that it touches. The body is the time, a miss (protocol.h) and its
+ * further outputs. */
 #pragma once
 
 #include <pthread.h>

@@ -27,8 +27,8 @@ void remote_abort(struct remote *remote);
 
 /* Prepares a run of calls that has one timeout in all. Returns -EHOSTDOWN while it is away. */
 int remote_begin(struct remote *remote, struct reapi *ret, struct error *err);
-/* Tells how much of the timeout its first answer left. A store that is slow twice in a row is away.
- */
+/* Tells how much of the timeout its first answer left. A store that is slow twice in a row
+ * is away. */
 void remote_note_time_left(struct remote *remote, int64_t left_ns);
 /* Tells how a look-up ended. Returns whether the store is to blame, and is now away. */
 bool remote_end(struct remote *remote, int result, const struct error *err);

@@ -9,13 +9,13 @@
 static const struct file_format format = {"KILNFARM", 2};
 
 enum {
-    /* The code that moves a set recurses along its paths. */
+    /* The code that relocates a set recurses along its paths. */
     MAX_DEPTH = 100,
 };
 
 struct digest remote_key_of(const struct validator *validator, const struct search *search) {
-    /* Without it, all versions of a source, and all projects with a main.c, would share a manifest.
-     */
+    /* Without it, all versions of a source, and all projects with a main.c, would share
+     * a manifest. */
     struct file_facts source = {0};
     char path[PATH_MAX];
     struct stamp stamp;
@@ -62,8 +62,8 @@ int remote_manifest_add(struct reapi *reapi, const struct digest *key,
     return reapi_put_result(reapi, WORDS_OF(hex), &manifest, err);
 }
 
-/* Two machines made from one image have the same inodes and times, whatever is in the files by now.
- */
+/* Two machines made from one image have the same inodes and times, whatever is in the files
+ * by now. */
 static void strip_local_stamp(struct input *input) {
     bool is_file = input->kind == INPUT_FILE || input->kind == INPUT_PROBED;
     input->stat_proves_unchanged = false;

@@ -17,16 +17,17 @@ static void upload_batch_cleanup(struct upload_batch *batch) {
 }
 
 /* Saves other checkouts the download of outputs that they would then refuse. */
-static void mark_bound_roots(struct local_store *store, const struct result *result,
-                             struct input_set *set) {
+static void mark_roots_in_outputs(struct local_store *store, const struct result *result,
+                                  struct input_set *set) {
     for (struct root *root = set->roots.items; root < set->roots.items + set->roots.count; root++) {
-        struct move move = {{1, {*root}}, {1, {*root}}};
+        struct relocation relocation = {{1, {*root}}, {1, {*root}}};
         for (const struct output *output = result->outputs;
              output < result->outputs + result->output_count; output++) {
             if ((output->flags & OUTPUT_DEPFILE) || output->artifact.size == 0)
                 continue;
             AUTO(fd) int fd = local_store_open_artifact(store, &output->artifact);
-            if (fd >= 0 && path_leaks_in_output(&move, set, "/", output, fd, &(struct cause){0}))
+            if (fd >= 0 &&
+                path_leaks_in_output(&relocation, set, "/", output, fd, &(struct cause){0}))
                 root->uses |= ROOT_IN_OUTPUT;
         }
     }
@@ -119,7 +120,7 @@ int remote_upload(struct reapi *reapi, struct local_store *store, const struct v
     result_decode(&in, outputs, &result);
     if (in.failed || confirm_inputs(validator, &entry->inputs) < 0)
         return -ESTALE;
-    mark_bound_roots(store, &result, &entry->inputs);
+    mark_roots_in_outputs(store, &result, &entry->inputs);
     AUTO(buffer) struct buffer encoded = {0};
     int r = remote_entry_encode(validator, &upload->remote_key, entry, &encoded);
     if (r < 0)

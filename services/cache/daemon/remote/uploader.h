@@ -28,6 +28,5 @@ struct flush_report {
 };
 
 /* Waits until none is pending, the store has failed for some seconds, or the deadline has passed.
- * Adds to the report.
- */
+ * Adds to the report. */
 void uploader_flush(struct uploader *uploader, int64_t deadline_ns, struct flush_report *report);

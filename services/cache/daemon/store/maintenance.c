@@ -233,8 +233,8 @@ static void trim_spares(struct maintenance *maintenance, uint64_t max_bytes, uin
 
 static void evict(void *context, const atomic_bool *stop) {
     struct maintenance *maintenance = context;
-    /* The oldest spares make way, a quarter of their room at a time, so that such walks are rare.
-     */
+    /* The oldest spares make way, a quarter of their room at a time, so that such walks
+     * are rare. */
     if (maintenance->spares_need_room) {
         trim_spares(maintenance, room_for_spares(maintenance) / 4 * 3, 0, stop);
         maintenance->spares_need_room = false;

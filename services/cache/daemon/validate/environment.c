@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "libs/base/cleanup.h"
 #include "libs/base/text.h"
 #include "services/cache/tools/variables.h"
 

@@ -47,7 +47,7 @@ static bool finalize_input(struct finalizer *finalizer, struct input *input,
                            struct file_facts *facts) {
     const struct validator *validator = finalizer->validator;
     input->stat_proves_unchanged = false;
-    input->twin = 0;
+    input->duplicate_of = 0;
     if (input->kind == INPUT_ABSENT || input->kind == INPUT_DENIED ||
         (input->flags & INPUT_IS_EDITED))
         return true;
@@ -110,11 +110,13 @@ static int compare_by_digest(const void *a, const void *b, void *context) {
     const struct file_facts *facts = context;
     uint32_t i = *(const uint32_t *)a;
     uint32_t j = *(const uint32_t *)b;
-    return memcmp(&facts[i].text_digest, &facts[j].text_digest, sizeof(struct digest))
-               ?: (i > j) - (i < j);
+    int order = memcmp(&facts[i].text_digest, &facts[j].text_digest, sizeof(struct digest));
+    if (order != 0)
+        return order;
+    return (i > j) - (i < j);
 }
 
-static int link_twins(struct input_set *set, struct file_facts *facts) {
+static int link_duplicates(struct input_set *set, struct file_facts *facts) {
     AUTO(memory) uint32_t *files = calloc(set->count + 1, sizeof(*files));
     if (!files)
         return -ENOMEM;
@@ -125,8 +127,8 @@ static int link_twins(struct input_set *set, struct file_facts *facts) {
     qsort_r(files, count, sizeof(*files), compare_by_digest, facts);
     for (size_t i = 1; i < count; i++)
         if (digest_equal(&facts[files[i]].text_digest, &facts[files[i - 1]].text_digest))
-            set->inputs[files[i]].twin = files[i - 1];
-    set->twins = twins_describe(set);
+            set->inputs[files[i]].duplicate_of = files[i - 1];
+    set->duplicates = duplicates_checksum(set);
     return 0;
 }
 
@@ -217,7 +219,7 @@ bool finalize_entry(const struct validator *validator, const struct record *reco
         set->relevant |= 1U << CONDITION_TERMINAL;
     set->conditions = query->conditions;
     if (count_mtimes(&finalizer, result, output_kinds) < 0 ||
-        (reads_c_text && link_twins(set, facts) < 0) ||
+        (reads_c_text && link_duplicates(set, facts) < 0) ||
         environment_fill_values(query->environment, &entry->arena, set) < 0)
         return refuse(&finalizer, REASON_TOO_LARGE, NULL);
     entry->identity = input_set_identity(set);
@@ -228,7 +230,7 @@ struct digest input_set_identity(const struct input_set *set) {
     struct sha256 hash;
     sha256_start(&hash);
     sha256_add(&hash, (struct span){&set->relevant, sizeof(set->relevant)});
-    sha256_add(&hash, (struct span){&set->twins, sizeof(set->twins)});
+    sha256_add(&hash, (struct span){&set->duplicates, sizeof(set->duplicates)});
     sha256_add(&hash, (struct span){&set->unread_order, sizeof(set->unread_order)});
     sha256_add(&hash, set->comparisons);
     for (int i = 0; i < CONDITION_COUNT; i++)

@@ -10,5 +10,5 @@
 bool finalize_entry(const struct validator *validator, const struct record *record,
                     const struct result *result, struct entry *entry, struct cause *ret_cause);
 
-/* The same for any two sealed sets that match the same files. */
+/* The same for any two finalized sets that match the same files. */
 struct digest input_set_identity(const struct input_set *set);

@@ -149,18 +149,20 @@ static int64_t mtime_seconds(const struct input *input) {
 }
 
 /* For #pragma once, equal files are one file if they share an inode (clang), or an mtime in whole
- * seconds (gcc). Sums up, for each file, how far back the nearest twin of either sort is. */
-struct checksum twins_describe(const struct input_set *set) {
+ * seconds (gcc). Sums up, for each file, how far back the nearest duplicate of either sort
+ * is. */
+struct checksum duplicates_checksum(const struct input_set *set) {
     struct {
         struct checksum so_far;
         uint32_t same_inode;
         uint32_t same_mtime;
     } step = {0};
     for (const struct input *input = set->inputs; input < set->inputs + set->count; input++) {
-        if (!input->twin)
+        if (!input->duplicate_of)
             continue;
         step.same_inode = step.same_mtime = 0;
-        for (uint32_t i = input->twin, steps = 1; i; i = set->inputs[i].twin, steps++) {
+        for (uint32_t i = input->duplicate_of, steps = 1; i;
+             i = set->inputs[i].duplicate_of, steps++) {
             if (!step.same_inode && stamp_same_file(&input->stamp, &set->inputs[i].stamp))
                 step.same_inode = steps;
             if (!step.same_mtime && mtime_seconds(input) == mtime_seconds(&set->inputs[i]))

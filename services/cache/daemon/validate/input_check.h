@@ -29,13 +29,13 @@ bool structure_matches(const struct disk *disk, struct input_set *set);
 
 /* An archive hands its mode on to its next version. */
 static inline uint32_t mode_bits_that_count(const struct input *input) {
-    return input->kind == INPUT_PROBED || (input->flags & INPUT_IS_EDITED) ? UINT32_MAX
-           : input->kind == INPUT_FILE ? S_IXUSR | S_IXGRP | S_IXOTH
-                                       : 0;
+    if (input->kind == INPUT_PROBED || (input->flags & INPUT_IS_EDITED))
+        return UINT32_MAX;
+    return input->kind == INPUT_FILE ? S_IXUSR | S_IXGRP | S_IXOTH : 0;
 }
 
 /* For a file, read or probed; true for any other. Takes the new stamp if only that has changed. */
 bool file_matches(const struct validator *validator, struct input *input);
 
 /* Which equal files count as one for #pragma once. */
-struct checksum twins_describe(const struct input_set *set);
+struct checksum duplicates_checksum(const struct input_set *set);

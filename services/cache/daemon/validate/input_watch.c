@@ -30,7 +30,9 @@ static int find_limit(void) {
     char text[16] = "";
     AUTO(fd) int fd = open("/proc/sys/fs/inotify/max_user_watches", O_RDONLY | O_CLOEXEC);
     long share = fd_read_full(fd, text, sizeof(text) - 1) > 0 ? strtol(text, NULL, 10) / 4 : 0;
-    return share < MIN_WATCHES ? MIN_WATCHES : share > MAX_WATCHES ? MAX_WATCHES : (int)share;
+    if (share < MIN_WATCHES)
+        return MIN_WATCHES;
+    return share > MAX_WATCHES ? MAX_WATCHES : (int)share;
 }
 
 int input_watch_new(const struct disk *disk, struct input_watch **ret) {

@@ -19,8 +19,8 @@ enum {
     /* An older file is no product of this build. */
     YOUNG_SECONDS = 600,
     LARGE_BYTES = 4 << 20,
-    /* Reading such a file again for each entry that is published would cost more than the upload.
-     */
+    /* Reading such a file again for each entry that is published would cost more than
+     * the upload. */
     CONFIRMED_ONCE_BYTES = 1 << 20,
     PRODUCT_SET_BITS = 10,
     /* Below this, a SHA-256 is done in no time. */

@@ -39,6 +39,8 @@ int metadata_cache_confirm(struct metadata_cache *cache, const char *path,
 bool stamp_has_settled(const struct stamp *stamp, int64_t now_ns);
 
 /* The file has just been written and hashed, and a copy of it is about to be some command's input.
- */
+ * Dependents read that copy again and again while its stamp is too fresh to prove anything. So a
+ * binary is recognized by its size and checksum: XXH3 is ten times as fast as SHA-256. A source is
+ * always hashed. */
 void metadata_cache_add_product(struct metadata_cache *cache, int fd,
                                 const struct artifact *artifact);

@@ -4,7 +4,6 @@
 
 #include "libs/base/chore.h"
 #include "libs/base/cleanup.h"
-#include "libs/base/error.h"
 #include "libs/base/file.h"
 #include "libs/base/lock.h"
 #include "libs/base/sha256.h"
@@ -14,8 +13,8 @@
 #define QUIET_NS (5 * NS_PER_SECOND)
 
 enum {
-    /* Of the rules by which a stamp is a proof (stamp.h). Digests kept under others are not found.
-     */
+    /* Of the rules by which a stamp is a proof (stamp.h). Digests kept under others are
+     * not found. */
     RULES_VERSION = 2,
     MIN_BYTES = 1 << 20,
     /* A build's own products are younger, or are hashed as its outputs. */

@@ -87,7 +87,7 @@ bool validator_matches(const struct validator *validator, struct input_set *set,
     check_files(&files);
     if (helped)
         stat_thread_withdraw(validator->stat_thread);
-    matches = !files.failed && checksum_equal(twins_describe(set), set->twins) &&
+    matches = !files.failed && checksum_equal(duplicates_checksum(set), set->duplicates) &&
               !file_status_difference(set);
     tally->hash_headers_ns += clock_lap_ns(&mark);
     return matches;
@@ -138,7 +138,7 @@ void validator_explain(const struct validator *validator, struct input_set *set,
         cause_set(ret, CAUSE_VARIABLE_DIFFERS, "%.*s", (int)strcspn(variable, "="), variable);
     else if (condition >= 0)
         cause_set(ret, CAUSE_SETTING_DIFFERS, "%s", settings[condition]);
-    else if (!checksum_equal(twins_describe(set), set->twins))
+    else if (!checksum_equal(duplicates_checksum(set), set->duplicates))
         cause_set(ret, CAUSE_SETTING_DIFFERS, "identity of equal headers, for #pragma once,");
     else if (touched)
         cause_set(ret, CAUSE_FILE_TOUCHED, "%s", touched);

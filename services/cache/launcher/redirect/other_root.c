@@ -24,8 +24,9 @@ static __attribute__((noinline)) bool is_other_root(const char *directory) {
         return false;
     /* The machine's own loader is also found under /usr. */
     *strrchr(path, '/') = '\0';
-    struct stat its, own;
-    return stat(path, &its) == 0 && stat(path + length, &own) == 0 && !file_is_same(&its, &own);
+    struct stat its, outside;
+    return stat(path, &its) == 0 && stat(path + length, &outside) == 0 &&
+           !file_is_same(&its, &outside);
 }
 
 /* A compiler's sysroot looks the same, and nothing runs in it. */

@@ -3,6 +3,9 @@
  * Every start of a compiler is to become one of kiln-cc, and no program is to notice. So no
  * variable of the loader is simply inherited: each exec decides anew.
  *
+ * Tools are redirected at exec because links on PATH would miss a compiler that is named by its
+ * absolute path, and both such links and launcher variables end up in a project's configuration.
+ *
  * 1. A program that takes a preloaded library without harm gets one (preload.c). That takes itself
  *    out of the environment before any of the program's code runs, and makes the plan for each
  *    program that this one starts.

@@ -1,4 +1,8 @@
-/* Agents are small libraries that the observer preloads into a tool. This is their talk.
+/* Agents are small libraries that the observer preloads into a tool. This is their protocol.
+ *
+ * They exist for speed. g++ makes over 10,000 readlink calls and 2,400 opens in one compile, and a
+ * stop costs 20 to 100 microseconds. An agent notes such calls in a journal, which saves nine stops
+ * in ten. A call that it declines or never sees still stops, so it cannot hide one.
  *
  * An agent calls the observer with prctl(AGENT_OPTION, CALL, ARGUMENT, IS_GUESTS), at which the
  * filter stops the thread. No kernel knows that option, so the call has no other effect. */
@@ -44,7 +48,7 @@ struct note {
 };
 
 struct journal {
-    int64_t keeper; /* its thread; the observer sets it to 0 when that exits */
+    int64_t thread_id; /* its thread; the observer sets it to 0 when that exits */
     uint64_t size;
     char bytes[JOURNAL_BYTES];
 };

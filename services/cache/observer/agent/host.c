@@ -27,18 +27,21 @@ EXPORT char *secure_getenv(const char *name) {
 
 EXPORT char *getcwd(char *buf, size_t size) {
     host_announce(CALLER);
-    char own[PATH_MAX];
-    if (syscall(SYS_getcwd, buf ?: own, buf ? size : sizeof(own)) < 0)
+    char directory[PATH_MAX];
+    if (syscall(SYS_getcwd, buf ?: directory, buf ? size : sizeof(directory)) < 0)
         return NULL;
     /* The kernel has another word for a directory outside the root. */
-    if (*(buf ?: own) != '/') {
+    if (*(buf ?: directory) != '/') {
         errno = ENOENT;
         return NULL;
     }
-    size_t needed = buf ? 0 : strlen(own) + 1;
-    if (!buf && (buf = malloc(size > needed ? size : needed)))
-        memcpy(buf, own, needed);
-    return buf;
+    if (buf)
+        return buf;
+    size_t needed = strlen(directory) + 1;
+    char *copy = malloc(size > needed ? size : needed);
+    if (copy)
+        memcpy(copy, directory, needed);
+    return copy;
 }
 
 /* --- The clock and chance, which the C library would get with no system call. */

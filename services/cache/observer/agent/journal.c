@@ -34,12 +34,12 @@ __attribute__((constructor)) static void start(void) {
 static struct journal *find_journal(void) {
     int64_t thread = syscall(SYS_gettid);
     for (struct journal *journal = journals; journal < journals + MAX_THREADS; journal++)
-        if (journal->keeper == thread)
+        if (journal->thread_id == thread)
             return journal;
     /* A child may share this memory until it executes a program. */
     for (struct journal *journal = journals; journal < journals + MAX_THREADS; journal++) {
-        if (!journal->keeper && getpid() == owner &&
-            __sync_bool_compare_and_swap(&journal->keeper, 0, thread)) {
+        if (!journal->thread_id && getpid() == owner &&
+            __sync_bool_compare_and_swap(&journal->thread_id, 0, thread)) {
             call_observer(AGENT_KEEPS_JOURNAL, journal, false);
             return journal;
         }

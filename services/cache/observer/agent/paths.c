@@ -1,7 +1,10 @@
 /* Compilers look for headers and crates by the thousand. This makes their open, realpath and
  * statx calls without a stop, and notes what came of each.
  *
- * It only saves time: a call that it declines, or never sees, stops as in any other program. */
+ * It only saves time: a call that it declines, or never sees, stops as in any other program.
+ *
+ * The symbolic links that realpath follows are inputs too. gcc resolves the links of a system
+ * header first and then opens the result, so no open shows them. */
 #undef _FORTIFY_SOURCE /* its headers would define these functions too */
 #include "services/cache/observer/agent/paths.h"
 
@@ -74,9 +77,11 @@ static bool open_unobserved(struct journal *journal, const char *path, int flags
 static int open_noted(struct journal *journal, const char *path, int flags) {
     int fd;
     struct stat status;
-    if (!open_unobserved(journal, path, flags, &fd) && (fd = openat(AT_FDCWD, path, flags)) >= 0 &&
-        syscall(SYS_fstat, unobserved(fd), &status) == 0)
-        journal_add(journal, NOTE_OPEN, path, &status, "");
+    if (!open_unobserved(journal, path, flags, &fd)) {
+        fd = openat(AT_FDCWD, path, flags);
+        if (fd >= 0 && syscall(SYS_fstat, unobserved(fd), &status) == 0)
+            journal_add(journal, NOTE_OPEN, path, &status, "");
+    }
     if (fd >= 0 && fd < MAX_UNREAD_FDS)
         is_unread[fd] = true;
     return fd;
@@ -172,17 +177,19 @@ static int resolve_unobserved(struct journal *journal, const char *path, char *r
 }
 
 static char *resolve(const char *name, char *resolved, const void *caller) {
-    char own[PATH_MAX];
+    char real_path[PATH_MAX];
     int found = -1;
     struct journal *journal = enter(name);
     if (journal) {
-        found = resolve_unobserved(journal, name, own);
+        found = resolve_unobserved(journal, name, real_path);
         journal_leave(journal);
     }
     /* The C library begins with getcwd. */
     if (found < 0 && name && *name && *name != '/')
         host_announce(caller);
-    char *result = found < 0 ? canonicalize_file_name(name) : found ? strdup(own) : NULL;
+    if (found == 0)
+        return NULL;
+    char *result = found < 0 ? canonicalize_file_name(name) : strdup(real_path);
     if (!result || !resolved)
         return result;
     size_t size = strlen(result) + 1;

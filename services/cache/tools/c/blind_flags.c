@@ -1,6 +1,5 @@
 #include "services/cache/tools/c/blind_flags.h"
 
-#include "libs/base/file.h"
 #include "libs/base/text.h"
 
 /* clang-format off */
@@ -203,25 +202,33 @@ static bool is_system_configuration(const char *path) {
 static bool is_blind_for_driver(const char *word) {
     /* All other flags that start so choose a processor or its features. */
     static const char *const not_for_machine[] = {"-mllvm*", "-mmlir*", "-module*", "-main*", NULL};
-    const char *rest;
-    if ((rest = text_after(word, "-Wl,")))
+    const char *rest = text_after(word, "-Wl,");
+    if (rest)
         return all_words(span_of_text(rest), ",", is_blind_for_linker);
-    if ((rest = text_after(word, "-Wa,")))
+    rest = text_after(word, "-Wa,");
+    if (rest)
         return all_words(span_of_text(rest), ",", is_blind_for_assembler);
-    if ((rest = text_after(word, "-Wp,-MD,") ?: text_after(word, "-Wp,-MMD,")))
+    rest = text_after(word, "-Wp,-MD,") ?: text_after(word, "-Wp,-MMD,");
+    if (rest)
         return !strchr(rest, ',');
-    if ((rest = text_after(word, "-Wp,")))
+    rest = text_after(word, "-Wp,");
+    if (rest)
         return all_words(span_of_text(rest), ",", defines_macro);
-    if ((rest = text_after(word, "-fsanitize=")))
+    rest = text_after(word, "-fsanitize=");
+    if (rest)
         return all_words(span_of_text(rest), ",", is_blind_sanitizer);
-    if ((rest = text_after(word, "-f")))
+    rest = text_after(word, "-f");
+    if (rest)
         return text_after(rest, "no-") || text_matches_any(rest, feature_flags);
-    if ((rest = text_after(word, "-x")))
+    rest = text_after(word, "-x");
+    if (rest)
         return text_matches_any(rest, languages);
     /* Its flags are judged if it is known for a spec file by its name. */
-    if ((rest = text_after(word, "-specs=") ?: text_after(word, "--specs=")))
+    rest = text_after(word, "-specs=") ?: text_after(word, "--specs=");
+    if (rest)
         return blind_flags_is_spec_file(rest);
-    if ((rest = text_after(word, "--config=")))
+    rest = text_after(word, "--config=");
+    if (rest)
         return is_system_configuration(rest);
     if (text_after(word, "-m"))
         return !text_matches_any(word, not_for_machine);

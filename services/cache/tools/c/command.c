@@ -44,6 +44,13 @@ static enum reason refuse_argument(const char *previous, const char *argument) {
     return text_matches_any(argument, self_profile_flags) ? REASON_SELF_PROFILE : REASON_NONE;
 }
 
+static const char *depfile_named_at(char *const *at) {
+    const char *path = command_option_value(at, "-MF");
+    if (path)
+        return path;
+    return text_after(*at, "-Wp,-MD,") ?: text_after(*at, "-Wp,-MMD,");
+}
+
 static void parse(struct command *command, bool is_known) {
     static const char *const compiling[] = {
         "-c", "-S", "-fsyntax-only", "--compile", "--analyze", "--precompile", NULL};
@@ -67,8 +74,7 @@ static void parse(struct command *command, bool is_known) {
         }
         language = command_option_value(at, "-x") ?: language;
         command->output = command_option_value(at, "-o") ?: command->output;
-        command->depfile = command_option_value(at, "-MF") ?: text_after(*at, "-Wp,-MD,")
-                           ?: text_after(*at, "-Wp,-MMD,") ?: command->depfile;
+        command->depfile = depfile_named_at(at) ?: command->depfile;
         compiles |= text_matches_any(*at, compiling);
         lists_only |= strcmp(*at, "-M") == 0 || strcmp(*at, "-MM") == 0;
         command->preprocesses |= text_matches_any(*at, preprocessing);
@@ -129,7 +135,7 @@ static const struct expansion_rules expansion = {
 #define C_SYNTAX                                                                                   \
     .options_with_value = options_with_value, .refuse_argument = refuse_argument,                  \
     .plugin_flags = WORDS("-load", "-fplugin*", "-fpass-plugin*"), .list_outputs = c_list_outputs, \
-    .survey = c_survey, .remap_options = remap_options, .expansion = &expansion
+    .describe = c_describe, .remap_options = remap_options, .expansion = &expansion
 
 const struct command_rules c_driver_command = {
     .parse = parse_for_tool,

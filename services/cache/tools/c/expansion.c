@@ -46,7 +46,7 @@ static const char *find_builtin(struct span text, const struct root *root,
     static const char *const of_types[] = {
         "__PRETTY_FUNCTION__",   "__FUNCSIG__", "__builtin_FUNC", "__builtin_source_location",
         "__builtin_dump_struct", "@encode",     "@ encode",       NULL};
-    if (!tool_set_has(set->tools, TOOL_C_FRONT_END) || !(root->uses & ROOT_SPELLED))
+    if (!tool_set_has(set->tools, TOOL_C_FRONT_END) || !(root->uses & ROOT_IN_SOURCE_PATH))
         return NULL;
     bool is_clang = tool_set_has(set->tools, TOOL_CLANG);
     bool is_hidden =
@@ -57,7 +57,7 @@ static const char *find_builtin(struct span text, const struct root *root,
 
 static bool leaks_through_builtin(struct path_review *review, struct span text) {
     bool is_clang = tool_set_has(review->set->tools, TOOL_CLANG);
-    FOR_EACH_MOVED(root, review->move->to) {
+    FOR_EACH_RELOCATED(root, review->relocation->to) {
         const char *builtin = find_builtin(text, root, review->set);
         if (builtin)
             return path_leak_found(review->cause, "its path could end up in the output, by way of ",
@@ -82,9 +82,10 @@ static bool leaks_in_text(struct path_review *review, struct span preprocessed,
     return assembly_macros_replace_words(text) && path_leak_in_assembly(review);
 }
 
-static enum expansion_kind kind_that_shows(const struct move *move, struct hidden hidden) {
-    FOR_EACH_MOVED(root, move->to) {
-        if (hidden.by_pragma && (root->uses & ROOT_SPELLED) && !(root->uses & ROOT_MAPPED))
+static enum expansion_kind kind_that_shows(const struct relocation *relocation,
+                                           struct hidden hidden) {
+    FOR_EACH_RELOCATED(root, relocation->to) {
+        if (hidden.by_pragma && (root->uses & ROOT_IN_SOURCE_PATH) && !(root->uses & ROOT_MAPPED))
             return EXPANSION_TRIAL_WITHOUT_PATHS;
     }
     return hidden.by_pragma || hidden.by_assembler ? EXPANSION_TRIAL : EXPANSION_OF_MACROS;
@@ -104,6 +105,6 @@ bool c_leaks_in_expansion(struct path_review *review, struct span text,
     }
     if (leaks_in_text(review, text, &hidden))
         return true;
-    *needs = kind_that_shows(review->move, hidden);
+    *needs = kind_that_shows(review->relocation, hidden);
     return false;
 }

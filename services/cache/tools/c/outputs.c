@@ -72,26 +72,32 @@ void c_list_outputs(const struct command *command, struct buffer *out) {
         add_default_outputs(command, out);
 }
 
-static void find_default_output(struct survey *survey) {
-    const struct command *command = survey->command;
+/* NULL for a command that links. */
+static const char *default_suffix(const struct command *command) {
+    if (arguments_match_any(command->arguments, (const char *const[]){"-S", NULL}))
+        return ".s";
+    if (arguments_match_any(command->arguments, (const char *const[]){"-c", NULL}))
+        return ".o";
+    return NULL;
+}
+
+static void find_default_output(struct description *description) {
+    const struct command *command = description->command;
     const char *source = path_basename(command->source ?: "");
     int stem = (int)((strrchr(source, '.') ?: strchr(source, '\0')) - source);
-    const char *suffix =
-        arguments_match_any(command->arguments, (const char *const[]){"-S", NULL})   ? ".s"
-        : arguments_match_any(command->arguments, (const char *const[]){"-c", NULL}) ? ".o"
-                                                                                     : NULL;
+    const char *suffix = default_suffix(command);
     char name[PATH_MAX] = "a.out";
     if (command->preprocesses ||
         arguments_match_any(command->arguments, (const char *const[]){"-fsyntax-only", NULL}) ||
         (suffix && (stem == 0 || path_format(name, "%.*s%s", stem, source, suffix) < 0)) ||
-        file_locate(name, survey->output) < 0)
-        survey->output[0] = '\0';
+        file_locate(name, description->output) < 0)
+        description->output[0] = '\0';
 }
 
-void c_survey(struct survey *survey, struct command_start *ret) {
-    const struct command *command = survey->command;
+void c_describe(struct description *description, struct command_start *ret) {
+    const struct command *command = description->command;
     bool compiles = command->source || command->reason == REASON_STANDARD_STREAM;
     ret->action = compiles ? ACTION_COMPILE : ACTION_LINK;
     if (!command->output)
-        find_default_output(survey);
+        find_default_output(description);
 }

@@ -2,7 +2,7 @@
  * members of struct command_rules. */
 #pragma once
 
-#include "services/cache/tools/survey.h"
+#include "services/cache/tools/description.h"
 
 void c_list_outputs(const struct command *command, struct buffer *out);
-void c_survey(struct survey *survey, struct command_start *ret);
+void c_describe(struct description *description, struct command_start *ret);

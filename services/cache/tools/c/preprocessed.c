@@ -188,11 +188,18 @@ static const char *end_of_plain_call(struct lexer lexer) {
 
 /* --- The filter. */
 
+/* 0 for an escape that is not a number. */
+static unsigned base_of_escape(char first) {
+    if (first == 'x')
+        return 16;
+    return first >= '0' && first <= '7' ? 8 : 0;
+}
+
 /* `*at` is after a backslash, and is moved past the escape. */
 static char take_escape(const char **at, const char *end) {
     static const char digits[] = "0123456789abcdef";
     char first = **at;
-    unsigned base = first == 'x' ? 16 : first >= '0' && first <= '7' ? 8 : 0;
+    unsigned base = base_of_escape(first);
     *at += base != 8;
     if (base == 0)
         return first == 'n' || first == 't' ? ' ' : first;

@@ -61,7 +61,9 @@ static void parse(struct command *command) {
 static enum reason refuse_argument(const char *previous, const char *argument) {
     static const char *const profiles[] = {"self-profile*", "time-passes*", "time-llvm-passes*",
                                            "llvm-time-trace*", NULL};
-    const char *option = text_after(argument, "-C") ?: text_after(argument, "-Z") ?: text_after(argument, "--codegen=") ?: argument;
+    const char *option = text_after(argument, "-C") ?: text_after(argument, "-Z");
+    if (!option)
+        option = text_after(argument, "--codegen=") ?: argument;
     if (text_after(option, "incremental="))
         return REASON_INCREMENTAL;
     return text_matches_any(option, profiles) ? REASON_SELF_PROFILE : REASON_NONE;
@@ -109,8 +111,8 @@ static const char *const *remap_options(const struct command *command, const cha
 #define EXPANDING_FLAG "-Zunpretty=expanded"
 
 static void prepare_expansion(const struct roots *roots) {
-    /* The agent then lets a stable rustc take the flag, and the crate compiles as it always does.
-     */
+    /* The agent then lets a stable rustc take the flag, and the crate compiles as it
+     * always does. */
     setenv(UNLOCK_VARIABLE, UNLOCK_ALONE, true);
     /* The compile has arguments that the expansion lacks, so a macro must not read any at all. */
     AUTO(buffer) struct buffer watched = {0};
@@ -137,7 +139,7 @@ const struct command_rules rustc_command = {
     .json_flag = "--error-format=json",
     .uses_controlling_terminal = true,
     .list_outputs = rustc_list_outputs,
-    .survey = rustc_survey,
+    .describe = rustc_describe,
     .find_path_flag = find_path_flag,
     .values_have_kinds = true,
     .records_directory = true,

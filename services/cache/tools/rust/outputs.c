@@ -49,9 +49,9 @@ void rustc_list_outputs(const struct command *command, struct buffer *out) {
     }
 }
 
-void rustc_survey(struct survey *survey, struct command_start *ret) {
+void rustc_describe(struct description *description, struct command_start *ret) {
     ret->action = ACTION_CRATE;
-    const struct command *command = survey->command;
+    const struct command *command = description->command;
     const char *source = path_basename(command->source ?: "");
     const char *name = command_last_value(command, "--crate-name", "") ?: source;
     int length = (int)strcspn(name, ".");
@@ -59,22 +59,22 @@ void rustc_survey(struct survey *survey, struct command_start *ret) {
     const char *package = getenv("CARGO_PKG_NAME");
     if (package && text_after(name, "build_script_")) {
         ret->flags |= COMMAND_IS_BUILD_SCRIPT;
-        snprintf(survey->crate, sizeof(survey->crate), "%s (build script)", package);
+        snprintf(description->crate, sizeof(description->crate), "%s (build script)", package);
     } else {
         type = arguments_match_any(command->arguments, (const char *const[]){"--test", NULL})
                    ? "test"
                    : type;
         bool is_plain = strcmp(type, "lib") == 0 || strcmp(type, "rlib") == 0;
-        snprintf(survey->crate, sizeof(survey->crate), is_plain ? "%.*s" : "%.*s (%s)", length,
-                 name, type);
+        snprintf(description->crate, sizeof(description->crate), is_plain ? "%.*s" : "%.*s (%s)",
+                 length, name, type);
     }
-    ret->crate = survey->crate;
+    ret->crate = description->crate;
     if ((ret->flags & COMMAND_IS_BUILD_SCRIPT) || getenv("OUT_DIR"))
         ret->package = getenv("CARGO_MANIFEST_DIR");
     char directory[PATH_MAX];
     const char *extra = command_last_value(command, "-C", "extra-filename=") ?: "";
     if (realpath(command->output_directory ?: ".", directory)) {
-        path_format(survey->program_stem, "%s/%.*s%s", directory, length, name, extra);
-        path_format(survey->library_stem, "%s/lib%.*s%s", directory, length, name, extra);
+        path_format(description->program_stem, "%s/%.*s%s", directory, length, name, extra);
+        path_format(description->library_stem, "%s/lib%.*s%s", directory, length, name, extra);
     }
 }

@@ -1,4 +1,4 @@
-#include "services/cache/tools/survey.h"
+#include "services/cache/tools/description.h"
 
 #include <fcntl.h>
 
@@ -12,48 +12,54 @@ enum {
     MAX_DEPFILE_BYTES = 16 << 20,
 };
 
-void survey_command(struct survey *survey, struct command_start *ret) {
+void describe_command(struct description *description, struct command_start *ret) {
     static const char *const full_debug[] = {"-g",       "-g2",         "-g3",           "-ggdb*",
                                              "-gdwarf*", "debuginfo=2", "-Cdebuginfo=2", NULL};
     static const char *const lto[] = {"-flto*", "lto", "lto=fat", "lto=thin", "-Clto*", NULL};
-    const struct command *command = survey->command;
-    ret->source = survey->source;
-    ret->output = survey->output;
-    path_format(survey->output, "%s", survey->named_output);
+    const struct command *command = description->command;
+    ret->source = description->source;
+    ret->output = description->output;
+    path_format(description->output, "%s", description->named_output);
     ret->flags =
         (arguments_match_any(command->arguments, full_debug) ? COMMAND_HAS_FULL_DEBUG_INFO : 0) |
         (arguments_match_any(command->arguments, lto) ? COMMAND_HAS_LTO : 0);
     bool makes_nothing = command->reason == REASON_NO_SOURCE ||
                          (command->reason && !command->source && !command->output);
     ret->action = makes_nothing ? ACTION_QUERY : ACTION_COMPILE;
-    if (!makes_nothing && command->rules->survey)
-        command->rules->survey(survey, ret);
+    if (!makes_nothing && command->rules->describe)
+        command->rules->describe(description, ret);
 }
 
 /* --- Afterwards. */
 
+/* The linker that left its mark in a section, or NULL. */
+static const char *linker_marked_in(int fd, const char *name, const Elf64_Shdr *section) {
+    if (strcmp(name, ".note.gnu.gold-version") == 0)
+        return "gold";
+    if (strcmp(name, ".comment") != 0)
+        return NULL;
+    char comment[1024];
+    size_t wanted = section->sh_size < sizeof(comment) ? section->sh_size : sizeof(comment);
+    ssize_t size = pread(fd, comment, wanted, (off_t)section->sh_offset);
+    struct span text = {comment, size < 0 ? 0 : (size_t)size};
+    if (span_contains(text, "Linker: ") && span_contains(text, "LLD"))
+        return "lld";
+    return span_contains(text, "mold ") ? "mold" : NULL;
+}
+
 static bool add_section(void *context, int fd, const char *name, const Elf64_Shdr *section) {
     struct command_end *end = context;
-    char comment[1024];
-    ssize_t size =
-        strcmp(name, ".comment") != 0
-            ? 0
-            : pread(fd, comment,
-                    section->sh_size < sizeof(comment) ? section->sh_size : sizeof(comment),
-                    (off_t)section->sh_offset);
-    struct span text = {comment, size < 0 ? 0 : (size_t)size};
     if (text_after(name, ".debug") || text_after(name, ".rela.debug"))
         end->debug_bytes += section->sh_size;
-    end->linker = span_contains(text, "Linker: ") && span_contains(text, "LLD") ? "lld"
-                  : span_contains(text, "mold ")                                ? "mold"
-                  : strcmp(name, ".note.gnu.gold-version") == 0                 ? "gold"
-                  /* It leaves no mark. */
-                  : !end->linker && section->sh_addr ? "bfd"
-                                                     : end->linker;
+    const char *linker = linker_marked_in(fd, name, section);
+    if (linker)
+        end->linker = linker;
+    else if (!end->linker && section->sh_addr)
+        end->linker = "bfd"; /* which leaves no mark */
     return false;
 }
 
-static bool survey_elf(const char *stem, const char *suffix, struct command_end *ret) {
+static bool describe_elf(const char *stem, const char *suffix, struct command_end *ret) {
     char path[PATH_MAX];
     struct stat status;
     if (!*stem || path_format(path, "%s%s", stem, suffix) < 0 || stat(path, &status) < 0 ||
@@ -67,13 +73,16 @@ static bool survey_elf(const char *stem, const char *suffix, struct command_end 
     return true;
 }
 
-void survey_output(const struct survey *survey, int64_t start_unix_ns, struct command_end *ret) {
-    if (!survey_elf(survey->output, "", ret) && !survey_elf(survey->program_stem, "", ret))
-        survey_elf(survey->library_stem, ".so", ret);
+void describe_output(const struct description *description, int64_t start_unix_ns,
+                     struct command_end *ret) {
+    if (!describe_elf(description->output, "", ret) &&
+        !describe_elf(description->program_stem, "", ret))
+        describe_elf(description->library_stem, ".so", ret);
     char path[PATH_MAX];
     struct stat status;
-    if (*survey->library_stem && path_format(path, "%s.rmeta", survey->library_stem) == 0 &&
-        stat(path, &status) == 0 && timespec_to_ns(status.st_mtim) > start_unix_ns)
+    if (*description->library_stem &&
+        path_format(path, "%s.rmeta", description->library_stem) == 0 && stat(path, &status) == 0 &&
+        timespec_to_ns(status.st_mtim) > start_unix_ns)
         ret->metadata_ns = (uint64_t)(timespec_to_ns(status.st_mtim) - start_unix_ns);
 }
 
@@ -106,9 +115,10 @@ static void add_prerequisites(struct buffer *out, const char *depfile) {
     }
 }
 
-void survey_files(const struct survey *survey, struct buffer *inputs, struct buffer *outputs) {
+void describe_files(const struct description *description, struct buffer *inputs,
+                    struct buffer *outputs) {
     static const char *const suffixes[] = {".rmeta", ".rlib", ".so", ".a"};
-    const struct command *command = survey->command;
+    const struct command *command = description->command;
     for (char *const *at = command->arguments; *at; at++) {
         const char *library = strchr(command_option_value(at, "--extern") ?: "", '=');
         if (library || (**at != '-' && *at != command->output))
@@ -121,23 +131,25 @@ void survey_files(const struct survey *survey, struct buffer *inputs, struct buf
              arguments_match_any(command->arguments, (const char *const[]){"-MD", "-MMD", NULL}) &&
              path_format(depfile, "%.*sd", (int)strlen(command->output) - 1, command->output) == 0)
         add_prerequisites(inputs, depfile);
-    add_file(outputs, survey->output, "");
-    add_file(outputs, survey->program_stem, "");
+    add_file(outputs, description->output, "");
+    add_file(outputs, description->program_stem, "");
     for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
-        add_file(outputs, survey->library_stem, suffixes[i]);
+        add_file(outputs, description->library_stem, suffixes[i]);
 }
 
-bool survey_finds_hard_links_failing(const struct survey *survey) {
-    const char *directory = command_last_value(survey->command, "-C", "incremental=");
+bool incremental_hard_links_fail(const struct description *description) {
+    const char *directory = command_last_value(description->command, "-C", "incremental=");
     char trial[PATH_MAX];
     if (!directory || path_format(trial, "%s/.trial-%d", directory, getpid()) < 0)
         return false;
     /* Not with an output: a link changes its ctime, and dependents may be reading it. */
-    char own[PATH_MAX];
-    if (path_format(own, "%s.trial", survey->program_stem) < 0 || mknod(own, S_IFREG | 0600, 0) < 0)
+    char source[PATH_MAX];
+    if (path_format(source, "%s.trial", description->program_stem) < 0 ||
+        mknod(source, S_IFREG | 0600, 0) < 0)
         return false;
-    bool fails = link(own, trial) < 0 && (errno == EXDEV || errno == EPERM || errno == EOPNOTSUPP);
+    bool fails =
+        link(source, trial) < 0 && (errno == EXDEV || errno == EPERM || errno == EOPNOTSUPP);
     unlink(trial);
-    unlink(own);
+    unlink(source);
     return fails;
 }

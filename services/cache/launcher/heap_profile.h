@@ -8,12 +8,13 @@
 #include "services/cache/observer/injector.h"
 
 /* Leaves it zero outside a profile. */
-void heap_offer_take(struct heap_offer *offer);
+void heap_profile_take(struct heap_profile *profile);
 /* Ties the tool's processes to a command of a build's log. */
-void heap_offer_name_command(struct heap_offer *offer, uint64_t command_id);
+void heap_profile_name_command(struct heap_profile *profile, uint64_t command_id);
 
 /* Whether the profile may make allocations fail, so that the tool's result is not its usual one. */
-bool heap_offer_has_limit(void);
+bool heap_profile_has_limit(void);
 
 /* In the process that is about to become the tool. */
-void heap_offer_give_back(const struct heap_offer *offer, const char *path, char *const *argv);
+void heap_profile_give_back(const struct heap_profile *profile, const char *path,
+                            char *const *argv);

@@ -1,11 +1,11 @@
-/* What a build's report needs of a command, and its command line or its outputs tell. */
+/* Finds what a build's report says of a command, from its command line and its outputs. */
 #pragma once
 
 #include "libs/build_log/files.h"
 #include "services/cache/tools/command.h"
 #include <limits.h>
 
-struct survey {
+struct description {
     const struct command *command;
     /* The command's, as absolute paths; or empty. */
     const char *source;
@@ -18,13 +18,15 @@ struct survey {
 };
 
 /* Before the tool runs. Fills in the action, the flags, and what names the command. */
-void survey_command(struct survey *survey, struct command_start *ret);
+void describe_command(struct description *description, struct command_start *ret);
 
 /* After the tool has run, from `start_unix_ns` on. Fills in what the output tells. */
-void survey_output(const struct survey *survey, int64_t start_unix_ns, struct command_end *ret);
+void describe_output(const struct description *description, int64_t start_unix_ns,
+                     struct command_end *ret);
 
 /* For a tool that was not observed: the files that its arguments and its depfile name. */
-void survey_files(const struct survey *survey, struct buffer *inputs, struct buffer *outputs);
+void describe_files(const struct description *description, struct buffer *inputs,
+                    struct buffer *outputs);
 
 /* Tries one, for an incremental rustc that has run. */
-bool survey_finds_hard_links_failing(const struct survey *survey);
+bool incremental_hard_links_fail(const struct description *description);
