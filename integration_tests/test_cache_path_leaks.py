@@ -166,6 +166,14 @@ def test_a_source_with_a_pragma_is_shared(w, pragma, command, use):
     in_two(w, f"{command} {COMPILE}", {"m.c": source, "v.h": f"int n = {use};"}, "hit")
 
 
+@pytest.mark.parametrize("flag", ["-DHERE=__builtin_FILE()", "-include pre.h", "-imacros pre.h"])
+def test_a_pragma_hides_a_macro_that_is_defined_before_the_source(w, flag):
+    use = "int f(void) { return __builtin_strlen(HERE); }"
+    source = ['#pragma GCC optimize("O2")', "#ifdef __OPTIMIZE__", use, "#endif"]
+    files = {"m.c": source, "pre.h": "#define HERE __builtin_FILE()"}
+    in_two(w, f"gcc {flag} {COMPILE}", files, "miss")
+
+
 def test_a_branch_that_only_the_preprocessor_takes(w):
     source = [*PASTE, '#pragma GCC optimize("O2")', "#ifndef __OPTIMIZE__"]
     source += [f"#if __has_include(JOIN(TOP,{FIRST}/v.h))", "#endif", "#endif"]
@@ -561,6 +569,10 @@ BORROWINGS = {
     "{ for i in 1..n { N += strlen(*words.add(i as usize)) } }"
     '#[used] #[link_section = ".init_array"]'
     'static START: unsafe extern "C" fn(i32, *const *const i8) = start; N',
+    "symbol": 'extern "C" { fn dlsym(h: usize, n: *const u8) -> extern "C" fn() -> *const i8; }'
+    'strlen(dlsym(0, b"get_current_dir_name\\0".as_ptr())())',
+    "name": 'extern "C" { static program_invocation_name: *const i8; }'
+    "strlen(program_invocation_name)",
     "maps": 'std::fs::read("/proc/self/maps").unwrap().len().min(1)',
 }
 

@@ -329,6 +329,14 @@ def test_objcopy_is_uncached_if_it_edits_its_input_or_keeps_its_times(w, argumen
     assert not {"hit", "miss"} & set(w.counts())
 
 
+@pytest.mark.parametrize("name", ["m.efi", "m.a"])
+def test_objcopy_writes_the_time_into_a_windows_program(w, name):
+    w.write("m.c", "int n;")
+    w.must("sh -c 'gcc -c m.c && objcopy -O pei-x86-64 m.o m.efi && ar rcD m.a m.efi'")
+    w.must(f"kiln-cc objcopy {name} copy")
+    assert w.counts() == {"time_macros": 1}
+
+
 def test_a_copy_of_clang_under_the_name_cc_gets_clangs_rules(w):
     shutil.copy(os.path.realpath("/usr/bin/clang"), w / "cc")
     w.write("h.h", "int n;")

@@ -34,17 +34,17 @@ static char **expanding_arguments(const struct executable *tool, const struct co
         return NULL;
     char **end = words;
     *end++ = tool->argv[0];
+    if (prelude) {
+        *end++ = (char *)rules->prelude_flag;
+        *end++ = prelude;
+    }
     for (char *const *at = command->arguments; *at;) {
         size_t length = at[1] && command_option_takes_value(command, *at) ? 2 : 1;
         if (!text_matches_any(*at, rules->output_flags))
             end = mempcpy(end, at, length * sizeof(*at));
         at += length;
     }
-    end = mempcpy(end, rules->added_flags[kind], added_count * sizeof(*end));
-    if (prelude) {
-        *end++ = "-include";
-        *end = prelude;
-    }
+    memcpy(end, rules->added_flags[kind], added_count * sizeof(*end));
     return words;
 }
 
@@ -123,6 +123,8 @@ void expand_command(const struct executable *tool, const struct command *command
         expand(tool, command, search, kind, NULL, out);
         return;
     }
+    if (!rules->prelude_comes_first(command))
+        return;
     char prelude[] = P_tmpdir "/kiln-trial-XXXXXX";
     AUTO(fd) int fd = mkostemp(prelude, O_CLOEXEC);
     if (fd < 0)

@@ -38,6 +38,9 @@ struct expansion_rules {
     const char *const *added_flags[EXPANSION_KIND_COUNT];
     /* The text of a header to include first, or NULL. */
     const char *preludes[EXPANSION_KIND_COUNT];
+    /* With a prelude: the option that names it, and whether nothing can get ahead of it. */
+    const char *prelude_flag;
+    bool (*prelude_comes_first)(const struct command *command);
     /* In the tool's process, before exec. May be NULL. */
     void (*prepare)(const struct roots *roots);
 };

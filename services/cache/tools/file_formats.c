@@ -15,6 +15,13 @@ static uint64_t field_number(const char *field, size_t size) {
     return strtoull(memcpy(text, field, size), NULL, 10);
 }
 
+/* Its header has the time at which it was written. */
+static bool is_windows_program(int fd, off_t at) {
+    char magic[2];
+    return pread(fd, magic, sizeof(magic), at) == sizeof(magic) &&
+           memcmp(magic, "MZ", sizeof(magic)) == 0;
+}
+
 /* A thin archive holds only its two tables, whose names are slashes. */
 static bool has_dated_member(int fd, bool is_thin) {
     struct ar_hdr header;
@@ -25,6 +32,8 @@ static bool has_dated_member(int fd, bool is_thin) {
             return true;
         uint64_t size = field_number(header.ar_size, sizeof(header.ar_size));
         bool is_table = header.ar_name[0] == '/' && strchr("/ S", header.ar_name[1]);
+        if (!is_thin && !is_table && is_windows_program(fd, at + (off_t)sizeof(header)))
+            return true;
         at += (off_t)(sizeof(header) + (is_thin && !is_table ? 0 : size + size % 2));
     }
     return false;
@@ -44,8 +53,7 @@ enum output_kind output_kind_by_head(int fd) {
         return has_dated_member(fd, head[2] == 't') ? OUTPUT_KIND_DATED : OUTPUT_KIND_PLAIN;
     if (is_text)
         return OUTPUT_KIND_TEXT;
-    /* A program for Windows. */
-    if (text_after(head, "MZ"))
+    if (is_windows_program(fd, 0))
         return OUTPUT_KIND_DATED;
     if (text_after(head, "\xcf\xfa\xed\xfe") || text_after(head, "\xce\xfa\xed\xfe"))
         return OUTPUT_KIND_MACH_O;

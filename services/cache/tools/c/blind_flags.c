@@ -288,6 +288,9 @@ static bool is_blind_in_text(const char *word) {
     /* The expansion of the source would write these too. */
     static const char *const outputs[] = {"-MD",     "-MMD",          "-MF*",           "-o",
                                           "-Wp,-M*", "-fstack-usage", "-gsplit-dwarf*", NULL};
+    /* These could get ahead of a trial compile's prelude. */
+    if (strstr(word, "__builtin_") || text_after(word, "-imacros"))
+        return false;
     if (*word == '-')
         return !strchr(word, '%') && !text_matches_any(word, outputs) && is_blind_for_either(word);
     return *word != '@' && !strstr(word, ")-") && !text_after(word, "%include") &&

@@ -119,6 +119,14 @@ static const char *const *remap_options(const struct command *command, const cha
  * that off. */
 #define FORBID(name) "-D" name "=/##+"
 
+/* Poison spares the macros that are defined before it, and -D comes before any file. */
+static bool names_no_builtin(const struct command *command) {
+    for (char *const *at = command->arguments; *at; at++)
+        if (strstr(*at, "__builtin_"))
+            return false;
+    return true;
+}
+
 /* With -Werror and no -w, clang would fail over flags that only later stages use. */
 static const struct expansion_rules expansion = {
     .output_flags = WORDS("-c", "-S", "-E", "-P", "-C", "-o*", "-M*", "-Wp,-M*", "-fsyntax-only",
@@ -130,6 +138,9 @@ static const struct expansion_rules expansion = {
     /* A builtin is no macro, and a source could tell if it became one. */
     .preludes[EXPANSION_TRIAL_WITHOUT_PATHS] =
         "#pragma GCC poison __builtin_FILE __builtin_source_location\n",
+    /* Such files are read before those of -include. */
+    .prelude_flag = "-imacros",
+    .prelude_comes_first = names_no_builtin,
 };
 
 #define C_SYNTAX                                                                                   \

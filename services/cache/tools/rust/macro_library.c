@@ -33,19 +33,15 @@ static void note_other_code(void *loads_other_code, const char *library) {
 
 /* These give a path that the library need not copy, or load code that has a table of its own. */
 static bool gets_around_watch(const char *name) {
+    /* clang-format off */
     static const char *const names[] = {
-        "dlopen",
-        "dlmopen",
-        "dladdr*",
-        "dlinfo",
-        "_dl_find_object",
-        "_r_debug",
-        "getwd",
-        "__libc_stack_end",
-        "backtrace_symbols*",
-        "get_current_dir_name",
+        "dlopen", "dlmopen", "dlsym", "dlvsym", "dladdr*", "dlinfo", "_dl_find_object", "_r_debug",
+        "backtrace_symbols*", "getwd", "get_current_dir_name",
+        /* These lead to the stack, on which rustc's arguments lie. */
+        "program_invocation*", "__progname*", "__libc_stack_end", "getauxval",
         NULL,
     };
+    /* clang-format on */
     return text_matches_any(name, names);
 }
 
