@@ -35,6 +35,7 @@ _SERVICES = {
     "test_gateway_revocation": "gateway trace",
     "test_gateway_silence": "cache gateway gpu heap trace",
     "test_gateway_ui": _EVERY_SERVICE,
+    "test_gateway_ui_profiles": "gateway heap trace",
     "test_gateway_users": _EVERY_SERVICE,
     "test_gpu_absent": "cache gpu",
     "test_gpu_blobs": "gpu store",
@@ -42,7 +43,8 @@ _SERVICES = {
     "test_gpu_sessions": "gpu trace",
     "test_heap_build": "cache heap trace",
     "test_heap_surroundings": "cache heap trace",
-    "test_k8s": _EVERY_SERVICE,
+    "test_k8s": "gateway gpu heap store trace",
+    "test_k8s_monitoring": _EVERY_SERVICE,
     "test_package": _EVERY_SERVICE,
     "test_rpc": "",
     "test_rpc_security": "cache store",
@@ -89,6 +91,8 @@ _FOR_RELEASE = [
     "//tools:release",
 ]
 
+_FOR_UI = glob(["ui/*.cjs"]) + ["//tools:browser"]
+
 _OTHER_FILES = {
     "test_counting": ["//tools:count_tests"],
     "test_demo": ["//tools:demo_steps"],
@@ -99,7 +103,8 @@ _OTHER_FILES = {
         "//protos:sources",
     ],
     "test_gateway_silence": ["//services/gpu:example/read_blob.c"],
-    "test_gateway_ui": glob(["ui/*.cjs"]) + ["//tools:browser"],
+    "test_gateway_ui": _FOR_UI,
+    "test_gateway_ui_profiles": _FOR_UI,
     "test_gpu_blobs": _FOR_GPU,
     "test_gpu_fuzz": _FOR_GPU + ["//services/gpu/fuzz:fuzzer"],
     "test_gpu_run": _FOR_GPU,
@@ -109,6 +114,7 @@ _OTHER_FILES = {
         "//:docs/deployment.md",
         "//:k8s",
     ],
+    "test_k8s_monitoring": ["//:k8s"],
     "test_package": _FOR_RELEASE,
     "test_setup": ["//tools:setup"],
     "test_trace_fuzz": ["//services/trace/fuzz:fuzzer"],
@@ -119,6 +125,7 @@ _OF_RELEASE = [
     "test_demo",
     "test_farm_drill",
     "test_k8s",
+    "test_k8s_monitoring",
     "test_package",
 ]
 
@@ -127,6 +134,7 @@ _WITH_NPM_PACKAGES = [
     "test_farm_drill",
     "test_gateway_clients",
     "test_gateway_ui",
+    "test_gateway_ui_profiles",
     "test_package",
 ]
 

@@ -186,6 +186,15 @@ def farm(w):
         yield farm
 
 
+@pytest.fixture(scope="module")
+def play(tmp_path_factory):
+    """Plays a scenario of the web UI."""
+    from ui_harness import start_player
+
+    with start_player(tmp_path_factory.mktemp("home")) as play:
+        yield play
+
+
 @pytest.fixture
 def other(root, bin_dir):
     """A second checkout with a Kiln of its own."""

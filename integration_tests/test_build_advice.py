@@ -131,7 +131,7 @@ def test_link_time(w):
     assert "-fuse-ld=mold" in advice["change"]
     assert "link_time" not in build(w, "gcc main.o many_sections.o").advice
 
-    w.write("busy.c", busy_source("f", 400))
+    w.write("busy.c", busy_source("f", 200))
     report = build(w, "sh -c 'gcc -O2 -c busy.c && gcc main.o busy.o'")
     assert "link_time" not in report.advice or longest_share(report, "link") >= 0.2
     w.must("gcc -O2 -fPIC -flto -c busy.c")
@@ -203,10 +203,10 @@ def test_misses_from_time_macros(w):
 
 @needs_two_cores
 def test_one_file_that_serializes_the_build(w):
-    write_objects(w, {"a": "int a;", "b": "int b;", "large": busy_source("f", 400)})
+    write_objects(w, {"a": "int a;", "b": "int b;", "large": busy_source("f", 250)})
     advice = advice_of(build(w, "make -j2", prefix=ON_TWO_CORES), "serial_command")
     assert advice["evidence"].startswith("cc large.c took") and "Split it" in advice["change"]
-    write_objects(w, {f"part{i}": busy_source("f", 40) for i in range(10)})
+    write_objects(w, {f"part{i}": busy_source("f", 25) for i in range(10)})
     report = build(w, "make -j2", prefix=ON_TWO_CORES)
     assert "serial_command" not in report.advice or longest_share(report, "cc") >= 0.35
 

@@ -1,7 +1,9 @@
 /* Work that a thread of its own does again and again: at intervals, on request, or both. */
 #pragma once
 
+#ifndef __cplusplus /* The unit test brings C++'s own atomic_bool. */
 #include <stdatomic.h>
+#endif
 #include <stdbool.h>
 #include <stdint.h>
 

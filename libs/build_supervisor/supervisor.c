@@ -70,7 +70,7 @@ int build_new(const struct build_options *options, struct build **ret, struct er
         return -ENOMEM;
     *build = (struct build){
         .options = options,
-        .import = {options->services, options->feedback},
+        .import = {.services = options->services, .feedback = options->feedback},
         .dir.log_fd = -1,
         .heap = NO_PENDING_PROFILE,
         .earlier_oom_kill_count = machine_count_oom_kills(),

@@ -46,7 +46,7 @@ struct IndexCache : testing::Test {
     static int locate(void *context, index_source *ret) {
         IndexCache *test = static_cast<IndexCache *>(context);
         test->located_count++;
-        strcpy(ret->name, test->has_files ? "abc" : "");
+        snprintf(ret->name, sizeof(ret->name), "%s", test->has_files ? "abc" : "");
         ret->alias = blob_key_of("ids", "kernel");
         ret->files.count = test->has_files;
         ret->files.read = [](const void *, size_t, span_sink *sink, void *out, error *) {

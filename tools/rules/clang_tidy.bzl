@@ -14,6 +14,10 @@ _BRIEF_SEARCH = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=4000"]
 # Of what the toolchain adds, these change what the system's headers declare.
 _TOOLCHAIN_OPTIONS = ["-O2", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=1"]
 
+# clang-tidy walks all of googletest and libstdc++ for each test. This leaves out the templates that
+# the file does not use, which saves a quarter of the time.
+_CXX_OPTIONS = ["-fdelayed-template-parsing"]
+
 def loose_c_sources(name, srcs):
     """Has clang-tidy read sources that a test or a script compiles, and Bazel does not.
 
@@ -56,6 +60,7 @@ def _clang_tidy_impl(_target, ctx):
         arguments.add_all([marks[-1], source, "--", "-iquote", ".", "-iquote", ctx.bin_dir.path])
         arguments.add_all(includes, before_each = "-isystem")
         arguments.add_all(_TOOLCHAIN_OPTIONS + _options_for(rule, source))
+        arguments.add_all(_CXX_OPTIONS if source.extension == "cc" else [])
         arguments.add_all(_BRIEF_SEARCH if ctx.attr.search == "brief" else [])
         ctx.actions.run_shell(
             command = '/usr/bin/clang-tidy --quiet "${@:2}" >"$1" 2>&1 || { cat "$1" >&2; exit 1; }',

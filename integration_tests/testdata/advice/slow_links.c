@@ -1,6 +1,6 @@
 /* Preloaded, it makes each hard link wait for LINK_WAIT_MS; with ONLY_OUTPUTS, just those that lead
  * out of rustc's incremental directory. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>

@@ -6,4 +6,8 @@ template <int depth, int place> struct Tree {
 
 template <int place> struct Tree<0, place> { char leaf; };
 
+#ifdef __clang_analyzer__ // clang-tidy would take half a minute over all the levels.
+int size = sizeof(Tree<2, 0>);
+#else
 int size = sizeof(Tree<14, 0>);
+#endif

@@ -108,7 +108,7 @@ const char *tools_explain_failed_expansion(enum expansion_kind kind) {
         [EXPANSION_OF_MACROS] = "the compiler could not show what its macros do with its path",
         [EXPANSION_TRIAL] = "a trial compile could not show what its source does with its path",
         [EXPANSION_TRIAL_WITHOUT_PATHS] =
-            "a #pragma GCC target or optimize could hide a use of __FILE__" REMAP_HINT,
+            ("a #pragma GCC target or optimize could hide a use of __FILE__" REMAP_HINT),
     };
     return failures[kind];
 }
