@@ -163,16 +163,10 @@ static int digest_file(void *context, const char *path, const struct stamp *stam
     return 0;
 }
 
-int miss_run_and_store(struct launch *launch) {
-    if (stream_is_broken(STDOUT_FILENO) || stream_is_broken(STDERR_FILENO))
-        miss_run_uncached(launch, REASON_STANDARD_STREAM, UNWRITABLE_STREAM);
+static struct recorder_options recorder_options_of(struct launch *launch) {
     const struct command *command = &launch->command;
-    struct profiler *profiler = &launch->profiler;
-    /* They stay held to the end: once the tool has exited, no signal changes its status. */
-    struct signal_state signals;
-    signals_hold(&signals);
-    start_profiler(launch);
-    struct recorder_options options = {
+    const struct profiler *profiler = &launch->profiler;
+    return (struct recorder_options){
         .disk = &real_disk,
         .directory = launch->context.directory,
         .source = command->source,
@@ -189,6 +183,16 @@ int miss_run_and_store(struct launch *launch) {
         .watch = watch_output,
         .context = launch,
     };
+}
+
+int miss_run_and_store(struct launch *launch) {
+    if (stream_is_broken(STDOUT_FILENO) || stream_is_broken(STDERR_FILENO))
+        miss_run_uncached(launch, REASON_STANDARD_STREAM, UNWRITABLE_STREAM);
+    /* They stay held to the end: once the tool has exited, no signal changes its status. */
+    struct signal_state signals;
+    signals_hold(&signals);
+    start_profiler(launch);
+    struct recorder_options options = recorder_options_of(launch);
     launch->run_id = (uint64_t)clock_monotonic_ns() << 22 | (uint64_t)getpid();
     int64_t start_ns = real_disk.now_ns();
     struct executor_action action = action_of(launch, &signals);
@@ -196,7 +200,7 @@ int miss_run_and_store(struct launch *launch) {
     action.before_exec = before_observed_exec;
     AUTO(execution) struct execution run = {0};
     int r = launch->executor->run(launch->executor, &action, &run);
-    profiler_finish(profiler);
+    profiler_finish(&launch->profiler);
     if (r < 0) {
         signals_restore(&signals);
         miss_run_uncached(launch, REASON_CANNOT_OBSERVE, NULL);

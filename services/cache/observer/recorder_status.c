@@ -40,7 +40,7 @@ static void compare(struct recorder *recorder, const struct path_node *first,
         buffer_append(&recorder->comparisons, &comparison, sizeof(comparison));
 }
 
-static void take_back(struct recorder *recorder) {
+static void discard_series(struct recorder *recorder) {
     const struct thread *thread = recorder->caller.thread;
     struct comparison *comparisons = (void *)recorder->comparisons.data;
     for (size_t i = thread->stat_series_start; i < comparison_count(recorder); i++)
@@ -63,7 +63,7 @@ static void add_to_series(struct recorder *recorder, struct path_node *node, con
     if (before && node->error == 0)
         compare(recorder, before, node);
     if (stat_series == SERIES_PATH_SEARCH && begins_search(path))
-        take_back(recorder);
+        discard_series(recorder);
     thread->just_examined = node->error ? NULL : node;
     if (stat_series == SERIES_CHDIR_WALK && node->parent == before)
         return;
@@ -101,7 +101,7 @@ struct expectation recorder_examine(struct recorder *recorder, struct named_path
 
 void recorder_change_directory(struct recorder *recorder) {
     if (recorder->examined_before && recorder->caller.thread->stat_series == SERIES_CHDIR_WALK)
-        take_back(recorder);
+        discard_series(recorder);
 }
 
 bool recorder_heeds_descriptors(const struct recorder *recorder) {

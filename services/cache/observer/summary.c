@@ -20,7 +20,7 @@ static bool is_in_own_directory(const struct path_node *node) {
     return node->parent->changed_by_run || node->parent->made.removed;
 }
 
-static enum reason settle_temporary(struct path_node *node) {
+static enum reason classify_temporary(struct path_node *node) {
     if (!node->made.removed)
         return REASON_OUTPUT_CHANGED;
     if (node->made.existed)
@@ -45,14 +45,14 @@ static uint32_t flags_of(const struct path_node *node, const struct summary_opti
 }
 
 /* A path that the run made is an output if it is still there, and else a temporary file. */
-static enum reason settle_changed_node(struct path_tree *tree, struct path_node *node,
-                                       const struct summary_options *options,
-                                       struct result *result) {
+static enum reason classify_changed_node(struct path_tree *tree, struct path_node *node,
+                                         const struct summary_options *options,
+                                         struct result *result) {
     struct stamp left = node->stamp;
     path_tree_look(tree, node, false);
     node->needed = false;
     if (node->error)
-        return settle_temporary(node);
+        return classify_temporary(node);
     uint32_t flags = flags_of(node, options);
     if (flags & OUTPUT_DIRECTORY) {
         if (!options->is_toolchain_only || node->made.existed || node->made.mode_set)
@@ -134,7 +134,7 @@ static enum reason collect_outputs(struct path_tree *tree, const struct summary_
     for (struct path_node *node = tree->root; node; node = node->next) {
         if (!node->changed_by_run)
             continue;
-        enum reason reason = settle_changed_node(tree, node, options, result);
+        enum reason reason = classify_changed_node(tree, node, options, result);
         if (reason) {
             *ret_culprit = node->path;
             return reason;
