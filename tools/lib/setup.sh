@@ -328,6 +328,7 @@ configure_caches() {
   cat >"$file.$$" <<END
 # tools/lib/setup.sh writes this file. Put your own settings in user.bazelrc.
 build --disk_cache="$TOOLS/bazel-cache"
+build --remote_default_exec_properties=system=$system
 END
   mv "$file.$$" "$file"
 }
