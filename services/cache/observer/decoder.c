@@ -92,6 +92,4 @@ void decoder_program_started(struct decoder *decoder, pid_t pid) {
     /* Any other program might put what it finds in its own memory into an output. */
     if (thread->tool && !recorder_saw_setuid(recorder) && !decoder->is_confined)
         injector_add(&decoder->injector, &stack, buffer_span(&environment), agent, image);
-    if (getenv("LD_LIBRARY_PATH") && !decoder->is_confined && uses_glibc)
-        cpu_pinning_begin(&decoder->cpu_pinning, pid);
 }

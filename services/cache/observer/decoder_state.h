@@ -1,6 +1,5 @@
 #pragma once
 
-#include "services/cache/observer/cpu_pinning.h"
 #include "services/cache/observer/inherited.h"
 #include "services/cache/observer/journals.h"
 
@@ -13,7 +12,6 @@ struct decoder {
     mode_t umask;        /* the run's own */
     bool disturbed;      /* some process tried what cannot work while it is observed */
     bool is_confined;    /* some process has given up rights */
-    struct cpu_pinning cpu_pinning;
     struct injector injector;
     struct journals journals;
     struct threads threads;

@@ -105,7 +105,6 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
     } else if (event == PTRACE_EVENT_EXIT) {
         if (tracee_has_passed_usual_limits(pid))
             recorder_depend_on_limits(decoder->recorder);
-        cpu_pinning_end(&decoder->cpu_pinning, pid);
         injector_forget(&decoder->injector, pid);
         take_journal(tracer, pid);
         journals_release(&decoder->journals, pid);

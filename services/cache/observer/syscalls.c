@@ -162,11 +162,6 @@ static struct expectation decode_set_ids(const struct syscall *call) {
     return NO_EXPECTATION;
 }
 
-static struct expectation decode_loaded(const struct syscall *call) {
-    cpu_pinning_end(&call->decoder->cpu_pinning, call->pid);
-    return NO_EXPECTATION;
-}
-
 static struct expectation decode_opaque(const struct syscall *call) {
     call->decoder->is_confined = true;
     return refuse(call, REASON_OPAQUE_CALL);
@@ -206,7 +201,6 @@ const struct syscall_rule syscall_rules[] = {
     {NUMBER_OF_FCHMODAT2, decode_chmod, AT},
     {SYS_fchmod, .decode = decode_fchmod},
     {SYS_umask, .decode = decode_umask},
-    {SYS_set_tid_address, .decode = decode_loaded},
 
     {SYS_clock_gettime, .decode = decode_clock},
     {SYS_gettimeofday, .decode = decode_clock},

@@ -15,7 +15,6 @@ enum {
     STRING_PIECE_BYTES = 256,
     PAGE_BYTES = 4096,
     MAX_FILE_BYTES = 64 << 20,
-    STAT_FIELD_OF_CORE = 39,
 };
 
 long tracee_request(int request, pid_t pid, uintptr_t address, uintptr_t data) {
@@ -78,17 +77,6 @@ bool tracee_has_passed_usual_limits(pid_t pid) {
     /* The margin is for the environment, which lies on the stack and may be larger next time. */
     return find_field(&status, "\nVmStk:", 10) > USUAL_STACK_BYTES / 1024 * 7 / 8 ||
            find_field(&status, "\nFDSize:", 10) > USUAL_DESCRIPTOR_COUNT;
-}
-
-int tracee_last_core(pid_t pid) {
-    AUTO(buffer) struct buffer status = {0};
-    int r = tracee_read_file(pid, "stat", &status);
-    buffer_append(&status, "", 1);
-    /* The second field is the program's name, in brackets. */
-    const char *at = r < 0 || status.failed ? NULL : strrchr((const char *)status.data, ')');
-    for (int field = 2; at && field < STAT_FIELD_OF_CORE; field++)
-        at = strchr(at + 1, ' ');
-    return at ? (int)strtol(at, NULL, 10) : -1;
 }
 
 bool tracee_file_at(pid_t pid, uint64_t address, char *ret) {

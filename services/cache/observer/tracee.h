@@ -23,8 +23,5 @@ long tracee_status_field(pid_t pid, const char *label, int base);
 /* Whether its process has used more stack or descriptors than the usual limits allow. */
 bool tracee_has_passed_usual_limits(pid_t pid);
 
-/* The core on which it last ran, or -1. */
-int tracee_last_core(pid_t pid);
-
 /* The file that is mapped at `address`, in PATH_MAX bytes. */
 bool tracee_file_at(pid_t pid, uint64_t address, char *ret);
