@@ -3,6 +3,7 @@
 Each of those is an input, or the run is uncached, whatever the program that asks is called.
 """
 
+import functools
 import os
 import resource
 import shutil
@@ -154,6 +155,8 @@ def test_the_address_of_the_jobserver_is_no_input(w):
         ("[ -N m.c ]", "time_macros"),
         ("[[ -e m.c && ! -N m.c ]]", "time_macros"),
         ("how='-N'; test $how m.c", "time_macros"),
+        ("n=n; test -${n^^} m.c", "time_macros"),
+        (r"eval $'[[ \x2d\x4e m.c ]]'", "time_macros"),
         ("n=N; /usr/bin/test -$n m.c", "time_macros"),
         ('n=N; bash -c "[ ! -$n m.c ]"', "time_macros"),
         ("flock -n 9 9<m.c", "side_effect"),
@@ -442,9 +445,62 @@ def test_a_dependency_pragma_that_macros_put_together(w, cc, env):
     )
     os.utime(w / "m.c", (2000, 2000))
     w.write("grammar", "rules")
-    for mtime, outcome in (1000, "miss"), (1500, "hit"), (3000, "miss"), (4000, "hit"):
+    for mtime in 1000, 3000:
         os.utime(w / "grammar", (mtime, mtime))
-        assert (b"older than" in w.check(f"{cc} -c m.c", outcome).stderr) == (mtime > 2000)
+        assert (b"older than" in w.check(f"{cc} -c m.c", "time_macros").stderr) == (mtime > 2000)
+
+
+PRAGMAS = {
+    "pasted": "#define S(x) #x\n#define P(x) _Pragma(S(x))\n#define Q(x) P(x)\n"
+    '#define CAT(a, b) a##b\nQ(CAT(G, CC) CAT(depen, dency) "grammar")',
+    "spliced": '#pragma GCC /* or so */ depen\\\ndency "grammar"',
+}
+
+
+@pytest.mark.parametrize("pragma", PRAGMAS)
+@pytest.mark.parametrize("compiler", ["gcc", "g++", "gcc-11", "clang"])
+def test_a_dependency_pragma_that_makes_no_call(w, compiler, pragma):
+    w.write("m.c", '#include "grammar"', PRAGMAS[pragma])
+    os.utime(w / "m.c", (2000, 2000))
+    w.write("grammar")
+    for mtime in 1000, 3000:
+        os.utime(w / "grammar", (mtime, mtime))
+        printed = w.check(f"{compiler} -c m.c", "time_macros").stderr
+        assert (b"older than" in printed) == (mtime > 2000)
+
+
+def test_a_variable_named_dependency_is_no_pragma(w, cc):
+    w.write("m.c", "#pragma GCC diagnostic push", "int dependency, *p = &dependency;")
+    w.cached(f"{cc} -c m.c")
+
+
+def test_a_compiler_without_an_agent_depends_on_the_order_of_mtimes(w):
+    w.write(
+        "front.c",
+        "#include <stdio.h>\n#include <sys/stat.h>",
+        'static long age(const char *path) { struct stat s; fstat(fileno(fopen(path, "r")), &s);',
+        "  return s.st_mtime; }",
+        'int main(int n, char **v) { if (n == 99) puts("clang LLVM compiler");',
+        '  return fprintf(fopen("m.o", "w"), "%d", age("m.h") > age("m.c")) < 0; }',
+    )
+    w.must("gcc -static front.c -o clang")
+    w.write("m.h", "int y;")
+    os.utime(w.write("m.c", "int x;"), (2000, 2000))
+    for mtime, outcome in (1000, "miss"), (1500, "hit"), (3000, "miss"):
+        os.utime(w / "m.h", (mtime, mtime))
+        w.check("./clang -c m.c -o m.o", outcome)
+
+
+@pytest.mark.parametrize(
+    "link, outcome", [("-fuse-ld=lld -Wl,--threads=2", "miss"), ("-fuse-ld=bfd", "hit")]
+)
+def test_the_limit_on_the_stack_counts_for_a_tool_with_threads(w, link, outcome):
+    w.write("m.c", "int main(void) { return 0; }")
+    w.must("gcc -c m.c")
+    for mebibytes, expected in (64, "miss"), (64, "hit"), (16, outcome):
+        limits = mebibytes << 20, resource.getrlimit(resource.RLIMIT_STACK)[1]
+        limit = functools.partial(resource.setrlimit, resource.RLIMIT_STACK, limits)
+        w.check(f"gcc {link} m.o -o m", expected, preexec_fn=limit)
 
 
 # --- Files that differ between hosts, and count only for what a run takes from them

@@ -97,6 +97,24 @@ def test_a_server_that_has_detached_itself_gets_no_remapped_object(w):
     assert b"kiln-source" not in (w / "m.o").read_bytes()
 
 
+SERVER = """
+import socket, subprocess, sys
+listener = socket.socket(socket.AF_UNIX)
+if sys.argv[1] == "listens":
+    listener.bind("server.sock")
+subprocess.run(open("request").read().split(), check=True)
+"""
+
+
+@pytest.mark.parametrize("role", ["listens", "drives"])
+def test_a_server_within_the_build_gets_no_remapped_object(w, role):
+    project(w)
+    w.write("request", f"gcc -g -c {w.dir}/m.c")
+    w.write("server.py", SERVER)
+    w.must(f"kiln build --quiet -- python3 server.py {role}", env=REMAP)
+    assert (b"kiln-source" in (w / "m.o").read_bytes()) == (role == "drives")
+
+
 @pytest.mark.parametrize(
     "command",
     [

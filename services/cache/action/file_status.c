@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
 
 struct checksum file_status_of(const char *path, unsigned flags) {
@@ -31,23 +32,24 @@ static int64_t second_of(const struct input *input, bool looks_again) {
 }
 
 static struct checksum describe_order(const struct input_set *set, bool looks_again) {
-    struct {
-        struct checksum so_far;
-        uint64_t is_newer;
-    } step = {0};
+    AUTO(buffer) struct buffer sources = {0};
     const struct input *end = set->inputs + set->count;
+    for (const struct input *source = set->inputs; source < end; source++)
+        if (source->flags & INPUT_MAY_NAME_UNREAD)
+            buffer_append(&sources, &(int64_t){second_of(source, looks_again)}, sizeof(int64_t));
+    if (sources.size == 0)
+        return (struct checksum){{sources.failed}};
+    const int64_t *seconds = (const int64_t *)sources.data;
+    struct checksum_stream order;
+    checksum_stream_start(&order);
     for (const struct input *unread = set->inputs; unread < end; unread++) {
         if (!(unread->flags & INPUT_IS_UNREAD))
             continue;
         int64_t second = second_of(unread, looks_again);
-        for (const struct input *source = set->inputs; source < end; source++) {
-            if (!(source->flags & INPUT_MAY_NAME_UNREAD))
-                continue;
-            step.is_newer = second > second_of(source, looks_again);
-            step.so_far = checksum_of((struct span){&step, sizeof(step)});
-        }
+        for (size_t i = 0; i < sources.size / sizeof(*seconds); i++)
+            checksum_stream_add(&order, (struct span){&(bool){second > seconds[i]}, sizeof(bool)});
     }
-    return step.so_far;
+    return checksum_stream_finish(&order);
 }
 
 struct checksum file_status_unread_order(const struct input_set *set) {

@@ -33,6 +33,7 @@ enum condition {
     CONDITION_TERMINAL, /* what stdout and stderr are: the run printed something */
     CONDITION_UMASK,    /* the run used umask or chmod */
     CONDITION_PROCESSOR,
+    CONDITION_STACK, /* `ulimit -s`: the run started a thread whose stack is as large as that */
     CONDITION_COUNT,
 };
 
@@ -55,7 +56,6 @@ enum input_flag {
     INPUT_MAY_NAME_UNREAD = 1 << 7,
     INPUT_IS_FOR_TEXT = 1 << 8, /* a part of the locale, which only diagnostics depend on */
     INPUT_IS_VIA_ROOT = 1 << 9, /* it was looked for by an absolute path through a root */
-    INPUT_IS_SCRIPT = 1 << 10,  /* a shell read it */
 };
 
 /* A variable that the run read. */

@@ -101,6 +101,8 @@ static void add_host(struct context *context) {
     for (int i = 0; i < RLIM_NLIMITS; i++)
         getrlimit(i, &host.limits[i]);
     add_limits(context, host.limits);
+    context->query.conditions.values[CONDITION_STACK] =
+        checksum_of((struct span){&host.limits[RLIMIT_STACK].rlim_cur, sizeof(rlim_t)});
     getresuid(&host.users[0], &host.users[1], &host.users[2]);
     getresgid(&host.groups[0], &host.groups[1], &host.groups[2]);
     host.group_count = getgroups(MAX_GROUPS, host.groups + 3);

@@ -1,6 +1,9 @@
 #include "services/cache/launcher/outer_cache.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
@@ -97,6 +100,34 @@ static bool wraps_compile(pid_t pid, char *const *argv, const char *source) {
     return (has_source && has_option) || has_response_file;
 }
 
+/* Runtimes make pairs of these for themselves. Such a row ends with the inode. */
+static bool is_unnamed_socket(ino_t inode) {
+    char ending[32];
+    snprintf(ending, sizeof(ending), " %ju\n", (uintmax_t)inode);
+    AUTO(buffer) struct buffer table = {0};
+    return file_read(AT_FDCWD, "/proc/net/unix", SIZE_MAX, &table) >= 0 &&
+           span_contains(buffer_span(&table), ending);
+}
+
+/* A pipe or a socket with a name is how a server hears from its clients. */
+static int find_server_end(void *context, int dir_fd, const char *name, int type) {
+    struct stat status;
+    if (strtol(name, NULL, 10) <= STDERR_FILENO || fstatat(dir_fd, name, &status, 0) < 0)
+        return 0;
+    if (S_ISSOCK(status.st_mode))
+        return is_unnamed_socket(status.st_ino) ? 0 : -EEXIST;
+    char target[PATH_MAX] = "";
+    if (!S_ISFIFO(status.st_mode) || readlinkat(dir_fd, name, target, sizeof(target) - 1) < 0)
+        return 0;
+    return *target == '/' ? -EEXIST : 0;
+}
+
+static bool may_be_server(pid_t pid) {
+    char path[PATH_MAX];
+    path_format(path, "/proc/%d/fd", pid);
+    return directory_visit(AT_FDCWD, path, find_server_end, NULL) == -EEXIST;
+}
+
 bool outer_cache_is_present(char *const *argv, const char *source, bool is_in_build) {
     pid_t pid = getppid();
     for (int depth = 0; pid > 0 && depth < MAX_ANCESTORS; depth++) {
@@ -105,6 +136,8 @@ bool outer_cache_is_present(char *const *argv, const char *source, bool is_in_bu
         if (text_matches_any(name, build_tools))
             return false;
         if (text_matches_any(name, caches) || runs_a_cache(pid) || wraps_compile(pid, argv, source))
+            return true;
+        if (is_in_build && may_be_server(pid))
             return true;
         pid = parent;
     }

@@ -8,8 +8,8 @@
  *
  * 1. As its arguments. So whatever has this compile in its own command line counts as a cache,
  *    unless it is known to keep nothing, as libtool is.
- * 2. From a client. Such a server detaches itself, so under `kiln build` a compile that descends
- *    neither from that nor from a build tool counts too.
+ * 2. From a client. Under `kiln build`, any ancestor that has a named socket or pipe open counts
+ *    as such a server. So does one that has detached itself from the build.
  *
  * To take a program for a cache wrongly costs only the hits in other checkouts. */
 #pragma once

@@ -34,13 +34,24 @@ struct expectation decode_fstat(const struct syscall *call) {
     return NO_EXPECTATION;
 }
 
+/* bash's `test -N` goes by a file's atime, with the same call as any other test. However a script
+ * makes up that operator, it is a string on the shell's heap during the call. */
+static bool may_test_access_time(const struct syscall *call) {
+    const struct thread *thread = threads_find(&call->decoder->threads, call->pid);
+    return thread->is_bash && thread->just_examined && !recorder_is_refused(call->recorder) &&
+           tracee_may_hold_string(call->pid, "-N");
+}
+
 struct expectation decode_stat(const struct syscall *call) {
     struct named_path path = call->path;
     uint64_t flags = argument(call, call->rule->flags);
     if (!*path.path)
         return flags & AT_EMPTY_PATH ? decode_fstat(call) : NO_EXPECTATION;
     path.follow &= !(flags & AT_SYMLINK_NOFOLLOW);
-    return recorder_examine(call->recorder, path);
+    struct expectation expectation = recorder_examine(call->recorder, path);
+    if (may_test_access_time(call))
+        recorder_read_clock(call->recorder);
+    return expectation;
 }
 
 /* Reading a file changes its atime, so that cannot be an input. stat(1) and ls ask for no more than

@@ -118,6 +118,8 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
         unsigned long child = 0;
         if (tracee_request(PTRACE_GETEVENTMSG, pid, 0, (uintptr_t)&child) == 0)
             threads_add_child(&decoder->threads, pid, (pid_t)child);
+        if (event == PTRACE_EVENT_CLONE)
+            recorder_start_thread(decoder->recorder, threads_find(&decoder->threads, pid));
     } else if (event == PTRACE_EVENT_STOP && signal_number != SIGTRAP) {
         request = PTRACE_LISTEN; /* job control: it stays stopped until SIGCONT */
     } else if (event == 0) {

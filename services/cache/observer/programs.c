@@ -113,27 +113,26 @@ static void add_tool(struct programs *programs, enum tool_id id, struct thread *
     add_tools(programs, id);
     programs->unreported_count++;
     programs->unreported_host_count += thread->tool->run.host != NULL;
+    programs->unreported_compiler_count += thread->tool->run.has_preprocessor;
     thread->is_for_lto |= thread->tool->run.runs_lto_jobs;
 }
 
-/* In the text after `bash -c`, or as an argument of test(1). */
-static bool may_test_access_time(const struct thread *thread, const char *image,
-                                 struct span arguments) {
-    bool is_test = text_matches_any(path_basename(image), (const char *[]){"test", "[", NULL});
-    for (const char *at = NULL; (at = strings_next(arguments, at));) {
-        if (is_test && strcmp(at, "-N") == 0)
+/* `test -N` goes by a file's atime. For bash's own test, see decode_queries.c. */
+static bool may_test_access_time(const char *image, struct span arguments) {
+    if (!text_matches_any(path_basename(image), WORDS("test", "[")))
+        return false;
+    for (const char *at = NULL; (at = strings_next(arguments, at));)
+        if (strcmp(at, "-N") == 0)
             return true;
-        if (thread->role == ROLE_SHELL && (markers_in(span_of_text(at)) & MARKER_ACCESS_TEST))
-            return true;
-    }
     return false;
 }
 
 static void add_other_program(struct programs *programs, const char *image, struct span arguments,
                               struct thread *thread) {
     thread->role = identity_of_other_program(image);
-    thread->is_starting_shell = thread->role == ROLE_SHELL && identity_is_bash(image);
-    if (may_test_access_time(thread, image, arguments))
+    thread->is_bash = thread->role == ROLE_SHELL && identity_is_bash(image);
+    thread->is_starting_shell = thread->is_bash;
+    if (may_test_access_time(image, arguments))
         refuse(programs, REASON_TIME);
     if (thread->is_for_lto && identity_is_gnu_make(image)) {
         programs->has_lto_make = true;
@@ -153,7 +152,7 @@ enum agent programs_add(struct programs *programs, const char *image, struct spa
     enum tool_id named = id == TOOL_NONE ? tool_id_named(image) : id;
     thread->tool = tool_with_id(id);
     thread->role = ROLE_TOOL;
-    thread->is_starting_shell = false;
+    thread->is_bash = thread->is_starting_shell = false;
     thread->names_plugin = false;
     if (named != TOOL_NONE)
         add_by_name(programs, named, image, arguments, thread);

@@ -29,6 +29,7 @@ struct programs {
     /* Tools whose agent has not yet been heard from, and which so may have read any variable. */
     int unreported_count;
     int unreported_host_count;
+    int unreported_compiler_count; /* of C and its kin */
 };
 
 /* `thread` has become `image`, a resolved executable, with these NUL-separated arguments. Fills in

@@ -139,6 +139,8 @@ void recorder_take_chance(struct recorder *recorder, uint64_t size, unsigned fla
 void recorder_ask_for_host(struct recorder *recorder);
 /* It has needed more of something than another run may be allowed. */
 void recorder_depend_on_limits(struct recorder *recorder);
+/* `parent` has started a thread. */
+void recorder_start_thread(struct recorder *recorder, const struct thread *parent);
 /* For the path of its working directory. */
 void recorder_ask_for_directory(struct recorder *recorder);
 

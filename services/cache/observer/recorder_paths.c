@@ -185,8 +185,6 @@ static void guard_content(const struct recorder *recorder, struct path_node *nod
 struct expectation recorder_read_node(struct recorder *recorder, const struct resolution *found) {
     if (recorder_mark_read(recorder, found)) {
         guard_content(recorder, found->node);
-        if (recorder_role(recorder) == ROLE_SHELL)
-            found->node->flags |= INPUT_IS_SCRIPT;
         /* A directory above it may have been swapped for a while, which leaves its stamp alone. */
         found->node->unstable |= !recorder_finds_unchanged(recorder, found->node);
     }

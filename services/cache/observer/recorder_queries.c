@@ -25,6 +25,8 @@ void recorder_set_caller(struct recorder *recorder, const struct caller *caller)
 void recorder_hear_from_agent(struct recorder *recorder) {
     recorder->programs.unreported_count--;
     recorder->programs.unreported_host_count -= recorder_caller_is_host(recorder);
+    recorder->programs.unreported_compiler_count -=
+        recorder_caller_rules(recorder)->has_preprocessor;
 }
 
 static int add_variable(struct recorder *recorder, const char *name) {
@@ -136,4 +138,9 @@ void recorder_ask_for_host(struct recorder *recorder) {
 
 void recorder_depend_on_limits(struct recorder *recorder) {
     recorder->programs.conditions |= 1U << CONDITION_ENVIRONMENT;
+}
+
+void recorder_start_thread(struct recorder *recorder, const struct thread *parent) {
+    if (!parent->tool || !parent->tool->run.sizes_thread_stacks)
+        recorder->programs.conditions |= 1U << CONDITION_STACK;
 }

@@ -70,21 +70,34 @@ static void note_opened(struct recorder *recorder, const struct stamp *stamp, bo
         *state = is_read;
 }
 
+/* With no agent in the compiler, any file may have been opened only for its mtime. */
+static bool may_be_unread(struct recorder *recorder, const struct path_node *node) {
+    if (recorder->programs.unreported_compiler_count > 0)
+        return node->read && !(node->flags & INPUT_IS_PROGRAM);
+    bool skips_empty = ANY_TOOL(recorder->programs.notes.tools, run.skips_empty_files);
+    return (node->stamp.size > 0 || !skips_empty) &&
+           id_map_find(&recorder->opened, key_of(&node->stamp)) == false;
+}
+
+/* The pragma's warning is not given for a system header. */
+static bool may_name_unread(struct recorder *recorder, const struct path_node *node) {
+    if (text_after(node->path, "/usr/include/") || text_after(node->path, "/usr/lib/"))
+        return false;
+    if (recorder->programs.unreported_compiler_count > 0)
+        return node->flags & INPUT_IS_UNREAD;
+    return id_map_find(&recorder->opened, key_of(&node->stamp)) == true;
+}
+
 void recorder_mark_unread(struct recorder *recorder) {
-    uint64_t min_size = ANY_TOOL(recorder->programs.notes.tools, run.skips_empty_files) ? 1 : 0;
     bool has_unread = false;
     for (struct path_node *node = recorder->tree.root; node; node = node->next) {
-        if (path_node_is(node, S_IFREG) && !node->changed_by_run && node->stamp.size >= min_size &&
-            id_map_find(&recorder->opened, key_of(&node->stamp)) == false) {
+        if (path_node_is(node, S_IFREG) && !node->changed_by_run && may_be_unread(recorder, node)) {
             node->flags |= INPUT_IS_UNREAD;
             has_unread = true;
         }
     }
-    /* The pragma's warning is not given for a system header. */
     for (struct path_node *node = recorder->tree.root; node && has_unread; node = node->next)
-        if (path_node_is(node, S_IFREG) && !node->changed_by_run &&
-            !text_after(node->path, "/usr/include/") && !text_after(node->path, "/usr/lib/") &&
-            id_map_find(&recorder->opened, key_of(&node->stamp)) == true)
+        if (path_node_is(node, S_IFREG) && !node->changed_by_run && may_name_unread(recorder, node))
             node->flags |= INPUT_MAY_NAME_UNREAD;
 }
 

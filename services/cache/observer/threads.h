@@ -15,8 +15,9 @@ struct thread {
     enum role role;
     const struct tool *tool; /* NULL for any other program, and for a nested launcher */
     bool is_for_lto;         /* a tool that runs LTO jobs, or a descendant of that */
-    bool is_starting_shell;  /* bash, before it has seen any command */
-    bool names_plugin;       /* in its arguments */
+    bool is_bash;
+    bool is_starting_shell; /* bash, before it has seen any command */
+    bool names_plugin;      /* in its arguments */
     bool next_is_guests;
     bool next_is_hosts;
 

@@ -79,15 +79,65 @@ bool tracee_has_passed_usual_limits(pid_t pid) {
            find_field(&status, "\nFDSize:", 10) > USUAL_DESCRIPTOR_COUNT;
 }
 
+struct mapping {
+    uint64_t start;
+    uint64_t end;
+    bool is_writable;
+    const char *name; /* a path, a name in brackets, or empty */
+};
+
+/* Returns the text of a process's mappings, or NULL. */
+static char *read_mappings(pid_t pid, struct buffer *maps) {
+    int r = tracee_read_file(pid, "maps", maps);
+    buffer_append(maps, "", 1);
+    return r < 0 || maps->failed ? NULL : (char *)maps->data;
+}
+
+static bool next_mapping(char **rest, struct mapping *ret) {
+    char *line = strsep(rest, "\n");
+    if (!line || !*line)
+        return false;
+    ret->start = strtoull(line, &line, 16);
+    ret->end = strtoull(line + 1, &line, 16);
+    ret->is_writable = strncmp(line, " rw", 3) == 0;
+    ret->name = line + strcspn(line, "/[");
+    return true;
+}
+
 bool tracee_file_at(pid_t pid, uint64_t address, char *ret) {
     AUTO(buffer) struct buffer maps = {0};
-    int r = tracee_read_file(pid, "maps", &maps);
-    buffer_append(&maps, "", 1);
-    char *rest = r < 0 || maps.failed ? NULL : (char *)maps.data;
-    for (char *line; (line = strsep(&rest, "\n")) && *line;) {
-        uint64_t start = strtoull(line, &line, 16);
-        if (start <= address && address < strtoull(line + 1, &line, 16))
-            return strchr(line, '/') && path_format(ret, "%s", strchr(line, '/')) == 0;
+    char *rest = read_mappings(pid, &maps);
+    for (struct mapping mapping; next_mapping(&rest, &mapping);)
+        if (mapping.start <= address && address < mapping.end)
+            return *mapping.name == '/' && path_format(ret, "%s", mapping.name) == 0;
+    return false;
+}
+
+static bool may_hold_string(pid_t pid, const struct mapping *mapping, const char *text) {
+    static uint64_t piece[8192];
+    uint64_t wanted = 0;
+    uint64_t mask = 0;
+    memcpy(&wanted, text, strlen(text) + 1);
+    memset(&mask, UINT8_MAX, strlen(text) + 1);
+    for (uint64_t at = mapping->start; at < mapping->end; at += sizeof(piece)) {
+        size_t size = mapping->end - at < sizeof(piece) ? mapping->end - at : sizeof(piece);
+        if (!tracee_read(pid, at, piece, size))
+            return true;
+        for (size_t i = 0; i < size / sizeof(*piece); i++)
+            if ((piece[i] & mask) == wanted)
+                return true;
     }
+    return false;
+}
+
+bool tracee_may_hold_string(pid_t pid, const char *text) {
+    AUTO(buffer) struct buffer maps = {0};
+    char *rest = read_mappings(pid, &maps);
+    if (!rest)
+        return true;
+    for (struct mapping mapping; next_mapping(&rest, &mapping);)
+        if (mapping.is_writable && (!*mapping.name || strcmp(mapping.name, "[heap]") == 0) &&
+            may_hold_string(pid, &mapping, text))
+            return true;
     return false;
 }

@@ -73,6 +73,7 @@ const struct tool clang_tool = {
     .profile = &time_trace_profile,
     .run.agent = AGENT_COMPILER,
     .run.counts_by_name = true,
+    .run.has_preprocessor = true,
     .run.skips_empty_files = true,
     .run.self_profile_variable = "CC_PRINT_PROC_STAT",
     .run.finish = finish,

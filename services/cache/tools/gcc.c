@@ -70,6 +70,7 @@ const struct tool cc1_tool = {
     .run.agent = AGENT_COMPILER,
     .run.counts_by_name = true,
     .run.resolves_system_headers = true,
+    .run.has_preprocessor = true,
     .run.loads_zone_for_epoch = true,
     .run.start = start_compiler,
     .relocation.leaks_in_observation = leaks_through_length,

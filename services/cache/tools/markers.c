@@ -40,24 +40,10 @@ static bool has_dependency_pragma(struct span text) {
     return false;
 }
 
-/* -N as a word, however it is quoted, assigned or combined with other tests. */
-static bool has_access_test(struct span text) {
-    const char *start = text.data;
-    const char *end = start + text.size;
-    for (const char *at = start; (at = memmem(at, (size_t)(end - at), "-N", 2)); at++) {
-        bool begins_word = at > start && at[-1] && strchr(" \t\n\"'=(\\", at[-1]);
-        if (begins_word && at + 2 < end && at[2] && strchr(" \t\n\"';)\\", at[2]))
-            return true;
-    }
-    return false;
-}
-
 unsigned markers_in(struct span text) {
     if (text.size == 0)
         return 0;
     unsigned found = has_dependency_pragma(text) ? MARKER_TIME : 0;
-    if (has_access_test(text))
-        found |= MARKER_ACCESS_TEST;
     for (size_t i = 0; i < ARRAY_SIZE(words); i++)
         if (span_contains(text, words[i].word))
             found |= words[i].marker;

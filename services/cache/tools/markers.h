@@ -8,8 +8,6 @@ enum marker {
     MARKER_PROCESSOR = 1 << 1,   /* -march=native and its kin */
     MARKER_ENVIRONMENT = 1 << 2, /* a plugin, or a spec file's %:getenv */
     MARKER_CLANG_AST = 1 << 3,   /* is a PCH or a module of clang's */
-    /* `test -N`, which goes by a file's atime. It means something only to a shell. */
-    MARKER_ACCESS_TEST = 1 << 4,
 };
 
 unsigned markers_in(struct span text);

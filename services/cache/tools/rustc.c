@@ -118,6 +118,7 @@ const struct tool rustc_tool = {
     .run.agent = AGENT_HOST,
     .run.host = &host,
     .run.opens_terminal = true,
+    .run.sizes_thread_stacks = true,
     .entry.reads_libraries = true,
     /* It tells cargo so of each output that is ready. */
     .entry.notice_prefix = "{\"$message_type\":\"artifact\"",
@@ -139,6 +140,7 @@ const struct tool rustup_tool = {
     .brings = TOOL_BIT(TOOL_RUSTC),
     .run.agent = AGENT_HOST,
     .run.is_helper = true,
+    .run.sizes_thread_stacks = true,
 };
 
 /* --- Procedural macros. */

@@ -79,10 +79,14 @@ struct run_rules {
     bool resolves_system_headers;
     /* It opens /dev/tty only for the width, which is part of the terminal's condition. */
     bool opens_terminal;
+    /* It has C's preprocessor, whose uses of time only its agent can see. */
+    bool has_preprocessor;
     /* It makes no call to read an empty file. */
     bool skips_empty_files;
     /* It loads the time zone even for SOURCE_DATE_EPOCH, and its agent reports any other time. */
     bool loads_zone_for_epoch;
+    /* It chooses the size of its threads' stacks, which else follows `ulimit -s`. */
+    bool sizes_thread_stacks;
     /* With this variable set, it reports its own time or memory. */
     const char *self_profile_variable;
     /* A program of its own has started. `arguments` have their response files expanded. */

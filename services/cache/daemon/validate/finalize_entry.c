@@ -97,8 +97,7 @@ static bool finalize_inputs(struct finalizer *finalizer) {
             (!(input->flags & INPUT_IS_EDITED) && !structure_input_matches(disk, set, input)))
             return refuse(finalizer, REASON_INPUT_CHANGED, input->path);
         unsigned markers = finalizer->facts[i].markers;
-        if (((markers & MARKER_TIME) && finalizer->reads_c_text) ||
-            ((markers & MARKER_ACCESS_TEST) && (input->flags & INPUT_IS_SCRIPT)))
+        if ((markers & MARKER_TIME) && finalizer->reads_c_text)
             return refuse(finalizer, REASON_TIME, input->path);
         set->relevant |= markers_conditions_of_file(input->path, markers);
     }

@@ -123,6 +123,7 @@ void validator_explain(const struct validator *validator, struct input_set *set,
         [CONDITION_TERMINAL] = "terminal, on which its diagnostics depend,",
         [CONDITION_UMASK] = "umask",
         [CONDITION_PROCESSOR] = "processor",
+        [CONDITION_STACK] = "limit on the stack",
     };
     for (struct input *input = set->inputs; input < set->inputs + set->count; input++) {
         if (!structure_input_matches(validator->disk, set, input) ||

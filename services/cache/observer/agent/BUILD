@@ -36,6 +36,7 @@ embedded_library(
         "front_end.c",
         "no_guests.c",
         "paths.c",
+        "pragma.c",
         "variables.c",
     ],
     hdrs = _HEADERS,

@@ -1,7 +1,8 @@
 /* The two ways in which a C compiler's output can depend on time.
  *
  * It expands a time macro, however that was spelled, by way of localtime. And for `#pragma GCC
- * dependency` it opens a file only for its mtime, so the observer is told which files it reads. */
+ * dependency` it opens a file only for its mtime, so the observer is told which files it reads.
+ * The pragma makes no such call for a file that has been included: see pragma.c. */
 #undef _FORTIFY_SOURCE /* its headers would define these functions too */
 #include <time.h>
 

@@ -35,10 +35,10 @@ static void note_other_code(void *loads_other_code, const char *library) {
 static bool gets_around_watch(const char *name) {
     /* clang-format off */
     static const char *const names[] = {
-        "dlopen", "dlmopen", "dlsym", "dlvsym", "dladdr*", "dlinfo", "_dl_find_object", "_r_debug",
+        "dlopen", "dlmopen", "dlsym", "dlvsym", "dladdr*", "dlinfo", "_dl_*", "_rtld_*", "_r_debug",
         "backtrace_symbols*", "getwd", "get_current_dir_name",
         /* These lead to the stack, on which rustc's arguments lie. */
-        "program_invocation*", "__progname*", "__libc_stack_end", "getauxval",
+        "program_invocation*", "__progname*", "__libc_stack_end", "getauxval", "pthread_getattr_np",
         NULL,
     };
     /* clang-format on */
