@@ -154,6 +154,16 @@ def bench_cold(
     )
 
 
+def new_parser(name: str, description: str) -> argparse.ArgumentParser:
+    """Also rids the environment of the contenders' settings."""
+    parser = argparse.ArgumentParser(prog=f"tools/bench {name}", description=description)
+    parser.add_argument("--scratch", type=Path, required=True, help=argparse.SUPPRESS)
+    for variable in list(os.environ):
+        if variable.startswith(("CCACHE_", "SCCACHE_", "KILN_", "CARGO_", "RUSTC_", "RUSTFLAGS")):
+            del os.environ[variable]
+    return parser
+
+
 def parse_options(
     name: str,
     description: str,
@@ -162,9 +172,7 @@ def parse_options(
     pairs: int = 0,
     against: str = "",
 ) -> argparse.Namespace:
-    """Also rids the environment of the contenders' settings."""
-    parser = argparse.ArgumentParser(prog=f"tools/bench {name}", description=description)
-    parser.add_argument("--scratch", type=Path, required=True, help=argparse.SUPPRESS)
+    parser = new_parser(name, description)
     if parts:
         parser.add_argument("--only", choices=parts)
     if cold_pairs:
@@ -180,7 +188,4 @@ def parse_options(
             metavar="PREFIX",
             help=f"compare {against} with the Kiln that is installed there",
         )
-    for variable in list(os.environ):
-        if variable.startswith(("CCACHE_", "SCCACHE_", "KILN_", "CARGO_", "RUSTC_", "RUSTFLAGS")):
-            del os.environ[variable]
     return parser.parse_args()

@@ -81,14 +81,14 @@ class Checkout:
         return {path.relative_to(self.directory): path.read_bytes() for path in paths}
 
 
-def enter_other_machine(stack: ExitStack, scratch: Path) -> list[str]:
+def enter_other_machine(stack: ExitStack, scratch: Path, tools: Path) -> list[str]:
+    """Returns the command that leads there. Its user can reach the directory `tools`."""
     if os.geteuid() != 0:
         print("\nNot run as root, so the second machine has only its own HOME, checkout and Kiln")
         return []
     (scratch / "namespace").mkdir()
-    toolchain = Path(program("cargo")).resolve().parents[1]
     command: list[str | Path] = ["unshare", "--mount", "--uts", ROOT / "tools/lib/other_machine.sh"]
-    command += [scratch / "namespace", toolchain]
+    command += [scratch / "namespace", tools]
     holder = stack.enter_context(
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     )
@@ -190,6 +190,6 @@ def bench_machines(scratch: Path, verdicts: Verdicts) -> None:
         s3 = Seaweed(program("weed"), scratch / "s3")
         stack.callback(s3.kill)
         s3.start("bench")
-        prefix = enter_other_machine(stack, scratch)
+        prefix = enter_other_machine(stack, scratch, Path(program("cargo")).resolve().parents[1])
         for project in PROJECTS:
             bench_project(project, s3, prefix, scratch, verdicts)
