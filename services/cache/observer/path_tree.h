@@ -67,13 +67,14 @@ struct path_node {
     bool changed_by_run;
     struct {
         bool by_tool;
-        bool existed;   /* before that */
-        bool temporary; /* created exclusively, so under a name of the run's choosing */
-        bool kept_old;  /* opened so that what was in it would have stayed */
-        bool in_place;  /* written into, whatever was there */
-        bool is_final;  /* its writer has exited, and `stamp` is from then */
-        bool removed;   /* the last thing that the run did to it */
-        bool mode_set;  /* by a chmod; else `mode` is what it was created with */
+        bool existed;       /* before that */
+        bool temporary;     /* created exclusively, so under a name of the run's choosing */
+        bool kept_old;      /* opened so that what was in it would have stayed */
+        bool in_place;      /* written into, whatever was there */
+        bool is_final;      /* its writer has exited, and `stamp` is from then */
+        bool removed;       /* the last thing that the run did to it */
+        bool mode_set;      /* by a chmod; else `mode` is what it was created with */
+        bool mode_is_hosts; /* that was a host's own chmod, which does not go by the old mode */
         bool times_set;
         mode_t mode;
         pid_t writer;

@@ -96,6 +96,7 @@ struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct 
 void recorder_change_directory(struct recorder *recorder);
 void recorder_list(struct recorder *recorder, const char *directory);
 void recorder_set_mode(struct recorder *recorder, struct named_path path);
+struct expectation recorder_truncate(struct recorder *recorder, pid_t pid, struct named_path path);
 void recorder_set_times(struct recorder *recorder, struct named_path path);
 /* A process has read or changed its umask. */
 void recorder_use_umask(struct recorder *recorder);

@@ -181,6 +181,18 @@ void recorder_set_mode(struct recorder *recorder, struct named_path path) {
     }
     take_over(recorder, found.node, 0);
     found.node->made.mode_set = true;
+    found.node->made.mode_is_hosts = recorder->caller.is_host;
+}
+
+/* gcc's LTO empties its temporary files as soon as it has used them. */
+struct expectation recorder_truncate(struct recorder *recorder, pid_t pid, struct named_path path) {
+    struct resolution found;
+    if (!recorder_resolve(recorder, path, ACCESS_WRITE, &found))
+        return NO_EXPECTATION;
+    if (!found.complete || !found.node->changed_by_run || found.node->made.removed ||
+        found.node == recorder->archive)
+        return recorder_refuse_for(recorder, REASON_SIDE_EFFECT, found.node->path);
+    return take_over(recorder, found.node, pid);
 }
 
 /* gcc's LTO does so to its temporary files. A hit gives every output a fresh mtime. */

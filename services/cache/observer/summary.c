@@ -63,7 +63,7 @@ static enum reason classify_changed_node(struct path_tree *tree, struct path_nod
     } else if (!path_node_is(node, S_IFREG) || node->made.temporary || node->made.kept_old ||
                node->made.times_set ||
                ((flags & OUTPUT_IN_PLACE) && (flags & OUTPUT_EXACT_MODE) &&
-                !options->is_toolchain_only)) {
+                !options->is_toolchain_only && !node->made.mode_is_hosts)) {
         /* A script may have worked the new mode out from the old one. */
         return REASON_SIDE_EFFECT;
     }

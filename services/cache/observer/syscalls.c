@@ -94,6 +94,10 @@ static struct expectation decode_fchmod(const struct syscall *call) {
     return NO_EXPECTATION;
 }
 
+static struct expectation decode_truncate(const struct syscall *call) {
+    return recorder_truncate(call->recorder, call->pid, call->path);
+}
+
 static struct expectation decode_set_times(const struct syscall *call) {
     char path[PATH_MAX];
     if (argument(call, 2) || !read_link(proc_path_of(call->pid, (int)argument(call, 1)).text, path))
@@ -270,7 +274,7 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_linkat, .decode = decode_side_effect},
     {SYS_symlinkat, .decode = decode_side_effect},
     {SYS_mknodat, .decode = decode_side_effect},
-    {SYS_truncate, .decode = decode_side_effect},
+    {SYS_truncate, decode_truncate, .path = 1},
     {SYS_fchown, .decode = decode_side_effect},
     {SYS_fchownat, .decode = decode_side_effect},
     {SYS_utimensat, .decode = decode_set_times},

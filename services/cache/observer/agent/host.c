@@ -93,6 +93,12 @@ EXPORT_AS(fstatat, fstatat64, int, (int dir_fd, const char *path, void *status, 
     return stat_path(dir_fd, path, status, flags, CALLER);
 }
 
+/* rustc copies some outputs into place, and gives them the mode of the original. */
+EXPORT int fchmod(int fd, mode_t mode) {
+    host_announce(CALLER);
+    return (int)syscall(SYS_fchmod, (long)fd, (long)mode);
+}
+
 /* rustc looks at these a hundred times in each run. */
 static bool is_crate(const char *path) {
     return strstr(path, ".rmeta") || strstr(path, ".rlib");

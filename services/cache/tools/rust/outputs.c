@@ -15,16 +15,40 @@ static void add_emitted(const char *list, struct buffer *out) {
             output_allowlist_add_file(item, "", out);
 }
 
-static void add_crate(const char *directory, const char *name, const char *extra,
+static bool emits(const struct command *command, const char *kind) {
+    for (char *const *at = command->arguments; *at; at++) {
+        char list[PATH_MAX];
+        if (path_format(list, "%s", command_option_value(at, "--emit") ?: "") < 0)
+            continue;
+        for (char *rest = list, *item; (item = strsep(&rest, ","));)
+            if (strcmp(item, kind) == 0)
+                return true;
+    }
+    return false;
+}
+
+/* People write files with these extensions too, so they are allowed only where they are asked for.
+ */
+static void add_listings(const struct command *command, const char *stem, struct buffer *out) {
+    if (emits(command, "asm"))
+        output_allowlist_add_file(stem, ".s", out);
+    if (emits(command, "llvm-ir"))
+        output_allowlist_add_file(stem, ".ll", out);
+}
+
+static void add_crate(const struct command *command, const char *name, const char *extra,
                       struct buffer *out) {
+    const char *directory = command->output_directory ?: ".";
     for (const char *const *prefix = (const char *[]){"", "lib", NULL}; *prefix; prefix++) {
         char path[PATH_MAX];
         if (strchr(name, '/') || strchr(extra, '/') ||
             path_format(path, "%s/%s%s%s", directory, *prefix, name, extra) < 0)
             return;
         output_allowlist_add_stem(path, out);
-        if (!**prefix)
-            output_allowlist_add_file(path, "", out);
+        if (**prefix)
+            continue;
+        output_allowlist_add_file(path, "", out);
+        add_listings(command, path, out);
     }
 }
 
@@ -40,12 +64,11 @@ void rustc_list_outputs(const struct command *command, struct buffer *out) {
         extra = text_after(codegen ?: "", "extra-filename=") ?: extra;
         add_emitted(command_option_value(at, "--emit") ?: "", out);
     }
-    const char *directory = command->output_directory ?: ".";
-    add_crate(directory, name ?: stem, extra, out);
+    add_crate(command, name ?: stem, extra, out);
     if (!name && strchr(stem, '-')) {
         for (char *dash; (dash = strchr(stem, '-'));)
             *dash = '_';
-        add_crate(directory, stem, extra, out);
+        add_crate(command, stem, extra, out);
     }
 }
 
