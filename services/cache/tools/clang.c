@@ -1,7 +1,12 @@
+#include <fcntl.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/action/elf.h"
 #include "services/cache/tools/c/command.h"
 #include "services/cache/tools/c/time_trace.h"
+#include "services/cache/tools/formats/clang_ast.h"
+#include "services/cache/tools/formats/object.h"
 #include "services/cache/tools/markers.h"
 #include "services/cache/tools/tool.h"
 
@@ -35,10 +40,56 @@ static bool uses_pch(const struct input_set *set, const struct finished_run *run
     return span_contains(run->command, "-include-pch");
 }
 
+/* Under -gmodules a PCH is a section of an object, and may have any name. */
+static bool has_wrapped_ast(const struct input_set *set, const struct finished_run *run) {
+    for (const struct input *input = set->inputs; input < set->inputs + set->count; input++) {
+        if (input->kind != INPUT_FILE || (input->flags & INPUT_IS_PROGRAM))
+            continue;
+        AUTO(fd) int fd = file_open_plain(AT_FDCWD, input->path, 0);
+        if (output_kind_by_head(fd) != OUTPUT_KIND_TEXT &&
+            object_has_section_named(fd, WORDS("__clangast", "clangast")) > 0)
+            return true;
+    }
+    return span_contains(run->command, "-gmodules");
+}
+
+/* `stamp` is of the file that the run read or wrote. */
+static bool lacks_timestamps(const char *path, const struct stamp *stamp) {
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
+    AUTO(memory) char *head = malloc(CLANG_AST_HEAD_BYTES);
+    ssize_t size = head ? pread(fd, head, CLANG_AST_HEAD_BYTES, 0) : -1;
+    return size > 0 && clang_ast_lacks_timestamps((struct span){head, (size_t)size}) &&
+           stamp_is_of(stamp, fd);
+}
+
+/* Whether the run made or read a PCH, and each of them says that it has no mtimes. The command
+ * cannot tell: -fno-pch-timestamp counts where a PCH is made, and not where it is used. */
+static bool ignores_mtimes(const struct input_set *set, const struct finished_run *run) {
+    size_t count = 0;
+    for (size_t i = 0; i < run->result->output_count; i++) {
+        const struct output *output = &run->result->outputs[i];
+        if (!is_pch(output->path, run->output_kinds[i] == OUTPUT_KIND_CLANG_AST))
+            continue;
+        if (!lacks_timestamps(output->path, &output->stamp))
+            return false;
+        count++;
+    }
+    for (uint32_t i = 0; i < set->count; i++) {
+        const struct input *input = &set->inputs[i];
+        if (input->kind != INPUT_FILE ||
+            !is_pch(input->path, run->input_markers[i] & MARKER_CLANG_AST))
+            continue;
+        if (!lacks_timestamps(input->path, &input->stamp))
+            return false;
+        count++;
+    }
+    return count > 0 && !has_wrapped_ast(set, run);
+}
+
 /* A PCH holds the mtimes of its sources, and clang checks them at each use. A module holds none. */
 static void count_mtimes(struct input_set *set, const struct finished_run *run) {
     bool makes = makes_pch(run);
-    if (!makes && !uses_pch(set, run))
+    if ((!makes && !uses_pch(set, run)) || ignores_mtimes(set, run))
         return;
     for (uint32_t i = 0; i < set->count; i++) {
         struct input *input = &set->inputs[i];
@@ -51,25 +102,38 @@ static void count_mtimes(struct input_set *set, const struct finished_run *run) 
 
 /* --- Other checkouts. */
 
-/* An anonymous namespace under Microsoft's ABI, and a region of OpenMP's for a device. */
-static bool output_has_hash_of_path(const char *name, int fd) {
-    return file_has_any_word(fd, WORDS("?A0x", "__omp_offloading_"));
+/* Two question marks, and 32 hexadecimal digits between at signs. */
+static bool has_digest_for_name(const void *unused, struct span text) {
+    enum {
+        START_BYTES = 3,
+        DIGIT_COUNT = 32
+    };
+    const char *end = (const char *)text.data + text.size;
+    for (const char *at = text.data; (at = memmem(at, (size_t)(end - at), "?\?@", START_BYTES));) {
+        at += START_BYTES;
+        if (end - at > DIGIT_COUNT && at[DIGIT_COUNT] == '@')
+            return true;
+    }
+    return false;
 }
 
-static bool is_debug_section(void *context, int fd, const char *name, const Elf64_Shdr *section) {
-    return strcmp(name, ".debug_line") == 0;
+/* An anonymous namespace under Microsoft's ABI; the digest that stands for a very long name there,
+ * which may have held one; and code for a device, of OpenMP's or HIP's. */
+static bool output_has_hash_of_path(const char *name, int fd) {
+    return file_has_any_word(fd, WORDS("?A0x", "__omp_offloading_", "__hip_cuid_")) ||
+           file_has(fd, has_digest_for_name, NULL);
 }
 
 /* clang cuts a file's path in two where it parts from the working directory. */
 static bool output_hides_root(const struct root *root, const char *directory, const char *name,
                               int fd) {
     return (root->uses & ROOT_IN_SOURCE_PATH) && !(root->uses & ROOT_DEBUG_MAPPED) &&
-           elf_find_section(fd, is_debug_section, NULL) > 0;
+           object_has_section_named(fd, WORDS(".debug_line*", "__debug_line*")) > 0;
 }
 
 const struct tool clang_tool = {
     .marks = WORDS("5clang6driver6Driver", "clang LLVM compiler"),
-    .command = &c_driver_command,
+    .command = &clang_driver_command,
     .profile = &time_trace_profile,
     .run.agent = AGENT_COMPILER,
     .run.counts_by_name = true,

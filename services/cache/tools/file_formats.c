@@ -8,7 +8,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/action/elf.h"
+#include "services/cache/tools/formats/object.h"
 
 static uint64_t field_number(const char *field, size_t size) {
     char text[16] = "";
@@ -39,10 +39,21 @@ static bool has_dated_member(int fd, bool is_thin) {
     return false;
 }
 
-static bool is_opaque(void *context, int fd, const char *name, const Elf64_Shdr *section) {
-    static const char *const names[] = {".zdebug*",  ".gnu.lto_*",  ".gnu.c++*",   ".llvmbc",
-                                        ".llvm.lto", "__llvm_cov*", "__llvm_prf*", NULL};
-    return (section->sh_flags & SHF_COMPRESSED) || text_matches_any(name, names);
+/* clang-format off */
+static const char *const opaque_sections[] = {
+    /* Compressed debug information. */
+    ".zdebug*", "__zdebug*",
+    /* Intermediate code, modules, and code for a device. */
+    ".gnu.lto_*", ".gnu.c++*", ".llvmbc", ".llvm.lto", "__clangast", "clangast", ".llvm.offloading",
+    ".nv_fatbin", ".hip_fatbin",
+    /* Coverage and profiles, which compress and hash the names of files. */
+    "__llvm_cov*", "__llvm_prf*", ".lcov*", ".lprf*",
+    NULL,
+};
+/* clang-format on */
+
+static bool is_opaque(const void *unused, const struct section *section) {
+    return section->is_encoded || text_matches_any(section->name, opaque_sections);
 }
 
 enum output_kind output_kind_by_head(int fd) {
@@ -63,7 +74,8 @@ enum output_kind output_kind_by_head(int fd) {
 }
 
 enum output_kind output_kind_of(int fd) {
-    return elf_find_section(fd, is_opaque, NULL) == 0 ? OUTPUT_KIND_PLAIN : output_kind_by_head(fd);
+    return object_has_section(fd, is_opaque, NULL) == 0 ? OUTPUT_KIND_PLAIN
+                                                        : output_kind_by_head(fd);
 }
 
 bool output_has_time(int fd, int64_t first_second, int64_t last_second) {

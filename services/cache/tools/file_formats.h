@@ -9,12 +9,12 @@ enum output_kind {
     OUTPUT_KIND_PLAIN,     /* an object, a program or an archive whose strings stand as they are */
     OUTPUT_KIND_OPAQUE,    /* compressed sections, or a compiler's own format */
     OUTPUT_KIND_CLANG_AST, /* opaque too: a PCH or a module */
-    OUTPUT_KIND_MACH_O,    /* opaque too; a linked one names its objects with their mtimes */
+    OUTPUT_KIND_MACH_O,    /* opaque too; a linked one has the mtimes of its objects */
     OUTPUT_KIND_DATED,     /* holds the time of the run, or its inputs' mtimes */
 };
 
 enum output_kind output_kind_of(int fd);
-/* Quicker: calls any ELF file opaque. */
+/* Quicker: looks at no sections, and so calls no object plain. */
 enum output_kind output_kind_by_head(int fd);
 
 /* Whether the header of a binary format, such as COFF's, holds a time between those two. */

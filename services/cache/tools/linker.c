@@ -6,11 +6,11 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
-#include "services/cache/action/elf.h"
 #include "services/cache/tools/c/command.h"
 #include "services/cache/tools/c/linker_script.h"
 #include "services/cache/tools/c/sources.h"
 #include "services/cache/tools/flag_files.h"
+#include "services/cache/tools/formats/object.h"
 #include "services/cache/tools/markers.h"
 #include "services/cache/tools/tool.h"
 
@@ -104,6 +104,10 @@ static bool leaks_through_command(struct path_review *review) {
     return span_contains(review->query->command, "-flto") && leak_in_lto(review);
 }
 
+static bool has_dynamic_string(const void *text, const struct section *section) {
+    return strcmp(section->name, ".dynstr") == 0 && span_contains(section->bytes, text);
+}
+
 /* A linker looks for a library's dependencies along its rpath. A file of the checkout has been
  * searched whole. */
 static bool has_old_root_in_rpath(const struct relocation *relocation,
@@ -111,7 +115,7 @@ static bool has_old_root_in_rpath(const struct relocation *relocation,
     if (!file->is_binary || roots_index_above(&relocation->to, file->input->path) >= 0)
         return false;
     FOR_EACH_RELOCATED(root, relocation->from) {
-        if (elf_section_has(file->fd, ".dynstr", WORDS(root->path)) > 0)
+        if (object_has_section(file->fd, has_dynamic_string, root->path) > 0)
             return true;
     }
     return false;

@@ -37,11 +37,16 @@ static enum reason refuse_argument(const char *previous, const char *argument) {
         return REASON_TIME;
     if (*argument != '-')
         return REASON_NONE;
-    if (strcmp(argument, "-fmodules") == 0)
-        return REASON_IMPLICIT_MODULES;
     if (text_matches_any(argument, WORDS("--build-id=uuid", "-build-id=uuid")))
         return REASON_TIME;
     return text_matches_any(argument, self_profile_flags) ? REASON_SELF_PROFILE : REASON_NONE;
+}
+
+/* To gcc the same flag means the modules of C++, which are files like any other. */
+static enum reason refuse_for_clang(const char *previous, const char *argument) {
+    if (strcmp(argument, "-fmodules") == 0)
+        return REASON_IMPLICIT_MODULES;
+    return refuse_argument(previous, argument);
 }
 
 static const char *depfile_named_at(char *const *at) {
@@ -130,7 +135,7 @@ static bool names_no_builtin(const struct command *command) {
 /* With -Werror and no -w, clang would fail over flags that only later stages use. */
 static const struct expansion_rules expansion = {
     .output_flags = WORDS("-c", "-S", "-E", "-P", "-C", "-o*", "-M*", "-Wp,-M*", "-fsyntax-only",
-                          "-fpch-preprocess", "-gsplit-dwarf*", "-fstack-usage"),
+                          "-fpch-preprocess", "-gsplit-dwarf*", "-fstack-usage", "-fdeps-*"),
     .added_flags[EXPANSION_OF_MACROS] = WORDS("-w", "-E"),
     .added_flags[EXPANSION_TRIAL] = WORDS("-w", "-c", "-o", "/dev/null"),
     .added_flags[EXPANSION_TRIAL_WITHOUT_PATHS] =
@@ -144,24 +149,34 @@ static const struct expansion_rules expansion = {
 };
 
 #define C_SYNTAX                                                                                   \
-    .options_with_value = options_with_value, .refuse_argument = refuse_argument,                  \
+    .options_with_value = options_with_value,                                                      \
     .plugin_flags = WORDS("-load", "-fplugin*", "-fpass-plugin*"), .list_outputs = c_list_outputs, \
     .describe = c_describe, .remap_options = remap_options, .expansion = &expansion
 
 const struct command_rules c_driver_command = {
     .parse = parse_for_tool,
     .find_path_flag = blind_flags_find_for_driver,
+    .refuse_argument = refuse_argument,
+    C_SYNTAX,
+};
+
+const struct command_rules clang_driver_command = {
+    .parse = parse_for_tool,
+    .find_path_flag = blind_flags_find_for_driver,
+    .refuse_argument = refuse_for_clang,
     C_SYNTAX,
 };
 
 const struct command_rules linker_command = {
     .parse = parse_for_tool,
     .find_path_flag = blind_flags_find_for_linker,
+    .refuse_argument = refuse_argument,
     C_SYNTAX,
 };
 
 const struct command_rules wrapper_command = {
     .parse = parse_for_wrapper,
     .find_path_flag = blind_flags_find_for_driver,
+    .refuse_argument = refuse_argument,
     C_SYNTAX,
 };

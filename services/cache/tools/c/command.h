@@ -4,6 +4,7 @@
 #include "services/cache/tools/command.h"
 
 extern const struct command_rules c_driver_command;
+extern const struct command_rules clang_driver_command;
 /* For a linker that is called directly. */
 extern const struct command_rules linker_command;
 /* A wrapper may have any name. If its arguments are a toolchain's, observation will tell. */

@@ -1,0 +1,42 @@
+/* The sections of an object file, whatever its format and its processor.
+ *
+ * A format is read only as far as it is known to keep strings as they are:
+ *
+ *   ELF      any class, byte order and type
+ *   COFF     objects without a time stamp, ordinary or "big"; no programs
+ *   Mach-O   little-endian objects; a linked file has a UUID, and a signature over its name
+ *   wasm     objects, which are modules with a section "linking"
+ *
+ * Any other file, and one in which anything lies out of bounds, is no object. */
+#pragma once
+
+#include "libs/base/buffer.h"
+
+enum {
+    SECTION_NAME_BYTES = 48,
+};
+
+struct section {
+    char name[SECTION_NAME_BYTES]; /* a longer one is cut short */
+    struct span bytes;
+    /* By its format's own account it is compressed, or otherwise beyond a search for strings. */
+    bool is_encoded;
+};
+
+typedef bool section_test(const void *context, const struct section *section);
+
+/* Returns 1 if a section passes the test, 0 if none does, or -ENOEXEC if the file is no object. */
+int object_has_section(int fd, section_test *test, const void *context);
+
+/* The same for a section whose name matches a pattern, as text_matches_any has them. */
+int object_has_section_named(int fd, const char *const *patterns);
+
+/* The same for a file in memory, and for each format. */
+typedef int section_search(struct span file, section_test *test, const void *context);
+section_search object_bytes_have_section, elf_has_section, coff_has_section, mach_o_has_section,
+    wasm_has_section;
+
+/* For the formats. The name ends at a NUL, if it has one. */
+void section_set_name(struct section *section, struct span name);
+/* The part of `file` at `offset`. Fails `in` if that is out of bounds. */
+struct span object_part(struct span file, uint64_t offset, uint64_t size, struct cursor *in);
