@@ -42,6 +42,8 @@ static bool stamps_coverage(char *const *arguments) {
 static void start_compiler(const char *image, char *const *arguments, struct run_notes *notes) {
     if (gcc_version_of(image) < 12)
         notes->tools |= TOOL_BIT(TOOL_OLD_CC1);
+    if (arguments_match_any(arguments, WORDS("-fmodule*")))
+        notes->tools |= TOOL_BIT(TOOL_GCC_MODULES);
     if (!stamps_coverage(arguments))
         return;
     notes->name_stale_file = name_counts;

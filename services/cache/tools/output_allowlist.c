@@ -6,7 +6,7 @@
 /* What toolchains make, and people do not write: main.c and main.sh have main.o's stem too. */
 static const char *const sibling_extensions[] = {
     ".o",  ".d",   ".dwo", ".dwp", ".gcno", ".su",    ".ci",  ".map",  ".pcm", ".gch",
-    ".bc", ".dia", ".a",   ".so",  ".rlib", ".rmeta", ".mir", ".wasm", NULL,
+    ".bc", ".dia", ".a",   ".so",  ".rlib", ".rmeta", ".mir", ".wasm", ".ddi", NULL,
 };
 
 static void add(char kind, const char *path, const char *suffix, struct buffer *out) {

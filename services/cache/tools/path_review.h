@@ -17,6 +17,7 @@ struct path_review {
 
     /* What the tools find out on the way. */
     bool needs_expansion; /* whatever the run did with its roots */
+    bool rewrites_output; /* by `rewrite` of tool.h */
     bool links_by_root;   /* a linker may know one of its files by a root's path */
     bool has_fragments;   /* of a linker script */
 };

@@ -9,6 +9,7 @@
 static const char *const flag_variables[] = {
     "BUILD_PATH_PREFIX_MAP",
     "CCC_OVERRIDE_OPTIONS",
+    "CXX_MODULE_MAPPER",
     "DEPENDENCIES_OUTPUT",
     "GCC_COMPARE_DEBUG",
     "GCC_EXTRA_DIAGNOSTIC_OUTPUT",

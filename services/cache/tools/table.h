@@ -24,7 +24,8 @@
     ROW(AR, ar, true, "ar")                                        \
     ROW(RANLIB, ranlib, true, "ranlib")                            \
     ROW(RUSTUP, rustup, false, "rustup")                           \
-    ROW(OBJCOPY, objcopy, false, "objcopy")
+    ROW(OBJCOPY, objcopy, false, "objcopy")                        \
+    ROW(GCC_MODULES, gcc_modules, false, NULL)
 
 enum tool_id {
 #define ROW(id, ...) TOOL_##id,

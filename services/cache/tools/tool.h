@@ -140,6 +140,19 @@ struct relocation_rules {
     bool (*output_hides_root)(const struct root *root, const char *directory, const char *name,
                               int fd);
 
+    /* Whether a text output is of a kind that neither cuts nor escapes a path of plain ASCII. */
+    bool (*keeps_paths_whole)(int fd);
+    /* Whether an output has its roots replaced. The run's source then needs an expansion. */
+    bool (*is_rewritten)(tool_set tools, int fd);
+    /* Appends such an output as it is in the new checkout. Returns false if that is not certain. */
+    bool (*rewrite)(const struct relocation *relocation, struct span text, struct buffer *out);
+
+    /* For a tool that makes other paths out of a root's: adds to the relocated set what it would
+     * look for in the new checkout. Returns false if that is not known. `directory` is the
+     * command's. */
+    bool (*add_relocated_searches)(const struct relocation *relocation, const char *directory,
+                                   struct input_set *set, struct arena *arena);
+
     /* Called once, before the next two are called for each input. */
     bool (*leaks_through_command)(struct path_review *review);
     bool (*leaks_through_file)(struct path_review *review, const struct reviewed_file *file);

@@ -6,6 +6,7 @@
 #include "services/cache/daemon/validate/environment.h"
 #include "services/cache/daemon/validate/finalize_entry.h"
 #include "services/cache/tools/depfile.h"
+#include "services/cache/tools/lookup.h"
 #include "services/cache/tools/output_allowlist.h"
 
 enum {
@@ -18,6 +19,7 @@ struct import {
     struct relocation relocation;
     struct entry *entry; /* the new one */
     struct cause *cause; /* this entry's own */
+    bool is_rewritten[MAX_OUTPUTS];
 };
 
 static bool fail(const struct import *import, const char *before, const char *subject) {
@@ -25,9 +27,24 @@ static bool fail(const struct import *import, const char *before, const char *su
     return false;
 }
 
-/* `depfile` is NULL for diagnostics. */
+static bool is_rewritten(const struct import *import, const struct output *output) {
+    if ((output->flags & (OUTPUT_DIRECTORY | OUTPUT_DEPFILE)) || output->artifact.size == 0)
+        return false;
+    AUTO(fd) int fd = local_store_open_artifact(import->context->store, &output->artifact);
+    return output_is_rewritten(&import->entry->inputs, fd);
+}
+
+static bool rewrite(const struct import *import, const struct output *output, struct span text,
+                    struct buffer *out) {
+    tool_set tools = import->entry->inputs.tools;
+    if (output->flags & OUTPUT_DEPFILE)
+        return depfile_relocate(&import->relocation, tools, text, out);
+    return ANY_TOOL(tools, relocation.rewrite)(&import->relocation, text, out);
+}
+
+/* `output` is NULL for diagnostics. */
 static bool relocate_text_artifact(const struct import *import, struct artifact *artifact,
-                                   const char *depfile) {
+                                   const struct output *output) {
     if (artifact->size == 0)
         return true;
     AUTO(fd) int fd = local_store_open_artifact(import->context->store, artifact);
@@ -36,14 +53,14 @@ static bool relocate_text_artifact(const struct import *import, struct artifact 
         !checksum_equal(checksum_of(buffer_span(&text)), artifact->checksum))
         return fail(import, "its files are no longer stored", "");
     const struct input_set *set = &import->entry->inputs;
-    if (!depfile && path_leaks_in_diagnostics(&import->relocation, set, import->context->search,
-                                              buffer_span(&text), import->cause))
+    if (!output && path_leaks_in_diagnostics(&import->relocation, set, import->context->search,
+                                             buffer_span(&text), import->cause))
         return false;
     AUTO(buffer) struct buffer relocated = {0};
-    if (!depfile)
+    if (!output)
         relocate_text(&import->relocation, buffer_span(&text), &relocated);
-    else if (!depfile_relocate(&import->relocation, set->tools, buffer_span(&text), &relocated))
-        return fail(import, "Kiln cannot rewrite the paths in ", depfile);
+    else if (!rewrite(import, output, buffer_span(&text), &relocated))
+        return fail(import, "Kiln cannot rewrite the paths in ", output->path);
     if (relocated.failed ||
         local_store_put_bytes(import->context->store, buffer_span(&relocated), artifact) < 0)
         return fail(import, "KILN_DIR cannot be written to", "");
@@ -66,7 +83,7 @@ static bool has_relocatable_outputs(const struct import *import, const struct re
     for (const struct output *output = result->outputs;
          output < result->outputs + result->output_count; output++)
         if (!(output->flags & (OUTPUT_DIRECTORY | OUTPUT_DEPFILE)) && output->artifact.size > 0 &&
-            !is_relocatable(import, output))
+            !import->is_rewritten[output - result->outputs] && !is_relocatable(import, output))
             return false;
     /* What goes to stdout is no diagnostic, and may be laid out in columns. */
     struct output printed = {.path = "the standard output", .artifact = result->streams[0]};
@@ -89,8 +106,8 @@ static bool relocate_output_paths(const struct import *import, struct result *re
 static bool relocate_texts(const struct import *import, struct result *result) {
     for (struct output *output = result->outputs; output < result->outputs + result->output_count;
          output++)
-        if ((output->flags & OUTPUT_DEPFILE) &&
-            !relocate_text_artifact(import, &output->artifact, output->path))
+        if (((output->flags & OUTPUT_DEPFILE) || import->is_rewritten[output - result->outputs]) &&
+            !relocate_text_artifact(import, &output->artifact, output))
             return false;
     return relocate_text_artifact(import, &result->streams[1], NULL);
 }
@@ -133,6 +150,11 @@ static bool matches_here(const struct import *import, const struct input_set *se
         return fail(import, "the two do not stand alike to ", culprit);
     if (r < 0)
         return false;
+    __auto_type add_searches = ANY_TOOL(set->tools, relocation.add_relocated_searches);
+    if (add_searches &&
+        !add_searches(&import->relocation, query_directory(&import->context->search->query),
+                      relocated, &import->entry->arena))
+        return fail(import, "the compiler looks for other files by its path", "");
     relocate_variables(import->context->search->query.environment, &import->relocation, relocated);
     if (validator_matches(import->context->validator, relocated, &import->context->search->query,
                           &(struct tally){0}))
@@ -174,6 +196,9 @@ static bool has_relocatable_inputs(const struct import *import, const struct res
     const struct query *query = &import->context->search->query;
     struct input_set *relocated = &import->entry->inputs;
     struct path_review review = {&import->relocation, relocated, query, .cause = import->cause};
+    for (size_t i = 0; i < result->output_count; i++)
+        review.rewrites_output |= import->is_rewritten[i];
+    review.needs_expansion = review.rewrites_output;
     if (path_leaks_in_inputs(&review))
         return false;
     if (!expansion_is_needed(&review, result))
@@ -212,6 +237,8 @@ static bool fill_entry(struct import *import) {
         return false;
     if (candidate->fetch_artifacts && !candidate->fetch_artifacts(candidate->context, &result))
         return fail(import, "its files could not be fetched", "");
+    for (size_t i = 0; roots_differ && i < result.output_count; i++)
+        import->is_rewritten[i] = is_rewritten(import, &outputs[i]);
     if (roots_differ &&
         (!has_relocatable_outputs(import, &result) || !has_relocatable_inputs(import, &result) ||
          !relocate_texts(import, &result)))

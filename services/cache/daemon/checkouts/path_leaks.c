@@ -97,8 +97,9 @@ static bool hides_root(const struct relocation *relocation, const struct root *r
                        const struct input_set *set, const char *directory, const char *name, int fd,
                        enum output_kind kind) {
     /* Assembly escapes some characters, and cuts long strings into pieces. */
+    __auto_type keeps_paths_whole = ANY_TOOL(set->tools, relocation.keeps_paths_whole);
     if (kind == OUTPUT_KIND_TEXT && !(root->uses & ROOT_MAPPED) &&
-        (names_its_files(root) ||
+        ((names_its_files(root) && !(keeps_paths_whole && keeps_paths_whole(fd))) ||
          !root_is_ascii(relocation->from.items[root - relocation->to.items].path)))
         return true;
     FOR_EACH_TOOL(tool, set->tools) {
@@ -128,6 +129,11 @@ static bool has_root_in_any_form(const struct relocation *relocation, const stru
             return true;
     }
     return false;
+}
+
+bool output_is_rewritten(const struct input_set *set, int fd) {
+    __auto_type is_rewritten = ANY_TOOL(set->tools, relocation.is_rewritten);
+    return is_rewritten && is_rewritten(set->tools, fd);
 }
 
 bool path_leaks_in_output(const struct relocation *relocation, const struct input_set *set,

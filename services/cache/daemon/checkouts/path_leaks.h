@@ -25,8 +25,11 @@ bool path_leaks_in_run(const struct relocation *relocation, const struct input_s
 /* By its variables and the text of its inputs. */
 bool path_leaks_in_inputs(struct path_review *review);
 
-/* By an output other than a depfile. `fd` is the stored file, and `directory` the command's in the
- * new checkout. */
+/* Whether a tool replaces the roots in this output, as is done in a depfile. */
+bool output_is_rewritten(const struct input_set *set, int fd);
+
+/* By an output that is neither such a one nor a depfile. `fd` is the stored file, and `directory`
+ * the command's in the new checkout. */
 bool path_leaks_in_output(const struct relocation *relocation, const struct input_set *set,
                           const char *directory, const struct output *output, int fd,
                           struct cause *cause);

@@ -26,7 +26,7 @@ static void mark_roots_in_outputs(struct local_store *store, const struct result
             if ((output->flags & OUTPUT_DEPFILE) || output->artifact.size == 0)
                 continue;
             AUTO(fd) int fd = local_store_open_artifact(store, &output->artifact);
-            if (fd >= 0 &&
+            if (fd >= 0 && !output_is_rewritten(set, fd) &&
                 path_leaks_in_output(&relocation, set, "/", output, fd, &(struct cause){0}))
                 root->uses |= ROOT_IN_OUTPUT;
         }

@@ -46,6 +46,8 @@ static const char *const feature_flags[] = {
     "ms-compatibility", "double-square-bracket-attributes", "comment-block-commands=*",
     "implicit-templates", "implicit-inline-templates", "experimental-library", "gnu-inline-asm",
     "ms-compatibility-version=*", "relaxed-template-template-args", "assume-sane-operator-new",
+    /* gcc's modules: see gcc_modules.c. With -fmodules, clang is never cached. */
+    "modules", "modules-ts", "deps-format=p1689r5", "deps-file=*", "deps-target=*",
     /* Code generation. */
     "pic", "PIC", "pie", "PIE", "plt", "common", "visibility*", "semantic-interposition",
     "function-sections", "data-sections", "unique-section-names", "merge-*",
@@ -217,6 +219,10 @@ static bool is_blind_for_driver(const char *word) {
     rest = text_after(word, "-fsanitize=");
     if (rest)
         return all_words(span_of_text(rest), ",", is_blind_sanitizer);
+    /* With any of these it is no plain file, but a program, a socket or a part of a file. */
+    rest = text_after(word, "-fmodule-mapper=");
+    if (rest)
+        return !strpbrk(rest, "<>=|:?@");
     rest = text_after(word, "-f");
     if (rest)
         return text_after(rest, "no-") || text_matches_any(rest, feature_flags);
@@ -287,7 +293,10 @@ bool blind_flags_is_spec_file(const char *path) {
 static bool is_blind_in_text(const char *word) {
     /* The expansion of the source would write these too. */
     static const char *const outputs[] = {"-MD",     "-MMD",          "-MF*",           "-o",
-                                          "-Wp,-M*", "-fstack-usage", "-gsplit-dwarf*", NULL};
+                                          "-Wp,-M*", "-fstack-usage", "-gsplit-dwarf*", "-fdeps-*",
+                                          NULL};
+    /* So clang marks a flag of a configuration file that only links are to get. */
+    word += text_after(word, "$-") != NULL;
     /* These could get ahead of a trial compile's prelude. */
     if (strstr(word, "__builtin_") || text_after(word, "-imacros"))
         return false;

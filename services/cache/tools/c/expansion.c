@@ -5,6 +5,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/tools/c/line_markers.h"
 #include "services/cache/tools/c/preprocessed.h"
 #include "services/cache/tools/c/sources.h"
 #include "services/cache/tools/expanded_text.h"
@@ -43,9 +44,15 @@ static const char *find_builtin(struct span text, const struct root *root,
                                 const struct input_set *set) {
     static const char *const of_files[] = {"__builtin_FILE", "__builtin_source_location", NULL};
     /* clang names a lambda or an unnamed type by its file, whatever the prefix maps say. */
-    static const char *const of_types[] = {
-        "__PRETTY_FUNCTION__",   "__FUNCSIG__", "__builtin_FUNC", "__builtin_source_location",
-        "__builtin_dump_struct", "@encode",     "@ encode",       NULL};
+    static const char *const of_types[] = {"__PRETTY_FUNCTION__",
+                                           "__FUNCSIG__",
+                                           "__FUNCDNAME__",
+                                           "__builtin_FUNC",
+                                           "__builtin_source_location",
+                                           "__builtin_dump_struct",
+                                           "@encode",
+                                           "@ encode",
+                                           NULL};
     if (!tool_set_has(set->tools, TOOL_C_FRONT_END) || !(root->uses & ROOT_IN_SOURCE_PATH))
         return NULL;
     bool is_clang = tool_set_has(set->tools, TOOL_CLANG);
@@ -94,6 +101,8 @@ static enum expansion_kind kind_that_shows(const struct relocation *relocation,
 bool c_leaks_in_expansion(struct path_review *review, struct span text,
                           enum expansion_kind *needs) {
     const struct input_set *set = review->set;
+    if (review->rewrites_output && line_markers_name_old_root(review->relocation, text))
+        return path_leak_found(review->cause, "its source names a checkout by its path", "", "");
     struct hidden hidden = {0};
     for (const struct input *input = set->inputs; input < set->inputs + set->count; input++) {
         if (input->kind != INPUT_FILE || !c_is_preprocessed(input->path))

@@ -15,6 +15,7 @@ static const char *const output_options[] = {
     "--Map",
     "--dependency-file",
     "-fmodule-output",
+    "-fdeps-file",
     "-aux-info",
     "--out-implib",
 };
