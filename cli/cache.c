@@ -194,7 +194,9 @@ int flush_cache(const struct options *options, struct error *err) {
     else if (lost_count > 0)
         fprintf(stderr, "kiln: entries not uploaded: %" PRIu64 "; %s\n", lost_count,
                 response->trouble);
-    return r ?: lost_count > 0;
+    if (r < 0)
+        return r;
+    return lost_count > 0;
 }
 
 const struct command cache_commands[] = {

@@ -47,9 +47,17 @@ static int up(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(rpc_message) Kiln__Service__V1__GetStatsResponse *store = NULL;
     Kiln__Service__V1__GetStatsRequest request = KILN__SERVICE__V1__GET_STATS_REQUEST__INIT;
-    int r = start_all(&local, err) ?: find_addresses(&local, &addresses, err);
-    if (r < 0 || (r = services_connect_local(&options->services, "store", &client, err)) < 0 ||
-        (r = kiln_service_v1_server_service_get_stats(client, &request, &store, err)) < 0)
+    int r = start_all(&local, err);
+    if (r < 0)
+        return r;
+    r = find_addresses(&local, &addresses, err);
+    if (r < 0)
+        return r;
+    r = services_connect_local(&options->services, "store", &client, err);
+    if (r < 0)
+        return r;
+    r = kiln_service_v1_server_service_get_stats(client, &request, &store, err);
+    if (r < 0)
         return r;
     Kiln__Gateway__V1__GetAddressesResponse all = KILN__GATEWAY__V1__GET_ADDRESSES_RESPONSE__INIT;
     all.gateway_http = addresses.http;

@@ -85,9 +85,10 @@ void print_heap_of_command(const struct options *options, const char *profile_id
     request.process_limit = 1;
     AUTO(rpc_client) struct rpc_client *client = NULL;
     struct error err = {0};
-    int r = services_connect(&options->services, "heap", &client, &err)
-                ?: read_pages(client, kiln_heap_v1_heap_service_top_start, &request.base,
-                              print_page, &(struct printer){out, limit, resident_bytes}, &err);
+    int r = services_connect(&options->services, "heap", &client, &err);
+    if (r == 0)
+        r = read_pages(client, kiln_heap_v1_heap_service_top_start, &request.base, print_page,
+                       &(struct printer){out, limit, resident_bytes}, &err);
     if (r < 0)
         fprintf(out, "%14sno heap profile: %s\n", "", error_text(&err, r));
     else

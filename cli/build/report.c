@@ -208,12 +208,12 @@ static uint32_t row_limit = UINT32_MAX;
 
 static int show(const struct options *options, struct error *err) {
     char *run_id;
-    return find_run_operand(options, &run_id, err)
-               ?: report_print(options, run_id,
-                               row_limit != UINT32_MAX ? row_limit
-                               : options->json         ? 0
-                                                       : DEFAULT_ROWS,
-                               stdout, err);
+    int r = find_run_operand(options, &run_id, err);
+    if (r < 0)
+        return r;
+    if (row_limit == UINT32_MAX)
+        row_limit = options->json ? 0 : DEFAULT_ROWS;
+    return report_print(options, run_id, row_limit, stdout, err);
 }
 
 static const struct flag flags[] = {

@@ -38,12 +38,16 @@ static int put_file(const struct options *options, struct rpc_client *client, co
 
 static int put(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
-    int r = expect_operands(options, 1, 1, "a file or a digest", err)
-                ?: services_connect_gpu(&options->services, &client, err);
+    int r = expect_operands(options, 1, 1, "a file or a digest", err);
+    if (r < 0)
+        return r;
+    r = services_connect_gpu(&options->services, &client, err);
+    if (r < 0)
+        return r;
     char *operand = options->operands[0];
-    if (r < 0 || digest_name_parse(operand, &(struct digest_name){0}, NULL) < 0 ||
+    if (digest_name_parse(operand, &(struct digest_name){0}, NULL) < 0 ||
         access(operand, F_OK) == 0)
-        return r ?: put_file(options, client, operand, err);
+        return put_file(options, client, operand, err);
     AUTO(rpc_message) GPU(LoadBlobResponse) *response = NULL;
     r = load(client, operand, pins, &response, err);
     return r < 0 ? r : show(options, &response->base, response->blob);
@@ -88,8 +92,12 @@ static int list(const struct options *options, struct error *err) {
 
 static int unpin(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
-    int r = expect_operands(options, 1, SIZE_MAX, "a digest", err)
-                ?: services_connect_gpu(&options->services, &client, err);
+    int r = expect_operands(options, 1, SIZE_MAX, "a digest", err);
+    if (r < 0)
+        return r;
+    r = services_connect_gpu(&options->services, &client, err);
+    if (r < 0)
+        return r;
     for (char *const *digest = options->operands; r == 0 && *digest; digest++) {
         AUTO(rpc_message) GPU(UnpinBlobResponse) *response = NULL;
         GPU(UnpinBlobRequest) request = GPU_INIT(UNPIN_BLOB_REQUEST);
@@ -101,8 +109,12 @@ static int unpin(const struct options *options, struct error *err) {
 
 static int delete (const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
-    int r = expect_operands(options, 1, SIZE_MAX, "a digest", err)
-                ?: services_connect_gpu(&options->services, &client, err);
+    int r = expect_operands(options, 1, SIZE_MAX, "a digest", err);
+    if (r < 0)
+        return r;
+    r = services_connect_gpu(&options->services, &client, err);
+    if (r < 0)
+        return r;
     for (char *const *digest = options->operands; r == 0 && *digest; digest++) {
         AUTO(rpc_message) GPU(DeleteBlobResponse) *response = NULL;
         GPU(DeleteBlobRequest) request = GPU_INIT(DELETE_BLOB_REQUEST);

@@ -122,9 +122,11 @@ static int save_trace(const struct options *options, const char *path, struct er
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(export_file) struct export_file file = {path, -1};
     GPU(ExportTraceRequest) request = GPU_INIT(EXPORT_TRACE_REQUEST);
-    return services_connect_gpu(&options->services, &client, err)
-               ?: read_pages(client, kiln_gpu_v1_gpu_service_export_trace_start, &request.base,
-                             write_trace_page, &file, err);
+    int r = services_connect_gpu(&options->services, &client, err);
+    if (r < 0)
+        return r;
+    return read_pages(client, kiln_gpu_v1_gpu_service_export_trace_start, &request.base,
+                      write_trace_page, &file, err);
 }
 
 static int import_trace(const struct options *options, const char *directory, struct error *err) {
@@ -149,12 +151,16 @@ static int import_trace(const struct options *options, const char *directory, st
 
 static int trace(const struct options *options, struct error *err) {
     int r = expect_operands(options, 0, 0, "", err);
-    if (r < 0 || output_path)
-        return r ?: save_trace(options, output_path, err);
+    if (r < 0)
+        return r;
+    if (output_path)
+        return save_trace(options, output_path, err);
     char directory[PATH_MAX];
     r = path_format(directory, "%s/kiln-gpu-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-    if (r < 0 || !mkdtemp(directory))
-        return error_wrap(err, r ?: negative_errno(), "create %s", directory);
+    if (r < 0)
+        return error_wrap(err, r, "create %s", directory);
+    if (!mkdtemp(directory))
+        return error_wrap(err, negative_errno(), "create %s", directory);
     r = import_trace(options, directory, err);
     directory_remove(directory);
     return r;

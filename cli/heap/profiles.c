@@ -61,8 +61,12 @@ static int list(const struct options *options, struct error *err) {
 
 static int remove_profiles(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
-    int r = expect_operands(options, 1, SIZE_MAX, "a profile", err)
-                ?: services_connect(&options->services, "heap", &client, err);
+    int r = expect_operands(options, 1, SIZE_MAX, "a profile", err);
+    if (r < 0)
+        return r;
+    r = services_connect(&options->services, "heap", &client, err);
+    if (r < 0)
+        return r;
     for (char *const *id = options->operands; *id && r == 0; id++) {
         HEAP(DeleteProfileRequest) request = HEAP_INIT(DELETE_PROFILE_REQUEST);
         AUTO(rpc_message) HEAP(DeleteProfileResponse) *response = NULL;
@@ -129,10 +133,14 @@ static int stats(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(rpc_message) HEAP(GetStatsResponse) *response = NULL;
     HEAP(GetStatsRequest) request = HEAP_INIT(GET_STATS_REQUEST);
-    int r = services_connect(&options->services, "heap", &client, err)
-                ?: kiln_heap_v1_heap_service_get_stats(client, &request, &response, err);
-    if (r != 0 || options->json)
-        return r ?: print_json(&response->base);
+    int r = services_connect(&options->services, "heap", &client, err);
+    if (r < 0)
+        return r;
+    r = kiln_heap_v1_heap_service_get_stats(client, &request, &response, err);
+    if (r < 0)
+        return r;
+    if (options->json)
+        return print_json(&response->base);
     printf("Profiles: %" PRIu64 " in %s, on %s; %" PRIu64 " not stored yet.\n",
            response->profile_count, quantity_of_bytes(response->profile_bytes).text,
            response->backend, response->pending_profile_count);

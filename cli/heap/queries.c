@@ -81,11 +81,14 @@ static int top(const struct options *options, struct error *err) {
     AUTO(json_top) struct json_top json = {0};
     struct top_printer text = {stdout, .measure = view.measure};
     int r = find_profile_operand(options, &request.profile_id, err);
-    r = r ?: services_connect(&options->services, "heap", &client, err);
-    r = r
-            ?: read_pages(client, kiln_heap_v1_heap_service_top_start, &request.base,
-                          options->json ? add_json_page : print_top_page,
-                          options->json ? (void *)&json : &text, err);
+    if (r < 0)
+        return r;
+    r = services_connect(&options->services, "heap", &client, err);
+    if (r < 0)
+        return r;
+    r = read_pages(client, kiln_heap_v1_heap_service_top_start, &request.base,
+                   options->json ? add_json_page : print_top_page,
+                   options->json ? (void *)&json : &text, err);
     if (r == 0 && options->json) {
         print_pending(&json);
         fputs(json.has_processes ? "\n  ]\n}\n" : "]\n}\n", stdout);
@@ -136,9 +139,11 @@ static int diff(const struct options *options, struct error *err) {
     request.limit = limit_of(options, settings.limit, TEXT_STACKS);
     AUTO(rpc_client) struct rpc_client *client = NULL;
     struct json_pages pages = {0};
-    r = services_connect(&options->services, "heap", &client, err)
-            ?: read_pages(client, kiln_heap_v1_heap_service_diff_start, &request.base,
-                          options->json ? read_json_page : print_diff_page, &pages, err);
+    r = services_connect(&options->services, "heap", &client, err);
+    if (r < 0)
+        return r;
+    r = read_pages(client, kiln_heap_v1_heap_service_diff_start, &request.base,
+                   options->json ? read_json_page : print_diff_page, &pages, err);
     if (r == 0)
         json_pages_finish(&pages);
     return r;
@@ -189,10 +194,13 @@ static int watch(const struct options *options, struct error *err) {
     request.limit = settings.limit == UINT32_MAX ? 0 : settings.limit;
     AUTO(rpc_client) struct rpc_client *client = NULL;
     int r = find_profile_operand(options, &request.profile_id, err);
-    r = r ?: services_connect_local(&options->services, "heap", &client, err);
-    return r
-               ?: read_pages(client, kiln_heap_v1_heap_service_watch_start, &request.base,
-                             print_watch_page, options->json ? NULL : &view.measure, err);
+    if (r < 0)
+        return r;
+    r = services_connect_local(&options->services, "heap", &client, err);
+    if (r < 0)
+        return r;
+    return read_pages(client, kiln_heap_v1_heap_service_watch_start, &request.base,
+                      print_watch_page, options->json ? NULL : &view.measure, err);
 }
 
 static const struct flag top_flags[] = {

@@ -16,9 +16,11 @@ int print_pages_to(FILE *out, const struct options *options, stream_starter *sta
                    struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     struct json_pages pages = {.out = out};
-    int r = connect_to_trace(options, &client, err)
-                ?: read_pages(client, start, request, options->json ? read_json_page : read,
-                              options->json ? &pages : context, err);
+    int r = connect_to_trace(options, &client, err);
+    if (r < 0)
+        return r;
+    r = read_pages(client, start, request, options->json ? read_json_page : read,
+                   options->json ? &pages : context, err);
     if (r == 0 && options->json)
         json_pages_finish(&pages);
     return r;

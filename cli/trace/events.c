@@ -41,13 +41,17 @@ static int parse_range(const struct options *options, struct names *names, struc
     if (settings.end_ns && settings.end_ns <= settings.start_ns)
         return error_set(err, -EINVAL, "--end must be later than --start");
     int r = find_run_operand(options, &names->run_id, err);
+    if (r < 0)
+        return r;
     VECTOR_EACH (text, &settings.threads) {
         char *end;
-        r = r ?: vector_push(&names->wanted_threads, strtoull(*text, &end, 10));
-        if (r == 0 && (*end || !isdigit((unsigned char)**text)))
+        r = vector_push(&names->wanted_threads, strtoull(*text, &end, 10));
+        if (r < 0)
+            return r;
+        if (*end || !isdigit((unsigned char)**text))
             return error_set(err, -EINVAL, "--thread: \"%s\" is no thread id", *text);
     }
-    return r;
+    return 0;
 }
 
 static int keep_names(void *context, const void *message, struct error *err) {
@@ -97,6 +101,8 @@ static int print_events(void *context, const void *message, struct error *err) {
 static int events(const struct options *options, struct error *err) {
     AUTO(names) struct names names = {0};
     int r = parse_range(options, &names, err);
+    if (r < 0)
+        return r;
     TRACE(ReadRunRequest) request = TRACE_INIT(READ_RUN_REQUEST);
     request.run_id = names.run_id;
     request.start_ns = settings.start_ns;
@@ -104,9 +110,8 @@ static int events(const struct options *options, struct error *err) {
     request.thread_ids = names.wanted_threads.items;
     request.n_thread_ids = names.wanted_threads.count;
     request.limit = settings.limit;
-    return r
-               ?: print_pages(options, kiln_trace_v1_trace_service_read_run_start, &request.base,
-                              print_events, &names, err);
+    return print_pages(options, kiln_trace_v1_trace_service_read_run_start, &request.base,
+                       print_events, &names, err);
 }
 
 /* --- timeline. */
@@ -160,9 +165,11 @@ static int read_names(const struct options *options, struct names *names, struct
 
 static int timeline(const struct options *options, struct error *err) {
     AUTO(names) struct names names = {0};
-    int r = parse_range(options, &names, err)
-                ?: options->json ? 0
-                                 : read_names(options, &names, err);
+    int r = parse_range(options, &names, err);
+    if (r < 0)
+        return r;
+    if (!options->json && (r = read_names(options, &names, err)) < 0)
+        return r;
     TRACE(GetTimelineRequest) request = TRACE_INIT(GET_TIMELINE_REQUEST);
     request.run_id = names.run_id;
     request.start_ns = settings.start_ns;
@@ -171,9 +178,8 @@ static int timeline(const struct options *options, struct error *err) {
     request.n_thread_ids = names.wanted_threads.count;
     request.resolution = settings.resolution ?: options->json ? 0 : DEFAULT_TEXT_RESOLUTION;
     request.max_depth = settings.max_depth;
-    return r
-               ?: print_pages(options, kiln_trace_v1_trace_service_get_timeline_start,
-                              &request.base, print_timeline, &names, err);
+    return print_pages(options, kiln_trace_v1_trace_service_get_timeline_start, &request.base,
+                       print_timeline, &names, err);
 }
 
 /* --- export. */
@@ -193,10 +199,13 @@ static int export(const struct options *options, struct error *err) {
         export_file_is_terminal(&file))
         return error_set(err, -EINVAL, "pprof's format is binary; name a file with -o");
     int r = find_run_operand(options, &request.run_id, err);
-    r = r
-            ?: print_pages(options, kiln_trace_v1_trace_service_export_start, &request.base,
-                           write_export, &file, err);
-    return r ?: export_file_write(&file, (struct span){0}, err);
+    if (r < 0)
+        return r;
+    r = print_pages(options, kiln_trace_v1_trace_service_export_start, &request.base, write_export,
+                    &file, err);
+    if (r < 0)
+        return r;
+    return export_file_write(&file, (struct span){0}, err);
 }
 
 static const struct flag range_flags[] = {

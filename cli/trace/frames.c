@@ -55,13 +55,16 @@ static int ask(struct rpc_client *client, TRACE(SymbolizeRequest) question, size
 
 int frames_print_json(struct rpc_client *client, TRACE(SymbolizeRequest) question,
                       struct json_pages *pages, struct error *err) {
-    int r = 0;
-    for (size_t done = 0, count = 0; done < question.n_addresses && r == 0; done += count) {
+    for (size_t done = 0, count = 0; done < question.n_addresses; done += count) {
         AUTO(rpc_message) TRACE(SymbolizeResponse) *response = NULL;
-        r = ask(client, question, done, &response, &count, err)
-                ?: json_pages_add(pages, &response->base);
+        int r = ask(client, question, done, &response, &count, err);
+        if (r < 0)
+            return r;
+        r = json_pages_add(pages, &response->base);
+        if (r < 0)
+            return r;
     }
-    return r;
+    return 0;
 }
 
 /* Neighbours share their names and their part of the index, so a rough order is several times
@@ -179,13 +182,16 @@ int frames_print(struct rpc_client *client, TRACE(SymbolizeRequest) question, st
     gather_neighbours(&printer, question.addresses, total);
     question.addresses = printer.addresses;
     question.as_table = true;
-    int r = 0;
-    for (size_t done = 0, count = 0; done < total && r == 0; done += count) {
+    for (size_t done = 0, count = 0; done < total; done += count) {
         if (vector_push(&printer.responses, NULL) < 0)
             return -ENOMEM;
         TRACE(SymbolizeResponse) **response = vector_last(&printer.responses);
-        r = ask(client, question, done, response, &count, err)
-                ?: add_table(&printer, (*response)->table, done, err);
+        int r = ask(client, question, done, response, &count, err);
+        if (r < 0)
+            return r;
+        r = add_table(&printer, (*response)->table, done, err);
+        if (r < 0)
+            return r;
     }
-    return r ?: print_places(&printer, total, err);
+    return print_places(&printer, total, err);
 }

@@ -108,9 +108,11 @@ static int top(const struct options *options, struct error *err) {
     request.event = (char *)settings.event;
     request.order = (TRACE(TopOrder))settings.order;
     request.limit = rows_to_ask_for(options);
-    return find_run_operand(options, &request.run_id, err)
-               ?: print_pages(options, kiln_trace_v1_trace_service_top_start, &request.base,
-                              print_top, &(struct table){0}, err);
+    int r = find_run_operand(options, &request.run_id, err);
+    if (r < 0)
+        return r;
+    return print_pages(options, kiln_trace_v1_trace_service_top_start, &request.base, print_top,
+                       &(struct table){0}, err);
 }
 
 /* --- tree and edges. */
@@ -137,9 +139,11 @@ static int tree(const struct options *options, struct error *err) {
     request.event = (char *)settings.event;
     request.max_depth = settings.max_depth;
     request.min_ns = settings.min_ns;
-    return find_run_operand(options, &request.run_id, err)
-               ?: print_pages(options, kiln_trace_v1_trace_service_get_call_tree_start,
-                              &request.base, print_tree, &(struct table){0}, err);
+    int r = find_run_operand(options, &request.run_id, err);
+    if (r < 0)
+        return r;
+    return print_pages(options, kiln_trace_v1_trace_service_get_call_tree_start, &request.base,
+                       print_tree, &(struct table){0}, err);
 }
 
 static int print_edges(void *context, const void *message, struct error *err) {
@@ -161,9 +165,11 @@ static int edges(const struct options *options, struct error *err) {
     TRACE(GetEdgesRequest) request = TRACE_INIT(GET_EDGES_REQUEST);
     request.event = (char *)settings.event;
     request.limit = rows_to_ask_for(options);
-    return find_run_operand(options, &request.run_id, err)
-               ?: print_pages(options, kiln_trace_v1_trace_service_get_edges_start, &request.base,
-                              print_edges, &(struct table){0}, err);
+    int r = find_run_operand(options, &request.run_id, err);
+    if (r < 0)
+        return r;
+    return print_pages(options, kiln_trace_v1_trace_service_get_edges_start, &request.base,
+                       print_edges, &(struct table){0}, err);
 }
 
 /* --- diff. */

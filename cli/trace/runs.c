@@ -82,9 +82,15 @@ static int list(const struct options *options, struct error *err) {
     AUTO(arena) struct arena arena = {0};
     AUTO(rpc_client) struct rpc_client *client = NULL;
     TRACE(ListRunsRequest) request = TRACE_INIT(LIST_RUNS_REQUEST);
-    int r = expect_operands(options, 0, 0, "", err)
-                ?: parse_labels(&listing.labels, &arena, &request.labels, &request.n_labels, err)
-                ?: connect_to_trace(options, &client, err);
+    int r = expect_operands(options, 0, 0, "", err);
+    if (r < 0)
+        return r;
+    r = parse_labels(&listing.labels, &arena, &request.labels, &request.n_labels, err);
+    if (r < 0)
+        return r;
+    r = connect_to_trace(options, &client, err);
+    if (r < 0)
+        return r;
     struct json_pages pages = {0};
     for (uint32_t left = listing.limit ?: UINT32_MAX; r == 0 && left > 0;) {
         AUTO(rpc_message) TRACE(ListRunsResponse) *page = NULL;
@@ -152,10 +158,17 @@ static int show(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(rpc_message) TRACE(GetRunResponse) *response = NULL;
     TRACE(GetRunRequest) request = TRACE_INIT(GET_RUN_REQUEST);
-    int r = find_run_operand(options, &request.run_id, err) ?: connect_to_trace(options, &client, err)
-                ?: kiln_trace_v1_trace_service_get_run(client, &request, &response, err);
-    if (r != 0 || options->json)
-        return r ?: print_json(&response->base);
+    int r = find_run_operand(options, &request.run_id, err);
+    if (r < 0)
+        return r;
+    r = connect_to_trace(options, &client, err);
+    if (r < 0)
+        return r;
+    r = kiln_trace_v1_trace_service_get_run(client, &request, &response, err);
+    if (r < 0)
+        return r;
+    if (options->json)
+        return print_json(&response->base);
     if (response->run)
         print_run(response->run);
     return 0;
@@ -163,8 +176,12 @@ static int show(const struct options *options, struct error *err) {
 
 static int remove_runs(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
-    int r = expect_operands(options, 1, SIZE_MAX, "the runs to remove", err)
-                ?: connect_to_trace(options, &client, err);
+    int r = expect_operands(options, 1, SIZE_MAX, "the runs to remove", err);
+    if (r < 0)
+        return r;
+    r = connect_to_trace(options, &client, err);
+    if (r < 0)
+        return r;
     for (char *const *id = options->operands; *id && r == 0; id++) {
         AUTO(rpc_message) TRACE(DeleteRunResponse) *response = NULL;
         TRACE(DeleteRunRequest) request = TRACE_INIT(DELETE_RUN_REQUEST);
@@ -178,10 +195,14 @@ static int stats(const struct options *options, struct error *err) {
     AUTO(rpc_client) struct rpc_client *client = NULL;
     AUTO(rpc_message) TRACE(GetStatsResponse) *counts = NULL;
     TRACE(GetStatsRequest) request = TRACE_INIT(GET_STATS_REQUEST);
-    int r = connect_to_trace(options, &client, err)
-                ?: kiln_trace_v1_trace_service_get_stats(client, &request, &counts, err);
-    if (r != 0 || options->json)
-        return r ?: print_json(&counts->base);
+    int r = connect_to_trace(options, &client, err);
+    if (r < 0)
+        return r;
+    r = kiln_trace_v1_trace_service_get_stats(client, &request, &counts, err);
+    if (r < 0)
+        return r;
+    if (options->json)
+        return print_json(&counts->base);
     printf("Runs      %" PRIu64 " (%s) on %s; limit: %s; expired: %" PRIu64 "\n", counts->run_count,
            quantity_of_bytes(counts->run_bytes).text, counts->backend,
            counts->max_run_bytes ? quantity_of_bytes(counts->max_run_bytes).text : "none",

@@ -119,9 +119,11 @@ static int summarize(const struct options *options, struct error *err) {
     TRACE(SummarizeRequest) request = TRACE_INIT(SUMMARIZE_REQUEST);
     limit = limit != UINT32_MAX ? limit : options->json ? 0 : DEFAULT_ROWS;
     request.limit = limit + (limit > 0 && !options->json);
-    return find_run_operand(options, &request.run_id, err)
-               ?: print_pages(options, kiln_trace_v1_trace_service_summarize_start, &request.base,
-                              print_page, &(struct report){0}, err);
+    int r = find_run_operand(options, &request.run_id, err);
+    if (r < 0)
+        return r;
+    return print_pages(options, kiln_trace_v1_trace_service_summarize_start, &request.base,
+                       print_page, &(struct report){0}, err);
 }
 
 static const struct flag flags[] = {

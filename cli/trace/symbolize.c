@@ -98,8 +98,11 @@ static int answer_input(struct symbolizer *symbolizer, struct error *err) {
         r = parse_lines(symbolizer, err);
         /* What came before a wrong line is still answered. */
         if (r < 0 || size == 0 || symbolizer->addresses.count >= BATCH_ADDRESSES ||
-            poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, PATIENCE_MS) == 0)
-            r = answer(symbolizer, err) ?: r;
+            poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, PATIENCE_MS) == 0) {
+            int answered = answer(symbolizer, err);
+            if (answered < 0)
+                return answered;
+        }
     }
     return r;
 }
@@ -111,16 +114,22 @@ static int symbolize(const struct options *options, struct error *err) {
     struct symbolizer symbolizer = {
         {.debug_dirs = &settings.debug_dirs, .feedback = &stderr_feedback},
         .is_json = options->json};
-    int r = 0;
-    for (char *const *word = options->operands; *word && r == 0; word++)
-        r = add_address(&symbolizer, *word, err);
-    r = r ?: connect_to_trace(options, &symbolizer.sender.client, err)
-          ?: send_binary(&symbolizer.sender, settings.binary, false, &symbolizer.binary, err);
+    for (char *const *word = options->operands; *word; word++) {
+        int r = add_address(&symbolizer, *word, err);
+        if (r < 0)
+            return r;
+    }
+    int r = connect_to_trace(options, &symbolizer.sender.client, err);
+    if (r < 0)
+        return r;
+    r = send_binary(&symbolizer.sender, settings.binary, false, &symbolizer.binary, err);
     stderr_feedback.progress_end();
+    if (r < 0)
+        return r;
     TRACE(SymbolizeResponse) empty = TRACE_INIT(SYMBOLIZE_RESPONSE);
-    if (r == 0 && options->json)
-        r = json_pages_add(&symbolizer.pages, &empty.base);
-    r = r ?: (options->operands[0] ? answer : answer_input)(&symbolizer, err);
+    if (options->json && (r = json_pages_add(&symbolizer.pages, &empty.base)) < 0)
+        return r;
+    r = (options->operands[0] ? answer : answer_input)(&symbolizer, err);
     json_pages_finish(&symbolizer.pages);
     return r;
 }
