@@ -7,6 +7,7 @@ exports_files([
     "image.c",
     "list.c",
     "machine_code.c",
+    "old_dlsym.h",
     "old_glibc.c",
 ])
 

@@ -1,17 +1,12 @@
 #include "libs/preload/exec_calls.h"
 
 #include <alloca.h>
-#include <dlfcn.h>
 #include <stdarg.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "libs/preload/image.h"
-
-#if defined(__x86_64__)
-/* The one that every glibc has. Before 2.34 it is in libdl. */
-__asm__(".symver dlsym, dlsym@GLIBC_2.2.5");
-#endif
+#include "libs/preload/old_dlsym.h"
 
 static __typeof__(execve) *next_execve;
 static __typeof__(execvpe) *next_execvpe;

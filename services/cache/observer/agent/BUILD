@@ -12,6 +12,7 @@ _HEADERS = [
     "//libs/base:cleanup.h",
     "//libs/base:clock.h",
     "//libs/base:error.h",
+    "//libs/preload:old_dlsym.h",
     "//services/cache/action:stamp.h",
 ]
 

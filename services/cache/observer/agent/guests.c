@@ -1,15 +1,10 @@
 /* A host such as rustc runs procedural macros in its own process, so a system call does not show
  * whose it is. The return address does: all code that was loaded after the start is a guest. */
-#include <dlfcn.h>
 #include <link.h>
 #include <string.h>
 
+#include "libs/preload/old_dlsym.h"
 #include "services/cache/observer/agent/call.h"
-
-#if defined(__x86_64__)
-/* The one that every glibc has. */
-__asm__(".symver dlsym, dlsym@GLIBC_2.2.5");
-#endif
 
 enum {
     MAX_SEGMENTS = 128,
