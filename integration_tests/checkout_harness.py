@@ -25,3 +25,13 @@ def in_two(w, command, files, outcome, *, prepare=None, env=None, names=(FIRST, 
         assert effect.status == 0, effect.stderr
         assert w.counts() == {expected: 1}, w.why()["causes"]
     return w.why()["causes"][0]["cause"]["text"] if outcome == "miss" else None
+
+
+def changing_first(w, name):
+    """The second checkout has the file as it was in the first, where it has changed since."""
+
+    def prepare():
+        if w.dir != w.root / FIRST:
+            (w.root / FIRST / name).write_text(".byte 2\n" if "inc" in name else "int two;\n")
+
+    return prepare
