@@ -66,6 +66,27 @@ def test_debian_installs_only_what_is_missing(w, sh):
     assert (w / "calls").read_text().endswith("--no-install-recommends cmake ninja-build\n")
 
 
+@pytest.mark.parametrize(
+    "step, way_out",
+    [
+        ("apt_install cmake", "install these packages, then try again: cmake"),
+        ("want_promtool", "put its promtool in"),
+    ],
+)
+def test_a_failure_of_apt_ends_with_the_way_out(w, sh, step, way_out):
+    w.script("bin/apt-get", "exit 100")
+    w.script("bin/sudo", 'exec "$@"')
+    done = sh("is_debian_12() { true; }", step)
+    assert done.returncode == 1 and way_out in done.stderr.decode().splitlines()[-1]
+
+
+def test_without_conda_or_a_network_it_says_where_to_put_bazel(w, sh):
+    w.script("bin/curl", "exit 6")
+    done = sh(*CHOICE)
+    way_out = f"install micromamba, or put it at {w.dir}/tools/bazel-7.7.1.release"
+    assert done.returncode == 1 and way_out in done.stderr.decode().splitlines()[-1]
+
+
 def test_elsewhere_it_lists_what_is_missing(w, sh):
     done = sh("is_debian_12() { false; }", "setup build demo")
     assert done.returncode == 1

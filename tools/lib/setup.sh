@@ -98,16 +98,18 @@ list_packages() {
   done
 }
 
-apt_install() {
+apt_as_root() {
   local root=()
-  if ((EUID != 0)); then
-    have sudo || die "install these packages as root, then try again: $*"
-    root=(sudo)
-  fi
+  ((EUID == 0)) || root=(sudo)
+  "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@" >&2
+}
+
+apt_install() {
+  ((EUID == 0)) || have sudo || die "install these packages as root, then try again: $*"
   say "installing $*"
-  local apt=("${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
-  "${apt[@]}" update >&2 || say "apt-get update failed; trying the package lists as they are"
-  "${apt[@]}" install -y --no-install-recommends "$@" >&2
+  apt_as_root update || say "apt-get update failed; trying the package lists as they are"
+  apt_as_root install -y --no-install-recommends "$@" ||
+    die "apt-get failed; install these packages, then try again: $*"
 }
 
 need_packages() {
@@ -231,7 +233,8 @@ want_promtool() {
   fi
   say "unpacking promtool from Debian's prometheus"
   rm -rf "$scratch" && mkdir -p "$scratch"
-  (cd "$scratch" && { apt-get -qq download prometheus || { apt_install && apt-get -qq download prometheus; }; })
+  (cd "$scratch" && { apt-get -qq download prometheus || { apt_as_root update && apt-get -qq download prometheus; }; }) ||
+    die "apt-get could not download prometheus; put its promtool in $TOOLS/bin, then try again"
   dpkg-deb --extract "$scratch"/*.deb "$scratch"
   mv -f "$scratch/usr/bin/promtool" "$TOOLS/bin/promtool"
   rm -rf "$scratch"
@@ -346,6 +349,7 @@ setup() {
     need_program buildifier 8.5.1
     need_program buf 1.66.0
     need_program grpcurl 1.9.3
+    stop_if_missing
     want_promtool
     # Debian's would be on PATH, where Meson would put it into every build.
     want_programs ccache-4.14 ccache ccache=4.14
