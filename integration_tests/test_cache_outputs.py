@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import large_source, needs_root, wait_for
+from harness import large_source, needs_root
 from machine import require
 
 COMPILE = "kiln-cc gcc -c m.c -o m.o"
@@ -32,17 +32,19 @@ def deliveries(w):
 
 
 @contextlib.contextmanager
-def mounted(w, mkfs):
+def mounted(w, mkfs, debugfs_commands=()):
     """Moves the workspace and its Kiln to a new file system."""
     image, place = w.root / "image", w.root / "mounted"
     place.mkdir()
     w.must(f"truncate -s 320M {image}")
     require("loop devices", mkfs.split()[0].removeprefix("mkfs."))
     w.must(f"/sbin/{mkfs} {image}")
+    if debugfs_commands:
+        w.must(f"/sbin/debugfs -w -f - {image}", input="\n".join(debugfs_commands).encode())
     w.must(f"mount {image} {place}")
     try:
         w.dir, w.kiln_dir = place / "work", place / "kiln"
-        w.dir.mkdir()
+        w.dir.mkdir(exist_ok=True)
         yield
         w.close()
     finally:
@@ -237,19 +239,24 @@ def test_reflinks_where_the_file_system_has_them(w):
 
 @needs_root
 def test_a_file_system_that_counts_whole_seconds(w):
-    with mounted(w, "mkfs.ext4 -q -I 128"):
-        w.write("m.c", '#include "v.h"', "int v = V;")
+    def edit_and_compile(name):
         for value in range(10):
-            assert w.write("v.h", f"#define V {value}").stat().st_ctime_ns % 10**9 == 0
-            w.same_as_bare("gcc -c m.c")
-        # Only the kernel sets a ctime, so no clock of the test's can make the file older.
-        wait_for(lambda: time.time() - (w / "v.h").stat().st_ctime > 2.2, "the stamp to age")
-        w.same_as_bare("gcc -c m.c")
+            assert w.write(f"{name}.h", f"#define V {value}").stat().st_ctime_ns % 10**9 == 0
+            w.same_as_bare(f"gcc -c {name}.c")
+
+    # No system call sets a ctime, so the old files are made in the image.
+    w.write("old.h", "#define V 9")
+    w.write("old.c", '#include "old.h"', "int v = V;")
+    ageing = ["mkdir work", "cd work"]
+    for name in "old.h", "old.c":
+        ageing += [f"write {name} {name}", f"set_inode_field {name} ctime @1000"]
+    with mounted(w, "mkfs.ext4 -q -I 128", ageing):
+        w.write("new.c", '#include "new.h"', "int v = V;")
+        edit_and_compile("new")
         w.zero()
-        w.check("gcc -c m.c", "hit")
-        for value in range(10):
-            w.write("v.h", f"#define V {value}")
-            w.same_as_bare("gcc -c m.c")
+        assert (w / "old.h").stat().st_ctime == 1000
+        w.cached("gcc -c old.c")
+        edit_and_compile("old")
 
 
 @pytest.mark.parametrize("hard_link", "01")

@@ -5,13 +5,14 @@ import contextlib
 import gzip
 import json
 import random
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
-from harness import wait_for
+from harness import TIMEOUT, wait_for
 from store_harness import fails_with, secure_flags
 from trace_harness import (
     CHROME,
@@ -186,12 +187,16 @@ def test_a_damaged_run_is_named_and_hides_no_other(start):
     server.stop()
     for part, id in runs.items():
         path = server.dir / "trace/v1/runs/objects" / part / id
-        path.write_bytes(path.read_bytes()[:40] + b"?" + path.read_bytes()[41:])
+        content = bytearray(path.read_bytes())
+        content[40] ^= 1
+        path.write_bytes(content)
     server.start()
     whole = send(server).id
-    for id in runs.values():
+    for part, id in runs.items():
         done = server.t.run(f"events {id}")
-        assert done.returncode == 1 and f"run {id}" in done.stderr.decode()
+        # The first to read a damaged summary removes it, and that can be the server's own sweep.
+        was_swept = part == "summaries" and f'there is no run "{id}"' in done.stderr.decode()
+        assert done.returncode == 1 and (was_swept or f"run {id}" in done.stderr.decode())
     assert ids(server)[0] == whole
 
 
@@ -217,11 +222,36 @@ def test_many_imports_and_queries_at_once(start):
         assert list(pool.map(work, range(5000, 5012))) == list(range(5000, 5012))
 
 
-def test_a_pipe_may_be_silent_for_longer_than_the_server_waits(start, w):
-    t = start("--stall-timeout-ms 2500").t
-    w.write("a.json", CHROME)
-    id = w.must(["sh", "-c", "(sleep 3.5; cat a.json) | kiln trace import -"], env=t.env).stdout
-    assert len(t.events({"id": id.decode().strip()})) == 6
+def test_an_import_from_a_silent_pipe_sends_heartbeats(start, w):
+    """Any message restarts the server's --stall-timeout-ms, so the pipe may be silent for long."""
+    server, heartbeats = start(), threading.Semaphore(0)
+
+    def watch(requests):
+        for request in requests:
+            if request.ByteSize() == 0:
+                heartbeats.release()
+            yield request
+
+    handler = grpc.stream_stream_rpc_method_handler(
+        lambda requests, _: server.client.trace.Import(watch(requests)),
+        server.client.trace.ImportRequest.FromString,
+        lambda response: response.SerializeToString(),
+    )
+    service = grpc.method_handlers_generic_handler(
+        "kiln.trace.v1.TraceService", {"Import": handler}
+    )
+    relay = grpc.server(ThreadPoolExecutor(1), [service])
+    env = {"KILN_GATEWAY": f"grpc://127.0.0.1:{relay.add_insecure_port('127.0.0.1:0')}"}
+    relay.start()
+    process = w.start("kiln trace import -", env=env, stdin=subprocess.PIPE)
+    try:
+        assert heartbeats.acquire(timeout=TIMEOUT) and heartbeats.acquire(timeout=TIMEOUT)
+        id, stderr = process.communicate(CHROME.encode(), timeout=TIMEOUT)
+    finally:
+        process.kill()
+        relay.stop(0).wait()
+    assert process.returncode == 0, stderr
+    assert len(server.t.events({"id": id.decode().strip()})) == 6
 
 
 def test_over_tls_a_reader_reads_and_only_a_writer_imports(start, w):
