@@ -138,10 +138,22 @@ _WITH_NPM_PACKAGES = [
     "test_package",
 ]
 
+# Only a few of their tests run the cache. Those are marked `with_cache`, and have a target of their
+# own, so that a change to the cache leaves the results of the others valid.
+_MOSTLY_WITHOUT_CACHE = [
+    "test_gateway_farm",
+    "test_gateway_http",
+    "test_gateway_silence",
+    "test_gateway_users",
+    "test_heap_surroundings",
+    "test_rpc_security",
+]
+
 [
     pytest_test(
-        name = name,
+        name = name + suffix,
         size = "large",
+        src = name + ".py",
         data = _FOR_ALL + _OTHER_FILES.get(name, []),
         env_inherit = ["KILN_TEST_NODE_MODULES"] if name in _WITH_NPM_PACKAGES else [],
         programs = ["//:cli_programs"] + [
@@ -150,11 +162,15 @@ _WITH_NPM_PACKAGES = [
                 name,
                 name.split("_")[1],
             ).split(" ")
-            if service
+            if service and service != left_out
         ] + (["//libs/rpc/testing:kiln-echo"] if name == "test_rpc" else []),
         tags = ["no-sandbox"] + (["fuzz"] if "fuzz" in name else []) + (["release"] if name in _OF_RELEASE else []),
     )
     for name in [file.removesuffix(".py") for file in glob(["test_*.py"])]
+    for suffix, left_out in ([
+        ("", "cache"),
+        ("_with_cache", ""),
+    ] if name in _MOSTLY_WITHOUT_CACHE else [("", "")])
 ]
 
 loose_c_sources(
@@ -181,7 +197,9 @@ test_suite(
         ":test_cache_why",
         ":test_gateway_clients",
         ":test_gateway_farm",
+        ":test_gateway_farm_with_cache",
         ":test_gateway_http",
+        ":test_gateway_http_with_cache",
         ":test_gateway_proxy",
         ":test_gpu_absent",
         ":test_gpu_blobs",

@@ -1,4 +1,5 @@
 import contextlib
+import os
 import shlex
 import shutil
 import sys
@@ -21,6 +22,7 @@ SYSTEM_IS_OLD = {"KILN_TEST_OLD_BEFORE_SECS": str(int(time.time()))}
 def pytest_configure(config):
     config.addinivalue_line("markers", "only_in_full: it runs only under tools/test --full")
     config.addinivalue_line("markers", "not_sanitized: it does not run under the sanitizers")
+    config.addinivalue_line("markers", "with_cache: it runs the cache, and most of its file do not")
 
 
 def uses_s3(item):
@@ -31,6 +33,12 @@ def uses_s3(item):
 def pytest_collection_modifyitems(items):
     left_out = {"only_in_full": not FULL, "not_sanitized": SANITIZED}
     items[:] = [it for it in items if not any(left_out.get(m.name) for m in it.iter_markers())]
+    if any(it.get_closest_marker("with_cache") for it in items):
+        has_cache = "kiln-cache" in os.environ["KILN_TEST_PROGRAMS"]
+        items[:] = [it for it in items if bool(it.get_closest_marker("with_cache")) == has_cache]
+    if shard_count := int(os.environ.get("TEST_TOTAL_SHARDS", 0)):
+        Path(os.environ["TEST_SHARD_STATUS_FILE"]).touch()
+        items[:] = items[int(os.environ["TEST_SHARD_INDEX"]) :: shard_count]
     items.sort(key=uses_s3)
 
 

@@ -36,6 +36,7 @@ needs_root = requires("root")
 # conftest.py leaves these tests out of the runs that they are not for.
 only_in_full = pytest.mark.only_in_full
 not_sanitized = pytest.mark.not_sanitized
+with_cache = pytest.mark.with_cache
 
 Effect = namedtuple("Effect", "status stdout stderr files")
 

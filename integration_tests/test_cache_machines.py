@@ -85,3 +85,13 @@ def test_cargo_workspace(machines):
     source = RUNFILES / "integration_tests/testdata/workspace"
     build_on_both(machines, source, [build], ["target/debug/app", "target/debug/deps/lib*.r*"])
     assert machines[1].must("target/debug/app a+ banana").stdout == b'{"matches":3}\n'
+
+    first = machines[0]
+    cold = first.counts()
+    assert cold.keys() - {"no_source", "standard_stream"} == {"miss"} and cold["miss"] > 30
+    first.must("cargo clean")
+    first.zero()
+    first.must(build)
+    assert first.counts().keys() - {"no_source", "standard_stream"} == {"hit"}
+    assert first.counts()["hit"] == cold["miss"] and first.stats()["remote_hit_count"] == 0
+    assert first.must("target/debug/app a+ banana").stdout == b'{"matches":3}\n'

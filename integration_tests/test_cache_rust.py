@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import PRELOAD, RUNFILES, TIMEOUT, not_sanitized
+from harness import PRELOAD, RUNFILES, TIMEOUT, not_sanitized, only_in_full
 from machine import require, rust_bin
 
 LIBRARY = "rustc --edition 2021 --crate-type lib --emit=dep-info,metadata,link l.rs"
@@ -430,6 +430,7 @@ def test_settings_above_another_checkout_are_noticed(w):
         assert (b"too many arguments" in done.stderr) == (name == "two")
 
 
+@only_in_full  # test_cache_machines.py checks the same on the first of its two machines
 @not_sanitized  # the small workspace covers the same code, in a tenth of the time
 def test_a_workspace_of_debians_crates(w):
     shutil.copytree(RUNFILES / "integration_tests/testdata/workspace", w.dir, dirs_exist_ok=True)

@@ -8,7 +8,7 @@ import pytest
 from build_harness import build, write_project
 from gateway_harness import PATIENT, SERVICES
 from gpu_harness import LAVAPIPE
-from harness import needs_root, wait_for
+from harness import needs_root, wait_for, with_cache
 from machine import require
 from seaweed import free_ports
 from trace_harness import random_events, xray_log
@@ -26,6 +26,7 @@ def import_on(replica, count):
     return replica.t.take_bytes(xray_log(random_events(random.Random(count), count, faults=0)))
 
 
+@with_cache
 def test_two_replicas_of_each_service_are_added_up(w, farm):
     w.env |= LAVAPIPE
     caches, stores, traces, heaps, gpus = ([farm.add(s), farm.add(s)] for s in SERVICES)
@@ -157,6 +158,7 @@ def test_a_name_is_resolved_again_and_again(w, farm):
         wait_for(lambda: gateway.site.healths() == {r.address: "UP" for r in present})
 
 
+@with_cache
 def test_machines_that_come_and_go_count_through_their_builds(w, farm):
     farm.add("trace")
     cache = farm.add("cache")

@@ -24,7 +24,7 @@ from gateway_harness import (
     error_of,
     trusting,
 )
-from harness import RUNFILES, TIMEOUT, needs_root, wait_for
+from harness import RUNFILES, TIMEOUT, needs_root, wait_for, with_cache
 from machine import installed, require
 from store_harness import Authority, fails_with, secure_flags
 from trace_harness import Client, random_events, xray_log
@@ -197,6 +197,7 @@ def check_metrics(site):
     return {name: float(value) for name, value in samples.items()}
 
 
+@with_cache
 def test_the_metrics_are_each_instances_own(w, farm):
     cache, store, trace, _, _ = (farm.add(service) for service in SERVICES)
     dead = farm.add("trace")

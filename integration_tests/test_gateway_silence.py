@@ -14,7 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from gateway_harness import PATIENT
-from harness import FULL, TIMEOUT, suspend, wait_for
+from harness import FULL, TIMEOUT, suspend, wait_for, with_cache
 from trace_harness import random_events, xray_log
 
 HASTY = {} if FULL else {"KILN_SILENCE_TIMEOUT_MS": "3000"}
@@ -113,6 +113,7 @@ class Link:
         self.listener.shutdown(socket.SHUT_RDWR)
 
 
+@with_cache
 def test_a_gateway_or_a_replica_that_goes_silent(w, farm):
     trace, lost = farm.add("trace", "--max-imports 16"), farm.add("trace")
     frozen, healthy, bereft = (
@@ -140,6 +141,7 @@ def test_a_gateway_or_a_replica_that_goes_silent(w, farm):
     assert len(json.loads(w.kiln("trace list --json"))["runs"]) == 2
 
 
+@with_cache
 def test_a_build_ends_when_its_gateway_goes_silent_in_mid_import(w, farm):
     trace = farm.add("trace", "--max-imports 1")
     gateway = farm.gateway(f"{PATIENT} --resolve-interval 600s")

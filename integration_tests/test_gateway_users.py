@@ -12,7 +12,7 @@ import sys
 
 import pytest
 from gateway_harness import PATIENT, Site, api_path, error_of
-from harness import NOBODY, TIMEOUT, needs_root, suspend, wait_for
+from harness import NOBODY, TIMEOUT, needs_root, suspend, wait_for, with_cache
 from machine import require
 from store_harness import secure_flags
 from trace_harness import random_events, xray_log
@@ -45,6 +45,7 @@ def ask_as_nobody(w, command, **env):
     return done.stderr.decode()
 
 
+@with_cache
 def test_another_user_gets_nothing_from_kiln_up(w, other):
     # This is for a client's token, and must not open the ports of whoever has set it.
     w.env["KILN_INSECURE"] = "1"

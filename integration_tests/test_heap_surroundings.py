@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness import needs_root
+from harness import needs_root, with_cache
 from heap_harness import EXACT, MEBIBYTE
 from machine import require
 from store_harness import small_disk
@@ -108,7 +108,7 @@ def test_btrfs_that_fills_up_does_the_program_no_harm(h, btrfs):
 WAYS = [
     "heap run",
     "heap run --via ebpf",
-    "build --heap",
+    pytest.param("build --heap", marks=with_cache),
     "trace record --via xray",
     "trace record --via perf",
     "trace record --via ebpf",

@@ -6,7 +6,7 @@ import shutil
 
 import grpc
 import pytest
-from harness import PATIENT_REMOTE, TIMEOUT, Stub, wait_for
+from harness import PATIENT_REMOTE, TIMEOUT, Stub, wait_for, with_cache
 from machine import installed
 from store_harness import Authority, Client, digest, fails_with, name, secure_flags
 
@@ -179,6 +179,7 @@ def test_tokens_are_replaced_under_a_running_server(w, secure):
     wait_for(lambda: works(new))
 
 
+@with_cache
 def test_a_daemon_takes_up_new_files(w, secure):
     store, authority = secure
     trusted, token = w.root / "trusted é.pem", w.root / "token"
