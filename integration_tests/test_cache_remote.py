@@ -407,7 +407,8 @@ def test_a_flush_outlasts_a_restart_of_the_store(w, farm):
 def test_a_flush_gives_up_on_a_hung_store(w, farm):
     w.env |= {"KILN_RECOMPUTE": "1", "KILN_REMOTE_TIMEOUT_MS": "1000"}
     compile_some(w, 0, 1)
-    w.kiln("cache flush")
+    # On a busy machine, even a store that works can miss so short a timeout.
+    wait_for(lambda: w.run("kiln cache flush").returncode == 0, "the first upload")
     suspend(farm.process.pid)
     compile_some(w, 1, 1)
     warning = w.must("kiln down").stderr
