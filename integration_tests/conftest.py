@@ -36,9 +36,6 @@ def pytest_collection_modifyitems(items):
     if any(it.get_closest_marker("with_cache") for it in items):
         has_cache = "kiln-cache" in os.environ["KILN_TEST_PROGRAMS"]
         items[:] = [it for it in items if bool(it.get_closest_marker("with_cache")) == has_cache]
-    if shard_count := int(os.environ.get("TEST_TOTAL_SHARDS", 0)):
-        Path(os.environ["TEST_SHARD_STATUS_FILE"]).touch()
-        items[:] = items[int(os.environ["TEST_SHARD_INDEX"]) :: shard_count]
     items.sort(key=uses_s3)
 
 

@@ -288,8 +288,8 @@ def test_googletest_in_a_second_directory(w):
             file.write("add_executable(t empty_test.cc)\ntarget_link_libraries(t gtest_main)\n")
         w.must(["cmake", "-G", "Ninja", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug", *options])
         w.zero()
-        w.must("ninja -C build", env=REMAP, timeout=600)
-    assert w.counts() == {"hit": 14}
+        w.must(f"ninja -C build {'all' if FULL else 't'}", env=REMAP, timeout=600)
+    assert w.counts() == {"hit": 14 if FULL else 8}
     assert b"PASSED" in w.must("build/t").stdout
 
     gdb = ["gdb", "-nx", "-batch", "build/t"]
