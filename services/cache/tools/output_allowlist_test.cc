@@ -88,6 +88,18 @@ TEST_F(OutputAllowlist, ACratesFilesHaveItsWholeName) {
         "out/libx-1.rlib out/x-1.d out/x-1 l.dep");
 }
 
+TEST_F(OutputAllowlist, ACratesListingsMustBeAskedFor) {
+    EXPECT_EQ(admitted("rustc m.rs --emit=link,asm", "m.s m.ll libm.s"), "m.s");
+    EXPECT_EQ(admitted("rustc m.rs --emit llvm-ir,asm=x.s", "m.s m.ll x.s"), "m.ll x.s");
+}
+
+TEST_F(OutputAllowlist, GccsModulesAreThoseOfItsMapperFile) {
+    scratch.write("map", "$root .\na out/a.gcm\nb b.c\n");
+    EXPECT_EQ(admitted("g++ -fmodule-mapper=map -c m.cc -o m.o", "out/a.gcm b.c m.gcm m.ddi"),
+              "out/a.gcm m.ddi");
+    EXPECT_EQ(admitted("g++ -E m.cc -fdeps-file=x.json -o m.i", "x.json"), "x.json");
+}
+
 TEST_F(OutputAllowlist, NeitherSetuidNorDirectories) {
     EXPECT_EQ(admitted("gcc m.c -o app", "app", 04755), "");
     EXPECT_EQ(admitted("gcc m.c -o app", "app", 0755, OUTPUT_DIRECTORY), "");

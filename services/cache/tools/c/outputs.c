@@ -1,5 +1,8 @@
 #include "services/cache/tools/c/outputs.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
@@ -46,6 +49,26 @@ static void add_named_by_options(char *const *arguments, struct buffer *out) {
     }
 }
 
+/* Each line of gcc's mapper file names a module, and then its compiled file. */
+static void add_mapped_modules(const struct command *command, struct buffer *out) {
+    enum {
+        MAX_MAPPER_BYTES = 1 << 20
+    };
+    const char *mapper = NULL;
+    for (char *const *at = command->arguments; *at; at++)
+        mapper = text_after(*at, "-fmodule-mapper=") ?: mapper;
+    /* Reading a pipe would take its text from the compiler. */
+    struct stat status;
+    AUTO(buffer) struct buffer text = {0};
+    if (!mapper || stat(mapper, &status) < 0 || !S_ISREG(status.st_mode) ||
+        file_read(AT_FDCWD, mapper, MAX_MAPPER_BYTES, &text) < 0)
+        return;
+    buffer_append(&text, "", 1);
+    for (char *rest = text.failed ? NULL : (char *)text.data, *line; (line = strsep(&rest, "\n"));)
+        if (strsep(&line, " ") && line && text_ends_with(line, ".gcm"))
+            output_allowlist_add_file(line, "", out);
+}
+
 /* With no -o, each source's outputs get its stem, in the working directory. */
 static void add_default_outputs(const struct command *command, struct buffer *out) {
     char *const *arguments = command->arguments;
@@ -69,6 +92,7 @@ static void add_default_outputs(const struct command *command, struct buffer *ou
 
 void c_list_outputs(const struct command *command, struct buffer *out) {
     add_named_by_options(command->arguments, out);
+    add_mapped_modules(command, out);
     if (!command->output)
         add_default_outputs(command, out);
 }
