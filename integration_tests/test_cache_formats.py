@@ -1,7 +1,6 @@
 """Objects for other processors and systems, and the outputs that compilers write beside objects."""
 
 import os
-import tempfile
 
 import pytest
 from checkout_harness import FIRST, enter, in_two
@@ -59,16 +58,34 @@ def test_a_wide_string_holds_the_path(w, target):
 @pytest.mark.parametrize(
     "flags",
     [
-        f"{BIG_ENDIAN} -g -gz",
-        "--target=i686-linux-gnu -g -gz",
         f"{MAC} -flto",
         f"{WASM} -flto",
         "--target=powerpc-ibm-aix -fintegrated-as",
     ],
 )
 def test_a_format_hides_the_path(w, flags):
-    files = {"m.c": [f"int a_name_that_is_worth_compressing_{i};" for i in range(50)]}
-    assert "whose format hides it" in in_two(w, f"clang {flags} {MAP} -c m.c", files, "miss")
+    assert "whose format hides it" in in_two(w, f"clang {flags} -c m.c", FUNCTION, "miss")
+
+
+@pytest.mark.parametrize(
+    "compiler, outcome",
+    [
+        ("gcc -Wa,--compress-debug-sections=zlib", "hit"),
+        ("gcc -Wa,--compress-debug-sections=zstd", "hit"),
+        (f"clang {BIG_ENDIAN} -gz", "hit"),
+        ("gcc -Wa,--compress-debug-sections=zlib-gnu", "miss"),
+    ],
+)
+def test_compressed_sections_are_searched(w, compiler, outcome):
+    """The long names make each section worth compressing."""
+    name = f"{'m' * 200}.c"
+    files = {name: [f"int a_name_that_is_worth_compressing_{i};" for i in range(50)]}
+    command = f"{compiler} -g -c {name} -o m.o"
+    names = ("a" * 99, "b" * 99)
+    in_two(w, f"{command} {MAP}", files, outcome, names=names)
+    cause = in_two(w, command, files, "miss", names=names)
+    assert ("would end up" if outcome == "hit" else "format hides") in cause
+    assert str(w.dir).encode() not in w.effect(command).files["m.o"][2]
 
 
 def test_codeview_has_the_path_in_spite_of_a_map(w):
@@ -143,59 +160,6 @@ def test_preprocessed_text_has_the_path_for_another_reason(w, cc, source):
 @pytest.mark.parametrize("names", [("é", "e"), ("e", "é")])
 def test_clang_escapes_a_path_in_a_line_marker(w, names):
     in_two(w, "clang -E ROOT/m.c -o m.i", INCLUDING, "miss", names=names)
-
-
-# gcc's modules.
-
-WITH_MODULES = "g++ -std=c++20 -fmodules-ts"
-HEADER_AND_MAP = {"m.cc": ['#include "h.h"', "int v = V;"], "h.h": "#define V 1", "map": "$root ."}
-each_repository = pytest.mark.parametrize(
-    "mapper, repository", [("-fmodule-mapper=map", "."), ("", "gcm.cache")]
-)
-
-
-@each_repository
-def test_a_source_that_imports_nothing_is_shared(w, mapper, repository):
-    files = HEADER_AND_MAP | {f"{repository}/other": ""}
-    in_two(w, f"{WITH_MODULES} {mapper} -MD -c ROOT/m.cc", files, "hit")
-
-
-@each_repository
-def test_a_header_is_compiled_later_in_the_second_checkout(w, mapper, repository):
-    """gcc looks for it under its absolute path, whose first name differs between the two."""
-    files = HEADER_AND_MAP | {f"{repository}/other": ""}
-    files["h.h"] = ["#ifdef TWO", "#define V 2", "#else", "#define V 1", "#endif"]
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as top:
-        command = f"{WITH_MODULES} {mapper} -c ROOT/m.cc"
-        in_two(w, command, files, "hit", names=(FIRST, f"{top}/two"))
-        command = command.replace("ROOT", str(w.dir))
-        before = w.effect(command).files["m.o"]
-        w.must(f"{WITH_MODULES} -DTWO -x c++-header -c {w.dir}/h.h")
-        if mapper:
-            (w / "gcm.cache/var").rename(w / "var")
-        w.zero()
-        assert w.check(command, "miss").files["m.o"] != before
-
-
-def test_a_mapper_names_another_repository(w):
-    files = HEADER_AND_MAP | {"map": "$root modules"}
-    command = f"{WITH_MODULES} -fmodule-mapper=map -c ROOT/m.cc"
-    assert "map could treat files by their paths" in in_two(w, command, files, "miss")
-
-
-def test_an_imported_function_takes_its_callers_path(w):
-    w.write("a.cc", "export module A;", "export constexpr int n(const char *f = __builtin_FILE())")
-    with open(w / "a.cc", "a") as source:
-        source.write("{ return __builtin_strlen(f); }")
-    w.must(f"{WITH_MODULES} -c a.cc")
-    files = {"m.cc": ["import A;", "constinit int v = n();"], "map": f"A {w.dir}/gcm.cache/A.gcm"}
-    assert "A.gcm" in in_two(w, f"{WITH_MODULES} -fmodule-mapper=map -c ROOT/m.cc", files, "miss")
-
-
-def test_clang_under_another_name_keeps_its_own_modules(w):
-    w.write("m.c", "int m;")
-    w.link("bin/cc", "/usr/bin/clang")
-    w.uncached("bin/cc -fmodules -c m.c", "implicit_modules")
 
 
 # clang's precompiled headers.

@@ -41,7 +41,7 @@ static bool has_dated_member(int fd, bool is_thin) {
 
 /* clang-format off */
 static const char *const opaque_sections[] = {
-    /* Compressed debug information. */
+    /* Debug information that is compressed in the old way. */
     ".zdebug*", "__zdebug*",
     /* Intermediate code, modules, and code for a device. */
     ".gnu.lto_*", ".gnu.c++*", ".llvmbc", ".llvm.lto", "__clangast", "clangast", ".llvm.offloading",
@@ -73,9 +73,15 @@ enum output_kind output_kind_by_head(int fd) {
     return strcmp(head, "rust") == 0 ? OUTPUT_KIND_PLAIN : OUTPUT_KIND_OPAQUE;
 }
 
+static bool is_compressed(const void *unused, const struct section *section) {
+    return section->compression != COMPRESSION_NONE;
+}
+
 enum output_kind output_kind_of(int fd) {
-    return object_has_section(fd, is_opaque, NULL) == 0 ? OUTPUT_KIND_PLAIN
-                                                        : output_kind_by_head(fd);
+    if (object_has_section(fd, is_opaque, NULL) != 0)
+        return output_kind_by_head(fd);
+    return object_has_section(fd, is_compressed, NULL) == 0 ? OUTPUT_KIND_PLAIN
+                                                            : OUTPUT_KIND_COMPRESSED;
 }
 
 bool output_has_time(int fd, int64_t first_second, int64_t last_second) {

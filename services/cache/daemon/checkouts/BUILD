@@ -14,5 +14,7 @@ c_library(
         "//services/cache/daemon/store",
         "//services/cache/daemon/validate",
         "//services/cache/tools",
+        "//tools/system:zlib",
+        "//tools/system:zstd",
     ],
 )

@@ -5,6 +5,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/daemon/checkouts/compressed_sections.h"
 #include "services/cache/tools/lookup.h"
 
 /* --- The run. */
@@ -140,12 +141,16 @@ bool path_leaks_in_output(const struct relocation *relocation, const struct inpu
                           const char *directory, const struct output *output, int fd,
                           struct cause *cause) {
     const char *name = path_basename(output->path);
-    if (has_root_in_any_form(relocation, set, fd))
+    enum output_kind kind = output_kind_of(fd);
+    AUTO(fd) int unpacked = kind == OUTPUT_KIND_COMPRESSED ? compressed_sections_unpack(fd) : -1;
+    if (has_root_in_any_form(relocation, set, fd) ||
+        (unpacked >= 0 && has_root_in_any_form(relocation, set, unpacked)))
         return path_leak_found(cause, "its path would end up in the output",
                                ANY_TOOL(set->tools, links) ? ", perhaps as an rpath" : "",
                                remap_hint(set, &relocation->to.items[0]));
-    enum output_kind kind = output_kind_of(fd);
-    if ((kind != OUTPUT_KIND_TEXT && kind != OUTPUT_KIND_PLAIN) || has_hash_of_path(set, name, fd))
+    bool is_searched = kind == OUTPUT_KIND_TEXT || kind == OUTPUT_KIND_PLAIN ||
+                       (unpacked >= 0 && !has_hash_of_path(set, name, unpacked));
+    if (!is_searched || has_hash_of_path(set, name, fd))
         return path_leak_found(cause, "its path could be in ", name, ", whose format hides it");
     if (is_thin_archive_across_roots(relocation, fd))
         return path_leak_found(cause, "", name, " is a thin archive that leads out of its root");

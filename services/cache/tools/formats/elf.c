@@ -40,6 +40,18 @@ static struct span content_of(const struct elf *elf, const Elf64_Shdr *header, s
     return object_part(elf->file, header->sh_offset, header->sh_size, in);
 }
 
+/* Takes the header of a compressed section off its bytes. */
+static void read_compression(const struct elf *elf, struct section *section) {
+    struct cursor in = cursor_over(section->bytes);
+    uint64_t type = read_number(elf, &in, 4);
+    cursor_take(&in, elf->address_bytes - 4); /* padding */
+    section->unpacked_bytes = read_number(elf, &in, elf->address_bytes);
+    cursor_take(&in, elf->address_bytes); /* the alignment */
+    section->bytes = in.rest;
+    section->is_encoded = in.failed || (type != COMPRESSION_ZLIB && type != COMPRESSION_ZSTD);
+    section->compression = section->is_encoded ? COMPRESSION_NONE : (enum compression)type;
+}
+
 int elf_has_section(struct span file, section_test *test, const void *context) {
     struct cursor in = cursor_over(file);
     unsigned char ident[EI_NIDENT];
@@ -68,8 +80,9 @@ int elf_has_section(struct span file, section_test *test, const void *context) {
     in.failed |= count == 0;
     for (uint64_t i = 1; i < count && !in.failed; i++) {
         Elf64_Shdr header = read_entry(&elf, i, &in);
-        struct section section = {.bytes = content_of(&elf, &header, &in),
-                                  .is_encoded = header.sh_flags & SHF_COMPRESSED};
+        struct section section = {.bytes = content_of(&elf, &header, &in)};
+        if (header.sh_flags & SHF_COMPRESSED)
+            read_compression(&elf, &section);
         struct cursor name = cursor_at(names, header.sh_name);
         section_set_name(&section, span_of_text(cursor_text(&name)));
         in.failed |= name.failed;

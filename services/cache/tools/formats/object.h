@@ -16,10 +16,19 @@ enum {
     SECTION_NAME_BYTES = 48,
 };
 
+/* These are ELF's numbers. */
+enum compression {
+    COMPRESSION_NONE,
+    COMPRESSION_ZLIB,
+    COMPRESSION_ZSTD,
+};
+
 struct section {
     char name[SECTION_NAME_BYTES]; /* a longer one is cut short */
     struct span bytes;
-    /* By its format's own account it is compressed, or otherwise beyond a search for strings. */
+    enum compression compression; /* of `bytes` */
+    uint64_t unpacked_bytes;
+    /* By its format's own account, it is in some other form that is beyond a search for strings. */
     bool is_encoded;
 };
 
