@@ -26,6 +26,10 @@ class Job:
     # The mode and the digest of each.
     outputs: dict[str, tuple[int, str]]
 
+    def facts(self, with_modes: bool) -> set[tuple[str, int, str]]:
+        rows = self.outputs.items()
+        return {(path, mode if with_modes else 0, digest) for path, (mode, digest) in rows}
+
 
 @dataclass
 class Calls:
@@ -151,7 +155,9 @@ class Machine:
 def compare_outputs(reference: Job, jobs: Sequence[Job], verdicts: Verdicts) -> None:
     is_same = True
     for job in jobs:
-        paths = sorted({path for path, _ in reference.outputs.items() ^ job.outputs.items()})
+        # sccache's server has a umask of its own, so a peer answers only for the bytes.
+        with_modes = not job.name.startswith("peer-")
+        paths = sorted({fact[0] for fact in reference.facts(with_modes) ^ job.facts(with_modes)})
         if paths:
             is_same = False
             text = f"{len(paths)} outputs of {job.name} DIFFER from those of {reference.name}"
