@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "libs/base/text.h"
-#include "services/cache/tools/formats/object.h"
+#include "services/cache/tools/formats/section.h"
 
 enum {
     NAME_BYTES = 8,
@@ -74,7 +74,9 @@ static struct header read_header(struct cursor *in) {
  * debug information, clang notes its own version and the object's name in that form. */
 static bool only_names_compiler(struct span codeview) {
     struct cursor in = cursor_over(codeview);
-    if (cursor_fixed(&in, 4) != CODEVIEW_VERSION || cursor_fixed(&in, 4) != CODEVIEW_SYMBOLS)
+    uint64_t version = cursor_fixed(&in, 4);
+    uint64_t part = cursor_fixed(&in, 4);
+    if (version != CODEVIEW_VERSION || part != CODEVIEW_SYMBOLS)
         return false;
     struct cursor symbols = cursor_over(cursor_take(&in, cursor_fixed(&in, 4)));
     while (symbols.rest.size > 0) {

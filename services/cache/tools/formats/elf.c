@@ -2,7 +2,7 @@
 #include <elf.h>
 #include <errno.h>
 
-#include "services/cache/tools/formats/object.h"
+#include "services/cache/tools/formats/section.h"
 
 struct elf {
     struct span file;

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "libs/base/text.h"
-#include "services/cache/tools/formats/object.h"
+#include "services/cache/tools/formats/section.h"
 
 #define MAGIC_32 0xfeedfaceU
 #define MAGIC_64 0xfeedfacfU

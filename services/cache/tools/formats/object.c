@@ -6,19 +6,6 @@
 #include "libs/base/mapping.h"
 #include "libs/base/text.h"
 
-void section_set_name(struct section *section, struct span name) {
-    size_t length = name.size < SECTION_NAME_BYTES ? name.size : SECTION_NAME_BYTES - 1;
-    memcpy(section->name, name.data, length);
-    section->name[length] = '\0';
-}
-
-struct span object_part(struct span file, uint64_t offset, uint64_t size, struct cursor *in) {
-    struct cursor there = cursor_at(file, offset);
-    struct span part = cursor_take(&there, size);
-    in->failed |= there.failed;
-    return part;
-}
-
 int object_bytes_have_section(struct span file, section_test *test, const void *context) {
     static section_search *const formats[] = {elf_has_section, mach_o_has_section, wasm_has_section,
                                               coff_has_section};

@@ -1,7 +1,7 @@
 /* A module is a run of sections: an id, a size, and the bytes. Only custom ones have names. */
 #include <errno.h>
 
-#include "services/cache/tools/formats/object.h"
+#include "services/cache/tools/formats/section.h"
 
 enum {
     CUSTOM_SECTION = 0,
