@@ -22,6 +22,7 @@ _SERVICES = {
     "test_cache_remote": "cache store",
     "test_cache_stamps": "cache store",
     "test_cache_store": "cache store",
+    "test_cache_toolchains": "cache trace",
     "test_clock_jump": "gateway heap trace",
     "test_counting": "",
     "test_demo": "cache trace",

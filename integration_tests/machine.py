@@ -130,3 +130,12 @@ def rust_bin() -> Path:
     path = (TOOLS / "../rust/bin").resolve()
     assert path.is_dir(), "Rust is not installed; tools/test installs it"
     return path
+
+
+def toolchain(name: str) -> Path:
+    """The directory with the programs of a toolchain that is newer than Debian's."""
+    if (TOOLS / "toolchains.unavailable").exists():
+        skip_for_lack_of("a source for newer toolchains")
+    path = (TOOLS / f"../toolchains/{name}/bin").resolve()
+    assert path.is_dir(), f"the toolchain {name} is not installed; tools/test --full installs it"
+    return path

@@ -224,6 +224,21 @@ want_programs() {
   done
 }
 
+# Compilers and a CMake that are newer than Debian's, for machine.py's `toolchain`.
+want_toolchains() {
+  local directory=$TOOLS/toolchains
+  if [[ -z $CONDA ]]; then
+    say "the tests of newer toolchains are skipped: install micromamba"
+    touch "$TOOLS/bin/toolchains.unavailable"
+    return
+  fi
+  rm -f "$TOOLS/bin/toolchains.unavailable"
+  conda_install "$directory/gcc-14" gxx=14
+  conda_install "$directory/gcc-15" gxx=15
+  conda_install "$directory/gcc-16-clang-23" gxx=16 clangxx=23 cmake=4.4
+  ln -sfn gcc-16-clang-23 "$directory/newest"
+}
+
 # It is taken out of Debian's package, since installing that would start a Prometheus server.
 want_promtool() {
   local scratch=$TOOLS/prometheus-package
@@ -320,7 +335,7 @@ describe_machine() {
   grep CapEff /proc/self/status
   node --version
   cat "$UI/package-lock.json"
-  find "$TOOLS/bin" "$TOOLS/rust" -maxdepth 1 ! -type d -printf '%f %l %s\n' 2>/dev/null | sort || true
+  find "$TOOLS/bin" "$TOOLS/rust" "$TOOLS/toolchains" -maxdepth 1 ! -type d -printf '%f %l %s\n' 2>/dev/null | sort || true
 }
 
 # Lets all checkouts share built files and test results, for as long as the system stays the same.
@@ -359,6 +374,7 @@ setup() {
     want_programs kubernetes-1.34.3 "kubectl kube-apiserver etcd" kubernetes-{server,client}=1.34.3 etcd=3.4.16
   fi
   [[ " $* " != *" rust "* ]] || need_rust
+  [[ " $* " != *" full "* ]] || want_toolchains
   if [[ " $* " == *" bench "* ]]; then
     need_program ccache 4.14
     need_program sccache 0.11.0
