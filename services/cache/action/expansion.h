@@ -12,7 +12,7 @@ enum expansion_kind {
 };
 
 struct expansion {
-    struct span observation; /* starts with an input set */
+    struct span observation; /* an input set, and then a result */
     struct span text;
 };
 

@@ -61,11 +61,12 @@ static void input_encode(const struct input *input, struct buffer *out) {
 void input_set_encode(const struct input_set *set, struct buffer *out) {
     buffer_put_number(out, set->relevant);
     for (int i = 0; i < CONDITION_COUNT; i++)
-        if (set->relevant & 1U << i)
+        if ((set->relevant & 1U << i) || i == CONDITION_LOCALE)
             buffer_append(out, &set->conditions.values[i], sizeof(struct checksum));
     buffer_append(out, &set->duplicates, sizeof(set->duplicates));
     buffer_append(out, &set->unread_order, sizeof(set->unread_order));
     buffer_put_sized(out, set->comparisons);
+    buffer_put_sized(out, set->searches);
     buffer_put_number(out, set->tools);
     roots_encode(&set->roots, out);
     buffer_put_number(out, set->variable_count);
@@ -133,16 +134,22 @@ static void variables_decode(struct cursor *in, struct arena *arena, struct inpu
     }
 }
 
+static struct span copy_sized(struct cursor *in, struct arena *arena) {
+    struct span bytes = cursor_sized(in);
+    bytes.data = arena_strndup(arena, bytes.data, bytes.size);
+    in->failed |= !bytes.data;
+    return bytes;
+}
+
 void input_set_decode(struct cursor *in, struct arena *arena, struct input_set *ret) {
     struct input_set set = {.relevant = (unsigned)cursor_number_below(in, 1U << CONDITION_COUNT)};
     for (int i = 0; i < CONDITION_COUNT; i++)
-        if (set.relevant & 1U << i)
+        if ((set.relevant & 1U << i) || i == CONDITION_LOCALE)
             cursor_copy(in, &set.conditions.values[i], sizeof(struct checksum));
     cursor_copy(in, &set.duplicates, sizeof(set.duplicates));
     cursor_copy(in, &set.unread_order, sizeof(set.unread_order));
-    set.comparisons = cursor_sized(in);
-    set.comparisons.data = arena_strndup(arena, set.comparisons.data, set.comparisons.size);
-    in->failed |= !set.comparisons.data;
+    set.comparisons = copy_sized(in, arena);
+    set.searches = copy_sized(in, arena);
     set.tools = cursor_number(in);
     roots_decode(in, arena, &set.roots);
     variables_decode(in, arena, &set);

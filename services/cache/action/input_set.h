@@ -34,6 +34,10 @@ enum condition {
     CONDITION_UMASK,    /* the run used umask or chmod */
     CONDITION_PROCESSOR,
     CONDITION_STACK, /* `ulimit -s`: the run started a thread whose stack is as large as that */
+    /* The locale's variables, for the outputs and for what the run printed. Both have one value,
+     * which is stored even if neither counts: see daemon/validate/locale.h. */
+    CONDITION_LOCALE,
+    CONDITION_LOCALE_OF_TEXT,
     CONDITION_COUNT,
 };
 
@@ -108,6 +112,7 @@ struct input_set {
     /* See file_status.h for these two. */
     struct checksum unread_order;
     struct span comparisons;
+    struct span searches; /* see path_search.h */
 };
 
 void input_set_encode(const struct input_set *set, struct buffer *out);

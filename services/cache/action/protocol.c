@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "libs/base/error.h"
+#include "libs/base/text.h"
 
 struct frame_header {
     char magic[2];
@@ -89,18 +90,24 @@ int view_of_self(struct view *ret) {
 void query_encode(const struct query *query, struct buffer *out) {
     buffer_append(out, &query->view, sizeof(query->view));
     buffer_append(out, &query->conditions, sizeof(query->conditions));
+    buffer_put_number(out, query->discards_text);
     buffer_put_sized(out, query->command);
     buffer_put_sized(out, query->environment);
+    buffer_put_string(out, query->operand ?: "");
+    buffer_put_sized(out, query->input);
     buffer_put_number(out, query->command_id);
     buffer_put_string(out, query->build_directory ?: "");
 }
 
 struct query query_decode(struct cursor *in) {
-    struct query query;
+    struct query query = {0};
     cursor_copy(in, &query.view, sizeof(query.view));
     cursor_copy(in, &query.conditions, sizeof(query.conditions));
+    query.discards_text = cursor_number(in);
     query.command = cursor_sized(in);
     query.environment = cursor_sized(in);
+    query.operand = cursor_string(in);
+    query.input = cursor_sized(in);
     query.command_id = cursor_number(in);
     query.build_directory = cursor_string(in);
     return query;
@@ -110,6 +117,14 @@ const char *query_directory(const struct query *query) {
     struct cursor in = cursor_over(query->command);
     cursor_string(&in);
     return cursor_string(&in);
+}
+
+bool query_locate_operand(const struct query *query, char *ret) {
+    if (!query->operand || !*query->operand)
+        return false;
+    if (*query->operand == '/')
+        return path_format(ret, "%s", query->operand) == 0;
+    return path_format(ret, "%s/%s", query_directory(query), query->operand) == 0;
 }
 
 void miss_encode(const struct miss *miss, struct buffer *out) {
@@ -165,6 +180,7 @@ void record_encode(const struct record *record, struct buffer *out) {
     buffer_put_number(out, record->include_scan_ns);
     buffer_put_number(out, record->elapsed_ns);
     buffer_put_number(out, record->may_link);
+    buffer_put_number(out, record->reads_input);
 }
 
 void record_decode(struct cursor *in, struct record *ret) {
@@ -179,4 +195,5 @@ void record_decode(struct cursor *in, struct record *ret) {
     ret->include_scan_ns = cursor_number(in);
     ret->elapsed_ns = cursor_number(in);
     ret->may_link = cursor_number(in);
+    ret->reads_input = cursor_number(in);
 }

@@ -28,7 +28,7 @@
 #include "services/cache/action/result.h"
 
 enum {
-    PROTOCOL_VERSION = 6,
+    PROTOCOL_VERSION = 7,
     MAX_FRAME_BYTES = 128 << 20,
 };
 
@@ -74,6 +74,11 @@ struct query {
     struct span command;
     struct span environment; /* every NAME=VALUE, each ending in NUL */
     struct conditions conditions;
+    bool discards_text; /* stdout and stderr are both /dev/null */
+    /* The command's source, or else its first input file, as it spells that; or empty. */
+    const char *operand;
+    struct span input;            /* a source on standard input, which takes the operand's place */
+    struct digest operand_digest; /* the daemon fills it in: see query_key in entry_source.h */
     /* Under `kiln build`, the daemon adds the command's files to that build's log. Else it is 0. */
     uint64_t command_id;
     const char *build_directory;
@@ -81,6 +86,8 @@ struct query {
 void query_encode(const struct query *query, struct buffer *out);
 struct query query_decode(struct cursor *in);
 const char *query_directory(const struct query *query);
+/* In PATH_MAX bytes, as an absolute path. Returns false if there is none. */
+bool query_locate_operand(const struct query *query, char *ret);
 
 /* A command that ran, for `kiln cache why`. Paths are absolute, or empty. */
 struct miss {
@@ -120,6 +127,7 @@ struct record {
     uint64_t include_scan_ns;
     uint64_t elapsed_ns; /* in the launcher so far */
     bool may_link;       /* KILN_HARD_LINK */
+    bool reads_input;    /* as in a result */
 };
 void record_encode(const struct record *record, struct buffer *out);
 void record_decode(struct cursor *in, struct record *ret);

@@ -17,7 +17,7 @@
     X(INPUT_CHANGED, "input_changed", "an input changed during the run, or just before it")       \
     X(OUTPUT_CHANGED, "output_changed", "another process changed an output")                      \
     X(CANNOT_WATCH, "cannot_watch", "kiln-cache could not watch an output for other writers")     \
-    X(FAILED, "failed", "the command failed")                                                     \
+    X(FAILED, "failed", "failed, perhaps not for its inputs alone")                               \
     X(INTERRUPTED, "interrupted", "interrupted")                                                  \
     X(TOO_LARGE, "too_large", "past a limit on paths, outputs or diagnostics")                    \
     X(OPAQUE_CALL, "opaque_call", "makes a system call that cannot be followed")                  \

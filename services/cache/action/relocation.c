@@ -1,5 +1,6 @@
 #include "services/cache/action/relocation.h"
 
+#include "libs/base/cleanup.h"
 #include "libs/base/text.h"
 
 bool relocation_init(struct relocation *relocation, const struct roots *from,
@@ -18,14 +19,19 @@ bool relocation_init(struct relocation *relocation, const struct roots *from,
 
 const char *relocate_path(const struct relocation *relocation, const char *path,
                           struct arena *arena) {
+    char storage[PATH_MAX];
+    AUTO(buffer) struct buffer relocated = BUFFER_ON(storage);
     int index = roots_index_above(&relocation->from, path);
-    char relocated[PATH_MAX];
-    if (index < 0)
-        return arena_strdup(arena, path);
-    const char *rest = path + strlen(relocation->from.items[index].path);
-    if (path_format(relocated, "%s%s", relocation->to.items[index].path, rest) < 0)
+    if (index >= 0) {
+        const char *root = relocation->to.items[index].path;
+        buffer_append(&relocated, root, strlen(root));
+        path += strlen(relocation->from.items[index].path);
+    }
+    struct relocation names = {roots_keep_names(relocation->from), relocation->to};
+    relocate_text(&names, span_of_text(path), &relocated);
+    if (relocated.failed || relocated.size >= PATH_MAX)
         return NULL;
-    return arena_strdup(arena, relocated);
+    return arena_strndup(arena, (const char *)relocated.data, relocated.size);
 }
 
 void relocate_text(const struct relocation *relocation, struct span text, struct buffer *out) {

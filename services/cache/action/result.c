@@ -36,7 +36,7 @@ int artifact_copy(const struct artifact *artifact, int from, int to) {
 size_t result_list_artifacts(const struct result *result, struct artifact *ret) {
     size_t count = 0;
     for (size_t i = 0; i < result->output_count; i++)
-        if (!(result->outputs[i].flags & OUTPUT_DIRECTORY))
+        if (output_has_artifact(&result->outputs[i]))
             ret[count++] = result->outputs[i].artifact;
     for (int i = 0; i < STREAM_COUNT; i++)
         if (result->streams[i].size > 0)
@@ -58,6 +58,8 @@ static void artifact_decode(struct cursor *in, struct artifact *ret) {
 
 void result_encode(const struct result *result, struct buffer *out) {
     buffer_put_number(out, result->compile_ns);
+    buffer_put_number(out, result->exit_status);
+    buffer_put_number(out, result->reads_input);
     for (int i = 0; i < STREAM_COUNT; i++)
         artifact_encode(&result->streams[i], out);
     buffer_put_number(out, result->output_count);
@@ -73,6 +75,8 @@ void result_encode(const struct result *result, struct buffer *out) {
 
 void result_decode(struct cursor *in, struct output *outputs, struct result *ret) {
     struct result result = {.outputs = outputs, .compile_ns = cursor_number(in)};
+    result.exit_status = (uint8_t)cursor_number_below(in, UINT8_MAX + 1);
+    result.reads_input = cursor_number(in);
     for (int i = 0; i < STREAM_COUNT; i++)
         artifact_decode(in, &result.streams[i]);
     result.output_count = cursor_number_below(in, MAX_OUTPUTS + 1);

@@ -1,4 +1,4 @@
-/* What a successful run left behind: files, stdout and stderr. */
+/* What a run left behind: files, stdout, stderr and its exit status. */
 #pragma once
 
 #include "libs/base/buffer.h"
@@ -42,6 +42,7 @@ enum output_flag {
     OUTPUT_DIRECTORY = 1 << 3, /* has no artifact */
     OUTPUT_DEPFILE = 1 << 4,
     OUTPUT_NEW_ARCHIVE = 1 << 5, /* beside OUTPUT_EDITED: there was none before */
+    OUTPUT_REMOVED = 1 << 6,     /* by a run that failed. It has no artifact */
 };
 
 struct output {
@@ -57,7 +58,13 @@ struct result {
     size_t output_count;
     struct artifact streams[STREAM_COUNT]; /* an empty one is not in the store */
     uint64_t compile_ns;
+    uint8_t exit_status;
+    bool reads_input; /* it read its standard input to the end, rather than not at all */
 };
+
+static inline bool output_has_artifact(const struct output *output) {
+    return !(output->flags & (OUTPUT_DIRECTORY | OUTPUT_REMOVED));
+}
 
 /* Those that are files in the store. `ret` has room for MAX_ARTIFACTS. Returns their number. */
 size_t result_list_artifacts(const struct result *result, struct artifact *ret);

@@ -17,7 +17,7 @@ void roots_decode(struct cursor *in, struct arena *arena, struct roots *ret) {
     *ret = (struct roots){.count = cursor_number_below(in, MAX_ROOTS + 1)};
     for (size_t i = 0; i < ret->count; i++) {
         const char *path = cursor_string(in);
-        in->failed |= path[0] != '/' || !path[1];
+        in->failed |= !path[0] || !path[1] || (path[0] != '/' && strchr(path, '/'));
         ret->items[i].path = arena ? arena_strdup(arena, path) : path;
         ret->items[i].uses = (unsigned)cursor_number(in);
         in->failed |= !ret->items[i].path;
@@ -30,7 +30,7 @@ const char *root_find(const char *root, struct span text) {
     for (const char *at = text.data;
          text.size > 0 && (at = memmem(at, (size_t)(end - at), root, length)); at++) {
         unsigned char next = at + length < end ? (unsigned char)at[length] : '\0';
-        if (!isalnum(next) && next != '_' && next != '-')
+        if (*root != '/' || (!isalnum(next) && next != '_' && next != '-'))
             return at;
     }
     return NULL;
@@ -61,6 +61,21 @@ bool root_is_ascii(const char *root) {
     while (*root > ' ' && *root < 0x7f)
         root++;
     return !*root;
+}
+
+static struct roots keep(struct roots roots, bool names) {
+    for (size_t i = 0; i < roots.count; i++)
+        if (root_is_name(&roots.items[i]) != names)
+            roots.items[i].path = NULL;
+    return roots;
+}
+
+struct roots roots_keep_names(struct roots roots) {
+    return keep(roots, true);
+}
+
+struct roots roots_keep_directories(struct roots roots) {
+    return keep(roots, false);
 }
 
 int roots_index_above(const struct roots *roots, const char *path) {

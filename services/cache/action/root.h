@@ -1,12 +1,16 @@
 /* The top directories of a checkout: of its sources, and of its build if that lies elsewhere. An
- * entry can serve another checkout by putting that one's roots in the place of its own. */
+ * entry can serve another checkout by putting that one's roots in the place of its own.
+ *
+ * The directory of a build system's probe counts as a checkout. And a temporary name of an output,
+ * such as cmTC_4f2a1, counts as a root too: it is marked in the command, searched for and replaced
+ * in the same way. It is a part of one path component, and so lies above nothing. */
 #pragma once
 
 #include "libs/base/arena.h"
 #include "libs/base/buffer.h"
 
 enum {
-    MAX_ROOTS = 2,
+    MAX_ROOTS = 4, /* two directories, and the names of an output and of a depfile */
 };
 
 /* How a run used a root. These numbers are stored. */
@@ -30,14 +34,22 @@ enum root_use {
         1 << 10, /* gcc asked for the real path of a header that it knew by a relative one */
     /* Its sources have been shown to do nothing with it: see expansion_check.h. */
     ROOT_PROVEN = 1 << 11,
+    /* By its command, which only preprocesses: text has the root whole, or not at all. */
+    ROOT_ONLY_PREPROCESSED = 1 << 12,
+    /* By its command, which prints its output where the diagnostics go. */
+    ROOT_PRINTED_AMONG_DIAGNOSTICS = 1 << 13,
 };
 
 struct root {
-    const char *path; /* absolute, without symbolic links; never "/" */
+    const char *path; /* absolute, without symbolic links, and never "/"; or a temporary name */
     unsigned uses;
 };
 
-/* Neither lies in the other. */
+static inline bool root_is_name(const struct root *root) {
+    return root->path && root->path[0] != '/';
+}
+
+/* None lies in another. The directories come first. */
 struct roots {
     size_t count;
     struct root items[MAX_ROOTS];
@@ -48,7 +60,7 @@ void roots_encode(const struct roots *roots, struct buffer *out);
 void roots_decode(struct cursor *in, struct arena *arena, struct roots *ret);
 
 /* The first place in `text` that holds the root's path, other than as the start of a longer name;
- * or NULL. */
+ * or NULL. A temporary name is found wherever it stands. */
 const char *root_find(const char *root, struct span text);
 
 /* Whether `text` holds the start of the root's path, and then a backslash in the place of a space,
@@ -56,6 +68,10 @@ const char *root_find(const char *root, struct span text);
 bool root_is_escaped_in(const char *root, struct span text);
 /* And has no space. */
 bool root_is_ascii(const char *root);
+
+/* The same roots, with NULL for the path of each directory, or else of each name. */
+struct roots roots_keep_names(struct roots roots);
+struct roots roots_keep_directories(struct roots roots);
 
 /* The index of the root that `path` lies in, or -1. A NULL root is passed over. */
 int roots_index_above(const struct roots *roots, const char *path);

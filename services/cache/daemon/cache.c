@@ -1,11 +1,15 @@
 #include "services/cache/daemon/cache.h"
 
 #include <fcntl.h>
+#include <limits.h>
 
+#include "libs/base/sha256.h"
 #include "services/cache/daemon/cache_parts.h"
 
 enum {
     DEFAULT_MAX_MEMORY_BYTES = 32 << 20,
+    /* A larger file is no probe, and a daemon that has just started would be slow to hash it. */
+    MAX_KEYED_OPERAND_BYTES = 1 << 20,
 };
 
 static int open_sources(struct cache *cache) {
@@ -73,6 +77,30 @@ void cache_free(struct cache *cache) {
     fd_cleanup(&cache->dir_fd);
     free(cache->dir);
     free(cache);
+}
+
+static struct digest digest_of_operand(const struct validator *validator,
+                                       const struct query *query) {
+    if (query->input.size > 0)
+        return sha256_of(query->input);
+    char path[PATH_MAX];
+    char real[PATH_MAX];
+    struct stamp stamp;
+    if (!query_locate_operand(query, path) || validator->disk->look(path, &stamp) < 0)
+        return (struct digest){0};
+    bool is_link = S_ISLNK(stamp.mode);
+    if (is_link && (!realpath(path, real) || validator->disk->look(real, &stamp) < 0))
+        return (struct digest){0};
+    struct file_facts facts;
+    if (!S_ISREG(stamp.mode) || stamp.size > MAX_KEYED_OPERAND_BYTES ||
+        metadata_cache_get(validator->metadata, is_link ? real : path, &stamp, &facts) < 0)
+        return (struct digest){0};
+    return facts.digest;
+}
+
+void cache_complete_query(const struct cache *cache, struct query *query) {
+    query->conditions.values[CONDITION_PROCESSOR] = cache->processor;
+    query->operand_digest = digest_of_operand(&cache->validator, query);
 }
 
 /* --- For a run that is under way. */

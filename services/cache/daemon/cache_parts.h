@@ -29,7 +29,6 @@ struct cache {
     struct entry_source *sources[ENTRY_SOURCE_COUNT];
 };
 
-/* The launcher leaves the processor to the daemon, where CPUID is asked just once. */
-static inline void cache_complete_query(const struct cache *cache, struct query *query) {
-    query->conditions.values[CONDITION_PROCESSOR] = cache->processor;
-}
+/* Adds what the launcher leaves to the daemon: the processor, since CPUID is then asked just once,
+ * and the operand's digest. */
+void cache_complete_query(const struct cache *cache, struct query *query);

@@ -115,7 +115,7 @@ class Cache : public testing::Test {
             meanwhile(observer);
         open_as_tool(observer, work / "m.o", O_WRONLY | O_CREAT | O_TRUNC);
         AUTO(buffer) buffer bytes = {};
-        refusal = recorder_finish(observer, &bytes);
+        refusal = recorder_finish(observer, 0, &bytes);
         observation.assign(bytes.data, bytes.data + bytes.size);
     }
 

@@ -14,9 +14,24 @@
 #pragma once
 
 #include "libs/base/error.h"
+#include "libs/base/sha256.h"
 #include "services/cache/action/protocol.h"
 #include "services/cache/daemon/store/counters.h"
 #include "services/cache/daemon/store/entry.h"
+
+/* The key of `command`, which is the query's own or a portable form of it.
+ *
+ * A configure script runs one command on hundreds of versions of conftest.c. So the content of a
+ * small operand is part of the key, and each version has a list of entries to itself. The validator
+ * still checks that file as it does any other. Standard input is no file, and only the key has it.
+ */
+static inline struct digest query_key(const struct query *query, struct span command) {
+    struct sha256 hash;
+    sha256_start(&hash);
+    sha256_add(&hash, (struct span){&query->operand_digest, sizeof(query->operand_digest)});
+    sha256_add(&hash, command);
+    return sha256_finish(&hash);
+}
 
 enum entry_origin {
     ORIGIN_THIS_CHECKOUT,
@@ -35,7 +50,7 @@ struct candidate {
 
 struct lookup {
     const struct search *search;
-    struct digest key; /* the SHA-256 of the exact command */
+    struct digest key; /* of the exact command: see query_key */
     /* Only the local source is asked, and the search has only its query. The launcher follows a
      * miss or a failed delivery with a full look-up, so no cause is wanted: those below
      * are NULL. */

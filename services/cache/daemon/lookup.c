@@ -66,7 +66,7 @@ static struct lookup_state start_lookup(struct cache *cache, struct search *sear
                                         struct hit *hit) {
     int64_t mark = clock_monotonic_ns();
     cache_complete_query(cache, &search->query);
-    hit->key = sha256_of(search->query.command);
+    hit->key = query_key(&search->query, search->query.command);
     hit->tally.request_cache_lookup_ns += clock_lap_ns(&mark);
     return (struct lookup_state){
         .lookup = {search, hit->key, .offer = validate_candidate, .tally = &hit->tally},

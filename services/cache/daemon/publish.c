@@ -9,7 +9,7 @@ int cache_publish(struct cache *cache, enum publication_kind kind, const struct 
     struct publication publication = {
         .kind = kind,
         .search = search,
-        .key = sha256_of(search->query.command),
+        .key = query_key(&search->query, search->query.command),
         .result = result,
         .entry = entry,
         .identity = entry->identity,

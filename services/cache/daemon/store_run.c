@@ -9,7 +9,7 @@
 static uint64_t size_of(const struct record *record, const struct result *result) {
     uint64_t bytes = record->streams[0].size + record->streams[1].size;
     for (size_t i = 0; i < result->output_count; i++)
-        bytes += result->outputs[i].flags & OUTPUT_DIRECTORY ? 0 : result->outputs[i].stamp.size;
+        bytes += output_has_artifact(&result->outputs[i]) ? result->outputs[i].stamp.size : 0;
     return bytes;
 }
 
@@ -38,7 +38,7 @@ static int store_artifacts(struct cache *cache, const struct record *record, str
                            const struct entry *entry) {
     for (size_t i = 0; i < result->output_count; i++) {
         struct output *output = &result->outputs[i];
-        int r = output->flags & OUTPUT_DIRECTORY ? 0 : store_output(cache, record, entry, output);
+        int r = output_has_artifact(output) ? store_output(cache, record, entry, output) : 0;
         if (r < 0)
             return r;
         output->stamp = (struct stamp){0};
@@ -61,6 +61,7 @@ static int store_entry(struct cache *cache, const struct record *record, struct 
     if (r < 0)
         return r;
     result->compile_ns = record->compiler_exec_ns;
+    result->reads_input = record->reads_input;
     r = entry_encode_result(entry, result);
     if (r < 0)
         return r;

@@ -183,7 +183,8 @@ static void classify(const struct child *child, const struct observer_report *re
         execution->reason = REASON_INTERRUPTED;
     else if (has_lost_text)
         execution->reason = REASON_STANDARD_STREAM;
-    else if (execution->wait_status != 0 && !execution->retry_bare)
+    else if (execution->wait_status != 0 && !execution->retry_bare &&
+             (report->reason || !report->may_store_failure))
         execution->reason = REASON_FAILED;
     else if (report->reason)
         execution->reason = report->reason;

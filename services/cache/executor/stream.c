@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/statfs.h>
+#include <sys/sysmacros.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/error.h"
@@ -40,4 +41,8 @@ int stream_write(int fd, struct span text) {
     sigaction(SIGPIPE, &on_pipe, NULL);
     sigaction(SIGXFSZ, &on_size, NULL);
     return r < 0 ? r : stream_flush(fd);
+}
+
+bool stream_is_null_device(const struct stat *status) {
+    return S_ISCHR(status->st_mode) && status->st_rdev == makedev(1, 3);
 }

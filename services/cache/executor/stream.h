@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "libs/base/buffer.h"
 
@@ -22,3 +23,5 @@ int stream_flush(int fd);
 
 /* Writes and flushes. A failure is returned, and raises no signal. */
 int stream_write(int fd, struct span text);
+
+bool stream_is_null_device(const struct stat *status);

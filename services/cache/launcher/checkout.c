@@ -94,11 +94,33 @@ static void add_source_root(const struct command *command, const char *directory
     add_root(checkout, root, false);
 }
 
+static bool is_probe_directory(const char *directory) {
+    const char *start = path_basename(directory);
+    if (start > directory + 1)
+        for (start--; start[-1] != '/';)
+            start--;
+    return text_matches_any(start, probe_directories);
+}
+
+/* Its name is another in each run, so it must be a root even if it lies in the checkout. */
+static void add_probe_roots(const struct command *command, const char *directory,
+                            struct checkout *checkout) {
+    if (checkout->source[0] && !path_below(checkout->source, directory))
+        add_source_root(command, directory, checkout);
+    if (roots_index_above(&checkout->roots, directory) >= 0)
+        checkout->roots.count = 0;
+    add_root(checkout, directory, false);
+}
+
 void checkout_find_roots(const struct command *command, const char *directory,
                          struct checkout *checkout) {
     char path[PATH_MAX];
     char top[PATH_MAX];
     checkout->roots.count = 0;
+    if (is_probe_directory(directory)) {
+        add_probe_roots(command, directory, checkout);
+        return;
+    }
     const char *given = getenv("KILN_ROOT");
     bool is_given = given && *given && realpath(given, path);
     if (is_given)

@@ -34,11 +34,13 @@ static void add_end(const struct command_log *command_log, struct command_end en
     build_log_append(command_log->directory, records);
 }
 
-void command_log_add_hit(const struct command_log *command_log, const struct delivery *delivery) {
+void command_log_add_hit(const struct command_log *command_log, const struct delivery *delivery,
+                         int exit_status) {
     if (!command_log->directory)
         return;
     struct command_end end = {
         .outcome = OUTCOME_HIT,
+        .exit_status = (uint64_t)exit_status,
         .cpu_ns = (uint64_t)clock_read_ns(CLOCK_PROCESS_CPUTIME_ID),
         .compile_ns = delivery->compile_ns,
         .saved_ns = delivery_saved_ns(delivery),

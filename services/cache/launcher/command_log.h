@@ -24,7 +24,8 @@ struct command_log {
 void command_log_start(struct command_log *command_log, const char *tool,
                        const struct command *command, struct checkout *checkout, int64_t start_ns);
 
-void command_log_add_hit(const struct command_log *command_log, const struct delivery *delivery);
+void command_log_add_hit(const struct command_log *command_log, const struct delivery *delivery,
+                         int exit_status);
 
 /* A tool that ran. */
 struct logged_run {

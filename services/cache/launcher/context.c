@@ -13,6 +13,8 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/executor/stream.h"
+#include "services/cache/launcher/fakeroot.h"
 #include "services/cache/tools/variables.h"
 
 enum {
@@ -33,10 +35,30 @@ static int compare_strings(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+/* LC_ALL overrides all but LANGUAGE, and in the C locale that is ignored too. */
+static void add_locale_variable(const char *entry, struct conditions *conditions) {
+    const char *all = getenv("LC_ALL") ?: "";
+    bool is_c = strcmp(all, "C") == 0 || strcmp(all, "POSIX") == 0;
+    if (*all && !text_after(entry, "LC_ALL=") && (is_c || !text_after(entry, "LANGUAGE=")))
+        return;
+    checksum_mix(&conditions->values[CONDITION_LOCALE], span_of_text(entry));
+    conditions->values[CONDITION_LOCALE_OF_TEXT] = conditions->values[CONDITION_LOCALE];
+}
+
+static void add_keyed_variable(struct context *context, const char *entry, struct buffer *keyed) {
+    const char *kept = context->is_under_fakeroot ? fakeroot_leave_out(entry) : entry;
+    /* A linker's --verbose shows the directories that are left out. */
+    if (kept != entry)
+        checksum_mix(&context->query.conditions.values[CONDITION_TERMINAL], span_of_text(entry));
+    if (kept)
+        buffer_append(keyed, &kept, sizeof(kept));
+}
+
 static void add_environment(struct context *context) {
     char *storage[32];
     AUTO(buffer) struct buffer keyed = BUFFER_ON(storage);
     context->environment = BUFFER_ON(context->environment_storage);
+    context->is_under_fakeroot = getenv(FAKEROOT_VARIABLE);
     bool has_terminal = context->streams[0].is_terminal || context->streams[1].is_terminal;
     for (char **entry = environ; *entry; entry++) {
         if (variable_is_switch(*entry))
@@ -46,8 +68,10 @@ static void add_environment(struct context *context) {
         if ((has_terminal && variable_is_for_terminal(*entry)) ||
             (!context->prints_json && variable_is_for_colour(*entry)))
             checksum_mix(&context->query.conditions.values[CONDITION_TERMINAL], text);
+        else if (variable_is_for_locale(*entry))
+            add_locale_variable(*entry, &context->query.conditions);
         else if (variable_is_keyed(*entry))
-            buffer_append(&keyed, entry, sizeof(*entry));
+            add_keyed_variable(context, *entry, &keyed);
     }
     context->query.environment = buffer_span(&context->environment);
     /* Its value is of no account, but clang fails without the directory. */
@@ -78,6 +102,7 @@ static void add_limits(struct context *context, const struct rlimit *limits) {
         uintmax_t limit = limits[tight[i].resource].rlim_cur;
         if (limit >= tight[i].usual)
             continue;
+        context->has_tight_limit = true;
         char entry[48];
         snprintf(entry, sizeof(entry), "ulimit -%c=%ju", tight[i].option, limit);
         buffer_put_string(&context->command, entry);
@@ -163,6 +188,7 @@ static bool add_streams(struct context *context, const struct command_rules *rul
         facts[3 + 2 * i] = stream->size.ws_col;
     }
     context->streams_merged = file_is_same(&status[0], &status[1]);
+    context->query.discards_text = context->streams_merged && stream_is_null_device(&status[0]);
     facts[0] = context->streams_merged;
     facts[1] = rules->uses_controlling_terminal ? controlling_width() : input.ws_col;
     checksum_mix(&context->query.conditions.values[CONDITION_TERMINAL],
@@ -170,31 +196,37 @@ static bool add_streams(struct context *context, const struct command_rules *rul
     return true;
 }
 
-enum reason context_build(const struct executable *tool, const struct command_rules *rules,
+enum reason context_build(const struct executable *tool, const struct command *command,
                           struct context *context) {
-    if (!add_streams(context, rules))
+    if (!add_streams(context, command->rules))
         return REASON_STANDARD_STREAM;
     if (!getcwd(context->directory, sizeof(context->directory)) || context->directory[0] != '/' ||
         view_of_self(&context->query.view) < 0)
         return REASON_CANNOT_OBSERVE;
+
     context->umask = umask(0);
     umask(context->umask);
     checksum_mix(&context->query.conditions.values[CONDITION_UMASK],
                  (struct span){&context->umask, sizeof(context->umask)});
 
     context->command = BUFFER_ON(context->command_storage);
-    struct buffer *command = &context->command;
-    buffer_put_string(command, tool->path);
-    buffer_put_string(command, context->directory);
-    buffer_put_string(command, logical_directory(context->directory));
-    add_arguments(tool, rules, context);
+    struct buffer *key = &context->command;
+    buffer_put_string(key, tool->path);
+    buffer_put_string(key, context->directory);
+    buffer_put_string(key, logical_directory(context->directory));
+    add_arguments(tool, command->rules, context);
     add_environment(context);
     add_host(context);
-    context->query.command = buffer_span(command);
-    return command->failed ? REASON_TOO_LARGE : REASON_NONE;
+    if (command->input_stream && !standard_input_peek(&context->input))
+        return REASON_STANDARD_STREAM;
+    context->query.input = buffer_span(&context->input.text);
+    context->query.command = buffer_span(key);
+    context->query.operand = command->input_stream ? NULL : command->source ?: command->operand;
+    return key->failed ? REASON_TOO_LARGE : REASON_NONE;
 }
 
 void context_cleanup(struct context *context) {
+    standard_input_cleanup(&context->input);
     buffer_cleanup(&context->command);
     buffer_cleanup(&context->environment);
 }

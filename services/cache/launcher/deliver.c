@@ -79,8 +79,14 @@ static enum delivery_outcome prepare(const struct delivery_options *options,
     bool exists = lstat(output->path, &existing) == 0;
     if (exists ? !can_take_place_of(transfer, &existing) : errno != ENOENT)
         return DELIVERY_DECLINED;
+    if (exists && options->is_under_fakeroot &&
+        (!(output->flags & OUTPUT_IN_PLACE) || (output->flags & OUTPUT_EXACT_MODE)))
+        return DELIVERY_DECLINED;
     if (output->flags & OUTPUT_DIRECTORY)
         return exists ? DELIVERY_DECLINED : DELIVERY_DONE;
+    /* The tool may have written into it first, which its other names would show. */
+    if (output->flags & OUTPUT_REMOVED)
+        return exists && existing.st_nlink == 1 ? DELIVERY_DONE : DELIVERY_DECLINED;
     if (exceeds_file_size_limit(output->artifact.size))
         return DELIVERY_DECLINED;
     if (exists && existing.st_nlink > 1 && (output->flags & OUTPUT_IN_PLACE))
@@ -184,7 +190,7 @@ static int stage(const struct delivery_options *options, struct transfer *transf
 
 /* Steps 1 and 2. */
 static int stage_or_verify(const struct delivery_options *options, struct transfer *transfer) {
-    if (transfer->output->flags & OUTPUT_DIRECTORY)
+    if (!output_has_artifact(transfer->output))
         return 0;
     if (transfer->output->flags & OUTPUT_IN_PLACE)
         return verify_stored(transfer);
@@ -233,6 +239,8 @@ static int commit(const struct delivery_options *options, struct transfer *trans
     const struct output *output = transfer->output;
     if (output->flags & OUTPUT_DIRECTORY)
         return mkdir(output->path, output->mode) < 0 && errno != EEXIST ? negative_errno() : 0;
+    if (output->flags & OUTPUT_REMOVED)
+        return unlink(output->path) < 0 ? negative_errno() : 0;
     if (output->flags & OUTPUT_IN_PLACE)
         return write_in_place(transfer);
     int r = transfer->file->path[0] ? 0 : stage(options, transfer);
@@ -274,7 +282,7 @@ static enum delivery_outcome load_stream(const struct delivery_options *options,
 
 static void count_transfer(const struct transfer *transfer, size_t index,
                            struct delivery *delivery) {
-    if (transfer->output->flags & OUTPUT_DIRECTORY)
+    if (!output_has_artifact(transfer->output))
         return;
     delivery->reflink_count += transfer->method == BY_REFLINK;
     delivery->hard_link_count += transfer->method == BY_HARD_LINK;

@@ -23,7 +23,8 @@
 struct delivery_options {
     const struct daemon *daemon;
     mode_t umask;
-    bool may_link; /* KILN_HARD_LINK */
+    bool may_link;          /* KILN_HARD_LINK */
+    bool is_under_fakeroot; /* see fakeroot.h */
 };
 
 /* Fills in the outcome, the counts and the times of `delivery`, and the text for each stream.

@@ -10,26 +10,19 @@
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/executor/signals.h"
+#include "services/cache/launcher/redirect/environment.h"
 #include "services/cache/observer/observer.h"
 
 enum {
     MAX_PART_BYTES = MAX_FRAME_BYTES / 2 - 64,
 };
 
-static size_t count_words(const char *const *words) {
-    size_t count = 0;
-    while (words[count])
-        count++;
-    return count;
-}
-
 /* `prelude` is the path of a header to include first, or NULL. */
 static char **expanding_arguments(const struct executable *tool, const struct command *command,
                                   enum expansion_kind kind, char *prelude) {
     const struct expansion_rules *rules = command->rules->expansion;
-    size_t added_count = count_words(rules->added_flags[kind]);
-    char **words = calloc(count_words((const char *const *)command->arguments) + added_count + 4,
-                          sizeof(*words));
+    size_t added_count = words_count((char *const *)rules->added_flags[kind]);
+    char **words = calloc(words_count(command->arguments) + added_count + 4, sizeof(*words));
     if (!words)
         return NULL;
     char **end = words;
@@ -61,7 +54,7 @@ static _Noreturn void become_compiler(const struct executable *tool,
     executable_exec(tool);
 }
 
-/* Returns whether the compiler succeeded, and all that it did was seen. */
+/* Returns whether the compiler came to its own end, and all that it did was seen. */
 static bool run_observed(const struct executable *tool, const struct expansion_rules *rules,
                          const struct recorder_options *options, int text_fd,
                          struct buffer *observation) {
@@ -81,7 +74,7 @@ static bool run_observed(const struct executable *tool, const struct expansion_r
     fd_cleanup(&observer.report_fd);
     if (!report.still_busy)
         waitpid(observer.pid, NULL, 0);
-    return is_whole && status == 0 && !report.reason;
+    return is_whole && !report.reason && (status == 0 || report.may_store_failure);
 }
 
 static void expand(const struct executable *tool, const struct command *command,
@@ -97,6 +90,7 @@ static void expand(const struct executable *tool, const struct command *command,
         .disk = &real_disk,
         .directory = query_directory(&search->query),
         .source = command->source,
+        .has_keyed_input = command->input_stream,
         .roots = search->roots,
         .temporary_directory = getenv("TMPDIR"),
     };

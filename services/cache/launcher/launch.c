@@ -19,6 +19,7 @@
 #include "services/cache/launcher/portable.h"
 #include "services/cache/launcher/redirection.h"
 #include "services/cache/launcher/rerun.h"
+#include "services/cache/launcher/temporary_names.h"
 #include "services/cache/observer/filter.h"
 #include "services/cache/tools/lookup.h"
 #include "services/cache/tools/output_allowlist.h"
@@ -57,7 +58,8 @@ static bool take_hit(struct launch *launch, struct span answer) {
     struct signal_state signals;
     signals_hold(&signals);
     delivery->outcome = DELIVERY_DAMAGED;
-    struct delivery_options options = {&launch->daemon, launch->context.umask, launch->may_link};
+    struct delivery_options options = {&launch->daemon, launch->context.umask, launch->may_link,
+                                       launch->context.is_under_fakeroot};
     if (cursor_is_done(&in))
         deliver(&options, &result, streams, delivery);
     delivery->compile_ns = result.compile_ns;
@@ -66,8 +68,11 @@ static bool take_hit(struct launch *launch, struct span answer) {
     signals_restore(&signals);
 
     if (delivery->outcome == DELIVERY_DONE) {
+        if (result.reads_input)
+            standard_input_skip(&launch->context.input);
         replay_streams(launch, &result, streams);
-        command_log_add_hit(&launch->command_log, delivery);
+        launch->exit_status = result.exit_status;
+        command_log_add_hit(&launch->command_log, delivery, result.exit_status);
     }
     for (int i = 0; i < STREAM_COUNT; i++)
         buffer_cleanup(&streams[i]);
@@ -77,9 +82,13 @@ static bool take_hit(struct launch *launch, struct span answer) {
 /* A daemon that has not waited for this is no cause to give up on the cache: it is a miss. */
 static int give_expansion(struct launch *launch, struct buffer *answer) {
     AUTO(buffer) struct buffer expansion = {0};
-    if (answer->size == 1 && answer->data[0] < EXPANSION_KIND_COUNT)
-        expand_command(&launch->executable, &launch->command, &launch->search, answer->data[0],
-                       &expansion);
+    if (answer->size == 1 && answer->data[0] < EXPANSION_KIND_COUNT) {
+        int own_input = standard_input_lend_copy(&launch->context.input);
+        if (own_input >= 0)
+            expand_command(&launch->executable, &launch->command, &launch->search, answer->data[0],
+                           &expansion);
+        standard_input_take_back(own_input);
+    }
     int r = daemon_give_expansion(
         &launch->daemon, expansion.failed ? (struct span){0} : buffer_span(&expansion), answer);
     if (r == FRAME_HIT || r == FRAME_MISS || r == FRAME_EXPAND)
@@ -118,8 +127,11 @@ static void prepare_search(struct launch *launch) {
     struct checkout *checkout = &launch->checkout;
     miss_describe(launch);
     checkout_find_roots(&launch->command, launch->context.directory, checkout);
-    const char *path_flag =
-        root_uses_add(&launch->command, launch->context.directory, &checkout->roots);
+    temporary_names_add(&launch->command, launch->context.directory, checkout);
+    struct command_context context = {launch->context.directory,
+                                      buffer_span(&launch->context.input.text),
+                                      launch->context.streams_merged};
+    const char *path_flag = root_uses_add(&launch->command, &context, &checkout->roots);
     if (checkout->roots.count > 0)
         portable_encode(launch->context.query.command, &checkout->roots, &launch->portable_command);
     if (launch->portable_command.failed)
@@ -187,7 +199,7 @@ static int go_through_cache(struct launch *launch) {
     launch->may_link = is_switched_on("KILN_HARD_LINK");
     bool recomputes = is_switched_on("KILN_RECOMPUTE");
     if (!recomputes && look_up(launch))
-        return EXIT_SUCCESS;
+        return launch->exit_status;
     prepare_search(launch);
     bool is_read_only = launch->search.is_read_only;
     __attribute__((unused)) AUTO(fd) int lock_fd =
@@ -198,7 +210,7 @@ static int go_through_cache(struct launch *launch) {
         ask(launch, FRAME_PING, &(struct buffer){0}, &answer);
         launch->miss.cause.kind = CAUSE_RECOMPUTED;
     } else if (search_further(launch)) {
-        return EXIT_SUCCESS;
+        return launch->exit_status;
     }
     if (!is_read_only)
         return miss_run_and_store(launch);
@@ -291,7 +303,7 @@ static void build_query(struct launch *launch) {
     const struct command *command = &launch->command;
     if (command->reason)
         miss_run_uncached(launch, command->reason, command->culprit);
-    enum reason reason = context_build(&launch->executable, command->rules, &launch->context);
+    enum reason reason = context_build(&launch->executable, command, &launch->context);
     if (reason)
         miss_run_uncached(launch, reason, command->culprit);
     launch->context.query.build_directory = launch->command_log.directory;

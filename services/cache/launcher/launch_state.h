@@ -18,7 +18,8 @@ struct launch {
     struct daemon daemon;
     struct context context;
     struct heap_profile heap;
-    bool may_link; /* KILN_HARD_LINK */
+    bool may_link;   /* KILN_HARD_LINK */
+    int exit_status; /* of a hit */
     /* From here on, for misses only. */
     const struct executor *executor;
     struct buffer portable_command;

@@ -96,7 +96,8 @@ _Noreturn void miss_run_uncached(struct launch *launch, enum reason reason, cons
 }
 
 /* Returns whether the daemon has taken it, and leaves the cause as the daemon counted it. */
-static bool store(struct launch *launch, const struct execution *run, int64_t start_ns) {
+static bool store(struct launch *launch, const struct execution *run, int64_t start_ns,
+                  bool reads_input) {
     struct record record = {
         .search = launch->search,
         .miss = launch->miss,
@@ -108,6 +109,7 @@ static bool store(struct launch *launch, const struct execution *run, int64_t st
         .include_scan_ns = run->held_ns,
         .elapsed_ns = (uint64_t)(clock_monotonic_ns() - launch->start_ns),
         .may_link = launch->may_link,
+        .reads_input = reads_input,
     };
     AUTO(buffer) struct buffer body = {0};
     record_encode(&record, &body);
@@ -170,6 +172,7 @@ static struct recorder_options recorder_options_of(struct launch *launch) {
         .disk = &real_disk,
         .directory = launch->context.directory,
         .source = command->source,
+        .has_keyed_input = launch->context.input.is_keyed,
         .depfile = command->depfile,
         .archive = command->rules->edits_output ? command->output : NULL,
         .roots = launch->search.roots,
@@ -210,10 +213,15 @@ int miss_run_and_store(struct launch *launch) {
         rerun_unobserved(launch, &run, &signals);
     }
     launch->miss.duration_ns = run.wall_ns;
+    bool reads_input = false;
+    if (!run.reason && !standard_input_was_intact(&launch->context.input, &reads_input))
+        run.reason = REASON_STANDARD_STREAM;
+    if (!run.reason && run.wait_status != 0 && launch->context.has_tight_limit)
+        run.reason = REASON_FAILED;
     if (run.reason)
         count_uncached(launch, run.reason, run.culprit);
     rerun_if_text_was_lost(launch, &run, &signals);
-    bool has_files = !run.reason && store(launch, &run, start_ns);
+    bool has_files = !run.reason && store(launch, &run, start_ns, reads_input);
     command_log_add_run(&launch->command_log,
                         (struct logged_run){&launch->miss.cause, run.wait_status, &run.usage,
                                             .has_files = has_files});

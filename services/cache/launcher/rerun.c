@@ -33,6 +33,8 @@ static bool edits_a_file(const struct result *result) {
 static void before_exec(const void *context) {
     const struct launch *launch = context;
     heap_profile_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
+    if (standard_input_lend_copy(&launch->context.input) < 0)
+        _exit(EXIT_FAILURE);
 }
 
 static int run_again(const struct launch *launch, const struct stream_outcome *streams,
@@ -77,7 +79,7 @@ void rerun_after_hit(struct launch *launch, const struct result *result,
     struct signal_state signals;
     signals_hold(&signals);
     repeat(launch, result, streams, &signals);
-    end(launch, likely_status(launch, streams), &(struct rusage){0});
+    end(launch, likely_status(launch, streams) ?: result->exit_status << 8, &(struct rusage){0});
 }
 
 void rerun_unobserved(struct launch *launch, const struct execution *run,

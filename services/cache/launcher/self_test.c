@@ -11,7 +11,8 @@ int self_test(void) {
     static char *argv[] = {"kiln-cc", "--version", NULL};
     tool.argv = argv;
     if (filter_is_installed() || !realpath("/proc/self/exe", tool.path) ||
-        context_build(&tool, tool_command_rules(NULL), &context) != REASON_NONE)
+        context_build(&tool, &(struct command){.rules = tool_command_rules(NULL)}, &context) !=
+            REASON_NONE)
         return EXIT_FAILURE;
     struct recorder_options options = {.disk = &real_disk, .directory = context.directory};
     struct signal_state signals;

@@ -15,6 +15,7 @@ struct syscall_rule {
     uint8_t dir_fd;
     uint8_t flags;
     bool keeps_link; /* does not follow a symbolic link at the path's end */
+    bool may_search; /* a search along PATH may be made of such calls */
     enum {
         WHEN_ALWAYS,
         WHEN_FLAG_SET,  /* `flag` in the argument `flags` */

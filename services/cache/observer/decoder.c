@@ -45,6 +45,8 @@ struct expectation decoder_enter(struct decoder *decoder, pid_t pid,
             return refuse(&call, REASON_OPAQUE_CALL);
         if (injector_owns(&decoder->injector, pid, call.path.path))
             return NO_EXPECTATION;
+        if (call.rule->may_search && recorder_searches_in_vain(decoder->recorder, call.path.path))
+            return NO_EXPECTATION;
         call.path.follow = !call.rule->keeps_link;
     }
     return call.rule->decode(&call);

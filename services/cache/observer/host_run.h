@@ -13,6 +13,7 @@
 struct host_run {
     /* It has opened its source. Until then no code of the user's can have had a say. */
     bool has_begun;
+    bool has_expanded; /* and now no code of the user's has a say any more */
     bool has_guests;
     bool walks_environment;
 };

@@ -33,6 +33,7 @@ struct pending {
 struct tracer {
     struct decoder decoder;
     bool filter_works;
+    int latest_status; /* of the process that ended last */
     uint64_t held_ns;
     size_t pending_count;
     struct pending pending[MAX_PENDING];
@@ -124,6 +125,7 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
         request = PTRACE_LISTEN; /* job control: it stays stopped until SIGCONT */
     } else if (event == 0) {
         deliver = signal_number;
+        recorder_take_signal(decoder->recorder, signal_number);
     }
     /* This ends the whole run before it has gone another way than it would bare, and the launcher
      * starts it again. After a side effect it is too late for that. */
@@ -151,7 +153,8 @@ static pid_t step(struct tracer *tracer, int flags) {
     /* It was killed, and its last notes are lost. */
     if (journals_close(&tracer->decoder.journals, pid))
         recorder_refuse(tracer->decoder.recorder, REASON_CANNOT_OBSERVE);
-    recorder_process_ended(tracer->decoder.recorder, pid);
+    recorder_process_ended(tracer->decoder.recorder, pid, status);
+    tracer->latest_status = status;
     threads_remove(&tracer->decoder.threads, pid);
     return pid;
 }
@@ -177,12 +180,14 @@ static void watch(struct tracer *tracer, pid_t tool, int report_fd) {
         ended = step(tracer, 0);
     while (ended != tool && ended != -ECHILD);
 
+    int wait_status = tracer->latest_status;
     struct recorder *recorder = tracer->decoder.recorder;
     struct observer_report report = {.still_busy = has_survivors(tracer)};
     if (report.still_busy)
         recorder_refuse(recorder, REASON_LEFT_PROCESS);
     AUTO(buffer) struct buffer observation = {0};
-    report.reason = recorder_finish(recorder, &observation);
+    report.reason = recorder_finish(recorder, wait_status, &observation);
+    report.may_store_failure = recorder_may_store_failure(recorder);
     snprintf(report.culprit, sizeof(report.culprit), "%s", recorder_culprit(recorder));
     report.disturbed = is_hindered(&tracer->decoder);
     report.held_ns = tracer->held_ns;

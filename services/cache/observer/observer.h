@@ -13,10 +13,11 @@
  * the end of the stream. */
 struct observer_report {
     enum reason reason;
-    char culprit[1024]; /* the path that goes with it, or empty */
-    bool disturbed;     /* if the tool failed, observing it may be why */
-    bool still_busy;    /* the observer stays for descendants of the tool */
-    uint64_t held_ns;   /* for how long the observer held processes stopped */
+    char culprit[1024];     /* the path that goes with it, or empty */
+    bool may_store_failure; /* see recorder.h */
+    bool disturbed;         /* if the tool failed, observing it may be why */
+    bool still_busy;        /* the observer stays for descendants of the tool */
+    uint64_t held_ns;       /* for how long the observer held processes stopped */
 };
 
 struct observer {

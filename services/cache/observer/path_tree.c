@@ -9,15 +9,17 @@
 
 enum {
     MAX_SYMLINKS = 40, /* as the kernel */
-    /* Covers a tick of a 100 Hz kernel. A file system that counts whole seconds is not
-     * waited for. */
-    MAX_SETTLE_MS = 30,
+    /* A tick takes 10 ms at most, but the clock lags in a virtual machine that has lost its cores.
+     */
+    MAX_SETTLE_MS = 1000,
 };
 
+/* A file system that counts whole seconds is not waited for. */
 static bool wait_until_settled(const struct disk *disk, const struct stamp *stamp) {
+    int max_ms = stamp->ctime_ns % NS_PER_SECOND ? MAX_SETTLE_MS : 0;
     for (int waited_ms = 0;; waited_ms++) {
         int64_t left_ns = stamp_unsettled_ns(stamp, disk->now_ns(), 0);
-        if (left_ns == 0 || left_ns > MAX_SETTLE_MS * NS_PER_MS || waited_ms == MAX_SETTLE_MS)
+        if (left_ns == 0 || left_ns > max_ms * NS_PER_MS || waited_ms == max_ms)
             return left_ns == 0;
         disk->sleep_ns(NS_PER_MS);
     }
@@ -69,6 +71,8 @@ int path_tree_init(struct path_tree *tree, const struct disk *disk) {
 int path_tree_set_roots(struct path_tree *tree, const struct roots *roots) {
     tree->roots = *roots;
     for (size_t i = 0; tree->root && i < roots->count; i++) {
+        if (root_is_name(&roots->items[i]))
+            continue;
         struct resolution found;
         int r = path_tree_resolve(tree, tree->root, roots->items[i].path, true, &found);
         if (r < 0)
@@ -114,10 +118,11 @@ static struct path_node *find_child(struct path_tree *tree, struct path_node *pa
     return node;
 }
 
-/* `rest` is what follows the root's slash. /dev/shm is an ordinary file system. */
+/* `rest` is what follows the root's slash. /dev/shm is an ordinary file system, and gcc looks for
+ * an ordinary file beside /dev/null when that is its source. */
 static bool is_virtual(const char *rest) {
     static const char *const roots[] = {"proc", "proc/*", "sys", "sys/*", "dev", "dev/*", NULL};
-    static const char *const ordinary[] = {"dev/shm", "dev/shm/*", NULL};
+    static const char *const ordinary[] = {"dev/shm", "dev/shm/*", "dev/null.*", NULL};
     return text_matches_any(rest, roots) && !text_matches_any(rest, ordinary);
 }
 

@@ -76,7 +76,8 @@ static void add_arguments(struct programs *programs, const struct tool *tool, co
                           struct span arguments, struct thread *thread) {
     unsigned markers = markers_in(arguments);
     programs->conditions |= markers_conditions(markers);
-    if (markers & MARKER_TIME)
+    programs->names_time_macro |= (markers & MARKER_TIME) != 0;
+    if (markers & MARKER_DEPENDENCY)
         refuse(programs, REASON_TIME);
     AUTO(buffer) struct buffer words = {0};
     AUTO(command)

@@ -22,6 +22,7 @@ struct programs {
     unsigned conditions;
     bool has_tool;          /* one that is not just a helper */
     bool has_other_program; /* one that is no tool of the table, such as a script */
+    bool names_time_macro;  /* in its arguments */
     bool has_lto_make;      /* which a tool runs to compile in parallel */
     /* Of the tools so far. The recorder asks for these at nearly every call. */
     const struct host_rules *host;

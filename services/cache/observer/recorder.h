@@ -22,7 +22,8 @@ struct recorder_options {
     /* As the command spells them, or NULL. */
     const char *source;
     const char *depfile;
-    const char *archive; /* the one file that the run may both read and change */
+    const char *archive;  /* the one file that the run may both read and change */
+    bool has_keyed_input; /* standard input is a source, and its bytes are part of the key */
     struct roots roots;
     const char *temporary_directory; /* $TMPDIR, or NULL */
     /* If the launcher has added a flag for a profile: where that goes, and a library that it takes.
@@ -93,6 +94,11 @@ struct expectation recorder_make_directory(struct recorder *recorder, struct nam
 struct expectation recorder_remove(struct recorder *recorder, struct named_path path);
 struct expectation recorder_rename(struct recorder *recorder, pid_t pid, struct named_path from,
                                    struct named_path to, bool replaces);
+/* A call on a descriptor that the run has inherited. */
+void recorder_use_inherited(struct recorder *recorder, bool is_standard_input);
+/* Call it first, for a path that is only tested or executed. Returns true if that is a step of a
+ * search along PATH which finds nothing, and then there is no more to record. */
+bool recorder_searches_in_vain(struct recorder *recorder, const char *path);
 void recorder_change_directory(struct recorder *recorder);
 void recorder_list(struct recorder *recorder, const char *directory);
 void recorder_set_mode(struct recorder *recorder, struct named_path path);
@@ -118,7 +124,9 @@ enum agent recorder_program_started(struct recorder *recorder, const char *image
                                     struct span arguments);
 /* That program's variables, each with its NUL, may name libraries to preload. */
 void recorder_add_environment(struct recorder *recorder, struct span environment);
-void recorder_process_ended(struct recorder *recorder, pid_t pid);
+void recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_status);
+/* A process is about to get that signal. */
+void recorder_take_signal(struct recorder *recorder, int signal_number);
 
 /* A stat of an open file. Where it is heeded, the recorder wants the file's path. */
 enum asker {
@@ -138,6 +146,8 @@ void recorder_read_uptime(struct recorder *recorder);
 void recorder_take_chance(struct recorder *recorder, uint64_t size, unsigned flags);
 /* For its name, or for the user. */
 void recorder_ask_for_host(struct recorder *recorder);
+/* It opens a message queue or a semaphore. */
+void recorder_use_ipc(struct recorder *recorder);
 /* It has needed more of something than another run may be allowed. */
 void recorder_depend_on_limits(struct recorder *recorder);
 /* `parent` has started a thread. */
@@ -169,6 +179,9 @@ bool recorder_is_repeatable(const struct recorder *recorder);
 bool recorder_saw_setuid(const struct recorder *recorder);
 
 /* After the last process: appends an input set and a result, or returns why there are none. */
-enum reason recorder_finish(struct recorder *recorder, struct buffer *observation);
+enum reason recorder_finish(struct recorder *recorder, int wait_status, struct buffer *observation);
+/* Whether a failure of the run would be the tools' own verdict on their inputs, as far as the run's
+ * processes show. The rest is up to tools/failure.h. */
+bool recorder_may_store_failure(const struct recorder *recorder);
 /* The path that goes with that reason, or "". */
 const char *recorder_culprit(const struct recorder *recorder);

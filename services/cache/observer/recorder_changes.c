@@ -1,6 +1,7 @@
 /* Calls by which a run changes files: they make its outputs. */
 #include <fcntl.h>
 
+#include "libs/base/text.h"
 #include "services/cache/observer/recorder_parts.h"
 
 static void keep_old_state(struct path_node *node) {
@@ -36,6 +37,8 @@ static struct expectation take_over(struct recorder *recorder, struct path_node 
     if (!node->changed_by_run) {
         path_tree_look(&recorder->tree, node, false);
         node->made.existed = node->error == 0;
+        if (!node->before.counts)
+            node->before.stamp = node->stamp;
         node->made.by_tool =
             recorder_role(recorder) == ROLE_TOOL || recorder->caller.thread->is_for_lto;
         if (node->made.existed && !path_node_is(node, S_IFREG))
@@ -71,6 +74,9 @@ struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,
     if (!found->complete || path_node_is(node, S_IFDIR) || (node->error == 0 && exclusive))
         return recorder_depend_on(recorder, node);
     unshare_if_linked(recorder, node);
+    if (recorder_caller_is_host(recorder) && !recorder->caller.is_guest &&
+        recorder->programs.host->follows_expansion(path_basename(node->path)))
+        recorder->host_run.has_expanded = true;
     if (found->followed)
         recorder_refuse_for(recorder, REASON_UNUSUAL_OUTPUT, node->path);
     if (!node->changed_by_run) {

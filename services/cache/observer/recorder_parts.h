@@ -14,6 +14,7 @@
 #include "services/cache/observer/host_run.h"
 #include "services/cache/observer/ignored.h"
 #include "services/cache/observer/libraries.h"
+#include "services/cache/observer/path_searches.h"
 #include "services/cache/observer/programs.h"
 #include "services/cache/observer/recorder.h"
 #include "services/cache/tools/lookup.h"
@@ -32,6 +33,7 @@ struct recorder {
     bool is_library_open;              /* the call is an open such as a library makes for itself */
     struct programs programs;
     struct libraries libraries;
+    struct path_searches searches;
     struct buffer comparisons; /* of recorder_status.c */
     struct buffer variables;   /* struct variable */
     struct id_map opened;      /* by a C compiler: from a file's inode to whether it was read */
@@ -40,7 +42,9 @@ struct recorder {
     enum reason reason;
     const char *culprit;
     bool saw_setuid;
+    bool saw_crash; /* a signal, or a status that no plain error has */
     bool has_plugin;
+    bool has_fakeroot; /* its library, which talks to its daemon */
     bool unknown_code_can_ask;
 };
 
@@ -73,6 +77,9 @@ static inline bool recorder_is_in_linker(const struct recorder *recorder) {
 
 struct expectation recorder_refuse_for(struct recorder *recorder, enum reason reason,
                                        const char *path);
+
+/* Whether or not a program has asked for it. */
+void recorder_depend_on_variable(struct recorder *recorder, const char *name);
 
 /* Returns false if there is nothing more to record: the path is ignored, or the run is refused. */
 bool recorder_resolve(struct recorder *recorder, struct named_path named, enum access access,

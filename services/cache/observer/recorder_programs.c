@@ -77,6 +77,7 @@ static void add_library(struct recorder *recorder, const char *path, const struc
         recorder->unknown_code_can_ask |= library_can_ask(node->path);
         return;
     }
+    recorder->has_fakeroot |= identity_is_fakeroot(node->path);
     /* A host's agent watches all that it loads late. */
     bool is_late = thread->has_started && !recorder_caller_is_host(recorder);
     if (libraries_is_plugin(&recorder->libraries, path, node->path, is_late))

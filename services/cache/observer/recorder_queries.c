@@ -42,14 +42,25 @@ static int add_variable(struct recorder *recorder, const char *name) {
     return recorder->variables.failed ? -ENOMEM : 0;
 }
 
-/* Once rustc has opened its source, any variable may be read by `env!`. And lto-wrapper warns if it
+/* Any variable may be read by `env!`, or by a macro. */
+static bool may_be_for_source(const struct recorder *recorder) {
+    return recorder_caller_is_host(recorder) && recorder->host_run.has_begun &&
+           (!recorder->host_run.has_expanded || recorder->caller.is_guest);
+}
+
+/* lto-wrapper warns if it
  * finds no jobserver. */
 static bool is_incidental(const struct recorder *recorder, const char *entry) {
     const struct thread *thread = recorder->caller.thread;
-    if (recorder_caller_is_host(recorder) && recorder->host_run.has_begun)
+    if (may_be_for_source(recorder))
         return false;
     return variable_is_incidental(entry) &&
            !(thread->is_for_lto && variable_names_jobserver(entry));
+}
+
+void recorder_depend_on_variable(struct recorder *recorder, const char *name) {
+    if (add_variable(recorder, name) < 0)
+        recorder_refuse(recorder, REASON_TOO_LARGE);
 }
 
 void recorder_learn_path(struct recorder *recorder) {
@@ -62,18 +73,17 @@ void recorder_read_variable(struct recorder *recorder, const char *name) {
     if (self_profile && strcmp(name, self_profile) == 0 && getenv(name))
         recorder_refuse(recorder, REASON_SELF_PROFILE);
     char entry[PATH_MAX];
-    if (path_format(entry, "%s=", name) < 0 ||
+    if (path_format(entry, "%s=0", name) < 0 ||
         (!variable_is_keyed(entry) && !is_incidental(recorder, entry) &&
          add_variable(recorder, name) < 0))
         recorder_refuse(recorder, REASON_TOO_LARGE);
     struct roots *roots = &recorder->tree.roots;
-    bool is_for_source = recorder_caller_is_host(recorder) && recorder->host_run.has_begun;
     for (struct root *root = roots->items; root < roots->items + roots->count; root++) {
         if (!root_find(root->path, span_of_text(getenv(name) ?: "")))
             continue;
         if (recorder->caller.is_guest)
             recorder_learn_path(recorder);
-        else if (is_for_source)
+        else if (may_be_for_source(recorder))
             root->uses |= ROOT_IN_VARIABLE;
     }
 }
@@ -134,6 +144,11 @@ void recorder_take_chance(struct recorder *recorder, uint64_t size, unsigned fla
 void recorder_ask_for_host(struct recorder *recorder) {
     if (may_be_guest(recorder))
         recorder->programs.conditions |= 1U << CONDITION_ENVIRONMENT;
+}
+
+void recorder_use_ipc(struct recorder *recorder) {
+    if (!recorder->has_fakeroot)
+        recorder_refuse(recorder, REASON_SOCKET);
 }
 
 void recorder_depend_on_limits(struct recorder *recorder) {

@@ -15,6 +15,13 @@ struct expectation recorder_read_link(struct recorder *recorder, struct named_pa
     return node ? recorder_depend_on(recorder, node) : NO_EXPECTATION;
 }
 
+bool recorder_searches_in_vain(struct recorder *recorder, const char *path) {
+    /* Any other program depends on all variables. */
+    bool is_toolchain = recorder_role(recorder) == ROLE_TOOL || recorder->caller.thread->is_for_lto;
+    return is_toolchain && !recorder->caller.is_loader &&
+           path_searches_step(&recorder->searches, path);
+}
+
 static bool is_look_at_terminal(const struct recorder *recorder, const char *path) {
     return strcmp(path, "/dev/tty") == 0 && !recorder->programs.has_other_program &&
            ANY_TOOL(recorder->programs.notes.tools, run.opens_terminal);
@@ -134,6 +141,14 @@ struct expectation recorder_connect(struct recorder *recorder, struct named_path
     if (!recorder_resolve(recorder, path, ACCESS_WRITE, &found) || found.node->error == 0)
         return recorder_refuse_for(recorder, REASON_SOCKET, path.path);
     return recorder_depend_on(recorder, found.node);
+}
+
+void recorder_use_inherited(struct recorder *recorder, bool is_standard_input) {
+    /* Any other code could tell a pipe from a file. */
+    if (!is_standard_input || !recorder->options.has_keyed_input ||
+        recorder_role(recorder) != ROLE_TOOL)
+        recorder_refuse(recorder, REASON_STANDARD_STREAM);
+    recorder->host_run.has_begun |= recorder_caller_is_host(recorder);
 }
 
 void recorder_list(struct recorder *recorder, const char *directory) {

@@ -1,8 +1,12 @@
 /* A run as a whole: its start, its programs and its end. */
 #include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
 
 #include "services/cache/observer/recorder_parts.h"
 #include "services/cache/observer/summary.h"
+#include "services/cache/tools/variables.h"
 
 static struct path_node *find_named(struct recorder *recorder, const char *path) {
     struct resolution found;
@@ -26,6 +30,7 @@ int recorder_new(const struct recorder_options *options, struct recorder **ret) 
     r = path_tree_set_roots(&recorder->tree, &options->roots);
     if (r < 0)
         return r;
+    path_searches_init(&recorder->searches, getenv("PATH"));
     recorder->directory = recorder->tree.root;
     struct resolution found;
     if (recorder_resolve(recorder, (struct named_path){NULL, options->directory, true}, ACCESS_READ,
@@ -42,6 +47,7 @@ void recorder_free(struct recorder *recorder) {
     if (!recorder)
         return;
     libraries_cleanup(&recorder->libraries);
+    path_searches_cleanup(&recorder->searches);
     buffer_cleanup(&recorder->variables);
     buffer_cleanup(&recorder->comparisons);
     id_map_cleanup(&recorder->opened);
@@ -67,7 +73,13 @@ void recorder_confirm(struct recorder *recorder, struct expectation expectation,
         recorder_watch(recorder, node, expectation.kind == EXPECT_RENAMED);
 }
 
-void recorder_process_ended(struct recorder *recorder, pid_t pid) {
+/* Compilers catch their own crashes, and go on to exit with a status. */
+void recorder_take_signal(struct recorder *recorder, int signal_number) {
+    recorder->saw_crash |= signal_number != SIGCHLD;
+}
+
+void recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_status) {
+    recorder->saw_crash |= !WIFEXITED(wait_status) || WEXITSTATUS(wait_status) > EXIT_FAILURE;
     for (struct path_node *node = recorder->tree.root; node; node = node->next) {
         if (node->changed_by_run && node->made.writer == pid && !node->made.is_final) {
             path_tree_look(&recorder->tree, node, false);
@@ -99,14 +111,39 @@ static void require_no_stale_files(struct recorder *recorder) {
     }
 }
 
+/* Any search begins in the first directory, so a look there of another kind may be one. */
+static bool has_unknown_search(struct recorder *recorder) {
+    const struct path_node *first = find_named(recorder, path_searches_first(&recorder->searches));
+    for (const struct path_node *node = first; node; node = node->next)
+        if (node->parent == first && node->needed && node->error && !node->changed_by_run)
+            return true;
+    return false;
+}
+
+static void finish_environment(struct recorder *recorder) {
+    if (!path_searches_are_known(&recorder->searches) || has_unknown_search(recorder))
+        recorder_depend_on_variable(recorder, "PATH");
+    /* A guest or a script may act on a file's owner, which fakeroot makes up. */
+    if (recorder->host_run.has_guests)
+        recorder_depend_on_variable(recorder, FAKEROOT_VARIABLE);
+    if (recorder->has_fakeroot && (recorder->host_run.has_guests || recorder->has_plugin ||
+                                   recorder->programs.has_other_program))
+        recorder_refuse_for(recorder, REASON_SOCKET, "fakeroot");
+    /* With no agent, only the open of a zone's file shows a time macro. musl has none for UTC. */
+    const char *zone = getenv("TZ");
+    if (recorder->programs.unreported_compiler_count > 0 && zone && !strchr(zone, '/'))
+        recorder_refuse_for(recorder, REASON_TIME, "TZ");
+}
+
 static tool_set find_final_tools(const struct recorder *recorder) {
     const struct programs *programs = &recorder->programs;
     tool_set tools = programs->notes.tools;
+    bool has_source = recorder->options.source || recorder->options.has_keyed_input;
     if (recorder->host_run.has_guests)
         tools |= TOOL_BIT(programs->host->guest_tool);
     FOR_EACH_TOOL(tool, programs->notes.tools) {
         if (tool->run.finish)
-            tools |= tool->run.finish(tools, recorder->options.source, programs->has_other_program);
+            tools |= tool->run.finish(tools, has_source, programs->has_other_program);
     }
     return tools;
 }
@@ -128,18 +165,29 @@ static struct input_set describe_run(const struct recorder *recorder) {
     return set;
 }
 
-enum reason recorder_finish(struct recorder *recorder, struct buffer *observation) {
+bool recorder_may_store_failure(const struct recorder *recorder) {
+    /* Other code has its own reasons to fail, and its own words for them. */
+    return !recorder->saw_crash && !recorder->archive && !recorder->host_run.has_guests &&
+           !(describe_run(recorder).relevant & 1U << CONDITION_ENVIRONMENT);
+}
+
+enum reason recorder_finish(struct recorder *recorder, int wait_status,
+                            struct buffer *observation) {
     recorder->caller = (struct caller){.thread = &recorder->first_thread};
     if (!recorder->programs.has_tool)
         recorder_refuse(recorder, REASON_UNSUPPORTED_TOOL);
     /* With no agent, nothing shows what its guests ask for. */
     if (recorder->host_run.has_guests && recorder->programs.unreported_host_count > 0)
         recorder_refuse_for(recorder, REASON_OPAQUE_CALL, recorder->programs.host->guest_name);
+    finish_environment(recorder);
+    AUTO(buffer) struct buffer searches = {0};
+    path_searches_encode(&recorder->searches, &searches);
     AUTO(buffer) struct buffer comparisons = {0};
     recorder_encode_comparisons(recorder, &comparisons);
     const struct libraries *libraries = &recorder->libraries;
     if (host_run_set_filters(recorder->programs.host, &recorder->tree) < 0 ||
-        libraries->sought.failed || libraries->preloaded.failed || comparisons.failed)
+        libraries->sought.failed || libraries->preloaded.failed || comparisons.failed ||
+        searches.failed)
         recorder_refuse(recorder, REASON_TOO_LARGE);
     if (recorder->loader_cache)
         recorder->loader_cache->filter = (const char *)libraries->sought.data;
@@ -149,10 +197,14 @@ enum reason recorder_finish(struct recorder *recorder, struct buffer *observatio
         .source = recorder->source,
         .depfile = find_named(recorder, recorder->options.depfile),
         .set = describe_run(recorder),
+        .exit_status = WEXITSTATUS(wait_status),
         .is_toolchain_only =
             !recorder->programs.has_other_program && !recorder->host_run.has_guests,
     };
     options.set.comparisons = buffer_span(&comparisons);
+    options.set.searches = buffer_span(&searches);
+    if (recorder->programs.names_time_macro && (options.set.relevant & 1U << CONDITION_ENVIRONMENT))
+        recorder_refuse(recorder, REASON_TIME);
     const char *culprit = "";
     if (!recorder->reason) {
         enum reason reason = summary_encode(&recorder->tree, &options, observation, &culprit);

@@ -34,6 +34,21 @@ static enum reason classify_temporary(struct path_node *node) {
     return REASON_NONE;
 }
 
+static enum reason add_output(struct result *result, struct output output) {
+    if (result->output_count == MAX_OUTPUTS)
+        return REASON_TOO_LARGE;
+    result->outputs[result->output_count++] = output;
+    return REASON_NONE;
+}
+
+/* A tool that fails removes its old output. What it does may go by what it finds there, so that
+ * is an input. */
+static enum reason add_removal(struct path_node *node, struct result *result) {
+    node->before.counts = true;
+    path_node_need(node);
+    return add_output(result, (struct output){.path = node->path, .flags = OUTPUT_REMOVED});
+}
+
 static uint32_t flags_of(const struct path_node *node, const struct summary_options *options) {
     if (path_node_is(node, S_IFDIR))
         return OUTPUT_DIRECTORY;
@@ -51,6 +66,8 @@ static enum reason classify_changed_node(struct path_tree *tree, struct path_nod
     struct stamp left = node->stamp;
     path_tree_look(tree, node, false);
     node->needed = false;
+    if (node->error && node->made.removed && node->made.existed && options->exit_status)
+        return add_removal(node, result);
     if (node->error)
         return classify_temporary(node);
     uint32_t flags = flags_of(node, options);
@@ -69,16 +86,9 @@ static enum reason classify_changed_node(struct path_tree *tree, struct path_nod
     }
     if (node->made.removed || !is_untouched(node, &left))
         return REASON_OUTPUT_CHANGED;
-    if (result->output_count == MAX_OUTPUTS)
-        return REASON_TOO_LARGE;
     path_node_need(node->before.counts ? node : node->parent);
-    result->outputs[result->output_count++] = (struct output){
-        .path = node->path,
-        .mode = flags & OUTPUT_EXACT_MODE ? node->stamp.mode & 07777 : node->made.mode,
-        .flags = flags,
-        .stamp = node->stamp,
-    };
-    return REASON_NONE;
+    mode_t mode = flags & OUTPUT_EXACT_MODE ? node->stamp.mode & 07777 : node->made.mode;
+    return add_output(result, (struct output){node->path, mode, flags, .stamp = node->stamp});
 }
 
 static enum input_kind kind_of(const struct path_node *node) {
@@ -165,6 +175,7 @@ enum reason summary_encode(struct path_tree *tree, const struct summary_options 
     set.roots = tree->roots;
     struct result result = {
         .outputs = arena_new_array(&tree->arena, MAX_OUTPUTS, sizeof(struct output)),
+        .exit_status = options->exit_status,
     };
     if (!set.inputs || !result.outputs)
         return REASON_TOO_LARGE;

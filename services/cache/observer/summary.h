@@ -10,6 +10,7 @@ struct summary_options {
     const struct path_node *source;  /* may be NULL */
     const struct path_node *depfile; /* may be NULL */
     struct input_set set;            /* all but its inputs and roots */
+    uint8_t exit_status;
     bool is_toolchain_only;
 };
 

@@ -134,12 +134,17 @@ static struct expectation decode_descriptor(const struct syscall *call) {
     const struct inherited *inherited = call->decoder->inherited;
     for (size_t i = 0; i < inherited->count; i++)
         if (stamp_same_file(&used, &inherited->stamps[i]))
-            return refuse(call, REASON_STANDARD_STREAM);
+            recorder_use_inherited(call->recorder, inherited->fds[i] == STDIN_FILENO);
     return NO_EXPECTATION;
 }
 
 static struct expectation decode_network(const struct syscall *call) {
     return refuse(call, REASON_SOCKET);
+}
+
+static struct expectation decode_ipc(const struct syscall *call) {
+    recorder_use_ipc(call->recorder);
+    return NO_EXPECTATION;
 }
 
 static struct expectation decode_side_effect(const struct syscall *call) {
@@ -182,17 +187,17 @@ static struct expectation decode_tracing(const struct syscall *call) {
 const struct syscall_rule syscall_rules[] = {
     {SYS_readlinkat, decode_readlink, AT, .keeps_link = true},
     {SYS_openat, decode_open, AT, .flags = 3},
-    {SYS_newfstatat, decode_stat, AT, .flags = 4},
-    {SYS_statx, decode_statx, AT, .flags = 3},
+    {SYS_newfstatat, decode_stat, AT, .flags = 4, .may_search = true},
+    {SYS_statx, decode_statx, AT, .flags = 3, .may_search = true},
     {SYS_fstat, .decode = decode_fstat},
-    {SYS_faccessat, decode_look, AT},
-    {SYS_faccessat2, decode_look, AT, .flags = 4},
+    {SYS_faccessat, decode_look, AT, .may_search = true},
+    {SYS_faccessat2, decode_look, AT, .flags = 4, .may_search = true},
     {SYS_statfs, decode_statfs, .path = 1},
     {SYS_getxattr, decode_stat, .path = 1},
     {SYS_lgetxattr, decode_stat, .path = 1, .keeps_link = true},
     {SYS_listxattr, decode_stat, .path = 1},
     {SYS_llistxattr, decode_stat, .path = 1, .keeps_link = true},
-    {SYS_execve, decode_execute, .path = 1},
+    {SYS_execve, decode_execute, .path = 1, .may_search = true},
     {SYS_execveat, decode_execute, AT},
     {SYS_getdents64, .decode = decode_list},
     {SYS_chdir, decode_chdir, .path = 1},
@@ -220,8 +225,8 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_geteuid, .decode = decode_host},
 #ifdef SYS_open
     {SYS_readlink, decode_readlink, .path = 1, .keeps_link = true},
-    {SYS_access, decode_look, .path = 1},
-    {SYS_stat, decode_stat, .path = 1},
+    {SYS_access, decode_look, .path = 1, .may_search = true},
+    {SYS_stat, decode_stat, .path = 1, .may_search = true},
     {SYS_lstat, decode_stat, .path = 1, .keeps_link = true},
     {SYS_open, decode_open, .path = 1, .flags = 2},
     {SYS_creat, decode_open, .path = 1},
@@ -300,8 +305,8 @@ const struct syscall_rule syscall_rules[] = {
 
     /* Ways to other processes that need no path. */
     {SYS_shmget, .decode = decode_network},
-    {SYS_msgget, .decode = decode_network},
-    {SYS_semget, .decode = decode_network},
+    {SYS_msgget, .decode = decode_ipc},
+    {SYS_semget, .decode = decode_ipc},
     {SYS_mq_open, .decode = decode_network},
     {SYS_keyctl, .decode = decode_network},
     /* After these, a loader may not get at an agent's file. */

@@ -5,6 +5,8 @@
 #include "services/cache/tools/description.h"
 #include "services/cache/tools/tool.h"
 
+static const char *const questions[] = {"--version", "-V", "--help", "-h", NULL};
+
 /* ar [-]LETTERS [POSITION] [COUNT] ARCHIVE MEMBER..., or ranlib ARCHIVE. */
 static void parse(struct command *command, bool is_ranlib) {
     static const char *const with_value[] = {"--plugin", "--target", "--output", NULL};
@@ -26,7 +28,10 @@ static void parse(struct command *command, bool is_ranlib) {
             command->output = *at;
         }
     }
-    if (!command->output || !writes || reads) {
+    char *const *arguments = command->arguments;
+    if (*arguments && !arguments[1] && text_matches_any(*arguments, questions)) {
+        command->is_question = true;
+    } else if (!command->output || !writes || reads) {
         command->reason = REASON_NO_SOURCE;
     } else if (verbose && access(command->output, F_OK) == 0) {
         /* Only a second run shows what the tool does if its text cannot be written, and an edit
@@ -48,7 +53,7 @@ static void parse_ranlib(struct command *command) {
 static const char *find_path_flag(const struct command *command) {
     static const char *const long_flags[] = {"--plugin*", "--target*", "--format*", "--thin", NULL};
     bool has_letters = false;
-    for (char *const *at = command->arguments; *at; at++) {
+    for (char *const *at = command->arguments; *at && !command->is_question; at++) {
         if (text_after(*at, "--")) {
             if (!text_matches_any(*at, long_flags))
                 return *at;
@@ -78,6 +83,7 @@ const struct tool ar_tool = {
             .describe = describe_archive,
             .find_path_flag = find_path_flag,
         },
+    .entry.catalogs = BINUTILS_CATALOGS,
 };
 
 const struct tool ranlib_tool = {
@@ -89,4 +95,5 @@ const struct tool ranlib_tool = {
             .describe = describe_archive,
             .find_path_flag = find_path_flag,
         },
+    .entry.catalogs = BINUTILS_CATALOGS,
 };

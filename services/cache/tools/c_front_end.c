@@ -7,4 +7,5 @@ const struct tool c_front_end_tool = {
     .entry.reads_c_text = true,
     .relocation.is_rewritten = line_markers_are_in,
     .relocation.rewrite = line_markers_relocate,
+    .relocation.expands_up_to_error = true,
 };

@@ -4,6 +4,7 @@
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/tools/c/command.h"
+#include "services/cache/tools/c/epoch.h"
 #include "services/cache/tools/c/time_trace.h"
 #include "services/cache/tools/formats/clang_ast.h"
 #include "services/cache/tools/formats/object.h"
@@ -138,10 +139,13 @@ const struct tool clang_tool = {
     .run.agent = AGENT_COMPILER,
     .run.counts_by_name = true,
     .run.has_preprocessor = true,
+    .run.loads_zone_for_epoch = true,
     .run.skips_empty_files = true,
     .run.self_profile_variable = "CC_PRINT_PROC_STAT",
     .run.finish = finish,
     .entry.count_mtimes = count_mtimes,
+    .entry.catalogs = NO_CATALOGS,
+    .entry.ignores_variable = epoch_is_unused,
     .relocation.wraps_diagnostics =
         "clang breaks its diagnostics into lines by the length of its path",
     .relocation.output_has_hash_of_path = output_has_hash_of_path,

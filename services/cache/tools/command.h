@@ -23,9 +23,14 @@ struct command {
     enum reason reason;  /* why it cannot be cached */
     const char *culprit; /* the argument that says so */
     const char *source;  /* the first, if it has any */
+    const char *operand; /* the first file that it is given, if that is no source */
     const char *output;
     const char *output_directory;
     const char *depfile;
+    /* The arguments that stand for standard input as a source, and for stdout as its output. */
+    const char *input_stream;
+    const char *output_stream;
+    bool is_question; /* it has nothing to compile or link, as with --version */
     bool preprocesses;
     bool has_unclear_file; /* a response file that `arguments` may not render faithfully */
 };
@@ -76,6 +81,9 @@ struct command_rules {
     /* The first argument that is not known to be blind to paths, or NULL: see root_uses.h. Without
      * this, its commands stay in their checkouts. */
     const char *(*find_path_flag)(const struct command *command);
+    /* Whether the name of an output can reach the outputs only as it is, where a search finds it.
+     * Without this, no entry serves a command whose output has another name. */
+    bool (*is_blind_to_output_name)(const struct command *command);
     /* An option's value may be KIND=PATH. */
     bool values_have_kinds;
     /* Its outputs hold the working directory even without debug information. */

@@ -23,7 +23,7 @@ void describe_command(struct description *description, struct command_start *ret
     ret->flags =
         (arguments_match_any(command->arguments, full_debug) ? COMMAND_HAS_FULL_DEBUG_INFO : 0) |
         (arguments_match_any(command->arguments, lto) ? COMMAND_HAS_LTO : 0);
-    bool makes_nothing = command->reason == REASON_NO_SOURCE ||
+    bool makes_nothing = command->is_question || command->reason == REASON_NO_SOURCE ||
                          (command->reason && !command->source && !command->output);
     ret->action = makes_nothing ? ACTION_QUERY : ACTION_COMPILE;
     if (!makes_nothing && command->rules->describe)

@@ -7,12 +7,15 @@
 #include "services/cache/tools/c/time_trace.h"
 #include "services/cache/tools/tool.h"
 
+#define GCC_CATALOGS WORDS("gcc", "cpplib")
+
 const struct tool gcc_tool = {
     .marks = WORDS(GCC_DRIVER_MARK),
     .namesakes = TOOL_BIT(TOOL_CLANG),
     .command = &c_driver_command,
     .profile = &time_trace_profile,
     .run.agent = AGENT_COMPILER,
+    .entry.catalogs = GCC_CATALOGS,
 };
 
 /* --- The compilers. */
@@ -75,6 +78,9 @@ const struct tool cc1_tool = {
     .run.has_preprocessor = true,
     .run.loads_zone_for_epoch = true,
     .run.start = start_compiler,
+    .entry.catalogs = GCC_CATALOGS,
+    /* It names the files "<built-in>" and "<command-line>" in the user's language. */
+    .entry.translates_outputs = true,
     .relocation.leaks_in_observation = leaks_through_length,
 };
 
@@ -92,10 +98,13 @@ const struct tool old_cc1_tool = {
 const struct tool gcc_helper_tool = {
     .marks = WORDS("GNU assembler %s", "collect2 version", GCC_COMPILER_MARKS, BINUTILS_MARK),
     .run.is_helper = true,
+    .entry.catalogs = WORDS("gcc", "bfd", "opcodes", "gas.mo"),
 };
 
 const struct tool lto_wrapper_tool = {
     .marks = WORDS("-fltrans-output-list="),
     .run.is_helper = true,
     .run.runs_lto_jobs = true,
+    .entry.catalogs = GCC_CATALOGS,
+    .entry.translates_outputs = true,
 };

@@ -11,7 +11,9 @@
 #include "services/cache/tools/c/marks.h"
 #include "services/cache/tools/lookup.h"
 #include "services/cache/tools/names.h"
+#include "services/cache/tools/variables.h"
 
+#define FAKEROOT_LIBRARY "libfakeroot*"
 #define BASH "GNU bash, version"
 
 /* Not date, stat, ls or du, which print times. What cp and touch do to a file's times
@@ -90,6 +92,11 @@ bool identity_is_gnu_make(const char *image) {
     return text_ends_with(image, "make") && has_mark(image, WORDS("GNU Make %s"));
 }
 
+bool identity_is_fakeroot(const char *library) {
+    return text_matches(path_basename(library), FAKEROOT_LIBRARY) &&
+           has_mark(library, WORDS(FAKEROOT_VARIABLE));
+}
+
 bool identity_is_standard_plugin(const char *library) {
     static const struct {
         const char *name;
@@ -102,6 +109,7 @@ bool identity_is_standard_plugin(const char *library) {
         {"libtbb*", "TBB"},
         {"libomp.so*", "__kmpc_"},
         {"libiomp5.so*", "__kmpc_"},
+        {FAKEROOT_LIBRARY, FAKEROOT_VARIABLE},
         {"libnss_*", "_nss_"},
         {"*", "gconv_init"},
     };

@@ -36,3 +36,4 @@ bool identity_is_gnu_make(const char *image);
 /* Whether it is one of the libraries that toolchains and the C library load for themselves, or a
  * well-known allocator. */
 bool identity_is_standard_plugin(const char *library);
+bool identity_is_fakeroot(const char *library);

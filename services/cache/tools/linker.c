@@ -71,6 +71,10 @@ static bool links_by_root(const struct path_review *review) {
     /* The run's own objects are in rustc's output directory, or among the temporary files. */
     if (is_run_by_rustc(review) || has_temporary_files_in_root(review))
         return true;
+    FOR_EACH_RELOCATED(root, review->relocation->to) {
+        if (root_is_name(root))
+            return true;
+    }
     const struct input_set *set = review->set;
     for (const struct input *input = set->inputs; input < set->inputs + set->count; input++)
         if ((input->flags & INPUT_IS_VIA_ROOT) && input->kind != INPUT_DIRECTORY)
@@ -179,6 +183,7 @@ const struct tool linker_tool = {
     .run.start = start,
     .entry.reads_libraries = true,
     .entry.count_mtimes = count_mtimes,
+    .entry.catalogs = BINUTILS_CATALOGS,
     .relocation.output_has_root = output_has_root,
     .relocation.leaks_through_command = leaks_through_command,
     .relocation.leaks_through_file = leaks_through_file,

@@ -61,7 +61,8 @@ static bool names_a_stream(const char *argument) {
 static void find_uncacheable_argument(struct command *command) {
     for (char *const *at = command->arguments; *at; at++) {
         enum reason reason = command_argument_reason(command, at);
-        if (reason || names_a_stream(*at)) {
+        bool is_known_stream = *at == command->input_stream || *at == command->output_stream;
+        if (reason || (names_a_stream(*at) && !is_known_stream)) {
             command->reason = reason ?: REASON_STANDARD_STREAM;
             /* That directory differs from one target to the next, and explains nothing. */
             command->culprit = reason == REASON_INCREMENTAL ? NULL : *at;

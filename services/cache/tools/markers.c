@@ -10,13 +10,10 @@ static const struct {
     const char *word;
     enum marker marker;
 } words[] = {
-    {"__TIME__", MARKER_TIME},
-    {"__DATE__", MARKER_TIME},
-    {"__TIMESTAMP__", MARKER_TIME},
-    {"=native", MARKER_PROCESSOR},
-    {"%:getenv", MARKER_ENVIRONMENT},
-    {"-fplugin", MARKER_ENVIRONMENT},
-    {"-fpass-plugin", MARKER_ENVIRONMENT},
+    {"__TIME__", MARKER_TIME},        {"__DATE__", MARKER_TIME},
+    {"__TIMESTAMP__", MARKER_TIME},   {"?", MARKER_WILDCARD},
+    {"=native", MARKER_PROCESSOR},    {"%:getenv", MARKER_ENVIRONMENT},
+    {"-fplugin", MARKER_ENVIRONMENT}, {"-fpass-plugin", MARKER_ENVIRONMENT},
 };
 
 static bool precedes(const char *start, const char *position, const char *word) {
@@ -43,7 +40,7 @@ static bool has_dependency_pragma(struct span text) {
 unsigned markers_in(struct span text) {
     if (text.size == 0)
         return 0;
-    unsigned found = has_dependency_pragma(text) ? MARKER_TIME : 0;
+    unsigned found = has_dependency_pragma(text) ? MARKER_DEPENDENCY : 0;
     for (size_t i = 0; i < ARRAY_SIZE(words); i++)
         if (span_contains(text, words[i].word))
             found |= words[i].marker;

@@ -14,6 +14,7 @@ struct path_review {
     const struct input_set *set; /* in the new checkout, where it has just matched */
     const struct query *query;
     struct cause *cause;
+    bool has_failed; /* the stored run */
 
     /* What the tools find out on the way. */
     bool needs_expansion; /* whatever the run did with its roots */

@@ -14,3 +14,9 @@ static const char *const build_files[] = {
 /* A build directory that has one of these holds its sources too. */
 static const char *const source_files[] = {"CMakeLists.txt", "Cargo.toml", "configure", ".git",
                                            NULL};
+
+/* The directories in which CMake and Meson try the compiler, by their last two components. */
+static const char *const probe_directories[] = {"CMakeScratch/TryCompile-*", "CMakeFiles/CMakeTmp",
+                                                "meson-private/tmp*", NULL};
+/* What such a probe calls its program. */
+static const char *const probe_names[] = {"cmTC_*", NULL};

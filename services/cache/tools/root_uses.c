@@ -64,10 +64,22 @@ static void add_map(struct root *root, const char *name, const char *map) {
     }
 }
 
+/* Whether the argument names a file that the tool opens, or a target in its depfile. */
+static bool may_have_temporary_name(const char *option, const char *argument) {
+    static const char *const options[] = {"-o*",       "-MF*",       "-MT*", "-MQ*",
+                                          "-Wp,-MD,*", "-Wp,-MMD,*", NULL};
+    return text_matches_any(option ?: argument, options) || (!option && !strchr("-@", *argument));
+}
+
 static void add_argument(const struct command *command, struct root *root, const char *option,
                          const char *argument) {
     static const char *const maps[] = {
         "-ffile-prefix-map=", "-fdebug-prefix-map=", "-fmacro-prefix-map=", "--remap-path-prefix="};
+    if (root_is_name(root)) {
+        if (strstr(argument, root->path) && !may_have_temporary_name(option, argument))
+            root->uses |= ROOT_IN_FLAG;
+        return;
+    }
     for (size_t i = 0; i < ARRAY_SIZE(maps); i++) {
         const char *map = option && strcmp(option, "--remap-path-prefix") == 0 && i == 3
                               ? argument
@@ -108,18 +120,20 @@ static void add_arguments(const struct command *command, const char *directory, 
         root->uses |= ROOT_IN_OUTPUT;
 }
 
-const char *root_uses_add(const struct command *command, const char *directory,
+const char *root_uses_add(const struct command *command, const struct command_context *context,
                           struct roots *roots) {
     const char *flag = command->rules->find_path_flag ? command->rules->find_path_flag(command)
                                                       : *command->arguments;
-    /* Preprocessed text on stdout could be taken for diagnostics. */
-    bool may_leak =
-        flag || command->has_unclear_file || (command->preprocesses && !command->output);
+    bool prints_output = command->output_stream || (command->preprocesses && !command->output);
+    unsigned uses =
+        (command->preprocesses ? ROOT_ONLY_PREPROCESSED : 0) |
+        (prints_output && context->has_merged_streams ? ROOT_PRINTED_AMONG_DIAGNOSTICS : 0);
+    bool may_leak = flag || command->has_unclear_file;
     for (size_t i = 0; i < ARRAY_SIZE(flag_variables); i++)
         may_leak |= getenv(flag_variables[i]) != NULL;
     for (struct root *root = roots->items; root < roots->items + roots->count; root++) {
-        root->uses |= may_leak ? ROOT_IN_FLAG : 0;
-        add_arguments(command, directory, root);
+        root->uses |= uses | (may_leak || root_find(root->path, context->input) ? ROOT_IN_FLAG : 0);
+        add_arguments(command, context->directory, root);
     }
     return flag;
 }

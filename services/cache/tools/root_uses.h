@@ -10,9 +10,15 @@
 
 #include "services/cache/tools/command.h"
 
-/* Adds the command's own to the uses of each root. `directory` is the working one. Returns the
- * first flag that is not known to be blind to paths, or NULL. */
-const char *root_uses_add(const struct command *command, const char *directory,
+struct command_context {
+    const char *directory; /* the working one */
+    struct span input;     /* the source that comes on standard input */
+    bool has_merged_streams;
+};
+
+/* Adds the command's own to the uses of each root. Returns the first flag that is not known to be
+ * blind to paths, or NULL. */
+const char *root_uses_add(const struct command *command, const struct command_context *context,
                           struct roots *roots);
 
 /* Whether the result is likely to serve other checkouts. Call it after the above. */

@@ -22,11 +22,16 @@ static const char *next_search_directory(struct span arguments, const char **at,
     return has_kind ? strchr(path, '=') + 1 : path;
 }
 
+static bool is_codegen_unit(const char *name) {
+    return text_ends_with(name, ".rcgu.o");
+}
+
 static const struct host_rules host = {
     .guest_name = "a procedural macro",
     .guest_tool = TOOL_RUST_MACROS,
     .next_search_directory = next_search_directory,
     .is_library_name = crate_is_file_name,
+    .follows_expansion = is_codegen_unit,
     .filter_add = crate_filter_add,
     .filter_exclude = crate_filter_exclude,
     .filter_admits = crate_filter_admits,
@@ -124,6 +129,7 @@ const struct tool rustc_tool = {
     .entry.notice_prefix = "{\"$message_type\":\"artifact\"",
     .entry.may_link = may_link,
     .entry.is_derived_flag = is_derived_flag,
+    .entry.catalogs = NO_CATALOGS,
     .relocation.searches_upwards = true,
     .relocation.names_sources_in_output = true,
     .relocation.prints_paths_verbatim = true,
@@ -141,6 +147,7 @@ const struct tool rustup_tool = {
     .run.agent = AGENT_HOST,
     .run.is_helper = true,
     .run.sizes_thread_stacks = true,
+    .entry.catalogs = NO_CATALOGS,
 };
 
 /* --- Procedural macros. */

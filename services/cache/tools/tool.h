@@ -55,6 +55,8 @@ struct host_rules {
     const char *(*next_search_directory)(struct span arguments, const char **at,
                                          bool *ret_is_indirect);
     bool (*is_library_name)(const char *name);
+    /* Whether it writes a file of this name only once all macros have been expanded. */
+    bool (*follows_expansion)(const char *name);
     /* A filter tells which names count in such a directory: see input_set.h. */
     void (*filter_add)(struct buffer *filter, const char *name, bool is_indirect);
     void (*filter_exclude)(struct buffer *filter, const char *name);
@@ -97,8 +99,10 @@ struct run_rules {
 
 /* A run that is about to be stored. */
 struct finished_run {
-    struct span command; /* as in a query */
+    struct span command;  /* as in a query */
+    bool has_blind_flags; /* see root_uses.h */
     const struct result *result;
+    const struct span *streams;
     const enum output_kind *output_kinds;
     const unsigned *input_markers; /* of markers.h */
 };
@@ -110,6 +114,14 @@ struct entry_rules {
     bool reads_libraries;
     /* A line on stderr that starts so is for a build system, and is the same on any terminal. */
     const char *notice_prefix;
+    /* Words in the names of its catalogs of messages, of which there may be none. Without this, its
+     * entries depend on the locale: see daemon/validate/locale.h. */
+    const char *const *catalogs;
+    /* A translated word can end up in an object file. */
+    bool translates_outputs;
+    /* Whether a variable that the run has asked for has turned out to have no effect. */
+    bool (*ignores_variable)(const char *name, const struct input_set *set,
+                             const struct finished_run *run);
     /* Sets INPUT_MTIME_COUNTS on the inputs whose mtimes it records or checks. */
     void (*count_mtimes)(struct input_set *set, const struct finished_run *run);
     /* Whether KILN_HARD_LINK may take the output into the store as a link. */
@@ -127,6 +139,8 @@ struct relocation_rules {
     bool names_sources_in_output;
     /* Its diagnostics neither escape a path nor quote files from outside the checkout. */
     bool prints_paths_verbatim;
+    /* An expansion that fails still has the text up to the error. */
+    bool expands_up_to_error;
     /* What a source does with a variable shows in its expansion. */
     bool expansion_shows_variables;
     /* If it fits its diagnostics to a terminal's width: that fact, for the user. */
@@ -223,6 +237,9 @@ struct tool {
 #define ROW(id, name, ...) extern const struct tool name##_tool;
 TOOLS(ROW)
 #undef ROW
+
+#define NO_CATALOGS ((const char *const[]){NULL})
+#define BINUTILS_CATALOGS WORDS("binutils", "bfd", "opcodes", "gas.mo", "ld.mo")
 
 /* The mark of every program of GNU binutils. */
 #define BINUTILS_MARK "%s: supported targets:"

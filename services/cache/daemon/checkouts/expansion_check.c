@@ -26,7 +26,7 @@ bool expansion_is_needed(const struct path_review *review, const struct result *
     FOR_EACH_RELOCATED(root, review->relocation->to) {
         if (root->uses & ROOT_RESOLVED)
             return true;
-        if (root->uses & ROOT_PROVEN)
+        if ((root->uses & ROOT_PROVEN) || root_is_name(root))
             continue;
         if (review->needs_expansion || (root->uses & (ROOT_IN_SOURCE_PATH | ROOT_IN_VARIABLE)) ||
             may_have_looked(set, result))
@@ -123,20 +123,29 @@ static bool leaks_in_observation(struct path_review *review, const struct input_
     return false;
 }
 
+/* A preprocessor that stops at an error has shown all that the failed compile got to see. */
+static bool may_fail(const struct path_review *review, enum expansion_kind kind) {
+    return review->has_failed && kind == EXPANSION_OF_MACROS &&
+           ANY_TOOL(review->set->tools, relocation.expands_up_to_error);
+}
+
 /* Gives what it was observed to depend on. Returns NULL if it fails, or if that shows a leak. */
 static const struct expansion *expand(struct expander *expander, enum expansion_kind kind,
                                       struct path_review *review, struct arena *arena,
                                       struct input_set *ret_seen) {
     const struct expansion *expansion = expander->expand(expander, kind);
-    if (!expansion) {
+    struct cursor in = cursor_over(expansion ? expansion->observation : (struct span){0});
+    *ret_seen = (struct input_set){0};
+    struct output outputs[MAX_OUTPUTS];
+    struct result result = {0};
+    input_set_decode(&in, arena, ret_seen);
+    result_decode(&in, outputs, &result);
+    if (in.failed || (result.exit_status && !may_fail(review, kind))) {
         if (review->cause->kind != CAUSE_OTHER_CHECKOUT)
             path_leak_found(review->cause, tools_explain_failed_expansion(kind), "", "");
         return NULL;
     }
-    struct cursor in = cursor_over(expansion->observation);
-    *ret_seen = (struct input_set){0};
-    input_set_decode(&in, arena, ret_seen);
-    return in.failed || leaks_in_observation(review, ret_seen) ? NULL : expansion;
+    return leaks_in_observation(review, ret_seen) ? NULL : expansion;
 }
 
 bool expansion_proves_no_leak(struct expander *expander, struct path_review *review,

@@ -2,6 +2,7 @@
 
 #include "libs/base/file.h"
 #include "services/cache/daemon/checkouts/expansion_check.h"
+#include "services/cache/daemon/checkouts/name_leaks.h"
 #include "services/cache/daemon/checkouts/path_leaks.h"
 #include "services/cache/daemon/validate/environment.h"
 #include "services/cache/daemon/validate/finalize_entry.h"
@@ -53,8 +54,10 @@ static bool relocate_text_artifact(const struct import *import, struct artifact 
         !checksum_equal(checksum_of(buffer_span(&text)), artifact->checksum))
         return fail(import, "its files are no longer stored", "");
     const struct input_set *set = &import->entry->inputs;
-    if (!output && path_leaks_in_diagnostics(&import->relocation, set, import->context->search,
-                                             buffer_span(&text), import->cause))
+    if (!output &&
+        (path_leaks_in_diagnostics(&import->relocation, set, import->context->search,
+                                   buffer_span(&text), import->cause) ||
+         name_leaks_in_diagnostics(&import->relocation, set, buffer_span(&text), import->cause)))
         return false;
     AUTO(buffer) struct buffer relocated = {0};
     if (!output)
@@ -86,7 +89,8 @@ static bool has_relocatable_outputs(const struct import *import, const struct re
             !import->is_rewritten[output - result->outputs] && !is_relocatable(import, output))
             return false;
     /* What goes to stdout is no diagnostic, and may be laid out in columns. */
-    struct output printed = {.path = "the standard output", .artifact = result->streams[0]};
+    bool is_merged = import->relocation.to.items[0].uses & ROOT_PRINTED_AMONG_DIAGNOSTICS;
+    struct output printed = {.path = "the standard output", .artifact = result->streams[is_merged]};
     return printed.artifact.size == 0 || is_relocatable(import, &printed);
 }
 
@@ -195,11 +199,12 @@ static const struct expansion *expand_and_check(struct expander *expander,
 static bool has_relocatable_inputs(const struct import *import, const struct result *result) {
     const struct query *query = &import->context->search->query;
     struct input_set *relocated = &import->entry->inputs;
-    struct path_review review = {&import->relocation, relocated, query, .cause = import->cause};
+    struct path_review review = {&import->relocation, relocated, query, import->cause,
+                                 .has_failed = result->exit_status};
     for (size_t i = 0; i < result->output_count; i++)
         review.rewrites_output |= import->is_rewritten[i];
     review.needs_expansion = review.rewrites_output;
-    if (path_leaks_in_inputs(&review))
+    if (name_leaks_in_inputs(&review) || path_leaks_in_inputs(&review))
         return false;
     if (!expansion_is_needed(&review, result))
         return true;
@@ -208,7 +213,8 @@ static bool has_relocatable_inputs(const struct import *import, const struct res
 }
 
 /* Steps 1 and 2. `roots_differ` tells whether any root differs. */
-static bool import_inputs(const struct import *import, bool roots_differ) {
+static bool import_inputs(const struct import *import, const struct result *result,
+                          bool roots_differ) {
     const struct input_set *original = &import->candidate->entry->inputs;
     const struct search *search = import->context->search;
     if (original->roots.count != search->roots.count)
@@ -218,7 +224,8 @@ static bool import_inputs(const struct import *import, bool roots_differ) {
         return false;
     if (!has_same_source(import, original))
         return false;
-    if (roots_differ && path_leaks_in_run(&import->relocation, original, search, import->cause))
+    if (roots_differ && (path_leaks_in_run(&import->relocation, original, search, import->cause) ||
+                         name_leaks_in_entry(&import->relocation, original, result, import->cause)))
         return false;
     return matches_here(import, original);
 }
@@ -233,7 +240,7 @@ static bool fill_entry(struct import *import) {
         return false;
     bool roots_differ = relocation_init(&import->relocation, &candidate->entry->inputs.roots,
                                         &import->context->search->roots);
-    if (!import_inputs(import, roots_differ) || !relocate_output_paths(import, &result))
+    if (!import_inputs(import, &result, roots_differ) || !relocate_output_paths(import, &result))
         return false;
     if (candidate->fetch_artifacts && !candidate->fetch_artifacts(candidate->context, &result))
         return fail(import, "its files could not be fetched", "");

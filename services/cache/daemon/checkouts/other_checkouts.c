@@ -2,6 +2,10 @@
 
 #include "libs/base/sha256.h"
 
+static struct digest key_of(const struct search *search) {
+    return query_key(&search->query, search->portable_command);
+}
+
 static bool offer_entries(struct local_store *store, const struct digest *key,
                           struct lookup *lookup) {
     AUTO(entry_list) struct entry_list *list = NULL;
@@ -19,7 +23,7 @@ static int find(struct entry_source *source, struct lookup *lookup) {
     struct local_store *store = ((struct other_checkouts *)source)->store;
     if (lookup->search->portable_command.size == 0)
         return 0;
-    struct digest portable_key = sha256_of(lookup->search->portable_command);
+    struct digest portable_key = key_of(lookup->search);
     AUTO(hint_list) struct hint_list siblings;
     local_store_load_hints(store, HINT_SIBLINGS, &portable_key, &siblings);
     for (size_t i = 0; i < siblings.count; i++) {
@@ -36,7 +40,7 @@ static int publish(struct entry_source *source, struct publication *publication)
     struct local_store *store = ((struct other_checkouts *)source)->store;
     if (publication->search->portable_command.size == 0)
         return 0;
-    struct digest portable_key = sha256_of(publication->search->portable_command);
+    struct digest portable_key = key_of(publication->search);
     local_store_add_hint(store, HINT_SIBLINGS, &portable_key,
                          (struct span){&publication->key, sizeof(publication->key)});
     return 0;

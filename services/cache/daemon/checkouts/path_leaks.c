@@ -88,7 +88,8 @@ static bool has_root(const void *roots, struct span text) {
 /* It holds the way from itself to each member, which is the same only within one root. */
 static bool is_thin_archive_across_roots(const struct relocation *relocation, int fd) {
     char head[8];
-    return (relocation->to.count > 1 || (relocation->to.items[0].uses & ROOT_LEFT)) &&
+    bool has_two = relocation->to.count > 1 && !root_is_name(&relocation->to.items[1]);
+    return (has_two || (relocation->to.items[0].uses & ROOT_LEFT)) &&
            fd_read_at(fd, 0, head, sizeof(head)) >= 0 &&
            memcmp(head, "!<thin>\n", sizeof(head)) == 0 && file_has_any_word(fd, WORDS("../"));
 }
@@ -99,8 +100,10 @@ static bool hides_root(const struct relocation *relocation, const struct root *r
                        enum output_kind kind) {
     /* Assembly escapes some characters, and cuts long strings into pieces. */
     __auto_type keeps_paths_whole = ANY_TOOL(set->tools, relocation.keeps_paths_whole);
+    bool is_whole =
+        (root->uses & ROOT_ONLY_PREPROCESSED) || (keeps_paths_whole && keeps_paths_whole(fd));
     if (kind == OUTPUT_KIND_TEXT && !(root->uses & ROOT_MAPPED) &&
-        ((names_its_files(root) && !(keeps_paths_whole && keeps_paths_whole(fd))) ||
+        ((names_its_files(root) && !is_whole) ||
          !root_is_ascii(relocation->from.items[root - relocation->to.items].path)))
         return true;
     FOR_EACH_TOOL(tool, set->tools) {

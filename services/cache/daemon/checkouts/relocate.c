@@ -2,6 +2,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "services/cache/action/path_search.h"
 #include "services/cache/tools/lookup.h"
 
 static bool is_above_a_root(const struct roots *roots, const char *directory) {
@@ -84,8 +85,9 @@ static uint32_t place(struct relocator *relocator, uint32_t index) {
 /* Prefix maps, and the replacing of roots in text, go by strings and not by directories. */
 static bool looks_like_a_root(const struct relocation *relocation, const char *path) {
     int old_root = roots_index_above(&relocation->from, path);
+    struct roots directories = roots_keep_directories(relocation->from);
     size_t unused;
-    if (roots_find(&relocation->from, span_of_text(path + (old_root >= 0)), &unused))
+    if (roots_find(&directories, span_of_text(path + (old_root >= 0)), &unused))
         return true;
     for (size_t i = 0; old_root < 0 && i < relocation->from.count; i++)
         if (relocation->from.items[i].path && (text_after(path, relocation->from.items[i].path) ||
@@ -165,5 +167,9 @@ int relocate_input_set(const struct relocation *relocation, const struct input_s
         if (!ret->roots.items[i].path)
             return -ENOMEM;
     }
-    return copy_variables(ret, arena);
+    AUTO(buffer) struct buffer searches = {0};
+    path_searches_relocate(relocation, set->searches, &searches);
+    ret->searches = (struct span){arena_strndup(arena, (const char *)searches.data, searches.size),
+                                  searches.size};
+    return searches.failed || !ret->searches.data ? -ENOMEM : copy_variables(ret, arena);
 }

@@ -22,7 +22,8 @@ static bool is_worth_listing(const struct input_set *set, const char *path) {
     for (size_t i = 0; i < set->roots.count; i++)
         if (path_below(path, set->roots.items[i].path))
             return true;
-    return set->roots.count == 0 || text_matches_any(strrchr(path, '.') ?: "", built);
+    return set->roots.count == 0 || root_is_name(&set->roots.items[0]) ||
+           text_matches_any(strrchr(path, '.') ?: "", built);
 }
 
 void build_files_list(const struct query *query, const struct input_set *set, struct buffer *out) {
@@ -57,7 +58,8 @@ void build_files_add(struct build_files *files, const struct query *query, struc
         return;
     AUTO(buffer) struct buffer outputs = {0};
     for (size_t i = 0; i < result->output_count; i++)
-        buffer_append(&outputs, result->outputs[i].path, strlen(result->outputs[i].path) + 1);
+        if (!(result->outputs[i].flags & OUTPUT_REMOVED))
+            buffer_append(&outputs, result->outputs[i].path, strlen(result->outputs[i].path) + 1);
     AUTO(buffer) struct buffer variables = {0};
     struct mask mask = environment_mask(query->environment, &variables);
     if (variables.failed)

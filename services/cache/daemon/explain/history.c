@@ -1,5 +1,6 @@
 #include "services/cache/daemon/explain/history.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "libs/base/cleanup.h"
@@ -154,7 +155,7 @@ static struct digest key_of(const struct search *search) {
     struct sha256 hash;
     sha256_start(&hash);
     /* Lists under other keys may hold secrets, and lead to entries that are no longer used. */
-    sha256_add(&hash, span_of_text("masked"));
+    sha256_add(&hash, span_of_text("masked, after a digest"));
     sha256_add(&hash, (struct span){search->subject, strlen(search->subject) + 1});
     sha256_add(&hash, (struct span){search->output, strlen(search->output) + 1});
     sha256_add(&hash, span_of_text(query_directory(&search->query)));
@@ -192,12 +193,25 @@ static void mask_command(const struct query *query, struct buffer *out) {
     }
 }
 
+/* An item is the digest of the operand, and then the masked command. */
 void history_add(struct local_store *store, const struct search *search) {
     struct digest key = key_of(search);
-    AUTO(buffer) struct buffer command = {0};
-    mask_command(&search->query, &command);
-    if (!command.failed)
-        local_store_add_hint(store, HINT_HISTORY, &key, buffer_span(&command));
+    AUTO(buffer) struct buffer item = {0};
+    buffer_append(&item, &search->query.operand_digest, sizeof(struct digest));
+    mask_command(&search->query, &item);
+    if (!item.failed)
+        local_store_add_hint(store, HINT_HISTORY, &key, buffer_span(&item));
+}
+
+static void blame_operand(const struct query *query, struct cause *ret) {
+    char path[PATH_MAX] = "";
+    char real[PATH_MAX];
+    if (!query_locate_operand(query, path))
+        cause_set(ret, CAUSE_FILE_CHANGED, "the standard input");
+    else if (realpath(path, real))
+        cause_set(ret, CAUSE_FILE_CHANGED, "%s", real);
+    else
+        cause_set(ret, CAUSE_FILE_REMOVED, "%s", path);
 }
 
 void history_explain(struct local_store *store, const struct search *search, struct cause *ret) {
@@ -211,15 +225,22 @@ void history_explain(struct local_store *store, const struct search *search, str
     *ret = (struct cause){0};
     size_t nearest = SIZE_MAX;
     for (size_t i = 0; i < earlier.count; i++) {
-        if (span_equal(earlier.items[i], buffer_span(&command))) {
+        struct cursor in = cursor_over(earlier.items[i]);
+        struct digest operand;
+        cursor_copy(&in, &operand, sizeof(operand));
+        if (!span_equal(in.rest, buffer_span(&command))) {
+            AUTO(parsed) struct parsed then;
+            parse(in.rest, &then);
+            if (distance(&now, &then) < nearest) {
+                nearest = distance(&now, &then);
+                explain(&now, &then, ret);
+            }
+        } else if (digest_equal(&operand, &search->query.operand_digest)) {
             *ret = (struct cause){.kind = CAUSE_EVICTED};
             return;
-        }
-        AUTO(parsed) struct parsed then;
-        parse(earlier.items[i], &then);
-        if (distance(&now, &then) < nearest) {
-            nearest = distance(&now, &then);
-            explain(&now, &then, ret);
+        } else {
+            nearest = 0;
+            blame_operand(&search->query, ret);
         }
     }
 }

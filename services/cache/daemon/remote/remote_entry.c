@@ -16,11 +16,12 @@ enum {
 struct digest remote_key_of(const struct validator *validator, const struct search *search) {
     /* Without it, all versions of a source, and all projects with a main.c, would share
      * a manifest. */
-    struct file_facts source = {0};
+    struct file_facts source = {.digest = search->query.operand_digest};
     char path[PATH_MAX];
     struct stamp stamp;
-    if (search->subject[0] == '/' && realpath(search->subject, path) &&
-        validator->disk->look(path, &stamp) == 0 && S_ISREG(stamp.mode))
+    if (digest_equal(&source.digest, &(struct digest){0}) && search->subject[0] == '/' &&
+        realpath(search->subject, path) && validator->disk->look(path, &stamp) == 0 &&
+        S_ISREG(stamp.mode))
         metadata_cache_get(validator->metadata, path, &stamp, &source);
     bool is_portable = search->portable_command.size > 0;
     struct sha256 hash;

@@ -28,7 +28,7 @@ struct counters *local_store_counters(struct local_store *store);
 /* One thread at a time. */
 int local_store_save_counters(struct local_store *store);
 
-/* --- Entries. `key` is the SHA-256 of a command. An unknown one has a list with no entries. */
+/* --- Entries. `key` is a command's: see query_key. An unknown one has a list with no entries. */
 
 /* Gives the list from memory if it is there. The caller has it alone, and may reorder it and bring
  * its stamps up to date, until it returns it. */

@@ -1,9 +1,11 @@
 #include "services/cache/daemon/validate/environment.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "libs/base/text.h"
+#include "services/cache/action/result.h"
 #include "services/cache/tools/variables.h"
 
 bool environment_entry_is_named(const char *entry, const char *name) {
@@ -67,6 +69,59 @@ static int list_all(struct span environment, struct arena *arena, struct input_s
         variables[set->variable_count++].name = name;
     }
     return 0;
+}
+
+static int add_variable(const char *name, struct arena *arena, struct input_set *set) {
+    size_t count = set->variable_count;
+    struct variable *variables =
+        count >= MAX_VARIABLES ? NULL : arena_new_array(arena, count + 1, sizeof(*variables));
+    if (!variables)
+        return -E2BIG;
+    set->variables = memcpy(variables, set->variables, count * sizeof(*variables));
+    variables[set->variable_count++].name = name;
+    return 0;
+}
+
+/* As a linker does of an object that its driver has made. */
+static bool names_file_in(struct span text, const char *directory) {
+    const char *end = (const char *)text.data + text.size;
+    size_t length = strlen(directory);
+    for (const char *at = text.data;
+         text.size > 0 && (at = memmem(at, (size_t)(end - at), directory, length));) {
+        for (at += length; at < end && *at == '/';)
+            at++;
+        while (at < end && !strchr("/ :\n", *at))
+            at++;
+        if (at == end || *at != '/')
+            return true;
+    }
+    return false;
+}
+
+static bool shows_temporary_file(struct span environment, struct span text) {
+    for (const char *const *name = temporary_variable_names; *name; name++) {
+        const char *directory = environment_value(environment, *name);
+        if (directory && *directory && names_file_in(text, directory))
+            return true;
+    }
+    return names_file_in(text, P_tmpdir "/");
+}
+
+int environment_add_printed(struct span environment, const struct span *streams,
+                            struct arena *arena, struct input_set *set) {
+    const char *path = environment_value(environment, "PATH");
+    bool shows_path = false;
+    bool shows_temporary = false;
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        /* rustc does so for a link that has failed. */
+        shows_path |= path && span_contains(streams[i], path);
+        shows_temporary |= shows_temporary_file(environment, streams[i]);
+    }
+    int r = shows_path ? add_variable("PATH", arena, set) : 0;
+    for (const char *const *name = temporary_variable_names; shows_temporary && *name && r >= 0;
+         name++)
+        r = add_variable(*name, arena, set);
+    return r;
 }
 
 int environment_fill_values(struct span environment, struct arena *arena, struct input_set *set) {

@@ -18,3 +18,8 @@ int environment_fill_values(struct span environment, struct arena *arena, struct
 
 /* The name of a variable that differs, up to an equals sign or its end; or NULL. */
 const char *environment_difference(struct span environment, const struct input_set *set);
+
+/* Makes those variables count that a toolchain otherwise reads to no effect, if the run's stdout or
+ * stderr shows them. Call it before the values are filled in. */
+int environment_add_printed(struct span environment, const struct span *streams,
+                            struct arena *arena, struct input_set *set);

@@ -7,6 +7,8 @@
 #include "libs/base/text.h"
 #include "services/cache/daemon/validate/environment.h"
 #include "services/cache/daemon/validate/loader_input.h"
+#include "services/cache/daemon/validate/locale.h"
+#include "services/cache/tools/failure.h"
 #include "services/cache/tools/lookup.h"
 #include "services/cache/tools/markers.h"
 
@@ -87,6 +89,13 @@ static bool finalize_input(struct finalizer *finalizer, struct input *input,
     return true;
 }
 
+/* An agent sees each expansion of a time macro. Where one may be missing, a search stands in. */
+static bool may_tell_time(const struct finalizer *finalizer, unsigned markers) {
+    bool may_lack_agent = finalizer->set->relevant & 1U << CONDITION_ENVIRONMENT;
+    return finalizer->reads_c_text &&
+           ((markers & MARKER_DEPENDENCY) || (may_lack_agent && (markers & MARKER_TIME)));
+}
+
 static bool finalize_inputs(struct finalizer *finalizer) {
     struct input_set *set = finalizer->set;
     const struct disk *disk = finalizer->validator->disk;
@@ -97,7 +106,7 @@ static bool finalize_inputs(struct finalizer *finalizer) {
             (!(input->flags & INPUT_IS_EDITED) && !structure_input_matches(disk, set, input)))
             return refuse(finalizer, REASON_INPUT_CHANGED, input->path);
         unsigned markers = finalizer->facts[i].markers;
-        if ((markers & MARKER_TIME) && finalizer->reads_c_text)
+        if (may_tell_time(finalizer, markers))
             return refuse(finalizer, REASON_TIME, input->path);
         set->relevant |= markers_conditions_of_file(input->path, markers);
     }
@@ -146,21 +155,41 @@ static bool inspect_outputs(const struct finalizer *finalizer, const struct resu
     return true;
 }
 
-/* What other code than a tool's learns of times is up to file_status.h. */
-static int count_mtimes(const struct finalizer *finalizer, const struct result *result,
-                        const enum output_kind *output_kinds) {
+static void drop_ignored_variables(struct input_set *set, const struct finished_run *run) {
+    __auto_type ignores = ANY_TOOL(set->tools, entry.ignores_variable);
+    for (uint32_t i = 0; ignores && i < set->variable_count;) {
+        if (ignores(set->variables[i].name, set, run))
+            set->variables[i] = set->variables[--set->variable_count];
+        else
+            i++;
+    }
+}
+
+/* Adds the dependencies that the tools' rules know of, and drops those that they rule out. What
+ * other code learns of times is up to file_status.h. */
+static int apply_rules(const struct finalizer *finalizer, const struct result *result,
+                       const enum output_kind *output_kinds, bool has_text) {
     struct input_set *set = finalizer->set;
     AUTO(memory) unsigned *markers = calloc(set->count + 1, sizeof(*markers));
     if (!markers)
         return -ENOMEM;
     for (uint32_t i = 0; i < set->count; i++)
         markers[i] = finalizer->facts[i].markers;
-    struct finished_run run = {finalizer->record->search.query.command, result, output_kinds,
-                               markers};
+    const struct search *search = &finalizer->record->search;
+    struct finished_run run = {
+        .command = search->query.command,
+        .has_blind_flags = !search->path_flag || !*search->path_flag,
+        .result = result,
+        .streams = finalizer->record->streams,
+        .output_kinds = output_kinds,
+        .input_markers = markers,
+    };
     FOR_EACH_TOOL(tool, set->tools) {
         if (tool->entry.count_mtimes)
             tool->entry.count_mtimes(set, &run);
     }
+    drop_ignored_variables(set, &run);
+    set->relevant |= locale_conditions(set, &run, search->output, has_text);
     return 0;
 }
 
@@ -203,11 +232,13 @@ bool finalize_entry(const struct validator *validator, const struct record *reco
     AUTO(memory) struct file_facts *facts = calloc(set->count + 1, sizeof(*facts));
     bool reads_c_text = ANY_TOOL(set->tools, entry.reads_c_text);
     struct finalizer finalizer = {validator, record, set, facts, reads_c_text, .cause = ret_cause};
-    unsigned markers = markers_in(query->command);
+    unsigned markers = markers_in(query->command) | markers_in(query->input);
     bool has_text = record->streams[0].size > 0 || has_text_for_people(set, record->streams[1]);
     if (!facts || (!has_text && drop_locale(set) < 0))
         return refuse(&finalizer, REASON_TOO_LARGE, NULL);
-    if ((markers & MARKER_TIME) && reads_c_text)
+    if (result->exit_status && !failure_is_verdict(set, record->streams))
+        return refuse(&finalizer, REASON_FAILED, NULL);
+    if (may_tell_time(&finalizer, markers))
         return refuse(&finalizer, REASON_TIME, NULL);
     enum output_kind output_kinds[MAX_OUTPUTS];
     if (!finalize_inputs(&finalizer) || !inspect_outputs(&finalizer, result, output_kinds))
@@ -217,7 +248,8 @@ bool finalize_entry(const struct validator *validator, const struct record *reco
     if (has_text)
         set->relevant |= 1U << CONDITION_TERMINAL;
     set->conditions = query->conditions;
-    if (count_mtimes(&finalizer, result, output_kinds) < 0 ||
+    if (apply_rules(&finalizer, result, output_kinds, has_text) < 0 ||
+        environment_add_printed(query->environment, record->streams, &entry->arena, set) < 0 ||
         (reads_c_text && link_duplicates(set, facts) < 0) ||
         environment_fill_values(query->environment, &entry->arena, set) < 0)
         return refuse(&finalizer, REASON_TOO_LARGE, NULL);
@@ -232,6 +264,7 @@ struct digest input_set_identity(const struct input_set *set) {
     sha256_add(&hash, (struct span){&set->duplicates, sizeof(set->duplicates)});
     sha256_add(&hash, (struct span){&set->unread_order, sizeof(set->unread_order)});
     sha256_add(&hash, set->comparisons);
+    sha256_add(&hash, set->searches);
     for (int i = 0; i < CONDITION_COUNT; i++)
         if (set->relevant & 1U << i)
             sha256_add(&hash, (struct span){&set->conditions.values[i], sizeof(struct checksum)});

@@ -4,8 +4,10 @@
 
 #include "libs/base/text.h"
 #include "services/cache/action/file_status.h"
+#include "services/cache/action/path_search.h"
 #include "services/cache/daemon/validate/environment.h"
 #include "services/cache/daemon/validate/loader_input.h"
+#include "services/cache/daemon/validate/locale.h"
 #include "services/cache/tools/lookup.h"
 
 enum {
@@ -58,13 +60,28 @@ static void check_files(void *context) {
                 check->failed = true;
 }
 
+/* A script may act on what its streams are. Else these count only for text that someone sees. */
+static unsigned conditions_that_count(const struct input_set *set, const struct query *query) {
+    if (!query->discards_text || (set->relevant & 1U << CONDITION_ENVIRONMENT))
+        return set->relevant;
+    return set->relevant & ~(1U << CONDITION_TERMINAL | 1U << CONDITION_LOCALE_OF_TEXT);
+}
+
 /* -1 if there is none. */
 static int differing_condition(const struct input_set *set, const struct query *query) {
+    unsigned relevant = conditions_that_count(set, query);
     for (int i = 0; i < CONDITION_COUNT; i++)
-        if ((set->relevant & 1U << i) &&
+        if ((relevant & 1U << i) &&
             !checksum_equal(set->conditions.values[i], query->conditions.values[i]))
             return i;
-    return -1;
+    return locale_would_translate(set, query) ? CONDITION_LOCALE : -1;
+}
+
+/* The name of a program for which a search along PATH would go another way, or NULL. */
+static const char *differing_search(const struct input_set *set, const struct query *query) {
+    const char *name = NULL;
+    const char *value = environment_value(query->environment, "PATH");
+    return path_searches_hold(set->searches, value, query_directory(query), &name) ? NULL : name;
 }
 
 bool validator_matches(const struct validator *validator, struct input_set *set,
@@ -81,7 +98,7 @@ bool validator_matches(const struct validator *validator, struct input_set *set,
     struct file_check files = {.validator = validator, .set = set};
     bool helped = set->count >= MIN_HELPED_INPUTS &&
                   stat_thread_offer(validator->stat_thread, check_files, &files);
-    if (!structure_matches(validator->disk, set))
+    if (!structure_matches(validator->disk, set) || differing_search(set, query))
         files.failed = true;
     tally->depgraph_check_ns += clock_lap_ns(&mark);
     check_files(&files);
@@ -124,6 +141,8 @@ void validator_explain(const struct validator *validator, struct input_set *set,
         [CONDITION_UMASK] = "umask",
         [CONDITION_PROCESSOR] = "processor",
         [CONDITION_STACK] = "limit on the stack",
+        [CONDITION_LOCALE] = "locale, which LANG and LC_ALL choose,",
+        [CONDITION_LOCALE_OF_TEXT] = "locale, on which its diagnostics depend,",
     };
     for (struct input *input = set->inputs; input < set->inputs + set->count; input++) {
         if (!structure_input_matches(validator->disk, set, input) ||
@@ -134,9 +153,12 @@ void validator_explain(const struct validator *validator, struct input_set *set,
     }
     const char *variable = environment_difference(query->environment, set);
     int condition = differing_condition(set, query);
+    const char *program = differing_search(set, query);
     const char *touched = file_status_difference(set);
     if (variable)
         cause_set(ret, CAUSE_VARIABLE_DIFFERS, "%.*s", (int)strcspn(variable, "="), variable);
+    else if (program)
+        cause_set(ret, CAUSE_COMPILER_CHANGED, "PATH leads to another %s", program);
     else if (condition >= 0)
         cause_set(ret, CAUSE_SETTING_DIFFERS, "%s", settings[condition]);
     else if (!checksum_equal(duplicates_checksum(set), set->duplicates))

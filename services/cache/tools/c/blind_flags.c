@@ -11,6 +11,10 @@ static const char *const driver_flags[] = {
     "-MF*", "-MT*", "-MQ*", "-target", "--target=*", "--gcc-toolchain=*", "--gcc-install-dir=*",
     "--no-default-config", "-no-canonical-prefixes", "-Qunused-arguments", "--param", "--param=*",
     "-integrated-as", "-no-integrated-as", "--pipe",
+    "-", "-dM", "-dD",
+    /* Questions. Their answers are searched as outputs are, or rewritten as diagnostics are. */
+    "-v", "-V", "--version", "-version", "-qversion", "--help", "-dumpversion", "-dumpfullversion",
+    "-dumpmachine", "-print-*", "--print-*",
     /* The language and the warnings. */
     "-std=*", "--std=*", "-stdlib=*", "-ansi", "-pedantic", "-pedantic-errors", "-w", "-trigraphs",
     "--pedantic", "--pedantic-errors", "-pthread", "-O*",
@@ -116,7 +120,7 @@ static const char *const languages[] = {
 static const char *const assembler_flags[] = {
     "--noexecstack", "--execstack", "--32", "--64", "-m*", "-g*", "--gdwarf*", "-I*", "-W",
     "--no-warn", "--fatal-warnings", "--defsym*", "--compress-debug-sections*",
-    "--nocompress-debug-sections",
+    "--nocompress-debug-sections", "--version",
     NULL,
 };
 
@@ -146,7 +150,7 @@ static const char *const linker_flags[] = {
     "warn-rwx-segments", "color-diagnostics*", "demangle", "print-memory-usage",
     "print-gc-sections", "reduce-memory-overheads", "hash-size=*", "no-*", "warn-textrel",
     "error-execstack", "error-rwx-segments", "error-unresolved-symbols", "gc-keep-exported",
-    "check-sections",
+    "check-sections", "v", "V", "version", "help",
     NULL,
 };
 

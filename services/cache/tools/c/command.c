@@ -24,6 +24,8 @@ static const char *const self_profile_flags[] = {
     "-time=*",
     /* A linker's or an assembler's, which the observer meets whatever the driver was told. */
     "--stats", "--perf", "--time-trace*", "--statistics",
+    /* With this, collect2 prints all of its searches. */
+    "-debug",
     NULL,
 };
 /* clang-format on */
@@ -56,6 +58,18 @@ static const char *depfile_named_at(char *const *at) {
     return text_after(*at, "-Wp,-MD,") ?: text_after(*at, "-Wp,-MMD,");
 }
 
+/* An object file may need a stream that seeks, which an observed tool does not get. Text never
+ * does. */
+static void find_output_stream(struct command *command) {
+    if (!command->output || strcmp(command->output, "-") != 0 ||
+        !(command->preprocesses || arguments_match_any(command->arguments, WORDS("-S"))))
+        return;
+    for (char *const *at = command->arguments; *at; at++)
+        if (*at == command->output || text_after(*at, "-o") == command->output)
+            command->output_stream = *at;
+    command->output = NULL;
+}
+
 static void parse(struct command *command, bool is_known) {
     static const char *const compiling[] = {
         "-c", "-S", "-fsyntax-only", "--compile", "--analyze", "--precompile", NULL};
@@ -65,7 +79,6 @@ static void parse(struct command *command, bool is_known) {
     bool compiles = false;
     bool lists_only = false;
     bool has_object = false;
-    bool has_operand = false;
     for (char *const *at = command->arguments; *at; at++) {
         if (**at != '-') {
             bool is_source = strcmp(language, "none") == 0
@@ -74,9 +87,11 @@ static void parse(struct command *command, bool is_known) {
             if (is_source && !command->source)
                 command->source = *at;
             has_object |= text_matches_any(path_extension(*at), linked);
-            has_operand = true;
+            command->operand = command->operand ?: *at;
             continue;
         }
+        if (is_known && strcmp(*at, "-") == 0 && !command->input_stream)
+            command->input_stream = *at;
         language = command_option_value(at, "-x") ?: language;
         command->output = command_option_value(at, "-o") ?: command->output;
         command->depfile = depfile_named_at(at) ?: command->depfile;
@@ -86,13 +101,15 @@ static void parse(struct command *command, bool is_known) {
         if (at[1] && (strcmp(*at, "-x") == 0 || command_option_takes_value(command, *at)))
             at++;
     }
+    if (is_known)
+        find_output_stream(command);
     if (lists_only && !command->depfile)
         command->depfile = command->output;
-    bool has_work = is_known ? has_operand || command->output
-                             : (command->source && (compiles || command->preprocesses)) ||
-                                   ((command->source || has_object) && command->output);
-    if (!has_work)
-        command->reason = is_known ? REASON_NO_SOURCE : REASON_UNSUPPORTED_TOOL;
+    command->is_question = !command->operand && !command->output && !command->input_stream;
+    bool has_work = (command->source && (compiles || command->preprocesses)) ||
+                    ((command->source || has_object) && command->output);
+    if (!is_known && !has_work)
+        command->reason = REASON_UNSUPPORTED_TOOL;
 }
 
 static void parse_for_tool(struct command *command) {
@@ -134,8 +151,9 @@ static bool names_no_builtin(const struct command *command) {
 
 /* With -Werror and no -w, clang would fail over flags that only later stages use. */
 static const struct expansion_rules expansion = {
-    .output_flags = WORDS("-c", "-S", "-E", "-P", "-C", "-o*", "-M*", "-Wp,-M*", "-fsyntax-only",
-                          "-fpch-preprocess", "-gsplit-dwarf*", "-fstack-usage", "-fdeps-*"),
+    .output_flags =
+        WORDS("-c", "-S", "-E", "-P", "-C", "-o*", "-M*", "-Wp,-M*", "-fsyntax-only", "-dM", "-dD",
+              "-fpch-preprocess", "-gsplit-dwarf*", "-fstack-usage", "-fdeps-*"),
     .added_flags[EXPANSION_OF_MACROS] = WORDS("-w", "-E"),
     .added_flags[EXPANSION_TRIAL] = WORDS("-w", "-c", "-o", "/dev/null"),
     .added_flags[EXPANSION_TRIAL_WITHOUT_PATHS] =
@@ -148,6 +166,13 @@ static const struct expansion_rules expansion = {
     .prelude_comes_first = names_no_builtin,
 };
 
+/* These put the output's name into a hash, or into a string that assembly may cut in two. */
+static bool is_blind_to_output_name(const struct command *command) {
+    return !arguments_match_any(command->arguments,
+                                WORDS("-gsplit-dwarf*", "-gcodeview*", "-grecord-*", "-frecord-*",
+                                      "-fverbose-asm", "-flto*", "-fmodule*", "-fdeps*"));
+}
+
 #define C_SYNTAX                                                                                   \
     .options_with_value = options_with_value,                                                      \
     .plugin_flags = WORDS("-load", "-fplugin*", "-fpass-plugin*"), .list_outputs = c_list_outputs, \
@@ -155,6 +180,7 @@ static const struct expansion_rules expansion = {
 
 const struct command_rules c_driver_command = {
     .parse = parse_for_tool,
+    .is_blind_to_output_name = is_blind_to_output_name,
     .find_path_flag = blind_flags_find_for_driver,
     .refuse_argument = refuse_argument,
     C_SYNTAX,
@@ -162,6 +188,7 @@ const struct command_rules c_driver_command = {
 
 const struct command_rules clang_driver_command = {
     .parse = parse_for_tool,
+    .is_blind_to_output_name = is_blind_to_output_name,
     .find_path_flag = blind_flags_find_for_driver,
     .refuse_argument = refuse_for_clang,
     C_SYNTAX,
@@ -169,6 +196,7 @@ const struct command_rules clang_driver_command = {
 
 const struct command_rules linker_command = {
     .parse = parse_for_tool,
+    .is_blind_to_output_name = is_blind_to_output_name,
     .find_path_flag = blind_flags_find_for_linker,
     .refuse_argument = refuse_argument,
     C_SYNTAX,

@@ -112,7 +112,7 @@ static void find_default_output(struct description *description) {
     int stem = (int)((strrchr(source, '.') ?: strchr(source, '\0')) - source);
     const char *suffix = default_suffix(command);
     char name[PATH_MAX] = "a.out";
-    if (command->preprocesses ||
+    if (command->preprocesses || command->output_stream ||
         arguments_match_any(command->arguments, (const char *const[]){"-fsyntax-only", NULL}) ||
         (suffix && (stem == 0 || path_format(name, "%.*s%s", stem, source, suffix) < 0)) ||
         file_locate(name, description->output) < 0)
@@ -121,7 +121,8 @@ static void find_default_output(struct description *description) {
 
 void c_describe(struct description *description, struct command_start *ret) {
     const struct command *command = description->command;
-    bool compiles = command->source || command->reason == REASON_STANDARD_STREAM;
+    bool compiles =
+        command->source || command->input_stream || command->reason == REASON_STANDARD_STREAM;
     ret->action = compiles ? ACTION_COMPILE : ACTION_LINK;
     if (!command->output)
         find_default_output(description);

@@ -21,7 +21,7 @@ static const char *const blind_flags[] = {
     "--force-warn*", "--deny*", "--forbid*", "--cap-lints*", "--out-dir*", "--extern*", "--cfg*",
     "--check-cfg*", "--crate-name*", "--crate-type*", "--edition*", "--emit*", "--target*",
     "--sysroot*", "--test", "--error-format*", "--json*", "--color*", "--diagnostic-width*",
-    "--remap-path-prefix*",
+    "--remap-path-prefix*", "-", "-vV", "-V", "--version", "--verbose", "--print*",
     NULL,
 };
 
@@ -47,14 +47,17 @@ static void parse(struct command *command) {
                 command->source = *at;
             continue;
         }
+        if (strcmp(*at, "-") == 0 && !command->input_stream)
+            command->input_stream = *at;
         command->output = command_option_value(at, "-o") ?: command->output;
         command->output_directory =
             command_option_value(at, "--out-dir") ?: command->output_directory;
         if (at[1] && command_option_takes_value(command, *at))
             at++;
     }
-    if (!command->source)
-        command->reason = REASON_NO_SOURCE;
+    command->is_question =
+        !command->source &&
+        (!command->input_stream || arguments_match_any(command->arguments, WORDS("--print*")));
 }
 
 /* These options come after -C or -Z, joined or not. */
