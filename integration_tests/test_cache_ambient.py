@@ -399,7 +399,10 @@ def test_a_script_can_no_longer_make_its_temporary_file(w, line, change):
 def test_clang_can_no_longer_make_its_temporary_file(w):
     w.write("n.c", "int main(void) { return 0; }")
     w.cached("clang n.c")
-    w.check("clang n.c", "failed", env={"TMPDIR": "/gone"})
+    env = {"TMPDIR": str(w.root / "gone")}
+    assert w.cached("clang n.c", env=env).status == 1
+    (w.root / "gone").mkdir()
+    assert w.check("clang n.c", "hit", env=env).status == 0
 
 
 @pytest.mark.parametrize("shell", SHELLS)

@@ -69,13 +69,13 @@ def test_a_comment_decides_a_warning(w):
     w.write("m.c", source.format("fall through"))
     w.cached(command)
     w.write("m.c", source.format("other words."))
-    assert w.check(command, "failed").status == 1
+    assert w.cached(command).status == 1
 
 
 def test_the_order_of_flags_counts(w):
     w.write("m.c", "int f(void) { int unused; return 0; }")
     w.cached("gcc -Wall -Werror -Wno-error -c m.c")
-    w.check("gcc -Wall -Wno-error -Werror -c m.c", "failed")
+    assert w.cached("gcc -Wall -Wno-error -Werror -c m.c").status == 1
 
 
 def test_a_header_is_shadowed(w, cc):
@@ -426,10 +426,11 @@ def test_a_long_command_with_many_headers(w):
 
 
 def test_a_command_keeps_its_sixteen_latest_input_sets(w):
+    w.write("m.c", '#include "v.h"')
     for value in range(17):
-        w.write("m.c", f"int v = {value};")
+        w.write("v.h", f"int v = {value};")
         w.must("kiln-cc gcc -c m.c")
     w.zero()
     for value, outcome in ((1, "hit"), (16, "hit"), (0, "miss")):
-        w.write("m.c", f"int v = {value};")
+        w.write("v.h", f"int v = {value};")
         w.check("gcc -c m.c", outcome)

@@ -88,10 +88,10 @@ def test_cargo_workspace(machines):
 
     first = machines[0]
     cold = first.counts()
-    assert cold.keys() - {"no_source", "standard_stream"} == {"miss"} and cold["miss"] > 30
+    # Cargo and the build scripts repeat some of their questions about the compiler.
+    assert cold.keys() == {"miss", "hit"} and cold["miss"] > 30
     first.must("cargo clean")
     first.zero()
     first.must(build)
-    assert first.counts().keys() - {"no_source", "standard_stream"} == {"hit"}
-    assert first.counts()["hit"] == cold["miss"] and first.stats()["remote_hit_count"] == 0
+    assert first.counts() == {"hit": sum(cold.values())} and first.stats()["remote_hit_count"] == 0
     assert first.must("target/debug/app a+ banana").stdout == b'{"matches":3}\n'

@@ -175,7 +175,9 @@ def test_the_output_directory_is_gone_or_leads_elsewhere(w, cc):
         w.link("out", name)
         assert f"{name}/m.o" in w.cached(f"{cc} -c m.c -o out/m.o").files
     (w / "b").rmdir()
-    w.check(f"{cc} -c m.c -o out/m.o", "failed")
+    assert w.cached(f"{cc} -c m.c -o out/m.o").status == 1
+    (w / "b").mkdir()
+    assert "b/m.o" in w.check(f"{cc} -c m.c -o out/m.o", "hit").files
 
 
 @needs_root

@@ -157,7 +157,9 @@ def test_a_stripped_cargo_build_with_a_derive_macro(rust):
         env = {"RUSTC_WRAPPER": "kiln-cc", "KILN_REMAP": "1"}
         rust.must("cargo build --offline --release", env=env)
         assert rust.must("target/release/app").stdout == b"7"
-        assert name == FIRST or rust.stats()["other_checkout_count"] == 3, rust.why()["causes"]
+        # The three crates, and cargo's two different questions about the compiler.
+        assert name == FIRST or rust.stats()["other_checkout_count"] == 5, rust.why()["causes"]
+        assert name == FIRST or list(rust.counts()) == ["hit"]
 
 
 def test_a_macro_looks_into_the_first_checkout(rust):

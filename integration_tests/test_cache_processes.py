@@ -263,7 +263,7 @@ def test_another_caches_links_on_path(w):
         path = f"{w.dir}/{first}:{w.dir}/{second}:{w.env['PATH']}"
         for command in ("gcc", "kiln-cc gcc"):
             assert "m.o" in w.effect(f"{command} -c m.c", env={"PATH": path}).files
-    assert w.counts() == {"miss": 2, "hit": 2}
+    assert w.counts() == {"miss": 1, "hit": 3}
 
 
 def test_tools_that_cannot_run(w):

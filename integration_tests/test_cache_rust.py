@@ -172,7 +172,7 @@ def test_only_the_crates_that_it_looks_for_count_in_a_searched_directory(w):
     w.write("deps/notes.txt")
     w.check(f"{LIBRARY} -L deps", "hit")
     w.must(f"{build_dep} -C metadata=2 -C extra-filename=-2")
-    assert b"multiple candidates" in w.check(f"{LIBRARY} -L deps", "failed").stderr
+    assert b"multiple candidates" in w.cached(f"{LIBRARY} -L deps").stderr
 
 
 def test_an_rlib_that_pipelining_has_not_written_yet(w):
@@ -259,12 +259,16 @@ def small_workspace(w):
     )
 
 
+# Before a clean build, cargo asks for the compiler's version twice, and once about the target.
+QUESTION_COUNT = 3
+REPEATED_QUESTION_COUNT = 1
+
+
 def cargo(w, arguments, env=None, **options):
-    """Returns the run, and its counts without cargo's questions about the compiler."""
+    """Returns the run and its counts."""
     w.zero()
     done = w.must(f"cargo {arguments}", env={"RUSTC_WRAPPER": "kiln-cc"} | (env or {}), **options)
-    counts = w.counts()
-    return done, {name: counts[name] for name in counts.keys() - {"no_source", "standard_stream"}}
+    return done, w.counts()
 
 
 @pytest.mark.parametrize(
@@ -279,11 +283,16 @@ def cargo(w, arguments, env=None, **options):
 def test_cargo(w, arguments, evidence):
     small_workspace(w)
     cold, counts = cargo(w, arguments)
-    assert evidence in cold.stdout + cold.stderr and list(counts) == ["miss"]
+    assert evidence in cold.stdout + cold.stderr
+    assert counts == {"miss": counts["miss"], "hit": REPEATED_QUESTION_COUNT}
     assert cargo(w, arguments)[1] == {}, "cargo takes the outputs for fresh"
     cargo(w, "clean")
     warm, again = cargo(w, arguments, NEW_SHELL)
-    assert evidence in warm.stdout + warm.stderr and again == {"hit": counts["miss"]}
+    assert evidence in warm.stdout + warm.stderr
+    # An answer is plain text, which another terminal could get in colour.
+    asked = QUESTION_COUNT - REPEATED_QUESTION_COUNT
+    assert again == {"hit": sum(counts.values()) - asked, "miss": asked}
+    assert [miss["source"] for miss in w.why()["misses"]] == [""] * asked
     assert cargo(w, arguments)[1] == {}
 
 
@@ -304,7 +313,8 @@ def test_cargo_rebuilds_what_an_edit_touches(w):
 def test_incremental_compiles_pass_through(w):
     small_workspace(w)
     done, counts = cargo(w, "run", {"CARGO_INCREMENTAL": "1"})
-    assert (done.stdout, counts) == (b"12\n", {"incremental": 4})
+    questions = {"miss": QUESTION_COUNT - REPEATED_QUESTION_COUNT, "hit": REPEATED_QUESTION_COUNT}
+    assert (done.stdout, counts) == (b"12\n", {"incremental": 4} | questions)
     assert "incremental" in w.must("kiln cache why app/src/main.rs").stdout.decode()
 
 
@@ -315,7 +325,8 @@ def test_a_second_checkout(w, name):
     second = shutil.copytree(first, w.root / "deeper" / name)
     cargo(w, "build")
     w.dir = second
-    assert cargo(w, "build")[1].get("miss", 0) >= 3
+    cargo(w, "build")
+    assert sum(miss["source"].endswith(".rs") for miss in w.why()["misses"]) >= 3
     assert "KILN_REMAP=1" in w.must("kiln cache why").stdout.decode()
 
     def build(directory, env):
@@ -327,7 +338,7 @@ def test_a_second_checkout(w, name):
 
     build(first, {})
     counts, *adopted = build(second, {})
-    assert counts == {"hit": 4}
+    assert counts == {"hit": 4 + QUESTION_COUNT}
     assert adopted == list(build(second, {"KILN_RECOMPUTE": "1"})[1:])
 
 
@@ -437,9 +448,9 @@ def test_a_workspace_of_debians_crates(w):
     # test_cache_machines.py builds it with debug info, which takes much longer.
     w.env["CARGO_PROFILE_DEV_DEBUG"] = "0"
     _, cold = cargo(w, "build", timeout=600)
-    assert list(cold) == ["miss"] and cold["miss"] > 30
+    assert cold.keys() == {"miss", "hit"} and cold["miss"] > 30 + QUESTION_COUNT
     cargo(w, "clean")
-    assert cargo(w, "build")[1] == {"hit": cold["miss"]}
+    assert cargo(w, "build")[1] == {"hit": sum(cold.values())}
     assert subprocess.check_output([w / "target/debug/app", "a+", "banana"]) == b'{"matches":3}\n'
 
 

@@ -17,7 +17,8 @@ MISS_PHASES = "compiler_exec include_scan hash_all artifact_store".split()
 def used(w):
     """One miss, two hits and an uncached run."""
     w.write("m.c", "#include <stdio.h>", "int main(void) { return 0; }")
-    for command in ["gcc -c m.c"] * 3 + ["gcc --version"]:
+    w.must("ar rc empty.a")
+    for command in ["gcc -c m.c"] * 3 + ["ar t empty.a"]:
         w.must(f"kiln-cc {command}")
     return w
 

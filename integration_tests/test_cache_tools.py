@@ -189,7 +189,7 @@ def test_a_thin_archive(w):
     [
         ("ar rcU x.a n.o", "time_macros"),
         ("ar t libn.a", "no_source"),
-        ("ar --version", "no_source"),
+        ("ar p libn.a", "no_source"),
         ("gcc -shared n.o -Wl,--build-id=uuid -o /dev/null", "time_macros"),
     ],
 )
@@ -238,7 +238,7 @@ def test_clangs_precompiled_header_goes_by_mtimes(w):
     w.must("clang -x c-header p.h -o p.pch")
     w.cached("clang -include-pch p.pch -c m.c")
     os.utime(w / "p.h", (1000, 1000))
-    assert b"has been modified" in w.check("clang -include-pch p.pch -c m.c", "failed").stderr
+    assert b"has been modified" in w.cached("clang -include-pch p.pch -c m.c").stderr
     w.cached("clang -x c-header p.h -o p.pch")
 
 

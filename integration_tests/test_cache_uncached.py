@@ -12,11 +12,11 @@ from harness import TIMEOUT, wait_for
 @pytest.mark.parametrize(
     "command, reason",
     [
-        ("gcc --version", "no_source"),
+        ("ar t m.c", "no_source"),
         ("clang -fmodules -c m.c", "implicit_modules"),
-        ("gcc -S m.c -o -", "standard_stream"),
+        ("gcc -c m.c -o -", "standard_stream"),
         ("gcc -c m.c -MD -MF /dev/stdout", "standard_stream"),
-        ("gcc -c missing.c", "failed"),
+        ("gcc -c m.c -o m.c/m.o", "failed"),
         ("sh -c 'echo out; echo err >&2; exit 7'", "unsupported_tool"),
         ("wc -c m.c", "unsupported_tool"),
     ],
@@ -27,8 +27,8 @@ def test_commands(w, command, reason):
 
 
 def test_standard_input(w, cc):
-    for value in (b"1", b"2"):
-        w.check(f"{cc} -x c -c - -o m.o", "standard_stream", input=b"int v = " + value + b";")
+    for value, outcome in ((b"1", "miss"), (b"2", "miss"), (b"1", "hit")):
+        w.check(f"{cc} -x c -c - -o m.o", outcome, input=b"int v = " + value + b";")
     w.write("m.c", '#include "/dev/stdin"')
     w.check("gcc -c m.c", "special_file", input=b"int x;")
     w.write("m.c", "int v = V;")

@@ -42,7 +42,9 @@ def cause_of(w, command, **options):
         ),
         ("", f"{COMMAND} -o other.o", {}, ("first_seen", "")),
         ("", COMMAND, {"KILN_RECOMPUTE": "1"}, ("recomputed", "")),
-        ("echo '// __DATE__' >b/v.h", COMMAND, {}, ("uncacheable", "b/v.h")),
+        ("echo '// __DATE__' >b/v.h", COMMAND, {}, ("file_changed", "b/v.h")),
+        ("echo 'char d[] = __DATE__;' >b/v.h", COMMAND, {}, ("uncacheable", "")),
+        ("echo '// GCC dependency' >b/v.h", COMMAND, {}, ("uncacheable", "b/v.h")),
         ("", f"{COMMAND} -ftime-report", {}, ("uncacheable", "-ftime-report")),
         ("chmod a-w m.o", COMMAND, {}, ("output_blocked", "")),
     ],
@@ -104,7 +106,8 @@ def test_causes_are_ranked_by_their_cost(w):
     w.write("b/v.h", "int w;")
     for name in "xyz":
         w.must(f"kiln-cc gcc -Ib -c {name}.c")
-    w.must("kiln-cc gcc --version")
+    w.must("ar rc empty.a")
+    w.must("kiln-cc ar t empty.a")
     lines = w.must("kiln cache why").stdout.decode().splitlines()
     assert re.fullmatch(r"b/v.h changed: 3 compiles, [\d.]+ m?s", lines[0])
     assert lines[1:] == ["uncacheable: nothing to compile, link or archive: 1 compile"]

@@ -30,10 +30,11 @@ def import_on(replica, count):
 def test_two_replicas_of_each_service_are_added_up(w, farm):
     w.env |= LAVAPIPE
     caches, stores, traces, heaps, gpus = ([farm.add(s), farm.add(s)] for s in SERVICES)
+    w.write("empty.c")  # a failure over "Not a directory" is not cached
     for i, scale in enumerate((1, 3)):
         compile_on(caches[i], f"name{i}", 1 + scale)
-        w.must("kiln-cc gcc --version", env=caches[i].own)
-        w.run("kiln-cc gcc -c absent.c", env=caches[i].own)
+        w.run("kiln-cc ar t absent.a", env=caches[i].own)
+        w.run("kiln-cc gcc -c empty.c -o empty.c/a.o", env=caches[i].own)
         stores[i].client.put(b"x" * 1000 * scale)
         import_on(traces[i], 100 * scale)
         heaps[i].h.profile("ls")

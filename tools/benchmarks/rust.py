@@ -53,9 +53,11 @@ def bench_warm(kiln: Build, sccache: Build, verdicts: Verdicts) -> None:
     run(["kiln", "cache", "zero"], kiln.env)
     for build in (kiln, sccache):
         build.time_clean_build()
-    compile_count = phase_profile(kiln.env)["miss_count"]
+    # Cargo repeats a question about the compiler, so even a cold build has a hit.
+    cold = phase_profile(kiln.env)
+    compile_count = cold["miss_count"] + cold["hit_count"]
     samples = [(kiln.time_clean_build(), sccache.time_clean_build()) for _ in range(rounds)]
-    kiln.contender.expect_hits(0, rounds * compile_count)
+    kiln.contender.expect_hits(cold["hit_count"], rounds * compile_count)
     sccache_hits = sccache.contender.hit_count() // rounds
     if sccache_hits == 0:
         sys.exit("bench: sccache never hit")

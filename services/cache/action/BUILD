@@ -16,6 +16,14 @@ c_library(
 )
 
 c_test(
+    name = "path_search_test",
+    deps = [
+        ":action",
+        "//libs/testing:scratch",
+    ],
+)
+
+c_test(
     name = "stamp_test",
     deps = [
         ":action",

@@ -11,7 +11,7 @@ extern "C" {
 
 namespace {
 
-// "SOURCE>OUTPUT", or the name of the reason.
+// "SOURCE>OUTPUT", "question", or the name of the reason.
 std::string classify(const std::string &line) {
     std::istringstream stream(line);
     std::vector<std::string> words;
@@ -24,7 +24,10 @@ std::string classify(const std::string &line) {
     command_parse(argv.data(), &parsed);
     if (parsed.reason)
         return reason_name(parsed.reason);
-    return std::string(parsed.source ?: "") + ">" + (parsed.output ?: "");
+    if (parsed.is_question)
+        return "question";
+    return std::string(parsed.input_stream ? "(stdin)" : "") + (parsed.source ?: "") + ">" +
+           (parsed.output_stream ? "(stdout)" : "") + (parsed.output ?: "");
 }
 
 TEST(Command, FindsSourceAndOutputAmongTheValuesOfOptions) {
@@ -48,18 +51,42 @@ TEST(Command, FindsSourceAndOutputAmongTheValuesOfOptions) {
         EXPECT_EQ(classify(line), files) << line;
 }
 
+TEST(Command, KnowsAQuestion) {
+    for (const char *line : {"gcc", "gcc -c -x", "gcc --version", "clang -print-search-dirs",
+                             "gcc -I include -dumpmachine", "ld -v", "rustc -vV",
+                             "rustc - --print=cfg", "ar --version", "ranlib -V"})
+        EXPECT_EQ(classify(line), "question") << line;
+    EXPECT_EQ(classify("gcc -v m.c"), "m.c>");
+    EXPECT_EQ(classify("gcc -v m.o"), ">");
+    EXPECT_EQ(classify("gcc -lm -o m"), ">m");
+    EXPECT_EQ(classify("rustc --print=cfg m.rs"), "m.rs>");
+}
+
+TEST(Command, FindsTheStreamsThatStandForFiles) {
+    const std::pair<const char *, const char *> cases[] = {
+        {"gcc -xc -c - -o m.o", "(stdin)>m.o"},    {"gcc -E -", "(stdin)>"},
+        {"gcc -S m.c -o -", "m.c>(stdout)"},       {"clang -E m.c -o-", "m.c>(stdout)"},
+        {"gcc -xc -S -o - -", "(stdin)>(stdout)"}, {"rustc - -o m", "(stdin)>m"},
+    };
+    for (auto [line, files] : cases)
+        EXPECT_EQ(classify(line), files) << line;
+}
+
 TEST(Command, SaysWhyNot) {
     const std::pair<const char *, const char *> cases[] = {
-        {"gcc", "no_source"},
-        {"gcc -c -x", "no_source"},
-        {"rustc -vV", "no_source"},
+        {"ar", "no_source"},
+        {"ar t x.a", "no_source"},
         {"ar x x.a", "no_source"},
         {"ar rc", "no_source"},
         {"clang -c -ftime-trace m.c", "self_profile"},
         {"rustc -Z self-profile m.rs", "self_profile"},
         {"rustc -C incremental=d m.rs", "incremental"},
         {"rustc -Cincremental=d m.rs", "incremental"},
-        {"rustc - --print=cfg", "standard_stream"},
+        {"gcc -c m.c -o -", "standard_stream"},
+        {"gcc -E m.c -MD -MF -", "standard_stream"},
+        {"gcc -xc -E - -", "standard_stream"},
+        {"./any-wrapper -S m.c -o -", "standard_stream"},
+        {"./any-wrapper --version", "unsupported_tool"},
         {"gcc -c -Wp,-MD,/dev/stderr m.c", "standard_stream"},
         {"cat m.c", "unsupported_tool"},
     };

@@ -15,19 +15,29 @@ unsigned scan(const std::string &text, size_t piece_size = 4096) {
 
 TEST(Markers, AreFoundWhereverAPieceEnds) {
     std::string padding(200, ' ');
-    for (const char *word : {"__TIME__", "__DATE__", "__TIMESTAMP__", "#pragma GCC \t dependency"})
+    const std::pair<const char *, unsigned> cases[] = {
+        {"__TIME__", MARKER_TIME},
+        {"__DATE__", MARKER_TIME},
+        {"__TIMESTAMP__", MARKER_TIME},
+        {"#pragma GCC \t dependency", MARKER_DEPENDENCY},
+        {"#pragma clang dependency", MARKER_DEPENDENCY},
+        {"?", MARKER_WILDCARD},
+    };
+    for (auto [word, marker] : cases)
         for (size_t piece_size = 1; piece_size < 230; piece_size++)
-            ASSERT_EQ(scan(std::string(padding).append(word).append(padding), piece_size),
-                      MARKER_TIME)
+            ASSERT_EQ(scan(std::string(padding).append(word).append(padding), piece_size), marker)
                 << word << piece_size;
 }
 
 TEST(Markers, TellTheirKind) {
     EXPECT_EQ(scan("-mtune=native"), MARKER_PROCESSOR);
     EXPECT_EQ(scan("%:getenv(A /b)"), MARKER_ENVIRONMENT);
+    EXPECT_EQ(scan("global: f?o;"), MARKER_WILDCARD);
+    EXPECT_EQ(scan("#pragma GCC dependency __DATE__"), MARKER_DEPENDENCY | MARKER_TIME);
+    EXPECT_EQ(scan("GCCdependency"), 0U);
     EXPECT_EQ(scan("CPCH __TIME__"), MARKER_CLANG_AST);
     EXPECT_EQ(scan("std::getenv(); // a dependency of __TIME"), 0U);
-    EXPECT_EQ(scan("\177ELF __TIME__"), 0U);
+    EXPECT_EQ(scan("\177ELF __TIME__ ? GCC dependency"), 0U);
 }
 
 } // namespace
