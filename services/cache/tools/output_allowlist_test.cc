@@ -88,6 +88,11 @@ TEST_F(OutputAllowlist, ACratesFilesHaveItsWholeName) {
         "out/libx-1.rlib out/x-1.d out/x-1 l.dep");
 }
 
+TEST_F(OutputAllowlist, ACrateMayHaveNoSourceFile) {
+    EXPECT_EQ(admitted("rustc -", "rust_out librust_out.rlib m"), "rust_out librust_out.rlib");
+    EXPECT_EQ(admitted("rustc -vV", "rust_out lib.rlib"), "");
+}
+
 TEST_F(OutputAllowlist, ACratesListingsMustBeAskedFor) {
     EXPECT_EQ(admitted("rustc m.rs --emit=link,asm", "m.s m.ll libm.s"), "m.s");
     EXPECT_EQ(admitted("rustc m.rs --emit llvm-ir,asm=x.s", "m.s m.ll x.s"), "m.ll x.s");

@@ -53,8 +53,12 @@ static void add_crate(const struct command *command, const char *name, const cha
 }
 
 void rustc_list_outputs(const struct command *command, struct buffer *out) {
-    char stem[PATH_MAX] = "";
-    path_without_extension(path_basename(command->source), stem);
+    if (command->is_question)
+        return;
+    /* That is its name for a crate on standard input. */
+    char stem[PATH_MAX] = "rust_out";
+    if (command->source)
+        path_without_extension(path_basename(command->source), stem);
     const char *name = NULL;
     const char *extra = "";
     for (char *const *at = command->arguments; *at; at++) {
