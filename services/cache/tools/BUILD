@@ -6,6 +6,7 @@ package(default_visibility = ["//services/cache:__subpackages__"])
 exports_files([
     "names.c",
     "names.h",
+    "pragma.h",
     "table.h",
     "unlock.h",
     "watch.h",

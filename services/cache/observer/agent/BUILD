@@ -7,6 +7,7 @@ _HEADERS = [
     "call.h",
     "journal.h",
     "paths.h",
+    "//services/cache/tools:pragma.h",
     "//services/cache/tools:unlock.h",
     "//services/cache/tools:watch.h",
     "//libs/base:cleanup.h",

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "services/cache/observer/agent/call.h"
+#include "services/cache/tools/pragma.h"
 
 #define IS_WORD(word, size, literal) \
     ((size) == sizeof(literal) - 1 && compare(word, literal, size) == 0)
@@ -32,7 +33,7 @@ static inline int compare(const void *first, const void *second, size_t size) {
  * Such a pragma has surely ended at a reserved name, or at the commonest pragma's own word. */
 static inline void note_word(const char *word, size_t size) {
     static volatile bool is_in_pragma;
-    if (IS_WORD(word, size, "GCC") || IS_WORD(word, size, "clang"))
+    if (IS_WORD(word, size, PRAGMA_NAMESPACE) || IS_WORD(word, size, OTHER_PRAGMA_NAMESPACE))
         is_in_pragma = true;
     else if (!is_in_pragma || size == 0)
         return;
