@@ -19,6 +19,7 @@ _SERVICES = {
     "test_cache_machines": "cache store",
     "test_cache_path_leaks": "cache store",
     "test_cache_probes": "cache trace",
+    "test_cache_reasons": "cache store trace",
     "test_cache_remap": "cache trace",
     "test_cache_remote": "cache store",
     "test_cache_stamps": "cache store",

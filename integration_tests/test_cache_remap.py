@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from build_harness import build, use_rust, write_crate
 from machine import installed
 
 REMAP = {"KILN_REMAP": "1"}
@@ -47,6 +48,114 @@ def test_remapped_objects_stay_out_of_another_cache(w, ccache, command):
     (w / "m.o").unlink()
     w.must(f"{ccache} gcc -g -c {w.dir}/m.c", env=env)
     assert b"kiln-source" not in (w / "m.o").read_bytes()
+
+
+def kept_by(directory):
+    """The results in another cache's directory."""
+    files = (path for path in directory.rglob("*") if path.is_file())
+    return [path for path in files if len(path.name) > 25 and "tmp" != path.parent.name]
+
+
+@pytest.fixture
+def on_path(w, ccache):
+    w.link("../tools/ccache", ccache)
+    w.link("../links/gcc", ccache)
+    w.env["PATH"] = f"{w.root}/tools:{w.env['PATH']}"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "kiln build --quiet -- ccache gcc",
+        "kiln build --quiet -- sh -c 'exec ccache gcc $0 $@'",
+        "kiln build --quiet -- ccache max_size=1G debug_dir=/tmp ccache gcc",
+        "kiln build --quiet -- ccache kiln-cc gcc",
+        "env CCACHE_PREFIX=kiln-cc kiln build --quiet -- ccache gcc",
+        "kiln build --quiet -- ../links/gcc",
+        "env CCACHE_NOHASHDIR=1 CCACHE_BASEDIR= kiln-cc ccache gcc",
+    ],
+)
+def test_ccache_is_passed_over(w, on_path, command):
+    w.write("../ccache/ccache.conf", "# Its size.", "max_size = 5G", "", "base_dir =")
+    for _ in range(2):
+        w.must(f"{command} -g -c {w.dir}/m.c", env=REMAP)
+        assert b"/kiln-source" in (w / "m.o").read_bytes()
+    assert w.counts() == {"miss": 1, "hit": 1}
+    assert os.listdir(w.root / "ccache") == ["ccache.conf"]
+
+
+@pytest.mark.parametrize(
+    "configure, command",
+    [
+        ("true", "make CC='ccache gcc' m.o"),
+        (
+            "cmake -B out -DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_C_COMPILER_WORKS=1",
+            "make -C out",
+        ),
+        ("meson setup out", "ninja -C out"),
+    ],
+)
+def test_a_project_that_names_ccache_is_counted_once(w, on_path, configure, command):
+    w.write("CMakeLists.txt", "project(p C)", "add_library(m OBJECT m.c)")
+    w.write("meson.build", "project('p', 'c')", "static_library('m', 'm.c')")
+    w.must(configure, env={"CCACHE_DISABLE": "1"})
+    if "meson" in configure:
+        assert "ccache cc" in (w / "out/build.ninja").read_text()
+    commands = build(w, command)["commands"]
+    assert [c["outcome"] for c in commands if c["action"] != "ACTION_ARCHIVE"] == ["OUTCOME_MISS"]
+    assert kept_by(w.root / "ccache") == []
+
+
+def test_sccache_is_passed_over(w):
+    use_rust(w)
+    write_crate(w, "app", "fn main() {}", kind="main")
+    # With this, a server that did start would fail at once.
+    env = {"SCCACHE_SERVER_UDS": str(w / "absent/socket"), "SCCACHE_DIR": str(w.root / "sccache")}
+    env |= {"RUSTC_WRAPPER": installed("sccache"), "CARGO_INCREMENTAL": "0"}
+    assert list(build(w, "cargo build --offline", env=env).outcomes.values()) == ["MISS"]
+    assert not (w.root / "sccache").exists()
+    assert build(w, [installed("sccache"), "--version"]).stdout.startswith(b"sccache ")
+
+
+@pytest.mark.parametrize(
+    "start, path, setting",
+    [
+        ("env CCACHE_BASEDIR=ROOT BUILD ccache gcc", None, None),
+        ("env CCACHE_BASEDIR=ROOT BUILD ../links/gcc", None, None),
+        ("env CCACHE_BASEDIR=ROOT kiln-cc ../links/gcc", None, None),
+        ("env CCACHE_BASEDIR=ROOT kiln-cc ccache gcc", None, None),
+        ("env CCACHE_COMPILER=clang BUILD ccache gcc", None, None),
+        ("env CCACHE_PREFIX=ROOT/prefix BUILD ccache gcc", None, None),
+        ("env KILN_DISABLE=1 BUILD ccache gcc", None, None),
+        ("env KILN_DISABLE=1 BUILD ../links/gcc", None, None),
+        ("env KILN_DISABLE=1 kiln-cc ccache gcc", None, None),
+        ("BUILD ccache compiler=clang gcc", None, None),
+        ("BUILD ccache gcc --ccache-skip -DX", None, None),
+        ("BUILD ccache gcc", "../ccache/ccache.conf", "base_dir = ROOT"),
+        ("env CCACHE_CONFIGPATH=ROOT/settings BUILD ccache gcc", "settings", "compiler = clang"),
+        ("env CCACHE_CONFIGPATH2=ROOT/settings BUILD ccache gcc", "settings", "compiler = clang"),
+    ],
+)
+def test_ccache_stays_where_it_could_change_the_result(w, on_path, start, path, setting):
+    w.script("prefix", 'exec "$@" -g')
+    if path:
+        w.write(path, setting.replace("ROOT", str(w.dir)))
+    command = f"{start.replace('ROOT', str(w.dir))} -c {w.dir}/m.c"
+    through = w.effect(command.replace("BUILD", "kiln build --quiet --"))
+    assert through.status == 0 and kept_by(w.root / "ccache")
+    assert sum(w.counts().values()) <= 1
+    alone = command.replace("BUILD", "").replace("kiln-cc", "")
+    assert through == w.effect(alone, env={"CCACHE_RECACHE": "1"})
+
+
+def test_ccache_keeps_its_own_commands(w, on_path):
+    assert b"Cache size" in build(w, "ccache -s").stdout
+    assert w.counts() == {}
+
+
+def test_ccache_before_the_launcher_is_counted_once(w, on_path):
+    w.must("ccache kiln-cc gcc -c m.c")
+    assert w.counts() == {"miss": 1}
 
 
 @pytest.mark.parametrize("name, remaps", [("sccache", False), ("distcc", False), ("timer", True)])

@@ -368,6 +368,7 @@ setup() {
     want_promtool
     # Debian's would be on PATH, where Meson would put it into every build.
     want_programs ccache-4.14 ccache ccache=4.14
+    want_programs sccache-0.11.0 sccache sccache=0.11.0
   fi
   [[ ! " $* " =~ \ (test|browser|package)\  ]] || need_node_modules
   if [[ " $* " == *" cluster "* ]]; then

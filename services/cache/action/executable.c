@@ -47,12 +47,15 @@ static bool is_stand_in(const char *path, const struct stat *status) {
 
 void executable_find(const char *name, char **argv, struct executable *ret) {
     ret->argv = argv;
+    ret->stand_in[0] = '\0';
     struct stat status;
     bool passed_stand_in = false;
     if (strchr(name, '/')) {
         passed_stand_in = stat(name, &status) == 0 && is_stand_in(name, &status);
         if (!passed_stand_in && path_format(ret->path, "%s", name) == 0)
             return;
+        if (passed_stand_in)
+            path_format(ret->stand_in, "%s", name);
         name = path_basename(name);
     }
     for (const char *dir = getenv("PATH") ?: "/bin:/usr/bin";; dir++) {
@@ -62,6 +65,8 @@ void executable_find(const char *name, char **argv, struct executable *ret) {
             access(ret->path, X_OK) == 0) {
             if (!is_stand_in(ret->path, &status))
                 break;
+            if (!passed_stand_in)
+                path_format(ret->stand_in, "%s", ret->path);
             passed_stand_in = true;
         }
         dir += length;

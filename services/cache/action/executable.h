@@ -6,6 +6,8 @@
 struct executable {
     char **argv;
     char path[PATH_MAX]; /* empty if it is not on PATH */
+    /* The first link that was passed over, which is what a shell would have run; or empty. */
+    char stand_in[PATH_MAX];
 };
 
 /* Finds `name` as a shell would, but passes over links to the launcher and to other caches. */

@@ -15,6 +15,7 @@
 #include "services/cache/launcher/expand.h"
 #include "services/cache/launcher/miss.h"
 #include "services/cache/launcher/notice.h"
+#include "services/cache/launcher/other_cache.h"
 #include "services/cache/launcher/outer_cache.h"
 #include "services/cache/launcher/portable.h"
 #include "services/cache/launcher/redirection.h"
@@ -268,10 +269,22 @@ static int find_daemon(struct launch *launch, struct error *err) {
     return 0;
 }
 
+/* It does not return if the name leads to another cache that has to stay. */
+static void find_program(struct launch *launch, const char *program, char **argv) {
+    char *name = *argv;
+    executable_find(program, argv, &launch->executable);
+    const char *link = launch->executable.stand_in;
+    if (!*link || !other_cache_link_stays(link, argv))
+        return;
+    *argv = name;
+    heap_profile_give_back(&launch->heap, link, argv);
+    redirection_resume(link, argv);
+}
+
 /* Becomes the tool, and leaves no trace in the daemon or in a build's log. */
 static _Noreturn void exec_tool(struct launch *launch, const char *program, char **argv,
                                 bool remaps) {
-    executable_find(program, argv, &launch->executable);
+    find_program(launch, program, argv);
     if (remaps) {
         path_settings_expand_home();
         command_parse(argv, &launch->command);
@@ -287,11 +300,16 @@ static void read_command(struct launch *launch, const char *program, char **argv
                          int64_t *mark) {
     command_parse(argv, &launch->command);
     launch->delivery.parse_args_ns = clock_lap_ns(mark);
-    executable_find(program, argv, &launch->executable);
+    find_program(launch, program, argv);
     if (remaps)
         remap(launch);
     if (!launch->executable.path[0])
         executable_exec(&launch->executable);
+    /* That is how the other cache finds its key, and no command of the build's. */
+    if (launch->command.preprocesses && other_cache_is_parent()) {
+        heap_profile_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
+        executable_exec(&launch->executable);
+    }
     command_log_start(&launch->command_log, *argv, &launch->command, &launch->checkout,
                       launch->start_ns);
     heap_profile_name_command(&launch->heap, launch->command_log.id);
@@ -323,6 +341,7 @@ int launch(const char *program, char **argv, int64_t start_ns) {
     launch.start_ns = start_ns;
     launch.executor = &local_executor;
     launch.command_log.directory = redirection_leave();
+    other_cache_pass_over(&program, &argv, program != *argv);
     bool is_disabled = is_switched_on("KILN_DISABLE") || heap_profile_has_limit();
     heap_profile_take(&launch.heap);
     bool remaps = is_switched_on("KILN_REMAP");

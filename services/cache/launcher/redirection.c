@@ -125,19 +125,38 @@ static void apply(const struct redirection *redirection, enum plan plan) {
         environ = environment_for(redirection, plan, environ, room);
 }
 
+/* The build that redirection_leave has left. Its directory is NULL if there was none. */
+static struct redirection left;
+
 const char *redirection_leave(void) {
     const char *directory = getenv(BUILD_DIR_VARIABLE);
     if (!directory)
         return NULL;
     struct redirection redirection;
-    if (environment_read(environ, &redirection))
+    if (environment_read(environ, &redirection)) {
+        left = redirection;
         apply(&redirection, PLAN_BARE);
+    }
     /* What the process inherited stays where it is. */
     unsetenv(BUILD_DIR_VARIABLE);
     unsetenv(BUILD_LAUNCHER_VARIABLE);
     unsetenv(BUILD_LIBRARY_VARIABLE);
     unsetenv(BUILD_AUDITOR_VARIABLE);
     return directory;
+}
+
+void redirection_resume(const char *path, char **argv) {
+    static struct executable program;
+    program.argv = argv;
+    path_format(program.path, "%s", path);
+    if (left.directory) {
+        setenv(BUILD_DIR_VARIABLE, left.directory, true);
+        setenv(BUILD_LAUNCHER_VARIABLE, left.launcher, true);
+        setenv(BUILD_LIBRARY_VARIABLE, left.library, true);
+        setenv(BUILD_AUDITOR_VARIABLE, left.auditor, true);
+        apply(&left, plan_for_other_cache(&left, path, argv, environ));
+    }
+    executable_exec(&program);
 }
 
 void redirection_start(char **arguments) {

@@ -74,12 +74,39 @@ static bool is_tool(const struct redirection *redirection, const char *path, cha
            image_is_executable(redirection->launcher);
 }
 
+bool plan_names_other_cache(const char *path) {
+    static const char *const names[] = {"ccache", "sccache", NULL};
+    return text_matches_any(path_basename(path), names);
+}
+
+/* Its own commands, such as `ccache -s`, start with an option. The launcher judges the rest. */
+static bool is_wrapping_cache(const struct redirection *redirection, const char *path,
+                              char *const *argv) {
+    return plan_names_other_cache(path) && strchr(path, '/') && words_count(argv) > 1 &&
+           plan_names_other_cache(argv[0]) && argv[1][0] != '-' && image_is_executable(path) &&
+           image_is_executable(redirection->launcher);
+}
+
+/* The build has ended, or this is another user or another root directory. */
+static bool is_out_of_reach(const struct redirection *redirection) {
+    return access(redirection->directory, W_OK) < 0 ||
+           access(redirection->library, R_OK | X_OK) < 0;
+}
+
+enum plan plan_for_other_cache(const struct redirection *redirection, const char *path,
+                               char *const *argv, char *const *envp) {
+    /* If what cannot be read is dynamic, an auditor in it would hand it to the launcher again. */
+    if (is_out_of_reach(redirection) || !redirection->is_handed_on || watches_loading(envp) ||
+        image_traits_of(path).is_unknown)
+        return PLAN_BARE;
+    return plan_for_image(path, argv);
+}
+
 enum plan plan_for(const struct redirection *redirection, const char *path, char *const *argv,
                    char *const *envp) {
-    /* The build has ended, or this is another user or another root directory. */
-    if (access(redirection->directory, W_OK) < 0 || access(redirection->library, R_OK | X_OK) < 0)
+    if (is_out_of_reach(redirection))
         return PLAN_BARE;
-    if (is_tool(redirection, path, argv))
+    if (is_tool(redirection, path, argv) || is_wrapping_cache(redirection, path, argv))
         return PLAN_REDIRECT;
     if (!redirection->is_handed_on || watches_loading(envp))
         return PLAN_BARE;

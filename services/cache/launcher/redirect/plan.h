@@ -30,3 +30,11 @@
 
 enum plan plan_for(const struct redirection *redirection, const char *path, char *const *argv,
                    char *const *envp);
+
+/* Whether it is ccache or sccache, by its name. Where one of them wraps a command, it is redirected
+ * as a compiler is: see other_cache.h. */
+bool plan_names_other_cache(const char *path);
+
+/* For one that the launcher leaves in place. It is never PLAN_REDIRECT. */
+enum plan plan_for_other_cache(const struct redirection *redirection, const char *path,
+                               char *const *argv, char *const *envp);
