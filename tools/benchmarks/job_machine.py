@@ -84,6 +84,13 @@ class Machine:
             "USER": "builder",
         }
 
+    def install(self, place: str) -> None:
+        """Gives the user a toolchain and dependencies of their own, if the project has such."""
+        env = self.project.install(self.home / place)
+        if "PATH" in env:
+            env["PATH"] += f":{self.env['PATH']}"
+        self.env |= env
+
     def command(self, words: Sequence[str], env: dict[str, str]) -> list[str]:
         variables = [f"{name}={value}" for name, value in (self.env | env).items()]
         return [*self.enter, "env", "-i", "-C", str(self.home), *variables, *words]

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Callable
@@ -37,6 +38,9 @@ class Project:
     cold_overhead_target: float = 0.10
     # The sources are too many to copy for each job, and the job leaves them as they are.
     keeps_sources: bool = False
+    # Installs what each user has a copy of into that directory. Returns the variables that lead
+    # there, of which PATH goes before the machine's.
+    install: Callable[[Path], dict[str, str]] = lambda unused: {}
 
 
 def from_source_package(name: str) -> Callable[[Path], Sources]:
@@ -82,6 +86,25 @@ def find_workspace(unused: Path) -> Sources:
     )
 
 
+def install_rust(place: Path) -> dict[str, str]:
+    """Lays out a toolchain as rustup does, with the variables that it gives to cargo."""
+    installed = Path(program("cargo")).resolve().parents[1]
+    toolchain = place / "rustup/toolchains/stable"
+    parts = ["bin/cargo", "bin/rustc", "lib/librustc_driver*", "lib/libLLVM*", "lib/rustlib"]
+    for path in (path for part in parts for path in installed.glob(part)):
+        copy = toolchain / path.relative_to(installed)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        (shutil.copytree if path.is_dir() else shutil.copy2)(path, copy)
+    crates = shutil.copytree("/usr/share/cargo/registry", place / "cargo/registry/src/debian")
+    return {
+        "CARGO_HOME": f"{place}/cargo",
+        "CARGO_OPTIONS": f"--config source.debian.directory='{crates}'",
+        "LD_LIBRARY_PATH": f"{toolchain}/lib",
+        "PATH": f"{toolchain}/bin",
+        "RUSTUP_HOME": f"{place}/rustup",
+    }
+
+
 def autotools(variables: str) -> str:
     return f"mkdir build && cd build && {variables} ../libiberty/configure && make -j{CORES}"
 
@@ -100,7 +123,7 @@ def kbuild(variables: str) -> str:
 
 
 def cargo(variables: str) -> str:
-    return f"{variables} cargo build --target-dir build -j{CORES}"
+    return f"{variables} cargo build $CARGO_OPTIONS --target-dir build -j{CORES}"
 
 
 PROJECTS = [
@@ -160,5 +183,6 @@ PROJECTS = [
         outputs=["debug/app", "debug/deps/lib*"],
         peer_name="sccache",
         cold_overhead_target=0.05,
+        install=install_rust,
     ),
 ]

@@ -136,6 +136,8 @@ def bench_machines(
     print(f"\n{project.name} on a second machine", flush=True)
     first = Machine(project, sources, root / "first")
     second = Machine(project, sources, root / "second", "work/another-checkout")
+    first.install("tools")
+    second.install(".local/share")
     (second.home / "bin").mkdir()
     second.env |= {"PATH": f"{second.home}/bin:{second.env['PATH']}", "LANG": "en_US.UTF-8"}
     second.env |= {"USER": "nobody", "LOGNAME": "nobody"}

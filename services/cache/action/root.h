@@ -3,14 +3,19 @@
  *
  * The directory of a build system's probe counts as a checkout. And a temporary name of an output,
  * such as cmTC_4f2a1, counts as a root too: it is marked in the command, searched for and replaced
- * in the same way. It is a part of one path component, and so lies above nothing. */
+ * in the same way. It is a part of one path component, and so lies above nothing.
+ *
+ * A tool's home is a root as well: a directory outside the checkout that each user has at a place
+ * of their own, such as a toolchain or the sources of dependencies. */
 #pragma once
 
 #include "libs/base/arena.h"
 #include "libs/base/buffer.h"
 
 enum {
-    MAX_ROOTS = 4, /* two directories, and the names of an output and of a depfile */
+    MAX_HOMES = 3,
+    /* With a checkout's two directories, and the names of an output and of a depfile. */
+    MAX_ROOTS = MAX_HOMES + 4,
 };
 
 /* How a run used a root. These numbers are stored. */
@@ -38,6 +43,8 @@ enum root_use {
     ROOT_ONLY_PREPROCESSED = 1 << 12,
     /* By its command, which prints its output where the diagnostics go. */
     ROOT_PRINTED_AMONG_DIAGNOSTICS = 1 << 13,
+    /* It is a tool's home, and holds neither the source nor the working directory. */
+    ROOT_IS_HOME = 1 << 14,
 };
 
 struct root {
@@ -49,7 +56,7 @@ static inline bool root_is_name(const struct root *root) {
     return root->path && root->path[0] != '/';
 }
 
-/* None lies in another. The directories come first. */
+/* None lies in another. The checkout's directories come first, then homes, then names. */
 struct roots {
     size_t count;
     struct root items[MAX_ROOTS];

@@ -83,7 +83,8 @@ static void add_source_root(const struct command *command, const char *directory
     path_format(root, "%s", checkout->source[0] ? checkout->source : directory);
     if (checkout->source[0])
         path_go_up(root);
-    if (command->rules->registry_files && has_any(directory, command->rules->registry_files))
+    if (checkout->homes.hold_source ||
+        (command->rules->registry_files && has_any(directory, command->rules->registry_files)))
         return;
     bool has_top = find_top(root, top);
     if (has_top)
@@ -112,11 +113,10 @@ static void add_probe_roots(const struct command *command, const char *directory
     add_root(checkout, directory, false);
 }
 
-void checkout_find_roots(const struct command *command, const char *directory,
-                         struct checkout *checkout) {
+static void add_own_roots(const struct command *command, const char *directory,
+                          struct checkout *checkout) {
     char path[PATH_MAX];
     char top[PATH_MAX];
-    checkout->roots.count = 0;
     if (is_probe_directory(directory)) {
         add_probe_roots(command, directory, checkout);
         return;
@@ -134,10 +134,65 @@ void checkout_find_roots(const struct command *command, const char *directory,
         add_root(checkout, find_top(path, top) ? top : path, is_given);
 }
 
-static const char *alias_of(const struct roots *roots, size_t index) {
-    const char *path = roots->items[index].path;
+static void add_home(const char *path, const char *directory, struct checkout *checkout) {
+    struct roots *roots = &checkout->roots;
+    for (size_t i = 0; i < roots->count; i++)
+        if (path_below(path, checkout->paths[i]) || path_below(checkout->paths[i], path))
+            return;
+    bool is_worked_in = path_below(directory, path) || path_below(checkout->source, path);
+    path_format(checkout->paths[roots->count], "%s", path);
+    roots->items[roots->count] =
+        (struct root){checkout->paths[roots->count], is_worked_in ? 0 : ROOT_IS_HOME};
+    roots->count++;
+}
+
+void checkout_find_roots(const struct command *command, const char *program, const char *directory,
+                         struct checkout *checkout) {
+    struct homes *homes = &checkout->homes;
+    checkout->roots.count = homes->count = 0;
+    homes->hold_source = false;
+    if (program && command->rules->find_homes)
+        command->rules->find_homes(command, program, directory, homes);
+    add_own_roots(command, directory, checkout);
+    for (size_t i = 0; i < homes->count; i++)
+        add_home(homes->items[i].path, directory, checkout);
+}
+
+/* Of two maps that match, the later prevails, and C compilers compare them as strings. Otherwise
+ * the order must not depend on the paths, or the commands of two checkouts would differ. */
+static size_t rank_of(const struct roots *roots, size_t index) {
+    size_t rank = 0;
+    for (size_t i = 0; i < roots->count; i++)
+        rank += i != index && text_after(roots->items[index].path, roots->items[i].path);
+    return rank;
+}
+
+static const char *alias_of(const struct checkout *checkout, size_t index) {
+    const char *path = checkout->paths[index];
+    for (size_t i = 0; i < checkout->homes.count; i++)
+        if (strcmp(path, checkout->homes.items[i].path) == 0)
+            return checkout->homes.items[i].alias;
     return index > 0 || (has_any(path, build_files) && !has_any(path, source_files)) ? BUILD_ALIAS
                                                                                      : SOURCE_ALIAS;
+}
+
+/* Returns the new end of the words, or NULL. */
+static char **add_maps(const struct checkout *checkout, const struct command *command, size_t index,
+                       char **end, struct arena *arena) {
+    const char *path = checkout->paths[index];
+    /* A map could not say where such a path ends. */
+    if (strchr(path, '='))
+        return end;
+    for (const char *const *option = command->rules->remap_options(command, path); *option;
+         option++) {
+        char flag[PATH_MAX];
+        if (path_format(flag, "%s=%s=%s", *option, path, alias_of(checkout, index)) < 0)
+            return NULL;
+        *end = arena_strdup(arena, flag);
+        if (!*end++)
+            return NULL;
+    }
+    return end;
 }
 
 char **checkout_remap(const struct checkout *checkout, const struct command *command, char **argv,
@@ -152,23 +207,12 @@ char **checkout_remap(const struct checkout *checkout, const struct command *com
         return NULL;
     char **end = mempcpy(words, argv, name_count * sizeof(*words));
     argv += name_count;
-    /* Of two maps that match, the later prevails; so the longer comes later. */
-    bool swaps = roots->count == 2 && strlen(roots->items[0].path) > strlen(roots->items[1].path);
-    for (size_t i = 0; i < roots->count; i++) {
-        const char *path = roots->items[i ^ swaps].path;
-        /* A map could not say where such a path ends. */
-        if (strchr(path, '='))
-            continue;
-        for (const char *const *option = command->rules->remap_options(command, path); *option;
-             option++) {
-            char flag[PATH_MAX];
-            if (path_format(flag, "%s=%s=%s", *option, path, alias_of(roots, i ^ swaps)) < 0)
-                return NULL;
-            *end = arena_strdup(arena, flag);
-            if (!*end++)
-                return NULL;
-        }
-    }
+    for (size_t rank = 0; rank < roots->count; rank++)
+        for (size_t i = 0; end && i < roots->count; i++)
+            if (rank_of(roots, i) == rank)
+                end = add_maps(checkout, command, i, end, arena);
+    if (!end)
+        return NULL;
     while (*argv)
         *end++ = *argv++;
     return words;

@@ -12,12 +12,14 @@ struct checkout {
     char output[PATH_MAX];
     struct roots roots; /* points into `paths` */
     char paths[MAX_ROOTS][PATH_MAX];
+    struct homes homes;
 };
 
 /* Fills in `source` and `output`. */
 void checkout_find_files(const struct command *command, struct checkout *ret);
-/* Then the roots. `directory` is the working one. */
-void checkout_find_roots(const struct command *command, const char *directory,
+/* Then the roots. `directory` is the working one. With `program`, the tool's path, they include
+ * the tool's homes; it is NULL for a command that is not remapped. */
+void checkout_find_roots(const struct command *command, const char *program, const char *directory,
                          struct checkout *checkout);
 
 /* `argv` with flags that give the roots fixed names in the outputs, or NULL. The command's own maps

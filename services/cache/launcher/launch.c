@@ -127,7 +127,8 @@ static bool look_up(struct launch *launch) {
 static void prepare_search(struct launch *launch) {
     struct checkout *checkout = &launch->checkout;
     miss_describe(launch);
-    checkout_find_roots(&launch->command, launch->context.directory, checkout);
+    const char *program = is_switched_on("KILN_REMAP") ? launch->executable.path : NULL;
+    checkout_find_roots(&launch->command, program, launch->context.directory, checkout);
     temporary_names_add(&launch->command, launch->context.directory, checkout);
     struct command_context context = {launch->context.directory,
                                       buffer_span(&launch->context.input.text),
@@ -225,12 +226,14 @@ static int go_through_cache(struct launch *launch) {
 static void remap(struct launch *launch) {
     struct command *command = &launch->command;
     char directory[PATH_MAX];
+    if (command->rules->name_homes)
+        command->rules->name_homes(launch->executable.path);
     if (!command->source || !getcwd(directory, sizeof(directory)) || directory[0] != '/' ||
         outer_cache_is_present(launch->executable.argv, command->source,
                                launch->command_log.directory))
         return;
     checkout_find_files(command, &launch->checkout);
-    checkout_find_roots(command, directory, &launch->checkout);
+    checkout_find_roots(command, launch->executable.path, directory, &launch->checkout);
     char **argv =
         checkout_remap(&launch->checkout, command, launch->executable.argv, &launch->remapped);
     if (!argv) {

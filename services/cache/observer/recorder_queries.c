@@ -4,6 +4,7 @@
 
 #include "libs/base/text.h"
 #include "services/cache/observer/recorder_parts.h"
+#include "services/cache/tools/lookup.h"
 #include "services/cache/tools/variables.h"
 
 #ifndef GRND_INSECURE
@@ -77,6 +78,9 @@ void recorder_read_variable(struct recorder *recorder, const char *name) {
         (!variable_is_keyed(entry) && !is_incidental(recorder, entry) &&
          add_variable(recorder, name) < 0))
         recorder_refuse(recorder, REASON_TOO_LARGE);
+    const char *const *extended = ANY_TOOL(recorder->programs.notes.tools, run.extends_variables);
+    if (recorder->caller.is_guest && extended && text_matches_any(name, extended))
+        recorder_learn_path(recorder);
     struct roots *roots = &recorder->tree.roots;
     for (struct root *root = roots->items; root < roots->items + roots->count; root++) {
         if (!root_find(root->path, span_of_text(getenv(name) ?: "")))

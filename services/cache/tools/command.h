@@ -5,6 +5,7 @@
  * for, and finds the files by which people know a command. command_parse is in lookup.h. */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 
 #include "libs/base/arena.h"
@@ -33,6 +34,16 @@ struct command {
     bool is_question; /* it has nothing to compile or link, as with --version */
     bool preprocesses;
     bool has_unclear_file; /* a response file that `arguments` may not render faithfully */
+};
+
+/* A tool's homes: see action/root.h. Of two that nest, the first counts. */
+struct homes {
+    size_t count;
+    struct home {
+        char path[PATH_MAX]; /* without symbolic links */
+        const char *alias;   /* its fixed name in the outputs */
+    } items[MAX_HOMES];
+    bool hold_source; /* the source is a dependency's, whatever its directory looks like */
 };
 
 /* How a tool expands its macros, or makes a trial compile: see action/expansion.h. */
@@ -92,6 +103,11 @@ struct command_rules {
     bool (*hashes_directory)(char *const *at);
     /* Files that mark a working directory whose sources belong to no checkout. */
     const char *const *registry_files;
+    /* Adds the homes that the command uses. `program` is the tool's path. */
+    void (*find_homes)(const struct command *command, const char *program, const char *directory,
+                       struct homes *ret);
+    /* Sets the variables for the homes that the tool would else derive from HOME. */
+    void (*name_homes)(const char *program);
     /* The options that hide the root's path from the outputs, each as OPTION=OLD=NEW. */
     const char *const *(*remap_options)(const struct command *command, const char *root);
     const struct expansion_rules *expansion;

@@ -133,6 +133,9 @@ const char *root_uses_add(const struct command *command, const struct command_co
         may_leak |= getenv(flag_variables[i]) != NULL;
     for (struct root *root = roots->items; root < roots->items + roots->count; root++) {
         root->uses |= uses | (may_leak || root_find(root->path, context->input) ? ROOT_IN_FLAG : 0);
+        /* With nothing to compile, there is no file name for a map to hide. */
+        if ((root->uses & ROOT_IS_HOME) && command->is_question && !command->input_stream)
+            root->uses |= ROOT_MAPPED;
         add_arguments(command, context->directory, root);
     }
     return flag;

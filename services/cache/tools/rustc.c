@@ -146,6 +146,7 @@ const struct tool rustup_tool = {
     .brings = TOOL_BIT(TOOL_RUSTC),
     .run.agent = AGENT_HOST,
     .run.is_helper = true,
+    .run.extends_variables = WORDS("PATH", "LD_LIBRARY_PATH", "RUSTUP_*", "CARGO_HOME"),
     .run.sizes_thread_stacks = true,
     .entry.catalogs = NO_CATALOGS,
 };

@@ -89,6 +89,8 @@ struct run_rules {
     bool loads_zone_for_epoch;
     /* It chooses the size of its threads' stacks, which else follows `ulimit -s`. */
     bool sizes_thread_stacks;
+    /* It puts its homes into these variables for the tool that it starts. */
+    const char *const *extends_variables;
     /* With this variable set, it reports its own time or memory. */
     const char *self_profile_variable;
     /* A program of its own has started. `arguments` have their response files expanded. */

@@ -148,8 +148,9 @@ static void relocate_variables(struct span environment, const struct relocation 
 static bool matches_here(const struct import *import, const struct input_set *set) {
     struct input_set *relocated = &import->entry->inputs;
     const char *culprit = "";
-    int r =
-        relocate_input_set(&import->relocation, set, &import->entry->arena, relocated, &culprit);
+    int r = relocate_input_set(&import->relocation, set,
+                               query_directory(&import->context->search->query),
+                               &import->entry->arena, relocated, &culprit);
     if (r == -EXDEV)
         return fail(import, "the two do not stand alike to ", culprit);
     if (r < 0)

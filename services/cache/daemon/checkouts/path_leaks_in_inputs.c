@@ -3,6 +3,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
+#include "services/cache/daemon/checkouts/home_binaries.h"
 #include "services/cache/daemon/checkouts/path_leaks.h"
 #include "services/cache/daemon/validate/environment.h"
 #include "services/cache/tools/flag_files.h"
@@ -36,12 +37,14 @@ static bool leaks_through_variables(const struct path_review *review) {
     return false;
 }
 
-/* The toolchain's own binaries and C++ headers are large, and are not searched. */
+/* The toolchain's own binaries and C++ headers are large, and are not searched for a checkout. */
 static bool names_a_root(const struct path_review *review, const struct reviewed_file *file) {
     const char *path = file->input->path;
-    if (roots_index_above(&review->relocation->to, path) < 0 &&
-        (file->is_binary || file_is_standard_header(path)))
+    int index = roots_index_above(&review->relocation->to, path);
+    if (index < 0 && (file->is_binary || file_is_standard_header(path)))
         return false;
+    if (index >= 0 && file->is_binary && (review->relocation->to.items[index].uses & ROOT_IS_HOME))
+        return home_binary_names_home(review->relocation, index, file);
     return file_has(file->fd, text_has_either_root, review->relocation);
 }
 

@@ -17,6 +17,8 @@ struct relocator {
     const struct input_set *set;
     struct arena *arena;
     bool searches_upwards;
+    struct relocation searched; /* the roots from which such a search may start */
+    const char *directory;      /* the new working one */
     struct buffer inputs;
     uint32_t *places; /* the new index of each old input; 0 while it has none */
 };
@@ -35,25 +37,26 @@ static bool is_sought_upwards(const struct relocator *relocator, const struct in
     return relocator->searches_upwards && input != relocator->set->inputs &&
            input->kind != INPUT_DIRECTORY &&
            roots_index_above(&relocator->relocation->from, input->path) < 0 &&
-           is_above_a_root(&relocator->relocation->from,
-                           relocator->set->inputs[input->parent].path) &&
+           is_above_a_root(&relocator->searched.from, relocator->set->inputs[input->parent].path) &&
            (input->kind != INPUT_SYMLINK || input->parent > 0);
 }
 
 /* Adds the directories above a new root, in which nothing that was sought upwards may be. Returns
  * the index of the last. */
-static uint32_t add_ancestors(struct relocator *relocator, const char *root) {
+static uint32_t add_ancestors(struct relocator *relocator, int index) {
+    const char *root = relocator->relocation->to.items[index].path;
+    bool is_searched = relocator->searched.to.items[index].path;
     uint32_t parent = 0;
     for (const char *slash = root; (slash = strchr(slash + 1, '/'));) {
         const char *path = arena_strndup(relocator->arena, root, (size_t)(slash - root));
         parent = append(relocator,
                         (struct input){.path = path, .parent = parent, .kind = INPUT_DIRECTORY});
-        for (uint32_t i = 0; path && i < relocator->set->count; i++) {
+        for (uint32_t i = 0; path && is_searched && i < relocator->set->count; i++) {
             const struct input *sought = &relocator->set->inputs[i];
             char absent[PATH_MAX];
             /* What was found is shared, or the relocation is refused; so is all above it. */
             if (is_sought_upwards(relocator, sought) &&
-                !is_above_a_root(&relocator->relocation->from, path) &&
+                !is_above_a_root(&relocator->searched.from, path) &&
                 path_format(absent, "%s/%s", path, path_basename(sought->path)) == 0)
                 append(relocator, (struct input){.path = arena_strdup(relocator->arena, absent),
                                                  .parent = parent});
@@ -70,8 +73,7 @@ static uint32_t place(struct relocator *relocator, uint32_t index) {
     int root = roots_index_above(&relocator->relocation->from, input.path);
     bool is_root =
         root >= 0 && strcmp(input.path, relocator->relocation->from.items[root].path) == 0;
-    input.parent = is_root ? add_ancestors(relocator, relocator->relocation->to.items[root].path)
-                           : place(relocator, input.parent);
+    input.parent = is_root ? add_ancestors(relocator, root) : place(relocator, input.parent);
     input.duplicate_of = relocator->places[input.duplicate_of];
     input.path = relocate_path(relocator->relocation, input.path, relocator->arena);
     if (input.target) {
@@ -113,8 +115,9 @@ static bool relocate_input(struct relocator *relocator, uint32_t index) {
     const struct input *input = &relocator->set->inputs[index];
     if (input->kind == INPUT_FILE && looks_like_a_root(relocation, input->path))
         return false;
-    if (is_sought_upwards(relocator, input) &&
-        !is_above_a_root(&relocation->to, relocator->set->inputs[input->parent].path))
+    const char *parent = relocator->set->inputs[input->parent].path;
+    if (is_sought_upwards(relocator, input) && !is_above_a_root(&relocator->searched.to, parent) &&
+        !path_below(relocator->directory, parent))
         return input->kind == INPUT_ABSENT;
     if (!is_sought_upwards(relocator, input) && is_in_new_checkout(relocation, input->path))
         return false;
@@ -135,13 +138,25 @@ static int copy_variables(struct input_set *set, struct arena *arena) {
     return variables ? 0 : -ENOMEM;
 }
 
+static struct relocation without_homes(struct relocation relocation) {
+    for (size_t i = 0; i < relocation.to.count; i++)
+        if (relocation.to.items[i].uses & ROOT_IS_HOME)
+            relocation.from.items[i].path = relocation.to.items[i].path = NULL;
+    return relocation;
+}
+
 int relocate_input_set(const struct relocation *relocation, const struct input_set *set,
-                       struct arena *arena, struct input_set *ret, const char **ret_culprit) {
+                       const char *directory, struct arena *arena, struct input_set *ret,
+                       const char **ret_culprit) {
     AUTO(memory) uint32_t *places = calloc(set->count, sizeof(*places));
     if (!places)
         return -ENOMEM;
-    struct relocator relocator = {relocation, set, arena,
+    struct relocator relocator = {relocation,
+                                  set,
+                                  arena,
                                   ANY_TOOL(set->tools, relocation.searches_upwards),
+                                  without_homes(*relocation),
+                                  directory,
                                   .places = places};
     append(
         &relocator,

@@ -20,7 +20,8 @@ static bool is_worth_listing(const struct input_set *set, const char *path) {
     if (text_matches_any(path, system) || strstr(path, "/lib/rustlib/"))
         return false;
     for (size_t i = 0; i < set->roots.count; i++)
-        if (path_below(path, set->roots.items[i].path))
+        if (!(set->roots.items[i].uses & ROOT_IS_HOME) &&
+            path_below(path, set->roots.items[i].path))
             return true;
     return set->roots.count == 0 || root_is_name(&set->roots.items[0]) ||
            text_matches_any(strrchr(path, '.') ?: "", built);

@@ -4,6 +4,7 @@
 #include "libs/base/text.h"
 #include "services/cache/tools/c/blind_flags.h"
 #include "services/cache/tools/names.h"
+#include "services/cache/tools/rust/homes.h"
 #include "services/cache/tools/rust/outputs.h"
 #include "services/cache/tools/unlock.h"
 #include "services/cache/tools/watch.h"
@@ -148,7 +149,9 @@ const struct command_rules rustc_command = {
     .records_directory = true,
     .hashes_directory = asks_for_debug_info,
     /* A crate from a registry is the same for all checkouts. */
-    .registry_files = WORDS(".cargo-checksum.json", ".cargo-ok"),
+    .registry_files = rustc_registry_files,
+    .find_homes = rustc_find_homes,
+    .name_homes = rustc_name_homes,
     .remap_options = remap_options,
     .expansion = &expansion,
 };
