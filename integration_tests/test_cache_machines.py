@@ -83,12 +83,14 @@ def test_googletest(machines):
 def test_cargo_workspace(machines):
     build = "env RUSTC_WRAPPER=kiln-cc CARGO_INCREMENTAL=0 cargo build"
     source = RUNFILES / "integration_tests/testdata/workspace"
-    build_on_both(machines, source, [build], ["target/debug/app", "target/debug/deps/lib*.r*"])
+    # Without a lock file, the first build would ask the compiler one more question.
+    commands = ["cargo generate-lockfile", build]
+    build_on_both(machines, source, commands, ["target/debug/app", "target/debug/deps/lib*.r*"])
     assert machines[1].must("target/debug/app a+ banana").stdout == b'{"matches":3}\n'
 
     first = machines[0]
     cold = first.counts()
-    # Cargo and the build scripts repeat some of their questions about the compiler.
+    # Cargo repeats a question about the compiler.
     assert cold.keys() == {"miss", "hit"} and cold["miss"] > 30
     first.must("cargo clean")
     first.zero()

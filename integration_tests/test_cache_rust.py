@@ -447,6 +447,7 @@ def test_a_workspace_of_debians_crates(w):
     shutil.copytree(RUNFILES / "integration_tests/testdata/workspace", w.dir, dirs_exist_ok=True)
     # test_cache_machines.py builds it with debug info, which takes much longer.
     w.env["CARGO_PROFILE_DEV_DEBUG"] = "0"
+    w.must("cargo generate-lockfile")  # which asks the compiler one more question
     _, cold = cargo(w, "build", timeout=600)
     assert cold.keys() == {"miss", "hit"} and cold["miss"] > 30 + QUESTION_COUNT
     cargo(w, "clean")

@@ -49,6 +49,8 @@ class Build:
 
 def bench_warm(kiln: Build, sccache: Build, verdicts: Verdicts) -> None:
     rounds = 7
+    # Without a lock file, the first build would ask the compiler one more question.
+    run(["cargo", "generate-lockfile"], kiln.env, kiln.directory)
     run(["kiln", "cache", "clear"], kiln.env)
     run(["kiln", "cache", "zero"], kiln.env)
     for build in (kiln, sccache):
