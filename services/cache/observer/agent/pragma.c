@@ -6,6 +6,7 @@
 #undef _FORTIFY_SOURCE /* its headers would define these functions too */
 
 #include <stdint.h>
+#include <string.h>
 
 #include "services/cache/observer/agent/call.h"
 #include "services/cache/tools/pragma.h"
