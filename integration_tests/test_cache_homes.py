@@ -200,3 +200,43 @@ def test_settings_above_a_crate_count_wherever_its_outputs_go(w, second):
             (w.dir.parent / "clippy.toml").write_text("too-many-arguments-threshold = 1\n")
         done = w.must(f"kiln-cc {command}", env=env | {"CARGO_HOME": str(w.dir)})
         assert (b"too many arguments" in done.stderr) == (build == "build")
+
+
+# --- The probes that a kernel's build makes of its tools.
+
+
+def probe(w, command, outcome):
+    """It runs in two checkouts and two locales, with another temporary name each time."""
+    for name, locale, expected in (("one", "C.UTF-8", "miss"), ("other", "C", outcome)):
+        w.dir = w.root / name
+        scratch = f".tmp_{len(name)}000"
+        w.write(f"{scratch}/.keep")
+        w.write("Makefile")
+        w.write("s.specs", "*cc1:", "+ -O")
+        line = f"{command.replace('TMP', scratch).replace('ROOT', str(w.dir))} >/dev/null 2>&1"
+        w.zero()
+        env = {"LANG": locale}
+        through = w.effect(["sh", "-c", f"kiln-cc {line}"], env=env)
+        assert w.counts() == {expected: 1}, w.why()["causes"]
+        assert through == w.effect(["sh", "-c", line], env=env)
+
+
+@pytest.mark.parametrize(
+    "flags, outcome",
+    [
+        ("-mllvm -some-option", "hit"),
+        ("-fsanitize=no-such-thing", "hit"),
+        ("-fsanitize-coverage=trace-pc", "hit"),
+        ("-fno-such=ROOT/x -funknown", "miss"),
+        ("-specs=s.specs -funknown", "miss"),
+        # The driver knows these: the compiler proper fails over one, and acts on the other.
+        ("-fprofile-use -march=no-such-thing", "miss"),
+        ("-fprofile-generate", "miss"),
+    ],
+)
+def test_a_refused_flag_does_nothing_with_a_path(w, flags, outcome):
+    probe(w, f"gcc -Werror {flags} -c -x c /dev/null -o TMP/tmp.o", outcome)
+
+
+def test_the_version_of_objcopy(w):
+    probe(w, "objcopy --version", "hit")

@@ -45,6 +45,10 @@ enum root_use {
     ROOT_PRINTED_AMONG_DIAGNOSTICS = 1 << 13,
     /* It is a tool's home, and holds neither the source nor the working directory. */
     ROOT_IS_HOME = 1 << 14,
+    /* By its command, which has a flag that is not known to be blind to paths. */
+    ROOT_UNDER_UNKNOWN_FLAG = 1 << 15,
+    /* By its failure: the tool refused a flag, and so acted on none. */
+    ROOT_FLAGS_REFUSED = 1 << 16,
 };
 
 struct root {

@@ -9,6 +9,17 @@
 
 #define GCC_CATALOGS WORDS("gcc", "cpplib")
 
+/* The driver checks all flags before it starts a compiler. Specs can make flags out of paths. */
+static bool has_refused_flag(const struct finished_run *run) {
+    if (span_contains(run->command, "specs") || span_contains(run->command, "-B"))
+        return false;
+    for (int i = 0; i < STREAM_COUNT; i++)
+        if (span_contains(run->streams[i], "error: unrecognized command-line option") ||
+            span_contains(run->streams[i], "error: unrecognized argument "))
+            return true;
+    return false;
+}
+
 const struct tool gcc_tool = {
     .marks = WORDS(GCC_DRIVER_MARK),
     .namesakes = TOOL_BIT(TOOL_CLANG),
@@ -16,6 +27,7 @@ const struct tool gcc_tool = {
     .profile = &time_trace_profile,
     .run.agent = AGENT_COMPILER,
     .entry.catalogs = GCC_CATALOGS,
+    .entry.has_refused_flag = has_refused_flag,
 };
 
 /* --- The compilers. */

@@ -95,6 +95,12 @@ bool tools_filter_admits(const char *filter, int dir_fd, const char *name) {
     return rustc_tool.run.host->filter_admits(filter, dir_fd, name);
 }
 
+bool tools_have_refused_flag(tool_set set, const struct finished_run *run) {
+    bool (*has_refused)(const struct finished_run *) = ANY_TOOL(set, entry.has_refused_flag);
+    return has_refused && __builtin_popcountll(set) == 1 && run->result->exit_status &&
+           has_refused(run);
+}
+
 bool tools_leak_in_expansion(struct path_review *review, struct span text,
                              enum expansion_kind *needs) {
     bool (*leaks)(struct path_review *, struct span, enum expansion_kind *) =

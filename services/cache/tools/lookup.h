@@ -38,6 +38,8 @@ const struct command_rules *tool_command_rules(const struct tool *tool);
 
 /* Whether a name counts in a directory whose listing has this filter. */
 bool tools_filter_admits(const char *filter, int dir_fd, const char *name);
+/* See `has_refused_flag` of tool.h. */
+bool tools_have_refused_flag(tool_set set, const struct finished_run *run);
 
 /* `leaks_in_expansion` of the run's tools, or its default. */
 bool tools_leak_in_expansion(struct path_review *review, struct span text,

@@ -126,9 +126,10 @@ const char *root_uses_add(const struct command *command, const struct command_co
                                                       : *command->arguments;
     bool prints_output = command->output_stream || (command->preprocesses && !command->output);
     unsigned uses =
+        (flag ? ROOT_UNDER_UNKNOWN_FLAG : 0) |
         (command->preprocesses ? ROOT_ONLY_PREPROCESSED : 0) |
         (prints_output && context->has_merged_streams ? ROOT_PRINTED_AMONG_DIAGNOSTICS : 0);
-    bool may_leak = flag || command->has_unclear_file;
+    bool may_leak = command->has_unclear_file;
     for (size_t i = 0; i < ARRAY_SIZE(flag_variables); i++)
         may_leak |= getenv(flag_variables[i]) != NULL;
     for (struct root *root = roots->items; root < roots->items + roots->count; root++) {
@@ -147,7 +148,7 @@ bool root_uses_allow_sharing(const struct command *command, const struct roots *
     for (char *const *at = command->arguments; command->source && *at; at++)
         records_directory |= text_after(*at, "-g") && strcmp(*at, "-g0") != 0;
     for (const struct root *root = roots->items; root < roots->items + roots->count; root++)
-        if ((root->uses & (ROOT_IN_FLAG | ROOT_PART_MAPPED)) ||
+        if ((root->uses & (ROOT_IN_FLAG | ROOT_UNDER_UNKNOWN_FLAG | ROOT_PART_MAPPED)) ||
             (records_directory && path_below(directory, root->path) && !(root->uses & ROOT_MAPPED)))
             return false;
     return roots->count > 0;

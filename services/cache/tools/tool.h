@@ -121,6 +121,9 @@ struct entry_rules {
     const char *const *catalogs;
     /* A translated word can end up in an object file. */
     bool translates_outputs;
+    /* Of a failed run of this tool alone: whether it gave up over a flag that it does not know, so
+     * that none of its flags took effect. The answer must not depend on a path or on the locale. */
+    bool (*has_refused_flag)(const struct finished_run *run);
     /* Whether a variable that the run has asked for has turned out to have no effect. */
     bool (*ignores_variable)(const char *name, const struct input_set *set,
                              const struct finished_run *run);

@@ -21,7 +21,8 @@ static bool may_have_looked(const struct input_set *set, const struct result *re
 
 bool expansion_is_needed(const struct path_review *review, const struct result *result) {
     const struct input_set *set = review->set;
-    if (!set->source && !ANY_TOOL(set->tools, compiles))
+    if ((!set->source && !ANY_TOOL(set->tools, compiles)) ||
+        (set->roots.items[0].uses & ROOT_FLAGS_REFUSED))
         return false;
     FOR_EACH_RELOCATED(root, review->relocation->to) {
         if (root->uses & ROOT_RESOLVED)

@@ -44,14 +44,16 @@ bool path_leaks_in_run(const struct relocation *relocation, const struct input_s
     if (set->tools & ~ALL_TOOLS)
         return path_leak_found(cause, "it was made with a tool that this Kiln does not know", "",
                                "");
-    if (search->path_flag && *search->path_flag)
+    if (search->path_flag && *search->path_flag &&
+        !(relocation->to.items[0].uses & ROOT_FLAGS_REFUSED))
         return path_leak_found(cause, "a flag could make its path count: ", search->path_flag, "");
     FOR_EACH_RELOCATED(root, relocation->from) {
         const char *other = relocation->to.items[root - relocation->from.items].path;
         if (has_odd_character(root->path) || has_odd_character(other))
             return path_leak_found(cause, "one of their paths has a character that tools escape",
                                    "", "");
-        if (root->uses & ROOT_IN_FLAG)
+        if ((root->uses & ROOT_IN_FLAG) ||
+            ((root->uses & ROOT_UNDER_UNKNOWN_FLAG) && !(root->uses & ROOT_FLAGS_REFUSED)))
             return path_leak_found(cause, "a flag can put its path into the output", "", "");
         if (root->uses & ROOT_KNOWN_TO_MACRO)
             return path_leak_found(cause, "a procedural macro asked for its path", "", "");

@@ -184,6 +184,11 @@ static int apply_rules(const struct finalizer *finalizer, const struct result *r
         .output_kinds = output_kinds,
         .input_markers = markers,
     };
+    if (tools_have_refused_flag(set->tools, &run)) {
+        run.has_blind_flags = true;
+        for (size_t i = 0; i < set->roots.count; i++)
+            set->roots.items[i].uses |= ROOT_FLAGS_REFUSED;
+    }
     FOR_EACH_TOOL(tool, set->tools) {
         if (tool->entry.count_mtimes)
             tool->entry.count_mtimes(set, &run);

@@ -18,6 +18,7 @@ static const char *const driver_flags[] = {
     /* The language and the warnings. */
     "-std=*", "--std=*", "-stdlib=*", "-ansi", "-pedantic", "-pedantic-errors", "-w", "-trigraphs",
     "--pedantic", "--pedantic-errors", "-pthread", "-O*",
+    "-enable-trivial-auto-var-init-zero-knowing-it-will-be-removed-from-clang",
     /* Debug information. */
     "-g", "-g0", "-g1", "-g2", "-g3", "-ggdb*", "-gdwarf*", "-glldb", "-gline-*", "-gmlt",
     "-gsplit-dwarf*", "-gz", "-gz=*", "-gno-*", "-gcolumn-info", "-gstrict-dwarf", "-gpubnames",
@@ -71,6 +72,7 @@ static const char *const feature_flags[] = {
     "sanitize-undefined-trap-on-error", "sanitize-address-use-after-*",
     "sanitize-memory-track-origins*", "sanitize-minimal-runtime", "instrument-functions",
     "instrument-functions-after-inlining", "xray-instrument", "xray-instruction-threshold=*",
+    "sanitize-coverage=*",
     /* Optimization. */
     "fast-math", "finite-*", "math-errno", "unsafe-math-optimizations", "associative-math",
     "reciprocal-math", "rounding-math", "signaling-nans", "trapping-math", "float-store",
@@ -107,7 +109,7 @@ static const char *const sanitizers[] = {
     "nullability*", "bounds*", "alignment", "bool", "builtin", "enum", "float-*", "function",
     "implicit-*", "integer-divide-by-zero", "local-bounds", "nonnull-attribute", "null",
     "object-size", "pointer-*", "return", "returns-nonnull-attribute", "shift*",
-    "signed-integer-overflow", "unsigned-*", "unreachable", "vla-bound", "vptr",
+    "signed-integer-overflow", "unsigned-*", "unreachable", "vla-bound", "vptr", "array-bounds",
     NULL,
 };
 
@@ -137,6 +139,7 @@ static const char *const linker_flags[] = {
     "hash-style*", "build-id*", "eh-frame-hdr", "z*", "n", "N", "nmagic", "omagic", "q",
     "emit-relocs", "pack-dyn-relocs=*", "apply-dynamic-relocs", "rosegment", "image-base*",
     "section-start*", "fix-cortex-*", "package-metadata=*", "Bshareable", "Bgroup",
+    "use-android-relr-tags",
     /* Symbols. */
     "e", "entry*", "u", "undefined*", "require-defined*", "defsym*", "wrap*", "init", "fini", "E",
     "export-dynamic*", "dynamic-list*", "version-script*", "exclude-libs*", "Bsymbolic*",
