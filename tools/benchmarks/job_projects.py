@@ -94,7 +94,10 @@ def install_rust(place: Path) -> dict[str, str]:
     for path in (path for part in parts for path in installed.glob(part)):
         copy = toolchain / path.relative_to(installed)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        (shutil.copytree if path.is_dir() else shutil.copy2)(path, copy)
+        if path.is_dir():
+            shutil.copytree(path, copy)
+        else:
+            shutil.copy2(path, copy)
     crates = shutil.copytree("/usr/share/cargo/registry", place / "cargo/registry/src/debian")
     return {
         "CARGO_HOME": f"{place}/cargo",
