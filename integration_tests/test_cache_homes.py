@@ -240,3 +240,20 @@ def test_a_refused_flag_does_nothing_with_a_path(w, flags, outcome):
 
 def test_the_version_of_objcopy(w):
     probe(w, "objcopy --version", "hit")
+
+
+@pytest.mark.parametrize(
+    "command, outcome",
+    [
+        ("ld -v", "hit"),
+        ("ld --help", "hit"),
+        ("gcc -E -dM -x c /dev/null", "hit"),
+        ("gcc -Wall -c unused.c", "miss"),
+        ("gcc -funknown -c unused.c", "miss"),
+    ],
+)
+@pytest.mark.parametrize("locales", [("C", "C.UTF-8"), ("C.UTF-8", "C")], ids="-".join)
+def test_only_a_diagnostic_quotes_by_the_locale(w, command, outcome, locales):
+    w.write("unused.c", "static int unused;")
+    for locale, expected in zip(locales, ("miss", outcome)):
+        w.check(command, expected, env={"LANG": locale})

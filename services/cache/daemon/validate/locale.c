@@ -48,10 +48,22 @@ static bool was_translated(const struct input_set *set, bool has_text) {
     return false;
 }
 
+/* The character set decides how a diagnostic quotes and escapes. Other text, such as a list of
+ * options or of macros, has its punctuation as it is. */
+static bool has_diagnostic(struct span text) {
+    static const char *const kinds[] = {
+        "error: ", "warning: ", "note: ", "sorry, ", "anachronism: ", "debug: "};
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+        if (span_contains(text, kinds[i]))
+            return true;
+    return false;
+}
+
 static bool is_same_in_any_charset(struct span text) {
+    bool may_quote = has_diagnostic(text);
     for (const unsigned char *at = text.data; at < (const unsigned char *)text.data + text.size;
          at++)
-        if (*at > '~' || *at == '\'' || *at == '"' || *at == '`' || *at == '\\')
+        if (*at > '~' || (may_quote && *at && strchr("'\"`\\", *at)))
             return false;
     return true;
 }
@@ -67,16 +79,25 @@ static bool has_report(const struct finished_run *run, const char *own_output) {
     return false;
 }
 
+/* The command is encoded, and a word's length could pass for that character. */
+static bool has_question_mark(struct span command) {
+    for (struct cursor in = cursor_over(command); !cursor_is_done(&in) && !in.failed;)
+        if (span_contains(cursor_sized(&in), "?"))
+            return true;
+    return false;
+}
+
 static bool may_have_pattern(const struct input_set *set, const struct finished_run *run) {
     if (!ANY_TOOL(set->tools, links))
         return false;
     for (uint32_t i = 0; i < set->count; i++) {
         const char *path = set->inputs[i].path;
         if ((run->input_markers[i] & MARKER_WILDCARD) && !text_after(path, "/usr/") &&
-            !c_is_source(path) && !file_is_standard_header(path) && !text_ends_with(path, ".rs"))
+            !text_ends_with(path, "/locale.alias") && !c_is_source(path) &&
+            !file_is_standard_header(path) && !text_ends_with(path, ".rs"))
             return true;
     }
-    return span_contains(run->command, "?");
+    return has_question_mark(run->command);
 }
 
 unsigned locale_conditions(const struct input_set *set, const struct finished_run *run,

@@ -3,9 +3,9 @@
  * A locale changes a tool's results in two ways: by a catalog that translates its messages, and by
  * the character set, which decides how they quote and escape. So an entry is of one of two sorts.
  *
- * 1. It needs the very same variables. That is so if the run was translated, printed a quotation
- *    mark or a character beyond ASCII, wrote a report in text, or had a tool, a flag or a pattern
- *    whose use of the locale is not known.
+ * 1. It needs the very same variables. That is so if the run was translated, printed a character
+ *    beyond ASCII or a diagnostic with a quotation mark, wrote a report in text, or had a tool, a
+ *    flag or a pattern whose use of the locale is not known.
  * 2. It holds in any locale in which no catalog would translate the run. For a silent run only the
  *    catalogs of a tool that translates words of its outputs count. */
 #pragma once
