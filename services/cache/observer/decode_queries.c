@@ -6,6 +6,7 @@
 
 #include "libs/base/text.h"
 #include "services/cache/observer/ignored.h"
+#include "services/cache/observer/memory_policy.h"
 #include "services/cache/observer/tracee.h"
 
 /* Of statx, which musl's headers lack. */
@@ -103,6 +104,23 @@ struct expectation decode_getcwd(const struct syscall *call) {
     return NO_EXPECTATION;
 }
 
+static bool answer_greeting(const struct syscall *call, uint64_t address) {
+    struct decoder *decoder = call->decoder;
+    struct greeting greeting;
+    if (!tracee_read(call->pid, address, &greeting, sizeof(greeting)) ||
+        (greeting.journal && !journals_open(&decoder->journals, call->pid, greeting.journal)))
+        return false;
+    recorder_hear_from_agent(call->recorder);
+    const struct tool *tool = threads_find(&decoder->threads, call->pid)->tool;
+    /* A heap profile is to show the tool as it is. */
+    bool is_profiled = decoder->injector.heap && decoder->injector.heap->session;
+    greeting.takes_huge_pages = tool && tool->run.has_large_heap && !is_profiled &&
+                                memory_policy_allows_huge_pages(call->pid);
+    if (greeting.takes_huge_pages)
+        tracee_write(call->pid, address, &greeting, sizeof(greeting));
+    return true;
+}
+
 static struct expectation decode_agent(const struct syscall *call) {
     uint64_t operand = argument(call, 3);
     char text[PATH_MAX];
@@ -111,8 +129,9 @@ static struct expectation decode_agent(const struct syscall *call) {
         if (!journals_open(&call->decoder->journals, call->pid, operand))
             return refuse(call, REASON_TOO_LARGE);
         break;
-    case AGENT_REPORTS_VARIABLES:
-        recorder_hear_from_agent(call->recorder);
+    case AGENT_HAS_STARTED:
+        if (!answer_greeting(call, operand))
+            return refuse(call, REASON_TOO_LARGE);
         break;
     case AGENT_READS_VARIABLE:
         if (!tracee_read_string(call->pid, operand, text))

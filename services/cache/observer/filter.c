@@ -92,8 +92,8 @@ static void emit_rule(struct code *program, const struct syscall_rule *rule) {
 
 /* Lets through the calls that an agent makes on its own account. */
 static void emit_agent_rule(struct code *program) {
-    static const uint32_t calls[] = {SYS_statx, SYS_openat, SYS_newfstatat, SYS_fstat,
-                                     SYS_clock_gettime};
+    static const uint32_t calls[] = {SYS_statx, SYS_openat,        SYS_newfstatat,
+                                     SYS_fstat, SYS_clock_gettime, SYS_faccessat};
     for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
         emit(program, BPF_JMP | BPF_JEQ | BPF_K, calls[i], ARRAY_SIZE(calls) - i, 0);
     emit_if_equal(program, SYS_readlinkat, 4);

@@ -220,16 +220,16 @@ static _Noreturn void observe(const struct observer *observer,
     tracer.decoder.inherited = &observer->inherited;
     tracer.decoder.umask = umask(0);
     pid_t tool = 0;
-    char attached = recorder_new(options, &tracer.decoder.recorder) == 0 &&
-                    fd_read_full(tool_fd, &tool, sizeof(tool)) == sizeof(tool) &&
+    char attached = fd_read_full(tool_fd, &tool, sizeof(tool)) == sizeof(tool) &&
                     tracee_request(PTRACE_SEIZE, tool, 0, TRACE_OPTIONS) == 0;
     fd_write_all(tool_fd, (struct span){&attached, 1});
     close(tool_fd);
-    if (attached)
-        watch(&tracer, tool, report_fd);
-    else
+    /* The tool installs its filter meanwhile. If this fails, it is killed and run again bare. */
+    if (!attached)
         send_report(report_fd, &(struct observer_report){.reason = REASON_CANNOT_OBSERVE},
                     (struct span){0});
+    else if (recorder_new(options, &tracer.decoder.recorder) == 0)
+        watch(&tracer, tool, report_fd);
     _exit(0);
 }
 

@@ -40,6 +40,13 @@ void path_tree_look(struct path_tree *tree, struct path_node *node, bool settle)
         node->error = -EIO;
 }
 
+void path_tree_settle(const struct path_tree *tree, struct path_node *node) {
+    if (node->may_be_unsettled && !node->changed_by_run &&
+        !wait_until_settled(tree->disk, &node->stamp))
+        node->unstable = true;
+    node->may_be_unsettled = false;
+}
+
 static struct path_node *add_node(struct path_tree *tree, struct path_node *parent,
                                   const char *path) {
     struct path_node *node =
@@ -56,9 +63,9 @@ static struct path_node *add_node(struct path_tree *tree, struct path_node *pare
     tree->count++;
     path_tree_look(tree, node, false);
     /* Directories change all the time; only their being directories counts. */
-    if (node->error == 0 && !path_node_is(node, S_IFDIR) &&
-        !wait_until_settled(tree->disk, &node->stamp))
-        node->unstable = true;
+    node->may_be_unsettled = node->error == 0 && !path_node_is(node, S_IFDIR);
+    if (!path_node_is(node, S_IFREG))
+        path_tree_settle(tree, node);
     return node;
 }
 

@@ -32,6 +32,8 @@ struct path_node {
     const char *target; /* of a symbolic link */
     bool unstable;      /* someone else changed it, or could have without a trace */
 
+    bool may_be_unsettled; /* see path_tree_settle */
+
     bool needed;     /* the run depends on it */
     bool read;       /* or tried to */
     bool is_guarded; /* a change from here on will show, even if it leaves the stamp alone */
@@ -115,6 +117,10 @@ int path_tree_resolve(struct path_tree *tree, struct path_node *base, const char
 /* Looks at the node anew, and waits out the clock tick of its last change if that is short. */
 void path_tree_look(struct path_tree *tree, struct path_node *node, bool settle);
 
+/* Waits out the clock tick of a file's last change, so that any later one shows in its stamp. Call
+ * it before the run can learn more of the file than that stamp. By the time that a compiler opens a
+ * source that has just been written, the tick is mostly over. */
+void path_tree_settle(const struct path_tree *tree, struct path_node *node);
 /* Marks the node and the directories above it. */
 void path_node_need(struct path_node *node);
 

@@ -12,6 +12,7 @@ static void keep_old_state(struct path_node *node) {
 
 static void keep_old_archive(struct recorder *recorder, struct path_node *node) {
     const struct recorder_options *options = &recorder->options;
+    path_tree_settle(&recorder->tree, node);
     keep_old_state(node);
     node->before.is_edited = true;
     struct stamp unused;

@@ -72,7 +72,11 @@ bool recorder_resolve(struct recorder *recorder, struct named_path named, enum a
     else if (!ret->node && !path_is_ignored(ret->virtual_path, access,
                                             is_trusted(recorder, ret->virtual_path, access)))
         recorder_refuse_for(recorder, REASON_SPECIAL_FILE, ret->virtual_path);
-    return r >= 0 && ret->node;
+    if (r < 0 || !ret->node)
+        return false;
+    if (access != ACCESS_LOOK || recorder_role(recorder) != ROLE_TOOL)
+        path_tree_settle(tree, ret->node);
+    return true;
 }
 
 bool recorder_finds_unchanged(const struct recorder *recorder, const struct path_node *node) {

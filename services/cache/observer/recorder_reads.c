@@ -108,17 +108,36 @@ void recorder_mark_unread(struct recorder *recorder) {
             node->flags |= INPUT_MAY_NAME_UNREAD;
 }
 
+static void recall_look(struct recorder *recorder, const struct past_call *call) {
+    if (recorder_searches_in_vain(recorder, call->path.path)) {
+        if (call->stamp)
+            recorder_refuse_for(recorder, REASON_INPUT_CHANGED, call->path.path);
+        return;
+    }
+    struct path_node *node =
+        recorder_look_at(recorder, recorder->caller.thread->pid, call->path, false);
+    if (!node || node->changed_by_run)
+        return;
+    /* As after a stop, that matters only if the run does not go on to replace the file. */
+    node->unstable |= !agrees(call, &(struct resolution){node, .complete = true});
+    path_node_need(node);
+}
+
 void recorder_recall(struct recorder *recorder, const struct past_call *call) {
     if (call->kind == NOTE_VARIABLE) {
         recorder_read_variable(recorder, call->path.path);
         return;
     }
+    if (call->kind == NOTE_LOOK) {
+        recall_look(recorder, call);
+        return;
+    }
     if (call->stamp && (call->kind == NOTE_OPEN || call->kind == NOTE_READ) &&
-        !recorder_is_in_host(recorder))
+        recorder_caller_rules(recorder)->has_preprocessor)
         note_opened(recorder, call->stamp, call->kind == NOTE_READ);
     if (call->kind == NOTE_READ)
         return;
-    bool is_open = call->kind == NOTE_OPEN;
+    bool is_open = call->kind == NOTE_OPEN || call->kind == NOTE_STREAM;
     struct resolution found;
     if (is_look_at_terminal(recorder, call->path.path) ||
         !recorder_resolve(recorder, call->path, is_open ? ACCESS_READ : ACCESS_LOOK, &found))

@@ -139,6 +139,7 @@ const struct tool clang_tool = {
     .run.agent = AGENT_COMPILER,
     .run.counts_by_name = true,
     .run.has_preprocessor = true,
+    .run.has_large_heap = true,
     .run.loads_zone_for_epoch = true,
     .run.skips_empty_files = true,
     .run.self_profile_variable = "CC_PRINT_PROC_STAT",

@@ -88,6 +88,7 @@ const struct tool cc1_tool = {
     .run.counts_by_name = true,
     .run.resolves_system_headers = true,
     .run.has_preprocessor = true,
+    .run.has_large_heap = true,
     .run.loads_zone_for_epoch = true,
     .run.start = start_compiler,
     .entry.catalogs = GCC_CATALOGS,

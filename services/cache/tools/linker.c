@@ -180,6 +180,7 @@ const struct tool linker_tool = {
                    "mold: supported targets", "lld-wrapper: "),
     .links = true,
     .command = &linker_command,
+    .run.has_large_heap = true,
     .run.start = start,
     .entry.reads_libraries = true,
     .entry.count_mtimes = count_mtimes,

@@ -28,8 +28,8 @@
 
 /* The library that the observer preloads into the tool: see observer/agent/agent.h. */
 enum agent {
-    AGENT_TOOL,     /* reports variables */
-    AGENT_COMPILER, /* also paths, and a C compiler's uses of time */
+    AGENT_TOOL,     /* reports variables and paths */
+    AGENT_COMPILER, /* also a C compiler's uses of time */
     AGENT_HOST,     /* variables, paths, and what guests ask for */
     AGENT_WATCHING, /* takes that one's place in an expansion: see watch.h */
     AGENT_COUNT,
@@ -87,6 +87,8 @@ struct run_rules {
     bool skips_empty_files;
     /* It loads the time zone even for SOURCE_DATE_EPOCH, and its agent reports any other time. */
     bool loads_zone_for_epoch;
+    /* It takes some MiB of heap even for a small job: see observer/agent/huge_pages.h. */
+    bool has_large_heap;
     /* It chooses the size of its threads' stacks, which else follows `ulimit -s`. */
     bool sizes_thread_stacks;
     /* It puts its homes into these variables for the tool that it starts. */

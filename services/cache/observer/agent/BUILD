@@ -5,6 +5,7 @@ package(default_visibility = ["//services/cache:__subpackages__"])
 _HEADERS = [
     "agent.h",
     "call.h",
+    "huge_pages.h",
     "journal.h",
     "paths.h",
     "//services/cache/tools:pragma.h",
@@ -18,6 +19,7 @@ _HEADERS = [
 ]
 
 _BASE = [
+    "huge_pages.c",
     "journal.c",
     "status.c",
     "//services/cache/action:stamp.c",
@@ -26,7 +28,9 @@ _BASE = [
 embedded_library(
     name = "tool_agent",
     srcs = _BASE + [
+        "looks.c",
         "no_guests.c",
+        "paths.c",
         "variables.c",
     ],
     hdrs = _HEADERS,
@@ -36,6 +40,7 @@ embedded_library(
     name = "compiler_agent",
     srcs = _BASE + [
         "front_end.c",
+        "looks.c",
         "no_guests.c",
         "paths.c",
         "pragma.c",

@@ -23,12 +23,17 @@ enum {
 enum agent_call {
     AGENT_KEEPS_JOURNAL,   /* argument: the journal, in which the calling thread notes its calls */
     AGENT_JOURNAL_IS_FULL, /* the observer empties it at every stop of that thread */
-    AGENT_REPORTS_VARIABLES,
-    AGENT_READS_VARIABLE, /* argument: its name */
-    AGENT_TELLS_TIME,     /* as a date */
-    AGENT_NEXT_IS_GUESTS, /* the thread's next observed call is a macro's, not the tool's */
-    AGENT_NEXT_IS_HOSTS,  /* it is the tool's own getcwd or fchmod; any other may be a macro's */
-    AGENT_GUEST_HAS_PATH, /* of a root: see watch.h */
+    AGENT_HAS_STARTED,     /* and reports variables from now on. Argument: a greeting */
+    AGENT_READS_VARIABLE,  /* argument: its name */
+    AGENT_TELLS_TIME,      /* as a date */
+    AGENT_NEXT_IS_GUESTS,  /* the thread's next observed call is a macro's, not the tool's */
+    AGENT_NEXT_IS_HOSTS,   /* it is the tool's own getcwd or fchmod; any other may be a macro's */
+    AGENT_GUEST_HAS_PATH,  /* of a root: see watch.h */
+};
+
+struct greeting {
+    uint64_t journal;          /* as for AGENT_KEEPS_JOURNAL, which saves that stop; or 0 */
+    uint64_t takes_huge_pages; /* the observer's answer: see huge_pages.h */
 };
 
 enum note_kind {
@@ -37,6 +42,8 @@ enum note_kind {
     NOTE_STAT,
     NOTE_READ,     /* of a file that it has opened; has only a stamp */
     NOTE_VARIABLE, /* has its name for a path */
+    NOTE_STREAM,   /* an open for stdio, whose reads no agent sees */
+    NOTE_LOOK,     /* stat or access */
 };
 
 /* A call that the observer did not see. In the journal, two strings follow each note: the path,

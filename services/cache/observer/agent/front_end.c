@@ -4,9 +4,11 @@
  * dependency` it opens a file only for its mtime, so the observer is told which files it reads.
  * The pragma makes no such call for a file that has been included: see pragma.c. */
 #undef _FORTIFY_SOURCE /* its headers would define these functions too */
+#include <sys/mman.h>
 #include <time.h>
 
 #include "services/cache/observer/agent/call.h"
+#include "services/cache/observer/agent/huge_pages.h"
 #include "services/cache/observer/agent/journal.h"
 #include "services/cache/observer/agent/paths.h"
 
@@ -40,5 +42,8 @@ EXPORT_AS(pread, pread64, ssize_t, (int fd, void *data, size_t size, off_t offse
 EXPORT_AS(mmap, mmap64, long,
           (void *address, size_t size, int protection, int flags, int fd, off_t offset)) {
     note_read(fd);
-    return syscall(SYS_mmap, address, size, (long)protection, (long)flags, (long)fd, offset);
+    long start = syscall(SYS_mmap, address, size, (long)protection, (long)flags, (long)fd, offset);
+    if (start != -1 && (flags & MAP_ANONYMOUS) && !(flags & MAP_STACK) && (protection & PROT_WRITE))
+        huge_pages_add_mapping((void *)start, size);
+    return start;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "services/cache/observer/agent/call.h"
+#include "services/cache/observer/agent/huge_pages.h"
 
 enum {
     MAX_THREADS = 4,
@@ -28,7 +29,13 @@ static void hide_preload(void) {
 __attribute__((constructor)) static void start(void) {
     hide_preload();
     owner = getpid();
-    call_observer(AGENT_REPORTS_VARIABLES, NULL, false);
+    static volatile struct greeting greeting;
+    /* Another library's constructor may have called the agent already. */
+    if (__sync_bool_compare_and_swap(&journals[0].thread_id, 0, owner))
+        greeting.journal = (uintptr_t)journals;
+    call_observer(AGENT_HAS_STARTED, (void *)&greeting, false);
+    if (greeting.takes_huge_pages)
+        huge_pages_start();
 }
 
 static struct journal *find_journal(void) {

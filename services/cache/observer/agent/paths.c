@@ -27,9 +27,9 @@ enum {
 
 static bool is_unread[MAX_UNREAD_FDS];
 
-/* Returns the calling thread's journal, or NULL to decline the call. */
-static struct journal *enter(const char *path) {
-    return path && *path ? journal_enter() : NULL;
+/* What a path of /proc means depends on who asks. */
+struct journal *paths_enter(const char *path) {
+    return path && *path && strncmp(path, "/proc/", strlen("/proc/")) != 0 ? journal_enter() : NULL;
 }
 
 /* 0 if it cannot be read, at which every file is fresh. */
@@ -57,11 +57,12 @@ static bool arm(int fd, const struct stat *status) {
 }
 
 /* Returns false if the call is to be made again, observed. */
-static bool open_unobserved(struct journal *journal, const char *path, int flags, int *ret) {
+static bool open_unobserved(struct journal *journal, enum note_kind kind, const char *path,
+                            int flags, int *ret) {
     int fd = *ret = (int)syscall(SYS_openat, unobserved(AT_FDCWD), path, (long)flags);
     if (fd < 0) {
         if (errno == ENOENT)
-            journal_add(journal, NOTE_OPEN, path, NULL, "");
+            journal_add(journal, kind, path, NULL, "");
         return errno == ENOENT;
     }
     struct stat status;
@@ -69,21 +70,21 @@ static bool open_unobserved(struct journal *journal, const char *path, int flags
         close(fd);
         return false;
     }
-    journal_add(journal, NOTE_OPEN, path, &status, "");
+    journal_add(journal, kind, path, &status, "");
     return true;
 }
 
 /* After the observer has seen the call, the note only tells it that the agent has too. */
-static int open_noted(struct journal *journal, const char *path, int flags) {
+static int open_noted(struct journal *journal, enum note_kind kind, const char *path, int flags) {
     int fd;
     struct stat status;
-    if (!open_unobserved(journal, path, flags, &fd)) {
+    if (!open_unobserved(journal, kind, path, flags, &fd)) {
         fd = openat(AT_FDCWD, path, flags);
         if (fd >= 0 && syscall(SYS_fstat, unobserved(fd), &status) == 0)
-            journal_add(journal, NOTE_OPEN, path, &status, "");
+            journal_add(journal, kind, path, &status, "");
     }
     if (fd >= 0 && fd < MAX_UNREAD_FDS)
-        is_unread[fd] = true;
+        is_unread[fd] = kind == NOTE_OPEN;
     return fd;
 }
 
@@ -103,18 +104,22 @@ EXPORT int open(const char *file, int oflag, ...) {
         va_end(arguments);
     }
     bool is_plain = !guest_announce(CALLER) && (oflag & ~(O_NOCTTY | O_CLOEXEC)) == O_RDONLY;
-    struct journal *journal = is_plain ? enter(file) : NULL;
+    struct journal *journal = is_plain ? paths_enter(file) : NULL;
     if (!journal)
         return openat(AT_FDCWD, file, oflag, mode);
-    int fd = open_noted(journal, file, oflag);
+    int fd = open_noted(journal, NOTE_OPEN, file, oflag);
     journal_leave(journal);
     return fd;
 }
 
 EXPORT int open64(const char *file, int oflag, ...) __attribute__((alias("open")));
 
+int paths_open_for_stream(struct journal *journal, const char *path, int flags) {
+    return open_noted(journal, NOTE_STREAM, path, flags);
+}
+
 bool paths_statx(const char *path, unsigned mask, struct statx *ret) {
-    struct journal *journal = enter(path);
+    struct journal *journal = paths_enter(path);
     if (!journal)
         return false;
     /* The stamp comes first, so any later change shows. */
@@ -179,7 +184,7 @@ static int resolve_unobserved(struct journal *journal, const char *path, char *r
 static char *resolve(const char *name, char *resolved, const void *caller) {
     char real_path[PATH_MAX];
     int found = -1;
-    struct journal *journal = enter(name);
+    struct journal *journal = paths_enter(name);
     if (journal) {
         found = resolve_unobserved(journal, name, real_path);
         journal_leave(journal);
