@@ -43,7 +43,7 @@ def cause_of(w, command, **options):
         ("", f"{COMMAND} -o other.o", {}, ("first_seen", "")),
         ("", COMMAND, {"KILN_RECOMPUTE": "1"}, ("recomputed", "")),
         ("echo '// __DATE__' >b/v.h", COMMAND, {}, ("file_changed", "b/v.h")),
-        ("echo 'char d[] = __DATE__;' >b/v.h", COMMAND, {}, ("uncacheable", "")),
+        ("echo 'char d[] = __DATE__;' >b/v.h", COMMAND, {}, ("uncacheable", "b/v.h")),
         ("echo '// GCC dependency' >b/v.h", COMMAND, {}, ("uncacheable", "b/v.h")),
         ("", f"{COMMAND} -ftime-report", {}, ("uncacheable", "-ftime-report")),
         ("chmod a-w m.o", COMMAND, {}, ("output_blocked", "")),

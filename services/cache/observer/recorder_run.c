@@ -6,6 +6,7 @@
 
 #include "services/cache/observer/recorder_parts.h"
 #include "services/cache/observer/summary.h"
+#include "services/cache/tools/markers.h"
 #include "services/cache/tools/variables.h"
 
 static struct path_node *find_named(struct recorder *recorder, const char *path) {
@@ -135,6 +136,19 @@ static void finish_environment(struct recorder *recorder) {
         recorder_refuse_for(recorder, REASON_TIME, "TZ");
 }
 
+/* The compiler does not say where a time macro was. This only explains, so a search will do. */
+static void blame_time_macro(struct recorder *recorder) {
+    if (recorder->reason != REASON_TIME || recorder->culprit)
+        return;
+    for (const struct path_node *node = recorder->tree.root; node; node = node->next) {
+        if (node->read && path_node_is(node, S_IFREG) &&
+            (markers_in_file(node->path) & MARKER_TIME)) {
+            recorder->culprit = node->path;
+            return;
+        }
+    }
+}
+
 static tool_set find_final_tools(const struct recorder *recorder) {
     const struct programs *programs = &recorder->programs;
     tool_set tools = programs->notes.tools;
@@ -180,6 +194,7 @@ enum reason recorder_finish(struct recorder *recorder, int wait_status,
     if (recorder->host_run.has_guests && recorder->programs.unreported_host_count > 0)
         recorder_refuse_for(recorder, REASON_OPAQUE_CALL, recorder->programs.host->guest_name);
     finish_environment(recorder);
+    blame_time_macro(recorder);
     AUTO(buffer) struct buffer searches = {0};
     path_searches_encode(&recorder->searches, &searches);
     AUTO(buffer) struct buffer comparisons = {0};

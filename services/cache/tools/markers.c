@@ -1,8 +1,10 @@
 #include "services/cache/tools/markers.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "libs/base/cleanup.h"
+#include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/action/input_set.h"
 
@@ -88,4 +90,16 @@ struct marker_scan marker_scan_head(int fd) {
     if (size > 0)
         marker_scan_add(&scan, (struct span){head, (size_t)size});
     return scan;
+}
+
+static void scan_piece(void *scan, struct span piece) {
+    marker_scan_add(scan, piece);
+}
+
+unsigned markers_in_file(const char *path) {
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
+    struct marker_scan scan = {0};
+    if (fd >= 0 && !marker_scan_head(fd).is_binary)
+        fd_scan(fd, scan_piece, &scan);
+    return scan.found;
 }

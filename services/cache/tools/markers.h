@@ -36,3 +36,5 @@ struct marker_scan {
 void marker_scan_add(struct marker_scan *scan, struct span piece);
 /* Of only the first bytes of a file, which tell whether it is binary. */
 struct marker_scan marker_scan_head(int fd);
+/* Of a whole file. */
+unsigned markers_in_file(const char *path);
