@@ -55,7 +55,7 @@ def homes(w, toolchain):
     """Runs a command as each user in turn, and compares each run with the bare one. A ~ in a text
     is that user's home. Returns the second's effect, or why it missed."""
 
-    def run(command, files, outcome, *, directory="work", env=None, prepare=None):
+    def run(command, files, outcome, *, directory="work", env=None, prepare=None, input=None):
         for user, expected in zip(USERS, ("miss", outcome)):
             home = w.root / user
             (home / "work/.git").mkdir(parents=True, exist_ok=True)
@@ -71,17 +71,17 @@ def homes(w, toolchain):
                 if prepare:
                     prepare(home, variables)
                 line = f"env -C ~/{directory} kiln-cc {command}".replace("~", str(home))
-                effect = compare(line, variables, expected)
+                effect = compare(line, variables, expected, input)
             finally:
                 (home / TOOLCHAIN).rename(toolchain)
         return effect if outcome == "hit" else w.why()["causes"][0]["cause"]["text"]
 
-    def compare(command, env, outcome):
+    def compare(command, env, outcome, input):
         w.zero()
-        through = w.effect(command, env=env)
+        through = w.effect(command, input=input, env=env)
         assert through.status == 0, through.stderr
         assert w.counts() == {outcome: 1}, w.why()["causes"]
-        assert through == w.effect(command, env=env | {"KILN_DISABLE": "1"})
+        assert through == w.effect(command, input=input, env=env | {"KILN_DISABLE": "1"})
         return through
 
     return run
@@ -112,6 +112,12 @@ def test_the_sources_of_std_have_a_fixed_name(homes):
 
 def test_a_link_finds_std_in_another_place(homes):
     homes("rustc -g m.rs", {"m.rs": "fn main() {}"}, "hit")
+
+
+def test_a_build_scripts_probe_on_standard_input(homes):
+    command = "rustc --crate-name probe --crate-type lib --out-dir ~/work --emit=llvm-ir -"
+    effect = homes(command, {}, "hit", input=GENERIC.encode())
+    assert "probe.ll" in effect.files
 
 
 def test_a_question_about_the_version(homes):

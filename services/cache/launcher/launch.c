@@ -228,9 +228,11 @@ static void remap(struct launch *launch) {
     char directory[PATH_MAX];
     if (command->rules->name_homes)
         command->rules->name_homes(launch->executable.path);
-    if (!command->source || !getcwd(directory, sizeof(directory)) || directory[0] != '/' ||
-        outer_cache_is_present(launch->executable.argv, command->source,
-                               launch->command_log.directory))
+    const char *source = command->source;
+    if (!source && command->rules->remaps_standard_input)
+        source = command->input_stream;
+    if (!source || !getcwd(directory, sizeof(directory)) || directory[0] != '/' ||
+        outer_cache_is_present(launch->executable.argv, source, launch->command_log.directory))
         return;
     checkout_find_files(command, &launch->checkout);
     checkout_find_roots(command, launch->executable.path, directory, &launch->checkout);

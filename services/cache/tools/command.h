@@ -110,6 +110,8 @@ struct command_rules {
     void (*name_homes)(const char *program);
     /* The options that hide the root's path from the outputs, each as OPTION=OLD=NEW. */
     const char *const *(*remap_options)(const struct command *command, const char *root);
+    /* It takes those options for any source on standard input, and never warns of them. */
+    bool remaps_standard_input;
     const struct expansion_rules *expansion;
 };
 

@@ -153,6 +153,8 @@ const struct command_rules rustc_command = {
     .find_homes = rustc_find_homes,
     .name_homes = rustc_name_homes,
     .remap_options = remap_options,
+    /* So build scripts give it their probes. */
+    .remaps_standard_input = true,
     .expansion = &expansion,
 };
 
