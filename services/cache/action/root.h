@@ -49,6 +49,8 @@ enum root_use {
     ROOT_UNDER_UNKNOWN_FLAG = 1 << 15,
     /* By its failure: the tool refused a flag, and so acted on none. */
     ROOT_FLAGS_REFUSED = 1 << 16,
+    /* With ROOT_IN_OUTPUT, of an entry in a shared store: a prefix map would not be enough. */
+    ROOT_BEYOND_REMAP = 1 << 17,
 };
 
 struct root {

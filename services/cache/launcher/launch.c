@@ -10,6 +10,7 @@
 #include "services/cache/executor/local_executor.h"
 #include "services/cache/executor/signals.h"
 #include "services/cache/executor/stream.h"
+#include "services/cache/launcher/advice.h"
 #include "services/cache/launcher/compile_lock.h"
 #include "services/cache/launcher/deliver.h"
 #include "services/cache/launcher/expand.h"
@@ -174,6 +175,7 @@ static int take_compile_lock(struct launch *launch) {
 static void take_miss(struct launch *launch, struct span answer) {
     struct cursor in = cursor_over(answer);
     cause_decode(&in, &launch->miss.cause);
+    advice_review(launch);
     const char *notice = cursor_string(&in);
     if (*notice)
         notice_once(launch->daemon.dir, "compiling without the shared store: %s", notice);

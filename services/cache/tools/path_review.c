@@ -4,6 +4,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
+#include "libs/base/text.h"
 
 enum {
     WINDOW_BYTES = 256 * 1024,
@@ -14,6 +15,15 @@ bool path_leak_found(struct cause *cause, const char *before, const char *subjec
                      const char *after) {
     cause_set(cause, CAUSE_OTHER_CHECKOUT, "%s%s%s", before, subject, after);
     return true;
+}
+
+bool remap_hint_is_in(const struct cause *cause) {
+    return text_ends_with(cause->subject, REMAP_HINT);
+}
+
+void remap_hint_remove(struct cause *cause) {
+    if (remap_hint_is_in(cause))
+        cause->subject[strlen(cause->subject) - strlen(REMAP_HINT)] = '\0';
 }
 
 bool path_leak_in_text(const struct path_review *review, const struct reviewed_file *file) {

@@ -8,6 +8,12 @@
 #include "services/cache/action/relocation.h"
 
 #define REMAP_HINT "; KILN_REMAP=1 hides it"
+#define PATH_IN_OUTPUT "its path would end up in the output"
+
+/* Whether the cause ends in REMAP_HINT. Those who find a leak add it freely, and it is removed
+ * where something else is in the way: see checkouts/remap_advice.h and launcher/advice.h. */
+bool remap_hint_is_in(const struct cause *cause);
+void remap_hint_remove(struct cause *cause);
 
 struct path_review {
     const struct relocation *relocation;

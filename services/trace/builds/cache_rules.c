@@ -67,15 +67,16 @@ static void invalidating_header(struct rule_check *check) {
     }
 }
 
-static bool missed_for_path(const struct rule_check *check, const struct build_command *command,
-                            const void *context) {
+/* The cache names a setting only where that would help. */
+static bool is_advised(const struct rule_check *check, const struct build_command *command,
+                       const void *setting) {
     const char *kind = TEXT(command->cause_kind);
     return (strcmp(kind, "other_checkout") == 0 || strcmp(kind, "other_machine") == 0) &&
-           strstr(TEXT(command->cause_subject), "KILN_REMAP");
+           strstr(TEXT(command->cause_subject), setting);
 }
 
 static void path_misses(struct rule_check *check) {
-    struct misses misses = cut_misses(check, missed_for_path, NULL);
+    struct misses misses = cut_misses(check, is_advised, "; KILN_REMAP=1 ");
     if (!misses.longest)
         return;
     buffer_printf(&check->evidence,
@@ -88,6 +89,22 @@ static void path_misses(struct rule_check *check) {
                   "checkout's would be wrong here.");
     buffer_printf(&check->change, "Set KILN_REMAP=1 in every checkout. The outputs then say "
                                   "/kiln-source, which a debugger needs to be told.");
+}
+
+static void rpath_misses(struct rule_check *check) {
+    struct misses misses = cut_misses(check, is_advised, "; CMAKE_BUILD_RPATH_USE_ORIGIN=ON ");
+    if (!misses.longest)
+        return;
+    buffer_printf(&check->evidence,
+                  "Links that missed for an rpath into this checkout: %" PRIu64
+                  ", taking %s. The longest is %s.",
+                  misses.count, TIME(misses.total_ns), TEXT(misses.longest->name));
+    buffer_printf(&check->explanation,
+                  "CMake gives a program the absolute paths of the libraries in its build tree, so "
+                  "another checkout's would load the wrong ones.");
+    buffer_printf(&check->change,
+                  "Configure every checkout with -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON, "
+                  "which makes those paths relative.");
 }
 
 static bool missed_for_time(const struct rule_check *check, const struct build_command *command,
@@ -115,6 +132,7 @@ static void time_macros(struct rule_check *check) {
 const struct rule cache_rules[] = {
     {"invalidating_header", invalidating_header},
     {"path_misses", path_misses},
+    {"rpath_misses", rpath_misses},
     {"time_macros", time_macros},
     {0},
 };

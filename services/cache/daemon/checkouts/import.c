@@ -4,6 +4,7 @@
 #include "services/cache/daemon/checkouts/expansion_check.h"
 #include "services/cache/daemon/checkouts/name_leaks.h"
 #include "services/cache/daemon/checkouts/path_leaks.h"
+#include "services/cache/daemon/checkouts/remap_advice.h"
 #include "services/cache/daemon/validate/environment.h"
 #include "services/cache/daemon/validate/finalize_entry.h"
 #include "services/cache/tools/depfile.h"
@@ -255,6 +256,23 @@ static bool fill_entry(struct import *import) {
     return entry_encode_result(import->entry, &result) == 0;
 }
 
+/* See remap_advice.h. */
+static void check_remap_hint(const struct import *import) {
+    const struct entry *original = import->candidate->entry;
+    const struct search *search = import->context->search;
+    struct output outputs[MAX_OUTPUTS];
+    struct result result = {0};
+    struct cursor in = cursor_over(original->result);
+    result_decode(&in, outputs, &result);
+    struct import mapped = *import;
+    mapped.relocation = relocation_as_if_mapped(&import->relocation);
+    struct path_review review = {&import->relocation, &import->entry->inputs, &search->query,
+                                 import->cause, .has_failed = result.exit_status};
+    if (!import_inputs(&mapped, &result, true) ||
+        remap_leaves_obstacle(&review, import->context->store, &result))
+        remap_hint_remove(import->cause);
+}
+
 struct entry *import_entry(struct import_context *context, const struct candidate *candidate) {
     AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
     if (!entry)
@@ -263,6 +281,8 @@ struct entry *import_entry(struct import_context *context, const struct candidat
     struct import import = {context, candidate, .entry = entry, &rejection};
     if (fill_entry(&import))
         return MOVE(entry);
+    if (context->rejection->kind == CAUSE_FIRST_SEEN && remap_hint_is_in(&rejection))
+        check_remap_hint(&import);
     if (candidate->origin == ORIGIN_OTHER_MACHINE && rejection.kind == CAUSE_OTHER_CHECKOUT)
         rejection.kind = CAUSE_OTHER_MACHINE;
     if (context->rejection->kind == CAUSE_FIRST_SEEN)

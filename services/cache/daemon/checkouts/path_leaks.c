@@ -33,8 +33,8 @@ static bool holds_system_libraries(const char *root) {
     return path_below("/usr/local/lib", root) || path_below("/usr/lib", root);
 }
 
-static const char *remap_hint(const struct input_set *set, const struct root *root) {
-    return ANY_TOOL(set->tools, compiles) && !(root->uses & ROOT_MAPPED) ? REMAP_HINT : "";
+static const char *remap_hint(const struct input_set *set) {
+    return ANY_TOOL(set->tools, compiles) ? REMAP_HINT : "";
 }
 
 bool path_leaks_in_run(const struct relocation *relocation, const struct input_set *set,
@@ -66,8 +66,7 @@ bool path_leaks_in_run(const struct relocation *relocation, const struct input_s
                                    "; KILN_ROOT can name a wider root");
         if ((root->uses & ROOT_IN_OUTPUT) ||
             (ANY_TOOL(set->tools, relocation.names_sources_in_output) && names_its_files(root)))
-            return path_leak_found(cause, "its path would end up in the output", "",
-                                   remap_hint(set, root));
+            return path_leak_found(cause, PATH_IN_OUTPUT, "", remap_hint(set));
     }
     return false;
 }
@@ -150,9 +149,7 @@ bool path_leaks_in_output(const struct relocation *relocation, const struct inpu
     AUTO(fd) int unpacked = kind == OUTPUT_KIND_COMPRESSED ? compressed_sections_unpack(fd) : -1;
     if (has_root_in_any_form(relocation, set, fd) ||
         (unpacked >= 0 && has_root_in_any_form(relocation, set, unpacked)))
-        return path_leak_found(cause, "its path would end up in the output",
-                               ANY_TOOL(set->tools, links) ? ", perhaps as an rpath" : "",
-                               remap_hint(set, &relocation->to.items[0]));
+        return path_leak_found(cause, PATH_IN_OUTPUT, "", remap_hint(set));
     bool is_searched = kind == OUTPUT_KIND_TEXT || kind == OUTPUT_KIND_PLAIN ||
                        (unpacked >= 0 && !has_hash_of_path(set, name, unpacked));
     if (!is_searched || has_hash_of_path(set, name, fd))

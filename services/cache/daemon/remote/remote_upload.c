@@ -2,6 +2,7 @@
 
 #include "libs/base/sha256.h"
 #include "services/cache/daemon/checkouts/path_leaks.h"
+#include "services/cache/daemon/checkouts/remap_advice.h"
 #include "services/cache/daemon/remote/remote_entry.h"
 
 /* The entry's own blob comes first. */
@@ -26,9 +27,13 @@ static void mark_roots_in_outputs(struct local_store *store, const struct result
             if ((output->flags & OUTPUT_DEPFILE) || output->artifact.size == 0)
                 continue;
             AUTO(fd) int fd = local_store_open_artifact(store, &output->artifact);
-            if (fd >= 0 && !output_is_rewritten(set, fd) &&
-                path_leaks_in_output(&relocation, set, "/", output, fd, &(struct cause){0}))
-                root->uses |= ROOT_IN_OUTPUT;
+            struct cause unused;
+            if (fd < 0 || output_is_rewritten(set, fd) ||
+                !path_leaks_in_output(&relocation, set, "/", output, fd, &unused))
+                continue;
+            root->uses |= ROOT_IN_OUTPUT;
+            if (output_leaks_if_mapped(&relocation, set, "/", output, fd, &unused))
+                root->uses |= ROOT_BEYOND_REMAP;
         }
     }
 }
