@@ -100,9 +100,13 @@ class ForeignCache:
         data = self.blobs[blob.split("/")[0]] = b"".join(request.data for request in requests)
         return self.bs.WriteResponse(committed_size=len(data))
 
+    def manifests(self):
+        """The results that list entries. The others hold a source's latest commands."""
+        return [r for r in self.results.values() if r.output_files[0].path != "commands"]
+
     def rewrite_entry(self, change):
         """Replaces the only entry with what `change` makes of its bytes."""
-        ((file,),) = (result.output_files for result in self.results.values())
+        ((file,),) = (result.output_files for result in self.manifests())
         data = change(self.blobs[file.digest.hash])
         file.digest.CopyFrom(self.re.Digest(**digest(data)))
         self.blobs[file.digest.hash] = data

@@ -13,6 +13,8 @@ from harness import FULL, large_source, process_state, suspend, wait_for
 from machine import rust_bin
 from store_harness import digest, secure_flags
 
+# For a new source: its manifest, and the record of its commands.
+WRITES = 2
 COMPILE = "gcc -c m.c -o m.o"
 
 
@@ -207,7 +209,7 @@ def test_an_entry_that_is_gone_hides_no_other(w, other, foreign):
     for value in (1, 2, 3):
         w.write("v.h", f"#define V {value}")
         publish(w, COMPILE)
-    (manifest,) = foreign.results.values()
+    (manifest,) = foreign.manifests()
     for file in manifest.output_files[:2]:
         del foreign.blobs[file.digest.hash]
     fetch(other, COMPILE)
@@ -367,7 +369,7 @@ def test_a_store_in_trouble_is_asked_once_and_used_again_when_it_answers(
     proxy.flowing.set()
     if trouble == "dead":
         store.start()
-    wait_for(lambda: store.stats()["action_write_count"] == 5, "the uploads")
+    wait_for(lambda: store.stats()["action_write_count"] == 5 * WRITES, "the uploads")
 
 
 def test_a_store_that_was_restarted_meanwhile_costs_nothing(w, farm):
@@ -393,7 +395,7 @@ def test_uploads_run_in_the_background_and_are_flushed_at_the_end(w, store, star
     else:
         os.kill(pid, signal.SIGTERM)
         wait_for(lambda: not process_state(pid))
-    assert store.stats()["action_write_count"] == 8
+    assert store.stats()["action_write_count"] == 8 * WRITES
 
 
 def test_a_flush_outlasts_a_restart_of_the_store(w, farm):
@@ -401,7 +403,7 @@ def test_a_flush_outlasts_a_restart_of_the_store(w, farm):
     compile_some(w, 0, 2)
     down = w.start("kiln down")
     farm.start()
-    assert down.communicate() == (b"", b"") and farm.stats()["action_write_count"] == 2
+    assert down.communicate() == (b"", b"") and farm.stats()["action_write_count"] == 2 * WRITES
 
 
 def test_a_flush_gives_up_on_a_hung_store(w, farm):
@@ -441,7 +443,7 @@ def test_developers_read_and_ci_writes(w, other, start_store):
     publish(w, COMPILE)
     fetch(other, COMPILE)
     assert compile_some(other, 0, 2) == "" and other.must("kiln cache flush").stderr == b""
-    assert remote_counts(other) == {"miss": 2} and store.stats()["action_write_count"] == 1
+    assert remote_counts(other) == {"miss": 2} and store.stats()["action_write_count"] == WRITES
     # It has the launcher observe itself, and LeakSanitizer does not work under a tracer.
     doctor = "env ASAN_OPTIONS=detect_leaks=0 kiln doctor"
     assert "takes no uploads" in other.must(doctor).stdout.decode()
@@ -463,13 +465,13 @@ def test_each_command_goes_by_its_own_variables(w, farm, start_store):
         w.must(f"kiln-cc gcc -c {i}.c", env=env)
     w.kiln("cache flush")
     assert remote_counts(w) == {"miss": 3, "upload": 2}
-    assert [store.stats()["action_write_count"] for store in (farm, second)] == [1, 1]
+    assert [store.stats()["action_write_count"] for store in (farm, second)] == [WRITES] * 2
     # As CI jobs with a token each.
     for i in range(4, 24):
         w.env["KILN_TOKEN"] = f"job{i}"
         assert compile_some(w, i, 1) == ""
         w.kiln("cache flush")
-    assert farm.stats()["action_write_count"] == 21
+    assert farm.stats()["action_write_count"] == 21 * WRITES
 
 
 @pytest.mark.parametrize(

@@ -196,7 +196,8 @@ def test_a_daemon_takes_up_new_files(w, secure):
     wait_for(lambda: b"does not know this token" in w.run("kiln cache flush").stderr)
     token.write_text("\ufeffwriter-secret\r\n")
     wait_for(lambda: w.run("kiln cache flush").returncode == 0)
-    assert store.stats()["action_write_count"] == 1
+    # The manifest, and the record of the source's commands.
+    assert store.stats()["action_write_count"] == 2
 
 
 def test_settings_that_are_refused(w):

@@ -32,7 +32,8 @@ static int open_parts(struct cache *cache, const struct cache_options *options) 
     if (!cache->dir)
         return -ENOMEM;
     cache->processor = options->processor;
-    cache->misses = (struct miss_log){cache->dir_fd, PTHREAD_MUTEX_INITIALIZER};
+    cache->misses = (struct miss_log){cache->dir_fd, PTHREAD_MUTEX_INITIALIZER,
+                                      .released = PTHREAD_COND_INITIALIZER};
     cache->builds.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     struct local_store_options store = {
         .dir_fd = cache->dir_fd,

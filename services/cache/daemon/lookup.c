@@ -156,6 +156,8 @@ int cache_search(struct cache *cache, const struct search *request, struct expan
     if (r > 0)
         return finish_hit(&state);
     *ret_cause = explain_miss(cache, &state.lookup);
+    if (ret_cause->kind == CAUSE_FIRST_SEEN && !search.is_read_only)
+        remotes_ask_why(cache->remotes, &search);
     return 0;
 }
 

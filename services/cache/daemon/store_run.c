@@ -119,7 +119,7 @@ int cache_store(struct cache *cache, struct record *record, struct error *err) {
                    ? error_wrap(err, r, "cannot write to KILN_DIR (%s)", cache->dir)
                    : 0;
     }
-    miss_log_add(&cache->misses, &record->miss, &result);
+    remotes_log_miss(cache->remotes, &record->search, &cache->misses, &record->miss, &result);
     tally.artifact_store_ns = clock_lap_ns(&mark);
     tally.compiler_exec_ns = record->compiler_exec_ns;
     tally.include_scan_ns = record->include_scan_ns;

@@ -1,11 +1,7 @@
 #include "services/cache/daemon/checkouts/remap_advice.h"
 
-#include <fcntl.h>
-
 #include "libs/base/cleanup.h"
-#include "libs/base/file.h"
 #include "services/cache/daemon/checkouts/path_leaks.h"
-#include "services/cache/tools/file_formats.h"
 
 /* Takes the place of a directory that a search is not to find. */
 #define UNFOUND_ROOT "/kiln-root-that-no-output-has"
@@ -50,21 +46,6 @@ static bool has_leaking_output(const struct path_review *review, struct local_st
     return false;
 }
 
-/* No map changes a path that a header spells out. */
-static bool has_input_with_root(const struct path_review *review) {
-    const struct input_set *set = review->set;
-    for (const struct input *input = set->inputs; input < set->inputs + set->count; input++) {
-        if (input->kind != INPUT_FILE ||
-            roots_index_above(&review->relocation->to, input->path) < 0 ||
-            file_is_compiled(input->path))
-            continue;
-        AUTO(fd) int fd = file_open_plain(AT_FDCWD, input->path, 0);
-        if (fd >= 0 && file_has(fd, text_has_either_root, review->relocation))
-            return path_leak_found(review->cause, "", input->path, " names a checkout by its path");
-    }
-    return false;
-}
-
 static bool has_root_beyond_remap(const struct path_review *review) {
     bool has_unmapped = false;
     FOR_EACH_RELOCATED(root, review->relocation->to) {
@@ -91,5 +72,5 @@ bool remap_leaves_obstacle(struct path_review *review, struct local_store *store
     struct path_review second = *review;
     second.relocation = &mapped;
     return has_root_beyond_remap(review) || has_leaking_output(review, store, result) ||
-           path_leaks_in_inputs(&second) || has_input_with_root(review);
+           path_leaks_in_inputs(&second);
 }

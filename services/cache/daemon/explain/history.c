@@ -6,6 +6,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
+#include "services/cache/action/relocation.h"
 #include "services/cache/daemon/validate/environment.h"
 #include "services/cache/tools/lookup.h"
 
@@ -26,6 +27,7 @@ struct words {
 struct parsed {
     struct arena arena;
     const char *tool;
+    const char *directory;
     const char *logical_directory;
     struct words arguments;
     struct words variables;
@@ -66,7 +68,7 @@ static struct words read_words(struct cursor *in, struct arena *arena) {
 static void parse(struct span command, struct parsed *ret) {
     struct cursor in = cursor_over(command);
     *ret = (struct parsed){.tool = cursor_string(&in)};
-    cursor_string(&in);
+    ret->directory = cursor_string(&in);
     ret->logical_directory = cursor_string(&in);
     ret->arguments = read_words(&in, &ret->arena);
     ret->variables = read_words(&in, &ret->arena);
@@ -145,6 +147,8 @@ static void explain(const struct parsed *now, const struct parsed *then, struct 
         return;
     else if (variable)
         cause_set(ret, CAUSE_VARIABLE_DIFFERS, "%.*s", (int)strcspn(variable, "="), variable);
+    else if (strcmp(now->directory, then->directory) != 0)
+        cause_set(ret, CAUSE_SETTING_DIFFERS, "working directory");
     else if (strcmp(now->logical_directory, then->logical_directory) != 0)
         cause_set(ret, CAUSE_VARIABLE_DIFFERS, "PWD");
     else
@@ -162,22 +166,52 @@ static struct digest key_of(const struct search *search) {
     return sha256_finish(&hash);
 }
 
-static void put_masked(const struct mask *mask, const char *previous, const char *word,
-                       struct buffer *out) {
+static const char *mark_of(const struct roots *roots, size_t index) {
+    if (root_is_name(&roots->items[index]))
+        return "<name>";
+    if (roots->items[index].uses & ROOT_IS_HOME)
+        return "<home>";
+    return index == 0 ? "<root>" : "<build>";
+}
+
+void history_mark_roots(const struct roots *roots, const char *text, struct buffer *out) {
+    struct relocation marks = {*roots, *roots};
+    for (size_t i = 0; i < roots->count; i++)
+        marks.to.items[i].path = mark_of(roots, i);
+    relocate_text(&marks, span_of_text(text), out);
+}
+
+static void put_marked(const struct roots *roots, const char *word, struct buffer *out) {
+    AUTO(buffer) struct buffer marked = {0};
+    history_mark_roots(roots, word, &marked);
+    buffer_append(&marked, "", 1);
+    out->failed |= marked.failed;
+    buffer_put_sized(out, buffer_span(&marked));
+}
+
+/* `shared_roots` is NULL for a word that stays on this machine. One that leaves it gets no
+ * fingerprint, which would help to guess the secret. */
+static void put_masked(const struct mask *mask, const struct roots *shared_roots,
+                       const char *previous, const char *word, struct buffer *out) {
     AUTO(buffer) struct buffer masked = {0};
     size_t size = mask_word(mask, previous, word, NULL, 0) + 1;
     char *room = buffer_reserve(&masked, size);
     if (room)
         masked.size = mask_word(mask, previous, word, room, size);
-    if (room && strcmp(room, word) != 0)
+    if (room && !shared_roots && strcmp(room, word) != 0)
         buffer_printf(&masked, FINGERPRINT_MARK "%03x",
                       (unsigned)(checksum_short(span_of_text(word)) & 0xfff));
     out->failed |= masked.failed;
-    buffer_put_string(out, masked.failed ? "" : (const char *)masked.data);
+    const char *text = masked.failed ? "" : (const char *)masked.data;
+    if (shared_roots)
+        put_marked(shared_roots, text, out);
+    else
+        buffer_put_string(out, text);
 }
 
 /* The query's command, in the same form. */
-static void mask_command(const struct query *query, struct buffer *out) {
+static void mask_command(const struct query *query, const struct roots *shared_roots,
+                         struct buffer *out) {
     AUTO(buffer) struct buffer variables = {0};
     struct mask mask = environment_mask(query->environment, &variables);
     out->failed |= variables.failed;
@@ -186,7 +220,7 @@ static void mask_command(const struct query *query, struct buffer *out) {
         struct span word = cursor_sized(&in);
         bool is_string = word.size > 0 && ((const char *)word.data)[word.size - 1] == '\0';
         if (is_string)
-            put_masked(&mask, previous, word.data, out);
+            put_masked(&mask, shared_roots, previous, word.data, out);
         else
             buffer_put_sized(out, word);
         previous = is_string ? word.data : NULL;
@@ -198,7 +232,7 @@ void history_add(struct local_store *store, const struct search *search) {
     struct digest key = key_of(search);
     AUTO(buffer) struct buffer item = {0};
     buffer_append(&item, &search->query.operand_digest, sizeof(struct digest));
-    mask_command(&search->query, &item);
+    mask_command(&search->query, NULL, &item);
     if (!item.failed)
         local_store_add_hint(store, HINT_HISTORY, &key, buffer_span(&item));
 }
@@ -219,7 +253,7 @@ void history_explain(struct local_store *store, const struct search *search, str
     AUTO(hint_list) struct hint_list earlier;
     local_store_load_hints(store, HINT_HISTORY, &key, &earlier);
     AUTO(buffer) struct buffer command = {0};
-    mask_command(&search->query, &command);
+    mask_command(&search->query, NULL, &command);
     AUTO(parsed) struct parsed now;
     parse(buffer_span(&command), &now);
     *ret = (struct cause){0};
@@ -243,4 +277,38 @@ void history_explain(struct local_store *store, const struct search *search, str
             blame_operand(&search->query, ret);
         }
     }
+}
+
+/* --- Shared commands. */
+
+void history_share_command(const struct search *search, struct buffer *out) {
+    mask_command(&search->query, &search->roots, out);
+}
+
+/* Takes out the prefix maps that KILN_REMAP has added, each of which leads from a mark to a name
+ * such as /kiln-source. Returns whether there were any. */
+static bool drop_remap_flags(struct words *words) {
+    size_t count = 0;
+    for (size_t i = 0; i < words->count; i++)
+        if (!strstr(words->items[i], ">=/kiln-"))
+            words->items[count++] = words->items[i];
+    bool has_dropped = count < words->count;
+    words->count = count;
+    return has_dropped;
+}
+
+size_t history_compare_shared(struct span now, struct span then, struct cause *ret) {
+    AUTO(parsed) struct parsed here;
+    AUTO(parsed) struct parsed there;
+    parse(now, &here);
+    parse(then, &there);
+    if (there.arguments.count == 0)
+        return SIZE_MAX;
+    explain(&here, &there, ret);
+    bool is_remapped = drop_remap_flags(&here.arguments);
+    bool remap_differs = drop_remap_flags(&there.arguments) != is_remapped;
+    if (remap_differs)
+        cause_set(ret, CAUSE_VARIABLE_DIFFERS, "KILN_REMAP");
+    return distance(&here, &there) + remap_differs + (strcmp(here.tool, there.tool) != 0) +
+           (strcmp(here.directory, there.directory) != 0);
 }

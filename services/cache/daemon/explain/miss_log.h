@@ -13,6 +13,8 @@
 struct miss_log {
     int dir_fd; /* KILN_DIR */
     pthread_mutex_t mutex;
+    pthread_cond_t released;
+    size_t held_count;
 };
 
 enum {
@@ -28,6 +30,13 @@ struct logged_miss {
 
 /* `result` may be NULL. A record that cannot be written is dropped. */
 void miss_log_add(struct miss_log *log, const struct miss *miss, const struct result *result);
+
+/* The same in two steps, for a miss whose cause is still being looked for. Each that is held must
+ * be released. Those who read or clear the log wait for that, for some seconds at most. */
+void miss_log_hold(struct miss_log *log, const struct miss *miss, const struct result *result,
+                   struct buffer *ret_held);
+void miss_log_release(struct miss_log *log, struct span held_body, const struct cause *cause);
+
 void miss_log_clear(struct miss_log *log);
 
 /* Calls `visit` for each, the oldest first, until it returns a negative number. */

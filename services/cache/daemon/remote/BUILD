@@ -17,6 +17,7 @@ c_library(
         "//services/cache/action",
         "//services/cache/daemon:entry_source",
         "//services/cache/daemon/checkouts",
+        "//services/cache/daemon/explain",
         "//services/cache/daemon/store",
         "//services/cache/daemon/validate",
     ],

@@ -1,9 +1,14 @@
 #include "services/cache/daemon/remote/remotes.h"
 
 #include "libs/base/lock.h"
+#include "services/cache/daemon/remote/command_writer.h"
+#include "services/cache/daemon/remote/near_matches.h"
 #include "services/cache/daemon/remote/remote_entry.h"
 #include "services/cache/daemon/remote/remote_fetch.h"
 #include "services/cache/tools/output_allowlist.h"
+
+/* A flush waits no longer than this for what only explains misses. */
+#define MAX_COMMAND_FLUSH_NS (10 * NS_PER_SECOND)
 
 /* One set of settings in use. Zero is a free slot. */
 struct slot {
@@ -11,6 +16,8 @@ struct slot {
     struct digest identity;
     struct remote *remote;
     struct uploader *uploader;
+    struct near_matches *near_matches;
+    struct command_writer *command_writer;
     unsigned user_count;
     int64_t used_ns;
 };
@@ -24,7 +31,11 @@ struct remotes {
 };
 
 static void clear_slot(struct slot *slot) {
+    if (slot->remote)
+        remote_abort(slot->remote);
     uploader_free(slot->uploader);
+    near_matches_free(slot->near_matches);
+    command_writer_free(slot->command_writer);
     remote_free(slot->remote);
     *slot = (struct slot){0};
 }
@@ -50,20 +61,32 @@ static struct slot *choose_slot(struct remotes *remotes, const struct digest *id
     return oldest;
 }
 
+static int open_slot(struct slot *slot, const struct remote_settings *settings, struct error *err) {
+    int r = remote_new(settings, &slot->remote, err);
+    if (r < 0)
+        return r;
+    r = near_matches_new(slot->remote, &slot->near_matches);
+    if (r < 0)
+        return r;
+    r = command_writer_new(slot->remote, &slot->command_writer);
+    if (r < 0)
+        return r;
+    struct uploader_options options = {slot->remotes->store, slot->remotes->validator,
+                                       slot->remote};
+    return uploader_new(&options, &slot->uploader);
+}
+
 /* With the mutex held. On failure the slot stays as it was. */
 static int fill_slot(struct remotes *remotes, struct slot *slot,
                      const struct remote_settings *settings, struct error *err) {
-    AUTO(remote) struct remote *remote = NULL;
-    int r = remote_new(settings, &remote, err);
-    if (r < 0)
+    struct slot opened = {remotes, .identity = settings->identity};
+    int r = open_slot(&opened, settings, err);
+    if (r < 0) {
+        clear_slot(&opened);
         return r;
-    struct uploader *uploader = NULL;
-    r = uploader_new(&(struct uploader_options){remotes->store, remotes->validator, remote},
-                     &uploader);
-    if (r < 0)
-        return r;
+    }
     clear_slot(slot);
-    *slot = (struct slot){remotes, settings->identity, MOVE(remote), .uploader = uploader};
+    *slot = opened;
     return 0;
 }
 
@@ -159,7 +182,34 @@ static int remote_publish(struct entry_source *source, struct publication *publi
     struct upload upload = {publication->key, publication->identity,
                             remote_key_of(remotes->validator, search), is_proof};
     uploader_add(slot->uploader, &upload);
+    if (!is_proof)
+        command_writer_add(slot->command_writer, search);
     return 0;
+}
+
+/* NULL if the search has no shared store. */
+static struct slot *take_for(struct remotes *remotes, const struct search *search) {
+    struct remote_settings settings;
+    struct slot *slot = NULL;
+    if (remote_settings_read(search->query.environment, &settings, NULL) >= 0 && settings.url)
+        take(remotes, &settings, &slot, NULL);
+    return slot;
+}
+
+void remotes_ask_why(struct remotes *remotes, const struct search *search) {
+    AUTO(slot) struct slot *slot = take_for(remotes, search);
+    if (slot)
+        near_matches_ask(slot->near_matches, search);
+}
+
+void remotes_log_miss(struct remotes *remotes, const struct search *search, struct miss_log *log,
+                      struct miss *miss, const struct result *result) {
+    AUTO(slot)
+    struct slot *slot = miss->cause.kind == CAUSE_FIRST_SEEN ? take_for(remotes, search) : NULL;
+    if (slot)
+        near_matches_log_miss(slot->near_matches, search, log, miss, result);
+    else
+        miss_log_add(log, miss, result);
 }
 
 int remotes_new(struct local_store *store, const struct validator *validator,
@@ -182,8 +232,12 @@ void remotes_flush(struct remotes *remotes, int64_t deadline_ns, struct flush_re
     report->is_under_way = false;
     for (size_t i = 0; i < MAX_REMOTES; i++) {
         AUTO(slot) struct slot *slot = take_at(remotes, i);
-        if (slot)
-            uploader_flush(slot->uploader, deadline_ns, report);
+        if (!slot)
+            continue;
+        uploader_flush(slot->uploader, deadline_ns, report);
+        if (uploader_pending_count(slot->uploader) == 0 && !remote_is_away(slot->remote) &&
+            command_writer_flush(slot->command_writer, deadline_ns))
+            report->is_under_way |= clock_monotonic_ns() - report->start_ns < MAX_COMMAND_FLUSH_NS;
     }
 }
 

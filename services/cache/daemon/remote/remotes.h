@@ -6,6 +6,7 @@
 #pragma once
 
 #include "services/cache/daemon/entry_source.h"
+#include "services/cache/daemon/explain/miss_log.h"
 #include "services/cache/daemon/remote/uploader.h"
 
 enum {
@@ -21,6 +22,12 @@ void remotes_free(struct remotes *remotes);
 
 /* It finds as remote_fetch.h says, and publishes in the background (uploader.h). */
 struct entry_source *remotes_source(struct remotes *remotes);
+
+/* For a miss that nothing explains: starts to look for a near match, as near_matches.h says. */
+void remotes_ask_why(struct remotes *remotes, const struct search *search);
+/* Adds a stored run to the log, with the cause that this has found. It does not wait. */
+void remotes_log_miss(struct remotes *remotes, const struct search *search, struct miss_log *log,
+                      struct miss *miss, const struct result *result);
 
 /* See uploader_flush. Called again with the same report, it brings that up to date. */
 void remotes_flush(struct remotes *remotes, int64_t deadline_ns, struct flush_report *report);
