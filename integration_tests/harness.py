@@ -241,6 +241,7 @@ class Workspace:
         return json.loads(self.must(f"kiln cache why --json {paths}").stdout)
 
     def stored_files(self, area="*"):
+        cache_socket.call(self.kiln_dir, "GetStats", TIMEOUT)  # waits for entries under way
         return sorted(self.kiln_dir.glob(f"cache/v1/{area}/*/*"))
 
     def log(self, service="cache"):

@@ -51,9 +51,16 @@ static void add_remotes(struct remotes *remotes, struct stats_parts *parts,
     }
 }
 
+/* Each answer accounts for the commands that have ended before the call. */
+static struct cache_service *settled_service(struct rpc_call *call) {
+    struct cache_service *service = rpc_call_context(call);
+    launcher_server_settle(service->launchers);
+    return service;
+}
+
 static int get_stats(struct rpc_call *call, const Kiln__Cache__V1__GetStatsRequest *request,
                      Kiln__Cache__V1__GetStatsResponse *response, struct error *err) {
-    struct cache_service *service = rpc_call_context(call);
+    struct cache_service *service = settled_service(call);
     struct stats_parts *parts = rpc_call_allocate(call, 1, sizeof(*parts));
     if (!parts)
         return -ENOMEM;
@@ -68,7 +75,6 @@ static int get_stats(struct rpc_call *call, const Kiln__Cache__V1__GetStatsReque
     response->command_count = usage.commands.file_count;
     response->artifact_count = usage.artifacts.file_count;
 
-    launcher_server_settle(service->launchers);
     struct tally tally = counters_read(cache_counters(service->cache));
     response->phase_profile = &parts->profile;
     kiln__cache__v1__phase_profile__init(response->phase_profile);
@@ -85,8 +91,7 @@ static int get_stats(struct rpc_call *call, const Kiln__Cache__V1__GetStatsReque
 
 static int zero_stats(struct rpc_call *call, const Kiln__Cache__V1__ZeroStatsRequest *request,
                       Kiln__Cache__V1__ZeroStatsResponse *response, struct error *err) {
-    struct cache_service *service = rpc_call_context(call);
-    launcher_server_settle(service->launchers);
+    struct cache_service *service = settled_service(call);
     counters_zero(cache_counters(service->cache));
     miss_log_clear(cache_misses(service->cache));
     return 0;
@@ -94,7 +99,7 @@ static int zero_stats(struct rpc_call *call, const Kiln__Cache__V1__ZeroStatsReq
 
 static int clear(struct rpc_call *call, const Kiln__Cache__V1__ClearRequest *request,
                  Kiln__Cache__V1__ClearResponse *response, struct error *err) {
-    struct cache_service *service = rpc_call_context(call);
+    struct cache_service *service = settled_service(call);
     struct store_usage removed;
     int r = cache_clear(service->cache, &removed, err);
     response->removed_bytes = store_usage_bytes(&removed);
@@ -104,13 +109,13 @@ static int clear(struct rpc_call *call, const Kiln__Cache__V1__ClearRequest *req
 
 static int why(struct rpc_call *call, const Kiln__Cache__V1__WhyRequest *request,
                Kiln__Cache__V1__WhyResponse *response, struct error *err) {
-    struct cache_service *service = rpc_call_context(call);
+    struct cache_service *service = settled_service(call);
     return why_answer(call, cache_misses(service->cache), request, response);
 }
 
 static int verify(struct rpc_call *call, const Kiln__Cache__V1__VerifyRequest *request,
                   Kiln__Cache__V1__VerifyResponse *response, struct error *err) {
-    struct cache_service *service = rpc_call_context(call);
+    struct cache_service *service = settled_service(call);
     struct verify_report report;
     int r = cache_verify(service->cache, &report, err);
     response->checked_file_count = report.checked.file_count;
@@ -122,7 +127,7 @@ static int verify(struct rpc_call *call, const Kiln__Cache__V1__VerifyRequest *r
 
 static int flush(struct rpc_call *call, const Kiln__Cache__V1__FlushRequest *request,
                  Kiln__Cache__V1__FlushResponse *response, struct error *err) {
-    struct cache_service *service = rpc_call_context(call);
+    struct cache_service *service = settled_service(call);
     struct flush_report *report = rpc_call_allocate(call, 1, sizeof(*report));
     if (!report)
         return -ENOMEM;

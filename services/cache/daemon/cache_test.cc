@@ -127,7 +127,7 @@ class Cache : public testing::Test {
                       .start_ns = coarse_now(),
                       .observation = {observation.data(), observation.size()}};
         if (!refusal) {
-            EXPECT_EQ(cache_store(core, &run, nullptr), 0);
+            EXPECT_EQ(cache_store(core, &run, nullptr, nullptr), 0);
         }
         return counters_read(cache_counters(core)).miss_count > before;
     }
@@ -349,7 +349,7 @@ TEST_F(Cache, AMangledObservationDoesNoHarm) {
         mangled[chance() % mangled.size()] = static_cast<char>(chance());
         record run = {.search = {.query = make_query(), .subject = "", .output = ""},
                       .observation = {mangled.data(), mangled.size()}};
-        ASSERT_EQ(cache_store(core, &run, nullptr), 0);
+        ASSERT_EQ(cache_store(core, &run, nullptr, nullptr), 0);
     }
     EXPECT_GT(counters_read(cache_counters(core)).uncached[REASON_CANNOT_OBSERVE], 300U);
 }

@@ -18,13 +18,15 @@ enum {
     /* A launcher that is silent for longer has been stopped, and must not keep a thread. */
     SILENCE_TIMEOUT_MS = 30000,
     SETTLE_TIMEOUT_MS = 1000,
+    STORE_TIMEOUT_MS = 5000,
     ACCEPT_RETRY_MS = 10,
 };
 
 struct worker {
     struct launcher_server *server;
     pthread_t thread;
-    atomic_uint hit_step; /* odd from a hit's answer until it is counted */
+    atomic_uint hit_step;   /* odd from a hit's answer until it is counted */
+    atomic_uint store_step; /* odd from a store's early answer until the entry is there */
 };
 
 struct launcher_server {
@@ -48,6 +50,7 @@ struct connection {
     struct buffer frame;
     struct buffer answer;
     struct hit *hit;
+    bool is_answered;
 };
 
 static int wait_for_launcher(struct channel *channel, short events) {
@@ -59,6 +62,19 @@ static int wait_for_launcher(struct channel *channel, short events) {
             break;
     }
     return -ETIMEDOUT;
+}
+
+static void wait_while_odd(const atomic_uint *step, int64_t deadline_ns) {
+    unsigned seen = *step;
+    while (seen % 2 && *step == seen && clock_monotonic_ns() < deadline_ns)
+        clock_sleep_ns(NS_PER_MS / 10);
+}
+
+/* So that a command finds the entry of one that has ended before it began. */
+static void wait_for_stores(const struct launcher_server *server) {
+    int64_t deadline_ns = clock_monotonic_ns() + STORE_TIMEOUT_MS * NS_PER_MS;
+    for (unsigned i = 0; i < server->worker_count; i++)
+        wait_while_odd(&server->workers[i].store_step, deadline_ns);
 }
 
 static void serve_hit(struct connection *connection) {
@@ -140,6 +156,7 @@ static int serve_search(struct connection *connection, struct cursor *in, struct
     int r = check_request(connection, in, &search.query, err);
     if (r < 0)
         return r;
+    wait_for_stores(connection->worker->server);
     struct cause cause = {0};
     struct error notice = {0};
     struct launcher_expander launcher = {{ask_for_expansion}, .channel = &connection->channel};
@@ -155,13 +172,28 @@ static int serve_search(struct connection *connection, struct cursor *in, struct
     return r > 0 ? FRAME_HIT : FRAME_MISS;
 }
 
+struct waiting_launcher {
+    struct waiter waiter;
+    struct connection *connection;
+};
+
+static void answer_early(struct waiter *waiter, const struct cause *cause) {
+    struct connection *connection = ((struct waiting_launcher *)waiter)->connection;
+    connection->worker->store_step++;
+    connection->is_answered = true;
+    cause_encode(cause, &connection->answer);
+    channel_send(&connection->channel, FRAME_DONE, buffer_span(&connection->answer));
+}
+
 static int serve_store(struct connection *connection, struct cursor *in, struct error *err) {
     struct record record;
     record_decode(in, &record);
     int r = check_request(connection, in, &record.search.query, err);
     if (r < 0)
         return r;
-    r = cache_store(connection->cache, &record, err);
+    struct waiting_launcher launcher = {{answer_early}, connection};
+    r = cache_store(connection->cache, &record, &launcher.waiter, err);
+    connection->worker->store_step += connection->is_answered;
     if (r < 0)
         return r;
     cause_encode(&record.miss.cause, &connection->answer);
@@ -255,10 +287,11 @@ static void serve(struct worker *worker, int fd) {
     if (r < 0) {
         const char *text = error_text(&err, r);
         log_write(r == -EXDEV ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING, "launcher: %s", text);
-        channel_send(&connection.channel, FRAME_REFUSED, (struct span){text, strlen(text)});
+        if (!connection.is_answered)
+            channel_send(&connection.channel, FRAME_REFUSED, (struct span){text, strlen(text)});
     } else if (r == FRAME_HIT) {
         serve_hit(&connection);
-    } else {
+    } else if (!connection.is_answered) {
         channel_send(&connection.channel, r, buffer_span(&connection.answer));
     }
 }
@@ -363,10 +396,8 @@ bool launcher_server_tick(struct launcher_server *server) {
 }
 
 void launcher_server_settle(struct launcher_server *server) {
-    int64_t deadline = clock_monotonic_ns() + SETTLE_TIMEOUT_MS * NS_PER_MS;
-    for (unsigned i = 0; i < server->worker_count; i++) {
-        unsigned step = server->workers[i].hit_step;
-        while (step % 2 && server->workers[i].hit_step == step && clock_monotonic_ns() < deadline)
-            clock_sleep_ns(NS_PER_MS / 10);
-    }
+    wait_for_stores(server);
+    int64_t deadline_ns = clock_monotonic_ns() + SETTLE_TIMEOUT_MS * NS_PER_MS;
+    for (unsigned i = 0; i < server->worker_count; i++)
+        wait_while_odd(&server->workers[i].hit_step, deadline_ns);
 }

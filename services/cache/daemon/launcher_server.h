@@ -16,6 +16,6 @@ DEFINE_AUTO(launcher_server)
  * a connection since the last call. */
 bool launcher_server_tick(struct launcher_server *server);
 
-/* A launcher exits without waiting for its hit to be counted. This waits, briefly, until the hits
- * that have been answered so far are. */
+/* A launcher exits without waiting for its hit to be counted, or for its entry to be written. This
+ * waits, briefly, until that is done for the launchers that have been answered so far. */
 void launcher_server_settle(struct launcher_server *server);

@@ -41,7 +41,6 @@ static int store_artifacts(struct cache *cache, const struct record *record, str
         int r = output_has_artifact(output) ? store_output(cache, record, entry, output) : 0;
         if (r < 0)
             return r;
-        output->stamp = (struct stamp){0};
     }
     for (int i = 0; i < STREAM_COUNT; i++) {
         int r = local_store_put_bytes(cache->store, record->streams[i], &result->streams[i]);
@@ -51,32 +50,56 @@ static int store_artifacts(struct cache *cache, const struct record *record, str
     return 0;
 }
 
-/* Takes the entry. */
-static int store_entry(struct cache *cache, const struct record *record, struct result *result,
-                       struct entry *entry) {
-    AUTO(entry) struct entry *held = entry;
-    if (!local_store_has_room(cache->store, size_of(record, result)))
-        return -ENOSPC;
-    int r = store_artifacts(cache, record, result, entry);
-    if (r < 0)
-        return r;
-    result->compile_ns = record->compiler_exec_ns;
-    result->reads_input = record->reads_input;
-    r = entry_encode_result(entry, result);
-    if (r < 0)
-        return r;
-    return cache_publish(cache, PUBLICATION_RUN, &record->search, result, MOVE(held));
+struct run_store {
+    struct release release;
+    struct cache *cache;
+    struct record *record;
+    struct result *result;
+    const struct entry *entry;
+    struct waiter *waiter;
+    int error; /* of storing the artifacts */
+    uint64_t store_ns;
+};
+
+static bool store_and_release(struct release *release) {
+    struct run_store *run = (struct run_store *)release;
+    int64_t mark = clock_monotonic_ns();
+    run->error = local_store_has_room(run->cache->store, size_of(run->record, run->result))
+                     ? store_artifacts(run->cache, run->record, run->result, run->entry)
+                     : -ENOSPC;
+    run->store_ns = clock_lap_ns(&mark);
+    /* A build's log is to have the outcome, and the command's files before the build ends. */
+    if (run->error == 0 && run->waiter && !run->record->search.query.command_id)
+        run->waiter->let_go(run->waiter, &run->record->miss.cause);
+    return run->error == 0;
 }
 
-/* Completes the entry, or sets the record's cause to the reason not to store it. */
-static bool prepare_entry(struct cache *cache, struct record *record, const struct result *result,
-                          struct entry *entry) {
-    const char *too_large = local_store_why_too_large(cache->store, size_of(record, result));
+/* Stores the artifacts and completes the entry. If not, either the run has an error, or the
+ * record's cause is the reason not to store it. */
+static bool prepare_entry(struct run_store *run, struct entry *entry) {
+    struct record *record = run->record;
+    const char *too_large =
+        local_store_why_too_large(run->cache->store, size_of(record, run->result));
     if (too_large) {
         record->miss.cause = cause_of_reason(REASON_TOO_LARGE, too_large);
         return false;
     }
-    return finalize_entry(&cache->validator, record, result, entry, &record->miss.cause);
+    return finalize_entry(&run->cache->validator, record, run->result, &run->release, entry,
+                          &record->miss.cause);
+}
+
+/* Takes the entry. */
+static int store_entry(struct cache *cache, const struct record *record, struct result *result,
+                       struct entry *entry) {
+    AUTO(entry) struct entry *held = entry;
+    for (size_t i = 0; i < result->output_count; i++)
+        result->outputs[i].stamp = (struct stamp){0};
+    result->compile_ns = record->compiler_exec_ns;
+    result->reads_input = record->reads_input;
+    int r = entry_encode_result(entry, result);
+    if (r < 0)
+        return r;
+    return cache_publish(cache, PUBLICATION_RUN, &record->search, result, MOVE(held));
 }
 
 static enum reason reason_of_failure(int code) {
@@ -85,7 +108,8 @@ static enum reason reason_of_failure(int code) {
     return code == -ENODATA ? REASON_CANNOT_WATCH : REASON_STORE_FAILED;
 }
 
-int cache_store(struct cache *cache, struct record *record, struct error *err) {
+int cache_store(struct cache *cache, struct record *record, struct waiter *waiter,
+                struct error *err) {
     int64_t mark = clock_monotonic_ns();
     AUTO(entry) struct entry *entry = calloc(1, sizeof(*entry));
     if (!entry)
@@ -101,13 +125,14 @@ int cache_store(struct cache *cache, struct record *record, struct error *err) {
     struct cause *cause = &record->miss.cause;
     if (!is_decoded)
         *cause = cause_of_reason(REASON_CANNOT_OBSERVE, NULL);
-    bool may_store = is_decoded && prepare_entry(cache, record, &result, entry);
-    struct tally tally = {.miss_count = 1, .hash_all_ns = clock_lap_ns(&mark)};
+    struct run_store run = {{store_and_release}, cache, record, &result, entry, .waiter = waiter};
+    bool may_store = is_decoded && prepare_entry(&run, entry);
+    struct tally tally = {.miss_count = 1, .hash_all_ns = clock_lap_ns(&mark) - run.store_ns};
 
     AUTO(buffer) struct buffer inputs = {0};
     if (is_decoded)
         build_files_list(query, &entry->inputs, &inputs);
-    int r = may_store ? store_entry(cache, record, &result, MOVE(entry)) : 0;
+    int r = may_store ? store_entry(cache, record, &result, MOVE(entry)) : run.error;
     local_store_enforce_limit(cache->store);
     output_watch_forget(cache->outputs, record->run_id);
     if (r < 0)
@@ -120,7 +145,7 @@ int cache_store(struct cache *cache, struct record *record, struct error *err) {
                    : 0;
     }
     remotes_log_miss(cache->remotes, &record->search, &cache->misses, &record->miss, &result);
-    tally.artifact_store_ns = clock_lap_ns(&mark);
+    tally.artifact_store_ns = clock_lap_ns(&mark) + run.store_ns;
     tally.compiler_exec_ns = record->compiler_exec_ns;
     tally.include_scan_ns = record->include_scan_ns;
     tally.total_miss_ns = record->elapsed_ns + tally.hash_all_ns + tally.artifact_store_ns;

@@ -47,8 +47,8 @@ static bool has_wrapped_ast(const struct input_set *set, const struct finished_r
         if (input->kind != INPUT_FILE || (input->flags & INPUT_IS_PROGRAM))
             continue;
         AUTO(fd) int fd = file_open_plain(AT_FDCWD, input->path, 0);
-        if (output_kind_by_head(fd) != OUTPUT_KIND_TEXT &&
-            object_has_section_named(fd, WORDS("__clangast", "clangast")) > 0)
+        if (fd < 0 || (output_kind_by_head(fd) != OUTPUT_KIND_TEXT &&
+                       object_has_section_named(fd, WORDS("__clangast", "clangast")) > 0))
             return true;
     }
     return span_contains(run->command, "-gmodules");

@@ -12,11 +12,14 @@
 #include "services/cache/tools/lookup.h"
 #include "services/cache/tools/markers.h"
 
+#define YOUNG_NS (600 * NS_PER_SECOND)
+
 struct finalizer {
     const struct validator *validator;
     const struct record *record;
     struct input_set *set;
     struct file_facts *facts; /* for each input */
+    bool *is_done;            /* the same */
     bool reads_c_text;
     const struct input *listing;
     struct cause *cause;
@@ -96,12 +99,24 @@ static bool may_tell_time(const struct finalizer *finalizer, unsigned markers) {
            ((markers & MARKER_DEPENDENCY) || (may_lack_agent && (markers & MARKER_TIME)));
 }
 
-static bool finalize_inputs(struct finalizer *finalizer) {
+/* Whether the build's next step might change it. */
+static bool is_builds_own(const struct finalizer *finalizer, const struct input *input) {
+    const struct input_set *set = finalizer->set;
+    const struct input *present = input->stamp.mode ? input : &set->inputs[input->parent];
+    return path_below(input->path, query_directory(&finalizer->record->search.query)) ||
+           roots_index_above(&set->roots, input->path) >= 0 ||
+           present->stamp.ctime_ns > finalizer->record->start_ns - YOUNG_NS;
+}
+
+/* Only those that are the build's own, or all that are left. */
+static bool finalize_inputs(struct finalizer *finalizer, bool own) {
     struct input_set *set = finalizer->set;
     const struct disk *disk = finalizer->validator->disk;
-    int64_t now_ns = disk->now_ns();
     for (uint32_t i = 0; i < set->count; i++) {
         struct input *input = &set->inputs[i];
+        if (finalizer->is_done[i] || (own && !is_builds_own(finalizer, input)))
+            continue;
+        finalizer->is_done[i] = true;
         if (!finalize_input(finalizer, input, &finalizer->facts[i]) ||
             (!(input->flags & INPUT_IS_EDITED) && !structure_input_matches(disk, set, input)))
             return refuse(finalizer, REASON_INPUT_CHANGED, input->path);
@@ -110,7 +125,6 @@ static bool finalize_inputs(struct finalizer *finalizer) {
             return refuse(finalizer, REASON_TIME, input->path);
         set->relevant |= markers_conditions_of_file(input->path, markers);
     }
-    structure_trust_stamps(disk, set, now_ns);
     return true;
 }
 
@@ -231,23 +245,29 @@ static int drop_locale(struct input_set *set) {
 }
 
 bool finalize_entry(const struct validator *validator, const struct record *record,
-                    const struct result *result, struct entry *entry, struct cause *ret_cause) {
+                    const struct result *result, struct release *release, struct entry *entry,
+                    struct cause *ret_cause) {
     struct input_set *set = &entry->inputs;
     const struct query *query = &record->search.query;
     AUTO(memory) struct file_facts *facts = calloc(set->count + 1, sizeof(*facts));
+    AUTO(memory) bool *is_done = calloc(set->count + 1, sizeof(*is_done));
     bool reads_c_text = ANY_TOOL(set->tools, entry.reads_c_text);
-    struct finalizer finalizer = {validator, record, set, facts, reads_c_text, .cause = ret_cause};
+    struct finalizer finalizer = {validator,         record, set, facts, is_done, reads_c_text,
+                                  .cause = ret_cause};
     unsigned markers = markers_in(query->command) | markers_in(query->input);
     bool has_text = record->streams[0].size > 0 || has_text_for_people(set, record->streams[1]);
-    if (!facts || (!has_text && drop_locale(set) < 0))
+    if (!facts || !is_done || (!has_text && drop_locale(set) < 0))
         return refuse(&finalizer, REASON_TOO_LARGE, NULL);
     if (result->exit_status && !failure_is_verdict(set, record->streams))
         return refuse(&finalizer, REASON_FAILED, NULL);
     if (may_tell_time(&finalizer, markers))
         return refuse(&finalizer, REASON_TIME, NULL);
     enum output_kind output_kinds[MAX_OUTPUTS];
-    if (!finalize_inputs(&finalizer) || !inspect_outputs(&finalizer, result, output_kinds))
+    int64_t now_ns = validator->disk->now_ns();
+    if (!finalize_inputs(&finalizer, true) || !inspect_outputs(&finalizer, result, output_kinds) ||
+        !release->run(release) || !finalize_inputs(&finalizer, false))
         return false;
+    structure_trust_stamps(validator->disk, set, now_ns);
 
     set->relevant |= markers_conditions(markers);
     if (has_text)

@@ -5,10 +5,20 @@
 #include "services/cache/daemon/store/entry_list.h"
 #include "services/cache/daemon/validate/input_check.h"
 
+/* The point from which the build may go on, and change or remove the run's files. */
+struct release {
+    /* Called once the outputs, and the inputs that are the build's own, have been looked at. The
+     * toolchain's files come after it: a later look proves no less, and they will still be there.
+     * Returns false to give up on the entry. */
+    bool (*run)(struct release *release);
+};
+
 /* Makes sure that nothing changed since the observer looked, and fills in digests, variables and
- * what else counts. Or returns false, and why the inputs do not account for the run. */
+ * what else counts. Or returns false, and unless `release` gave up, why the inputs do not account
+ * for the run. */
 bool finalize_entry(const struct validator *validator, const struct record *record,
-                    const struct result *result, struct entry *entry, struct cause *ret_cause);
+                    const struct result *result, struct release *release, struct entry *entry,
+                    struct cause *ret_cause);
 
 /* The same for any two finalized sets that match the same files. */
 struct digest input_set_identity(const struct input_set *set);
