@@ -35,9 +35,11 @@ def put_wrapper(w, directory, tool, *flags):
 
 @pytest.mark.parametrize("command", ["gcc -c m.c", "gcc m.c -o m", "clang m.c -o m"])
 def test_other_directories_on_path_cost_no_hit(w, command):
-    (w.root / "venv").mkdir()
+    (w.root / "real").mkdir()
+    (w.root / "venv").symlink_to("real")
     w.check(command, "miss", env=path_with(w, "venv"))
-    (w.root / "venv").rmdir()
+    (w.root / "venv").unlink()
+    (w.root / "real").rmdir()
     put_wrapper(w, "tools", "true")
     w.check(command, "hit", env=path_with(w, "tools/", "absent"))
     w.check(command, "hit", env={"PATH": f".::{w.env['PATH']}:/sbin"})

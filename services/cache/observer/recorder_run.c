@@ -113,10 +113,14 @@ static void require_no_stale_files(struct recorder *recorder) {
 }
 
 /* Any search begins in the first directory, so a look there of another kind may be one. */
-static bool has_unknown_search(struct recorder *recorder) {
-    const struct path_node *first = find_named(recorder, path_searches_first(&recorder->searches));
-    for (const struct path_node *node = first; node; node = node->next)
-        if (node->parent == first && node->needed && node->error && !node->changed_by_run)
+static bool has_unknown_search(const struct recorder *recorder) {
+    const char *directory = path_searches_first(&recorder->searches);
+    char first[PATH_MAX];
+    if (!directory || !realpath(directory, first))
+        return false;
+    for (const struct path_node *node = recorder->tree.root; node; node = node->next)
+        if (node->needed && node->error && !node->changed_by_run &&
+            strcmp(node->parent->path, first) == 0)
             return true;
     return false;
 }
