@@ -5,8 +5,8 @@ import shutil
 import struct
 
 import pytest
-from harness import needs_root, not_sanitized
-from machine import require, rust_bin
+from harness import needs_root, not_sanitized, only_in_full
+from machine import require, rust_bin, toolchain
 
 MAIN = "int main(void) { return 0; }"
 
@@ -43,6 +43,14 @@ def test_other_directories_on_path_cost_no_hit(w, command):
     put_wrapper(w, "tools", "true")
     w.check(command, "hit", env=path_with(w, "tools/", "absent"))
     w.check(command, "hit", env={"PATH": f".::{w.env['PATH']}:/sbin"})
+
+
+def test_a_program_is_printed_as_path_spells_it(w):
+    put_wrapper(w, "tools", "true").rename(w.root / "tools/own")
+    for end in "//", "/", "//":
+        path = {"PATH": f"{w.root}/tools{end}:{w.env['PATH']}"}
+        printed = w.must("kiln-cc clang -print-prog-name=own", env=path).stdout
+        assert printed.decode() == f"{w.root}/tools{end}own\n"
 
 
 @pytest.mark.parametrize(
@@ -191,6 +199,24 @@ def test_a_time_macro_under_a_fixed_epoch(w, zone):
     assert effects[0] != effects[1]
     w.must("kiln-cc gcc -c m.c", env=zone)
     assert w.counts() == {"time_macros": 1}
+
+
+@only_in_full
+@pytest.mark.parametrize("zone", [":", "", "UTC0"])
+def test_clang_turns_the_epoch_into_a_date_in_any_zone(w, zone):
+    w.write("m.c", "__DATE__")
+    for epoch, date in ("1", b"Jan  1 1970"), ("999999", b"Jan 12 1970"):
+        env = {"SOURCE_DATE_EPOCH": epoch, "TZ": zone}
+        assert date in w.must(f"kiln-cc {toolchain('newest')}/clang -E m.c", env=env).stdout
+
+
+@only_in_full
+@pytest.mark.parametrize("mode", ["-c -o m.o", "-S -o m.s", "-S -o -"])
+def test_codeview_records_the_epoch(w, mode):
+    flags = "--target=x86_64-windows-msvc -mno-incremental-linker-compatible"
+    command = f"{toolchain('newest')}/clang {flags} -g {mode} m.c"
+    effects = [w.cached(command, env={"SOURCE_DATE_EPOCH": s}) for s in ("1", "99999")]
+    assert effects[0] != effects[1]
 
 
 @pytest.mark.parametrize("compiler, macro", [("gcc", "__TIMESTAMP__"), ("clang-14", "__DATE__")])

@@ -90,6 +90,35 @@ def test_a_failure_that_names_a_temporary_file_depends_on_its_directory(w):
     assert w.counts() == {"miss": 2, "hit": 1}
 
 
+@pytest.mark.parametrize("flag", ["-Map", "--dependency-file"])
+def test_a_report_that_names_a_temporary_file_depends_on_its_directory(w, flag):
+    w.write("m.c", MAIN)
+    for name in "one", "one", "two":
+        (w / name).mkdir(exist_ok=True)
+        w.must(f"kiln-cc gcc m.c -o m -Wl,{flag}=report", env={"TMPDIR": str(w / name)})
+        assert f"{w / name}/cc" in (w / "report").read_text()
+        w.must("rm m report")
+    assert w.counts() == {"miss": 2, "hit": 1}
+
+
+def test_a_map_of_plain_objects_holds_for_any_temporary_directory(w):
+    w.write("m.c", MAIN)
+    w.must("gcc -c m.c")
+    for name, outcome in ("one", "miss"), ("two", "hit"):
+        (w.root / name).mkdir()
+        w.check("gcc m.o -o m -Wl,-Map=m.map", outcome, env={"TMPDIR": str(w.root / name)})
+
+
+@pytest.mark.parametrize("name", ["TMPDIR", "TMP", "TEMP", "TEMPDIR"])
+@pytest.mark.parametrize("unusable", ["absent", "program"])
+def test_a_failure_for_want_of_a_temporary_directory_ends_with_it(w, name, unusable):
+    w.write("m.c", MAIN)
+    w.write("program").chmod(0o755)
+    link = "env -u TMPDIR -u TMP -u TEMP -u TEMPDIR {} kiln-cc clang m.c -o m"
+    bad, good = f"{name}={w / unusable}", f"{name}={w.dir}"
+    assert [w.run(link.format(each)).returncode for each in (bad, good, bad)] == [1, 0, 1]
+
+
 def test_a_failure_ends_when_the_header_comes(w, cc):
     w.write("m.c", "#include <v.h>")
     assert w.cached(f"{cc} -Ii -c m.c").status == 1

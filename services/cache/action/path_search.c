@@ -52,7 +52,7 @@ static struct search read_search(struct cursor *in) {
 struct span path_search_next_directory(const char **rest) {
     struct span directory = {*rest, strcspn(*rest, ":")};
     const char *end = *rest + directory.size;
-    while (directory.size > 1 && (*rest)[directory.size - 1] == '/')
+    if (directory.size > 1 && (*rest)[directory.size - 1] == '/')
         directory.size--;
     *rest = *end ? end + 1 : NULL;
     return directory;

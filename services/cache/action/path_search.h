@@ -27,8 +27,8 @@ void path_search_put_head(const char *name, enum search_end end, size_t step_cou
                           struct buffer *out);
 void path_search_put_step(const char *directory, bool is_there, struct buffer *out);
 
-/* Takes the next directory off a value of PATH, and leaves NULL after the last. It has no final
- * slash, unless it is the root. */
+/* Takes the next directory off a value of PATH, and leaves NULL after the last. One final slash
+ * is left out, unless it is the root. A second would show in the paths that a tool prints. */
 struct span path_search_next_directory(const char **rest);
 /* Whether anything is at the path, as far as this user can tell. */
 bool path_search_finds(const char *path);

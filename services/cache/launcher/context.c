@@ -54,6 +54,25 @@ static void add_keyed_variable(struct context *context, const char *entry, struc
         buffer_append(keyed, &kept, sizeof(kept));
 }
 
+static bool can_hold_files(const char *directory) {
+    char path[PATH_MAX];
+    return *directory && path_format(path, "%s/", directory) == 0 && access(path, W_OK | X_OK) == 0;
+}
+
+/* Where temporary files go is of no account, as long as they can go there. clang takes the first of
+ * the variables that is set, and fails if they cannot. */
+static void add_temporary_directory(struct buffer *keyed) {
+    for (const char *const *name = temporary_variable_names; *name; name++) {
+        const char *directory = getenv(*name);
+        if (!directory)
+            continue;
+        const char *entry = directory - strlen(*name) - 1;
+        if (!can_hold_files(directory))
+            buffer_append(keyed, &entry, sizeof(entry));
+        return;
+    }
+}
+
 static void add_environment(struct context *context) {
     char *storage[32];
     AUTO(buffer) struct buffer keyed = BUFFER_ON(storage);
@@ -74,10 +93,7 @@ static void add_environment(struct context *context) {
             add_keyed_variable(context, *entry, &keyed);
     }
     context->query.environment = buffer_span(&context->environment);
-    /* Its value is of no account, but clang fails without the directory. */
-    const char *temporary = getenv("TMPDIR");
-    if (temporary && access(temporary, W_OK | X_OK) < 0)
-        buffer_append(&keyed, &(const char *){"TMPDIR=unusable"}, sizeof(char *));
+    add_temporary_directory(&keyed);
     char **entries = (char **)keyed.data;
     size_t count = keyed.size / sizeof(char *);
     qsort(entries, count, sizeof(char *), compare_strings);

@@ -22,7 +22,7 @@ void path_searches_init(struct path_searches *searches, const char *value) {
     for (const char *rest = value; directories && rest;) {
         struct span directory = path_search_next_directory(&rest);
         char *text = arena_strndup(&searches->arena, directory.data, directory.size);
-        if (!text || *text != '/')
+        if (!text || *text != '/' || (text[1] && text_ends_with(text, "/")))
             return;
         size_t earlier = 0;
         while (earlier < count && strcmp(directories[earlier], text) != 0)

@@ -10,7 +10,7 @@
 
 struct path_searches {
     struct arena arena;
-    const char **directories; /* NULL unless all are absolute */
+    const char **directories; /* NULL if one is relative, or ends in two slashes */
     size_t directory_count;
     struct buffer searches;
 };

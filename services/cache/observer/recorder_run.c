@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "libs/base/text.h"
 #include "services/cache/observer/recorder_parts.h"
 #include "services/cache/observer/summary.h"
 #include "services/cache/tools/markers.h"
@@ -138,6 +139,9 @@ static void finish_environment(struct recorder *recorder) {
     const char *zone = getenv("TZ");
     if (recorder->programs.unreported_compiler_count > 0 && zone && !strchr(zone, '/'))
         recorder_refuse_for(recorder, REASON_TIME, "TZ");
+    /* glibc may open none for these, and then nothing shows that the epoch became a date. */
+    if (zone && getenv(EPOCH_VARIABLE) && text_matches_any(zone, WORDS("", ":")))
+        recorder_depend_on_variable(recorder, "TZ");
 }
 
 /* The compiler does not say where a time macro was. This only explains, so a search will do. */

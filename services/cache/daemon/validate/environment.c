@@ -1,12 +1,21 @@
 #include "services/cache/daemon/validate/environment.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "libs/base/cleanup.h"
+#include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/action/result.h"
+#include "services/cache/tools/file_formats.h"
+#include "services/cache/tools/lookup.h"
 #include "services/cache/tools/variables.h"
+
+enum {
+    MAX_REPORT_BYTES = 16 << 20,
+};
 
 bool environment_entry_is_named(const char *entry, const char *name) {
     const char *rest = text_after(entry, name);
@@ -107,11 +116,32 @@ static bool shows_temporary_file(struct span environment, struct span text) {
     return names_file_in(text, P_tmpdir "/");
 }
 
-int environment_add_printed(struct span environment, const struct span *streams,
+static bool report_shows_temporary_file(struct span environment, const char *path) {
+    AUTO(buffer) struct buffer text = {0};
+    return file_read(AT_FDCWD, path, MAX_REPORT_BYTES, &text) < 0 ||
+           shows_temporary_file(environment, buffer_span(&text));
+}
+
+/* A linker's map and its depfile name each object. */
+static bool link_reports_temporary_file(struct span environment, const struct input_set *set,
+                                        const struct finished_run *run) {
+    if (!ANY_TOOL(set->tools, links))
+        return false;
+    for (size_t i = 0; i < run->result->output_count; i++) {
+        const struct output *output = &run->result->outputs[i];
+        if (output_has_artifact(output) && run->output_kinds[i] == OUTPUT_KIND_TEXT &&
+            report_shows_temporary_file(environment, output->path))
+            return true;
+    }
+    return false;
+}
+
+int environment_add_printed(struct span environment, const struct finished_run *run,
                             struct arena *arena, struct input_set *set) {
+    const struct span *streams = run->streams;
     const char *path = environment_value(environment, "PATH");
     bool shows_path = false;
-    bool shows_temporary = false;
+    bool shows_temporary = link_reports_temporary_file(environment, set, run);
     for (int i = 0; i < STREAM_COUNT; i++) {
         /* rustc does so for a link that has failed. */
         shows_path |= path && span_contains(streams[i], path);

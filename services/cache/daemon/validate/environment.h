@@ -3,6 +3,7 @@
 
 #include "libs/base/mask.h"
 #include "services/cache/action/input_set.h"
+#include "services/cache/tools/tool.h"
 
 /* Whether `entry` is NAME=VALUE for that name. */
 bool environment_entry_is_named(const char *entry, const char *name);
@@ -19,7 +20,7 @@ int environment_fill_values(struct span environment, struct arena *arena, struct
 /* The name of a variable that differs, up to an equals sign or its end; or NULL. */
 const char *environment_difference(struct span environment, const struct input_set *set);
 
-/* Makes those variables count that a toolchain otherwise reads to no effect, if the run's stdout or
- * stderr shows them. Call it before the values are filled in. */
-int environment_add_printed(struct span environment, const struct span *streams,
+/* Makes those variables count that a toolchain otherwise reads to no effect, if the run's stdout,
+ * its stderr or a linker's report shows them. Call it before the values are filled in. */
+int environment_add_printed(struct span environment, const struct finished_run *run,
                             struct arena *arena, struct input_set *set);

@@ -182,7 +182,7 @@ static void drop_ignored_variables(struct input_set *set, const struct finished_
 /* Adds the dependencies that the tools' rules know of, and drops those that they rule out. What
  * other code learns of times is up to file_status.h. */
 static int apply_rules(const struct finalizer *finalizer, const struct result *result,
-                       const enum output_kind *output_kinds, bool has_text) {
+                       const enum output_kind *output_kinds, bool has_text, struct arena *arena) {
     struct input_set *set = finalizer->set;
     AUTO(memory) unsigned *markers = calloc(set->count + 1, sizeof(*markers));
     if (!markers)
@@ -209,7 +209,7 @@ static int apply_rules(const struct finalizer *finalizer, const struct result *r
     }
     drop_ignored_variables(set, &run);
     set->relevant |= locale_conditions(set, &run, search->output, has_text);
-    return 0;
+    return environment_add_printed(search->query.environment, &run, arena, set);
 }
 
 static bool has_text_for_people(const struct input_set *set, struct span stream) {
@@ -273,8 +273,7 @@ bool finalize_entry(const struct validator *validator, const struct record *reco
     if (has_text)
         set->relevant |= 1U << CONDITION_TERMINAL;
     set->conditions = query->conditions;
-    if (apply_rules(&finalizer, result, output_kinds, has_text) < 0 ||
-        environment_add_printed(query->environment, record->streams, &entry->arena, set) < 0 ||
+    if (apply_rules(&finalizer, result, output_kinds, has_text, &entry->arena) < 0 ||
         (reads_c_text && link_duplicates(set, facts) < 0) ||
         environment_fill_values(query->environment, &entry->arena, set) < 0)
         return refuse(&finalizer, REASON_TOO_LARGE, NULL);
