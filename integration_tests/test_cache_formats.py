@@ -115,6 +115,16 @@ def test_microsofts_names_hold_a_hash_of_the_path(w, source):
     in_two(w, f"clang {WINDOWS} -O2 {MAP} -c ROOT/m.cc", {"m.cc": source}, "miss")
 
 
+def test_assembly_cuts_the_path_in_two(w):
+    source = w.write("m.c", "#include <h.h>", "int f(void) { return h(); }")
+    for name in "one", "two":
+        root = w.write(f"{name}/h.h", "static int h(void) { return 1; }").parent
+        (w / "build").mkdir(exist_ok=True)
+        command = f"clang -g -S -fmacro-prefix-map={root}=. -I{root} {source} -o m.s"
+        w.must(f"kiln-cc {command}", cwd=w / "build", env={"KILN_ROOT": str(root)})
+        assert f'"{name}/h.h"' in (w / "build/m.s").read_text()
+
+
 def test_a_32_bit_library_has_the_old_checkout_as_its_rpath(w):
     require("x86-64")
     w.write("m.c", "int l;")

@@ -61,6 +61,22 @@ def test_a_flag_in_a_spec_file(w, name, flag, outcome):
     in_two(w, f"gcc -finstrument-functions -specs={name} {COMPILE}", files, outcome)
 
 
+@pytest.mark.parametrize(
+    "flag, name",
+    [
+        ("-Wl,--version-script=ROOT/v.map", "t,wo"),
+        ("-Wl,-Map=ROOT/l.map", "t%2Fwo"),
+        ("-fuse-ld=lld -o ROOT/l.so", "t%2Fwo"),
+    ],
+)
+def test_a_flag_gives_a_character_of_the_path_a_meaning(w, flag, name):
+    for checkout, status in ("one", 0), (name, 1):
+        enter(w, checkout, {"m.c": "int x;", "v.map": "{ global: x; };"})
+        w.must("gcc -c m.c")
+        command = f"gcc -shared m.o {flag.replace('ROOT', str(w.dir))}"
+        assert w.same_as_bare(command.split()).status == status
+
+
 def test_a_list_that_clang_reads_unasked(w):
     real = w.must("clang -print-resource-dir").stdout.decode().strip()
     w.write("bin/clang").unlink()
@@ -409,6 +425,43 @@ def test_diagnostics_that_escape_the_path(w):
     for names in (("é", "plain"), ("simple", "è")):
         w.kiln("cache clear")
         in_two(w, f"gcc {COMPILE}", files, "miss", names=names, env={"LANG": "C"})
+
+
+@pytest.mark.parametrize(
+    "command, names, outcome",
+    [
+        ("clang -v -c m.c", ("o ne", "two"), "miss"),
+        ("clang -v -c a:b.c", ("one", "t wo"), "miss"),
+        ("gcc -v -fsyntax-only -IROOT m.c", ("one", "t'wo"), "miss"),
+        ("clang -v -c m.c", ("one", "two"), "hit"),
+    ],
+)
+def test_a_driver_quotes_the_path_in_its_commands(w, command, names, outcome):
+    in_two(w, command, {"m.c": "int x;", "a:b.c": "int x;"}, outcome, names=names)
+
+
+@pytest.mark.parametrize(
+    "objects, names, outcome",
+    [
+        ("-static m.o l.so", ("attempt", "prog123"), "miss"),
+        ("NAME.dir/m.o", ("cmTC_11111", "cmTC_22222"), "hit"),
+    ],
+)
+def test_a_linkers_message_has_the_name_of_its_output(w, objects, names, outcome):
+    w.write("m.c", "int f(void); int main(void) { return f(); }")
+    w.must("gcc -fPIC -c m.c")
+    w.must("gcc -shared m.o -o l.so")
+    for name, expected in zip(names, ("miss", outcome)):
+        (w / f"{name}.dir").mkdir()
+        shutil.copy(w / "m.o", w / f"{name}.dir")
+        assert w.check(f"gcc {objects.replace('NAME', name)} -o {name}", expected).status == 1
+
+
+def test_a_drivers_command_has_the_name_of_its_output_as_a_word(w):
+    w.write("m.c", "int x;")
+    (w / "t").mkdir()
+    for name in "isystem", "tmp_other":
+        w.check(f"clang -v -c m.c -o {w / 't' / name}", "miss", env={"TMPDIR": str(w / "t")})
 
 
 def test_clang_breaks_lines_on_a_terminal(w):

@@ -125,11 +125,17 @@ static bool output_has_hash_of_path(const char *name, int fd) {
            file_has(fd, has_digest_for_name, NULL);
 }
 
+static bool has_line_table(int fd) {
+    if (output_kind_by_head(fd) == OUTPUT_KIND_TEXT)
+        return file_has_any_word(fd, WORDS(".debug_line", "__debug_line", "\t.loc\t"));
+    return object_has_section_named(fd, WORDS(".debug_line*", "__debug_line*")) > 0;
+}
+
 /* clang cuts a file's path in two where it parts from the working directory. */
 static bool output_hides_root(const struct root *root, const char *directory, const char *name,
                               int fd) {
     return (root->uses & ROOT_IN_SOURCE_PATH) && !(root->uses & ROOT_DEBUG_MAPPED) &&
-           object_has_section_named(fd, WORDS(".debug_line*", "__debug_line*")) > 0;
+           has_line_table(fd);
 }
 
 const struct tool clang_tool = {

@@ -106,11 +106,18 @@ static bool is_sysroot_above(char *const *at, const char *root) {
            strcmp(root, path) != 0;
 }
 
+/* A driver splits the value of -Wl and its kin at each comma. */
+static bool is_split_in(const char *argument, const char *root) {
+    return text_after(argument, "-W") && strchr(root, ',') &&
+           root_find(root, span_of_text(argument));
+}
+
 static void add_arguments(const struct command *command, const char *directory, struct root *root) {
     const char *option = NULL;
     bool hashes_directory = false;
     for (char *const *at = command->arguments; *at; at++) {
         add_argument(command, root, option, *at);
+        root->uses |= is_split_in(*at, root->path) ? ROOT_IN_FLAG : 0;
         root->uses |= is_sysroot_above(at, root->path) ? ROOT_ENTERED : 0;
         hashes_directory |=
             command->rules->hashes_directory && command->rules->hashes_directory(at);

@@ -58,7 +58,8 @@ static bool relocate_text_artifact(const struct import *import, struct artifact 
     if (!output &&
         (path_leaks_in_diagnostics(&import->relocation, set, import->context->search,
                                    buffer_span(&text), import->cause) ||
-         name_leaks_in_diagnostics(&import->relocation, set, buffer_span(&text), import->cause)))
+         name_leaks_in_diagnostics(&import->relocation, set, &import->context->search->query,
+                                   buffer_span(&text), import->cause)))
         return false;
     AUTO(buffer) struct buffer relocated = {0};
     if (!output)

@@ -1,8 +1,10 @@
 #include "services/cache/daemon/checkouts/name_leaks.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <string.h>
 
+#include "libs/base/cleanup.h"
 #include "libs/base/text.h"
 #include "services/cache/tools/file_formats.h"
 #include "services/cache/tools/lookup.h"
@@ -78,20 +80,62 @@ bool name_leaks_in_inputs(const struct path_review *review) {
     return false;
 }
 
+/* Whether the word is the path of a file as the command gives it. A bare name could as well be one
+ * of the tool's own words. */
+static bool is_path_of_command(const struct relocation *relocation, const struct query *query,
+                               struct span word) {
+    AUTO(buffer) struct buffer path = {0};
+    relocate_text(relocation, word, &path);
+    buffer_append(&path, "", 1);
+    return !path.failed && strpbrk((const char *)path.data, "./") &&
+           is_argument(query, (const char *)path.data);
+}
+
+static bool has_name_outside_paths(const struct relocation *relocation, const struct query *query,
+                                   struct span line) {
+    const char *end = (const char *)line.data + line.size;
+    for (const char *at = line.data; at < end; at++) {
+        const char *start = at;
+        while (at < end && !strchr(" \n:(`'\"", *at))
+            at++;
+        struct span word = {start, (size_t)(at - start)};
+        if (has_name(&relocation->from, word) && !is_path_of_command(relocation, query, word))
+            return true;
+    }
+    return false;
+}
+
+/* Any file among the temporary ones counts as a name, even /tmp/generic. A driver's own flags have
+ * such words too, but none in mixed case or with a long number. */
+static bool could_be_word(const char *name) {
+    for (const char *at = name; *at; at++)
+        if (strspn(at, "0123456789") >= 3 ||
+            (islower((unsigned char)at[0]) && isupper((unsigned char)at[1])))
+            return false;
+    return true;
+}
+
+/* A driver's -v means the output, in the lines that show its commands. */
+static bool means_output(const struct roots *roots, struct span line) {
+    FOR_EACH_RELOCATED(root, *roots) {
+        if (root_is_name(root) && could_be_word(root->path))
+            return false;
+    }
+    return span_contains(line, " -o ") || span_contains(line, "'-o' ");
+}
+
 bool name_leaks_in_diagnostics(const struct relocation *relocation, const struct input_set *set,
-                               struct span text, struct cause *cause) {
+                               const struct query *query, struct span text, struct cause *cause) {
     if (has_name(&relocation->to, text))
         return leak_found(cause, "its diagnostics");
-    if (!ANY_TOOL(set->tools, compiles))
-        return false;
-    /* A source can make up any word for a diagnostic. Only a driver's -v is known to mean the
-     * output, in the lines that show its commands. */
     const char *end = (const char *)text.data + text.size;
     for (const char *line = text.data, *next; line < end; line = next) {
         next = (const char *)(memchr(line, '\n', (size_t)(end - line)) ?: end - 1) + 1;
         struct span whole = {line, (size_t)(next - line)};
-        if (has_name(&relocation->from, whole) && !span_contains(whole, " -o ") &&
-            !span_contains(whole, "'-o' "))
+        if (!has_name(&relocation->from, whole) || means_output(&relocation->from, whole))
+            continue;
+        /* A source can make up any word for a diagnostic. */
+        if (ANY_TOOL(set->tools, compiles) || has_name_outside_paths(relocation, query, whole))
             return leak_found(cause, "its diagnostics");
     }
     return false;

@@ -15,4 +15,4 @@ bool name_leaks_in_entry(const struct relocation *relocation, const struct input
                          const struct result *result, struct cause *cause);
 bool name_leaks_in_inputs(const struct path_review *review);
 bool name_leaks_in_diagnostics(const struct relocation *relocation, const struct input_set *set,
-                               struct span text, struct cause *cause);
+                               const struct query *query, struct span text, struct cause *cause);

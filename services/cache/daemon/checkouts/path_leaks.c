@@ -1,5 +1,6 @@
 #include "services/cache/daemon/checkouts/path_leaks.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 
 #include "libs/base/cleanup.h"
@@ -10,8 +11,11 @@
 
 /* --- The run. */
 
-/* Depfiles, JSON and prefix maps would each spell these in their own way. */
-static bool has_odd_character(const char *path) {
+/* Depfiles, JSON and prefix maps would each spell these in their own way. Linkers and archivers
+ * take a percent sign in an output's path for a place to fill in. */
+static bool has_odd_character(const struct input_set *set, const char *path) {
+    if (strchr(path, '%') && (ANY_TOOL(set->tools, links) || !ANY_TOOL(set->tools, compiles)))
+        return true;
     for (; *path; path++)
         if ((unsigned char)*path < ' ' || strchr("\"\\$#:=", *path))
             return true;
@@ -49,7 +53,7 @@ bool path_leaks_in_run(const struct relocation *relocation, const struct input_s
         return path_leak_found(cause, "a flag could make its path count: ", search->path_flag, "");
     FOR_EACH_RELOCATED(root, relocation->from) {
         const char *other = relocation->to.items[root - relocation->from.items].path;
-        if (has_odd_character(root->path) || has_odd_character(other))
+        if (has_odd_character(set, root->path) || has_odd_character(set, other))
             return path_leak_found(cause, "one of their paths has a character that tools escape",
                                    "", "");
         if ((root->uses & ROOT_IN_FLAG) ||
@@ -190,6 +194,32 @@ static bool are_ascii(const struct roots *roots) {
     return true;
 }
 
+static bool need_quotes(const struct roots *roots) {
+    FOR_EACH_RELOCATED(root, *roots) {
+        if (strpbrk(root->path, " '"))
+            return true;
+    }
+    return false;
+}
+
+static bool has_flag(const char *line, const char *end) {
+    for (const char *at = line; at + 2 < end; at++)
+        if (strchr(" '\"", *at) && at[1] == '-' && isalpha((unsigned char)at[2]))
+            return true;
+    return false;
+}
+
+/* Under -v a driver shows its commands, and quotes each word as a shell would need it. */
+static bool has_root_in_command(const struct roots *roots, struct span text) {
+    const char *end = (const char *)text.data + text.size;
+    for (const char *line = text.data, *next; line < end; line = next) {
+        next = (const char *)(memchr(line, '\n', (size_t)(end - line)) ?: end - 1) + 1;
+        if (has_flag(line, next) && has_root(roots, (struct span){line, (size_t)(next - line)}))
+            return true;
+    }
+    return false;
+}
+
 /* The others have been searched already. A diagnostic quotes a header's lines, and a linker's names
  * the sources of a library. */
 static const char *find_quoted_input(const struct relocation *relocation,
@@ -214,6 +244,8 @@ bool path_leaks_in_diagnostics(const struct relocation *relocation,
         return false;
     bool is_verbatim = ANY_TOOL(relocated->tools, relocation.prints_paths_verbatim);
     if (has_escaped_root(&relocation->from, text) ||
+        (!is_verbatim && (need_quotes(&relocation->from) || need_quotes(&relocation->to)) &&
+         has_root_in_command(&relocation->from, text)) ||
         (!is_verbatim && !are_ascii(&relocation->to) &&
          has_root_within_message(&relocation->from, text)))
         return path_leak_found(cause, "its diagnostics could escape characters of its path", "",
