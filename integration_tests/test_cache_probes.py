@@ -90,12 +90,14 @@ def test_a_failure_that_names_a_temporary_file_depends_on_its_directory(w):
     assert w.counts() == {"miss": 2, "hit": 1}
 
 
-@pytest.mark.parametrize("flag", ["-Map", "--dependency-file"])
+@pytest.mark.parametrize(
+    "flag", ["-Wl,-Map=", "-Wl,--dependency-file=", "-c -Wa,-al=", "-c -Wa,--MD,"]
+)
 def test_a_report_that_names_a_temporary_file_depends_on_its_directory(w, flag):
     w.write("m.c", MAIN)
     for name in "one", "one", "two":
         (w / name).mkdir(exist_ok=True)
-        w.must(f"kiln-cc gcc m.c -o m -Wl,{flag}=report", env={"TMPDIR": str(w / name)})
+        w.must(f"kiln-cc gcc m.c -o m {flag}report", env={"TMPDIR": str(w / name)})
         assert f"{w / name}/cc" in (w / "report").read_text()
         w.must("rm m report")
     assert w.counts() == {"miss": 2, "hit": 1}

@@ -122,10 +122,11 @@ static bool report_shows_temporary_file(struct span environment, const char *pat
            shows_temporary_file(environment, buffer_span(&text));
 }
 
-/* A linker's map and its depfile name each object. */
-static bool link_reports_temporary_file(struct span environment, const struct input_set *set,
-                                        const struct finished_run *run) {
-    if (!ANY_TOOL(set->tools, links))
+/* A linker's map and its depfile name each object. Other reports, such as an assembler's listing,
+ * take a flag that Kiln does not know. */
+static bool reports_temporary_file(struct span environment, const struct input_set *set,
+                                   const struct finished_run *run) {
+    if (run->has_blind_flags && !ANY_TOOL(set->tools, links))
         return false;
     for (size_t i = 0; i < run->result->output_count; i++) {
         const struct output *output = &run->result->outputs[i];
@@ -141,7 +142,7 @@ int environment_add_printed(struct span environment, const struct finished_run *
     const struct span *streams = run->streams;
     const char *path = environment_value(environment, "PATH");
     bool shows_path = false;
-    bool shows_temporary = link_reports_temporary_file(environment, set, run);
+    bool shows_temporary = reports_temporary_file(environment, set, run);
     for (int i = 0; i < STREAM_COUNT; i++) {
         /* rustc does so for a link that has failed. */
         shows_path |= path && span_contains(streams[i], path);

@@ -21,6 +21,6 @@ int environment_fill_values(struct span environment, struct arena *arena, struct
 const char *environment_difference(struct span environment, const struct input_set *set);
 
 /* Makes those variables count that a toolchain otherwise reads to no effect, if the run's stdout,
- * its stderr or a linker's report shows them. Call it before the values are filled in. */
+ * its stderr or a report in text shows them. Call it before the values are filled in. */
 int environment_add_printed(struct span environment, const struct finished_run *run,
                             struct arena *arena, struct input_set *set);
