@@ -116,6 +116,15 @@ def test_no_secret_goes_to_the_store(pair, store):
     assert last_cause(second) == HAS_IT + "a flag differs: -DAPI_KEY=*** -DX=*** was removed"
 
 
+def test_a_long_value_of_any_macro_stays_off_the_store(pair, store):
+    first, second = pair
+    compile_in(first, "gcc -DLEVEL=1 -DWIFI=hidden-value -D DSN=hidden-value -c m.c")
+    (record,) = stored_records(store)
+    assert b"-DLEVEL=1\0" in record and b"hidden-value" not in record
+    compile_in(second, "gcc -DLEVEL=1 -DWIFI=another-value -D DSN=hidden-value -c m.c")
+    assert "-DWIFI=***" in last_cause(second)
+
+
 def test_versions_of_a_probe_push_no_command_out(pair):
     first, second = pair
     compile_in(first, "gcc -O1 -c m.c")

@@ -159,8 +159,9 @@ static const char *home_directory(void) {
 }
 
 static bool are_harmless_user_files(void) {
-    if (getenv("CCACHE_DIR") && *getenv("CCACHE_DIR"))
-        return is_harmless_file(getenv("CCACHE_DIR"), "/ccache.conf", NULL);
+    const char *directory = getenv("CCACHE_DIR");
+    if (directory && *directory)
+        return is_harmless_file(directory, "/ccache.conf", NULL);
     const char *home = home_directory();
     return is_harmless_file(home, "/.ccache/ccache.conf", NULL) &&
            is_harmless_file(home, "/.config/ccache/ccache.conf", NULL) &&

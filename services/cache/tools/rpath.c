@@ -78,9 +78,10 @@ enum rpath_kind rpath_judge(const struct command *command, const char *directory
     AUTO(buffer) struct buffer list = {0};
     list_rpaths(command, &list);
     /* Linkers take this where the command has none. */
-    if (list.size == 0 && !command->preprocesses && getenv("LD_RUN_PATH")) {
+    const char *run_path = getenv("LD_RUN_PATH");
+    if (list.size == 0 && !command->preprocesses && run_path) {
         size_t unused;
-        bool has_root = roots_find(roots, span_of_text(getenv("LD_RUN_PATH")), &unused);
+        bool has_root = roots_find(roots, span_of_text(run_path), &unused);
         return has_root ? RPATH_IN_ROOT : RPATH_OUTSIDE_ROOTS;
     }
     if (list.size == 0 || list.failed)

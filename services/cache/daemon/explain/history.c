@@ -12,6 +12,7 @@
 
 enum {
     MAX_NAMED_FLAGS = 4,
+    MAX_SHARED_VALUE_BYTES = 7,
 };
 
 /* Follows a masked word, before a few bits of its checksum. Those tell that a secret
@@ -191,6 +192,17 @@ static void put_marked(const struct roots *roots, const char *word, struct buffe
 
 /* `shared_roots` is NULL for a word that stays on this machine. One that leaves it gets no
  * fingerprint, which would help to guess the secret. */
+/* Any macro may hold a secret, whatever it is called. A short value is none. */
+static void hide_long_definition(const char *previous, char *word) {
+    static const char *const options[] = {"-D*",    "-Wp,*",      "--defsym*",
+                                          "--cfg*", "--env-set*", NULL};
+    bool is_definition = text_matches_any(word, options) ||
+                         (*word != '-' && previous && text_matches_any(previous, options));
+    char *equals = strchr(word, '=');
+    if (is_definition && equals && strlen(equals + 1) > MAX_SHARED_VALUE_BYTES)
+        memcpy(equals + 1, "***", sizeof("***"));
+}
+
 static void put_masked(const struct mask *mask, const struct roots *shared_roots,
                        const char *previous, const char *word, struct buffer *out) {
     AUTO(buffer) struct buffer masked = {0};
@@ -198,6 +210,8 @@ static void put_masked(const struct mask *mask, const struct roots *shared_roots
     char *room = buffer_reserve(&masked, size);
     if (room)
         masked.size = mask_word(mask, previous, word, room, size);
+    if (room && shared_roots)
+        hide_long_definition(previous, room);
     if (room && !shared_roots && strcmp(room, word) != 0)
         buffer_printf(&masked, FINGERPRINT_MARK "%03x",
                       (unsigned)(checksum_short(span_of_text(word)) & 0xfff));

@@ -135,6 +135,20 @@ static void blank_controls(char *text) {
     utf8_repair(text);
 }
 
+/* `command` is this machine's own. */
+static struct cause suspect_masked_word(struct span command) {
+    struct cause cause = {0};
+    for (struct cursor in = cursor_over(command); !cursor_is_done(&in) && !in.failed;) {
+        struct span word = cursor_sized(&in);
+        if (span_contains(word, "=***")) {
+            cause_set(&cause, CAUSE_OTHER_MACHINE, "a masked value may differ: %.*s",
+                      (int)word.size, (const char *)word.data);
+            break;
+        }
+    }
+    return cause;
+}
+
 struct cause recent_commands_explain(struct span list, struct span item, const char *operand) {
     struct items items = {0};
     add_items(list, &items);
@@ -145,7 +159,7 @@ struct cause recent_commands_explain(struct span list, struct span item, const c
         bool is_same_source = span_equal(then->operand, now.operand);
         /* Its entry is gone or on its way, or a secret differs. No other item is nearer. */
         if (is_same_source && span_equal(then->command, now.command))
-            return (struct cause){0};
+            return suspect_masked_word(now.command);
         struct cause difference;
         size_t distance = history_compare_shared(now.command, then->command, &difference);
         if (distance == SIZE_MAX || (!is_same_source && distance > MAX_DISTANCE_OF_OTHER_SOURCE))
