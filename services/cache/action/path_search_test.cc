@@ -56,9 +56,10 @@ TEST_F(PathSearch, ARunWithoutSearchesTakesAnyPath) {
 TEST_F(PathSearch, HoldsWhileItEndsInTheSameDirectory) {
     search("as", SEARCH_FOUND, {"empty", "bin"});
     for (const char *value : {"@empty:@bin", "@bin:@empty", "@bin", "@other:@gone:@bin",
-                              "@bin:@rival", "@empty:@empty:@bin:@bin", "@empty/:@bin//"})
+                              "@bin:@rival", "@empty:@empty:@bin:@bin", "@empty//:@bin/"})
         EXPECT_TRUE(holds(value)) << value;
-    for (const char *value : {"@rival:@bin", "@empty:@rival/:@bin", "@rival", "@empty:@gone", ""})
+    for (const char *value :
+         {"@rival:@bin", "@empty:@rival/:@bin", "@rival", "@empty:@gone", "", "@bin//"})
         EXPECT_FALSE(holds(value)) << value;
     EXPECT_FALSE(holds_under(nullptr));
 }
@@ -146,13 +147,13 @@ TEST_F(PathSearch, MalformedBytesNeverHold) {
     }
 }
 
-TEST(PathValue, SplitsAtColonsAndDropsFinalSlashes) {
+TEST(PathValue, SplitsAtColonsAndDropsOneFinalSlash) {
     std::vector<std::string> directories;
     for (const char *rest = "/a//::b/:/://:"; rest;) {
         span directory = path_search_next_directory(&rest);
         directories.emplace_back(static_cast<const char *>(directory.data), directory.size);
     }
-    EXPECT_EQ(directories, (std::vector<std::string>{"/a", "", "b", "/", "/", ""}));
+    EXPECT_EQ(directories, (std::vector<std::string>{"/a/", "", "b", "/", "/", ""}));
 }
 
 } // namespace
