@@ -121,6 +121,15 @@ def test_a_failure_for_want_of_a_temporary_directory_ends_with_it(w, name, unusa
     assert [w.run(link.format(each)).returncode for each in (bad, good, bad)] == [1, 0, 1]
 
 
+def test_an_object_that_names_a_temporary_file_depends_on_its_directory(w):
+    w.write("x.S", "nop")
+    for name in "one", "one", "two":
+        (w / name).mkdir(exist_ok=True)
+        w.must("kiln-cc gcc -g -P -c x.S", env={"TMPDIR": str(w / name)})
+        assert bytes(w / name) in (w / "x.o").read_bytes()
+    assert w.counts() == {"miss": 2, "hit": 1}
+
+
 def test_a_failure_ends_when_the_header_comes(w, cc):
     w.write("m.c", "#include <v.h>")
     assert w.cached(f"{cc} -Ii -c m.c").status == 1

@@ -74,6 +74,11 @@ static bool store_and_release(struct release *release) {
     return run->error == 0;
 }
 
+static int open_stored_output(void *release, const struct output *output) {
+    return local_store_open_artifact(((struct run_store *)release)->cache->store,
+                                     &output->artifact);
+}
+
 /* Stores the artifacts and completes the entry. If not, either the run has an error, or the
  * record's cause is the reason not to store it. */
 static bool prepare_entry(struct run_store *run, struct entry *entry) {
@@ -125,7 +130,8 @@ int cache_store(struct cache *cache, struct record *record, struct waiter *waite
     struct cause *cause = &record->miss.cause;
     if (!is_decoded)
         *cause = cause_of_reason(REASON_CANNOT_OBSERVE, NULL);
-    struct run_store run = {{store_and_release}, cache, record, &result, entry, .waiter = waiter};
+    struct run_store run = {
+        {store_and_release, open_stored_output}, cache, record, &result, entry, .waiter = waiter};
     bool may_store = is_decoded && prepare_entry(&run, entry);
     struct tally tally = {.miss_count = 1, .hash_all_ns = clock_lap_ns(&mark) - run.store_ns};
 

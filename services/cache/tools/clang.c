@@ -47,20 +47,18 @@ static bool has_wrapped_ast(const struct input_set *set, const struct finished_r
         if (input->kind != INPUT_FILE || (input->flags & INPUT_IS_PROGRAM))
             continue;
         AUTO(fd) int fd = file_open_plain(AT_FDCWD, input->path, 0);
-        if (fd < 0 || (output_kind_by_head(fd) != OUTPUT_KIND_TEXT &&
-                       object_has_section_named(fd, WORDS("__clangast", "clangast")) > 0))
+        if (fd < 0 || !stamp_is_of(&input->stamp, fd) ||
+            (output_kind_by_head(fd) != OUTPUT_KIND_TEXT &&
+             object_has_section_named(fd, WORDS("__clangast", "clangast")) > 0))
             return true;
     }
     return span_contains(run->command, "-gmodules");
 }
 
-/* `stamp` is of the file that the run read or wrote. */
-static bool lacks_timestamps(const char *path, const struct stamp *stamp) {
-    AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
+static bool lacks_timestamps(int fd) {
     AUTO(memory) char *head = malloc(CLANG_AST_HEAD_BYTES);
     ssize_t size = head ? pread(fd, head, CLANG_AST_HEAD_BYTES, 0) : -1;
-    return size > 0 && clang_ast_lacks_timestamps((struct span){head, (size_t)size}) &&
-           stamp_is_of(stamp, fd);
+    return size > 0 && clang_ast_lacks_timestamps((struct span){head, (size_t)size});
 }
 
 /* Whether the run made or read a PCH, and each of them says that it has no mtimes. The command
@@ -71,7 +69,8 @@ static bool ignores_mtimes(const struct input_set *set, const struct finished_ru
         const struct output *output = &run->result->outputs[i];
         if (!is_pch(output->path, run->output_kinds[i] == OUTPUT_KIND_CLANG_AST))
             continue;
-        if (!lacks_timestamps(output->path, &output->stamp))
+        AUTO(fd) int fd = run->open_output(run->context, output);
+        if (!lacks_timestamps(fd))
             return false;
         count++;
     }
@@ -80,7 +79,8 @@ static bool ignores_mtimes(const struct input_set *set, const struct finished_ru
         if (input->kind != INPUT_FILE ||
             !is_pch(input->path, run->input_markers[i] & MARKER_CLANG_AST))
             continue;
-        if (!lacks_timestamps(input->path, &input->stamp))
+        AUTO(fd) int fd = file_open_plain(AT_FDCWD, input->path, 0);
+        if (!lacks_timestamps(fd) || !stamp_is_of(&input->stamp, fd))
             return false;
         count++;
     }

@@ -109,6 +109,9 @@ struct finished_run {
     const struct span *streams;
     const enum output_kind *output_kinds;
     const unsigned *input_markers; /* of markers.h */
+    /* Opens the stored copy of an output, since the build may have changed its own by now. */
+    int (*open_output)(void *context, const struct output *output);
+    void *context;
 };
 
 struct entry_rules {
@@ -126,6 +129,8 @@ struct entry_rules {
     /* Of a failed run of this tool alone: whether it gave up over a flag that it does not know, so
      * that none of its flags took effect. The answer must not depend on a path or on the locale. */
     bool (*has_refused_flag)(const struct finished_run *run);
+    /* Whether even an object file may hold the path of one of the run's temporary files. */
+    bool (*may_name_temporary_file)(const struct finished_run *run);
     /* Whether a variable that the run has asked for has turned out to have no effect. */
     bool (*ignores_variable)(const char *name, const struct input_set *set,
                              const struct finished_run *run);

@@ -1,7 +1,6 @@
 #include "services/cache/daemon/validate/environment.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -116,9 +115,11 @@ static bool shows_temporary_file(struct span environment, struct span text) {
     return names_file_in(text, P_tmpdir "/");
 }
 
-static bool report_shows_temporary_file(struct span environment, const char *path) {
+static bool output_shows_temporary_file(struct span environment, const struct finished_run *run,
+                                        const struct output *output) {
+    AUTO(fd) int fd = run->open_output(run->context, output);
     AUTO(buffer) struct buffer text = {0};
-    return file_read(AT_FDCWD, path, MAX_REPORT_BYTES, &text) < 0 ||
+    return fd < 0 || fd_read_all(fd, MAX_REPORT_BYTES, &text) < 0 ||
            shows_temporary_file(environment, buffer_span(&text));
 }
 
@@ -126,12 +127,14 @@ static bool report_shows_temporary_file(struct span environment, const char *pat
  * take a flag that Kiln does not know. */
 static bool reports_temporary_file(struct span environment, const struct input_set *set,
                                    const struct finished_run *run) {
-    if (run->has_blind_flags && !ANY_TOOL(set->tools, links))
-        return false;
+    bool may_report = !run->has_blind_flags || ANY_TOOL(set->tools, links);
+    __auto_type may_name = ANY_TOOL(set->tools, entry.may_name_temporary_file);
+    bool any_may_name = may_name && may_name(run);
     for (size_t i = 0; i < run->result->output_count; i++) {
         const struct output *output = &run->result->outputs[i];
-        if (output_has_artifact(output) && run->output_kinds[i] == OUTPUT_KIND_TEXT &&
-            report_shows_temporary_file(environment, output->path))
+        if (output_has_artifact(output) &&
+            (any_may_name || (may_report && run->output_kinds[i] == OUTPUT_KIND_TEXT)) &&
+            output_shows_temporary_file(environment, run, output))
             return true;
     }
     return false;

@@ -23,6 +23,7 @@ struct finalizer {
     bool reads_c_text;
     const struct input *listing;
     struct cause *cause;
+    struct release *release;
 };
 
 static bool refuse(const struct finalizer *finalizer, enum reason reason, const char *culprit) {
@@ -197,6 +198,8 @@ static int apply_rules(const struct finalizer *finalizer, const struct result *r
         .streams = finalizer->record->streams,
         .output_kinds = output_kinds,
         .input_markers = markers,
+        .open_output = finalizer->release->open_output,
+        .context = finalizer->release,
     };
     if (tools_have_refused_flag(set->tools, &run)) {
         run.has_blind_flags = true;
@@ -252,8 +255,8 @@ bool finalize_entry(const struct validator *validator, const struct record *reco
     AUTO(memory) struct file_facts *facts = calloc(set->count + 1, sizeof(*facts));
     AUTO(memory) bool *is_done = calloc(set->count + 1, sizeof(*is_done));
     bool reads_c_text = ANY_TOOL(set->tools, entry.reads_c_text);
-    struct finalizer finalizer = {validator,         record, set, facts, is_done, reads_c_text,
-                                  .cause = ret_cause};
+    struct finalizer finalizer = {validator,          record, set, facts, is_done, reads_c_text,
+                                  .cause = ret_cause, release};
     unsigned markers = markers_in(query->command) | markers_in(query->input);
     bool has_text = record->streams[0].size > 0 || has_text_for_people(set, record->streams[1]);
     if (!facts || !is_done || (!has_text && drop_locale(set) < 0))

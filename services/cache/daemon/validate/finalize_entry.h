@@ -11,6 +11,8 @@ struct release {
      * toolchain's files come after it: a later look proves no less, and they will still be there.
      * Returns false to give up on the entry. */
     bool (*run)(struct release *release);
+    /* After that: opens the stored copy of an output. `release` is this struct. */
+    int (*open_output)(void *release, const struct output *output);
 };
 
 /* Makes sure that nothing changed since the observer looked, and fills in digests, variables and

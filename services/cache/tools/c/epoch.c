@@ -1,7 +1,6 @@
 #include "services/cache/tools/c/epoch.h"
 
 #include <elf.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "libs/base/cleanup.h"
@@ -25,13 +24,13 @@ static bool has_told_time(const struct input_set *set) {
 }
 
 /* CodeView, the debug information of Windows, records them unasked. It is never in ELF. */
-static bool may_hold_arguments(const char *path) {
+static bool may_hold_arguments(const struct finished_run *run, const struct output *output) {
     char head[SELFMAG];
-    AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
+    AUTO(fd) int fd = run->open_output(run->context, output);
     if (fd >= 0 && fd_read_at(fd, 0, head, sizeof(head)) >= 0 && memcmp(head, ELFMAG, SELFMAG) == 0)
         return false;
     AUTO(buffer) struct buffer bytes = {0};
-    return file_read(AT_FDCWD, path, MAX_SEARCHED_BYTES, &bytes) < 0 ||
+    return fd < 0 || fd_read_all(fd, MAX_SEARCHED_BYTES, &bytes) < 0 ||
            span_contains(buffer_span(&bytes), FRONT_END_FLAG);
 }
 
@@ -43,7 +42,7 @@ bool epoch_is_unused(const char *name, const struct input_set *set,
     for (size_t i = 0; i < run->result->output_count; i++) {
         const struct output *output = &run->result->outputs[i];
         if (run->output_kinds[i] == OUTPUT_KIND_CLANG_AST ||
-            (output_has_artifact(output) && may_hold_arguments(output->path)))
+            (output_has_artifact(output) && may_hold_arguments(run, output)))
             return false;
     }
     /* -v shows them, and so does assembly on stdout. */
