@@ -240,8 +240,12 @@ class Workspace:
     def why(self, paths=""):
         return json.loads(self.must(f"kiln cache why --json {paths}").stdout)
 
+    def settle(self):
+        """The daemon writes an entry after its launcher has gone, and each call waits for that."""
+        cache_socket.call(self.kiln_dir, "GetStats", TIMEOUT)
+
     def stored_files(self, area="*"):
-        cache_socket.call(self.kiln_dir, "GetStats", TIMEOUT)  # waits for entries under way
+        self.settle()
         return sorted(self.kiln_dir.glob(f"cache/v1/{area}/*/*"))
 
     def log(self, service="cache"):

@@ -539,6 +539,8 @@ def test_a_library_is_shadowed_through_the_loaders_cache(w):
 def test_the_locale_counts_only_for_diagnostics(w):
     w.write("m.c", "static int unused;")
     both = "kiln-cc gcc -c m.c; kiln-cc gcc -Wall -c m.c 2>&1 | grep -o '[^ ]*unused[^ ]* defined'"
-    printed = in_namespace(w, both, "mount -t tmpfs none /usr/lib/locale", both)
+    printed = in_namespace(
+        w, both, "kiln cache stats >&2; mount -t tmpfs none /usr/lib/locale", both
+    )
     assert printed.splitlines() == ["‘unused’ defined", "'unused' defined"]
     assert w.counts() == {"miss": 3, "hit": 1}

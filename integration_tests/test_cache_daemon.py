@@ -202,6 +202,7 @@ def test_a_directory_that_may_not_be_written(w, state):
     right = write_project(w)
     if state != "new":
         w.must("kiln-cc gcc -fsyntax-only s0.c")
+        w.settle()
     if state == "used":
         w.kiln("down")
     w.must(

@@ -452,6 +452,7 @@ def test_developers_read_and_ci_writes(w, other, start_store):
     assert "does not know this token" in compile_some(other, 2, 1)
     assert b"does not know this token" in other.run(doctor).stdout
     for machine in (w, other):
+        machine.settle()
         stored = (path.read_bytes() for path in machine.kiln_dir.rglob("*") if path.is_file())
         assert not any(b"-secret" in data for data in stored)
 

@@ -48,6 +48,7 @@ def mounts(w):
             require("mounts")
             w.must(f"mount {arguments} {place}")
             self.callback(w.must, f"umount {place}")
+            self.callback(w.settle)
 
         unmount = contextlib.ExitStack.close
 

@@ -136,6 +136,7 @@ def test_a_path_that_is_not_utf_8(w):
 def test_damage_to_the_log_loses_only_what_it_touches(w):
     for level in "012":
         w.must(f"kiln-cc gcc -Ib -O{level} -c m.c")
+    w.settle()
     log = w.kiln_dir / "cache/misses"
     content = bytearray(log.read_bytes())
     assert content.startswith(b"KILNMISS\x01")

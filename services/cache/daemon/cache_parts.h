@@ -7,6 +7,7 @@
 #include "services/cache/daemon/local_entries.h"
 #include "services/cache/daemon/remote/remotes.h"
 #include "services/cache/daemon/validate/output_watch.h"
+#include <stdatomic.h>
 
 enum {
     ENTRY_SOURCE_COUNT = 3,
@@ -16,6 +17,7 @@ struct cache {
     char *dir;
     int dir_fd;
     struct checksum processor;
+    atomic_bool is_unwritable; /* as the latest entry has found */
     struct local_store *store;
     struct validator validator;
     struct output_watch *outputs;

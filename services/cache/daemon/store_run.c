@@ -61,15 +61,18 @@ struct run_store {
     uint64_t store_ns;
 };
 
-static bool store_and_release(struct release *release) {
+static bool store_and_release(struct release *release, bool needs_files) {
     struct run_store *run = (struct run_store *)release;
     int64_t mark = clock_monotonic_ns();
     run->error = local_store_has_room(run->cache->store, size_of(run->record, run->result))
                      ? store_artifacts(run->cache, run->record, run->result, run->entry)
                      : -ENOSPC;
     run->store_ns = clock_lap_ns(&mark);
-    /* A build's log is to have the outcome, and the command's files before the build ends. */
-    if (run->error == 0 && run->waiter && !run->record->search.query.command_id)
+    /* A build's log is to have the outcome, and the command's files before the build ends. And if
+     * entries cannot be written, a launcher must be there to tell the user. */
+    bool must_wait =
+        needs_files || run->record->search.query.command_id || run->cache->is_unwritable;
+    if (run->error == 0 && run->waiter && !must_wait)
         run->waiter->let_go(run->waiter, &run->record->miss.cause);
     return run->error == 0;
 }
@@ -139,6 +142,8 @@ int cache_store(struct cache *cache, struct record *record, struct waiter *waite
     if (is_decoded)
         build_files_list(query, &entry->inputs, &inputs);
     int r = may_store ? store_entry(cache, record, &result, MOVE(entry)) : run.error;
+    if (may_store)
+        cache->is_unwritable = r < 0;
     local_store_enforce_limit(cache->store);
     output_watch_forget(cache->outputs, record->run_id);
     if (r < 0)

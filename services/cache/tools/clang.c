@@ -28,7 +28,7 @@ static bool is_pch(const char *path, bool is_ast) {
 
 static bool makes_pch(const struct finished_run *run) {
     for (size_t i = 0; i < run->result->output_count; i++)
-        if (is_pch(run->result->outputs[i].path, run->output_kinds[i] == OUTPUT_KIND_CLANG_AST))
+        if (is_pch(run->result->outputs[i].path, run->output_kinds[i] == OUTPUT_KIND_AST))
             return true;
     return span_contains(run->command, "-gmodules") && span_contains(run->command, "-header");
 }
@@ -36,7 +36,7 @@ static bool makes_pch(const struct finished_run *run) {
 static bool uses_pch(const struct input_set *set, const struct finished_run *run) {
     for (uint32_t i = 0; i < set->count; i++)
         if (set->inputs[i].kind == INPUT_FILE &&
-            is_pch(set->inputs[i].path, run->input_markers[i] & MARKER_CLANG_AST))
+            is_pch(set->inputs[i].path, run->input_markers[i] & MARKER_AST))
             return true;
     return span_contains(run->command, "-include-pch");
 }
@@ -67,7 +67,7 @@ static bool ignores_mtimes(const struct input_set *set, const struct finished_ru
     size_t count = 0;
     for (size_t i = 0; i < run->result->output_count; i++) {
         const struct output *output = &run->result->outputs[i];
-        if (!is_pch(output->path, run->output_kinds[i] == OUTPUT_KIND_CLANG_AST))
+        if (!is_pch(output->path, run->output_kinds[i] == OUTPUT_KIND_AST))
             continue;
         AUTO(fd) int fd = run->open_output(run->context, output);
         if (!lacks_timestamps(fd))
@@ -76,8 +76,7 @@ static bool ignores_mtimes(const struct input_set *set, const struct finished_ru
     }
     for (uint32_t i = 0; i < set->count; i++) {
         const struct input *input = &set->inputs[i];
-        if (input->kind != INPUT_FILE ||
-            !is_pch(input->path, run->input_markers[i] & MARKER_CLANG_AST))
+        if (input->kind != INPUT_FILE || !is_pch(input->path, run->input_markers[i] & MARKER_AST))
             continue;
         AUTO(fd) int fd = file_open_plain(AT_FDCWD, input->path, 0);
         if (!lacks_timestamps(fd) || !stamp_is_of(&input->stamp, fd))
@@ -94,8 +93,8 @@ static void count_mtimes(struct input_set *set, const struct finished_run *run) 
         return;
     for (uint32_t i = 0; i < set->count; i++) {
         struct input *input = &set->inputs[i];
-        bool is_in_pch = (makes || i != set->source) &&
-                         !(run->input_markers[i] & MARKER_CLANG_AST) && !is_pch(input->path, false);
+        bool is_in_pch = (makes || i != set->source) && !(run->input_markers[i] & MARKER_AST) &&
+                         !is_pch(input->path, false);
         if (is_in_pch && (input->kind == INPUT_PROBED || input->kind == INPUT_FILE))
             input->flags |= INPUT_MTIME_COUNTS;
     }

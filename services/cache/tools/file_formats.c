@@ -69,7 +69,7 @@ enum output_kind output_kind_by_head(int fd) {
     if (text_after(head, "\xcf\xfa\xed\xfe") || text_after(head, "\xce\xfa\xed\xfe"))
         return OUTPUT_KIND_MACH_O;
     if (text_after(head, "CPCH"))
-        return OUTPUT_KIND_CLANG_AST;
+        return OUTPUT_KIND_AST;
     return strcmp(head, "rust") == 0 ? OUTPUT_KIND_PLAIN : OUTPUT_KIND_OPAQUE;
 }
 

@@ -8,7 +8,7 @@ enum output_kind {
     OUTPUT_KIND_TEXT,
     OUTPUT_KIND_PLAIN,      /* an object, a program or an archive whose strings stand as they are */
     OUTPUT_KIND_OPAQUE,     /* a compiler's own format, or a section in one */
-    OUTPUT_KIND_CLANG_AST,  /* opaque too: a PCH or a module */
+    OUTPUT_KIND_AST,        /* opaque too: a PCH or a module */
     OUTPUT_KIND_MACH_O,     /* opaque too; a linked one has the mtimes of its objects */
     OUTPUT_KIND_DATED,      /* holds the time of the run, or its inputs' mtimes */
     OUTPUT_KIND_COMPRESSED, /* plain, once its compressed sections are unpacked */

@@ -65,7 +65,7 @@ static bool has_magic(struct span piece, const char *magic) {
 void marker_scan_add(struct marker_scan *scan, struct span piece) {
     if (scan->tail_size == 0 && !scan->is_binary) {
         if (has_magic(piece, "CPCH"))
-            scan->found |= MARKER_CLANG_AST;
+            scan->found |= MARKER_AST;
         scan->is_binary = scan->found || has_magic(piece, "\177ELF") || has_magic(piece, "gpch") ||
                           has_magic(piece, "!<arch>\n") ||
                           (piece.size >= 5 && memcmp(piece.data, "rust", 5) == 0);

@@ -8,7 +8,7 @@ enum marker {
     MARKER_TIME = 1 << 0,
     MARKER_PROCESSOR = 1 << 1,   /* -march=native and its kin */
     MARKER_ENVIRONMENT = 1 << 2, /* a plugin, or a spec file's %:getenv */
-    MARKER_CLANG_AST = 1 << 3,   /* is a PCH or a module of clang's */
+    MARKER_AST = 1 << 3,         /* is a PCH or a module of clang's */
     MARKER_DEPENDENCY = 1 << 4,  /* #pragma GCC dependency */
     MARKER_WILDCARD =
         1 << 5, /* a question mark, which in a pattern is one character of the locale */

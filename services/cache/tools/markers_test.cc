@@ -35,7 +35,7 @@ TEST(Markers, TellTheirKind) {
     EXPECT_EQ(scan("global: f?o;"), MARKER_WILDCARD);
     EXPECT_EQ(scan("#pragma GCC dependency __DATE__"), MARKER_DEPENDENCY | MARKER_TIME);
     EXPECT_EQ(scan("GCCdependency"), 0U);
-    EXPECT_EQ(scan("CPCH __TIME__"), MARKER_CLANG_AST);
+    EXPECT_EQ(scan("CPCH __TIME__"), MARKER_AST);
     EXPECT_EQ(scan("std::getenv(); // a dependency of __TIME"), 0U);
     EXPECT_EQ(scan("\177ELF __TIME__ ? GCC dependency"), 0U);
 }

@@ -247,6 +247,18 @@ static int drop_locale(struct input_set *set) {
     return 0;
 }
 
+/* Whether mtimes count for such a run depends on what is in its inputs. */
+static bool has_precompiled_file(const struct finalizer *finalizer, const struct result *result,
+                                 const enum output_kind *output_kinds) {
+    for (size_t i = 0; i < result->output_count; i++)
+        if (output_kinds[i] == OUTPUT_KIND_AST)
+            return true;
+    for (uint32_t i = 0; i < finalizer->set->count; i++)
+        if (finalizer->facts[i].markers & MARKER_AST)
+            return true;
+    return false;
+}
+
 bool finalize_entry(const struct validator *validator, const struct record *record,
                     const struct result *result, struct release *release, struct entry *entry,
                     struct cause *ret_cause) {
@@ -268,7 +280,8 @@ bool finalize_entry(const struct validator *validator, const struct record *reco
     enum output_kind output_kinds[MAX_OUTPUTS];
     int64_t now_ns = validator->disk->now_ns();
     if (!finalize_inputs(&finalizer, true) || !inspect_outputs(&finalizer, result, output_kinds) ||
-        !release->run(release) || !finalize_inputs(&finalizer, false))
+        !release->run(release, has_precompiled_file(&finalizer, result, output_kinds)) ||
+        !finalize_inputs(&finalizer, false))
         return false;
     structure_trust_stamps(validator->disk, set, now_ns);
 

@@ -9,8 +9,9 @@
 struct release {
     /* Called once the outputs, and the inputs that are the build's own, have been looked at. The
      * toolchain's files come after it: a later look proves no less, and they will still be there.
-     * Returns false to give up on the entry. */
-    bool (*run)(struct release *release);
+     * `needs_files` tells that a rule will read the build's files again after all. Returns false to
+     * give up on the entry. */
+    bool (*run)(struct release *release, bool needs_files);
     /* After that: opens the stored copy of an output. `release` is this struct. */
     int (*open_output)(void *release, const struct output *output);
 };

@@ -41,7 +41,7 @@ bool epoch_is_unused(const char *name, const struct input_set *set,
         return false;
     for (size_t i = 0; i < run->result->output_count; i++) {
         const struct output *output = &run->result->outputs[i];
-        if (run->output_kinds[i] == OUTPUT_KIND_CLANG_AST ||
+        if (run->output_kinds[i] == OUTPUT_KIND_AST ||
             (output_has_artifact(output) && may_hold_arguments(run, output)))
             return false;
     }
