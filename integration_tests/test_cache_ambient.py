@@ -159,6 +159,8 @@ def test_the_address_of_the_jobserver_is_no_input(w):
         (r"eval $'[[ \x2d\x4e m.c ]]'", "time_macros"),
         ("n=N; /usr/bin/test -$n m.c", "time_macros"),
         ('n=N; bash -c "[ ! -$n m.c ]"', "time_macros"),
+        ("[ -N /proc/self/fd/3 ] 3<m.c", "special_file"),
+        ("[ /proc/self/fd/3 -nt cc ] 3<m.c", "special_file"),
         ("flock -n 9 9<m.c", "side_effect"),
         ("od -N8 /dev/urandom >/dev/null", "special_file"),
         ("read -n1 </dev/random", "special_file"),

@@ -27,6 +27,7 @@ struct worker {
     pthread_t thread;
     atomic_uint hit_step;   /* odd from a hit's answer until it is counted */
     atomic_uint store_step; /* odd from a store's early answer until the entry is there */
+    _Atomic int64_t store_deadline_ns; /* up to which others wait for that */
 };
 
 struct launcher_server {
@@ -72,9 +73,8 @@ static void wait_while_odd(const atomic_uint *step, int64_t deadline_ns) {
 
 /* So that a command finds the entry of one that has ended before it began. */
 static void wait_for_stores(const struct launcher_server *server) {
-    int64_t deadline_ns = clock_monotonic_ns() + STORE_TIMEOUT_MS * NS_PER_MS;
     for (unsigned i = 0; i < server->worker_count; i++)
-        wait_while_odd(&server->workers[i].store_step, deadline_ns);
+        wait_while_odd(&server->workers[i].store_step, server->workers[i].store_deadline_ns);
 }
 
 static void serve_hit(struct connection *connection) {
@@ -179,6 +179,7 @@ struct waiting_launcher {
 
 static void answer_early(struct waiter *waiter, const struct cause *cause) {
     struct connection *connection = ((struct waiting_launcher *)waiter)->connection;
+    connection->worker->store_deadline_ns = clock_monotonic_ns() + STORE_TIMEOUT_MS * NS_PER_MS;
     connection->worker->store_step++;
     connection->is_answered = true;
     cause_encode(cause, &connection->answer);

@@ -68,10 +68,13 @@ static bool store_and_release(struct release *release, bool needs_files) {
                      ? store_artifacts(run->cache, run->record, run->result, run->entry)
                      : -ENOSPC;
     run->store_ns = clock_lap_ns(&mark);
+    const struct search *search = &run->record->search;
+    /* The key in a shared store has the digest even of a large source. */
+    needs_files |= search->output_allowlist.size > 0 && *search->subject &&
+                   digest_equal(&search->query.operand_digest, &(struct digest){0});
     /* A build's log is to have the outcome, and the command's files before the build ends. And if
      * entries cannot be written, a launcher must be there to tell the user. */
-    bool must_wait =
-        needs_files || run->record->search.query.command_id || run->cache->is_unwritable;
+    bool must_wait = needs_files || search->query.command_id || run->cache->is_unwritable;
     if (run->error == 0 && run->waiter && !must_wait)
         run->waiter->let_go(run->waiter, &run->record->miss.cause);
     return run->error == 0;

@@ -50,7 +50,8 @@ static bool is_elsewhere_too(const char *name, const char *directory,
 /* Takes the first component of the path that looks so. */
 static void add_name_in(const char *path, const char *directory, struct checkout *checkout) {
     struct roots *roots = &checkout->roots;
-    const char *temporary = path_below(path, getenv("TMPDIR") ?: P_tmpdir);
+    const char *scratch = getenv("TMPDIR");
+    const char *temporary = path_below(path, scratch && *scratch ? scratch : P_tmpdir);
     for (const char *at = path; *(at += strspn(at, "/")); at += strcspn(at, "/")) {
         char *name = checkout->paths[roots->count];
         path_format(name, "%.*s", (int)strcspn(at, "/"), at);

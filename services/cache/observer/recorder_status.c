@@ -92,6 +92,10 @@ static void examine_node(struct recorder *recorder, struct path_node *node, cons
 }
 
 struct expectation recorder_examine(struct recorder *recorder, struct named_path path) {
+    /* Its link may be read, but the status behind it is that of a file that is named nowhere. */
+    if (path.follow && text_after(path.path, "/proc/self/fd/") &&
+        recorder_role(recorder) != ROLE_TOOL)
+        return recorder_refuse_for(recorder, REASON_SPECIAL_FILE, path.path);
     struct path_node *node = recorder_look_at(recorder, recorder->caller.thread->pid, path, false);
     if (!node)
         return NO_EXPECTATION;

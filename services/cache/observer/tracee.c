@@ -79,7 +79,7 @@ bool tracee_has_passed_usual_limits(pid_t pid) {
            find_field(&status, "\nFDSize:", 10) > USUAL_DESCRIPTOR_COUNT;
 }
 
-struct mapping {
+struct memory_range {
     uint64_t start;
     uint64_t end;
     bool is_writable;
@@ -93,7 +93,7 @@ static char *read_mappings(pid_t pid, struct buffer *maps) {
     return r < 0 || maps->failed ? NULL : (char *)maps->data;
 }
 
-static bool next_mapping(char **rest, struct mapping *ret) {
+static bool next_range(char **rest, struct memory_range *ret) {
     char *line = strsep(rest, "\n");
     if (!line || !*line)
         return false;
@@ -107,13 +107,13 @@ static bool next_mapping(char **rest, struct mapping *ret) {
 bool tracee_file_at(pid_t pid, uint64_t address, char *ret) {
     AUTO(buffer) struct buffer maps = {0};
     char *rest = read_mappings(pid, &maps);
-    for (struct mapping mapping; next_mapping(&rest, &mapping);)
+    for (struct memory_range mapping; next_range(&rest, &mapping);)
         if (mapping.start <= address && address < mapping.end)
             return *mapping.name == '/' && path_format(ret, "%s", mapping.name) == 0;
     return false;
 }
 
-static bool may_hold_string(pid_t pid, const struct mapping *mapping, const char *text) {
+static bool may_hold_string(pid_t pid, const struct memory_range *mapping, const char *text) {
     static uint64_t piece[8192];
     uint64_t wanted = 0;
     uint64_t mask = 0;
@@ -135,7 +135,7 @@ bool tracee_may_hold_string(pid_t pid, const char *text) {
     char *rest = read_mappings(pid, &maps);
     if (!rest)
         return true;
-    for (struct mapping mapping; next_mapping(&rest, &mapping);)
+    for (struct memory_range mapping; next_range(&rest, &mapping);)
         if (mapping.is_writable && (!*mapping.name || strcmp(mapping.name, "[heap]") == 0) &&
             may_hold_string(pid, &mapping, text))
             return true;

@@ -190,19 +190,21 @@ static void put_marked(const struct roots *roots, const char *word, struct buffe
     buffer_put_sized(out, buffer_span(&marked));
 }
 
-/* `shared_roots` is NULL for a word that stays on this machine. One that leaves it gets no
- * fingerprint, which would help to guess the secret. */
-/* Any macro may hold a secret, whatever it is called. A short value is none. */
+/* Any macro or symbol may hold a secret, whatever it is called. A short value is none. */
 static void hide_long_definition(const char *previous, char *word) {
-    static const char *const options[] = {"-D*",    "-Wp,*",      "--defsym*",
-                                          "--cfg*", "--env-set*", NULL};
-    bool is_definition = text_matches_any(word, options) ||
-                         (*word != '-' && previous && text_matches_any(previous, options));
+    static const char *const options[] = {"-D*",        "/D*", "--define-macro*", "-Wp,*", "--cfg*",
+                                          "--env-set*", NULL};
+    bool is_value = *word != '-' && previous;
+    bool is_definition = text_matches_any(word, options) || strstr(word, "-defsym") ||
+                         (is_value && (text_matches_any(previous, options) ||
+                                       strstr(previous, "-defsym") || text_after(previous, "-X")));
     char *equals = strchr(word, '=');
     if (is_definition && equals && strlen(equals + 1) > MAX_SHARED_VALUE_BYTES)
         memcpy(equals + 1, "***", sizeof("***"));
 }
 
+/* `shared_roots` is NULL for a word that stays on this machine. One that leaves it gets no
+ * fingerprint, which would help to guess the secret. */
 static void put_masked(const struct mask *mask, const struct roots *shared_roots,
                        const char *previous, const char *word, struct buffer *out) {
     AUTO(buffer) struct buffer masked = {0};

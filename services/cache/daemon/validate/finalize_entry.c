@@ -100,11 +100,12 @@ static bool may_tell_time(const struct finalizer *finalizer, unsigned markers) {
            ((markers & MARKER_DEPENDENCY) || (may_lack_agent && (markers & MARKER_TIME)));
 }
 
-/* Whether the build's next step might change it. */
+/* Whether the build's next step might change it. A listing must be as near to the run as can be. */
 static bool is_builds_own(const struct finalizer *finalizer, const struct input *input) {
     const struct input_set *set = finalizer->set;
     const struct input *present = input->stamp.mode ? input : &set->inputs[input->parent];
-    return path_below(input->path, query_directory(&finalizer->record->search.query)) ||
+    const char *directory = query_directory(&finalizer->record->search.query);
+    return input->kind == INPUT_LISTING || !*directory || path_below(input->path, directory) ||
            roots_index_above(&set->roots, input->path) >= 0 ||
            present->stamp.ctime_ns > finalizer->record->start_ns - YOUNG_NS;
 }
