@@ -49,22 +49,22 @@ class Build:
 
 def bench_warm(kiln: Build, sccache: Build, verdicts: Verdicts) -> None:
     rounds = 7
-    # Without a lock file, the first build would ask the compiler one more question.
-    run(["cargo", "generate-lockfile"], kiln.env, kiln.directory)
     run(["kiln", "cache", "clear"], kiln.env)
-    run(["kiln", "cache", "zero"], kiln.env)
     for build in (kiln, sccache):
         build.time_clean_build()
-    # Cargo repeats a question about the compiler, so even a cold build has a hit.
-    cold = phase_profile(kiln.env)
-    compile_count = cold["miss_count"] + cold["hit_count"]
+    # Cargo's first build asks the compiler more questions than later ones.
+    run(["kiln", "cache", "zero"], kiln.env)
+    kiln.time_clean_build()
+    compile_count = kiln.contender.hit_count()
     samples = [(kiln.time_clean_build(), sccache.time_clean_build()) for _ in range(rounds)]
-    kiln.contender.expect_hits(cold["hit_count"], rounds * compile_count)
+    kiln.contender.expect_hits(compile_count, rounds * compile_count)
+    if misses := phase_profile(kiln.env)["miss_count"]:
+        sys.exit(f"bench: Kiln missed {misses} times in warm builds")
     sccache_hits = sccache.contender.hit_count() // rounds
     if sccache_hits == 0:
         sys.exit("bench: sccache never hit")
     ours, theirs = (median(column) for column in zip(*samples))
-    print(f"\nWarm build, {compile_count} compiles")
+    print(f"\nWarm build, {compile_count} calls of rustc")
     print(f"  {'Kiln':15}{ours:10.2f} s, {compile_count} hits")
     print(f"  {'sccache':15}{theirs:10.2f} s, {sccache_hits} hits")
     text = f"{theirs / ours:.1f}x faster than sccache (target: {WARM_SPEEDUP_TARGET}x)"
