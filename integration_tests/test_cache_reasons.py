@@ -118,16 +118,11 @@ def test_no_secret_goes_to_the_store(pair, store):
 
 def test_a_long_value_of_any_macro_stays_off_the_store(pair, store):
     first, second = pair
-    compile_in(
-        first,
-        "gcc -DLEVEL=1 -DWIFI=hidden-value -D DSN=hidden-value --define-macro=K=hidden-value -c m.c",
-    )
+    rest = "-D DSN=hidden-value --define-macro=K=hidden-value -c m.c"
+    compile_in(first, f"gcc -DLEVEL=1 -DWIFI=hidden-value {rest}")
     (record,) = stored_records(store)
     assert b"-DLEVEL=1\0" in record and b"hidden-value" not in record
-    compile_in(
-        second,
-        "gcc -DLEVEL=1 -DWIFI=another-value -D DSN=hidden-value --define-macro=K=hidden-value -c m.c",
-    )
+    compile_in(second, f"gcc -DLEVEL=1 -DWIFI=another-value {rest}")
     assert "-DWIFI=***" in last_cause(second)
 
 
