@@ -61,6 +61,21 @@ struct run_store {
     uint64_t store_ns;
 };
 
+/* Whether the launcher has to stay until the entry is there. */
+static bool must_wait(const struct run_store *run) {
+    const struct search *search = &run->record->search;
+    /* The key in a shared store has the digest even of a large source, which is yet to be read. */
+    if (search->output_allowlist.size > 0 && *search->subject &&
+        digest_equal(&search->query.operand_digest, &(struct digest){0}))
+        return true;
+    /* The next command would still hit the entry that this one is to replace. */
+    if (run->record->miss.cause.kind == CAUSE_RECOMPUTED)
+        return true;
+    /* A build's log is to have the outcome, and the command's files before the build ends. And if
+     * entries cannot be written, a launcher must be there to tell the user. */
+    return search->query.command_id || run->cache->is_unwritable;
+}
+
 static bool store_and_release(struct release *release, bool needs_files) {
     struct run_store *run = (struct run_store *)release;
     int64_t mark = clock_monotonic_ns();
@@ -68,14 +83,7 @@ static bool store_and_release(struct release *release, bool needs_files) {
                      ? store_artifacts(run->cache, run->record, run->result, run->entry)
                      : -ENOSPC;
     run->store_ns = clock_lap_ns(&mark);
-    const struct search *search = &run->record->search;
-    /* The key in a shared store has the digest even of a large source. */
-    needs_files |= search->output_allowlist.size > 0 && *search->subject &&
-                   digest_equal(&search->query.operand_digest, &(struct digest){0});
-    /* A build's log is to have the outcome, and the command's files before the build ends. And if
-     * entries cannot be written, a launcher must be there to tell the user. */
-    bool must_wait = needs_files || search->query.command_id || run->cache->is_unwritable;
-    if (run->error == 0 && run->waiter && !must_wait)
+    if (run->error == 0 && run->waiter && !needs_files && !must_wait(run))
         run->waiter->let_go(run->waiter, &run->record->miss.cause);
     return run->error == 0;
 }
