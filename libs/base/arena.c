@@ -48,7 +48,7 @@ void *arena_new_array(struct arena *arena, size_t count, size_t item_size) {
 
 char *arena_strndup(struct arena *arena, const char *text, size_t length) {
     char *copy = arena_new_array(arena, length + 1, 1);
-    return copy ? memcpy(copy, text, length) : NULL;
+    return copy && length ? memcpy(copy, text, length) : copy;
 }
 
 char *arena_strdup(struct arena *arena, const char *text) {

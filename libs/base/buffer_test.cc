@@ -74,4 +74,11 @@ TEST(Arena, GivesAlignedZeroedMemoryAndRefusesOverflow) {
     EXPECT_EQ(arena_new_array(&memory, SIZE_MAX / 2, 4), nullptr);
 }
 
+TEST(Arena, CopiesABufferThatWasNeverFilled) {
+    AUTO(arena) arena memory = {};
+    buffer empty = {};
+    EXPECT_STREQ(arena_strndup(&memory, reinterpret_cast<const char *>(empty.data), empty.size),
+                 "");
+}
+
 } // namespace
