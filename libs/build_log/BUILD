@@ -2,7 +2,13 @@ load("//tools/rules:c.bzl", "c_library", "c_test")
 
 package(default_visibility = ["//visibility:public"])
 
-exports_files(["session.h"])
+# For preloaded libraries, which compile what they need of it themselves.
+exports_files(glob(["*.c"]))
+
+filegroup(
+    name = "headers",
+    srcs = glob(["*.h"]),
+)
 
 # Needs only a C library.
 c_library(
@@ -14,5 +20,10 @@ c_library(
 
 c_test(
     name = "log_test",
+    deps = [":build_log"],
+)
+
+c_test(
+    name = "step_rules_test",
     deps = [":build_log"],
 )

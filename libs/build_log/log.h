@@ -51,6 +51,9 @@ enum action {
     ACTION_CRATE,
     ACTION_LINK,
     ACTION_ARCHIVE,
+    /* Of kiln.yaml or `kiln run`. Its source is its script or its program, and it has no output.
+     * Other commands may run within it. */
+    ACTION_STEP,
     ACTION_COUNT,
 };
 

@@ -3,6 +3,8 @@
  * Each build has a directory under KILN_DIR/builds for as long as it runs:
  *
  *     log           of log.h; locked by `kiln build`
+ *     steps         of step_rules.h; only if the project has such rules
+ *     matched-N     empty; the rule with that index has matched
  *     profiles/     only with --profile
  *     profiles/ID   a compiler's own profile, by its command's id in hexadecimal
  *
@@ -13,6 +15,8 @@
 
 #define BUILDS_DIR "builds"
 #define BUILD_LOG_FILE "log"
+#define BUILD_STEPS_FILE "steps"
+#define BUILD_MATCH_PREFIX "matched-"
 #define BUILD_PROFILES_DIR "profiles"
 
 #define BUILD_DIR_VARIABLE "KILN_BUILD_DIR"

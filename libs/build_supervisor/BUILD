@@ -10,6 +10,8 @@ c_library(
         "machine.c",
         "machine.h",
         "progress.c",
+        "project_file.c",
+        "project_file.h",
         "supervisor.c",
     ],
     hdrs = [
@@ -24,5 +26,6 @@ c_library(
         "//libs/heap_client",
         "//libs/local",
         "//libs/trace_import",
+        "//tools/system:yaml",
     ],
 )

@@ -70,6 +70,15 @@ int build_dir_create(struct build_dir *dir, const char *kiln_dir, bool is_profil
     return r < 0 ? error_wrap(err, r, "cannot write to KILN_DIR (%s)", kiln_dir) : 0;
 }
 
+int build_dir_add_file(const struct build_dir *dir, const char *name, struct span content) {
+    char path[PATH_MAX];
+    int r = path_format(path, "%s/%s", dir->path, name);
+    if (r < 0 || content.size == 0)
+        return r;
+    AUTO(fd) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd < 0 ? negative_errno() : fd_write_all(fd, content);
+}
+
 /* --- Storing. */
 
 struct listing {

@@ -20,6 +20,9 @@ void build_dir_cleanup(struct build_dir *dir);
 int build_dir_create(struct build_dir *dir, const char *kiln_dir, bool is_profiled,
                      const struct buffer *records, struct error *err);
 
+/* Gives it another of the files that session.h lists. Empty content makes none. */
+int build_dir_add_file(const struct build_dir *dir, const char *name, struct span content);
+
 /* Imports the log and the profiles, and then removes the directory. */
 int build_dir_store(const struct build_dir *dir, const struct import_options *options,
                     TRACE(ImportResponse) **ret, struct error *err);

@@ -4,12 +4,16 @@
 #include <sys/mman.h>
 
 #include "libs/base/clock.h"
+#include "libs/base/file.h"
 #include "libs/base/mask.h"
 #include "libs/base/process.h"
 #include "libs/base/signal_forwarder.h"
+#include "libs/build_log/session.h"
+#include "libs/build_log/step_rules.h"
 #include "libs/build_supervisor/build_dir.h"
 #include "libs/build_supervisor/labels.h"
 #include "libs/build_supervisor/machine.h"
+#include "libs/build_supervisor/project_file.h"
 #include "libs/heap_client/pending_profile.h"
 #include "libs/local/local.h"
 
@@ -19,6 +23,7 @@ struct build {
     const struct build_options *options;
     struct import_options import; /* loses its gateway if that fails */
     char kiln_dir[PATH_MAX];
+    struct project_file project;
     struct buffer first_records;
     struct build_dir dir;
     struct progress_reader progress;
@@ -30,6 +35,7 @@ struct build {
 void build_free(struct build *build) {
     if (!build)
         return;
+    project_file_cleanup(&build->project);
     buffer_cleanup(&build->first_records);
     build_dir_cleanup(&build->dir);
     progress_reader_cleanup(&build->progress);
@@ -47,10 +53,9 @@ struct services build_services(const struct build *build) {
 
 /* --- The start. */
 
-static void put_begin(struct build *build) {
+static void put_begin(struct build *build, const char *directory) {
     const struct build_options *options = build->options;
     AUTO(memory) char *command = mask_copy_command(options->command);
-    AUTO(memory) char *directory = getcwd(NULL, 0);
     struct build_begin begin = {
         .command = command ?: "",
         .directory = directory,
@@ -75,8 +80,12 @@ int build_new(const struct build_options *options, struct build **ret, struct er
         .heap = NO_PENDING_PROFILE,
         .earlier_oom_kill_count = machine_count_oom_kills(),
     };
-    put_begin(build);
-    int r = labels_put_given(&build->first_records, &options->labels, err);
+    AUTO(memory) char *directory = getcwd(NULL, 0);
+    int r = directory ? project_file_load(&build->project, directory, err) : 0;
+    if (r < 0)
+        return r;
+    put_begin(build, directory);
+    r = labels_put_given(&build->first_records, &options->labels, err);
     if (r < 0)
         return r;
     *ret = MOVE(build);
@@ -101,6 +110,16 @@ static void begin_heap_profile(struct build *build) {
     build->has_heap = true;
 }
 
+static int apply_project_file(const struct build *build, struct error *err) {
+    if (build->project.remaps)
+        setenv("KILN_REMAP", "1", false);
+    int r = build_dir_add_file(&build->dir, BUILD_STEPS_FILE, buffer_span(&build->project.rules));
+    if (r == 0)
+        return 0;
+    directory_remove(build->dir.path);
+    return error_wrap(err, r, "cannot write to KILN_DIR (%s)", build->kiln_dir);
+}
+
 static int make_directories(struct build *build, struct error *err) {
     const struct build_options *options = build->options;
     int r = local_find_dir(options->services.dir, build->kiln_dir, err);
@@ -119,7 +138,7 @@ static int make_directories(struct build *build, struct error *err) {
     if (r < 0)
         return r;
     build->progress.log_fd = build->dir.log_fd;
-    return 0;
+    return apply_project_file(build, err);
 }
 
 /* --- The command. */
@@ -213,6 +232,15 @@ static int run_command(struct build *build, const char *launcher, const sigset_t
     return 0;
 }
 
+static void report_unmatched_rules(const struct build *build) {
+    const struct project_file *project = &build->project;
+    for (size_t i = 0; i < project->origins.count; i++)
+        if (!step_rules_was_matched(build->dir.path, i))
+            feedback_notice(build->options->feedback,
+                            "%s:%zu: the rule \"%s\" matched nothing in this build", project->path,
+                            project->origins.items[i].line, project->origins.items[i].pattern);
+}
+
 int build_run(struct build *build, const sigset_t *mask, int *ret_wait_status, struct error *err) {
     char name[PATH_MAX], launcher[PATH_MAX];
     local_find_program("cc", name);
@@ -222,7 +250,13 @@ int build_run(struct build *build, const sigset_t *mask, int *ret_wait_status, s
     r = make_directories(build, err);
     if (r < 0)
         return r;
-    return run_command(build, launcher, mask, ret_wait_status);
+    r = run_command(build, launcher, mask, ret_wait_status);
+    if (r < 0)
+        return r;
+    /* A build that fails may not have come so far. */
+    if (*ret_wait_status == 0)
+        report_unmatched_rules(build);
+    return 0;
 }
 
 /* --- The end. */

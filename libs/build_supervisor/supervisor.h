@@ -1,6 +1,7 @@
 /* Runs a build with its tools going through the cache, and stores its record as a run.
  *
- * 1. build_new checks the options, and notes the time and what the machine has.
+ * 1. build_new checks the options, reads the project's kiln.yaml, and notes the time and what the
+ *    machine has.
  * 2. build_run makes the build's directory (build_dir.h), and starts the command through
  *    `kiln-cc --build`, which redirects its compilers. Each of them appends to the log there.
  * 3. While the command runs, a thread asks git for labels and starts the services that the end
@@ -8,7 +9,8 @@
  * 4. build_store has the trace service import the log.
  *
  * It is for a program that has one thread at step 2. That step forwards signals as
- * libs/base/signal_forwarder.h says, and sets KILN_DIR if the options name a directory. */
+ * libs/base/signal_forwarder.h says, and sets KILN_DIR and KILN_REMAP where the options or
+ * kiln.yaml ask for them. */
 #pragma once
 
 #include <signal.h>

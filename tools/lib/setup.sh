@@ -32,7 +32,7 @@ declare -A PACKAGES=(
     libzydis-dev:/usr/include/Zydis/Zydis.h libunwind-dev:/usr/include/x86_64-linux-gnu/libunwind-x86_64.h
     libvulkan-dev:/usr/include/vulkan/vulkan.h spirv-headers:/usr/include/spirv/unified1/spirv.h
     spirv-tools:/usr/include/spirv-tools/libspirv.h libmicrohttpd-dev:/usr/include/microhttpd.h
-    libgnutls28-dev:/usr/include/gnutls/gnutls.h
+    libgnutls28-dev:/usr/include/gnutls/gnutls.h libyaml-dev:/usr/include/yaml.h
     python3-protobuf:python:google.protobuf curl:curl ca-certificates:/etc/ssl"
   [demo]="cmake:cmake ninja-build:ninja googletest:/usr/src/googletest/CMakeLists.txt"
   [test]="libgtest-dev:/usr/include/gtest/gtest.h clang-format:clang-format

@@ -39,6 +39,7 @@ package(default_visibility = ["//visibility:public"])
             "-lSPIRV-Tools",
             "-lstdc++",
         ],
+        "yaml": ["-lyaml"],
         "zlib": ["-lz"],
         "zstd": ["-lzstd"],
         "zydis": ["-lZydis"],

@@ -109,6 +109,9 @@ static uint32_t name_command(struct reader *reader, const struct command_start *
     const char *subject = start->action == ACTION_CRATE
                               ? start->crate
                               : run_text(&reader->draft->run, row->source ?: row->output);
+    /* A step that is no script has its own program as its source. */
+    if (start->action == ACTION_STEP && strcmp(path_basename(subject), start->tool) == 0)
+        subject = "";
     reader->text.size = 0;
     buffer_printf(&reader->text, "%s%s%s", start->action == ACTION_LINK ? "link" : start->tool,
                   *subject || start->action == ACTION_QUERY ? " " : "",

@@ -8,7 +8,10 @@ _SOURCES = [
     "other_root.c",
     "plan.c",
     "start.c",
+    "steps.c",
     "//libs/base:text.c",
+    "//libs/build_log:script.c",
+    "//libs/build_log:step_rules.c",
     "//libs/preload:image.c",
     "//libs/preload:list.c",
     "//libs/preload:machine_code.c",
@@ -17,7 +20,7 @@ _SOURCES = [
 
 _HEADERS = glob(["*.h"]) + [
     "//libs/base:headers",
-    "//libs/build_log:session.h",
+    "//libs/build_log:headers",
     "//libs/preload:headers",
     "//services/cache/tools:names.h",
     "//services/cache/tools:table.h",
@@ -66,6 +69,8 @@ c_library(
         "other_root.c",
         "other_root.h",
         "plan.c",
+        "steps.c",
+        "steps.h",
     ],
     hdrs = [
         "environment.h",

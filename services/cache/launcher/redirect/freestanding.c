@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -54,6 +55,15 @@ int stat(const char *file, struct stat *buf) {
 
 int fstat(int fd, struct stat *buf) {
     return (int)RAW_SYSCALL(SYS_fstat, fd, buf);
+}
+
+void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset) {
+    long r = raw_syscall(SYS_mmap, (long)addr, (long)len, prot, flags, fd, offset);
+    return r < 0 ? MAP_FAILED : (void *)r;
+}
+
+int munmap(void *addr, size_t len) {
+    return (int)RAW_SYSCALL(SYS_munmap, addr, len);
 }
 
 uid_t getuid(void) {

@@ -8,6 +8,7 @@
 #include "libs/preload/machine_code.h"
 #include "services/cache/launcher/redirect/environment.h"
 #include "services/cache/launcher/redirect/other_root.h"
+#include "services/cache/launcher/redirect/steps.h"
 #include "services/cache/tools/names.h"
 
 /* What `ld.so [OPTION...] PROGRAM` runs, or NULL if it only reports, as with --list. */
@@ -74,6 +75,15 @@ static bool is_tool(const struct redirection *redirection, const char *path, cha
            image_is_executable(redirection->launcher);
 }
 
+/* A wide pattern must not make a step of Kiln itself. */
+static bool is_step(const struct redirection *redirection, const char *path, char *const *argv) {
+    static const char *const own_names[] = {"kiln",       "kiln-cc",   "kiln-cache",
+                                            "kiln-trace", "kiln-heap", NULL};
+    return strchr(path, '/') && steps_include(redirection->directory, path, argv) &&
+           !text_matches_any(path_basename(path), own_names) && image_is_executable(path) &&
+           image_is_executable(redirection->launcher);
+}
+
 bool plan_names_other_cache(const char *path) {
     static const char *const names[] = {"ccache", "sccache", NULL};
     return text_matches_any(path_basename(path), names);
@@ -106,7 +116,8 @@ enum plan plan_for(const struct redirection *redirection, const char *path, char
                    char *const *envp) {
     if (is_out_of_reach(redirection))
         return PLAN_BARE;
-    if (is_tool(redirection, path, argv) || is_wrapping_cache(redirection, path, argv))
+    if (is_tool(redirection, path, argv) || is_wrapping_cache(redirection, path, argv) ||
+        is_step(redirection, path, argv))
         return PLAN_REDIRECT;
     if (!redirection->is_handed_on || watches_loading(envp))
         return PLAN_BARE;

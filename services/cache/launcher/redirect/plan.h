@@ -1,7 +1,7 @@
 /* What becomes of a program that is about to be executed under `kiln build`.
  *
- * Every start of a compiler is to become one of kiln-cc, and no program is to notice. So no
- * variable of the loader is simply inherited: each exec decides anew.
+ * Every start of a compiler or of a step is to become one of kiln-cc, and no program is to notice.
+ * So no variable of the loader is simply inherited: each exec decides anew.
  *
  * Tools are redirected at exec because links on PATH would miss a compiler that is named by its
  * absolute path, and both such links and launcher variables end up in a project's configuration.
