@@ -25,6 +25,7 @@
 #include "services/cache/observer/filter.h"
 #include "services/cache/tools/lookup.h"
 #include "services/cache/tools/output_allowlist.h"
+#include "services/cache/tools/redirected.h"
 #include "services/cache/tools/root_uses.h"
 
 static bool is_switched_on(const char *variable) {
@@ -349,6 +350,8 @@ int launch(const char *program, char **argv, int64_t start_ns) {
     launch.executor = &local_executor;
     launch.command_log.directory = redirection_leave();
     other_cache_pass_over(&program, &argv, program != *argv);
+    if (program != *argv && redirected_is_left_alone(program, argv))
+        redirection_resume(program, argv);
     bool is_disabled = is_switched_on("KILN_DISABLE") || heap_profile_has_limit();
     heap_profile_take(&launch.heap);
     bool remaps = is_switched_on("KILN_REMAP");

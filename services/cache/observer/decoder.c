@@ -88,7 +88,8 @@ void decoder_program_started(struct decoder *decoder, pid_t pid) {
     if (uses_glibc)
         start_stack_find_loader(&stack, &thread->loader_start, &thread->loader_size);
 
-    if (thread->role != ROLE_TOOL && !recorder_is_refused(recorder) &&
+    bool heeds_clock = thread->role != ROLE_TOOL || (thread->tool && thread->tool->run.heeds_clock);
+    if (heeds_clock && !recorder_is_refused(recorder) &&
         (program_needs_vdso(image) || !start_stack_hide_vdso(&stack)))
         recorder_refuse(recorder, REASON_OPAQUE_CALL);
     /* Any other program might put what it finds in its own memory into an output. */

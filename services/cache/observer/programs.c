@@ -13,6 +13,7 @@
 #include "services/cache/tools/markers.h"
 #include "services/cache/tools/names.h"
 #include "services/cache/tools/response_file.h"
+#include "services/cache/tools/shell_line.h"
 
 static bool elf_interpreter(int fd, const Elf64_Ehdr *header, char *ret) {
     for (unsigned i = 0; i < header->e_phnum; i++) {
@@ -104,14 +105,18 @@ static void add_arguments(struct programs *programs, const struct tool *tool, co
 static void add_by_name(struct programs *programs, enum tool_id id, const char *image,
                         struct span arguments, struct thread *thread) {
     const struct tool *tool = tool_with_id(id);
-    programs->has_tool |= !tool->run.is_helper;
+    bool does_work = !tool->run.is_helper || (tool->command && !programs->has_any);
+    programs->has_tool |= does_work && (thread->tool || !tool->has_common_name);
     if (tool->run.counts_by_name)
         add_tools(programs, id);
     add_arguments(programs, tool, image, arguments, thread);
 }
 
-static void add_tool(struct programs *programs, enum tool_id id, struct thread *thread) {
+static void add_tool(struct programs *programs, enum tool_id id, struct thread *thread,
+                     struct buffer *variables) {
     add_tools(programs, id);
+    for (const char *const *name = thread->tool->run.used_variables; name && *name; name++)
+        buffer_append(variables, *name, strlen(*name) + 1);
     programs->unreported_count++;
     programs->unreported_host_count += thread->tool->run.host != NULL;
     programs->unreported_compiler_count += thread->tool->run.has_preprocessor;
@@ -147,8 +152,17 @@ static void add_other_program(struct programs *programs, const char *image, stru
         1U << CONDITION_ENVIRONMENT | 1U << CONDITION_TERMINAL | 1U << CONDITION_PROCESSOR;
 }
 
+/* Such a shell is a part of the tool that has started it. */
+static bool is_tools_shell(const struct tool *starter, const char *image, struct span arguments,
+                           struct buffer *variables) {
+    return starter && starter->run.starts_shell && identity_of_other_program(image) == ROLE_SHELL &&
+           shell_only_starts_tool(arguments, identity_is_bash(image), starter->run.used_variables,
+                                  variables);
+}
+
 enum agent programs_add(struct programs *programs, const char *image, struct span arguments,
-                        struct thread *thread) {
+                        struct thread *thread, struct buffer *variables) {
+    const struct tool *starter = thread->tool;
     enum tool_id id = identity_of_tool(image);
     enum tool_id named = id == TOOL_NONE ? tool_id_named(image) : id;
     thread->tool = tool_with_id(id);
@@ -157,11 +171,12 @@ enum agent programs_add(struct programs *programs, const char *image, struct spa
     thread->names_plugin = false;
     if (named != TOOL_NONE)
         add_by_name(programs, named, image, arguments, thread);
-    if (thread->tool) {
-        add_tool(programs, id, thread);
-        return thread->tool->run.agent;
-    }
-    if (!identity_is_launcher(image))
+    programs->has_any = true;
+    if (thread->tool)
+        add_tool(programs, id, thread, variables);
+    else if (!identity_is_launcher(image) && !is_tools_shell(starter, image, arguments, variables))
         add_other_program(programs, image, arguments, thread);
-    return AGENT_NONE;
+    if (variables->failed)
+        refuse(programs, REASON_TOO_LARGE);
+    return thread->tool ? thread->tool->run.agent : AGENT_NONE;
 }

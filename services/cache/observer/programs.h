@@ -20,6 +20,7 @@ struct programs {
     const char *profile_flag; /* as in recorder.h */
     struct run_notes notes;
     unsigned conditions;
+    bool has_any;
     bool has_tool;          /* one that is not just a helper */
     bool has_other_program; /* one that is no tool of the table, such as a script */
     bool names_time_macro;  /* in its arguments */
@@ -34,6 +35,7 @@ struct programs {
 };
 
 /* `thread` has become `image`, a resolved executable, with these NUL-separated arguments. Fills in
- * what that makes of the thread, and returns the agent that suits it. */
+ * what that makes of the thread, and returns the agent that suits it. Appends the names, each with
+ * its NUL, of the variables that the program uses where no agent sees it. */
 enum agent programs_add(struct programs *programs, const char *image, struct span arguments,
-                        struct thread *thread);
+                        struct thread *thread, struct buffer *variables);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "libs/base/text.h"
+#include "services/cache/action/input_set.h"
 #include "services/cache/observer/recorder_parts.h"
 
 static void keep_old_state(struct path_node *node) {
@@ -10,28 +11,58 @@ static void keep_old_state(struct path_node *node) {
     node->before.stamp = node->stamp;
 }
 
-static void keep_old_archive(struct recorder *recorder, struct path_node *node) {
+/* Where a stamp would not show every change, the file was also hashed when the run first read it.
+ */
+static bool hash_old_content(const struct recorder *recorder, struct path_node *node) {
     const struct recorder_options *options = &recorder->options;
+    struct digest first = node->before.digest;
+    if (options->digest(options->context, node->path, &node->stamp, &node->before.digest) < 0)
+        return false;
+    return digest_equal(&first, &(struct digest){0}) || digest_equal(&first, &node->before.digest);
+}
+
+static void keep_old_content(struct recorder *recorder, struct path_node *node) {
     path_tree_settle(&recorder->tree, node);
     keep_old_state(node);
-    node->before.is_edited = true;
+    /* A file that is new gets its mode as any output does. An archive is edited again. */
+    node->before.is_edited = !node->error || node == recorder->archive;
+    if (node->before.is_edited)
+        recorder_use_umask(recorder);
     struct stamp unused;
-    if (node->error
-            ? options->disk->look(node->path, &unused) != -ENOENT
-            : options->digest(options->context, node->path, &node->stamp, &node->before.digest) < 0)
+    if (node->error ? recorder->options.disk->look(node->path, &unused) != -ENOENT
+                    : !hash_old_content(recorder, node))
         recorder_refuse_for(recorder, REASON_INPUT_CHANGED, node->path);
+}
+
+/* Whether the run may change `node` although it has read it. */
+static bool may_edit(const struct recorder *recorder, const struct path_node *node) {
+    __auto_type edits = recorder_caller_rules(recorder)->edits;
+    return node == recorder->archive ||
+           (edits && node->read && !(node->flags & INPUT_IS_PROGRAM) && edits(node->path));
+}
+
+static bool has_scratch_name(const struct recorder *recorder, const struct path_node *node) {
+    const char *prefix = ANY_TOOL(recorder->programs.notes.tools, run.scratch_prefix);
+    return prefix && text_after(path_basename(node->path), prefix);
+}
+
+bool recorder_has_scratch_in(const struct recorder *recorder, const struct path_node *directory) {
+    for (const struct path_node *node = recorder->tree.root; node; node = node->next)
+        if (node->parent == directory && node->changed_by_run && has_scratch_name(recorder, node))
+            return true;
+    return false;
 }
 
 /* The run is about to create, overwrite or remove `node`. */
 static struct expectation take_over(struct recorder *recorder, struct path_node *node, pid_t pid) {
     if (node->made.is_final && !recorder_finds_unchanged(recorder, node))
         recorder_refuse_for(recorder, REASON_OUTPUT_CHANGED, node->path);
-    if (node == recorder->archive && !node->changed_by_run)
-        keep_old_archive(recorder, node);
+    bool is_edit = may_edit(recorder, node);
+    if (is_edit && !node->changed_by_run)
+        keep_old_content(recorder, node);
     else if (node->is_asked_for && !node->changed_by_run)
         keep_old_state(node);
-    if (node == recorder->archive ||
-        (node == recorder->just_opened && recorder_is_in_linker(recorder)))
+    if (is_edit || (node == recorder->just_opened && recorder_is_in_linker(recorder)))
         node->read = false;
     if (node->read)
         recorder_refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
@@ -81,11 +112,15 @@ struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,
     if (found->followed)
         recorder_refuse_for(recorder, REASON_UNUSUAL_OUTPUT, node->path);
     if (!node->changed_by_run) {
+        /* The tool has tried to read it only to see whether the name is free. */
+        bool is_scratch = node->error && has_scratch_name(recorder, node);
+        node->read &= !is_scratch;
+        bool is_edit = may_edit(recorder, node);
         /* What was in the file before would show in what is there after. */
-        node->made.kept_old = !exclusive && !(flags & O_TRUNC) && node != recorder->archive;
-        if (node->error == 0 && !(flags & O_CREAT) && node != recorder->archive)
+        node->made.kept_old = !exclusive && !(flags & O_TRUNC) && !is_edit;
+        if (node->error == 0 && !(flags & O_CREAT) && !is_edit)
             recorder_refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
-        node->made.temporary = exclusive;
+        node->made.temporary = exclusive || is_scratch;
         /* A writer that looks first, as the assembler does, removes a file that has content. */
         node->made.in_place = !exclusive && !node->cleared &&
                               (node->prober != pid || recorder_is_in_host(recorder) ||
@@ -217,7 +252,7 @@ void recorder_set_times(struct recorder *recorder, struct named_path path) {
 bool recorder_is_repeatable(const struct recorder *recorder) {
     for (const struct path_node *node = recorder->tree.root; node; node = node->next)
         if (node->changed_by_run && !node->made.temporary &&
-            (node->made.kept_old || node->before.counts))
+            (node->made.kept_old || node->before.counts || node->read))
             return false;
     return true;
 }

@@ -103,6 +103,12 @@ bool recorder_is_unopened_library(const struct recorder *recorder, const struct 
 /* Returns whether the run gets to read a file that it did not make. */
 bool recorder_mark_read(struct recorder *recorder, const struct resolution *found);
 
+/* A tool has had all that stat says of `node`. */
+void recorder_note_tools_stat(struct recorder *recorder, struct path_node *node);
+
+/* Whether the run has made temporary files of `scratch_prefix` (tool.h) in the directory. */
+bool recorder_has_scratch_in(const struct recorder *recorder, const struct path_node *directory);
+
 /* The two sorts of open. */
 struct expectation recorder_read_node(struct recorder *recorder, const struct resolution *found);
 struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,

@@ -21,6 +21,8 @@ static bool is_for_profile(const struct recorder_options *options, const char *p
 /* A utility prints what it is told to open, and opens that without O_CLOEXEC. */
 static bool is_trusted(const struct recorder *recorder, const char *path, enum access access) {
     enum role role = recorder_role(recorder);
+    if (recorder_caller_rules(recorder)->prints_files)
+        return false;
     if (role == ROLE_TOOL)
         return !recorder->has_plugin || !path_tells_of_machine(path);
     return role != ROLE_UNKNOWN && access == ACCESS_READ && recorder->is_library_open;
@@ -43,6 +45,8 @@ static void load_time_zone(struct recorder *recorder) {
 
 bool recorder_resolve(struct recorder *recorder, struct named_path named, enum access access,
                       struct resolution *ret) {
+    if (recorder_caller_rules(recorder)->loads_zone_in_vain && path_tells_time(named.path))
+        return false;
     if (path_tells_time(named.path))
         load_time_zone(recorder);
     /* The files that are mapped include a macro's own library. */

@@ -48,7 +48,10 @@ enum agent recorder_program_started(struct recorder *recorder, const char *image
     recorder_execute(recorder, (struct named_path){NULL, image, true});
     struct thread *thread = recorder->caller.thread;
     thread->image = arena_strdup(&recorder->tree.arena, image);
-    enum agent agent = programs_add(&recorder->programs, image, arguments, thread);
+    AUTO(buffer) struct buffer variables = {0};
+    enum agent agent = programs_add(&recorder->programs, image, arguments, thread, &variables);
+    for (const char *name = NULL; (name = strings_next(buffer_span(&variables), name));)
+        recorder_depend_on_variable(recorder, name);
     recorder_refuse(recorder, recorder->programs.notes.reason);
     if (recorder_caller_is_host(recorder) &&
         host_run_add_search_paths(recorder->programs.host, &recorder->tree, recorder->directory,

@@ -118,7 +118,7 @@ static void refuse_for_time(struct recorder *recorder) {
 
 void recorder_read_clock(struct recorder *recorder) {
     enum role role = recorder_role(recorder);
-    if (role == ROLE_UNKNOWN ||
+    if (role == ROLE_UNKNOWN || recorder_caller_rules(recorder)->heeds_clock ||
         (role == ROLE_SHELL && !recorder->caller.thread->is_starting_shell) ||
         (role == ROLE_TOOL && (recorder->has_plugin || may_be_guest(recorder))))
         refuse_for_time(recorder);

@@ -27,6 +27,13 @@ static bool is_look_at_terminal(const struct recorder *recorder, const char *pat
            ANY_TOOL(recorder->programs.notes.tools, run.opens_terminal);
 }
 
+/* A tool that names no catalogs may use the locale for its outputs too. */
+static bool opens_locale_for_text(const struct recorder *recorder, const char *path) {
+    const struct tool *tool = recorder->caller.thread->tool;
+    return recorder_role(recorder) == ROLE_TOOL && (!tool || tool->entry.catalogs) &&
+           recorder->is_library_open && path_is_of_locale(path);
+}
+
 struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct named_path path,
                                  int flags, mode_t mode) {
     path.follow = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
@@ -43,8 +50,7 @@ struct expectation recorder_open(struct recorder *recorder, pid_t pid, struct na
         return NO_EXPECTATION;
     if (!writes && recorder->caller.is_loader)
         return recorder_load(recorder, path.path, &found);
-    if (!writes && recorder_role(recorder) == ROLE_TOOL && recorder->is_library_open &&
-        path_is_of_locale(path.path)) {
+    if (!writes && opens_locale_for_text(recorder, path.path)) {
         found.node->is_locale = true;
         found.node->read |= path_node_is(found.node, S_IFREG);
         return NO_EXPECTATION;
@@ -120,6 +126,7 @@ static void recall_look(struct recorder *recorder, const struct past_call *call)
         return;
     /* As after a stop, that matters only if the run does not go on to replace the file. */
     node->unstable |= !agrees(call, &(struct resolution){node, .complete = true});
+    recorder_note_tools_stat(recorder, node);
     path_node_need(node);
 }
 
@@ -178,6 +185,8 @@ void recorder_list(struct recorder *recorder, const char *directory) {
                           &found))
         return;
     struct path_node *node = found.node;
+    if (recorder_caller_rules(recorder)->scratch_prefix && recorder_has_scratch_in(recorder, node))
+        return;
     if (!path_node_is(node, S_IFDIR)) {
         recorder_refuse_for(recorder, REASON_INPUT_CHANGED, node->path);
     } else if (recorder_is_in_host(recorder) && !recorder->host_run.has_begun &&

@@ -76,10 +76,23 @@ static void add_to_series(struct recorder *recorder, struct path_node *node, con
         thread->stat_series = SERIES_NONE;
 }
 
+void recorder_note_tools_stat(struct recorder *recorder, struct path_node *node) {
+    const struct run_rules *rules = recorder_caller_rules(recorder);
+    if (node->changed_by_run || !path_node_is(node, S_IFREG))
+        return;
+    if (rules->copies_modes)
+        count_status(node, INPUT_OWNER_COUNTS);
+    /* Only a source's mtime is of use to a debugger. */
+    if (rules->records_mtimes && !file_is_compiled(node->path))
+        node->flags |= INPUT_MTIME_COUNTS;
+}
+
 /* The caller has had all that stat says of `node`, which it calls `path`. */
 static void examine_node(struct recorder *recorder, struct path_node *node, const char *path) {
     enum role role = recorder_role(recorder);
     const struct thread *thread = recorder->caller.thread;
+    if (role == ROLE_TOOL)
+        recorder_note_tools_stat(recorder, node);
     if (role == ROLE_TOOL || thread->is_starting_shell ||
         (thread->is_for_lto && role != ROLE_UNKNOWN))
         return;

@@ -51,6 +51,28 @@ const char *command_last_value(const struct command *command, const char *option
     return found;
 }
 
+const char *command_value_of_any(const struct command *command, const char *const *options) {
+    const char *found = NULL;
+    for (char *const *at = command->arguments; *at; at++)
+        for (const char *const *option = options; *option; option++)
+            found = command_option_value(at, *option) ?: found;
+    return found;
+}
+
+char *const *command_next_operand(const struct command *command, char *const *previous) {
+    for (char *const *at = previous ? previous + 1 : command->arguments; *at; at++) {
+        if (**at != '-')
+            return at;
+        at += at[1] && command_option_takes_value(command, *at);
+    }
+    return NULL;
+}
+
+bool command_is_only(const struct command *command, const char *const *arguments) {
+    char *const *given = command->arguments;
+    return given[0] && !given[1] && text_matches_any(given[0], arguments);
+}
+
 bool arguments_match_any(char *const *arguments, const char *const *patterns) {
     for (char *const *at = arguments; *at; at++)
         if (text_matches_any(*at, patterns))

@@ -76,6 +76,10 @@ struct command_rules {
     /* The output is an input too, and the command is known by its tool rather than by a source. */
     bool edits_output;
 
+    /* Whether the command is a part of the work of a driver that Kiln does not know, and so would
+     * be another each time. `kiln build` then leaves it alone. */
+    bool (*serves_driver)(const struct command *command);
+
     /* An argument that starts so counts only for a run that prints something. */
     const char *width_flag;
     /* With this argument, only flags decide whether the diagnostics have colour. */
@@ -132,6 +136,16 @@ const char *command_option_value(char *const *at, const char *name);
 
 /* Of the last `OPTION KEY...`, the value after the key; or NULL. */
 const char *command_last_value(const struct command *command, const char *option, const char *key);
+
+/* Of the last of these options, each as command_option_value takes it, the value; or NULL. */
+const char *command_value_of_any(const struct command *command, const char *const *options);
+
+/* The first argument after `previous`, which starts as NULL, that is neither an option nor an
+ * option's value. NULL if there is none. */
+char *const *command_next_operand(const struct command *command, char *const *previous);
+
+/* Whether its one argument is among those. */
+bool command_is_only(const struct command *command, const char *const *arguments);
 
 /* Whether any argument matches one of the patterns, as text_matches_any has them. */
 bool arguments_match_any(char *const *arguments, const char *const *patterns);

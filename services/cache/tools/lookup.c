@@ -95,6 +95,17 @@ bool tools_filter_admits(const char *filter, int dir_fd, const char *name) {
     return rustc_tool.run.host->filter_admits(filter, dir_fd, name);
 }
 
+enum reason tools_refuse_entry(const struct input_set *set, const struct result *result,
+                               const struct span *streams) {
+    FOR_EACH_TOOL(tool, set->tools) {
+        enum reason reason =
+            tool->entry.refuse ? tool->entry.refuse(set, result, streams) : REASON_NONE;
+        if (reason)
+            return reason;
+    }
+    return REASON_NONE;
+}
+
 bool tools_have_refused_flag(tool_set set, const struct finished_run *run) {
     bool (*has_refused)(const struct finished_run *) = ANY_TOOL(set, entry.has_refused_flag);
     return has_refused && __builtin_popcountll(set) == 1 && run->result->exit_status &&

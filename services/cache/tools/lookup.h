@@ -38,6 +38,9 @@ const struct command_rules *tool_command_rules(const struct tool *tool);
 
 /* Whether a name counts in a directory whose listing has this filter. */
 bool tools_filter_admits(const char *filter, int dir_fd, const char *name);
+/* The first reason that the run's tools give: see `refuse` of tool.h. */
+enum reason tools_refuse_entry(const struct input_set *set, const struct result *result,
+                               const struct span *streams);
 /* See `has_refused_flag` of tool.h. */
 bool tools_have_refused_flag(tool_set set, const struct finished_run *run);
 

@@ -49,6 +49,18 @@ unsigned markers_in(struct span text) {
     return found;
 }
 
+bool streams_have_any(const struct span *streams, const char *const *texts) {
+    for (; *texts; texts++)
+        if (span_contains(streams[0], *texts) || span_contains(streams[1], *texts))
+            return true;
+    return false;
+}
+
+/* LLVM's programs name the processor along with their version. */
+unsigned markers_in_streams(const struct span *streams) {
+    return streams_have_any(streams, (const char *[]){"Host CPU: ", NULL}) ? MARKER_PROCESSOR : 0;
+}
+
 unsigned markers_conditions(unsigned markers) {
     return (markers & MARKER_PROCESSOR ? 1U << CONDITION_PROCESSOR : 0) |
            (markers & MARKER_ENVIRONMENT ? 1U << CONDITION_ENVIRONMENT : 0);

@@ -16,6 +16,15 @@ enum marker {
 
 unsigned markers_in(struct span text);
 
+/* Whether a run's stdout or stderr holds any of the texts, of which the last is NULL. */
+bool streams_have_any(const struct span *streams, const char *const *texts);
+
+/* In each report of LLVM's timers. */
+#define LLVM_TIMING_WORDS "Total Execution Time: "
+
+/* Those of a run's stdout and stderr. */
+unsigned markers_in_streams(const struct span *streams);
+
 /* The conditions (input_set.h) that a run with these markers depends on. */
 unsigned markers_conditions(unsigned markers);
 

@@ -31,6 +31,11 @@ bool path_leak_in_text(const struct path_review *review, const struct reviewed_f
                            " could treat files by their paths");
 }
 
+bool path_leak_in_any_run(struct path_review *review) {
+    return path_leak_found(review->cause, "it ran a tool whose results stay in their checkout", "",
+                           "");
+}
+
 int reviewed_file_read(const struct reviewed_file *file, struct buffer *text) {
     if (lseek(file->fd, 0, SEEK_SET) < 0)
         return negative_errno();

@@ -42,6 +42,10 @@ bool path_leak_found(struct cause *cause, const char *before, const char *subjec
 /* The same for a file that steers a tool. */
 bool path_leak_in_text(const struct path_review *review, const struct reviewed_file *file);
 
+/* A `leaks_through_command` (tool.h) for a tool whose uses of paths are not known, and that may run
+ * under a command whose flags are all blind. */
+bool path_leak_in_any_run(struct path_review *review);
+
 /* Appends the whole file. Fails for a very large one. */
 int reviewed_file_read(const struct reviewed_file *file, struct buffer *text);
 

@@ -71,7 +71,8 @@ struct host_rules {
 struct run_rules {
     enum agent agent;
     const struct host_rules *host;
-    /* It makes nothing by itself, so a run of such tools alone is not cached. */
+    /* A run of such tools alone is not cached, unless the command itself names one that has rules
+     * for its commands. */
     bool is_helper;
     /* Its rules only add checks, so they also apply to a wrapper that has its name. */
     bool counts_by_name;
@@ -87,6 +88,24 @@ struct run_rules {
     bool skips_empty_files;
     /* It loads the time zone even for SOURCE_DATE_EPOCH, and its agent reports any other time. */
     bool loads_zone_for_epoch;
+    /* It loads the time zone as it starts, and puts no date into anything. */
+    bool loads_zone_in_vain;
+    /* It reads the clock only where that has an effect, so a run that does is not cached. */
+    bool heeds_clock;
+    /* It copies any file that its input names, even one of /proc that a compiler only consults. */
+    bool prints_files;
+    /* An output may get the mode, or hold the mtime, of a file whose status it has checked. */
+    bool copies_modes;
+    bool records_mtimes;
+    /* Whether it may read this file and then replace it. What the file held is then an input. */
+    bool (*edits)(const char *path);
+    /* The names of its temporary files start so, and go on with its process id. It creates them
+     * without O_EXCL, and lists their directory only to remove them. */
+    const char *scratch_prefix;
+    /* These count for each of its runs, whether or not getenv shows that. */
+    const char *const *used_variables;
+    /* It starts its programs through sh, which may expand those variables: see shell_line.h. */
+    bool starts_shell;
     /* It takes some MiB of heap even for a small job: see observer/agent/huge_pages.h. */
     bool has_large_heap;
     /* It chooses the size of its threads' stacks, which else follows `ulimit -s`. */
@@ -126,6 +145,10 @@ struct entry_rules {
     const char *const *catalogs;
     /* A translated word can end up in an object file. */
     bool translates_outputs;
+    /* Why a run that has just ended cannot be stored, or REASON_NONE. It finds the effects of
+     * flags that came from a file or a variable. The outputs are still in their places. */
+    enum reason (*refuse)(const struct input_set *set, const struct result *result,
+                          const struct span *streams);
     /* Of a failed run of this tool alone: whether it gave up over a flag that it does not know, so
      * that none of its flags took effect. The answer must not depend on a path or on the locale. */
     bool (*has_refused_flag)(const struct finished_run *run);
@@ -230,6 +253,9 @@ struct tool {
     const char *const *marks;
     /* The tools that may be installed under its names. */
     tool_set namesakes;
+    /* A project may have a program or a wrapper of its own under such a name. Without a mark, that
+     * makes no run worth caching, and `kiln build` leaves it alone. */
+    bool has_common_name;
     /* The tools whose rules apply to each of its runs as well. */
     tool_set brings;
     /* It takes a source, and prefix maps can hide that source's path. */

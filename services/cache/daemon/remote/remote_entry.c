@@ -65,7 +65,7 @@ int remote_manifest_add(struct reapi *reapi, const struct digest *key,
 
 /* Two machines made from one image have the same inodes and times, whatever is in the files
  * by now. */
-static void strip_local_stamp(struct input *input) {
+static void clear_local_stamp(struct input *input) {
     bool is_file = input->kind == INPUT_FILE || input->kind == INPUT_PROBED;
     input->stat_proves_unchanged = false;
     input->stamp = (struct stamp){
@@ -84,7 +84,7 @@ int remote_entry_encode(const struct validator *validator, const struct digest *
                                    &input->digest))
             return -ESTALE;
         input->flags &= ~INPUT_LACKS_DIGEST;
-        strip_local_stamp(input);
+        clear_local_stamp(input);
     }
     entry->identity = input_set_identity(set);
     file_format_put_header(&format, key, out);
@@ -119,7 +119,7 @@ struct entry *remote_entry_decode(const struct digest *key, struct span bytes) {
     for (struct input *input = set->inputs; input < set->inputs + set->count; input++) {
         if (!is_plausible(input))
             return NULL;
-        strip_local_stamp(input);
+        clear_local_stamp(input);
     }
     return MOVE(entry);
 }

@@ -278,6 +278,9 @@ bool finalize_entry(const struct validator *validator, const struct record *reco
         return refuse(&finalizer, REASON_FAILED, NULL);
     if (may_tell_time(&finalizer, markers))
         return refuse(&finalizer, REASON_TIME, NULL);
+    enum reason reason = tools_refuse_entry(set, result, record->streams);
+    if (reason)
+        return refuse(&finalizer, reason, NULL);
     enum output_kind output_kinds[MAX_OUTPUTS];
     int64_t now_ns = validator->disk->now_ns();
     if (!finalize_inputs(&finalizer, true) || !inspect_outputs(&finalizer, result, output_kinds) ||
@@ -286,7 +289,7 @@ bool finalize_entry(const struct validator *validator, const struct record *reco
         return false;
     structure_trust_stamps(validator->disk, set, now_ns);
 
-    set->relevant |= markers_conditions(markers);
+    set->relevant |= markers_conditions(markers | markers_in_streams(record->streams));
     if (has_text)
         set->relevant |= 1U << CONDITION_TERMINAL;
     set->conditions = query->conditions;
