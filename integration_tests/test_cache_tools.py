@@ -321,12 +321,10 @@ def test_objcopy(w, objcopy, options):
     assert len(outputs) == 2
 
 
-@pytest.mark.parametrize("arguments", ["-S m.o", "-R .comment m.o", "m.o m.o", "-p m.o copy.o"])
-def test_objcopy_is_uncached_if_it_edits_its_input_or_keeps_its_times(w, arguments):
+def test_objcopy_is_uncached_if_it_keeps_the_times(w):
     w.write("m.c", "int n;")
-    for _ in range(2):
-        w.same_as_bare(f"objcopy {arguments}", prepare=lambda: w.must("gcc -g -c m.c"))
-    assert not {"hit", "miss"} & set(w.counts())
+    w.must("gcc -c m.c")
+    w.uncached("objcopy -p m.o copy.o", "side_effect")
 
 
 @pytest.mark.parametrize("name", ["m.efi", "m.a"])

@@ -44,7 +44,8 @@ declare -A PACKAGES=(
     protobuf-compiler-grpc:grpc_python_plugin zip:zip bzip2:bzip2 xz-utils:xz
     btrfs-progs:/sbin/mkfs.btrfs squashfs-tools:mksquashfs gcc-11:gcc-11 gfortran:gfortran valgrind:valgrind
     qemu-user:qemu-aarch64 gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
-    libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/lib/libc.so libc6-i386:/lib/ld-linux.so.2 fakeroot:fakeroot"
+    libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/lib/libc.so libc6-i386:/lib/ld-linux.so.2 fakeroot:fakeroot
+    bison:bison flex:flex m4:m4"
   [rust]="librust-clap-dev:$CRATES librust-clap-derive-dev:$CRATES librust-serde-json-dev:$CRATES
     librust-regex+default-dev:$CRATES"
   [rust_toolchain]="rustc-web:/usr/bin/rustc cargo-web:/usr/bin/cargo rust-web-clippy:/usr/bin/cargo-clippy"
@@ -69,6 +70,7 @@ declare -A PACKAGES=(
   [trace_bench]="python3.11-dbg:/usr/bin/python3.11d python3-grpcio:python:grpc"
   [fresh]="debootstrap:/usr/sbin/debootstrap git:git"
   [bench]=""
+  [cuda]=""
   [farm]=""
   [locale]="locales:/usr/share/i18n/locales/en_US"
 )
@@ -237,6 +239,16 @@ want_toolchains() {
   conda_install "$directory/gcc-15" gxx=15
   conda_install "$directory/gcc-16-clang-23" gxx=16 clangxx=23 cmake=4.4
   ln -sfn gcc-16-clang-23 "$directory/newest"
+  need_cuda
+}
+
+# NVIDIA's compiler, which needs no GPU. It uses Debian's gcc for the host.
+need_cuda() {
+  if [[ $CONDA ]]; then
+    conda_install "$TOOLS/toolchains/cuda" cuda-nvcc-impl=13.2
+  else
+    MISSING+=("nvcc 13.2 (on conda-forge: install micromamba)")
+  fi
 }
 
 # It is taken out of Debian's package, since installing that would start a Prometheus server.
@@ -376,6 +388,7 @@ setup() {
   fi
   [[ " $* " != *" rust "* ]] || need_rust
   [[ " $* " != *" full "* ]] || want_toolchains
+  [[ " $* " != *" cuda "* ]] || need_cuda
   if [[ " $* " == *" bench "* ]]; then
     need_program ccache 4.14
     need_program sccache 0.11.0

@@ -46,6 +46,14 @@ TEST(Command, FindsSourceAndOutputAmongTheValuesOfOptions) {
         {"ar --plugin p.so -r -b n.o x.a m.o", ">x.a"},
         {"ranlib -D x.a", ">x.a"},
         {"objcopy -O binary m m.bin", "m>m.bin"},
+        {"objcopy -R .comment m.o", ">m.o"},
+        {"strip -K main m -o n", "m>n"},
+        {"as -I include --defsym a=1 m.s", "m.s>a.out"},
+        {"gfortran -J a.f -c m.F90 -o m.o", "m.F90>m.o"},
+        {"nvcc -odir out -ccbin g++ -c k.cu -o=k.o", "k.cu>k.o"},
+        {"clang-tidy -p build m.cc -- -include x.h -o m.o", "m.cc>"},
+        {"protoc -I a.proto b.proto -oset", "b.proto>set"},
+        {"bison -p x g.y --output=g.c", "g.y>g.c"},
     };
     for (auto [line, files] : cases)
         EXPECT_EQ(classify(line), files) << line;
@@ -88,6 +96,11 @@ TEST(Command, SaysWhyNot) {
         {"./any-wrapper -S m.c -o -", "standard_stream"},
         {"./any-wrapper --version", "unsupported_tool"},
         {"gcc -c -Wp,-MD,/dev/stderr m.c", "standard_stream"},
+        {"as -o m.o", "standard_stream"},
+        {"as -alg=list m.s", "time_macros"},
+        {"nvcc --run k.cu", "side_effect"},
+        {"ptxas k.ptx", "unsupported_tool"},
+        {"clang-tidy --enable-check-profile m.c", "self_profile"},
         {"cat m.c", "unsupported_tool"},
     };
     for (auto [line, why] : cases)

@@ -1,4 +1,6 @@
 /* gcc: its driver, its compilers for C and its kin, and the programs that those run. */
+#include "services/cache/tools/gcc.h"
+
 #include <stdlib.h>
 
 #include "libs/base/text.h"
@@ -6,8 +8,6 @@
 #include "services/cache/tools/c/marks.h"
 #include "services/cache/tools/c/time_trace.h"
 #include "services/cache/tools/tool.h"
-
-#define GCC_CATALOGS WORDS("gcc", "cpplib")
 
 /* The driver checks all flags before it starts a compiler. Specs can make flags out of paths. */
 static bool has_refused_flag(const struct finished_run *run) {
@@ -54,7 +54,7 @@ static bool stamps_coverage(char *const *arguments) {
            !arguments_match_any(arguments, WORDS("-frandom-seed=*"));
 }
 
-static void start_compiler(const char *image, char *const *arguments, struct run_notes *notes) {
+void gcc_start_compiler(const char *image, char *const *arguments, struct run_notes *notes) {
     if (gcc_version_of(image) < 12)
         notes->tools |= TOOL_BIT(TOOL_OLD_CC1);
     if (arguments_match_any(arguments, WORDS("-fmodule*")))
@@ -90,7 +90,7 @@ const struct tool cc1_tool = {
     .run.has_preprocessor = true,
     .run.has_large_heap = true,
     .run.loads_zone_for_epoch = true,
-    .run.start = start_compiler,
+    .run.start = gcc_start_compiler,
     .entry.catalogs = GCC_CATALOGS,
     /* It names the files "<built-in>" and "<command-line>" in the user's language. */
     .entry.translates_outputs = true,
@@ -106,12 +106,12 @@ const struct tool old_cc1_tool = {
     .relocation.output_has_hash_of_path = is_split_debug_info,
 };
 
-/* --- The assembler, and the steps of a link. */
+/* --- The steps of a link. */
 
 const struct tool gcc_helper_tool = {
-    .marks = WORDS("GNU assembler %s", "collect2 version", GCC_COMPILER_MARKS, BINUTILS_MARK),
+    .marks = WORDS("collect2 version", GCC_COMPILER_MARKS),
     .run.is_helper = true,
-    .entry.catalogs = WORDS("gcc", "bfd", "opcodes", "gas.mo"),
+    .entry.catalogs = WORDS("gcc"),
 };
 
 const struct tool lto_wrapper_tool = {

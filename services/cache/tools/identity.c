@@ -32,9 +32,8 @@ static const struct {
 } others[] = {
     {WORDS("sh", "bash", "dash"), WORDS(BASH, "Syntax error: %s"), ROLE_SHELL},
     {coreutils, WORDS("GNU coreutils"), ROLE_UTILITY},
-    {WORDS("nm", "strip"), WORDS(BINUTILS_MARK), ROLE_UTILITY},
-    /* gcc's other drivers, and its compiler for Fortran. That for Ada records mtimes. */
-    {WORDS("cpp", "gfortran", "f951"), WORDS(GCC_DRIVER_MARK, GCC_COMPILER_MARKS), ROLE_UTILITY},
+    {WORDS("nm"), WORDS(BINUTILS_MARK), ROLE_UTILITY},
+    {WORDS("cpp"), WORDS(GCC_DRIVER_MARK), ROLE_UTILITY},
     {WORDS("grep"), WORDS("GNU grep"), ROLE_UTILITY},
     {WORDS("sed"), WORDS("GNU sed"), ROLE_UTILITY},
 };

@@ -11,7 +11,7 @@
 #include "services/cache/tools/table.h"
 
 enum role {
-    /* A compiler, assembler, linker or archiver. It reads variables through getenv. */
+    /* A program of table.h, such as a compiler. It reads variables through getenv. */
     ROLE_TOOL,
     /* Such as cat or sed. It may read any variable, and may compare the times of two files, but it
      * gives away no time. */

@@ -48,9 +48,10 @@ bool tool_names_agree(const char *a, const char *b) {
 
 /* A project's own `tiny-cc` or `make.ld` is none, so short names need a target before them. */
 bool tool_name_is_redirected(const char *path) {
-    static const char *const clear_words[] = {"gcc", "g++", "clang", "rustc", "clippy-driver"};
-    static const char *const clear_starts[] = {"cc*",     "c++*",  "ld*",    "lld*", "ar*",
-                                               "ranlib*", "mold*", "llvm-*", NULL};
+    static const char *const clear_words[] = {"gcc",   "g++",   "gfortran",
+                                              "clang", "rustc", "clippy-driver"};
+    static const char *const clear_starts[] = {"cc*",     "c++*",  "ld*",    "lld*",    "ar*",
+                                               "ranlib*", "mold*", "llvm-*", "protoc*", NULL};
     enum tool_id id = tool_id_named(path);
     if (id == TOOL_NONE || !rows[id].is_redirected)
         return false;

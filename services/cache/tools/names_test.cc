@@ -9,13 +9,14 @@ namespace {
 TEST(Names, RedirectToolsWithTargetsAndVersions) {
     for (const char *path :
          {"/usr/bin/cc", "c++", "gcc-12", "x86_64-linux-gnu-g++-12", "clang++-14", "rustc",
-          "clippy-driver", "ar", "llvm-ar", "aarch64-linux-gnu-ranlib", "gcc-ar", "ld.lld", "mold"})
+          "clippy-driver", "ar", "llvm-ar", "aarch64-linux-gnu-ranlib", "gcc-ar", "ld.lld", "mold",
+          "as", "arm-none-eabi-strip", "gfortran-12", "clang-tidy-14", "protoc-3.21.12.0"})
         EXPECT_TRUE(tool_name_is_redirected(path)) << path;
 }
 
 TEST(Names, LeaveOtherProgramsAlone) {
-    for (const char *path : {"make", "tar", "ldd", "ldconfig", "cc1", "as", "cargo", "rustup",
-                             "clang-format", "clang-tidy", "tiny-cc", "kiln-cc", "/gcc/run"})
+    for (const char *path : {"make", "tar", "ldd", "ldconfig", "cc1", "cargo", "rustup",
+                             "clang-format", "gen.m4", "ptxas", "tiny-cc", "kiln-cc", "/gcc/run"})
         EXPECT_FALSE(tool_name_is_redirected(path)) << path;
 }
 
@@ -28,7 +29,7 @@ TEST(Names, LeadToTools) {
         {TOOL_LINKER, {"gcc/ld", "x86_64-linux-gnu-ld.bfd", "ld.lld-14", "rust-lld", "mold"}},
         {TOOL_AR, {"ar", "gcc-ar-12", "llvm-ar"}},
         {TOOL_RUSTC, {"rustc", "clippy-driver"}},
-        {TOOL_NONE, {"", "-", "clang-tidy", "clang-cl", "ccache", "tar", "ldd", "rustdoc"}},
+        {TOOL_NONE, {"", "-", "protoc-gen-go", "clang-cl", "ccache", "tar", "ldd", "rustdoc"}},
     };
     for (const auto &[expected, names] : cases)
         for (const char *name : names)

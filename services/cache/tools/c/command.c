@@ -9,13 +9,13 @@
 #include "services/cache/tools/tool.h"
 
 /* clang-format off */
-static const char *const options_with_value[] = {
+const char *const c_options_with_value[] = {
     "-o", "-I", "-D", "-U", "-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-iprefix",
     "-iwithprefix", "-iwithprefixbefore", "-isysroot", "--sysroot", "-MF", "-MT", "-MQ", "-MJ",
     "-Xclang", "-Xassembler", "-Xlinker", "-mllvm", "-Xpreprocessor", "-target", "-arch", "--param",
     "-B", "-L", "-aux-info", "-dumpbase", "-dumpbase-ext", "-dumpdir", "-wrapper", "--config",
     "--include", "--output", "-Xanalyzer", "-imultilib", "-z", "-l", "-u", "-T",
-    "--serialize-diagnostics", "-include-pch", "-e",
+    "--serialize-diagnostics", "-include-pch", "-e", "-J",
     NULL,
 };
 
@@ -34,7 +34,7 @@ static const char *const source_languages[] = {
     "c", "c-header", "c++*", "cpp-output", "assembler*", "objective-c*", NULL,
 };
 
-static enum reason refuse_argument(const char *previous, const char *argument) {
+enum reason c_refuse_argument(const char *previous, const char *argument) {
     if (strcmp(argument, "uuid") == 0 && text_ends_with(previous, "-build-id"))
         return REASON_TIME;
     if (*argument != '-')
@@ -45,10 +45,10 @@ static enum reason refuse_argument(const char *previous, const char *argument) {
 }
 
 /* To gcc the same flag means the modules of C++, which are files like any other. */
-static enum reason refuse_for_clang(const char *previous, const char *argument) {
+enum reason clang_refuse_argument(const char *previous, const char *argument) {
     if (strcmp(argument, "-fmodules") == 0)
         return REASON_IMPLICIT_MODULES;
-    return refuse_argument(previous, argument);
+    return c_refuse_argument(previous, argument);
 }
 
 static const char *depfile_named_at(char *const *at) {
@@ -174,7 +174,7 @@ static bool is_blind_to_output_name(const struct command *command) {
 }
 
 #define C_SYNTAX                                                                                   \
-    .options_with_value = options_with_value,                                                      \
+    .options_with_value = c_options_with_value,                                                    \
     .plugin_flags = WORDS("-load", "-fplugin*", "-fpass-plugin*"), .list_outputs = c_list_outputs, \
     .describe = c_describe, .remap_options = remap_options, .expansion = &expansion
 
@@ -182,7 +182,7 @@ const struct command_rules c_driver_command = {
     .parse = parse_for_tool,
     .is_blind_to_output_name = is_blind_to_output_name,
     .find_path_flag = blind_flags_find_for_driver,
-    .refuse_argument = refuse_argument,
+    .refuse_argument = c_refuse_argument,
     C_SYNTAX,
 };
 
@@ -190,7 +190,7 @@ const struct command_rules clang_driver_command = {
     .parse = parse_for_tool,
     .is_blind_to_output_name = is_blind_to_output_name,
     .find_path_flag = blind_flags_find_for_driver,
-    .refuse_argument = refuse_for_clang,
+    .refuse_argument = clang_refuse_argument,
     C_SYNTAX,
 };
 
@@ -198,13 +198,13 @@ const struct command_rules linker_command = {
     .parse = parse_for_tool,
     .is_blind_to_output_name = is_blind_to_output_name,
     .find_path_flag = blind_flags_find_for_linker,
-    .refuse_argument = refuse_argument,
+    .refuse_argument = c_refuse_argument,
     C_SYNTAX,
 };
 
 const struct command_rules wrapper_command = {
     .parse = parse_for_wrapper,
     .find_path_flag = blind_flags_find_for_driver,
-    .refuse_argument = refuse_argument,
+    .refuse_argument = c_refuse_argument,
     C_SYNTAX,
 };

@@ -9,3 +9,8 @@ extern const struct command_rules clang_driver_command;
 extern const struct command_rules linker_command;
 /* A wrapper may have any name. If its arguments are a toolchain's, observation will tell. */
 extern const struct command_rules wrapper_command;
+
+/* For other tools that take these flags. */
+extern const char *const c_options_with_value[];
+enum reason c_refuse_argument(const char *previous, const char *argument);
+enum reason clang_refuse_argument(const char *previous, const char *argument);

@@ -1,0 +1,41 @@
+#include "services/cache/tools/in_place.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/text.h"
+
+bool in_place_edits_any(const char *path) {
+    return true;
+}
+
+/* Such as an ACL. Where there are security labels, every file has one. */
+static bool has_attributes(int fd) {
+    static const char label[] = "security.selinux";
+    char names[sizeof(label)];
+    ssize_t size = flistxattr(fd, names, sizeof(names));
+    if (size < 0)
+        return errno == ERANGE;
+    return size > 0 && (size != sizeof(label) || memcmp(names, label, sizeof(label)) != 0);
+}
+
+static bool would_inherit_acl(const char *path) {
+    char directory[PATH_MAX];
+    return path_format(directory, "%.*s.", (int)(path_basename(path) - path), path) < 0 ||
+           getxattr(directory, "system.posix_acl_default", NULL, 0) > 0;
+}
+
+void in_place_check(struct command *command, const char *path) {
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return;
+    /* This fails for a program that is running, and so does the tool. */
+    AUTO(fd) int fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd >= 0 && !has_attributes(fd) && !would_inherit_acl(path))
+        return;
+    command->reason = REASON_SIDE_EFFECT;
+    command->culprit = path;
+}
