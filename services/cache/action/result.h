@@ -43,6 +43,8 @@ enum output_flag {
     OUTPUT_DEPFILE = 1 << 4,
     OUTPUT_NEW_ARCHIVE = 1 << 5, /* beside OUTPUT_EDITED: there was none before */
     OUTPUT_REMOVED = 1 << 6,     /* by a run that failed. It has no artifact */
+    /* Beside OUTPUT_IN_PLACE: a new, empty file, held with flock until all outputs are written. */
+    OUTPUT_LOCK = 1 << 7,
 };
 
 struct output {

@@ -12,6 +12,7 @@
 #include "services/cache/action/layout.h"
 #include "services/cache/executor/stream.h"
 #include "services/cache/launcher/hard_link.h"
+#include "services/cache/launcher/output_lock.h"
 #include "services/cache/launcher/spare.h"
 #include "services/cache/launcher/staged_output.h"
 
@@ -241,6 +242,11 @@ static int commit(const struct delivery_options *options, struct transfer *trans
         return mkdir(output->path, output->mode) < 0 && errno != EEXIST ? negative_errno() : 0;
     if (output->flags & OUTPUT_REMOVED)
         return unlink(output->path) < 0 ? negative_errno() : 0;
+    if (output->flags & OUTPUT_LOCK) {
+        fd_cleanup(&transfer->stored_fd);
+        transfer->stored_fd = output_lock_take(output);
+        return transfer->stored_fd < 0 ? transfer->stored_fd : 0;
+    }
     if (output->flags & OUTPUT_IN_PLACE)
         return write_in_place(transfer);
     int r = transfer->file->path[0] ? 0 : stage(options, transfer);

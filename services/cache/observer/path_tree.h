@@ -76,7 +76,8 @@ struct path_node {
         bool is_final;      /* its writer has exited, and `stamp` is from then */
         bool removed;       /* the last thing that the run did to it */
         bool mode_set;      /* by a chmod; else `mode` is what it was created with */
-        bool mode_is_hosts; /* that was a host's own chmod, which does not go by the old mode */
+        bool mode_is_hosts; /* by a host's own mkdir or chmod, which ignores the old mode */
+        bool is_lock;       /* see OUTPUT_LOCK */
         bool times_set;
         mode_t mode;
         pid_t writer;

@@ -54,6 +54,8 @@ static uint32_t flags_of(const struct path_node *node, const struct summary_opti
         return OUTPUT_DIRECTORY;
     if (node->before.is_edited)
         return OUTPUT_EDITED | OUTPUT_EXACT_MODE | (node->before.error ? OUTPUT_NEW_ARCHIVE : 0);
+    if (node->made.is_lock)
+        return OUTPUT_LOCK | OUTPUT_IN_PLACE;
     return (node->made.in_place ? OUTPUT_IN_PLACE : 0) |
            (node->made.mode_set ? OUTPUT_EXACT_MODE : 0) |
            (node == options->depfile || text_ends_with(node->path, ".d") ? OUTPUT_DEPFILE : 0);
@@ -72,7 +74,8 @@ static enum reason classify_changed_node(struct path_tree *tree, struct path_nod
         return classify_temporary(node);
     uint32_t flags = flags_of(node, options);
     if (flags & OUTPUT_DIRECTORY) {
-        if (!options->is_toolchain_only || node->made.existed || node->made.mode_set)
+        if ((!options->is_toolchain_only && !node->made.mode_is_hosts) || node->made.existed ||
+            node->made.mode_set)
             return REASON_SIDE_EFFECT;
         /* What the run did below it went by its being empty. */
         node->before.counts = true;
