@@ -39,7 +39,8 @@ def cached(w, command, output, **options):
 @needs_cuda
 def test_an_edit_for_the_host_alone_misses(w):
     command = "nvcc -MD -c k.cu -o k.o"
-    w.write("k.cu", KERNEL, "#ifndef __CUDA_ARCH__", '#include "host.h"', "#endif")
+    # With no kernel, ptxas makes temporary files of its own.
+    w.write("k.cu", "#ifndef __CUDA_ARCH__", '#include "host.h"', "#endif")
     for word in ("ONE", "TWO"):
         w.write("host.h", f'char s[] = "PAY{word}";')
         assert f"PAY{word}".encode() in cached(w, command, "k.o")

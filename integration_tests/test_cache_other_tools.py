@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from build_harness import build
-from harness import PATIENT_REMOTE
+from harness import NOBODY, PATIENT_REMOTE, needs_root
 
 OLD = 1_000_000_000
 BRACES = "readability-braces-around-statements"
@@ -226,6 +226,23 @@ def test_strip_fails_for_a_program_that_is_running(w):
     shutil.copy("/bin/cat", w.dir)
     with w.start("./cat", stdin=subprocess.PIPE):
         assert w.check("strip cat", "side_effect").status == 1
+
+
+def test_strip_in_place_behind_a_script(w):
+    w.write("m.m4", "syscmd(`strip a.o')")
+    w.uncached("m4 m.m4", "side_effect", prepare=objects_of(w, 1))
+
+
+@needs_root
+def test_strip_keeps_the_group_of_a_file_in_a_directory_that_has_another(w):
+    def prepare():
+        os.chown(w.dir, 0, NOBODY)
+        w.dir.chmod(0o2755)
+        objects_of(w, 1)()
+        os.chown(w / "a.o", 0, 0)
+
+    w.cached("strip a.o", prepare=objects_of(w, 1))
+    w.check("strip a.o", "side_effect", prepare=prepare)
 
 
 def test_strip_that_keeps_the_times(w):

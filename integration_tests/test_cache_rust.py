@@ -88,6 +88,27 @@ def test_a_macro_reads_a_variable(w, name):
     w.check(command, "hit", env=NEW_SHELL)
 
 
+def test_rustdoc_is_cached_only_for_the_first_crate_in_a_directory(w):
+    macro(w, 'std::env::var("KNOB")')
+    w.write("l.rs", "#[doc = p::g!()] pub fn f() {}")
+    w.write("second.rs")
+    command = "rustdoc --edition 2021 --extern p=libp.so l.rs"
+    for knob in ("one", "two"):
+        assert knob.encode() in w.cached(command, env={"KNOB": knob}).files["doc/l/fn.f.html"][2]
+    w.must(f"kiln-cc {command}", env={"KNOB": "one"})
+    w.must("kiln-cc rustdoc second.rs")
+    assert w.counts() == {"hit": 1, "side_effect": 1}
+    assert '["l","second"]' in (w / "doc/crates.js").read_text()
+
+
+def test_rustdoc_runs_if_another_takes_the_lock_during_a_hit(w):
+    w.write("l.rs")
+    bare = w.cached("rustdoc l.rs")
+    too_late = "strace -o /dev/null -e inject=?link,linkat:error=EEXIST:when=1"
+    assert w.effect(f"{too_late} kiln-cc rustdoc l.rs") == bare
+    assert w.counts() == {"miss": 1} and w.why()["misses"][0]["cause"]["kind"] == "output_blocked"
+
+
 def test_a_wrapper_in_rust(w):
     run = 'std::process::Command::new("gcc").args(std::env::args().skip(1)).status().unwrap()'
     w.write("cc.rs", f"fn main() {{ {run}; }}")

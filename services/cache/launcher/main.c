@@ -18,7 +18,7 @@ static const char usage[] =
     "\n"
     "Runs gcc, clang, rustc, a linker, ar or ranlib through Kiln's compile cache.\n"
     "It also caches nvcc, gfortran, clang-tidy, clang-scan-deps, as, objcopy, strip, protoc,\n"
-    "bison, flex and m4. Any other command just runs.\n"
+    "bison, flex, m4 and rustdoc. Any other command just runs.\n"
     "ccache or sccache before a compiler is passed over, if that cannot change the result.\n"
     "A link to kiln-cc that is named after a tool stands for the next such tool on PATH.\n"
     "\n"

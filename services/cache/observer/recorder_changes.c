@@ -97,6 +97,12 @@ static void unshare_if_linked(const struct recorder *recorder, const struct path
         recorder->options.unshare(recorder->options.context, node->path);
 }
 
+static bool is_new_lock(const struct recorder *recorder, const struct path_node *node) {
+    const char *name = recorder_caller_rules(recorder)->lock_name;
+    return name && node->error && !recorder->caller.is_guest &&
+           strcmp(path_basename(node->path), name) == 0;
+}
+
 struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,
                                        const struct resolution *found, int flags, mode_t mode) {
     struct path_node *node = found->node;
@@ -115,9 +121,16 @@ struct expectation recorder_write_node(struct recorder *recorder, pid_t pid,
         /* The tool has tried to read it only to see whether the name is free. */
         bool is_scratch = node->error && has_scratch_name(recorder, node);
         node->read &= !is_scratch;
-        bool is_edit = may_edit(recorder, node);
+        /* The launcher has checked that a hit can stand for a write only if the command names the
+         * file: see tools/in_place.h. */
+        bool is_edit = node == recorder->archive ||
+                       (may_edit(recorder, node) && !recorder->programs.has_other_program);
+        if (node->read && !is_edit && may_edit(recorder, node))
+            recorder_refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
+        node->made.is_lock = is_new_lock(recorder, node);
+        node->is_asked_for |= node->made.is_lock;
         /* What was in the file before would show in what is there after. */
-        node->made.kept_old = !exclusive && !(flags & O_TRUNC) && !is_edit;
+        node->made.kept_old = !exclusive && !(flags & O_TRUNC) && !is_edit && !node->made.is_lock;
         if (node->error == 0 && !(flags & O_CREAT) && !is_edit)
             recorder_refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
         node->made.temporary = exclusive || is_scratch;
@@ -159,6 +172,7 @@ struct expectation recorder_make_directory(struct recorder *recorder, struct nam
         return recorder_depend_on(recorder, found.node);
     found.node->made.temporary = true;
     found.node->made.mode = mode & 07777;
+    found.node->made.mode_is_hosts = recorder->caller.is_host;
     return take_over(recorder, found.node, 0);
 }
 

@@ -22,9 +22,12 @@ static bool has_attributes(int fd) {
     return size > 0 && (size != sizeof(label) || memcmp(names, label, sizeof(label)) != 0);
 }
 
-static bool would_inherit_acl(const char *path) {
+/* Whether a new file there would get an ACL or a group that the old one lacks. */
+static bool would_inherit(const char *path, gid_t group) {
     char directory[PATH_MAX];
+    struct stat status;
     return path_format(directory, "%.*s.", (int)(path_basename(path) - path), path) < 0 ||
+           stat(directory, &status) < 0 || ((status.st_mode & S_ISGID) && status.st_gid != group) ||
            getxattr(directory, "system.posix_acl_default", NULL, 0) > 0;
 }
 
@@ -34,7 +37,7 @@ void in_place_check(struct command *command, const char *path) {
         return;
     /* This fails for a program that is running, and so does the tool. */
     AUTO(fd) int fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd >= 0 && !has_attributes(fd) && !would_inherit_acl(path))
+    if (fd >= 0 && !has_attributes(fd) && !would_inherit(path, status.st_gid))
         return;
     command->reason = REASON_SIDE_EFFECT;
     command->culprit = path;

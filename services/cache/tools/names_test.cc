@@ -29,7 +29,7 @@ TEST(Names, LeadToTools) {
         {TOOL_LINKER, {"gcc/ld", "x86_64-linux-gnu-ld.bfd", "ld.lld-14", "rust-lld", "mold"}},
         {TOOL_AR, {"ar", "gcc-ar-12", "llvm-ar"}},
         {TOOL_RUSTC, {"rustc", "clippy-driver"}},
-        {TOOL_NONE, {"", "-", "protoc-gen-go", "clang-cl", "ccache", "tar", "ldd", "rustdoc"}},
+        {TOOL_NONE, {"", "-", "protoc-gen-go", "clang-cl", "ccache", "tar", "ldd", "rustfmt"}},
     };
     for (const auto &[expected, names] : cases)
         for (const char *name : names)

@@ -12,6 +12,8 @@
 #include "services/cache/tools/output_allowlist.h"
 #include "services/cache/tools/tool.h"
 
+#define SCRATCH_PREFIX "tmpxft_"
+
 /* clang-format off */
 static const char *const options_with_value[] = {
     "-o", "--output-file", "-MF", "--dependency-output", "-MT", "--dependency-target-name",
@@ -108,7 +110,7 @@ const struct tool nvcc_tool = {
             .list_outputs = list_outputs,
             .describe = describe,
         },
-    .run.scratch_prefix = "tmpxft_",
+    .run.scratch_prefix = SCRATCH_PREFIX,
     .run.starts_shell = true,
     /* Debug information names the temporary files, in device code where no search finds it. */
     .run.used_variables = WORDS("CICC_PATH", "TMPDIR"),
@@ -150,6 +152,7 @@ const struct tool nvcc_helper_tool = {
             .refuse_argument = refuse_for_helper,
         },
     .run.is_helper = true,
+    .run.scratch_prefix = SCRATCH_PREFIX,
     /* For __DATE__, which they do not expand: the host's compiler has preprocessed their input. */
     .run.loads_zone_in_vain = true,
     /* With -G or -lineinfo, the line table has the mtime of each source. */

@@ -1,10 +1,11 @@
 /* rustc and clippy, rustup's proxies for them, and the procedural macros that they run. */
+#include "services/cache/tools/rustc.h"
+
 #include "libs/base/text.h"
 #include "services/cache/tools/expanded_text.h"
 #include "services/cache/tools/rust/command.h"
 #include "services/cache/tools/rust/crates.h"
 #include "services/cache/tools/rust/macro_library.h"
-#include "services/cache/tools/tool.h"
 #include "services/cache/tools/watch.h"
 
 /* -L [KIND=]PATH */
@@ -26,7 +27,7 @@ static bool is_codegen_unit(const char *name) {
     return text_ends_with(name, ".rcgu.o");
 }
 
-static const struct host_rules host = {
+const struct host_rules rustc_host = {
     .guest_name = "a procedural macro",
     .guest_tool = TOOL_RUST_MACROS,
     .next_search_directory = next_search_directory,
@@ -113,15 +114,15 @@ static bool leaks_in_expansion(struct path_review *review, struct span text,
 }
 
 /* Each of rustup's proxies is rustup itself. */
-static const char *const marks[] = {"librustc_driver", "RUSTUP_UPDATE_ROOT", NULL};
+const char *const rustc_marks[] = {"librustc_driver", "RUSTUP_UPDATE_ROOT", NULL};
 
 const struct tool rustc_tool = {
-    .marks = marks,
+    .marks = rustc_marks,
     .compiles = true,
     .command = &rustc_command,
     .profile = &rustc_profile,
     .run.agent = AGENT_HOST,
-    .run.host = &host,
+    .run.host = &rustc_host,
     .run.opens_terminal = true,
     .run.sizes_thread_stacks = true,
     .entry.reads_libraries = true,
@@ -142,7 +143,7 @@ const struct tool rustc_tool = {
 };
 
 const struct tool rustup_tool = {
-    .marks = marks,
+    .marks = rustc_marks,
     .brings = TOOL_BIT(TOOL_RUSTC),
     .run.agent = AGENT_HOST,
     .run.is_helper = true,

@@ -39,7 +39,8 @@
         "protoc-gen-c")                                                                      \
     ROW(BISON, bison, true, "bison")                                                         \
     ROW(FLEX, flex, true, "flex", "flex++", "lex")                                           \
-    ROW(M4, m4, true, "m4", "gm4")
+    ROW(M4, m4, true, "m4", "gm4")                                                           \
+    ROW(RUSTDOC, rustdoc, true, "rustdoc")
 
 enum tool_id {
 #define ROW(id, ...) TOOL_##id,

@@ -102,6 +102,9 @@ struct run_rules {
     /* The names of its temporary files start so, and go on with its process id. It creates them
      * without O_EXCL, and lists their directory only to remove them. */
     const char *scratch_prefix;
+    /* It makes an empty file of this name, and locks that while it writes files that it shares with
+     * other runs. */
+    const char *lock_name;
     /* These count for each of its runs, whether or not getenv shows that. */
     const char *const *used_variables;
     /* It starts its programs through sh, which may expand those variables: see shell_line.h. */

@@ -27,7 +27,7 @@ enum agent_call {
     AGENT_READS_VARIABLE,  /* argument: its name */
     AGENT_TELLS_TIME,      /* as a date */
     AGENT_NEXT_IS_GUESTS,  /* the thread's next observed call is a macro's, not the tool's */
-    AGENT_NEXT_IS_HOSTS,   /* it is the tool's own getcwd or fchmod; any other may be a macro's */
+    AGENT_NEXT_IS_HOSTS,   /* it is the tool's own getcwd, fchmod or mkdir, and no macro's */
     AGENT_GUEST_HAS_PATH,  /* of a root: see watch.h */
 };
 

@@ -99,6 +99,12 @@ EXPORT int fchmod(int fd, mode_t mode) {
     return (int)syscall(SYS_fchmod, (long)fd, (long)mode);
 }
 
+/* A macro could take a directory for a lock, and a host does not. */
+EXPORT int mkdir(const char *path, mode_t mode) {
+    host_announce(CALLER);
+    return (int)syscall(SYS_mkdirat, (long)AT_FDCWD, path, (long)mode);
+}
+
 /* rustc looks at these a hundred times in each run. */
 static bool is_crate(const char *path) {
     return strstr(path, ".rmeta") || strstr(path, ".rlib");
