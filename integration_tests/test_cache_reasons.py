@@ -218,6 +218,9 @@ def test_following_the_advice_to_remap_gives_a_hit(w, twice, command, files):
 
 
 INCLUDER = {"m.c": '#include "p.h"\nconst char *p = P;'}
+# Only an expansion shows what these do with the path.
+ALTERNATE_MACROS = 'asm(".altmacro\\n.macro m\\n.endm\\n.noaltmacro");'
+NAMED_LAMBDA = "template <class T> int f(T) { return sizeof __PRETTY_FUNCTION__; } int n = f([] {});"
 
 
 @pytest.mark.parametrize(
@@ -230,6 +233,8 @@ INCLUDER = {"m.c": '#include "p.h"\nconst char *p = P;'}
         ("gcc -g -flto -c m.c", MAIN, "format hides it"),
         ("clang -g -flto -c m.c", MAIN, "format hides it"),
         ("gcc -g -xc -c - -o m.o", {}, "would end up in the output"),
+        ("gcc -g -c ROOT/m.c", {"m.c": ALTERNATE_MACROS}, "would end up in the output"),
+        ("clang++ -g -c ROOT/m.cc", {"m.cc": NAMED_LAMBDA}, "would end up in the output"),
     ],
 )
 def test_no_advice_to_remap_where_it_would_not_help(twice, command, files, words):

@@ -153,9 +153,24 @@ def test_ccache_keeps_its_own_commands(w, on_path):
     assert w.counts() == {}
 
 
-def test_ccache_before_the_launcher_is_counted_once(w, on_path):
-    w.must("ccache kiln-cc gcc -c m.c")
+@pytest.mark.parametrize("command", ["ccache kiln-cc gcc", "ccache max_size=1G ../ours/gcc"])
+def test_ccache_before_the_launcher_steps_aside(w, on_path, command):
+    w.link("../ours/gcc", w.bin / "kiln-cc")
+    for _ in range(2):
+        assert w.must(f"{command} -g -c {w.dir}/m.c", env=REMAP).stderr == b""
+        assert b"/kiln-source" in (w / "m.o").read_bytes()
+    assert w.counts() == {"miss": 1, "hit": 1} and kept_by(w.root / "ccache") == []
+
+
+def test_ccache_before_the_launcher_stays_where_it_could_change_the_result(w, on_path):
+    env = {"CCACHE_BASEDIR": str(w.dir)}
+    through = w.effect(f"ccache kiln-cc gcc -g -c {w.dir}/m.c", env=env)
+    assert through == w.effect(f"ccache gcc -g -c {w.dir}/m.c", env=env)
     assert w.counts() == {"miss": 1}
+
+
+def test_ccache_reports_a_compiler_that_is_absent(w, on_path):
+    assert w.same_as_bare("ccache gcc-99 -c m.c").status == 1
 
 
 @pytest.mark.parametrize("name, remaps", [("sccache", False), ("distcc", False), ("timer", True)])

@@ -37,6 +37,16 @@ def test_standard_input(w, cc):
         w.check("./cc -c m.c", "standard_stream", input=value)
 
 
+@pytest.mark.parametrize("stream", ["/dev/stdout", "/proc/self/fd/1"])
+def test_a_tool_finds_the_real_stream_behind_a_link(w, stream):
+    w.write("m.c", "int x;")
+    w.link("out", stream)
+    # Opening a file again empties it, where a pipe would keep the first line.
+    for launcher in ("kiln-cc", ""):
+        w.must(["sh", "-c", f"(echo first; {launcher} gcc -c m.c -MMD -MF out) >log"])
+        assert (w / "log").read_text() == "m.o: m.c\n"
+
+
 def test_an_inherited_descriptor_counts_only_if_it_is_used(w):
     w.write("m.c", "int x;")
     with open(w.root / "log", "w") as log:

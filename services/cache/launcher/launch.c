@@ -315,6 +315,8 @@ static void read_command(struct launch *launch, const char *program, char **argv
         executable_exec(&launch->executable);
     /* That is how the other cache finds its key, and no command of the build's. */
     if (launch->command.preprocesses && other_cache_is_parent()) {
+        if (other_cache_parent_steps_aside())
+            _exit(EXIT_FAILURE);
         heap_profile_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
         executable_exec(&launch->executable);
     }

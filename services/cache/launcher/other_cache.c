@@ -6,6 +6,7 @@
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "libs/preload/image.h"
+#include "services/cache/action/elf.h"
 #include "services/cache/launcher/other_cache_settings.h"
 #include "services/cache/launcher/redirect/plan.h"
 #include "services/cache/launcher/redirection.h"
@@ -35,20 +36,26 @@ static bool is_launcher(const char *word) {
     return strcmp(path_basename(word), "kiln-cc") == 0;
 }
 
+static char **skip_settings(char **words) {
+    while (*words && **words != '-' && (*words)[strcspn(*words, "=/")] == '=')
+        words++;
+    return words;
+}
+
 /* Of `ccache [KEY=VALUE...] WORD...`, the words that are left without it; or NULL if it stays. */
 static char **unwrap(const char *program, char **argv) {
-    char **rest = argv + 1;
-    while (*rest && **rest != '-' && (*rest)[strcspn(*rest, "=/")] == '=')
-        rest++;
+    char **rest = skip_settings(argv + 1);
     char **compiler = rest;
     while (*compiler && is_launcher(*compiler))
         compiler++;
     if (!*compiler || **compiler == '-' ||
         !(tool_name_is_redirected(*compiler) || plan_names_other_cache(*compiler)))
         return NULL;
-    /* A cache that is not installed has no settings to go by, and fails as it would have. */
+    /* A cache or a compiler that is not installed fails as it would have. */
     char path[PATH_MAX];
     char real[PATH_MAX];
+    if (!image_search_path(*compiler, path) || access(path, X_OK) < 0)
+        return NULL;
     if (!image_search_path(program, path) || !realpath(path, real) ||
         !may_pass_over(real, argv + 1, rest))
         return NULL;
@@ -78,11 +85,34 @@ bool other_cache_link_stays(const char *link, char *const *argv) {
     return realpath(link, real) && plan_names_other_cache(real) && !may_pass_over(real, argv, argv);
 }
 
-bool other_cache_is_parent(void) {
+/* In PATH_MAX bytes. It is empty if it cannot be found. */
+static void find_parents_image(char *ret) {
     char path[PATH_MAX];
-    char image[PATH_MAX];
     path_format(path, "/proc/%d/exe", getppid());
-    ssize_t length = readlink(path, image, sizeof(image) - 1);
-    image[length < 0 ? 0 : length] = '\0';
+    ssize_t length = readlink(path, ret, PATH_MAX - 1);
+    ret[length < 0 ? 0 : length] = '\0';
+}
+
+bool other_cache_is_parent(void) {
+    char image[PATH_MAX];
+    find_parents_image(image);
     return plan_names_other_cache(image);
+}
+
+bool other_cache_parent_steps_aside(void) {
+    static const char *const marks[] = {"falling back to running the real compiler", NULL};
+    char image[PATH_MAX];
+    find_parents_image(image);
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, image, 0);
+    if (strcmp(path_basename(image), "ccache") != 0 || elf_section_has(fd, ".rodata", marks) <= 0)
+        return false;
+
+    char path[PATH_MAX];
+    path_format(path, "/proc/%d/cmdline", getppid());
+    AUTO(buffer) struct buffer line = {0};
+    AUTO(buffer) struct buffer words = {0};
+    if (file_read(AT_FDCWD, path, SIZE_MAX, &line) < 0)
+        return false;
+    char **argv = strings_to_array(buffer_span(&line), &words);
+    return argv && *argv && may_pass_over(image, argv + 1, skip_settings(argv + 1));
 }

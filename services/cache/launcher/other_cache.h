@@ -23,3 +23,8 @@ bool other_cache_link_stays(const char *link, char *const *argv);
 
 /* Whether ccache or sccache is the launcher's parent. */
 bool other_cache_is_parent(void);
+
+/* Whether that parent is a ccache that may be passed over, as in `ccache kiln-cc gcc`. It starts
+ * with a run of the preprocessor. If that fails, it keeps nothing, and becomes the command that it
+ * was given, which then comes to the launcher as if there were no ccache. */
+bool other_cache_parent_steps_aside(void);

@@ -76,6 +76,13 @@ bool path_is_ignored(const char *path, enum access access, bool trusted) {
            jobserver_owns_path(path);
 }
 
+bool path_names_output_stream(const char *path) {
+    static const char *const paths[] = {"/dev/stdout", "/dev/stderr",     "/dev/fd/1",
+                                        "/dev/fd/2",   "/proc/self/fd/1", "/proc/self/fd/2",
+                                        NULL};
+    return text_matches_any(path, paths);
+}
+
 bool path_is_of_locale(const char *path) {
     static const char *const paths[] = {"/usr/lib/locale/*", "/usr/share/locale/locale.alias",
                                         NULL};

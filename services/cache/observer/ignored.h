@@ -15,6 +15,8 @@ enum access {
  * nothing of what it finds into an output. */
 bool path_is_ignored(const char *path, enum access access, bool trusted);
 
+bool path_names_output_stream(const char *path);
+
 /* A file of a locale, from which a tool takes only the look of its diagnostics. */
 bool path_is_of_locale(const char *path);
 

@@ -84,7 +84,8 @@ static int handle_syscall(struct tracer *tracer, pid_t pid) {
 
 /* Only root can start a setuid program under a filter. */
 static bool is_hindered(const struct decoder *decoder) {
-    return decoder->disturbed || (recorder_saw_setuid(decoder->recorder) && geteuid() != 0);
+    return decoder->disturbed || recorder_reaches_stream(decoder->recorder) ||
+           (recorder_saw_setuid(decoder->recorder) && geteuid() != 0);
 }
 
 static void handle_stop(struct tracer *tracer, pid_t pid, int status) {

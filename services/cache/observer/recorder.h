@@ -178,6 +178,9 @@ bool recorder_is_repeatable(const struct recorder *recorder);
 /* Whether it ran a setuid or setgid program, which does not gain its rights while observed. */
 bool recorder_saw_setuid(const struct recorder *recorder);
 
+/* Whether it has gone for its stdout or stderr by a path, and so finds the launcher's pipe. */
+bool recorder_reaches_stream(const struct recorder *recorder);
+
 /* After the last process: appends an input set and a result, or returns why there are none. */
 enum reason recorder_finish(struct recorder *recorder, int wait_status, struct buffer *observation);
 /* Whether a failure of the run would be the tools' own verdict on their inputs, as far as the run's

@@ -42,6 +42,7 @@ struct recorder {
     enum reason reason;
     const char *culprit;
     bool saw_setuid;
+    bool reaches_stream;
     bool saw_crash; /* a signal, or a status that no plain error has */
     bool has_plugin;
     bool has_fakeroot; /* its library, which talks to its daemon */

@@ -76,6 +76,8 @@ bool recorder_resolve(struct recorder *recorder, struct named_path named, enum a
     else if (!ret->node && !path_is_ignored(ret->virtual_path, access,
                                             is_trusted(recorder, ret->virtual_path, access)))
         recorder_refuse_for(recorder, REASON_SPECIAL_FILE, ret->virtual_path);
+    if (r >= 0 && !ret->node)
+        recorder->reaches_stream |= path_names_output_stream(ret->virtual_path);
     if (r < 0 || !ret->node)
         return false;
     if (access != ACCESS_LOOK || recorder_role(recorder) != ROLE_TOOL)

@@ -94,6 +94,10 @@ bool recorder_saw_setuid(const struct recorder *recorder) {
     return recorder->saw_setuid;
 }
 
+bool recorder_reaches_stream(const struct recorder *recorder) {
+    return recorder->reaches_stream;
+}
+
 bool recorder_expects_straggler(const struct recorder *recorder) {
     return recorder->programs.notes.has_straggler && !recorder->programs.has_other_program;
 }

@@ -1,6 +1,7 @@
 /* What gcc's compilers and clang have in common. */
 #include "libs/base/cleanup.h"
 #include "services/cache/tools/c/line_markers.h"
+#include "services/cache/tools/expanded_text.h"
 #include "services/cache/tools/tool.h"
 
 /* Without line markers, the assembler knows a preprocessed source only by its temporary name. */
@@ -22,4 +23,5 @@ const struct tool c_front_end_tool = {
     .relocation.is_rewritten = line_markers_are_in,
     .relocation.rewrite = line_markers_relocate,
     .relocation.expands_up_to_error = true,
+    .relocation.may_evade_prefix_map = assembly_may_be_in,
 };

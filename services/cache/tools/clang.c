@@ -137,6 +137,15 @@ static bool output_hides_root(const struct root *root, const char *directory, co
            has_line_table(fd);
 }
 
+/* clang names a lambda or an unnamed type by its file. An assertion only passes such a name on. */
+static bool may_name_a_type(const struct path_review *review, const struct reviewed_file *file) {
+    return !file->is_binary && path_review_has_absolute_source(review) &&
+           !text_ends_with(file->input->path, "/include/assert.h") &&
+           file_has_any_word(file->fd,
+                             WORDS("__PRETTY_FUNCTION__", "__FUNCSIG__", "__FUNCDNAME__",
+                                   "__builtin_FUNC", "source_location", "__builtin_dump_struct"));
+}
+
 const struct tool clang_tool = {
     .marks = WORDS("5clang6driver6Driver", "clang LLVM compiler"),
     .command = &clang_driver_command,
@@ -156,4 +165,5 @@ const struct tool clang_tool = {
         "clang breaks its diagnostics into lines by the length of its path",
     .relocation.output_has_hash_of_path = output_has_hash_of_path,
     .relocation.output_hides_root = output_hides_root,
+    .relocation.may_evade_prefix_map = may_name_a_type,
 };

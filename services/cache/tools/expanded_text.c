@@ -17,11 +17,16 @@ static bool is_directive(const char *start, const char *at, const char *end) {
     bool follows_escape = at - start >= 2 && at[-2] == '\\';
     if (at > start && !follows_escape && (isalnum((unsigned char)at[-1]) || strchr("_)]", at[-1])))
         return false;
+    const char *name = at;
     while (++at < end && isalpha((unsigned char)*at))
         continue;
     const char *name_end = at;
     while (at < end && isspace((unsigned char)*at))
         at++;
+    /* This one takes no operand, so another directive may follow. */
+    if (name_end - name == strlen(".altmacro") &&
+        strncasecmp(name, ".altmacro", strlen(".altmacro")) == 0)
+        return true;
     return at < end && (at > name_end ? !strchr("=.;,)}", *at) : strchr("\"\\/", *at) != NULL);
 }
 
@@ -43,6 +48,15 @@ bool assembly_has_macros(struct span text) {
 
 bool assembly_macros_replace_words(struct span text) {
     return has_directive(text, (const char *[]){".altmacro", ".mri", NULL});
+}
+
+static bool has_any_directive(const void *unused, struct span text) {
+    return assembly_has_macros(text) || assembly_macros_replace_words(text);
+}
+
+bool assembly_may_be_in(const struct path_review *review, const struct reviewed_file *file) {
+    return !file->is_binary && path_review_has_absolute_source(review) &&
+           file_has(file->fd, has_any_directive, NULL);
 }
 
 bool path_leak_in_assembly(const struct path_review *review) {

@@ -12,5 +12,8 @@ bool assembly_has_macros(struct span text);
 /* Whether such a macro can replace bare words, even those of a path in a line marker. */
 bool assembly_macros_replace_words(struct span text);
 
+/* For `may_evade_prefix_map` of tool.h: whether a source seems to have either. */
+bool assembly_may_be_in(const struct path_review *review, const struct reviewed_file *file);
+
 /* Sets the cause for either, and returns true. */
 bool path_leak_in_assembly(const struct path_review *review);

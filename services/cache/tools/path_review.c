@@ -11,6 +11,14 @@ enum {
     MAX_TEXT_BYTES = 16 << 20,
 };
 
+bool path_review_has_absolute_source(const struct path_review *review) {
+    FOR_EACH_RELOCATED(root, review->relocation->to) {
+        if (root->uses & ROOT_IN_SOURCE_PATH)
+            return true;
+    }
+    return false;
+}
+
 bool path_leak_found(struct cause *cause, const char *before, const char *subject,
                      const char *after) {
     cause_set(cause, CAUSE_OTHER_CHECKOUT, "%s%s%s", before, subject, after);

@@ -35,6 +35,9 @@ struct reviewed_file {
     bool is_binary;
 };
 
+/* Whether the run read a source by an absolute path through a root that differs. */
+bool path_review_has_absolute_source(const struct path_review *review);
+
 /* Sets the cause, and returns true. */
 bool path_leak_found(struct cause *cause, const char *before, const char *subject,
                      const char *after);

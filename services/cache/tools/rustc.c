@@ -140,6 +140,7 @@ const struct tool rustc_tool = {
     .relocation.is_sought_by_tool = is_sought_by_tool,
     .relocation.is_harmless_outside_expansion = is_manifest,
     .relocation.leaks_in_expansion = leaks_in_expansion,
+    .relocation.may_evade_prefix_map = assembly_may_be_in,
 };
 
 const struct tool rustup_tool = {

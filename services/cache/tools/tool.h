@@ -210,6 +210,11 @@ struct relocation_rules {
     bool (*leaks_through_file)(struct path_review *review, const struct reviewed_file *file);
     bool (*leaks_through_symlink)(struct path_review *review, const struct input *link);
 
+    /* Whether this input may use a path in a way that a prefix map does not hide, and that only an
+     * expansion shows. It only withholds advice: see daemon/checkouts/remap_advice.h. */
+    bool (*may_evade_prefix_map)(const struct path_review *review,
+                                 const struct reviewed_file *file);
+
     /* Whether the tool itself, and not a source, asked for this input by a root's path. Without
      * this, only a directory is taken for that. */
     bool (*is_sought_by_tool)(const struct input_set *set, const struct input *input,

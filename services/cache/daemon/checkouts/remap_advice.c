@@ -1,7 +1,12 @@
 #include "services/cache/daemon/checkouts/remap_advice.h"
 
+#include <fcntl.h>
+
 #include "libs/base/cleanup.h"
+#include "libs/base/file.h"
 #include "services/cache/daemon/checkouts/path_leaks.h"
+#include "services/cache/tools/lookup.h"
+#include "services/cache/tools/markers.h"
 
 /* Takes the place of a directory that a search is not to find. */
 #define UNFOUND_ROOT "/kiln-root-that-no-output-has"
@@ -66,11 +71,31 @@ static bool has_root_beyond_remap(const struct path_review *review) {
     return !has_unmapped;
 }
 
+static bool may_evade_prefix_map(const struct path_review *review, const struct input *input) {
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, input->path, 0);
+    struct reviewed_file file = {input, fd, marker_scan_head(fd).is_binary};
+    FOR_EACH_TOOL(tool, review->set->tools) {
+        if (tool->relocation.may_evade_prefix_map &&
+            tool->relocation.may_evade_prefix_map(review, &file))
+            return true;
+    }
+    return false;
+}
+
+static bool has_suspect_source(const struct path_review *review) {
+    const struct input_set *set = review->set;
+    for (const struct input *input = set->inputs; input < set->inputs + set->count; input++)
+        if (input->kind == INPUT_FILE && !file_is_standard_header(input->path) &&
+            may_evade_prefix_map(review, input))
+            return true;
+    return false;
+}
+
 bool remap_leaves_obstacle(struct path_review *review, struct local_store *store,
                            const struct result *result) {
     struct relocation mapped = relocation_as_if_mapped(review->relocation);
     struct path_review second = *review;
     second.relocation = &mapped;
     return has_root_beyond_remap(review) || has_leaking_output(review, store, result) ||
-           path_leaks_in_inputs(&second);
+           path_leaks_in_inputs(&second) || second.needs_expansion || has_suspect_source(review);
 }

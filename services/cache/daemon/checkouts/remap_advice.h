@@ -2,7 +2,8 @@
  *
  * A review ends at the first leak, and that advises KILN_REMAP=1 if a prefix map would close it.
  * The advice is true only if no other obstacle lies behind. So the review is made once more, as if
- * the directories were mapped, and what it finds then is the better cause.
+ * the directories were mapped, and what it finds then is the better cause. An expansion would slow
+ * the miss down for the sake of advice, so there is none where only an expansion could tell.
  *
  * Whether the launcher would remap the command at all is for it to say: see launcher/advice.h. */
 #pragma once
