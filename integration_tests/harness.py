@@ -29,6 +29,8 @@ PROGRAMS = [
 ]
 # The default of 2 s for an answer from the shared store is too little on a busy machine.
 PATIENT_REMOTE = {"KILN_REMOTE_TIMEOUT_MS": "10000"}
+# In place of the 5 s for which a flush waits for a failing store, and a client for a hung service.
+IMPATIENT = {"KILN_TEST_PATIENCE_MS": "500"}
 # A harmless library. A sanitized launcher has to be told to put up with it.
 PRELOAD = {"LD_PRELOAD": "libm.so.6", "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
@@ -283,11 +285,12 @@ class Workspace:
             path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
         return Effect(done.returncode, done.stdout, done.stderr, files)
 
-    def same_as_bare(self, command, **options):
-        """Kiln goes first, so that its compile follows an edit at once."""
+    def same_as_bare(self, command, bare=None, **options):
+        """Kiln goes first, so that its compile follows an edit at once. `bare` is the bare
+        command's effect, if that is known already."""
         words = shlex.split(command) if isinstance(command, str) else command
         through = self.effect(["kiln-cc", *words], **options)
-        bare = self.effect(command, **options)
+        bare = bare or self.effect(command, **options)
         assert (through.status, through.stdout, through.stderr) == bare[:3]
         names = through.files.keys() | bare.files.keys()
         assert [name for name in names if through.files.get(name) != bare.files.get(name)] == []
@@ -302,8 +305,10 @@ class Workspace:
 
     def cached(self, command, **options):
         """It is a miss now, and a hit from then on."""
+        before = self.snapshot()
         effect = self.check(command, "miss", **options)
-        self.check(command, "hit", **options)
+        # From the same files, the bare command would do again what it has just done.
+        self.check(command, "hit", bare=effect if self.snapshot() == before else None, **options)
         return effect
 
     def uncached(self, command, reason, **options):

@@ -9,7 +9,7 @@ import struct
 import threading
 
 import pytest
-from harness import TIMEOUT, large_source, needs_root, process_state, suspend, wait_for
+from harness import IMPATIENT, TIMEOUT, large_source, needs_root, process_state, suspend, wait_for
 from machine import require
 
 SOURCE_COUNT = 12
@@ -178,6 +178,7 @@ def test_stopped_in_mid_build(w):
 def test_the_command_line_copes_with_a_stopped_daemon(w):
     pid = w.daemon_pid()
     suspend(pid)
+    w.env |= IMPATIENT
     done = w.run("kiln cache stats")
     assert done.returncode == 1 and b"does not answer" in done.stderr
     w.kiln("down")

@@ -220,7 +220,9 @@ def test_following_the_advice_to_remap_gives_a_hit(w, twice, command, files):
 INCLUDER = {"m.c": '#include "p.h"\nconst char *p = P;'}
 # Only an expansion shows what these do with the path.
 ALTERNATE_MACROS = 'asm(".altmacro\\n.macro m\\n.endm\\n.noaltmacro");'
-NAMED_LAMBDA = "template <class T> int f(T) { return sizeof __PRETTY_FUNCTION__; } int n = f([] {});"
+NAMED_LAMBDA = (
+    "template <class T> int f(T) { return sizeof __PRETTY_FUNCTION__; } int n = f([] {});"
+)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import signal
 
 import pytest
 from foreign_cache import ForeignCache
-from harness import FULL, large_source, process_state, suspend, wait_for
+from harness import IMPATIENT, FULL, large_source, process_state, suspend, wait_for
 from machine import rust_bin
 from store_harness import digest, secure_flags
 
@@ -344,6 +344,12 @@ def compile_some(machine, first, count):
     ).decode()
 
 
+def start_impatient_daemon(w):
+    w.write("first.c")
+    w.must("kiln-cc gcc -c first.c", env=IMPATIENT | {"KILN_REMOTE": ""})
+    w.zero()
+
+
 @pytest.mark.parametrize("trouble", ["dead", "hung", "slow"])
 def test_a_store_in_trouble_is_asked_once_and_used_again_when_it_answers(
     w, store, start_proxy, trouble
@@ -351,6 +357,7 @@ def test_a_store_in_trouble_is_asked_once_and_used_again_when_it_answers(
     proxy = start_proxy(store.port)
     join(f"grpc://127.0.0.1:{proxy.port}", w)
     w.env["KILN_REMOTE_TIMEOUT_MS"] = "1500"
+    start_impatient_daemon(w)
     if trouble == "dead":
         store.kill()
     elif trouble == "hung":
@@ -408,6 +415,7 @@ def test_a_flush_outlasts_a_restart_of_the_store(w, farm):
 
 def test_a_flush_gives_up_on_a_hung_store(w, farm):
     w.env |= {"KILN_RECOMPUTE": "1", "KILN_REMOTE_TIMEOUT_MS": "1000"}
+    start_impatient_daemon(w)
     compile_some(w, 0, 1)
     # On a busy machine, even a store that works can miss so short a timeout.
     wait_for(lambda: w.run("kiln cache flush").returncode == 0, "the first upload")
@@ -420,6 +428,7 @@ def test_a_flush_gives_up_on_a_hung_store(w, farm):
 
 def test_down_tells_of_what_it_could_not_upload(w, farm):
     farm.kill()
+    start_impatient_daemon(w)
     compile_some(w, 0, 2)
     assert b"entries not uploaded: 2; grpc://" in w.must("kiln down").stderr
     assert remote_counts(w)["upload_failed"] == 2

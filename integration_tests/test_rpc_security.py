@@ -6,7 +6,7 @@ import shutil
 
 import grpc
 import pytest
-from harness import PATIENT_REMOTE, TIMEOUT, Stub, wait_for, with_cache
+from harness import IMPATIENT, PATIENT_REMOTE, TIMEOUT, Stub, wait_for, with_cache
 from machine import installed
 from store_harness import Authority, Client, digest, fails_with, name, secure_flags
 
@@ -191,7 +191,7 @@ def test_a_daemon_takes_up_new_files(w, secure):
     }
     w.env |= PATIENT_REMOTE
     w.write("m.c", "int m;")
-    assert b"certificate verify failed" in w.must("kiln-cc gcc -c m.c").stderr
+    assert b"certificate verify failed" in w.must("kiln-cc gcc -c m.c", env=IMPATIENT).stderr
     trusted.write_bytes(authority.certificate.read_bytes().replace(b"\n", b"\r\n"))
     wait_for(lambda: b"does not know this token" in w.run("kiln cache flush").stderr)
     token.write_text("\ufeffwriter-secret\r\n")

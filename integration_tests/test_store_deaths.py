@@ -8,7 +8,7 @@ from harness import FULL, PATIENT_REMOTE, wait_for
 from store_harness import name
 
 
-SOURCES = 40
+SOURCES = 40 if FULL else 16
 
 
 def prepare_build(machine, url):

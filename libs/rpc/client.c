@@ -10,7 +10,6 @@
 
 enum {
     DEFAULT_TIMEOUT_MS = 30000,
-    GREETING_TIMEOUT_MS = 5000,
     MAX_GREETINGS = 4,
 };
 
@@ -79,7 +78,8 @@ int rpc_client_new_local(const char *dir, const char *name,
         return r;
     rpc_connection_keep(client->connection, MOVE_FD(run_fd));
     /* The kernel accepts connections for a hung server too. */
-    if (!rpc_connection_is_greeted(client->connection, deadline_in(GREETING_TIMEOUT_MS)))
+    uint32_t timeout_ms = (uint32_t)strtoul(getenv("KILN_TEST_PATIENCE_MS") ?: "5000", NULL, 10);
+    if (!rpc_connection_is_greeted(client->connection, deadline_in(timeout_ms)))
         return error_set(err, -ETIMEDOUT, "%s: it does not answer; `kiln down` ends it", title);
     *ret = MOVE(client);
     return 0;

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The steps of tools/demo, with Kiln on PATH.
 #
-# usage: demo.sh SCRATCH
+# usage: demo.sh SCRATCH [FLAG_FOR_CMAKE...]
 set -euo pipefail
 scratch=$1
 die() { echo "kiln: $*" >&2; exit 1; }
@@ -25,7 +25,7 @@ clean_build() {
 
 echo
 echo "Configuring googletest with CMake and Ninja, without Kiln"
-quietly cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=Debug
+quietly cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=Debug "${@:2}"
 times=
 clean_build cold kiln build -- ninja -C build
 clean_build warm kiln build -- ninja -C build

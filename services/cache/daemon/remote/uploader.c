@@ -9,8 +9,6 @@
 #define POLL_NS (NS_PER_SECOND / 10)
 #define MAX_PAUSE_NS (30 * NS_PER_SECOND)
 #define FLUSH_STEP_NS (NS_PER_SECOND / 2)
-/* Covers a restart of the store. */
-#define FLUSH_GRACE_NS (5 * NS_PER_SECOND)
 
 enum {
     THREAD_COUNT = 4,
@@ -169,13 +167,18 @@ size_t uploader_pending_count(struct uploader *uploader) {
     return uploader->pending_count;
 }
 
+/* For how long a flush waits for a store that fails. It covers a restart. */
+static int64_t flush_grace_ns(void) {
+    return strtol(getenv("KILN_TEST_PATIENCE_MS") ?: "5000", NULL, 10) * NS_PER_MS;
+}
+
 /* Waits for a moment at most. Returns whether to go on. */
 static bool await_uploads(struct uploader *uploader, int64_t start_ns) {
     int64_t end_ns = clock_monotonic_ns() + FLUSH_STEP_NS;
     HOLD(&uploader->mutex);
     int64_t since_ns =
         uploader->failing_since_ns > start_ns ? uploader->failing_since_ns : start_ns;
-    if (uploader->failing_since_ns && uploader->failed_at_ns - since_ns >= FLUSH_GRACE_NS)
+    if (uploader->failing_since_ns && uploader->failed_at_ns - since_ns >= flush_grace_ns())
         return false;
     uploader->paused_until_ns = 0;
     while (uploader->pending_count > 0 &&
