@@ -14,6 +14,7 @@ _SERVICES = {
     "test_build_advice": "cache trace",
     "test_build_hidden": "cache trace",
     "test_build_paths": "cache heap store trace",
+    "test_build_programs": "cache trace",
     "test_build_project_file": "cache trace",
     "test_build_report": "cache store trace",
     "test_build_systems": "cache trace",

@@ -6,7 +6,7 @@ import struct
 from machine import rust_bin
 
 
-COMPILE, CRATE, LINK = 1, 2, 3
+COMPILE, CRATE, LINK, STEP = 1, 2, 3, 5
 HIT, MISS = 1, 2
 PHASE_COUNT = 18
 
@@ -50,6 +50,18 @@ class Report(dict):
 
         chains = map(self.longest_chain, self.needs_of(name))
         return [*max(chains, key=duration_ns, default=[]), name]
+
+    @property
+    def tree(self):
+        """Each program as the names from the build's command down to it."""
+        paths = {0: ()}
+        for program in self["programs"]:
+            paths[program["number"]] = (*paths[program["parent_number"]], program["name"])
+        return [" > ".join(path) for path in paths.values() if path]
+
+    def program(self, name):
+        (program,) = (program for program in self["programs"] if program["name"] == name)
+        return program
 
     def names(self, field):
         return [row["name"] for row in self[field]]
@@ -129,14 +141,14 @@ def log_begin(cores=2, memory_bytes=2**30):
 
 
 def log_command(
-    id, start_ms, end_ms, inputs, output, action=COMPILE, cause=("first_seen", ""), status=0
+    id, start_ms, end_ms, inputs, output, action=COMPILE, cause=("first_seen", ""), status=0, pid=()
 ):
-    """A miss."""
+    """A miss. Older logs have no `pid`."""
     start, end, paths = start_ms * 10**6, end_ms * 10**6, [f"/w/{p}" for p in (*inputs, output)]
     source, phases = paths[0] if action != LINK else "", [0] * PHASE_COUNT
     costs = (end - start, 2**28, 0, 0, 0, 2**24, 2**23)
     return (
-        record(2, id, start, action, 2, "gcc", source, paths[-1], output, "")
+        record(2, id, start, action, 2, "gcc", source, paths[-1], output, "", *pid)
         + record(3, id, 0, *paths)
         + record(4, id, id, *phases, len(inputs), *range(len(inputs)), 1, len(inputs))
         + record(
@@ -157,6 +169,23 @@ def log_command(
     )
 
 
+def log_start(pid, parent_pid, ms, command):
+    return record(7, pid, parent_pid, ms * 10**6, 0, 0, "\0".join(command.split()))
+
+
+def log_end(pid, ms, status=0, cpu_ms=0, ending=2):
+    return record(8, pid, ms * 10**6, ending, status, cpu_ms * 10**6, 2**20)
+
+
+def log_program(pid, parent_pid, start_ms, end_ms, command, **end):
+    return log_start(pid, parent_pid, start_ms, command) + log_end(pid, end_ms, **end)
+
+
+def log_tool(pid, parent_pid, start_ms, end_ms, *files, **options):
+    start = log_start(pid, parent_pid, start_ms, "/usr/bin/gcc")
+    return start + log_command(pid, start_ms, end_ms, *files, pid=[pid], **options)
+
+
 def log_finish(end_ms, status=0, oom_kill_count=0):
     return record(6, end_ms * 10**6, status, 0, 0, oom_kill_count)
 
@@ -169,3 +198,21 @@ LOG_PARTS = [
     log_command(3, 1100, 1600, ["a.o", "b.o"], "app", LINK),
     log_finish(1700),
 ]
+
+# A configure step with a probe, and then make with a generator, two compiles and their link.
+LOG_WITH_PROGRAMS = b"".join(
+    [
+        log_begin(),
+        log_start(1, 0, 0, "/bin/sh -c all"),
+        log_start(2, 1, 0, "../src/configure -q"),
+        log_tool(3, 2, 100, 1300, ["t.o"], "t", LINK),
+        log_end(2, 2000),
+        log_start(4, 1, 2000, "/usr/bin/make -j2"),
+        log_program(5, 4, 2000, 5000, "/usr/bin/python3 tools/gen.py out", cpu_ms=3000),
+        log_tool(6, 4, 2000, 3000, ["a.c"], "a.o"),
+        log_tool(7, 4, 5000, 5500, ["b.c"], "b.o"),
+        log_tool(8, 4, 5600, 5900, ["a.o", "b.o"], "app", LINK),
+        log_end(4, 5900),
+        log_finish(6000),
+    ]
+)

@@ -125,17 +125,15 @@ def test_a_pasted_table_gets_the_explanation_too(t):
 
 def test_link_time(w):
     w.write("main.c", "int main(void) { return 0; }")
-    w.must(["gcc", "-c", "main.c", SOURCES / "many_sections.s"])
-    advice = advice_of(build(w, "gcc main.o many_sections.o"), "link_time")
+    w.must("gcc -flto -ffat-lto-objects -c main.c")
+    # A link that is long on any machine, and costs no processor time.
+    w.script("slowly", 'case $1 in */collect2) sleep 1; esac; exec "$@"')
+    advice = advice_of(build(w, "gcc -fno-lto -wrapper ./slowly main.o"), "link_time")
     assert "link a.out" in advice["evidence"] and "with bfd" in advice["evidence"]
     assert "-fuse-ld=mold" in advice["change"]
-    assert "link_time" not in build(w, "gcc main.o many_sections.o").advice
-
-    w.write("busy.c", busy_source("f", 200))
-    report = build(w, "sh -c 'gcc -O2 -c busy.c && gcc main.o busy.o'")
-    assert "link_time" not in report.advice or longest_share(report, "link") >= 0.2
-    w.must("gcc -O2 -fPIC -flto -c busy.c")
-    assert "LTO" in advice_of(build(w, "gcc -flto -shared busy.o"), "link_time")["change"]
+    assert "LTO" in advice_of(build(w, "gcc -flto -wrapper ./slowly main.o"), "link_time")["change"]
+    quick = build(w, "gcc -fno-lto main.o")
+    assert "link_time" not in quick.advice or quick["link_ns"] >= 10**9
 
 
 def test_debug_info(w):

@@ -124,12 +124,29 @@ def test_the_environment_is_the_users_own(w, programs, env):
     )
 
 
+@pytest.mark.parametrize("way", ["execv", "spawn", "system", "static", "go"])
+def test_a_cleared_environment_has_not_even_kilns_own_variables(w, programs, way):
+    command = f"env -i A=1 {programs.starter(way)} /usr/bin/env"
+    assert w.must(f"kiln build --quiet -- {command}").stdout == w.must(command).stdout
+
+
 def test_a_library_sees_nothing_as_it_starts(w):
     source = '__attribute__((constructor)) void f(void) { puts(getenv("LD_PRELOAD") ?: "unset"); }'
     w.write("l.c", START, source)
     w.write("m.c", "int main(void) { return 0; }")
     w.must("sh -c 'gcc -shared -fPIC l.c -o l.so && gcc m.c -Wl,--no-as-needed ./l.so -o m'")
     assert "unset" in same_as_bare(w, "./m")
+
+
+@pytest.mark.parametrize("style", ["gnu", "sysv"])
+def test_a_programs_own_library_may_stand_in_for_execve(w, style):
+    w.write("l.c", 'void execve(void) { exit(puts("its own") < 0); }')
+    # The program also has its own copy of the loader's list of libraries.
+    main = 'int main(void) { return !_r_debug.r_map || execve("/bin/false", environ, environ); }'
+    w.write("m.c", START, "#include <link.h>", main)
+    w.must(f"gcc -w -shared -fPIC -Wl,--hash-style={style} l.c -o l.so")
+    w.must("gcc -D_GNU_SOURCE -no-pie -fno-pic m.c ./l.so -o m")
+    assert same_as_bare(w, "./m") == ["its own", "status 0"]
 
 
 def test_the_build_may_set_ld_preload_as_it_likes_and_is_still_cached(w):

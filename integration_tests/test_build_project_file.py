@@ -59,6 +59,7 @@ MISTAKES = {
     b"steps:\n  - command: a\n    env: [TOKEN=hidden]": '3: "TOKEN=" is no plain name',
     b"steps:\n  - command: a\n    outputs: [a/../.git/hooks]": "3: .* is in .git",
     b"steps:\n  - command: a\n    outputs: [gen/*.h]": "3: .* is not expanded",
+    b"remap:\xc2\xa0true\nsteps: []": "2: .* no-break spaces",
     b"remap: true\n---\nsteps: []": "3: a second document starts here",
     b"remap: true\n# caf\xe9 \n": "2: .* save the file as UTF-8",
 }

@@ -78,7 +78,7 @@ def test_the_report_goes_to_stderr_and_can_be_shown_again(w):
     done = w.run("kiln build -- sh -c 'make -sB && ./app && cat'", input=b" and input")
     assert (done.returncode, done.stdout) == (0, b"3 and input")
     text = done.stderr.decode()
-    titles = "Time saved|Cores: |Why commands ran|Critical path|Slowest|Hungriest|Headers whose"
+    titles = "Time saved|Cores: |Where the time|Why commands|Critical|Slowest|Hungriest|Headers"
     assert re.findall(titles, text) == titles.split("|")
     assert "Hits: 1 (20%); misses: 4; uncached: 0." in text and "first seen (4x)" in text
     assert Tracer(w).text("build --limit 3") == text
@@ -229,8 +229,9 @@ def test_the_trace_commands_work_on_a_build(w):
     report, t = build(w, "make -j2"), Tracer(w)
     durations = {name: command["duration_ns"] for name, command in report.work.items()}
     durations["the whole build"] = report["wall_ns"]
+    assert durations.items() <= t.stacks(report["run"]).items()
+    durations |= {p["name"]: p["duration_ns"] for p in report["programs"] if p["track"]}
     assert {name: row["inclusive_ns"] for name, row in t.top(report["run"]).items()} == durations
-    assert t.stacks(report["run"]) == durations
     events = json.loads(t.text("export --format chrome"))["traceEvents"]
     assert {event["name"] for event in events if event["ph"] in "BX"} == set(durations)
     assert "is no build" in t.error(

@@ -34,7 +34,9 @@ def record_builds(w):
         yield {
             "id": report.id,
             "hit_rate": report["hit_rate"],
-            "critical_path": report.names("critical_path"),
+            "critical_path": report.names("whole_path"),
+            "programs": report.names("programs"),
+            "shares": report.names("time_shares"),
             "index_of_a": report.work["clang a.c"]["index"],
         }
 

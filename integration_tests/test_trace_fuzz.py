@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 import zstandard
-from build_harness import LOG_PARTS
+from build_harness import LOG_PARTS, LOG_WITH_PROGRAMS
 from harness import RUNFILES, fuzz
 from profile_harness import SPANS, TABLE, TIME_TRACE, self_profile
 from store_harness import compress
@@ -100,7 +100,8 @@ SEEDS = {
     "summary-table": lambda t: [TABLE.encode(), b"Item|Self time\na|1s\n" * 2],
     "time-trace": lambda t: [TIME_TRACE.encode()],
     "build": lambda t: [
-        b"".join(LOG_PARTS) + profile
+        log + profile
+        for log in (b"".join(LOG_PARTS), LOG_WITH_PROGRAMS)
         for profile in (b"", b"PROFILE" + self_profile(SPANS), b"PROFILE" + TIME_TRACE.encode())
     ],
     "packed": lambda t: [

@@ -9,10 +9,6 @@
 #include "libs/build_supervisor/supervisor.h"
 #include "libs/local/local.h"
 
-enum {
-    REPORT_ROWS = 3,
-};
-
 static struct build_options settings = {.feedback = &stderr_feedback};
 static bool is_quiet;
 
@@ -33,7 +29,7 @@ static void print_report(const struct options *options, const char *run_id) {
     if (!out)
         return;
     struct error err = {0};
-    int r = report_print(options, run_id, options->json ? 0 : REPORT_ROWS, out, &err);
+    int r = report_print(options, run_id, options->json ? 0 : BRIEF_ROWS, out, &err);
     if (r < 0)
         fprintf(out, "kiln: no report of run %s: %s\n", run_id, error_text(&err, r));
     if (!options->json)

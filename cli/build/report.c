@@ -5,34 +5,58 @@
 
 #include "cli/build/heap.h"
 #include "cli/trace/advice.h"
+#include "libs/base/clock.h"
 #include "libs/base/time_id.h"
 #include "libs/build_supervisor/supervisor.h"
 
 #define TIME(ns) quantity_of_ns(ns).text
 #define COST(NAME) KILN__TRACE__V1__COST_KIND__COST_KIND_##NAME
+#define MIN_EXPLAINED_NS (200 * NS_PER_MS)
 
 enum {
     DEFAULT_ROWS = 10,
     HEAP_ROWS = 5,
 };
 
+/* In the order of the text. The pages come in that of the response's fields. */
+enum part {
+    PART_HEADING,
+    PART_SHARES,
+    PART_CAUSES,
+    PART_PATH,
+    PART_RANKINGS,
+    PART_ADVICE,
+    PART_TREE,
+    PART_COUNT,
+};
+
 struct report {
-    FILE *out;
+    struct part_text {
+        FILE *stream;
+        char *text;
+        size_t size;
+    } parts[PART_COUNT];
+    FILE *out; /* the stream of one of those */
     uint32_t limit;
     const struct options *options;
     struct time_id heap_profile; /* until it has been shown, or empty */
     const char *section;         /* the title of the latest */
-    uint32_t path_length;
-    uint32_t path_place;
     uint64_t wall_ns;
-    uint64_t critical_ns;
+    bool shows_times;
     char path_title[160];
 };
+
+static void report_cleanup(struct report *report) {
+    for (enum part i = 0; i < PART_COUNT && report->parts[i].stream; i++) {
+        fclose(report->parts[i].stream);
+        free(report->parts[i].text);
+    }
+}
 
 static void begin_section(struct report *report, const char *title) {
     if (report->section == title)
         return;
-    fprintf(report->out, "%s%s\n", report->section ? "" : "\n", title);
+    fprintf(report->out, "%s\n", title);
     report->section = title;
 }
 
@@ -60,15 +84,18 @@ static void print_heading(struct report *report, const TRACE(ReadBuildResponse) 
             memcpy(report->heap_profile.text, page->run->labels[i]->value,
                    sizeof(report->heap_profile));
     report->wall_ns = page->wall_ns;
-    report->critical_ns = page->critical_path_ns;
-    report->path_length = page->critical_path_length;
+    /* Nobody needs to be told where the time of a short build of hits went. */
+    report->shows_times = report->limit != BRIEF_ROWS || page->wall_ns >= MIN_EXPLAINED_NS ||
+                          build->hit_count + build->query_count < build->command_count;
+    snprintf(report->path_title, sizeof(report->path_title), "Critical path: %s of the %s",
+             TIME(page->whole_path_ns), TIME(page->wall_ns));
     fputs("kiln: the build ", out);
     print_outcome(report, build);
     fprintf(out, ", and is run %s\n", page->run->id);
     if (build->command_count == build->query_count) {
         fputs("kiln: warning: it ran no compiler, linker or archiver that Kiln saw. If it had work "
-              "to do, its tools have unusual names, or are started in a container, on another "
-              "machine or by a shell whose environment was cleared; put kiln-cc before them.\n",
+              "to do, its tools have unusual names, or are started in a container or on another "
+              "machine; put kiln-cc before them.\n",
               out);
         return;
     }
@@ -96,42 +123,53 @@ static void print_heading(struct report *report, const TRACE(ReadBuildResponse) 
         fprintf(out, "Profiles: %" PRIu32 ". Front end: %s; back end: %s; link: %s.\n",
                 page->profile_count, TIME(page->front_end_ns), TIME(page->back_end_ns),
                 TIME(page->link_ns));
-    /* In a build of hits alone the path tells nothing. */
-    report->path_length =
-        build->hit_count + build->query_count < build->command_count ? report->path_length : 0;
 }
 
-/* A long path loses its middle. */
-static void print_step(struct report *report, const TRACE(Command) *command) {
-    uint32_t place = report->path_place++,
-             shown = report->limit ? report->limit + 1 : UINT32_MAX / 4;
-    if (report->path_length == 0)
-        return;
-    if (place == 0)
-        snprintf(report->path_title, sizeof(report->path_title), "Critical path: %s of the %s",
-                 TIME(report->critical_ns), TIME(report->wall_ns));
+static void print_share(struct report *report, const TRACE(TimeShare) *share) {
+    begin_section(report, "Where the time went");
+    print_row(report, quantity_of_ns(share->wall_ns), share->name);
+    fprintf(report->out, " (%.0f%%", 100 * (double)share->wall_ns / (double)(report->wall_ns ?: 1));
+    if (share->count > 1)
+        fprintf(report->out, ", %" PRIu32 "x", share->count);
+    if (share->inner_count > 0)
+        fprintf(report->out, "; programs within: %" PRIu32, share->inner_count);
+    fputs(")\n", report->out);
+}
+
+static void print_path_part(struct report *report, const TRACE(PathPart) *part) {
     begin_section(report, report->path_title);
-    bool is_left_out = report->path_length > 2 * shown + 1 && place >= shown &&
-                       place + shown < report->path_length;
-    if (is_left_out && place == shown)
-        fprintf(report->out, "  %10s  and %" PRIu32 " more\n", "...",
-                report->path_length - 2 * shown);
-    if (is_left_out)
-        return;
-    print_row(report, quantity_of_ns(command->duration_ns), command->name);
-    fputs(command->outcome == KILN__TRACE__V1__OUTCOME__OUTCOME_HIT ? " (a hit)\n" : "\n",
+    print_row(report, quantity_of_ns(part->duration_ns), part->name);
+    fputs(part->outcome == KILN__TRACE__V1__OUTCOME__OUTCOME_HIT ? " (a hit)\n" : "\n",
           report->out);
 }
 
-static void print_commands(struct report *report, const TRACE(ReadBuildResponse) *page) {
+static void print_program(struct report *report, const TRACE(Program) *program) {
+    begin_section(report, "Programs, with their wall time, CPU time and peak memory");
+    fprintf(report->out, "  %10s  %10s  %10s  %*s", TIME(program->duration_ns),
+            program->cpu_ns ? TIME(program->cpu_ns) : "-",
+            program->peak_bytes ? quantity_of_bytes(program->peak_bytes).text : "-",
+            2 * (int)program->depth, "");
+    print_short_name(program->name, report->out);
+    if (program->exit_status)
+        fprintf(report->out, " (status %" PRIu32 ")", program->exit_status);
+    if (program->is_unfinished)
+        fputs(" (unfinished)", report->out);
+    if (program->folded_count > 0)
+        fprintf(report->out, " (tiny programs: %" PRIu32 ", taking %s)", program->folded_count,
+                TIME(program->folded_ns));
+    fputc('\n', report->out);
+}
+
+static void print_causes(struct report *report, const TRACE(ReadBuildResponse) *page) {
     for (size_t i = 0; i < page->n_causes; i++) {
         begin_section(report, "Why commands ran");
         print_row(report, quantity_of_ns(page->causes[i]->duration_ns),
                   page->causes[i]->cause ? page->causes[i]->cause->text : "");
         fprintf(report->out, " (%" PRIu64 "x)\n", page->causes[i]->count);
     }
-    for (size_t i = 0; i < page->n_critical_path; i++)
-        print_step(report, page->critical_path[i]);
+}
+
+static void print_commands(struct report *report, const TRACE(ReadBuildResponse) *page) {
     for (size_t i = 0; i < page->n_slowest; i++) {
         begin_section(report, "Slowest");
         print_row(report, quantity_of_ns(page->slowest[i]->duration_ns), page->slowest[i]->name);
@@ -185,23 +223,60 @@ static void print_profiles(struct report *report, const TRACE(ReadBuildResponse)
 static int print_page(void *context, const void *message, struct error *err) {
     struct report *report = context;
     const TRACE(ReadBuildResponse) *page = message;
+    report->out = report->parts[PART_HEADING].stream;
     if (page->run && page->run->build)
         print_heading(report, page);
+    report->out = report->parts[PART_SHARES].stream;
+    for (size_t i = 0; i < page->n_time_shares && report->shows_times; i++)
+        print_share(report, page->time_shares[i]);
+    report->out = report->parts[PART_CAUSES].stream;
+    print_causes(report, page);
+    report->out = report->parts[PART_PATH].stream;
+    for (size_t i = 0; i < page->n_whole_path && report->shows_times; i++)
+        print_path_part(report, page->whole_path[i]);
+    report->out = report->parts[PART_RANKINGS].stream;
     print_commands(report, page);
     print_profiles(report, page);
     for (size_t i = 0; i < page->n_advice; i++)
-        print_advice(page->advice[i], report->out);
+        print_advice(page->advice[i], report->parts[PART_ADVICE].stream);
+    report->out = report->parts[PART_TREE].stream;
+    for (size_t i = 0; i < page->n_programs; i++)
+        print_program(report, page->programs[i]);
     return 0;
 }
+
+/* The lists stand together, between empty lines. */
+static void join_parts(const struct report *report, FILE *out) {
+    bool has_lists = false;
+    for (enum part i = 0; i < PART_COUNT; i++) {
+        const struct part_text *part = &report->parts[i];
+        if (fflush(part->stream) != 0 || part->size == 0)
+            continue;
+        bool is_list = i >= PART_SHARES && i <= PART_RANKINGS;
+        if (i == PART_TREE || (is_list && !MOVE_LEAVING(has_lists, true)))
+            fputc('\n', out);
+        fwrite(part->text, 1, part->size, out);
+    }
+}
+
+static bool shows_tree;
 
 int report_print(const struct options *options, const char *run_id, uint32_t limit, FILE *out,
                  struct error *err) {
     TRACE(ReadBuildRequest) request = TRACE_INIT(READ_BUILD_REQUEST);
     request.run_id = (char *)run_id;
     request.limit = limit;
-    request.no_commands = !options->json;
-    return print_pages_to(out, options, kiln_trace_v1_trace_service_read_build_start, &request.base,
-                          print_page, &(struct report){out, limit, .options = options}, err);
+    request.no_commands = !options->json && !shows_tree;
+    AUTO(report) struct report report = {.limit = limit, .options = options};
+    for (struct part_text *part = report.parts; part < report.parts + PART_COUNT; part++) {
+        part->stream = open_memstream(&part->text, &part->size);
+        if (!part->stream)
+            return -ENOMEM;
+    }
+    int r = print_pages_to(out, options, kiln_trace_v1_trace_service_read_build_start,
+                           &request.base, print_page, &report, err);
+    join_parts(&report, out);
+    return r;
 }
 
 static uint32_t row_limit = UINT32_MAX;
@@ -219,11 +294,13 @@ static int show(const struct options *options, struct error *err) {
 static const struct flag flags[] = {
     {"limit", FLAG_NUMBER, &row_limit, "N",
      "The most rows of each list; 0 for all. Default: 10, and all with --json."},
+    {"tree", FLAG_SWITCH, &shows_tree, NULL, "Also show every program that ran, as a tree."},
     {0},
 };
 
 const struct command trace_build_commands[] = {
     {"trace build", "Show the report of a run of `kiln build`, at more length.", true, show,
-     "  kiln trace build [RUN]\n\nWith --json it has every command too.", flags},
+     "  kiln trace build [--tree] [RUN]\n\nWith --json it has every command and program too.",
+     flags},
     {0},
 };

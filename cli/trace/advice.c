@@ -64,4 +64,12 @@ void print_advice(const TRACE(Advice) *advice, FILE *out) {
     print_paragraph("Evidence", advice->evidence, out);
     print_paragraph("Meaning", advice->explanation, out);
     print_paragraph("Change", advice->change, out);
+    for (const char *at = advice->kiln_yaml; *at; at++) {
+        if (at == advice->kiln_yaml || at[-1] == '\n')
+            fprintf(out, "%*s", INDENT + 2, "");
+        if (*at == '\n')
+            fputc('\n', out);
+        else
+            print_name((char[]){*at, '\0'}, out);
+    }
 }

@@ -6,11 +6,18 @@ exports.a_build_shows_hits_misses_reasons_and_advice = async (visit, { builds, a
   await visit.follow(visit.page.locator("tbody .wide > a:not(.chip)").first());
   assert.ok(visit.page.url().endsWith(`#/builds/${builds[1].id}`));
   assert.deepEqual(await visit.figure("Hit rate"), [`${(100 * builds[1].hit_rate).toFixed(1)}%`]);
-  for (const color of ["hit", "miss", "critical"])
+  for (const color of ["hit", "miss", "program", "critical"])
     assert.ok((await visit.pixels(visit.card("Timeline"), color)).count > 0, color);
   const firsts = async (title) => (await visit.rows(visit.card(title))).map(([first]) => first);
   assert.deepEqual(await firsts("Critical path"), builds[1].critical_path);
   assert.match((await firsts("Why commands ran")).join(), /one\.h/);
+  assert.deepEqual(await firsts("Where the time went"), builds[1].shares);
+  assert.deepEqual(await firsts("All programs"), builds[1].programs);
+  await visit.card("All programs").getByRole("button", { name: "make", exact: true }).click();
+  await visit.setting("program");
+  await visit.open(new URL(visit.page.url()).hash);
+  assert.match(await visit.card("Chosen program").locator("code").innerText(), /make -B/);
+  await visit.shoot("programs");
   await visit.page.getByLabel("Search commands").fill("MAIN");
   assert.deepEqual(await firsts("All commands"), ["clang main.c"]);
   await visit.setting("search");

@@ -104,12 +104,14 @@ void build_log_put_start(struct buffer *out, const struct mask *mask,
     const struct command_start *from = start;
     size_t body = build_log_open_record(out, RECORD_START);
     START_MEMBERS(PUT_NUMBER, PUT_STRING)
+    PUT_NUMBER(pid)
     build_log_close_record(out, body);
 }
 
 struct command_start build_log_get_start(struct cursor *in) {
     struct command_start to;
     START_MEMBERS(GET_NUMBER, GET_STRING)
+    to.pid = in->rest.size > 0 ? cursor_number(in) : 0;
     in->failed |= to.action >= ACTION_COUNT;
     return to;
 }

@@ -1,5 +1,5 @@
-/* The log of one build. `kiln build`, the launchers and the cache's daemon all append to it, and
- * kiln-trace reads it.
+/* The log of one build. `kiln build`, the build's programs, the launchers and the cache's daemon
+ * all append to it, and kiln-trace reads it.
  *
  * It starts with BUILD_LOG_MAGIC and the version's byte. A record is RECORD_MARK, its type's byte,
  * its body's size in 4 bytes, the body, and that size with each bit inverted, which no record's
@@ -33,6 +33,8 @@ enum record_type {
     RECORD_FILES,
     RECORD_END,
     RECORD_FINISH,
+    RECORD_PROGRAM_START, /* this and the next: see programs.h */
+    RECORD_PROGRAM_END,
 };
 
 struct build_begin {
@@ -63,6 +65,9 @@ enum command_flag {
     COMMAND_HAS_LTO = 1 << 2,
     /* rustc cannot make hard links between its incremental directory and its outputs. */
     COMMAND_CANNOT_HARD_LINK = 1 << 3,
+    /* The import finds these two. */
+    COMMAND_IS_PROBE = 1 << 4,     /* a configure step ran it */
+    COMMAND_HOLDS_OTHERS = 1 << 5, /* a step within which commands ran */
 };
 
 struct command_start {
@@ -75,6 +80,7 @@ struct command_start {
     const char *output;
     const char *crate;   /* its name, and its kind unless it is a library */
     const char *package; /* the directory of a cargo package that has a build script */
+    uint64_t pid;        /* the launcher's; older logs end before it */
 };
 
 enum outcome {

@@ -3,6 +3,7 @@
  * Each build has a directory under KILN_DIR/builds for as long as it runs:
  *
  *     log           of log.h; locked by `kiln build`
+ *     settings      Kiln's own variables, each ending in NUL, for launchers that inherit none
  *     steps         of step_rules.h; only if the project has such rules
  *     matched-N     empty; the rule with that index has matched
  *     profiles/     only with --profile
@@ -15,6 +16,7 @@
 
 #define BUILDS_DIR "builds"
 #define BUILD_LOG_FILE "log"
+#define BUILD_SETTINGS_FILE "settings"
 #define BUILD_STEPS_FILE "steps"
 #define BUILD_MATCH_PREFIX "matched-"
 #define BUILD_PROFILES_DIR "profiles"

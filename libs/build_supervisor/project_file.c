@@ -121,11 +121,13 @@ static int join_path(const char *directory, const char *path, char *ret) {
     int r = path_format(ret, "%s", *path == '/' ? "/" : directory);
     for (size_t length; r == 0 && *(path += strspn(path, "/")); path += length) {
         length = strcspn(path, "/");
-        char above[PATH_MAX];
+        size_t used = ret[1] ? strlen(ret) : 0;
         if (length == 2 && text_after(path, ".."))
             path_go_up(ret);
+        else if (used + 1 + length >= PATH_MAX)
+            r = -ENAMETOOLONG;
         else if (length > 1 || *path != '.')
-            r = path_format(ret, "%s/%.*s", ret[1] ? strcpy(above, ret) : "", (int)length, path);
+            snprintf(ret + used, PATH_MAX - used, "/%.*s", (int)length, path);
     }
     return r;
 }
@@ -244,6 +246,8 @@ static int syntax_error(const struct reader *reader, const yaml_parser_t *parser
     const char *hint = "";
     if (parser->error == YAML_READER_ERROR)
         hint = "; save the file as UTF-8";
+    else if (span_contains(text, "\xc2\xa0"))
+        hint = "; the file has no-break spaces, which YAML does not take for spaces";
     else if (strstr(context, "alias") || strstr(parser->problem, "alias"))
         hint = "; put a pattern that starts with * in quotes";
     else if (strstr(parser->problem, "cannot start any token"))

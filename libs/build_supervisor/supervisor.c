@@ -250,6 +250,9 @@ int build_run(struct build *build, const sigset_t *mask, int *ret_wait_status, s
     r = make_directories(build, err);
     if (r < 0)
         return r;
+    /* A launcher whose environment was cleared has no secrets to start the daemon with. */
+    if (getenv("KILN_REMOTE") && (getenv("KILN_TOKEN") || getenv("KILN_CLIENT_KEY")))
+        local_start(build->kiln_dir, "cache", NULL);
     r = run_command(build, launcher, mask, ret_wait_status);
     if (r < 0)
         return r;

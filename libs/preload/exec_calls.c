@@ -13,13 +13,17 @@ static __typeof__(execvpe) *next_execvpe;
 static __typeof__(posix_spawn) *next_posix_spawn;
 static __typeof__(posix_spawnp) *next_posix_spawnp;
 
+__attribute__((weak)) void *exec_call_find_next(const char *name) {
+    return dlsym(RTLD_NEXT, name);
+}
+
 __attribute__((constructor)) static void resolve(void) {
     if (next_execve)
         return;
-    next_execvpe = dlsym(RTLD_NEXT, "execvpe");
-    next_posix_spawn = dlsym(RTLD_NEXT, "posix_spawn");
-    next_posix_spawnp = dlsym(RTLD_NEXT, "posix_spawnp");
-    next_execve = dlsym(RTLD_NEXT, "execve");
+    next_execvpe = exec_call_find_next("execvpe");
+    next_posix_spawn = exec_call_find_next("posix_spawn");
+    next_posix_spawnp = exec_call_find_next("posix_spawnp");
+    next_execve = exec_call_find_next("execve");
 }
 
 int exec_call_pass_on(struct exec_call call) {

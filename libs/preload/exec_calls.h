@@ -32,6 +32,9 @@ struct exec_call {
 int exec_call_handle(struct exec_call call);
 int exec_call_pass_on(struct exec_call call);
 
+/* The function that this library stands in for. A library may bring its own way to find it. */
+void *exec_call_find_next(const char *name);
+
 /* Gives the file that it would run, in PATH_MAX bytes, or returns false. */
 bool exec_call_locate(const struct exec_call *call, char *ret);
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "services/trace/builds/causes.h"
+#include "services/trace/program_rows.h"
 #include "services/trace/rows.h"
 #include "services/trace/services.h"
 
@@ -50,10 +51,11 @@ static void describe(const struct report *report, TRACE(ReadBuildResponse) *resp
     response->command_ns = schedule->work_ns;
     response->critical_path_ns = schedule->critical_ns;
     response->critical_path_length = (uint32_t)schedule->critical_path.count;
+    response->whole_path_ns = program_rows_path_ns(schedule);
     response->lane_count = (uint32_t)schedule->lane_count;
     uint64_t cpu_ns = 0;
     VECTOR_EACH (command, &report->view.run->commands) {
-        cpu_ns += command->cpu_ns;
+        cpu_ns += command->flags & COMMAND_HOLDS_OTHERS ? 0 : command->cpu_ns;
         response->link_ns += command->action == ACTION_LINK ? command->duration_ns : 0;
     }
     /* A build may leave its work to a server, whose time is not its own. */
@@ -167,6 +169,17 @@ static int add_profiles(struct report *report, struct quota *quota, struct error
     return r ?: rows_add_costs(&report->pager, &report->arena, run, &costs, report->limit, false);
 }
 
+static int add_programs(struct report *report, bool has_tree) {
+    int r = program_rows_add_shares(&report->pager, &report->schedule, report->limit);
+    if (r < 0)
+        return r;
+    r = program_rows_add_path(&report->pager, &report->schedule,
+                              report->limit == SIZE_MAX ? SIZE_MAX : 2 * report->limit);
+    if (r < 0 || !has_tree)
+        return r;
+    return program_rows_add_tree(&report->pager, &report->schedule);
+}
+
 int handle_read_build(struct rpc_call *call, const TRACE(ReadBuildRequest) *request,
                       struct error *err) {
     AUTO(stored_run) struct stored_run stored;
@@ -193,5 +206,8 @@ int handle_read_build(struct rpc_call *call, const TRACE(ReadBuildRequest) *requ
           ?: rows_add_advice(&report.pager, &report.advice);
     for (size_t i = 0; !request->no_commands && i < report.view.run->commands.count && r == 0; i++)
         r = add_command(&report, "commands", i);
-    return r ?: pager_flush(&report.pager);
+    if (r < 0)
+        return r;
+    r = add_programs(&report, !request->no_commands);
+    return r < 0 ? r : pager_flush(&report.pager);
 }

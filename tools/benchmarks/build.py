@@ -7,15 +7,17 @@ from typing import Callable
 
 from build_advice import bench_advice
 from build_overhead import bench_overhead
+from build_programs import bench_programs
 from build_scale import bench_scale
 from harness import Verdicts, kiln_in, parse_options
 
 
 def main() -> int:
-    options = parse_options("build", __doc__, 21, ("overhead", "scale", "advice"))
+    options = parse_options("build", __doc__, 21, ("overhead", "programs", "scale", "advice"))
     verdicts = Verdicts()
     parts: dict[str, Callable[[], None]] = {
         "overhead": lambda: bench_overhead(options.cold_pairs, verdicts),
+        "programs": lambda: bench_programs(options.cold_pairs, verdicts),
         "scale": lambda: bench_scale(verdicts),
         "advice": lambda: bench_advice(verdicts),
     }

@@ -38,7 +38,7 @@ declare -A PACKAGES=(
   [test]="libgtest-dev:/usr/include/gtest/gtest.h clang-format:clang-format
     clang-tidy:clang-tidy shellcheck:shellcheck black:python:black flake8:python:flake8
     mypy:python:mypy
-    python3-pytest:python:pytest python3-grpcio:python:grpc make:make git:git strace:strace
+    scons:scons python3-pytest:python:pytest python3-grpcio:python:grpc make:make git:git strace:strace
     xfsprogs:/sbin/mkfs.xfs mount:mount lld:ld.lld mold:mold meson:meson gdb:gdb
     python3-zstandard:python:zstandard openssl:openssl automake:automake libtool:libtoolize
     protobuf-compiler-grpc:grpc_python_plugin zip:zip bzip2:bzip2 xz-utils:xz

@@ -19,6 +19,7 @@ void command_log_start(struct command_log *command_log, const char *tool,
     command_log->description.named_output = checkout->output;
     struct command_start start = {command_log->id, (uint64_t)start_ns, .tool = path_basename(tool)};
     describe_command(&command_log->description, &start);
+    start.pid = (uint64_t)getpid();
     uint8_t storage[1024];
     AUTO(buffer) struct buffer record = BUFFER_ON(storage);
     build_log_put_start(&record, &command_log->mask, &start);

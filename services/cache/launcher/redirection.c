@@ -8,9 +8,12 @@
 
 #include "libs/base/checksum.h"
 #include "libs/base/cleanup.h"
+#include "libs/base/clock.h"
 #include "libs/base/file.h"
+#include "libs/base/mask.h"
 #include "libs/base/staged_file.h"
 #include "libs/base/text.h"
+#include "libs/build_log/programs.h"
 #include "libs/build_log/session.h"
 #include "libs/preload/image.h"
 #include "libs/preload/list.h"
@@ -125,6 +128,39 @@ static void apply(const struct redirection *redirection, enum plan plan) {
         environ = environment_for(redirection, plan, environ, room);
 }
 
+/* A build that clears its environment is still to follow KILN_DISABLE, KILN_REMAP and the like.
+ * Secrets stay out of the file, and so out of such a build. */
+static void save_settings(const char *directory) {
+    AUTO(buffer) struct buffer settings = {0};
+    for (char **entry = environ; *entry; entry++) {
+        if (!text_after(*entry, "KILN_") || text_after(*entry, "KILN_BUILD") ||
+            text_after(*entry, "KILN_DIR="))
+            continue;
+        AUTO(memory) char *masked = mask_copy(NULL, *entry);
+        if (masked && strcmp(masked, *entry) == 0)
+            buffer_append(&settings, *entry, strlen(*entry) + 1);
+    }
+    char path[PATH_MAX];
+    if (settings.size == 0 || path_format(path, "%s/" BUILD_SETTINGS_FILE, directory) < 0)
+        return;
+    AUTO(fd) int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        write_whole(fd, buffer_span(&settings));
+}
+
+static void restore_settings(const char *directory) {
+    char path[PATH_MAX];
+    AUTO(buffer) struct buffer settings = {0};
+    if (path_format(path, "%s/" BUILD_SETTINGS_FILE, directory) < 0 ||
+        file_read(AT_FDCWD, path, SIZE_MAX, &settings) < 0)
+        return;
+    for (const char *entry = NULL; (entry = strings_next(buffer_span(&settings), entry));) {
+        AUTO(memory) char *name = strndup(entry, strcspn(entry, "="));
+        if (name && entry[strlen(name)])
+            setenv(name, entry + strlen(name) + 1, false);
+    }
+}
+
 /* The build that redirection_leave has left. Its directory is NULL if there was none. */
 static struct redirection left;
 
@@ -136,6 +172,8 @@ const char *redirection_leave(void) {
     if (environment_read(environ, &redirection)) {
         left = redirection;
         apply(&redirection, PLAN_BARE);
+        if (!redirection.is_handed_on)
+            restore_settings(directory);
     }
     /* What the process inherited stays where it is. */
     unsetenv(BUILD_DIR_VARIABLE);
@@ -149,13 +187,14 @@ void redirection_resume(const char *path, char **argv) {
     static struct executable program;
     program.argv = argv;
     path_format(program.path, "%s", path);
-    if (left.directory) {
+    if (left.is_handed_on) {
         setenv(BUILD_DIR_VARIABLE, left.directory, true);
         setenv(BUILD_LAUNCHER_VARIABLE, left.launcher, true);
         setenv(BUILD_LIBRARY_VARIABLE, left.library, true);
         setenv(BUILD_AUDITOR_VARIABLE, left.auditor, true);
-        apply(&left, plan_for_other_cache(&left, path, argv, environ));
     }
+    if (left.directory)
+        apply(&left, plan_for_other_cache(&left, path, argv, environ));
     executable_exec(&program);
 }
 
@@ -164,11 +203,15 @@ void redirection_start(char **arguments) {
         return;
     static char launcher[PATH_MAX], library[PATH_MAX], auditor[PATH_MAX];
     static struct executable command;
-    struct redirection redirection = {arguments[0], launcher, library, auditor, true};
+    struct redirection redirection = {arguments[0], launcher, library, auditor,
+                                      .is_handed_on = true};
     command.argv = arguments + 3;
     image_search_path(*command.argv, command.path);
     /* A build within a build is one of its own. */
     redirection_leave();
+    save_settings(redirection.directory);
+    struct program_start start = {(uint64_t)getpid(), .time_ns = (uint64_t)clock_monotonic_ns()};
+    program_log_add_start(redirection.directory, &start, command.path, command.argv, environ);
     setenv(BUILD_DIR_VARIABLE, redirection.directory, true);
     if (readlink("/proc/self/exe", launcher, sizeof(launcher) - 1) < 0 ||
         !publish_library(redirection.directory, arguments[1], library) ||

@@ -17,6 +17,7 @@ static void rule_check_cleanup(struct rule_check *check) {
     buffer_cleanup(&check->evidence);
     buffer_cleanup(&check->explanation);
     buffer_cleanup(&check->change);
+    buffer_cleanup(&check->kiln_yaml);
     free(check->cuts_ns);
 }
 
@@ -46,9 +47,12 @@ static int apply(const struct rule *rule, struct rule_check blank, struct advice
     advice.evidence = keep(list, &check.evidence);
     advice.explanation = keep(list, &check.explanation);
     advice.change = keep(list, &check.change);
+    if (check.kiln_yaml.size > 0)
+        advice.kiln_yaml = keep(list, &check.kiln_yaml);
     advice.max_saving_ns = ns;
-    return advice.evidence && advice.explanation && advice.change ? vector_push(&list->rows, advice)
-                                                                  : -ENOMEM;
+    return advice.evidence && advice.explanation && advice.change && advice.kiln_yaml
+               ? vector_push(&list->rows, advice)
+               : -ENOMEM;
 }
 
 static int compare_advice(const void *left, const void *right) {
@@ -59,7 +63,7 @@ static int compare_advice(const void *left, const void *right) {
 
 int advice_find(const TRACE(Run) *summary, const struct schedule *schedule,
                 struct advice_list *ret) {
-    const struct rule *const tables[] = {compiler_rules, cache_rules, machine_rules};
+    const struct rule *const tables[] = {compiler_rules, cache_rules, machine_rules, step_rules};
     const struct run *run = schedule->run;
     struct rule_check check = {run, summary->build, schedule, summary->duration_ns,
                                .has_wall_times = run->threads.count > 0};

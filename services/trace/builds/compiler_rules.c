@@ -6,6 +6,8 @@
 /* A hard link on a local disk takes some tens of microseconds. */
 #define SLOW_LINK_NS (2 * NS_PER_MS)
 #define MIN_REUSE_NS (50 * NS_PER_MS)
+/* Nobody changes a linker to shorten less than this. */
+#define MIN_LINK_NS NS_PER_SECOND
 #define MIN_DEBUG_BYTES (8 << 20)
 
 enum {
@@ -153,7 +155,8 @@ static void link_time(struct rule_check *check) {
     const struct run *run = check->run;
     struct links links = {0};
     VECTOR_EACH (command, &run->commands) {
-        if (command->action != ACTION_LINK || !command_ran(command) || command->exit_status != 0)
+        if (command->action != ACTION_LINK || !command_ran(command) || command->exit_status != 0 ||
+            rule_check_is_probe(check, command))
             continue;
         add_link(&links, command->duration_ns, command->name, command);
         rule_check_cut_command(check, command, command->duration_ns);
@@ -167,7 +170,7 @@ static void link_time(struct rule_check *check) {
         add_link(&links, compile->link_ns, compile->name, command);
         rule_check_cut_compile(check, compile, compile->link_ns);
     }
-    if (links.longest_ns < 100 * NS_PER_MS || percent_of(links.total_ns, check->wall_ns) < 20)
+    if (links.longest_ns < MIN_LINK_NS || percent_of(links.total_ns, check->wall_ns) < 20)
         return;
     const char *linker = links.longest ? TEXT(links.longest->linker) : "";
     buffer_printf(&check->evidence,

@@ -9,7 +9,7 @@ static void serial_command(struct rule_check *check) {
     uint64_t alone_ns = 0, count = 0;
     for (size_t i = 0; i < check->run->commands.count; i++) {
         const struct build_command *command = &check->run->commands.items[i];
-        if (!command_ran(command) ||
+        if (!command_ran(command) || rule_check_is_probe(check, command) ||
             (command->action != ACTION_COMPILE && command->action != ACTION_CRATE))
             continue;
         count++;
@@ -40,33 +40,31 @@ static void serial_command(struct rule_check *check) {
                       : "Split it into several files, or have the build start it first.");
 }
 
-static bool is_configure_trial(const char *source) {
-    return text_after(path_basename(source), "conftest.") || strstr(source, "CMakeFiles/") ||
-           strstr(source, "meson-private/");
-}
-
 static void idle_cores(struct rule_check *check) {
     const struct schedule *schedule = check->schedule;
     const TRACE(Build) *build = check->build;
-    uint64_t cpu_ns = 0;
-    VECTOR_EACH (command, &check->run->commands)
+    uint64_t work_ns = 0, cpu_ns = 0;
+    VECTOR_EACH (command, &check->run->commands) {
+        if (rule_check_is_probe(check, command) || (command->flags & COMMAND_HOLDS_OTHERS))
+            continue;
+        work_ns += command->duration_ns;
         cpu_ns += command->cpu_ns;
-    uint64_t least_ns =
-        (cpu_ns > schedule->work_ns ? cpu_ns : schedule->work_ns) / build->core_count;
+    }
+    uint64_t least_ns = (cpu_ns > work_ns ? cpu_ns : work_ns) / build->core_count;
     least_ns = least_ns > schedule->critical_ns ? least_ns : schedule->critical_ns;
-    /* A configure script runs its trials one by one, whatever it is told. */
-    uint64_t trial_ns = 0;
-    VECTOR_EACH (command, &check->run->commands)
-        if (command->action == ACTION_QUERY || is_configure_trial(TEXT(command->source)))
-            trial_ns += command->duration_ns;
-    if (schedule->lane_count >= build->core_count || percent_of(trial_ns, schedule->work_ns) > 50 ||
-        percent_of(least_ns, schedule->busy_ns) > 75)
+    uint64_t probes_ns = schedule->work_ns - work_ns;
+    uint64_t busy_ns = schedule->busy_ns > probes_ns ? schedule->busy_ns - probes_ns : 0;
+    if (schedule->lane_count >= build->core_count || busy_ns == 0 ||
+        percent_of(least_ns, busy_ns) > 75)
         return;
-    check->saving_ns = schedule->busy_ns - least_ns;
+    check->saving_ns = busy_ns - least_ns;
+    /* A script has no jobs to add. */
+    uint64_t slack_ns = check->wall_ns - schedule->path.duration_ns;
+    check->saving_ns = slack_ns < check->saving_ns ? slack_ns : check->saving_ns;
     buffer_printf(&check->evidence,
                   "It never ran more than %" PRIu64 " at once, on %" PRIu32 " cores. Its commands "
                   "took %s, of which the critical path is only %s.",
-                  schedule->lane_count, build->core_count, TIME(schedule->work_ns),
+                  schedule->lane_count, build->core_count, TIME(work_ns),
                   TIME(schedule->critical_ns));
     buffer_printf(&check->explanation,
                   "Commands that did not need each other's outputs ran one "

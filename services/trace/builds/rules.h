@@ -19,8 +19,9 @@ struct rule_check {
     struct buffer evidence;
     struct buffer explanation;
     struct buffer change;
-    uint64_t *cuts_ns;  /* for each command */
-    uint64_t saving_ns; /* beside those */
+    struct buffer kiln_yaml; /* the lines that the change adds, if any */
+    uint64_t *cuts_ns;       /* for each command */
+    uint64_t saving_ns;      /* beside those */
     bool is_always_told;
 };
 
@@ -32,6 +33,17 @@ static inline void rule_check_cut_command(struct rule_check *check,
 static inline void rule_check_cut_compile(struct rule_check *check, const struct compile *compile,
                                           uint64_t ns) {
     *(compile->command ? &check->cuts_ns[compile->command - 1] : &check->saving_ns) += ns;
+}
+
+/* A configure step runs these one by one, whatever it is told, and nobody tunes them. The names
+ * tell where the tree of programs does not. */
+static inline bool rule_check_is_probe(const struct rule_check *check,
+                                       const struct build_command *command) {
+    const char *path = run_text(check->run, command->source ?: command->output);
+    return command->action == ACTION_QUERY || (command->flags & COMMAND_IS_PROBE) ||
+           text_after(path_basename(path), "conftest") ||
+           text_after(path_basename(path), "cmTC_") || strstr(path, "CMakeFiles/") ||
+           strstr(path, "meson-private/");
 }
 
 static inline double percent_of(uint64_t part, uint64_t whole) {
@@ -51,6 +63,7 @@ struct rule {
 extern const struct rule compiler_rules[]; /* about what the tools do */
 extern const struct rule cache_rules[];    /* about misses; for builds only */
 extern const struct rule machine_rules[];  /* about cores and memory; likewise */
+extern const struct rule step_rules[];     /* about programs that are not cached; likewise */
 
 /* Memory is short from this share of it on. */
 #define TIGHT_MEMORY_PERCENT 85

@@ -6,6 +6,8 @@
 void schedule_cleanup(struct schedule *schedule) {
     vector_cleanup(&schedule->critical_path);
     vector_cleanup(&schedule->alone_ns);
+    program_times_cleanup(&schedule->programs);
+    program_path_cleanup(&schedule->path);
 }
 
 static uint64_t less(uint64_t value, uint64_t cut) {
@@ -40,7 +42,7 @@ static int64_t find_earliest(const struct run *run, const uint64_t *cuts_ns, ear
                 *own = (struct earliest){ready_ns, (uint32_t)need->command + 1};
         }
         uint64_t end_ns = own->start_ns + less(command->duration_ns, cuts_ns ? cuts_ns[i] : 0);
-        if (end_ns > *ret_end_ns) {
+        if (end_ns > *ret_end_ns && !(command->flags & COMMAND_HOLDS_OTHERS)) {
             *ret_end_ns = end_ns;
             last = i + 1;
         }
@@ -79,6 +81,8 @@ static int sweep(struct schedule *schedule, uint64_t tight_bytes) {
     int r = vector_extend(&schedule->alone_ns, run->commands.count);
     for (uint32_t i = 0; i < run->commands.count && r == 0; i++) {
         const struct build_command *command = &run->commands.items[i];
+        if (command->flags & COMMAND_HOLDS_OTHERS)
+            continue;
         schedule->work_ns += command->duration_ns;
         schedule->lane_count =
             command->lane > schedule->lane_count ? command->lane : schedule->lane_count;
@@ -108,7 +112,16 @@ static int sweep(struct schedule *schedule, uint64_t tight_bytes) {
 
 int schedule_make(const struct run *run, uint64_t tight_bytes, struct schedule *ret) {
     ret->run = run;
-    return sweep(ret, tight_bytes) ?: find_critical_path(ret);
+    int r = sweep(ret, tight_bytes);
+    if (r < 0)
+        return r;
+    r = find_critical_path(ret);
+    if (r < 0)
+        return r;
+    r = program_times_make(run, &ret->programs);
+    if (r < 0)
+        return r;
+    return program_path_find(run, &ret->programs, &ret->path);
 }
 
 /* No more than is cut; nor than the time that those commands cover; nor than would take the build

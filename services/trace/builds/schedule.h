@@ -1,7 +1,7 @@
 /* How a build's commands lie in time, and what could come of making some of them faster. */
 #pragma once
 
-#include "services/trace/run/run.h"
+#include "services/trace/builds/program_path.h"
 
 /* Zero is an empty one. AUTO(schedule) releases one. */
 struct schedule {
@@ -20,6 +20,11 @@ struct schedule {
     uint64_t peak_bytes;
     uint64_t peak_count;
     uint64_t tight_ns;
+
+    /* The above is of the commands, apart from steps that hold others. These are of all programs.
+     */
+    struct program_times programs;
+    struct program_path path;
 };
 void schedule_cleanup(struct schedule *schedule);
 

@@ -109,7 +109,8 @@ static void advise(const TRACE(Run) *summary, const struct run *run) {
     AUTO(advice_list) struct advice_list advice = {0};
     int r =
         advice_make_schedule(summary, run, &schedule) ?: advice_find(summary, &schedule, &advice);
-    assert(r == 0 && schedule.critical_ns <= summary->duration_ns);
+    assert(r == 0 && schedule.critical_ns <= summary->duration_ns &&
+           schedule.path.duration_ns <= summary->duration_ns);
 }
 
 static void read_back(const struct draft *draft, int events_fd) {

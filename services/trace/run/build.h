@@ -41,6 +41,39 @@ static inline bool command_ran(const struct build_command *command) {
     return command->outcome != OUTCOME_HIT && command->action != ACTION_QUERY;
 }
 
+/* These numbers are stored. */
+enum program_role {
+    PROGRAM_OTHER,
+    PROGRAM_SCHEDULER, /* runs its children in an order of its own, as make does */
+    PROGRAM_CONFIGURE,
+    PROGRAM_ROLE_COUNT,
+};
+
+/* In the order of their starts. The first is the build's command, and each other lies within the
+ * time of an earlier one. */
+struct build_program {
+    uint64_t name;
+    uint64_t command_line;
+    uint64_t pattern; /* that a rule of kiln.yaml would have; empty if it is no fit for a step */
+    uint64_t role;
+    uint64_t parent;  /* plus 1, or 0 */
+    uint64_t command; /* likewise: the one that it is */
+    uint64_t start_ns;
+    uint64_t duration_ns;
+    uint64_t cpu_ns;
+    uint64_t peak_bytes;
+    uint64_t exit_status;
+    uint64_t is_unfinished;
+    uint64_t folded_count;
+    uint64_t folded_ns;
+    uint64_t track; /* from 1, or 0 */
+    uint64_t track_depth;
+};
+
+static inline uint64_t program_end_ns(const struct build_program *program) {
+    return program->start_ns + program->duration_ns;
+}
+
 /* An earlier command, whose output a command read. */
 struct need {
     uint64_t command;

@@ -20,7 +20,7 @@
 int format_open(struct span object, struct span *ret, struct error *err) {
     struct cursor in = cursor_over(object);
     uint64_t version = cursor_fixed(&in, 1);
-    if (version != RUN_FORMAT_VERSION)
+    if (version != RUN_FORMAT_VERSION && version != RUN_FORMAT_WITH_PROGRAMS)
         return error_set(err, -EBADFD, "it has the format %d, which takes a later version of Kiln",
                          (int)version);
     *ret = in.rest;
@@ -62,7 +62,9 @@ int format_write_tables(const struct run *run, struct buffer *out) {
         PUT_TABLE(&plain, &profile->totals);
         PUT_TABLE(&plain, &profile->edges);
     }
-    if (run->items.count + run->costs.count + run->compiles.count + run->commands.count > 0) {
+    bool has_programs = run->programs.count > 0;
+    if (has_programs ||
+        run->items.count + run->costs.count + run->compiles.count + run->commands.count > 0) {
         PUT_TABLE(&plain, &run->items);
         PUT_TABLE(&plain, &run->costs);
         PUT_TABLE(&plain, &run->compiles);
@@ -70,7 +72,9 @@ int format_write_tables(const struct run *run, struct buffer *out) {
         PUT_TABLE(&plain, &run->needs);
         PUT_TABLE(&plain, &run->headers);
     }
-    buffer_append(out, &(uint8_t){RUN_FORMAT_VERSION}, 1);
+    if (has_programs)
+        PUT_TABLE(&plain, &run->programs);
+    buffer_append(out, &(uint8_t){has_programs ? RUN_FORMAT_WITH_PROGRAMS : RUN_FORMAT_VERSION}, 1);
     AUTO(compressor) struct compressor compressor = {buffer_sink, out, .level = 1};
     return plain.failed ? -ENOMEM : compressor_add(&compressor, buffer_span(&plain), true);
 }
@@ -104,6 +108,20 @@ static bool is_valid_command(const struct run *run, const struct build_command *
     return ok;
 }
 
+static bool is_valid_program(const struct run *run, const struct build_program *program) {
+    size_t index = (size_t)(program - run->programs.items), text_size = run->strings.bytes.size;
+    if (program->name >= text_size || program->command_line >= text_size ||
+        program->pattern >= text_size || program->role >= PROGRAM_ROLE_COUNT ||
+        program->command > run->commands.count || program->parent > index ||
+        program_end_ns(program) < program->start_ns)
+        return false;
+    const struct build_program *parent = run_parent(run, program);
+    if (!parent)
+        return index == 0;
+    return parent->start_ns <= program->start_ns &&
+           program_end_ns(program) <= program_end_ns(parent);
+}
+
 static bool is_valid_build(const struct run *run) {
     bool ok = true;
     VECTOR_EACH (compile, &run->compiles)
@@ -111,6 +129,8 @@ static bool is_valid_build(const struct run *run) {
               compile->command <= run->commands.count;
     VECTOR_EACH (command, &run->commands)
         ok = ok && is_valid_command(run, command);
+    VECTOR_EACH (program, &run->programs)
+        ok = ok && is_valid_program(run, program);
     VECTOR_EACH (header, &run->headers)
         ok &= header->path < run->strings.bytes.size;
     return ok;
@@ -170,6 +190,8 @@ int format_read_tables(struct span object, struct run *ret, size_t *ret_bytes, s
         GET_TABLE(&in, &run.needs, &bytes);
         GET_TABLE(&in, &run.headers, &bytes);
     }
+    if (in.rest.size > 0)
+        GET_TABLE(&in, &run.programs, &bytes);
     if (r < 0 || !cursor_is_done(&in) || !is_valid(&run) || !is_valid_build(&run))
         return error_set(err, -EBADMSG, "its tables are damaged");
     *ret = MOVE_LEAVING(run, (struct run){0});

@@ -21,4 +21,5 @@ void run_cleanup(struct run *run) {
     vector_cleanup(&run->commands);
     vector_cleanup(&run->needs);
     vector_cleanup(&run->headers);
+    vector_cleanup(&run->programs);
 }

@@ -136,6 +136,7 @@ struct run {
     VECTOR(struct build_command) commands;
     VECTOR(struct need) needs;
     VECTOR(struct header_impact) headers;
+    VECTOR(struct build_program) programs;
 };
 void run_cleanup(struct run *run);
 
@@ -145,4 +146,16 @@ static inline char *run_text(const struct run *run, uint64_t id) {
 
 static inline char *run_symbol(const struct run *run, uint64_t function) {
     return run_text(run, run->functions.items[function].symbol);
+}
+
+/* These two return NULL if there is none. */
+
+static inline const struct build_program *run_parent(const struct run *run,
+                                                     const struct build_program *program) {
+    return program->parent ? &run->programs.items[program->parent - 1] : NULL;
+}
+
+static inline const struct build_command *run_command_of(const struct run *run,
+                                                         const struct build_program *program) {
+    return program->command ? &run->commands.items[program->command - 1] : NULL;
 }

@@ -37,6 +37,11 @@ void secrets_mask_tables(struct run *run) {
         for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
             mask_string(run, texts[i]);
     }
+    VECTOR_EACH (program, &run->programs) {
+        mask_string(run, program->name);
+        mask_string(run, program->command_line);
+        mask_string(run, program->pattern);
+    }
     VECTOR_EACH (item, &run->items)
         mask_string(run, item->label);
     VECTOR_EACH (cost, &run->costs)

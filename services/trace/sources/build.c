@@ -18,6 +18,7 @@ void logged_build_cleanup(struct logged_build *build) {
     vector_cleanup(&build->paths);
     vector_cleanup(&build->uses);
     vector_cleanup(&build->lane_threads);
+    processes_cleanup(&build->processes);
 }
 
 uint32_t build_short_path(struct draft *draft, const struct logged_build *build, const char *path) {
@@ -158,21 +159,36 @@ static int64_t add_thread(struct draft *draft, uint64_t lane) {
     return thread;
 }
 
-static int assign_lanes(struct draft *draft, struct logged_build *build) {
-    AUTO(vector) VECTOR(uint64_t) ends = {0};
+typedef VECTOR(uint64_t) end_vector;
+
+/* Opens new lanes for the commands that have that value of COMMAND_HOLDS_OTHERS. */
+static int fill_lanes(struct draft *draft, struct logged_build *build, uint64_t flag,
+                      end_vector *ends) {
+    size_t first_lane = ends->count;
     VECTOR_EACH (command, &build->commands) {
-        size_t lane = 0;
-        while (lane < ends.count && ends.items[lane] >= command->row.start_ns)
+        if ((command->row.flags & COMMAND_HOLDS_OTHERS) != flag)
+            continue;
+        size_t lane = first_lane;
+        while (lane < ends->count && ends->items[lane] >= command->row.start_ns)
             lane++;
         if (lane == MAX_LANES)
             return error_set(draft->err, -EFBIG, "a build runs %d commands at once at most",
                              MAX_LANES);
-        if (vector_extend(&ends, lane + 1) < 0)
+        if (vector_extend(ends, lane + 1) < 0)
             return -ENOMEM;
-        ends.items[lane] = command_end_ns(&command->row);
+        ends->items[lane] = command_end_ns(&command->row);
         command->row.lane = lane + 1;
     }
-    int64_t r = 0;
+    return 0;
+}
+
+/* A step that waits for commands is no further job, so the lanes of such steps come last. */
+static int assign_lanes(struct draft *draft, struct logged_build *build) {
+    AUTO(vector) end_vector ends = {0};
+    int64_t r = fill_lanes(draft, build, 0, &ends);
+    if (r < 0)
+        return (int)r;
+    r = fill_lanes(draft, build, COMMAND_HOLDS_OTHERS, &ends);
     for (size_t lane = 0; lane <= ends.count && r >= 0; lane++)
         if ((r = add_thread(draft, lane)) >= 0)
             r = vector_push(&build->lane_threads, (uint32_t)r);
@@ -196,11 +212,14 @@ static void count_command(TRACE(Build) *message, const struct logged_command *co
     profile->miss_count = message->miss_count;
 }
 
-int build_arrange(struct draft *draft, struct logged_build *build) {
+void build_sort(struct logged_build *build) {
     vector_sort(&build->commands, compare_commands);
     VECTOR_EACH (command, &build->commands)
         if (command->row.outcome == OUTCOME_UNFINISHED)
             command->row.duration_ns = build->duration_ns - command->row.start_ns;
+}
+
+int build_arrange(struct draft *draft, struct logged_build *build) {
     AUTO(linker) struct linker linker = {&draft->run, .build = build};
     int r = assign_lanes(draft, build) ?: vector_extend(&linker.files, build->paths.count)
                 ?: vector_extend(&linker.need_places, build->commands.count);

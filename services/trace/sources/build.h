@@ -2,6 +2,7 @@
 #pragma once
 
 #include "services/trace/run/draft.h"
+#include "services/trace/sources/processes.h"
 
 enum {
     MAX_COMMANDS = 1 << 20,
@@ -19,6 +20,7 @@ struct logged_command {
     uint32_t source; /* this and the next are indexes of `paths`, or ID_NONE */
     uint32_t package;
     uint32_t last_use; /* in `uses`, plus 1; or 0 */
+    uint32_t program;  /* of `processes`, or 0 */
     struct phases phases;
     bool has_profile;
 };
@@ -36,13 +38,16 @@ struct logged_build {
      * inputs, that of outputs, and their indexes of `paths`. */
     VECTOR(uint32_t) uses;
     VECTOR(uint32_t) lane_threads;
+    struct processes processes;
 };
 void logged_build_cleanup(struct logged_build *build);
 
 /* As people read it: relative to the build's directory, where that is shorter. */
 uint32_t build_short_path(struct draft *draft, const struct logged_build *build, const char *path);
 
-/* After the log: sorts the commands, and adds their rows, needs and headers to the run. */
+/* After the log, in this order. The second adds the rows of commands, needs and headers to the run.
+ * The tree of programs is made between the two. */
+void build_sort(struct logged_build *build);
 int build_arrange(struct draft *draft, struct logged_build *build);
 
 /* After the profiles: adds the events of the build, and of the commands that have no profile. */

@@ -3,6 +3,8 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "services/trace/sources/program_tracks.h"
+#include "services/trace/sources/program_tree.h"
 #include "services/trace/sources/source.h"
 
 /* About a year. */
@@ -138,10 +140,15 @@ static int read_start(struct reader *reader, struct cursor *in) {
     row.name = name_command(reader, &start, &row);
     int64_t source = add_path(reader, start.source);
     int64_t package = source < 0 ? source : add_path(reader, start.package);
-    return package < 0 ? (int)package
-                       : id_map_set(&build->indexes, start.id, (uint32_t)build->commands.count)
-                             ?: vector_add(&build->commands, row, start.id,
-                                           .source = (uint32_t)source, .package = (uint32_t)package);
+    if (package < 0)
+        return (int)package;
+    int64_t program = start.pid ? processes_find(&build->processes, start.pid, row.start_ns) : 0;
+    if (program < 0 || id_map_set(&build->indexes, start.id, (uint32_t)build->commands.count) < 0)
+        return -ENOMEM;
+    if (program)
+        processes_at(&build->processes, (uint32_t)program)->is_command = true;
+    return vector_add(&build->commands, row, start.id, .source = (uint32_t)source,
+                      .package = (uint32_t)package, .program = (uint32_t)program);
 }
 
 static struct logged_command *find_command(const struct reader *reader, uint64_t id) {
@@ -251,6 +258,22 @@ static int read_files(struct reader *reader, struct cursor *in) {
     return 0;
 }
 
+static int read_program_start(struct reader *reader, struct cursor *in) {
+    struct program_start start = program_log_get_start(in);
+    if (in->failed)
+        return -EBADMSG;
+    start.time_ns = take_time(reader, start.time_ns);
+    return processes_add_start(&reader->build->processes, &start);
+}
+
+static int read_program_end(struct reader *reader, struct cursor *in) {
+    struct program_end end = program_log_get_end(in);
+    if (in->failed)
+        return -EBADMSG;
+    end.time_ns = take_time(reader, end.time_ns);
+    return processes_add_end(&reader->build->processes, &end);
+}
+
 static int read_finish(struct reader *reader, struct cursor *in) {
     struct build_finish finish = build_log_get_finish(in);
     if (in->failed)
@@ -267,9 +290,15 @@ static int read_finish(struct reader *reader, struct cursor *in) {
 
 static int read_record(struct reader *reader, const struct log_record *record) {
     static int (*const readers[])(struct reader *, struct cursor *) = {
-        [RECORD_BEGIN] = read_begin,   [RECORD_LABEL] = read_label, [RECORD_START] = read_start,
-        [RECORD_PATHS] = read_paths,   [RECORD_FILES] = read_files, [RECORD_END] = read_end,
+        [RECORD_BEGIN] = read_begin,
+        [RECORD_LABEL] = read_label,
+        [RECORD_START] = read_start,
+        [RECORD_PATHS] = read_paths,
+        [RECORD_FILES] = read_files,
+        [RECORD_END] = read_end,
         [RECORD_FINISH] = read_finish,
+        [RECORD_PROGRAM_START] = read_program_start,
+        [RECORD_PROGRAM_END] = read_program_end,
     };
     struct cursor in = cursor_over(record->body);
     if (!reader->build->message && record->type != RECORD_BEGIN)
@@ -299,6 +328,21 @@ static int read_records(struct reader *reader) {
                                                    "the build's first record is damaged");
 }
 
+static int arrange(struct draft *draft, struct logged_build *build) {
+    if (build->processes.dropped_count > 0)
+        draft_warn(draft, "programs beyond the first %d, which were left out: %" PRIu64,
+                   MAX_PROGRAMS, build->processes.dropped_count);
+    build_sort(build);
+    int r = program_tree_make(draft, build);
+    if (r < 0)
+        return r;
+    processes_cleanup(&build->processes);
+    r = build_arrange(draft, build);
+    if (r < 0)
+        return r;
+    return program_tracks_add(draft, build);
+}
+
 static int read_file(struct source *source) {
     struct draft *draft = source->draft;
     if (draft->sources.count > 1)
@@ -320,7 +364,7 @@ static int read_file(struct source *source) {
                    reader.damaged_count);
     if (!reader.is_finished)
         draft_warn(draft, "the build's end was not recorded");
-    return reader.text.failed ? -ENOMEM : build_arrange(draft, reader.build);
+    return reader.text.failed ? -ENOMEM : arrange(draft, reader.build);
 }
 
 static bool recognizes(struct span head) {

@@ -7,9 +7,12 @@ _SOURCES = [
     "freestanding.c",
     "other_root.c",
     "plan.c",
+    "process_clock.c",
     "start.c",
     "steps.c",
+    "//libs/base:mask.c",
     "//libs/base:text.c",
+    "//libs/build_log:programs.c",
     "//libs/build_log:script.c",
     "//libs/build_log:step_rules.c",
     "//libs/preload:image.c",
@@ -36,13 +39,17 @@ _FREESTANDING = [
 embedded_library(
     name = "redirect_library",
     srcs = _SOURCES + [
+        "endings.c",
+        "next_function.c",
         "preload.c",
         "raw_calls.c",
         "shell_calls.c",
+        "wrapped_shell.c",
         "//libs/preload:exec_calls.c",
     ],
     hdrs = _HEADERS,
-    copts = _FREESTANDING + ["-Wl,-z,initfirst,--no-as-needed -l:libdl.so.2"],
+    # Every program of a build loads it, and each mapping less saves a twentieth of that.
+    copts = _FREESTANDING + ["-Wl,-z,initfirst,-z,noseparate-code,-z,norelro"],
 )
 
 embedded_library(

@@ -132,8 +132,12 @@ __attribute__((constructor)) static void restart(int argc, char **argv, char **e
     /* An emulator makes its guest a stack of its own. */
     if (*envp < strings.variables || *envp >= strings.variables_end || is_traced_by_parent())
         return;
-    struct start start = {(const char *)auxiliary_value(envp, AT_EXECFN), argv, envp,
-                          .run = execute};
+    struct start start = {(const char *)auxiliary_value(envp, AT_EXECFN),
+                          argv,
+                          envp,
+                          .run = execute,
+                          .parent_pid = getppid(),
+                          .is_noted_late = true};
     char loader[PATH_MAX] = "";
     if (!auxiliary_value(envp, AT_BASE)) {
         /* It is `ld.so PROGRAM`. */

@@ -1,5 +1,6 @@
 #include "services/cache/launcher/redirect/environment.h"
 
+#include <elf.h>
 #include <string.h>
 
 #include "libs/base/text.h"
@@ -11,14 +12,17 @@
 _Static_assert(sizeof(SPENT_PREFIX) == sizeof(PRELOAD_PREFIX), "it is renamed in place");
 /* Stands before an entry that the library is to uncover. */
 #define LATER_PREFIX "KILN_BUILD_LATER="
+/* These two stand for members of struct redirection. */
+#define HIDDEN_ENTRY "KILN_BUILD_HIDDEN="
+#define CONFINED_ENTRY "KILN_BUILD_CONFINED="
 /* qemu keeps these from its guest. The last name tells this entry from a user's own. */
 #define QEMU_PREFIX "QEMU_UNSET_ENV="
 #define QEMU_ENTRY QEMU_PREFIX "LD_AUDIT,QEMU_UNSET_ENV," BUILD_AUDITOR_VARIABLE
 
 enum {
-    MAX_ADDED_ENTRIES = 3,
+    MAX_ADDED_ENTRIES = 8,
     /* For their names, separators and ends. */
-    MAX_ADDED_BYTES = 256,
+    MAX_ADDED_BYTES = 384,
 };
 
 size_t words_count(char *const *words) {
@@ -48,12 +52,31 @@ bool environment_read(char *const *envp, struct redirection *ret) {
         .launcher = find_value(envp, BUILD_LAUNCHER_VARIABLE "="),
         .library = find_value(envp, BUILD_LIBRARY_VARIABLE "="),
         .auditor = find_value(envp, BUILD_AUDITOR_VARIABLE "="),
-        .is_handed_on = true,
+        .is_handed_on = !find_entry(envp, HIDDEN_ENTRY),
+        .is_confined = find_entry(envp, CONFINED_ENTRY),
     };
     if (!found.directory || !found.launcher || !found.library || !found.auditor)
         return false;
     *ret = found;
     return true;
+}
+
+bool environment_shuts_out(char *const *envp) {
+    return find_entry(envp, BUILD_LAUNCHER_VARIABLE "=") &&
+           !find_entry(envp, BUILD_DIR_VARIABLE "=");
+}
+
+static bool is_variable_of_build(const char *entry) {
+    static const char *const patterns[] = {BUILD_DIR_VARIABLE "=*", BUILD_LAUNCHER_VARIABLE "=*",
+                                           BUILD_LIBRARY_VARIABLE "=*", BUILD_AUDITOR_VARIABLE "=*",
+                                           NULL};
+    return text_matches_any(entry, patterns);
+}
+
+static bool is_mark(const char *entry) {
+    static const char *const patterns[] = {SPENT_PREFIX "*", LATER_PREFIX "*", HIDDEN_ENTRY,
+                                           CONFINED_ENTRY, NULL};
+    return text_matches_any(entry, patterns);
 }
 
 /* The library that a plan may have put into this entry, or NULL if it is no list of the loader. */
@@ -65,8 +88,8 @@ static const char *library_for(const struct redirection *redirection, const char
 
 size_t environment_room_size(const struct redirection *redirection, char *const *envp) {
     size_t size = (words_count(envp) + MAX_ADDED_ENTRIES + 1) * sizeof(*envp) + MAX_ADDED_BYTES +
-                  strlen(redirection->directory) + strlen(redirection->library) +
-                  2 * strlen(redirection->auditor);
+                  strlen(redirection->directory) + strlen(redirection->launcher) +
+                  2 * strlen(redirection->library) + 3 * strlen(redirection->auditor);
     /* One copy is without the library, and one with it. */
     for (; envp && *envp; envp++)
         if (library_for(redirection, *envp))
@@ -92,8 +115,8 @@ static void append(struct copy *copy, char *entry) {
 }
 
 static void append_as_bare(struct copy *copy, const struct redirection *redirection, char *entry) {
-    if (text_after(entry, SPENT_PREFIX) || text_after(entry, LATER_PREFIX) ||
-        strcmp(entry, QEMU_ENTRY) == 0)
+    if (is_mark(entry) || strcmp(entry, QEMU_ENTRY) == 0 ||
+        (!redirection->is_handed_on && is_variable_of_build(entry)))
         return;
     const char *library = library_for(redirection, entry);
     if (library && preload_list_has(strchr(entry, '=') + 1, library)) {
@@ -131,6 +154,14 @@ static void add_auditor(struct copy *copy, const char *auditor, bool is_for_late
         append(copy, join(copy, QEMU_ENTRY, "", ""));
 }
 
+static void add_hidden_variables(struct copy *copy, const struct redirection *redirection) {
+    append(copy, join(copy, BUILD_DIR_VARIABLE "=", redirection->directory, ""));
+    append(copy, join(copy, BUILD_LAUNCHER_VARIABLE "=", redirection->launcher, ""));
+    append(copy, join(copy, BUILD_LIBRARY_VARIABLE "=", redirection->library, ""));
+    append(copy, join(copy, BUILD_AUDITOR_VARIABLE "=", redirection->auditor, ""));
+    append(copy, join(copy, HIDDEN_ENTRY, "", ""));
+}
+
 char **environment_for(const struct redirection *redirection, enum plan plan, char *const *envp,
                        void *room) {
     struct copy copy = {.entries = room};
@@ -141,13 +172,40 @@ char **environment_for(const struct redirection *redirection, enum plan plan, ch
         named.auditor = join(&copy, named.auditor, "${PLATFORM}", "");
     for (; envp && *envp; envp++)
         append_as_bare(&copy, &named, *envp);
+    if (plan == PLAN_BARE)
+        return copy.entries;
+    size_t bare_count = copy.count;
     if (plan == PLAN_PRELOAD || plan == PLAN_PRELOAD_THEN_AUDIT)
         add_library(&copy, redirection->library);
     if (plan == PLAN_AUDIT || plan == PLAN_PRELOAD_THEN_AUDIT)
         add_auditor(&copy, named.auditor, plan == PLAN_PRELOAD_THEN_AUDIT);
-    if (plan == PLAN_REDIRECT && !find_entry(copy.entries, BUILD_DIR_VARIABLE "="))
-        append(&copy, join(&copy, BUILD_DIR_VARIABLE "=", redirection->directory, ""));
+    if (redirection->is_confined)
+        append(&copy, join(&copy, CONFINED_ENTRY, "", ""));
+    if (redirection->is_handed_on)
+        return copy.entries;
+    add_hidden_variables(&copy, redirection);
+    /* See remove_all_entries. */
+    if ((copy.count - bare_count) % 2)
+        append(&copy, join(&copy, SPENT_PREFIX, "", ""));
     return copy.entries;
+}
+
+/* The places that come free become entries of the auxiliary vector that say nothing. Each of those
+ * takes two places. */
+static void remove_all_entries(char **envp) {
+    size_t count = words_count(envp), kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (is_mark(envp[i]) || is_variable_of_build(envp[i]))
+            memset(envp[i], 0, strlen(envp[i]));
+        else
+            envp[kept++] = envp[i];
+    }
+    /* A shell between the plan and here may have changed their number. */
+    if ((count - kept) % 2)
+        envp[kept++] = SPENT_PREFIX;
+    envp[kept] = NULL;
+    while (kept < count)
+        envp[++kept] = (char *)AT_IGNORE;
 }
 
 /* The bytes themselves change, since /proc/self/environ shows them. */
@@ -163,4 +221,6 @@ void environment_hide_library(const struct redirection *redirection, char **envp
         memset(*preload + strlen(*preload), 0, length - strlen(*preload));
     else
         memcpy(*preload, SPENT_PREFIX, sizeof(SPENT_PREFIX) - 1);
+    if (find_entry(envp, HIDDEN_ENTRY))
+        remove_all_entries(envp);
 }

@@ -1,3 +1,4 @@
+#include <elf.h>
 #include <gtest/gtest.h>
 
 #include <string>
@@ -21,17 +22,21 @@ std::vector<char *> list_of(Words &words) {
     return list;
 }
 
-Words planned(plan chosen, Words words) {
+Words planned(plan chosen, Words words, const redirection &from = build) {
     std::vector<char *> envp = list_of(words);
-    std::vector<char> room(environment_room_size(&build, envp.data()));
-    char **result = environment_for(&build, chosen, envp.data(), room.data());
+    std::vector<char> room(environment_room_size(&from, envp.data()));
+    char **result = environment_for(&from, chosen, envp.data(), room.data());
     return {result, result + words_count(result)};
 }
 
 Words hidden(Words words) {
     std::vector<char *> envp = list_of(words);
     environment_hide_library(&build, envp.data());
-    return {envp.begin(), envp.end() - 1};
+    size_t count = words_count(envp.data());
+    EXPECT_EQ((words.size() - count) % 2, 0U);
+    for (size_t i = count + 1; i < envp.size(); i += 2)
+        EXPECT_EQ(reinterpret_cast<uintptr_t>(envp[i]), AT_IGNORE);
+    return {envp.data(), envp.data() + count};
 }
 
 TEST(Environment, EveryPlanCanBeUndoneExactly) {
@@ -54,6 +59,16 @@ TEST(Environment, EveryPlanCanBeUndoneExactly) {
 TEST(Environment, TheLibraryLeavesOnlyAVariableOfKiln) {
     EXPECT_EQ(hidden(planned(PLAN_PRELOAD, {"A=1"})), (Words{"A=1", "KILN_BUILD=/library.so"}));
     EXPECT_EQ(hidden(planned(PLAN_PRELOAD, {"LD_PRELOAD=a.so"})), Words{"LD_PRELOAD=a.so"});
+}
+
+TEST(Environment, OneThatWasClearedStaysSo) {
+    for (bool is_confined : {false, true}) {
+        redirection cleared = build;
+        cleared.is_handed_on = false;
+        cleared.is_confined = is_confined;
+        for (const Words &bare : std::vector<Words>{{}, {"A=1"}, {"LD_PRELOAD=a.so", "B=2"}})
+            EXPECT_EQ(hidden(planned(PLAN_PRELOAD, bare, cleared)), bare);
+    }
 }
 
 TEST(Environment, AGoProgramGetsTheAuditorOnlyOnceItIsLoaded) {

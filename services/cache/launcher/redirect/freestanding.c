@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -45,6 +46,10 @@ ssize_t pread(int fd, void *buf, size_t nbytes, off_t offset) {
     return RAW_SYSCALL(SYS_pread64, fd, buf, nbytes, offset);
 }
 
+ssize_t write(int fd, const void *buf, size_t n) {
+    return RAW_SYSCALL(SYS_write, fd, buf, n);
+}
+
 int access(const char *name, int type) {
     return (int)RAW_SYSCALL(SYS_faccessat, AT_FDCWD, name, type);
 }
@@ -64,6 +69,18 @@ void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset) {
 
 int munmap(void *addr, size_t len) {
     return (int)RAW_SYSCALL(SYS_munmap, addr, len);
+}
+
+int getrlimit(__rlimit_resource_t resource, struct rlimit *rlimits) {
+    return (int)RAW_SYSCALL(SYS_prlimit64, 0, resource, NULL, rlimits);
+}
+
+pid_t getpid(void) {
+    return (pid_t)RAW_SYSCALL(SYS_getpid, 0);
+}
+
+pid_t getppid(void) {
+    return (pid_t)RAW_SYSCALL(SYS_getppid, 0);
 }
 
 uid_t getuid(void) {
@@ -115,6 +132,13 @@ int memcmp(const void *s1, const void *s2, size_t n) {
     return 0;
 }
 
+void *memchr(const void *s, int c, size_t n) {
+    for (const char *at = s; n > 0; at++, n--)
+        if (*at == (char)c)
+            return (char *)at;
+    return NULL;
+}
+
 void *memmem(const void *haystack, size_t haystacklen, const void *needle, size_t needlelen) {
     for (size_t i = 0; i + needlelen <= haystacklen; i++)
         if (memcmp((const char *)haystack + i, needle, needlelen) == 0)
@@ -129,6 +153,16 @@ size_t strlen(const char *s) {
     while (s[length])
         length++;
     return length;
+}
+
+size_t strnlen(const char *string, size_t maxlen) {
+    const char *end = memchr(string, '\0', maxlen);
+    return end ? (size_t)(end - string) : maxlen;
+}
+
+int strncmp(const char *s1, const char *s2, size_t n) {
+    size_t length = strnlen(s2, n);
+    return memcmp(s1, s2, length < n ? length + 1 : n);
 }
 
 int strcmp(const char *s1, const char *s2) {

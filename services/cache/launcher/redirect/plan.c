@@ -68,6 +68,17 @@ static enum plan plan_for_image(const char *path, char *const *argv) {
     return needs_auditor ? PLAN_PRELOAD_THEN_AUDIT : PLAN_PRELOAD;
 }
 
+/* Only the library can hide what it is given, so a cleared environment gets no auditor. */
+static enum plan plan_for_other(const struct redirection *redirection, const char *path,
+                                char *const *argv, char *const *envp) {
+    if (watches_loading(envp) || (!redirection->is_handed_on && environment_shuts_out(envp)))
+        return PLAN_BARE;
+    enum plan plan = plan_for_image(path, argv);
+    if (redirection->is_handed_on)
+        return plan;
+    return plan == PLAN_PRELOAD || plan == PLAN_PRELOAD_THEN_AUDIT ? PLAN_PRELOAD : PLAN_BARE;
+}
+
 /* To the launcher, a name without a slash is one to search for. */
 static bool is_tool(const struct redirection *redirection, const char *path, char *const *argv) {
     return argv && *argv && strchr(path, '/') && tool_name_is_redirected(path) &&
@@ -106,10 +117,9 @@ static bool is_out_of_reach(const struct redirection *redirection) {
 enum plan plan_for_other_cache(const struct redirection *redirection, const char *path,
                                char *const *argv, char *const *envp) {
     /* If what cannot be read is dynamic, an auditor in it would hand it to the launcher again. */
-    if (is_out_of_reach(redirection) || !redirection->is_handed_on || watches_loading(envp) ||
-        image_traits_of(path).is_unknown)
+    if (is_out_of_reach(redirection) || image_traits_of(path).is_unknown)
         return PLAN_BARE;
-    return plan_for_image(path, argv);
+    return plan_for_other(redirection, path, argv, envp);
 }
 
 enum plan plan_for(const struct redirection *redirection, const char *path, char *const *argv,
@@ -119,7 +129,5 @@ enum plan plan_for(const struct redirection *redirection, const char *path, char
     if (is_tool(redirection, path, argv) || is_wrapping_cache(redirection, path, argv) ||
         is_step(redirection, path, argv))
         return PLAN_REDIRECT;
-    if (!redirection->is_handed_on || watches_loading(envp))
-        return PLAN_BARE;
-    return plan_for_image(path, argv);
+    return plan_for_other(redirection, path, argv, envp);
 }

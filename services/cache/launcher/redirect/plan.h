@@ -17,6 +17,8 @@
  *    makes the plan that the parent could not, and executes the program again by that plan.
  * 4. A static program gets nothing if its code executes no other, or if it is about to change its
  *    root directory (other_root.h).
+ * 5. Where the build has cleared the environment, as SCons does, the library is still handed on,
+ *    since it leaves nothing behind. The auditor is not.
  *
  * LD_PRELOAD would not do for the third: AddressSanitizer refuses to run behind it, and musl's
  * loader stops at it. Nor would ptrace or seccomp, which break setuid programs and debuggers.

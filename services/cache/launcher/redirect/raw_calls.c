@@ -1,9 +1,10 @@
-/* The library's stand-ins for the functions that execute a descriptor, and for `syscall`. */
+/* The library's stand-ins for the functions that execute a descriptor, for `syscall`, and for
+ * `prctl`. */
 #include <alloca.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/prctl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -33,9 +34,11 @@ static long make_own_call(long number, long a, long b, long c, long d, long e, l
 
 /* An allocator may call it before this library has started. */
 static system_call *next_syscall = make_own_call;
+static int (*next_prctl)(int option, long a, long b, long c, long d);
 
 __attribute__((constructor)) static void resolve(void) {
-    next_syscall = dlsym(RTLD_NEXT, "syscall");
+    next_prctl = exec_call_find_next("prctl");
+    next_syscall = exec_call_find_next("syscall");
 }
 
 static int execute(const struct start *start, const char *launcher, char *const *argv,
@@ -60,7 +63,8 @@ static char *put_number(char *end, unsigned number) {
 
 static __attribute__((noinline)) int follow(struct target target, char *const *argv,
                                             char *const *envp) {
-    struct start start = {target.name, argv, envp, execute, &target};
+    struct start start = {target.name, argv,    envp,
+                          execute,     &target, .parent_pid = preload_own_pid()};
     struct redirection redirection;
     if (!target.name || strlen(target.name) >= PATH_MAX ||
         !preload_find_build(envp, &redirection)) {
@@ -107,5 +111,16 @@ EXPORT system_call follow_syscall __asm__("syscall");
 long follow_syscall(long number, long a, long b, long c, long d, long e, long f) {
     if (number == SYS_execve || number == SYS_execveat)
         return follow_call(number, a, b, c, d, e);
+    if (number == SYS_seccomp || (number == SYS_prctl && (int)a == PR_SET_SECCOMP))
+        preload_note_confinement();
     return next_syscall(number, a, b, c, d, e, f);
+}
+
+EXPORT int follow_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
+
+int follow_prctl(int option, long a, long b, long c, long d) {
+    if (option == PR_SET_SECCOMP)
+        preload_note_confinement();
+    return next_prctl ? next_prctl(option, a, b, c, d)
+                      : (int)make_own_call(SYS_prctl, option, a, b, c, d, 0);
 }

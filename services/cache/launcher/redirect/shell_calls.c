@@ -3,8 +3,6 @@
  * The C library starts their shell with `environ`, which other threads may be reading. So that
  * stays as it is, and the command is wrapped: the shell exports what the plan adds, and becomes a
  * second shell that runs the command. */
-#include <dlfcn.h>
-#include <paths.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,9 +11,7 @@
 #include "services/cache/launcher/redirect/environment.h"
 #include "services/cache/launcher/redirect/plan.h"
 #include "services/cache/launcher/redirect/preload.h"
-
-#define BEFORE_COMMAND "; exec " _PATH_BSHELL " -c -- "
-#define AFTER_COMMAND " sh"
+#include "services/cache/launcher/redirect/wrapped_shell.h"
 
 enum {
     MAX_ARGUMENT_BYTES = 128 * 1024, /* the kernel's limit */
@@ -57,8 +53,8 @@ static __typeof__(popen) *next_popen;
 __attribute__((constructor)) static void resolve(void) {
     if (next_system)
         return;
-    next_popen = dlsym(RTLD_NEXT, "popen");
-    next_system = dlsym(RTLD_NEXT, "system");
+    next_popen = exec_call_find_next("popen");
+    next_system = exec_call_find_next("system");
 }
 
 EXPORT int system(const char *command) {

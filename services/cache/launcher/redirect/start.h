@@ -3,6 +3,8 @@
  * Nothing here allocates or takes a lock: it runs between vfork and exec. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "services/cache/launcher/redirect/plan.h"
 
 struct start {
@@ -13,7 +15,12 @@ struct start {
     int (*run)(const struct start *start, const char *launcher, char *const *argv,
                char *const *envp);
     const void *context;
+    /* For the build's log: see libs/build_log/programs.h. */
+    pid_t parent_pid;
+    bool is_noted_late;
+    const pid_t *spawned; /* where `run` puts the new process's id; NULL if it executes */
 };
 
-/* Returns what `run` did. A program that cannot start by the plan is started bare. */
+/* Notes the program in the build's log, and returns what `run` did. A program that cannot start by
+ * the plan is started bare. */
 int start_by_plan(const struct start *start, const struct redirection *redirection, enum plan plan);

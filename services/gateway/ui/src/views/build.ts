@@ -14,7 +14,9 @@ import {
   outcomeBadge,
   outcomeOf,
   readBuild,
+  spanId,
 } from "./build_parts";
+import { type Choose, pathCard, programCard, sharesCard, treeCard } from "./build_programs";
 import {
   exportsOf,
   labelsOf,
@@ -34,7 +36,7 @@ function heapProfileOf({ run }: BuildReport): string | undefined {
 }
 
 function adviceCard(advice: Advice[]): HTMLElement {
-  const item = ({ change, evidence, explanation, max_saving_ns }: Advice) =>
+  const item = ({ change, evidence, explanation, kiln_yaml, max_saving_ns }: Advice) =>
     h(
       "li",
       "",
@@ -42,6 +44,7 @@ function adviceCard(advice: Advice[]): HTMLElement {
       h("strong", "", evidence),
       h("p", "muted", explanation),
       h("p", "", change),
+      kiln_yaml && h("pre", "code", kiln_yaml),
     );
   const list = h("ul", "advice", advice.map(item));
   return card("Advice", advice.length ? list : empty("Nothing here is worth a change."));
@@ -156,22 +159,31 @@ function commandViews(page: Page, report: BuildReport): Child {
   const chosen = h("div", "stack");
   const nextSignal = successor(page.signal);
   const onSelect = ({ id }: { id: number }) => {
-    remember(page, { command: id });
-    fill(chosen, commandCard(report, report.commands[id] as Command, nextSignal()));
+    const signal = nextSignal();
+    const program = report.programs.find(({ number }) => number === -id);
+    remember(
+      page,
+      program ? { command: undefined, program: -id } : { command: id, program: undefined },
+    );
+    fill(
+      chosen,
+      program ? programCard(program) : commandCard(report, report.commands[id] as Command, signal),
+    );
   };
   const [timeline, spans] = commandTimeline(report, { ...rangeIn(page), onSelect }, page.signal);
-  const choose = ({ index }: Command) => {
-    timeline.select(spans[index]);
+  const choose: Choose = (program_number, command_number) => {
+    timeline.select(spans.get(spanId(program_number, command_number)));
     chosen.scrollIntoView({ block: "nearest" });
   };
-  timeline.select(spans[numberIn(page, "command") ?? -1]);
-  const critical = new Table(commandColumns(choose), report.critical_path, { pageSize: 10 });
+  timeline.select(spans.get(numberIn(page, "command") ?? -(numberIn(page, "program") ?? NaN)));
   return [
     card("Timeline", timeline.element, legend()),
     chosen,
     adviceCard(report.advice),
-    columns(causesCard(report), card("Critical path", critical.element)),
-    commandsCard(page, report, choose),
+    sharesCard(report),
+    columns(causesCard(report), pathCard(report, choose)),
+    commandsCard(page, report, ({ index }) => choose(0, index + 1)),
+    treeCard(report, choose),
     card("Where a compile's time goes", phases(report.run.build.phase_profile)),
   ];
 }
@@ -192,7 +204,7 @@ export async function showBuild(page: Page): Promise<void> {
     ),
     warningsOf(run),
     figures(...figuresOf(report)),
-    report.commands.length
+    report.commands.length + report.programs.length
       ? commandViews(page, report)
       : card("Timeline", empty("This build ran no compiler.", "kiln build -- make -B")),
   );

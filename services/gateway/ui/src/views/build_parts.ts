@@ -1,6 +1,6 @@
 /** What the view of one build and that of two share. */
 
-import type { Command, ReadBuildResponse, Run } from "protos/trace";
+import type { Command, Program, ReadBuildResponse, Run } from "protos/trace";
 import { type With, get, requireFields } from "../api/client";
 import { h } from "../lib/dom";
 import { count, counted, duration, percent, word } from "../lib/format";
@@ -38,8 +38,8 @@ export function figuresOf(report: BuildReport): Figure[] {
     ["Time saved", duration(build.time_saved_ns), "of compiling"],
     [
       "Critical path",
-      duration(report.critical_path_ns),
-      counted(report.critical_path.length, "command"),
+      duration(report.whole_path_ns),
+      `${percent(report.whole_path_ns / (report.wall_ns || 1))} of the wall time`,
     ],
     ["Cores busy", percent(Number(report.busy_share)), `of ${count(build.core_count)}`],
   ];
@@ -50,39 +50,59 @@ export function legend(): HTMLElement {
     "div",
     "row",
     ["hit", "miss", "uncached", "query", "failed", "unfinished"].map((name) => badge(name, name)),
+    badge("other program", "program"),
     h("span", "badge", h("i", "swatch marked"), "critical path"),
   );
 }
 
-/** A span's id is its command's index. Returns the spans in that order. */
+function trackAt(tracks: Track[], number: number, word: string): Track {
+  while (tracks.length < number) tracks.push({ name: `${word} ${tracks.length + 1}`, spans: [] });
+  return tracks[number - 1] ?? { name: "", spans: [] };
+}
+
+/** A span's id is its command's index, or else its program's number, negated. */
 export function commandTimeline(
   report: BuildReport,
   options: Partial<TimelineOptions>,
   signal: AbortSignal,
-): [Timeline, Span[]] {
-  const critical = new Set(report.critical_path.map(({ index }) => index));
-  const tracks: Track[] = Array.from({ length: report.lane_count }, (_, i) => {
-    return { name: `Lane ${i + 1}`, spans: [] };
-  });
-  const spans = report.commands.map((command) => {
-    const { index, name, lane, start_ns, duration_ns } = command;
-    const [start, end] = [start_ns, start_ns + duration_ns];
-    const isMarked = critical.has(index);
-    const span = { start, end, depth: 0, name, color: outcomeOf(command), id: index, isMarked };
-    tracks[lane - 1]?.spans.push(span);
-    return span;
-  });
-  // A hit takes less than a pixel, and is drawn over its neighbours so that it shows at all.
-  for (const track of tracks) track.spans.sort((a, b) => b.end - b.start - (a.end - a.start));
-  const describe = ({ id, isMarked }: Span) => {
-    const command = report.commands[id] as Command;
-    const { name, duration_ns, cause } = command;
-    const path = isMarked ? ", on the critical path" : "";
-    return [name, `${outcomeOf(command)}, ${duration(duration_ns)}${path}`, cause?.text ?? ""];
+): [Timeline, Map<number, Span>] {
+  const critical = new Set(
+    report.whole_path.map((p) => spanId(p.program_number, p.command_number)),
+  );
+  const spans = new Map<number, Span>();
+  const texts = new Map<number, [kind: string, detail: string]>();
+  const add = (track: Track, id: number, row: Command | Program, depth: number, color: string) => {
+    const [start, end] = [row.start_ns, row.start_ns + row.duration_ns];
+    const span = { start, end, depth, name: row.name, color, id, isMarked: critical.has(id) };
+    track.spans.push(span);
+    spans.set(id, span);
   };
+  const programs: Track[] = [];
+  for (const program of report.programs.filter(({ track }) => track)) {
+    const track = trackAt(programs, program.track, "Programs");
+    add(track, -program.number, program, program.track_depth, "program");
+    texts.set(-program.number, ["program", program.command_line]);
+  }
+  const lanes: Track[] = [];
+  for (const command of report.commands) {
+    add(trackAt(lanes, command.lane, "Lane"), command.index, command, 0, outcomeOf(command));
+    texts.set(command.index, [outcomeOf(command), command.cause?.text ?? ""]);
+  }
+  // A hit takes less than a pixel, and is drawn over its neighbours so that it shows at all.
+  for (const track of lanes) track.spans.sort((a, b) => b.end - b.start - (a.end - a.start));
+  const describe = ({ id, name, start, end, isMarked }: Span) => {
+    const [kind, detail] = texts.get(id) ?? ["", ""];
+    const path = isMarked ? ", on the critical path" : "";
+    return [name, `${kind}, ${duration(end - start)}${path}`, detail];
+  };
+  const tracks = [...lanes, ...programs];
   const timeline = new Timeline(
     { label: "Commands", whole: [0, report.wall_ns], tracks, describe, minWidth: 3, ...options },
     signal,
   );
   return [timeline, spans];
+}
+
+export function spanId(program_number: number, command_number: number): number {
+  return command_number ? command_number - 1 : -program_number;
 }
