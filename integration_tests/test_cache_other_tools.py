@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from build_harness import build
+from checkout_harness import in_two
 from harness import NOBODY, PATIENT_REMOTE, needs_root
 
 OLD = 1_000_000_000
@@ -78,6 +79,11 @@ def test_a_module_with_an_error_loses_its_old_file(w):
     w.write("bad.f90", "module k", "nonsense", "end module")
     effect = w.cached("gfortran -c bad.f90", prepare=lambda: w.must("gfortran -c k.f90"))
     assert effect.status == 1 and "k.mod" not in effect.files
+
+
+def test_fortran_stays_in_its_checkout_even_if_gcc_compiles_it(w):
+    cause = in_two(w, "gcc -c f.f90", {"f.f90": ["subroutine f", "end"]}, "miss")
+    assert "stay in their checkout" in cause
 
 
 def test_fortran_that_tells_the_time(w):

@@ -40,4 +40,11 @@ TEST(Markers, TellTheirKind) {
     EXPECT_EQ(scan("\177ELF __TIME__ ? GCC dependency"), 0U);
 }
 
+TEST(Markers, FindTheProcessorsNameInAVersion) {
+    span streams[2] = {span_of_text("LLVM version 14\n"), {}};
+    EXPECT_EQ(markers_in_streams(streams), 0U);
+    streams[1] = span_of_text("  Host CPU: znver3\n");
+    EXPECT_EQ(markers_in_streams(streams), unsigned{MARKER_PROCESSOR});
+}
+
 } // namespace

@@ -28,6 +28,11 @@ static bool is_allowed(const char *name, const char *const *allowed) {
     return false;
 }
 
+/* Of a character between double quotes. */
+static bool is_expansion(const char *at, const char *const *allowed) {
+    return *at == '`' || (*at == '$' && !is_allowed(at + 1, allowed));
+}
+
 /* Of a character outside quotes. */
 static bool is_literal(const char *line, const char *at) {
     if (*at == '&')
@@ -42,9 +47,7 @@ static bool has_only_literal_words(const char *line, const char *const *allowed)
             quote = quote ? '\0' : *at;
         else if (quote != '\'' && *at == '\\' && at[1])
             at++;
-        else if (quote == '"' && (*at == '`' || (*at == '$' && !is_allowed(at + 1, allowed))))
-            return false;
-        else if (!quote && !is_literal(line, at))
+        else if (quote ? quote == '"' && is_expansion(at, allowed) : !is_literal(line, at))
             return false;
     }
     return !quote;
