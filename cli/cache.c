@@ -99,6 +99,9 @@ static void print_stats(const Kiln__Cache__V1__GetStatsResponse *stats) {
     if (stats->waited_count > 0)
         printf("\n  %-22s %10" PRIu64, "shared while running", stats->waited_count);
     printf("\n%-24s %10" PRIu64 "\n", "Misses", profile->miss_count);
+    if (stats->audit_count > 0)
+        printf("  %-22s %10" PRIu64 "  of which %" PRIu64 " gave another result\n", "audited hits",
+               stats->audit_count, stats->audit_difference_count);
     printf("%-24s %10" PRIu64 "\n", "Uncached", stats->uncached_count);
     for (size_t i = 0; i < stats->n_uncached; i++)
         if (stats->uncached[i]->count > 0)

@@ -24,6 +24,7 @@ struct command {
     const struct flag *flags; /* its own, or NULL */
 };
 
+extern const struct command audit_commands[];
 extern const struct command build_commands[];
 extern const struct command cache_commands[];
 extern const struct command doctor_commands[];
@@ -34,6 +35,7 @@ extern const struct command gpu_run_commands[];
 extern const struct command heap_commands[];
 extern const struct command heap_query_commands[];
 extern const struct command heap_run_commands[];
+extern const struct command run_commands[];
 extern const struct command service_commands[];
 extern const struct command store_commands[];
 extern const struct command symbolize_commands[];

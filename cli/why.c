@@ -1,9 +1,10 @@
 /* kiln cache why */
+#include "cli/why.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "cli/cache.h"
-#include "kiln/cache/v1/cache.rpc.h"
 #include "libs/base/arena.h"
 #include "libs/base/buffer.h"
 #include "libs/base/clock.h"
@@ -42,7 +43,7 @@ static void print_causes(const Kiln__Cache__V1__WhyResponse *response) {
     print_rest(response->n_causes);
 }
 
-static void print_misses(const Kiln__Cache__V1__WhyResponse *response) {
+void why_print_misses(const Kiln__Cache__V1__WhyResponse *response) {
     for (size_t i = 0; i < response->n_misses && i < MAX_LINES; i++) {
         const Kiln__Cache__V1__Miss *miss = response->misses[i];
         time_t seconds = (time_t)(miss->time_unix_ns / NS_PER_SECOND);
@@ -90,7 +91,7 @@ static int why(const struct options *options, struct error *err) {
         printf("No recent miss%s%s.\n", request.n_paths ? " has the source or output " : "",
                request.n_paths ? request.paths[0] : "");
     else if (request.n_paths > 0)
-        print_misses(response);
+        why_print_misses(response);
     else
         print_causes(response);
     return 0;

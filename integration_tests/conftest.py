@@ -146,6 +146,13 @@ def t(bin_dir):
 
 
 @pytest.fixture
+def steps(w):
+    from step_harness import Steps
+
+    return Steps(w)
+
+
+@pytest.fixture
 def h(w):
     from heap_harness import Heap
 

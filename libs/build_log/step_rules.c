@@ -121,6 +121,19 @@ static bool command_matches(const char *path, char *const *arguments, struct pat
            arguments_match(arguments, (struct pattern){rest, pattern.end});
 }
 
+static struct step_rule read_rule(struct cursor *in, size_t index, struct pattern *ret_pattern) {
+    struct step_rule rule = {.index = index, .has_env = cursor_number(in) != 0};
+    struct span text = cursor_take(in, cursor_number(in));
+    rule.env = cursor_take(in, cursor_number(in));
+    rule.outputs = cursor_take(in, cursor_number(in));
+    *ret_pattern = (struct pattern){text.data, (const char *)text.data + text.size};
+    unsigned hash = 0;
+    for (const char *at = ret_pattern->at; at < ret_pattern->end; at++)
+        hash = (hash * 31 + (unsigned char)*at) % 61;
+    rule.mark = UINT64_C(1) << hash;
+    return rule;
+}
+
 bool step_rules_match(struct span rules, const char *path, char *const *argv,
                       struct step_rule *ret) {
     if (!argv || !*argv)
@@ -128,13 +141,10 @@ bool step_rules_match(struct span rules, const char *path, char *const *argv,
     size_t script = script_find(path, argv);
     struct cursor in = cursor_over(rules);
     for (size_t index = 0; in.rest.size > 0; index++) {
-        struct step_rule rule = {.index = index, .has_env = cursor_number(&in) != 0};
-        struct span text = cursor_take(&in, cursor_number(&in));
-        rule.env = cursor_take(&in, cursor_number(&in));
-        rule.outputs = cursor_take(&in, cursor_number(&in));
+        struct pattern pattern;
+        struct step_rule rule = read_rule(&in, index, &pattern);
         if (in.failed)
             break;
-        struct pattern pattern = {text.data, (const char *)text.data + text.size};
         if (command_matches(path, argv + 1, pattern) ||
             (script && command_matches(argv[script], argv + script + 1, pattern))) {
             *ret = rule;
@@ -154,6 +164,13 @@ void step_rules_note_match(const char *build_directory, size_t index) {
     char path[PATH_MAX];
     if (name_note(build_directory, index, path) == 0)
         mknod(path, S_IFREG | 0600, 0);
+}
+
+void step_rules_note_marks(const char *build_directory, struct span rules, uint64_t marks) {
+    struct cursor in = cursor_over(rules);
+    for (size_t index = 0; marks && in.rest.size > 0 && !in.failed; index++)
+        if (read_rule(&in, index, &(struct pattern){0}).mark & marks)
+            step_rules_note_match(build_directory, index);
 }
 
 bool step_rules_was_matched(const char *build_directory, size_t index) {

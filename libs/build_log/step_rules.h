@@ -21,6 +21,8 @@
 
 struct step_rule {
     size_t index; /* in the file's order, from 0 */
+    uint64_t
+        mark; /* one bit, which its pattern chooses, so that an entry can keep a set of rules */
     bool has_env;
     /* Strings that each end in NUL, as strings_next reads them. */
     struct span env;     /* names */
@@ -39,4 +41,6 @@ bool step_rules_match(struct span rules, const char *path, char *const *argv,
 
 /* The launcher calls the first, and `kiln build` reports the rules that were never noted. */
 void step_rules_note_match(const char *build_directory, size_t index);
+/* For a step that has hit: notes the rules that had matched inside it, by their marks. */
+void step_rules_note_marks(const char *build_directory, struct span rules, uint64_t marks);
 bool step_rules_was_matched(const char *build_directory, size_t index);

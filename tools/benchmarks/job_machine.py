@@ -107,8 +107,10 @@ class Machine:
         if self.owner:
             run(["chown", "-R", self.owner, self.home], {})
 
-    def run_job(self, name: str, script: str, env: dict[str, str]) -> Job:
+    def run_job(self, name: str, script: str, env: dict[str, str], prepare: str = "") -> Job:
         self.check_out()
+        if prepare:
+            run(["env", "-C", self.checkout, "sh", "-c", prepare], {})
         command = self.command(
             ["sh", "-c", f"cd {shlex.quote(str(self.checkout))} && {script}"], env
         )

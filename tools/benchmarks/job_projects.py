@@ -33,6 +33,11 @@ class Project:
     peer: str
     # Patterns in `build`. Each must match a file.
     outputs: list[str]
+    # The patterns of its kiln.yaml, the command that builds it again, and a source to edit.
+    steps: list[str]
+    again: str
+    edited: str
+    steps_over_peer_target: float = 0
     peer_name: str = "ccache"
     warm_speedup_target: float = 1
     cold_overhead_target: float = 0.10
@@ -137,6 +142,10 @@ PROJECTS = [
         kiln=autotools("CC='kiln-cc gcc' AR='kiln-cc ar' RANLIB='kiln-cc ranlib'"),
         peer=autotools("CC='ccache gcc'"),
         outputs=["*.o", "libiberty.a", "config.h"],
+        steps=["*/configure *", "make *"],
+        again="make -C build",
+        edited="libiberty/concat.c",
+        steps_over_peer_target=10,
         warm_speedup_target=2,
     ),
     Project(
@@ -147,6 +156,9 @@ PROJECTS = [
         kiln=f"kiln build --quiet -- sh -c {shlex.quote(cmake(''))}",
         peer=cmake("-DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache"),
         outputs=["google*/**/*.o", "lib/*.a"],
+        steps=["cmake -GNinja *", "ninja -C *"],
+        again="ninja -C build",
+        edited="googletest/src/gtest_main.cc",
     ),
     Project(
         "pkgconf",
@@ -156,6 +168,9 @@ PROJECTS = [
         kiln=meson("CC='kiln-cc cc' AR='kiln-cc ar'"),
         peer=meson(""),
         outputs=["*.p/*.o", "libpkgconf.so.*", "pkgconf", "libpkgconf/config.h"],
+        steps=["meson setup *", "ninja -C *"],
+        again="ninja -C build",
+        edited="libpkgconf/cache.c",
     ),
     Project(
         "linux",
@@ -175,6 +190,9 @@ PROJECTS = [
             "scripts/kconfig/conf",
             "scripts/mod/modpost",
         ],
+        steps=["make O=build *"],
+        again="make O=build kernel/locking/ lib/math/",
+        edited="lib/math/gcd.c",
         keeps_sources=True,
     ),
     Project(
@@ -184,6 +202,9 @@ PROJECTS = [
         kiln=cargo("RUSTC_WRAPPER=kiln-cc"),
         peer=cargo("RUSTC_WRAPPER=sccache"),
         outputs=["debug/app", "debug/deps/lib*"],
+        steps=["cargo build *"],
+        again=cargo(""),
+        edited="app/src/main.rs",
         peer_name="sccache",
         cold_overhead_target=0.05,
         install=install_rust,

@@ -11,13 +11,14 @@ from pathlib import Path
 from statistics import median
 from typing import Callable, Sequence
 
+import job_steps
 from harness import Contender, Verdicts, new_parser, program, run, sccache_in
 from job_machine import Calls, Job, Machine, compare_outputs
 from job_projects import CORES, PROJECTS, Project, Sources
 from store_machines import NOBODY, enter_other_machine
 from store_server import Store
 
-TIMED_PARTS = ["bare", "kiln-cold", "kiln-warm", "peer-cold", "peer-warm"]
+TIMED_PARTS = ["bare", "kiln-cold", "kiln-warm", "peer-cold", "peer-warm", "steps"]
 PARTS = [*TIMED_PARTS, "machines"]
 
 
@@ -30,8 +31,8 @@ class Turns:
     """One project's jobs, all at the same path. A warm job follows a cold one, which runs even if
     it is not among the parts."""
 
-    def __init__(self, machine: Machine, parts: Sequence[str]) -> None:
-        self.machine, self.parts = machine, parts
+    def __init__(self, machine: Machine, parts: Sequence[str], verdicts: Verdicts) -> None:
+        self.machine, self.parts, self.verdicts = machine, parts, verdicts
         self.jobs: list[Job] = []
         self.warm_calls: list[Calls] = []
         self.peer_hits = 0
@@ -50,6 +51,11 @@ class Turns:
             self.machine.kiln("down")
             self.jobs.append(self.machine.run_kiln_job("kiln-warm", {}))
             self.warm_calls.append(self.machine.calls())
+
+    def run_steps(self) -> None:
+        if "steps" in self.parts:
+            is_first = all(job.name != "steps-cold" for job in self.jobs)
+            self.jobs += job_steps.take_turn(self.machine, is_first, self.verdicts)
 
     def run_peer(self) -> None:
         if not {"peer-cold", "peer-warm"} & set(self.parts):
@@ -82,7 +88,7 @@ class Turns:
 
 
 def print_times(seconds: dict[str, list[float]], peer_name: str, peer_hits: int) -> None:
-    for part in filter(seconds.__contains__, TIMED_PARTS):
+    for part in filter(seconds.__contains__, [*TIMED_PARTS, "steps-cold", "steps-warm"]):
         title = part.replace("kiln", "Kiln").replace("peer", peer_name).replace("-", ", ")
         line = f"  {title:15}{median(seconds[part]):8.2f} s"
         line += f" ({min(seconds[part]):.2f} to {max(seconds[part]):.2f})"
@@ -91,13 +97,14 @@ def print_times(seconds: dict[str, list[float]], peer_name: str, peer_hits: int)
         print(line + (f", {peer_hits} hits" if part == "peer-warm" else ""))
 
 
-def judge_times(project: Project, seconds: dict[str, list[float]], verdicts: Verdicts) -> None:
+def judge_times(machine: Machine, seconds: dict[str, list[float]], verdicts: Verdicts) -> None:
     def ratio(part: str, other: str) -> float | None:
         """The median of the rounds' ratios, if both parts ran."""
         if part not in seconds or other not in seconds:
             return None
         return median(one / two for one, two in zip(seconds[part], seconds[other]))
 
+    project = machine.project
     peer = project.peer_name
     if speedup := ratio("peer-warm", "kiln-warm"):
         target = project.warm_speedup_target
@@ -108,12 +115,13 @@ def judge_times(project: Project, seconds: dict[str, list[float]], verdicts: Ver
     if cost := ratio("kiln-cold", "bare"):
         target = project.cold_overhead_target
         verdicts.add(cost - 1 <= target, f"cold: {cost - 1:+.1%} over bare (target: {target:.0%})")
+    job_steps.judge(machine, ratio, verdicts)
 
 
 def bench_turns(machine: Machine, parts: Sequence[str], rounds: int, verdicts: Verdicts) -> None:
     print(f"\n{machine.project.name}, {rounds} round{'s' * (rounds > 1)}", flush=True)
-    turns = Turns(machine, parts)
-    order = [turns.run_bare, turns.run_kiln, turns.run_peer]
+    turns = Turns(machine, parts, verdicts)
+    order = [turns.run_bare, turns.run_kiln, turns.run_steps, turns.run_peer]
     for _ in range(rounds):
         for take_turn in order:
             take_turn()
@@ -122,7 +130,7 @@ def bench_turns(machine: Machine, parts: Sequence[str], rounds: int, verdicts: V
     for job in turns.jobs:
         seconds[job.name].append(job.seconds)
     print_times(seconds, machine.project.peer_name, turns.peer_hits)
-    judge_times(machine.project, seconds, verdicts)
+    judge_times(machine, seconds, verdicts)
     if turns.warm_calls:
         min(turns.warm_calls, key=Calls.share).judge("warm", verdicts)
     # The first job is a bare one, if any is.

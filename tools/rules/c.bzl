@@ -139,7 +139,12 @@ def _musl_transition_impl(settings, _attr):
             "-idirafter/usr/include/{}-linux-gnu".format(_machine(settings)),
             "-idirafter/usr/include",
         ],
-        "//command_line_option:linkopt": linkopts + [specs, "-static"],
+        "//command_line_option:linkopt": linkopts + [
+            specs,
+            "-static",
+            # A step's seccomp filter knows the launcher by this address: see observer/filter.c.
+            "-Wl,-Ttext-segment=0x3b000000",
+        ],
     }
 
 def _machine(settings):

@@ -22,6 +22,12 @@
     X(DAMAGED, "damaged", "its stored files were damaged", "")                                  \
     X(OUTPUT_BLOCKED, "output_blocked", "something unusual is in an output's place", "")        \
     X(RECOMPUTED, "recomputed", "KILN_RECOMPUTE is set", "")                                    \
+    X(AUDITED, "audited", "audited, and the stored result was right", "")                       \
+    X(AUDIT_STALE, "audit_stale_entry", "the audit found a stale entry: ", "")                  \
+    X(AUDIT_UNSTABLE, "audit_not_deterministic",                                                \
+      "the audit found that it is not deterministic: ", "")                                     \
+    X(AUDIT_DIFFERS, "audit_differs",                                                           \
+      "the audit found a difference, and could not run it twice: ", "")                         \
     X(UNCACHEABLE, "uncacheable", "uncacheable: ", "")
 
 enum cause_kind {

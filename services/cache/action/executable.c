@@ -94,7 +94,13 @@ static void exec_with_shell(const struct executable *tool) {
     free(argv);
 }
 
+void executable_hide_variables(const struct executable *tool) {
+    for (const char *name = NULL; (name = strings_next(tool->hidden_variables, name));)
+        unsetenv(name);
+}
+
 void executable_exec(const struct executable *tool) {
+    executable_hide_variables(tool);
     execv(tool->path, tool->argv);
     if (errno == ENOEXEC)
         exec_with_shell(tool);

@@ -4,6 +4,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
+#include "services/cache/action/file_order.h"
 
 struct checksum file_status_of(const char *path, unsigned flags) {
     struct stat status;
@@ -92,5 +93,5 @@ const char *file_status_difference(const struct input_set *set) {
     }
     if (unread && !checksum_equal(describe_order(set, true), set->unread_order))
         return unread;
-    return differing_comparison(set->comparisons);
+    return set->is_step ? file_order_difference(set) : differing_comparison(set->comparisons);
 }

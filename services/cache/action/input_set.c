@@ -6,7 +6,7 @@
 #include "libs/base/text.h"
 
 enum {
-    KIND_BITS = 3,
+    KIND_BITS = 4,
 };
 
 void stamp_encode(const struct stamp *stamp, struct buffer *out) {
@@ -48,7 +48,7 @@ static void input_encode(const struct input *input, struct buffer *out) {
         return;
     stamp_encode(&input->stamp, out);
     buffer_put_number(out, input->stat_proves_unchanged);
-    if (input->flags & INPUT_OWNER_COUNTS)
+    if (input->flags & (INPUT_OWNER_COUNTS | INPUT_ORDER_COUNTS))
         buffer_append(out, &input->status, sizeof(input->status));
     if (has_text(input))
         buffer_put_string(out, input->target ?: "");
@@ -68,6 +68,7 @@ void input_set_encode(const struct input_set *set, struct buffer *out) {
     buffer_put_sized(out, set->comparisons);
     buffer_put_sized(out, set->searches);
     buffer_put_number(out, set->tools);
+    buffer_put_number(out, set->is_step);
     roots_encode(&set->roots, out);
     buffer_put_number(out, set->variable_count);
     for (uint32_t i = 0; i < set->variable_count; i++) {
@@ -110,7 +111,7 @@ static void input_decode(struct cursor *in, struct arena *arena, struct input *i
         return;
     input->stamp = stamp_decode(in);
     input->stat_proves_unchanged = cursor_number(in);
-    if (input->flags & INPUT_OWNER_COUNTS)
+    if (input->flags & (INPUT_OWNER_COUNTS | INPUT_ORDER_COUNTS))
         cursor_copy(in, &input->status, sizeof(input->status));
     if (has_text(input)) {
         const char *text = cursor_string(in);
@@ -151,6 +152,7 @@ void input_set_decode(struct cursor *in, struct arena *arena, struct input_set *
     set.comparisons = copy_sized(in, arena);
     set.searches = copy_sized(in, arena);
     set.tools = cursor_number(in);
+    set.is_step = cursor_number(in);
     roots_decode(in, arena, &set.roots);
     variables_decode(in, arena, &set);
     set.count = (uint32_t)cursor_number_below(in, MAX_INPUTS + 1);

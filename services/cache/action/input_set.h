@@ -22,6 +22,9 @@ enum input_kind {
     INPUT_PROBED,  /* looked at, not opened: mode and size count */
     INPUT_FILE,    /* content and execute bits count */
     INPUT_LOADER_CACHE, /* what it says of the libraries in `filter` counts: see loader_cache.h */
+    /* These two are for steps. */
+    INPUT_PRESENT,     /* only its type and its mode count */
+    INPUT_REPLACEABLE, /* it was written over unseen: it may be absent, or a file of this mode */
     INPUT_KIND_COUNT,
 };
 
@@ -60,6 +63,9 @@ enum input_flag {
     INPUT_MAY_NAME_UNREAD = 1 << 7,
     INPUT_IS_FOR_TEXT = 1 << 8, /* a part of the locale, which only diagnostics depend on */
     INPUT_IS_VIA_ROOT = 1 << 9, /* it was looked for by an absolute path through a root */
+    /* These two are for steps. */
+    INPUT_MODE_COUNTS = 1 << 10,  /* all of it, and of a directory too */
+    INPUT_ORDER_COUNTS = 1 << 11, /* see file_order.h */
 };
 
 /* A variable that the run read. */
@@ -87,7 +93,7 @@ struct input {
     };
     struct stamp stamp;
     struct digest digest;   /* of a file or a listing; the daemon fills it in */
-    struct checksum status; /* under INPUT_OWNER_COUNTS */
+    struct checksum status; /* under INPUT_OWNER_COUNTS or INPUT_ORDER_COUNTS */
     uint32_t parent;
     uint32_t duplicate_of; /* the nearest earlier file with the same text, or 0 */
     uint16_t flags;
@@ -105,6 +111,7 @@ struct input_set {
     unsigned relevant; /* a bit for each condition that counts */
     struct conditions conditions;
     uint64_t tools; /* those that took part: a tool_set of tools/table.h */
+    bool is_step;   /* then no tool's rules apply: see observer/step/recorder.h */
     struct variable *variables;
     uint32_t variable_count;
     struct roots roots;

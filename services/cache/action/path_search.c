@@ -132,6 +132,14 @@ bool path_searches_hold(struct span searches, const char *value, const char *dir
     return true;
 }
 
+void path_searches_list_names(struct span searches, struct buffer *out) {
+    for (struct cursor in = cursor_over(searches); !cursor_is_done(&in) && !out->failed;) {
+        const char *name = read_search(&in).name;
+        out->failed |= in.failed;
+        buffer_append(out, name, strlen(name) + 1);
+    }
+}
+
 void path_searches_relocate(const struct relocation *relocation, struct span searches,
                             struct buffer *out) {
     AUTO(arena) struct arena arena = {0};

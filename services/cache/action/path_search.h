@@ -37,5 +37,8 @@ bool path_search_finds(const char *path);
  * the command's. Gives the name of that search, which points into `searches`. */
 bool path_searches_hold(struct span searches, const char *value, const char *directory,
                         const char **ret_name);
+/* Appends the name of each search, with its NUL. */
+void path_searches_list_names(struct span searches, struct buffer *out);
+
 void path_searches_relocate(const struct relocation *relocation, struct span searches,
                             struct buffer *out);

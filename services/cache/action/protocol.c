@@ -91,6 +91,7 @@ void query_encode(const struct query *query, struct buffer *out) {
     buffer_append(out, &query->view, sizeof(query->view));
     buffer_append(out, &query->conditions, sizeof(query->conditions));
     buffer_put_number(out, query->discards_text);
+    buffer_put_number(out, query->wants_inputs);
     buffer_put_sized(out, query->command);
     buffer_put_sized(out, query->environment);
     buffer_put_string(out, query->operand ?: "");
@@ -104,6 +105,7 @@ struct query query_decode(struct cursor *in) {
     cursor_copy(in, &query.view, sizeof(query.view));
     cursor_copy(in, &query.conditions, sizeof(query.conditions));
     query.discards_text = cursor_number(in);
+    query.wants_inputs = cursor_number(in);
     query.command = cursor_sized(in);
     query.environment = cursor_sized(in);
     query.operand = cursor_string(in);
@@ -196,4 +198,18 @@ void record_decode(struct cursor *in, struct record *ret) {
     ret->elapsed_ns = cursor_number(in);
     ret->may_link = cursor_number(in);
     ret->reads_input = cursor_number(in);
+}
+
+void audit_report_encode(const struct audit_report *report, struct buffer *out) {
+    query_encode(&report->query, out);
+    buffer_append(out, &report->result, sizeof(report->result));
+    miss_encode(&report->miss, out);
+    buffer_put_number(out, report->will_be_stored);
+}
+
+void audit_report_decode(struct cursor *in, struct audit_report *ret) {
+    ret->query = query_decode(in);
+    cursor_copy(in, &ret->result, sizeof(ret->result));
+    miss_decode(in, &ret->miss);
+    ret->will_be_stored = cursor_number(in);
 }

@@ -8,6 +8,7 @@
  *     SEARCH (search)   -> MISS (cause, notice), or the same HIT
  *     STORE (record)    -> DONE (cause, which tells whether it was stored)
  *     UNCACHED (miss)   -> DONE
+ *     AUDITED (audit)   -> DONE
  *     UNSHARE (path)    -> DONE
  *     WATCH (run, path, whether it was renamed) -> DONE
  *     DIGEST (path, stamp) -> DONE (digest), or MISS if the file has changed
@@ -28,7 +29,7 @@
 #include "services/cache/action/result.h"
 
 enum {
-    PROTOCOL_VERSION = 7,
+    PROTOCOL_VERSION = 8,
     MAX_FRAME_BYTES = 128 << 20,
 };
 
@@ -48,6 +49,7 @@ enum frame_type {
     FRAME_WATCH,
     FRAME_EXPAND,
     FRAME_EXPANDED,
+    FRAME_AUDITED,
 };
 
 struct channel {
@@ -75,6 +77,7 @@ struct query {
     struct span environment; /* every NAME=VALUE, each ending in NUL */
     struct conditions conditions;
     bool discards_text; /* stdout and stderr are both /dev/null */
+    bool wants_inputs;  /* a HIT is to have the entry's input set behind the result */
     /* The command's source, or else its first input file, as it spells that; or empty. */
     const char *operand;
     struct span input;            /* a source on standard input, which takes the operand's place */
@@ -132,10 +135,23 @@ struct record {
 void record_encode(const struct record *record, struct buffer *out);
 void record_decode(struct cursor *in, struct record *ret);
 
+/* A hit that has been run again. */
+struct audit_report {
+    struct query query;
+    struct checksum result; /* of the hit's, as it was encoded */
+    struct miss miss;       /* its cause is the verdict */
+    bool will_be_stored;    /* the fresh run, which is then counted and logged as any other */
+};
+
+void audit_report_encode(const struct audit_report *report, struct buffer *out);
+void audit_report_decode(struct cursor *in, struct audit_report *ret);
+
 enum delivery_outcome {
     DELIVERY_DONE,
     DELIVERY_DAMAGED,  /* a stored file is missing or wrong */
     DELIVERY_DECLINED, /* the outputs' places are such that the tool had better run */
+    DELIVERY_BROKEN,   /* a step's tree is in place in part, so the step cannot run either */
+    DELIVERY_AUDITED,  /* the tool is to run all the same */
 };
 
 /* The launcher's part of a hit. Sent as it lies in memory. */

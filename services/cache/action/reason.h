@@ -10,6 +10,8 @@
     X(STANDARD_STREAM, "standard_stream", "standard input, or another inherited descriptor")      \
     X(TIME, "time_macros", "depends on the time or on chance")                                    \
     X(SOCKET, "socket", "uses a socket")                                                          \
+    X(TERMINAL, "terminal", "uses a terminal")                                                    \
+    X(OTHER_PROCESS, "other_process", "deals with a process that it did not start")               \
     X(SPECIAL_FILE, "special_file", "uses a device, a pipe or a file of /proc")                   \
     X(SIDE_EFFECT, "side_effect", "changes files other than by writing outputs")                  \
     X(UNUSUAL_OUTPUT, "unusual_output", "an output is a symbolic link or a special file")         \

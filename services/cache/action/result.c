@@ -58,6 +58,7 @@ static void artifact_decode(struct cursor *in, struct artifact *ret) {
 
 void result_encode(const struct result *result, struct buffer *out) {
     buffer_put_number(out, result->compile_ns);
+    buffer_put_number(out, result->inner_rules);
     buffer_put_number(out, result->exit_status);
     buffer_put_number(out, result->reads_input);
     for (int i = 0; i < STREAM_COUNT; i++)
@@ -75,6 +76,7 @@ void result_encode(const struct result *result, struct buffer *out) {
 
 void result_decode(struct cursor *in, struct output *outputs, struct result *ret) {
     struct result result = {.outputs = outputs, .compile_ns = cursor_number(in)};
+    result.inner_rules = cursor_number(in);
     result.exit_status = (uint8_t)cursor_number_below(in, UINT8_MAX + 1);
     result.reads_input = cursor_number(in);
     for (int i = 0; i < STREAM_COUNT; i++)

@@ -45,6 +45,10 @@ enum output_flag {
     OUTPUT_REMOVED = 1 << 6,     /* by a run that failed. It has no artifact */
     /* Beside OUTPUT_IN_PLACE: a new, empty file, held with flock until all outputs are written. */
     OUTPUT_LOCK = 1 << 7,
+    /* The only output of a step, whose path is the step's directory: see tree.h. It has
+     * OUTPUT_EDITED too. */
+    OUTPUT_TREE = 1 << 8,
+    OUTPUT_CONFINED = 1 << 9, /* such a tree keeps to its step's confinement */
 };
 
 struct output {
@@ -60,6 +64,7 @@ struct result {
     size_t output_count;
     struct artifact streams[STREAM_COUNT]; /* an empty one is not in the store */
     uint64_t compile_ns;
+    uint64_t inner_rules; /* of a step: the marks of kiln.yaml's rules that matched inside it */
     uint8_t exit_status;
     bool reads_input; /* it read its standard input to the end, rather than not at all */
 };

@@ -210,6 +210,15 @@ static int serve_uncached(struct connection *connection, struct cursor *in) {
     return FRAME_DONE;
 }
 
+static int serve_audited(struct connection *connection, struct cursor *in) {
+    struct audit_report report;
+    audit_report_decode(in, &report);
+    if (!cursor_is_done(in))
+        return -EBADMSG;
+    cache_take_audit(connection->cache, &report);
+    return FRAME_DONE;
+}
+
 static int serve_digest(struct connection *connection, struct cursor *in) {
     const char *path = cursor_string(in);
     struct stamp stamp = stamp_decode(in);
@@ -255,6 +264,8 @@ static int serve_request(struct connection *connection, int type, struct error *
         return serve_store(connection, &in, err);
     case FRAME_UNCACHED:
         return serve_uncached(connection, &in);
+    case FRAME_AUDITED:
+        return serve_audited(connection, &in);
     case FRAME_UNSHARE:
         return serve_unshare(connection, &in);
     case FRAME_WATCH:

@@ -33,6 +33,8 @@ static void fill_hit(struct lookup_state *state, const struct entry *entry) {
     struct hit *hit = state->hit;
     hit->encoded.size = 0;
     buffer_append(&hit->encoded, entry->result.data, entry->result.size);
+    if (state->lookup.search->query.wants_inputs)
+        input_set_encode(&entry->inputs, &hit->encoded);
     hit->result = (struct result){0};
     struct cursor in = cursor_over(buffer_span(&hit->encoded));
     result_decode(&in, hit->outputs, &hit->result);

@@ -29,6 +29,9 @@ static int store_output(struct cache *cache, const struct record *record, const 
         return -ESTALE;
     output->artifact = (struct artifact){output->stamp.size, facts.digest, facts.checksum};
     int r = local_store_put_output(cache->store, output, may_link(record, entry, output));
+    /* A tree comes in a file of the launcher's. */
+    if (output->flags & OUTPUT_TREE)
+        output->path = query_directory(&record->search.query);
     if (r < 0 || !record->run_id)
         return r;
     return output_watch_check(cache->outputs, record->run_id, output->path, &output->stamp);
@@ -174,6 +177,25 @@ int cache_store(struct cache *cache, struct record *record, struct waiter *waite
     counters_add(local_store_counters(cache->store), &tally);
     build_files_add(&cache->builds, query, buffer_span(&inputs), &result, &tally);
     return 0;
+}
+
+void cache_take_audit(struct cache *cache, struct audit_report *report) {
+    enum cause_kind verdict = report->miss.cause.kind;
+    struct tally tally = {
+        .miss_count = !report->will_be_stored,
+        .audit_count = 1,
+        .audit_difference_count = verdict != CAUSE_AUDITED,
+    };
+    if (verdict != CAUSE_AUDITED) {
+        cache_complete_query(cache, &report->query);
+        struct digest key = query_key(&report->query, report->query.command);
+        local_store_remove_entries(cache->store, &key, report->result);
+    }
+    if (!report->will_be_stored) {
+        tally.compiler_exec_ns = tally.total_miss_ns = report->miss.duration_ns;
+        miss_log_add(&cache->misses, &report->miss, NULL);
+    }
+    counters_add(local_store_counters(cache->store), &tally);
 }
 
 void cache_count_uncached(struct cache *cache, const struct miss *miss) {

@@ -22,5 +22,7 @@ struct waiter {
  * hear of it. `waiter` may be NULL. */
 int cache_store(struct cache *cache, struct record *record, struct waiter *waiter,
                 struct error *err);
+/* Counts an audit, and removes the entry that it has found wrong. */
+void cache_take_audit(struct cache *cache, struct audit_report *report);
 /* The miss's cause holds the reason. */
 void cache_count_uncached(struct cache *cache, const struct miss *miss);

@@ -10,5 +10,6 @@ c_library(
         "//libs/base",
         "//services/cache/action",
         "//services/cache/observer",
+        "//services/cache/observer/step",
     ],
 )

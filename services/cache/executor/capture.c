@@ -45,15 +45,6 @@ int capture_open(struct capture *capture, int target_fd, const struct stream_con
     return fcntl(capture->read_fd, F_SETFL, O_NONBLOCK) < 0 ? negative_errno() : 0;
 }
 
-static void keep(struct capture *capture, struct span piece) {
-    if (capture->text.size + piece.size <= MAX_STREAM_BYTES && !capture->reason)
-        buffer_append(&capture->text, piece.data, piece.size);
-    else
-        capture->reason = capture->reason ?: REASON_TOO_LARGE;
-    if (capture->text.failed)
-        capture->reason = REASON_TOO_LARGE;
-}
-
 struct pollfd capture_wait(const struct capture *capture) {
     if (capture->unsent)
         return (struct pollfd){.fd = capture->target_fd, .events = POLLOUT};
@@ -73,6 +64,24 @@ static void note_write(struct capture *capture, int result) {
 static void write_text(struct capture *capture, struct span text) {
     if (!capture->error)
         note_write(capture, fd_write_all(capture->target_fd, text));
+}
+
+static void unmute(struct capture *capture) {
+    if (!MOVE_LEAVING(capture->is_muted, false))
+        return;
+    write_text(capture, buffer_span(&capture->text));
+    capture->passed_bytes = capture->text.size;
+}
+
+static void keep(struct capture *capture, struct span piece) {
+    if (capture->text.size + piece.size <= MAX_STREAM_BYTES && !capture->reason)
+        buffer_append(&capture->text, piece.data, piece.size);
+    else
+        capture->reason = capture->reason ?: REASON_TOO_LARGE;
+    if (capture->text.failed)
+        capture->reason = REASON_TOO_LARGE;
+    if (capture->reason)
+        unmute(capture);
 }
 
 /* Returns the part of the piece that is to be passed on. */
@@ -97,7 +106,7 @@ static struct span skip_repeated(struct capture *capture, struct span piece) {
 }
 
 static void pass_on(struct capture *capture) {
-    if (!capture->is_held) {
+    if (!capture->is_held && !capture->is_muted) {
         write_text(capture, skip_repeated(capture, (struct span){capture->piece, capture->unsent}));
         capture->passed_bytes += capture->unsent;
     }
@@ -149,6 +158,7 @@ void capture_finish(struct capture *capture) {
     if (capture->read_fd < 0)
         return;
     capture->reason = REASON_LEFT_PROCESS;
+    unmute(capture);
     write_held_text(capture);
     if (fork() == 0)
         relay_to_the_end(capture);

@@ -19,6 +19,7 @@ struct capture {
     int error;          /* of the write that failed, after which no more is passed on */
     bool is_to_file;    /* so the target never stalls */
     bool is_held;       /* further text is kept, and not passed on */
+    bool is_muted;      /* the same, from the start, until there is too much of it */
     size_t passed_bytes;
     /* What an earlier run has passed on. The lines that this run repeats from its start are not. */
     struct span earlier;

@@ -14,7 +14,9 @@
 
 #include <sys/resource.h>
 
+#include "libs/base/cleanup.h"
 #include "services/cache/action/executable.h"
+#include "services/cache/action/input_set.h"
 #include "services/cache/action/reason.h"
 #include "services/cache/action/result.h"
 #include "services/cache/executor/signals.h"
@@ -27,9 +29,11 @@ struct executor_action {
     const struct executable *tool;
     const struct recorder_options *recording; /* how to observe it: see observer/recorder.h */
     const struct stream_context *streams;     /* the caller's stdout and stderr */
-    bool has_merged_streams;            /* they are one file, so the order of the text shows */
+    bool has_merged_streams; /* they are one file, so the order of the text shows */
+    bool is_muted; /* its text is kept back for the caller to write, as far as it can be kept */
     const struct signal_state *signals; /* what signals_hold has saved */
-    /* Called in the tool's own process, to add the variables of a profile. May be NULL. */
+    /* Called in the tool's own process, to add the variables of a profile. For an unobserved run it
+     * may do the exec by itself. May be NULL. */
     void (*before_exec)(const void *context);
     const void *context;
 };
@@ -47,8 +51,10 @@ struct stream_outcome {
 struct execution {
     int wait_status;
     struct rusage usage;
-    enum reason reason; /* why it is not to be stored */
+    enum reason reason;          /* why it is not to be stored */
+    enum reason observer_reason; /* which that one may have taken the place of */
     char culprit[1024];
+    bool has_crashed;   /* one of its processes, as for want of memory */
     bool retry_bare;    /* it failed, and observing it may be why */
     bool is_repeatable; /* it changed nothing but its outputs, and the text passed on is known */
     uint64_t wall_ns;
@@ -61,6 +67,18 @@ static inline void execution_cleanup(struct execution *execution) {
     buffer_cleanup(&execution->observation);
     for (int i = 0; i < STREAM_COUNT; i++)
         buffer_cleanup(&execution->streams[i].text);
+}
+
+/* Gives the result in its observation, whose paths point there. `outputs` has room for MAX_OUTPUTS.
+ * Returns false if there is none. */
+static inline bool execution_decode_result(const struct execution *execution,
+                                           struct output *outputs, struct result *ret) {
+    AUTO(arena) struct arena arena = {0};
+    struct input_set inputs;
+    struct cursor in = cursor_over(buffer_span(&execution->observation));
+    input_set_decode(&in, &arena, &inputs);
+    result_decode(&in, outputs, ret);
+    return !in.failed;
 }
 
 struct executor {

@@ -10,7 +10,9 @@
 #include "libs/base/file.h"
 #include "services/cache/action/protocol.h"
 #include "services/cache/executor/capture.h"
-#include "services/cache/observer/observer.h"
+#include "services/cache/observer/step/tracer.h"
+#include "services/cache/observer/step_link.h"
+#include "services/cache/observer/tracer.h"
 
 enum {
     /* More than a pipe holds, yet a descendant that never pauses cannot keep the launcher. */
@@ -45,16 +47,19 @@ static _Noreturn void exec_tool(const struct child *child, const struct observer
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL);
     if (getppid() != parent)
         _exit(EXIT_FAILURE);
-    if (action->before_exec)
-        action->before_exec(action->context);
     for (int i = 0; i < STREAM_COUNT; i++)
         if (child->captures[i].tool_fd >= 0)
             dup2(child->captures[i].tool_fd, i + 1);
     if (child->has_merged_streams)
         dup2(STDERR_FILENO, STDOUT_FILENO);
-    if (observer)
+    if (!observer)
+        signals_restore(action->signals);
+    if (action->before_exec)
+        action->before_exec(action->context);
+    if (observer) {
         observer_submit(observer);
-    signals_restore(action->signals);
+        signals_restore(action->signals);
+    }
     executable_exec(action->tool);
 }
 
@@ -145,6 +150,7 @@ static int open_captures(struct child *child) {
         int r = capture_open(&child->captures[i], i + 1, &child->action->streams[i]);
         if (r < 0)
             return r;
+        child->captures[i].is_muted = child->action->is_muted;
     }
     return 0;
 }
@@ -176,6 +182,8 @@ static void classify(const struct child *child, const struct observer_report *re
     bool has_lost_text = captures[0].error || captures[1].error;
     execution->retry_bare =
         execution->wait_status != 0 && report->disturbed && !is_interrupted && !has_lost_text;
+    execution->has_crashed = report->saw_crash || WIFSIGNALED(execution->wait_status);
+    execution->observer_reason = report->reason;
     execution->is_repeatable = !report->reason && !is_interrupted &&
                                knows_what_was_passed_on(&captures[0]) &&
                                knows_what_was_passed_on(&captures[1]);
@@ -192,12 +200,13 @@ static void classify(const struct child *child, const struct observer_report *re
         execution->reason = captures[0].reason ?: captures[1].reason;
     if (has_lost_text && !is_interrupted)
         snprintf(execution->culprit, sizeof(execution->culprit), UNWRITABLE_STREAM);
-    else if (execution->reason == report->reason)
+    else if (execution->reason == report->reason || step_link_is_open())
         snprintf(execution->culprit, sizeof(execution->culprit), "%s", report->culprit);
 }
 
 static struct stream_outcome take_outcome(struct capture *capture) {
-    size_t passed_bytes = capture->is_held ? capture->passed_bytes : capture->text.size;
+    size_t passed_bytes =
+        capture->is_held || capture->is_muted ? capture->passed_bytes : capture->text.size;
     struct stream_outcome outcome = {capture->text, passed_bytes, capture->error};
     capture->text = (struct buffer){0};
     return outcome;
@@ -214,7 +223,8 @@ static int run_observed(const struct executor *executor, const struct executor_a
     if (r < 0)
         return r;
     struct observer observer;
-    r = observer_start(&observer, action->recording);
+    r = observer_start(&observer, action->recording->step ? &step_observer : &tool_observer,
+                       action->recording);
     if (r < 0)
         return r;
 

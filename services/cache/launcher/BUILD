@@ -18,6 +18,7 @@ c_binary(
         "//services/cache/launcher/redirect",
         "//services/cache/observer",
         "//services/cache/observer/agent",
+        "//services/cache/observer/step",
         "//services/cache/tools",
     ],
 )

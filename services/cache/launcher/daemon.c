@@ -9,6 +9,7 @@
 #include "libs/base/text.h"
 #include "libs/local/local.h"
 #include "services/cache/action/layout.h"
+#include "services/cache/launcher/nesting.h"
 
 enum {
     /* After this much silence, find out whether the daemon is busy or hung. */
@@ -60,6 +61,8 @@ static int wait_for_daemon(struct channel *channel, short events) {
 int daemon_init(struct daemon *daemon, const char *build_directory, struct error *err) {
     daemon->channel = (struct channel){-1, wait_for_daemon};
     daemon->dir[0] = '\0';
+    if (nesting_get())
+        return path_format(daemon->dir, "%s", nesting_get()->kiln_dir);
     if (build_directory && !getenv("KILN_DIR") &&
         path_format(daemon->dir, "%s", build_directory) == 0 && path_go_up(daemon->dir) &&
         path_go_up(daemon->dir))
@@ -69,7 +72,8 @@ int daemon_init(struct daemon *daemon, const char *build_directory, struct error
 
 static int connect_or_start(const struct daemon *daemon, struct error *err) {
     int r = local_connect(daemon->dir, LAUNCHER_SOCKET);
-    if (r >= 0 || r == -EAGAIN || r == -EPERM)
+    /* A daemon that was started inside a step would stay under that one's observer. */
+    if (r >= 0 || r == -EAGAIN || r == -EPERM || nesting_get())
         return r;
     /* A daemon that stops removes its socket. */
     bool had_died = r == -ECONNREFUSED;

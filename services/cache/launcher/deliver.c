@@ -15,6 +15,8 @@
 #include "services/cache/launcher/output_lock.h"
 #include "services/cache/launcher/spare.h"
 #include "services/cache/launcher/staged_output.h"
+#include "services/cache/launcher/tree_delivery.h"
+#include "services/cache/observer/step_link.h"
 
 enum method {
     BY_COPY,
@@ -35,9 +37,8 @@ struct transfer {
     struct staged_file *file; /* open between steps 1 and 3 */
 };
 
-static int stored_path(const struct delivery_options *options, const struct artifact *artifact,
-                       char *ret) {
-    return path_format(ret, "%s/%s", options->daemon->dir,
+int stored_path(const struct daemon *daemon, const struct artifact *artifact, char *ret) {
+    return path_format(ret, "%s/%s", daemon->dir,
                        stored_path_of(ARTIFACTS_DIR, &artifact->digest).text);
 }
 
@@ -76,6 +77,9 @@ static bool exceeds_file_size_limit(uint64_t bytes) {
 static enum delivery_outcome prepare(const struct delivery_options *options,
                                      struct transfer *transfer) {
     const struct output *output = transfer->output;
+    if (output->flags & OUTPUT_TREE)
+        return DELIVERY_DECLINED;
+    step_link_will_change(output->path);
     struct stat existing;
     bool exists = lstat(output->path, &existing) == 0;
     if (exists ? !can_take_place_of(transfer, &existing) : errno != ENOENT)
@@ -96,7 +100,7 @@ static enum delivery_outcome prepare(const struct delivery_options *options,
     /* The daemon marks a file as used, off this launcher's time. */
     int flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
     char path[PATH_MAX];
-    if (stored_path(options, &output->artifact, path) < 0)
+    if (stored_path(options->daemon, &output->artifact, path) < 0)
         return DELIVERY_DAMAGED;
     transfer->stored_fd = open(path, flags | O_NOATIME);
     if (transfer->stored_fd < 0)
@@ -148,7 +152,8 @@ static bool take_hard_link(const struct delivery_options *options, struct transf
     const struct output *output = transfer->output;
     char path[PATH_MAX];
     if (!options->may_link || output->artifact.size < MIN_LINKED_BYTES ||
-        (output->flags & OUTPUT_EDITED) || stored_path(options, &output->artifact, path) < 0)
+        (output->flags & OUTPUT_EDITED) ||
+        stored_path(options->daemon, &output->artifact, path) < 0)
         return false;
     return hard_link_take(path, transfer->stored_fd, &output->artifact, transfer->is_linked_already,
                           transfer->file) == 0;
@@ -279,7 +284,7 @@ static enum delivery_outcome load_stream(const struct delivery_options *options,
     if (stream_is_broken(fd))
         return DELIVERY_DECLINED;
     char path[PATH_MAX];
-    if (stored_path(options, artifact, path) < 0 ||
+    if (stored_path(options->daemon, artifact, path) < 0 ||
         file_read(AT_FDCWD, path, artifact->size, text) < 0 ||
         !checksum_equal(checksum_of(buffer_span(text)), artifact->checksum))
         return DELIVERY_DAMAGED;
@@ -304,8 +309,44 @@ void outputs_remove(const struct output *outputs, size_t count) {
             unlink(outputs[i].path);
 }
 
+static enum delivery_outcome deliver_tree(const struct delivery_options *options,
+                                          const struct output *output) {
+    char path[PATH_MAX];
+    if (!(output->flags & OUTPUT_TREE) || stored_path(options->daemon, &output->artifact, path) < 0)
+        return DELIVERY_DECLINED;
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
+    AUTO(tree) struct tree tree = {0};
+    if (fd < 0 || !staged_output_verify(&output->artifact, fd) || tree_read(fd, &tree) < 0)
+        return DELIVERY_DAMAGED;
+    /* An entry from another machine has that flag, and it is not taken on trust. */
+    if ((output->flags & OUTPUT_CONFINED) && tree_find_escape(&tree, options->confinement))
+        return DELIVERY_DECLINED;
+    int r = tree_deliver(&tree, fd, false);
+    if (r == -ENOTRECOVERABLE)
+        return DELIVERY_BROKEN;
+    return r < 0 ? DELIVERY_DECLINED : DELIVERY_DONE;
+}
+
+static void deliver_step(const struct delivery_options *options, const struct result *result,
+                         struct buffer *streams, struct delivery *delivery) {
+    int64_t mark = clock_monotonic_ns();
+    enum delivery_outcome outcome = result->output_count > 1 ? DELIVERY_DECLINED : DELIVERY_DONE;
+    for (int i = 0; i < STREAM_COUNT && outcome == DELIVERY_DONE; i++)
+        outcome = load_stream(options, &result->streams[i], i + 1, &streams[i]);
+    delivery->artifact_lookup_ns = clock_lap_ns(&mark);
+    if (outcome == DELIVERY_DONE && result->output_count > 0)
+        outcome = deliver_tree(options, result->outputs);
+    delivery->copy_count = result->output_count;
+    delivery->write_output_ns = clock_lap_ns(&mark);
+    delivery->outcome = outcome;
+}
+
 void deliver(const struct delivery_options *options, const struct result *result,
              struct buffer *streams, struct delivery *delivery) {
+    if (options->confinement) {
+        deliver_step(options, result, streams, delivery);
+        return;
+    }
     int64_t mark = clock_monotonic_ns();
     static struct transfer transfers[MAX_OUTPUTS];
     static struct staged_file files[MAX_OUTPUTS];

@@ -20,17 +20,24 @@
 
 #include "services/cache/launcher/daemon.h"
 
+struct confinement;
+
 struct delivery_options {
     const struct daemon *daemon;
     mode_t umask;
     bool may_link;          /* KILN_HARD_LINK */
     bool is_under_fakeroot; /* see fakeroot.h */
+    /* A step's, and else NULL. Its result is a tree, which goes the way of tree_delivery.h. */
+    const struct confinement *confinement;
 };
 
 /* Fills in the outcome, the counts and the times of `delivery`, and the text for each stream.
  * Unless the outcome is DELIVERY_DONE, the tool must run. */
 void deliver(const struct delivery_options *options, const struct result *result,
              struct buffer *streams, struct delivery *delivery);
+
+/* The path of a stored file, in PATH_MAX bytes. */
+int stored_path(const struct daemon *daemon, const struct artifact *artifact, char *ret);
 
 /* Before the tool runs after all: removes those of the outputs that it would create anew. */
 void outputs_remove(const struct output *outputs, size_t count);

@@ -11,7 +11,7 @@
 #include "libs/base/text.h"
 #include "services/cache/executor/signals.h"
 #include "services/cache/launcher/redirect/environment.h"
-#include "services/cache/observer/observer.h"
+#include "services/cache/observer/tracer.h"
 
 enum {
     MAX_PART_BYTES = MAX_FRAME_BYTES / 2 - 64,
@@ -59,7 +59,7 @@ static bool run_observed(const struct executable *tool, const struct expansion_r
                          const struct recorder_options *options, int text_fd,
                          struct buffer *observation) {
     struct observer observer;
-    if (observer_start(&observer, options) < 0)
+    if (observer_start(&observer, &tool_observer, options) < 0)
         return false;
     pid_t pid = fork();
     if (pid == 0)

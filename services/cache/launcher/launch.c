@@ -8,25 +8,26 @@
 #include "libs/base/text.h"
 #include "libs/local/path_settings.h"
 #include "services/cache/executor/local_executor.h"
-#include "services/cache/executor/signals.h"
-#include "services/cache/executor/stream.h"
 #include "services/cache/launcher/advice.h"
+#include "services/cache/launcher/audit.h"
 #include "services/cache/launcher/compile_lock.h"
-#include "services/cache/launcher/deliver.h"
 #include "services/cache/launcher/expand.h"
+#include "services/cache/launcher/hit.h"
 #include "services/cache/launcher/miss.h"
+#include "services/cache/launcher/nesting.h"
 #include "services/cache/launcher/notice.h"
 #include "services/cache/launcher/other_cache.h"
 #include "services/cache/launcher/outer_cache.h"
 #include "services/cache/launcher/portable.h"
 #include "services/cache/launcher/redirection.h"
-#include "services/cache/launcher/rerun.h"
 #include "services/cache/launcher/temporary_names.h"
 #include "services/cache/observer/filter.h"
+#include "services/cache/observer/step_link.h"
 #include "services/cache/tools/lookup.h"
 #include "services/cache/tools/output_allowlist.h"
 #include "services/cache/tools/redirected.h"
 #include "services/cache/tools/root_uses.h"
+#include "services/cache/tools/step.h"
 
 static bool is_switched_on(const char *variable) {
     return text_is_on(getenv(variable));
@@ -35,51 +36,6 @@ static bool is_switched_on(const char *variable) {
 static _Noreturn void run_without_cache(struct launch *launch, const struct error *err, int code) {
     notice_once(launch->daemon.dir, "compiling without the cache: %s", error_text(err, code));
     miss_run_bare(launch, REASON_NO_DAEMON, NULL);
-}
-
-static void replay_streams(struct launch *launch, const struct result *result,
-                           const struct buffer *texts) {
-    struct stream_outcome streams[STREAM_COUNT] = {0};
-    for (int i = 0; i < STREAM_COUNT; i++) {
-        streams[i] = (struct stream_outcome){texts[i], .passed_bytes = texts[i].size};
-        streams[i].error = stream_write(i + 1, buffer_span(&texts[i]));
-        if (streams[i].error)
-            rerun_after_hit(launch, result, streams);
-    }
-}
-
-/* Returns whether the result was delivered. */
-static bool take_hit(struct launch *launch, struct span answer) {
-    struct delivery *delivery = &launch->delivery;
-    static struct output outputs[MAX_OUTPUTS];
-    struct buffer streams[STREAM_COUNT] = {0};
-    struct cursor in = cursor_over(answer);
-    struct result result = {0};
-    result_decode(&in, outputs, &result);
-
-    /* No signal is to leave half of the outputs behind. */
-    struct signal_state signals;
-    signals_hold(&signals);
-    delivery->outcome = DELIVERY_DAMAGED;
-    struct delivery_options options = {&launch->daemon, launch->context.umask, launch->may_link,
-                                       launch->context.is_under_fakeroot};
-    if (cursor_is_done(&in))
-        deliver(&options, &result, streams, delivery);
-    delivery->compile_ns = result.compile_ns;
-    delivery->total_ns = (uint64_t)(clock_monotonic_ns() - launch->start_ns);
-    daemon_report_delivery(&launch->daemon, delivery);
-    signals_restore(&signals);
-
-    if (delivery->outcome == DELIVERY_DONE) {
-        if (result.reads_input)
-            standard_input_skip(&launch->context.input);
-        replay_streams(launch, &result, streams);
-        launch->exit_status = result.exit_status;
-        command_log_add_hit(&launch->command_log, delivery, result.exit_status);
-    }
-    for (int i = 0; i < STREAM_COUNT; i++)
-        buffer_cleanup(&streams[i]);
-    return delivery->outcome == DELIVERY_DONE;
 }
 
 /* A daemon that has not waited for this is no cause to give up on the cache: it is a miss. */
@@ -113,7 +69,7 @@ static bool ask(struct launch *launch, enum frame_type type, const struct buffer
     while (r == FRAME_EXPAND)
         r = give_expansion(launch, answer);
     launch->delivery.outcome = DELIVERY_DONE;
-    return r == FRAME_HIT && take_hit(launch, buffer_span(answer));
+    return r == FRAME_HIT && hit_take(launch, buffer_span(answer));
 }
 
 static bool look_up(struct launch *launch) {
@@ -126,9 +82,24 @@ static bool look_up(struct launch *launch) {
     return ask(launch, FRAME_LOOKUP, &request, &answer);
 }
 
+/* A step has no roots, since nothing shows what a script does with the path of its directory. */
+static void prepare_step_search(struct launch *launch) {
+    if (getenv("KILN_REMOTE") && launch->step.rule.has_env)
+        output_allowlist_add_file(launch->context.directory, "", &launch->output_allowlist);
+    launch->search = (struct search){
+        .query = launch->context.query,
+        .is_read_only = is_switched_on("KILN_READ_ONLY"),
+        .output_allowlist = buffer_span(&launch->output_allowlist),
+    };
+}
+
 static void prepare_search(struct launch *launch) {
     struct checkout *checkout = &launch->checkout;
     miss_describe(launch);
+    if (launch->step.is_declared) {
+        prepare_step_search(launch);
+        return;
+    }
     const char *program = is_switched_on("KILN_REMAP") ? launch->executable.path : NULL;
     checkout_find_roots(&launch->command, program, launch->context.directory, checkout);
     temporary_names_add(&launch->command, launch->context.directory, checkout);
@@ -201,14 +172,19 @@ static bool search_further(struct launch *launch) {
 }
 
 static int go_through_cache(struct launch *launch) {
-    launch->may_link = is_switched_on("KILN_HARD_LINK");
+    /* A step's tree has no place for a link into the store. */
+    launch->may_link = is_switched_on("KILN_HARD_LINK") && !nesting_get();
+    launch->wants_audit = audit_is_due(launch);
     bool recomputes = is_switched_on("KILN_RECOMPUTE");
     if (!recomputes && look_up(launch))
         return launch->exit_status;
     prepare_search(launch);
+    if (launch->is_audited)
+        return audit_run(launch);
     bool is_read_only = launch->search.is_read_only;
-    __attribute__((unused)) AUTO(fd) int lock_fd =
-        recomputes || is_read_only ? -1 : take_compile_lock(launch);
+    /* A step would wait for ever if it ran its own command. */
+    bool takes_lock = !recomputes && !is_read_only && !launch->step.is_declared;
+    __attribute__((unused)) AUTO(fd) int lock_fd = takes_lock ? take_compile_lock(launch) : -1;
     if (recomputes) {
         /* The observer starts no daemon. */
         AUTO(buffer) struct buffer answer = {0};
@@ -217,6 +193,8 @@ static int go_through_cache(struct launch *launch) {
     } else if (search_further(launch)) {
         return launch->exit_status;
     }
+    if (launch->is_audited)
+        return audit_run(launch);
     if (!is_read_only)
         return miss_run_and_store(launch);
     AUTO(buffer) struct buffer cause = {0};
@@ -282,6 +260,8 @@ static void find_program(struct launch *launch, const char *program, char **argv
     char *name = *argv;
     executable_find(program, argv, &launch->executable);
     const char *link = launch->executable.stand_in;
+    if (*link || !strchr(program, '/'))
+        nesting_report_search(path_basename(program));
     if (!*link || !other_cache_link_stays(link, argv))
         return;
     *argv = name;
@@ -306,7 +286,10 @@ static _Noreturn void exec_tool(struct launch *launch, const char *program, char
  * if there is no such program. `mark` is the time at which the previous phase ended. */
 static void read_command(struct launch *launch, const char *program, char **argv, bool remaps,
                          int64_t *mark) {
-    command_parse(argv, &launch->command);
+    if (launch->step.is_declared)
+        step_parse_command(argv, &launch->command);
+    else
+        command_parse(argv, &launch->command);
     launch->delivery.parse_args_ns = clock_lap_ns(mark);
     find_program(launch, program, argv);
     if (remaps)
@@ -331,9 +314,16 @@ static void build_query(struct launch *launch) {
     const struct command *command = &launch->command;
     if (command->reason)
         miss_run_uncached(launch, command->reason, command->culprit);
-    enum reason reason = context_build(&launch->executable, command, &launch->context);
+    struct context *context = &launch->context;
+    enum reason reason =
+        launch->step.is_declared
+            ? step_build_context(&launch->step, &launch->executable, command, context)
+            : context_build(&launch->executable, command, context);
     if (reason)
         miss_run_uncached(launch, reason, command->culprit);
+    if (context->input.is_keyed)
+        step_link_tell(STEP_USES_INPUT);
+    context->query.wants_inputs = nesting_get();
     launch->context.query.build_directory = launch->command_log.directory;
     launch->context.query.command_id = launch->command_log.directory ? launch->command_log.id : 0;
 }
@@ -342,23 +332,32 @@ static void launch_cleanup(struct launch *launch) {
     buffer_cleanup(&launch->portable_command);
     buffer_cleanup(&launch->output_allowlist);
     context_cleanup(&launch->context);
+    step_cleanup(&launch->step);
+    snapshot_cleanup(&launch->audited);
     command_cleanup(&launch->command);
     arena_cleanup(&launch->remapped);
 }
 
-int launch(const char *program, char **argv, int64_t start_ns) {
+int launch(const char *program, char **argv, const struct step_rule *step, int64_t start_ns) {
     static struct launch launch;
     launch.start_ns = start_ns;
     launch.executor = &local_executor;
     launch.command_log.directory = redirection_leave();
-    other_cache_pass_over(&program, &argv, program != *argv);
-    if (program != *argv && redirected_is_left_alone(program, argv))
+    bool is_redirected = program != *argv;
+    launch.executable.argv = argv;
+    step_declare(&launch.step, step, launch.command_log.directory, is_redirected ? program : NULL,
+                 &launch.executable);
+    if (!launch.step.is_declared)
+        other_cache_pass_over(&program, &argv, is_redirected);
+    if (!launch.step.is_declared && program != *argv && redirected_is_left_alone(program, argv))
         redirection_resume(program, argv);
     bool is_disabled = is_switched_on("KILN_DISABLE") || heap_profile_has_limit();
     heap_profile_take(&launch.heap);
-    bool remaps = is_switched_on("KILN_REMAP");
-    /* Inside another launcher, that one observes and caches all that this one would. */
-    if (filter_is_installed())
+    /* A step's observer would not profile the programs that it starts. */
+    is_disabled |= launch.step.is_declared && launch.heap.session;
+    bool remaps = is_switched_on("KILN_REMAP") && !launch.step.is_declared;
+    /* Inside another tool, that one's launcher observes and caches all that this one would. */
+    if (!nesting_get() && filter_is_installed())
         exec_tool(&launch, program, argv, false);
     /* Without its standard streams, the launcher's own descriptors would take their numbers. */
     if ((is_disabled && !launch.command_log.directory) || !has_standard_streams())
@@ -379,6 +378,9 @@ int launch(const char *program, char **argv, int64_t start_ns) {
     launch.delivery.build_context_ns = clock_lap_ns(&mark);
 
     int status = go_through_cache(&launch);
+    /* LeakSanitizer cannot work under a step's observer. */
+    if (nesting_get())
+        _exit(status);
     launch_cleanup(&launch);
     return status;
 }

@@ -8,7 +8,10 @@
 
 #include <stdint.h>
 
-/* `program` is the tool's name or path, and `argv` starts with the name that it is to get. Returns
+struct step_rule;
+
+/* `program` is the tool's name or path, and `argv` starts with the name that it is to get. `step`
+ * declares the command a step, unless it is NULL. Returns
  * the exit status, unless the launcher becomes the tool or dies of the tool's signal. Whatever goes
  * wrong with the cache, the tool just runs. */
-int launch(const char *program, char **argv, int64_t start_ns);
+int launch(const char *program, char **argv, const struct step_rule *step, int64_t start_ns);

@@ -8,6 +8,8 @@
 #include "services/cache/launcher/daemon.h"
 #include "services/cache/launcher/heap_profile.h"
 #include "services/cache/launcher/profiler.h"
+#include "services/cache/launcher/snapshot.h"
+#include "services/cache/launcher/step.h"
 
 struct launch {
     int64_t start_ns;
@@ -18,8 +20,14 @@ struct launch {
     struct daemon daemon;
     struct context context;
     struct heap_profile heap;
+    struct step step;
     bool may_link;   /* KILN_HARD_LINK */
     int exit_status; /* of a hit */
+    /* Under KILN_AUDIT. */
+    bool wants_audit;
+    bool is_audited; /* it has hit, and these two are of that result */
+    struct snapshot audited;
+    struct checksum audited_checksum;
     /* From here on, for misses only. */
     const struct executor *executor;
     struct buffer portable_command;

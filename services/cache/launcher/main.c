@@ -9,9 +9,11 @@
 #include "libs/base/text.h"
 #include "libs/base/version.h"
 #include "services/cache/launcher/launch.h"
+#include "services/cache/launcher/nesting.h"
 #include "services/cache/launcher/redirect/plan.h"
 #include "services/cache/launcher/redirection.h"
 #include "services/cache/launcher/self_test.h"
+#include "services/cache/launcher/step.h"
 
 static const char usage[] =
     "usage: kiln-cc TOOL ARGS...\n"
@@ -40,13 +42,23 @@ static const char usage[] =
 
 int main(int argc, char **argv) {
     int64_t start_ns = clock_monotonic_ns();
+    nesting_join();
+    if (nesting_get() && nesting_get()->program)
+        return launch(nesting_get()->program, argv, NULL, start_ns);
     /* A build may name the launcher twice: in $CC, and as CMake's launcher. */
     while (*argv && strcmp(path_basename(*argv), "kiln-cc") == 0)
         argv++;
     if (*argv && **argv != '-')
-        return launch(*argv, argv, start_ns);
+        return launch(*argv, argv, NULL, start_ns);
     if (*argv && strcmp(*argv, PROGRAM_FLAG) == 0 && argv[1] && argv[2])
-        return launch(argv[1], argv + 2, start_ns);
+        return launch(argv[1], argv + 2, NULL, start_ns);
+    if (*argv && strcmp(*argv, STEP_FLAG) == 0) {
+        static struct buffer names;
+        struct step_rule rule;
+        char **command = step_parse_flags(argv + 1, &names, &rule);
+        if (command)
+            return launch(*command, command, &rule, start_ns);
+    }
     if (*argv && strcmp(*argv, "--build") == 0)
         redirection_start(argv + 1);
 

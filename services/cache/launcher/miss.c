@@ -1,14 +1,18 @@
 #include "services/cache/launcher/miss.h"
 
+#include <stdio.h>
 #include <sys/wait.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
 #include "services/cache/executor/local_executor.h"
 #include "services/cache/executor/stream.h"
+#include "services/cache/launcher/nesting.h"
 #include "services/cache/launcher/notice.h"
+#include "services/cache/launcher/redirection.h"
 #include "services/cache/launcher/rerun.h"
 #include "services/cache/observer/recorder.h"
+#include "services/cache/observer/step_link.h"
 
 void miss_describe(struct launch *launch) {
     checkout_find_files(&launch->command, &launch->checkout);
@@ -17,8 +21,21 @@ void miss_describe(struct launch *launch) {
     launch->miss.output = launch->checkout.output;
 }
 
-static void count_uncached(struct launch *launch, enum reason reason, const char *culprit) {
-    if (reason == REASON_CANNOT_OBSERVE)
+/* Not into a log or a pipe, where it would pass for the step's own text. */
+static void tell_why_step_is_uncached(const struct launch *launch) {
+    enum reason reason = launch->miss.cause.reason;
+    if (!launch->step.is_declared || launch->command_log.directory || nesting_get() ||
+        launch->miss.cause.kind != CAUSE_UNCACHEABLE || reason == REASON_FAILED ||
+        reason == REASON_INTERRUPTED || reason == REASON_READ_ONLY || !isatty(STDERR_FILENO))
+        return;
+    AUTO(buffer) struct buffer text = {0};
+    cause_describe(&launch->miss.cause, &text);
+    if (!text.failed)
+        dprintf(STDERR_FILENO, "kiln: this step is %s\n", (const char *)text.data);
+}
+
+void miss_count_uncached(struct launch *launch, enum reason reason, const char *culprit) {
+    if (reason == REASON_CANNOT_OBSERVE && !(launch->step.is_declared && culprit && *culprit))
         notice_once(launch->daemon.dir,
                     "compiling without the cache: the compiler cannot be observed here, which "
                     "takes /proc, ptrace and seccomp, and no other tracer");
@@ -30,6 +47,8 @@ static void count_uncached(struct launch *launch, enum reason reason, const char
 }
 
 static void start_profiler(struct launch *launch) {
+    if (launch->step.is_declared)
+        return;
     profiler_start(&launch->profiler, launch->command_log.directory, launch->command_log.id,
                    &launch->executable, &launch->command);
 }
@@ -57,10 +76,19 @@ static void before_observed_exec(const void *context) {
     profiler_enter(&launch->profiler);
 }
 
+/* The tools that an unobserved step starts are still to go through the cache. */
+static void resume_build_for_step(const struct launch *launch) {
+    if (!launch->step.is_declared || nesting_get())
+        return;
+    executable_hide_variables(&launch->executable);
+    redirection_resume(launch->executable.path, launch->executable.argv);
+}
+
 static void before_bare_exec(const void *context) {
     const struct launch *launch = context;
     heap_profile_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
     profiler_enter(&launch->profiler);
+    resume_build_for_step(launch);
 }
 
 static _Noreturn void exec_bare_tool(const struct launch *launch) {
@@ -91,7 +119,7 @@ _Noreturn void miss_run_bare(struct launch *launch, enum reason reason, const ch
 }
 
 _Noreturn void miss_run_uncached(struct launch *launch, enum reason reason, const char *culprit) {
-    count_uncached(launch, reason, culprit);
+    miss_count_uncached(launch, reason, culprit);
     miss_run_bare(launch, reason, culprit);
 }
 
@@ -169,6 +197,7 @@ static struct recorder_options recorder_options_of(struct launch *launch) {
     const struct command *command = &launch->command;
     const struct profiler *profiler = &launch->profiler;
     return (struct recorder_options){
+        .step = launch->step.is_declared ? &launch->step.options : NULL,
         .disk = &real_disk,
         .directory = launch->context.directory,
         .source = command->source,
@@ -188,42 +217,98 @@ static struct recorder_options recorder_options_of(struct launch *launch) {
     };
 }
 
-int miss_run_and_store(struct launch *launch) {
+void miss_begin(struct launch *launch, struct signal_state *signals) {
     if (stream_is_broken(STDOUT_FILENO) || stream_is_broken(STDERR_FILENO))
         miss_run_uncached(launch, REASON_STANDARD_STREAM, UNWRITABLE_STREAM);
+    if (launch->step.is_declared &&
+        step_prepare_run(&launch->step, launch->daemon.dir, launch->command_log.directory) < 0)
+        miss_run_uncached(launch, REASON_STORE_FAILED, NULL);
     /* They stay held to the end: once the tool has exited, no signal changes its status. */
-    struct signal_state signals;
-    signals_hold(&signals);
+    signals_hold(signals);
+}
+
+/* A step goes on after many a run that is not stored, such as a probe that fails. */
+static void account_to_step(const struct launch *launch, const struct execution *run) {
+    if (run->observation.size == 0)
+        nesting_give_up(run->observer_reason ?: REASON_CANNOT_OBSERVE, run->culprit);
+    else if (run->has_crashed && run->wait_status != 0)
+        nesting_give_up(REASON_FAILED, launch->miss.tool);
+    else if (run->reason == REASON_INTERRUPTED || run->reason == REASON_LEFT_PROCESS)
+        nesting_give_up(run->reason, launch->miss.tool);
+    else
+        nesting_account(buffer_span(&run->observation), (struct span){0}, launch->context.umask);
+}
+
+/* Returns a negative errno if the tool has not run. */
+static int execute(struct launch *launch, const struct signal_state *signals, bool is_muted,
+                   struct observed_run *run) {
     start_profiler(launch);
     struct recorder_options options = recorder_options_of(launch);
-    launch->run_id = (uint64_t)clock_monotonic_ns() << 22 | (uint64_t)getpid();
-    int64_t start_ns = real_disk.now_ns();
-    struct executor_action action = action_of(launch, &signals);
+    /* A step's observer watches its outputs by itself. */
+    if (!launch->step.is_declared)
+        launch->run_id = (uint64_t)clock_monotonic_ns() << 22 | (uint64_t)getpid();
+    run->start_ns = real_disk.now_ns();
+    struct executor_action action = action_of(launch, signals);
     action.recording = &options;
+    action.is_muted = is_muted;
     action.before_exec = before_observed_exec;
-    AUTO(execution) struct execution run = {0};
-    int r = launch->executor->run(launch->executor, &action, &run);
+    step_link_tell(STEP_RUN_BEGINS);
+    int r = launch->executor->run(launch->executor, &action, &run->execution);
+    if (r == 0)
+        account_to_step(launch, &run->execution);
+    step_link_tell(STEP_RUN_ENDS);
     profiler_finish(&launch->profiler);
-    if (r < 0) {
-        signals_restore(&signals);
+    return r;
+}
+
+void miss_observe(struct launch *launch, const struct signal_state *signals, bool is_muted,
+                  struct observed_run *run) {
+    struct execution *execution = &run->execution;
+    if (execute(launch, signals, is_muted, run) < 0) {
+        signals_restore(signals);
         miss_run_uncached(launch, REASON_CANNOT_OBSERVE, NULL);
     }
-    if (run.retry_bare) {
-        count_uncached(launch, REASON_CANNOT_OBSERVE, NULL);
-        rerun_unobserved(launch, &run, &signals);
+    if (execution->retry_bare) {
+        miss_count_uncached(launch, REASON_CANNOT_OBSERVE, execution->culprit);
+        if (launch->step.is_declared)
+            step_undo(&launch->step);
+        step_remove_files(&launch->step);
+        tell_why_step_is_uncached(launch);
+        rerun_unobserved(launch, execution, signals);
     }
-    launch->miss.duration_ns = run.wall_ns;
-    bool reads_input = false;
-    if (!run.reason && !standard_input_was_intact(&launch->context.input, &reads_input))
-        run.reason = REASON_STANDARD_STREAM;
-    if (!run.reason && run.wait_status != 0 && launch->context.has_tight_limit)
-        run.reason = REASON_FAILED;
-    if (run.reason)
-        count_uncached(launch, run.reason, run.culprit);
-    rerun_if_text_was_lost(launch, &run, &signals);
-    bool has_files = !run.reason && store(launch, &run, start_ns, reads_input);
+    launch->miss.duration_ns = execution->wall_ns;
+    if (!execution->reason && !standard_input_was_intact(&launch->context.input, &run->reads_input))
+        execution->reason = REASON_STANDARD_STREAM;
+    if (!execution->reason && execution->wait_status != 0 && launch->context.has_tight_limit)
+        execution->reason = REASON_FAILED;
+}
+
+int miss_conclude(struct launch *launch, const struct signal_state *signals,
+                  const struct observed_run *run, bool stores) {
+    const struct execution *execution = &run->execution;
+    bool has_lost_text = execution->streams[0].error || execution->streams[1].error;
+    bool has_files =
+        stores && !has_lost_text && store(launch, execution, run->start_ns, run->reads_input);
+    step_remove_files(&launch->step);
+    rerun_if_text_was_lost(launch, execution, signals);
+    enum reason reason = launch->miss.cause.reason;
+    if (reason == REASON_INPUT_CHANGED || reason == REASON_OUTPUT_CHANGED)
+        nesting_give_up(reason, launch->miss.cause.subject);
+    tell_why_step_is_uncached(launch);
     command_log_add_run(&launch->command_log,
-                        (struct logged_run){&launch->miss.cause, run.wait_status, &run.usage,
-                                            .has_files = has_files});
-    return status_or_die(run.wait_status);
+                        (struct logged_run){&launch->miss.cause, execution->wait_status,
+                                            &execution->usage, .has_files = has_files});
+    return status_or_die(execution->wait_status);
+}
+
+int miss_run_and_store(struct launch *launch) {
+    struct signal_state signals;
+    miss_begin(launch, &signals);
+    struct observed_run run = {0};
+    miss_observe(launch, &signals, false, &run);
+    if (run.execution.reason)
+        miss_count_uncached(launch, run.execution.reason, run.execution.culprit);
+    int status = miss_conclude(launch, &signals, &run, !run.execution.reason);
+    execution_cleanup(&run.execution);
+    return status;
 }

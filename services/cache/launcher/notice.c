@@ -13,6 +13,7 @@
 #include "libs/base/checksum.h"
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "services/cache/observer/step_link.h"
 
 enum {
     QUIET_SECONDS = 600,
@@ -48,6 +49,9 @@ static bool is_due(uint64_t id) {
 }
 
 void notice_once(const char *dir, const char *format, ...) {
+    /* It would be stored as a part of the step's text. */
+    if (step_link_is_open())
+        return;
     char message[2048];
     va_list arguments;
     va_start(arguments, format);

@@ -18,6 +18,7 @@
 #include "libs/preload/image.h"
 #include "libs/preload/list.h"
 #include "services/cache/action/executable.h"
+#include "services/cache/launcher/nesting.h"
 #include "services/cache/launcher/redirect/environment.h"
 #include "services/cache/launcher/redirect/plan.h"
 
@@ -186,6 +187,8 @@ const char *redirection_leave(void) {
 void redirection_resume(const char *path, char **argv) {
     static struct executable program;
     program.argv = argv;
+    if (nesting_get())
+        program.hidden_variables = nesting_get()->added_variables;
     path_format(program.path, "%s", path);
     if (left.is_handed_on) {
         setenv(BUILD_DIR_VARIABLE, left.directory, true);

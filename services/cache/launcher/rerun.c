@@ -53,7 +53,7 @@ static int run_again(const struct launch *launch, const struct stream_outcome *s
 /* Returns only if the tool has not run. */
 static void repeat(const struct launch *launch, const struct result *result,
                    const struct stream_outcome *streams, const struct signal_state *signals) {
-    if (edits_a_file(result))
+    if (edits_a_file(result) || launch->step.is_declared)
         return;
     outputs_remove(result->outputs, result->output_count);
     struct execution run = {0};
@@ -102,13 +102,8 @@ void rerun_if_text_was_lost(struct launch *launch, const struct execution *run,
         return;
 
     static struct output outputs[MAX_OUTPUTS];
-    AUTO(arena) struct arena arena = {0};
-    struct input_set inputs;
     struct result result = {0};
-    struct cursor in = cursor_over(buffer_span(&run->observation));
-    input_set_decode(&in, &arena, &inputs);
-    result_decode(&in, outputs, &result);
-    if (run->is_repeatable && !in.failed)
+    if (run->is_repeatable && execution_decode_result(run, outputs, &result))
         repeat(launch, &result, streams, signals);
     write_held_text(STDERR_FILENO, &streams[1]);
     end(launch, run->wait_status ?: likely_status(launch, streams), &run->usage);

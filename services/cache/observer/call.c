@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
 
 #include "libs/base/text.h"
 #include "services/cache/observer/tracee.h"
@@ -42,6 +45,27 @@ bool read_path(const struct syscall *call, unsigned path, unsigned dir_fd,
                struct path_storage *storage, struct named_path *ret) {
     return tracee_read_string(call->pid, argument(call, path), storage->path) &&
            anchor_path(call, dir_fd ? (int)argument(call, dir_fd) : AT_FDCWD, storage, ret);
+}
+
+bool read_socket_path(const struct syscall *call, struct path_storage *storage,
+                      struct named_path *ret) {
+    struct sockaddr_un address = {0};
+    size_t size = (uint32_t)argument(call, 3);
+    if (size > sizeof(address) || !tracee_read(call->pid, argument(call, 2), &address, size) ||
+        address.sun_family != AF_UNIX)
+        return false;
+    path_format(storage->path, "%.*s", (int)sizeof(address.sun_path), address.sun_path);
+    bool is_anchored = anchor_path(call, AT_FDCWD, storage, ret);
+    ret->follow = true;
+    return is_anchored;
+}
+
+bool keeps_ids(const struct syscall *call) {
+    uint32_t current = call->rule->number == SYS_setresuid ? geteuid() : getegid();
+    for (unsigned i = 1; i <= 3; i++)
+        if ((uint32_t)argument(call, i) != UINT32_MAX && (uint32_t)argument(call, i) != current)
+            return false;
+    return true;
 }
 
 struct expectation decode_look(const struct syscall *call) {

@@ -6,6 +6,7 @@
 #include "services/cache/observer/decoder_state.h"
 
 struct syscall;
+struct step_recorder;
 
 /* Arguments count from 1, so that 0 is none. */
 struct syscall_rule {
@@ -28,6 +29,7 @@ struct syscall_rule {
 struct syscall {
     struct decoder *decoder;
     struct recorder *recorder;
+    struct step_recorder *step; /* in the place of that one, for a step */
     const struct syscall_rule *rule;
     pid_t pid;
     uint64_t code_address;
@@ -64,5 +66,12 @@ bool anchor_path(const struct syscall *call, int dir_fd, struct path_storage *st
 
 bool read_path(const struct syscall *call, unsigned path, unsigned dir_fd,
                struct path_storage *storage, struct named_path *ret);
+
+/* Of a connect. Returns false unless its address is a path. */
+bool read_socket_path(const struct syscall *call, struct path_storage *storage,
+                      struct named_path *ret);
+
+/* Of a setresuid or a setresgid. make's posix_spawn sets the ids to what they are. */
+bool keeps_ids(const struct syscall *call);
 
 struct expectation decode_look(const struct syscall *call);

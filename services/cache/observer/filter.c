@@ -16,9 +16,13 @@ enum {
     PRESENCE_ERRNO = EDOTDOT,
     X32_SYSCALL_BIT = 0x40000000,
     MAX_INSTRUCTIONS = 1024,
+    /* The static launcher is linked there, where no other program is: see tools/rules/c.bzl. */
+    LAUNCHER_ADDRESS = 0x3b000000,
+    LAUNCHER_MASK = ~0xfffff,
 };
 
 struct code {
+    uint32_t stop; /* the action */
     unsigned short length;
     struct sock_filter code[MAX_INSTRUCTIONS];
 };
@@ -53,19 +57,20 @@ static void emit_inherited_test(struct code *program, const struct inherited *in
         emit(program, BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)inherited->fds[i], inherited->count - i,
              0);
     emit_return(program, SECCOMP_RET_ALLOW);
-    emit_return(program, SECCOMP_RET_TRACE);
+    emit_return(program, program->stop);
 }
 
 /* The calls on descriptors come first, being the most frequent, and share one test. */
-static void emit_descriptor_rules(struct code *program, const struct inherited *inherited) {
+static void emit_descriptor_rules(struct code *program, const struct filter *filter) {
+    const struct inherited *inherited = &filter->inherited;
     size_t left = 0;
-    for (size_t i = 0; i < syscall_rule_count; i++)
-        left += syscall_rules[i].when == WHEN_INHERITED;
-    for (size_t i = 0; i < syscall_rule_count; i++) {
-        if (syscall_rules[i].when != WHEN_INHERITED)
+    for (size_t i = 0; i < filter->rule_count; i++)
+        left += filter->rules[i].when == WHEN_INHERITED;
+    for (size_t i = 0; i < filter->rule_count; i++) {
+        if (filter->rules[i].when != WHEN_INHERITED)
             continue;
         left--;
-        emit(program, BPF_JMP | BPF_JEQ | BPF_K, syscall_rules[i].number, left,
+        emit(program, BPF_JMP | BPF_JEQ | BPF_K, filter->rules[i].number, left,
              left ? 0 : inherited->count + 3);
     }
     emit_inherited_test(program, inherited);
@@ -74,18 +79,18 @@ static void emit_descriptor_rules(struct code *program, const struct inherited *
 static void emit_rule(struct code *program, const struct syscall_rule *rule) {
     if (rule->when == WHEN_ALWAYS) {
         emit_if_equal(program, rule->number, 1);
-        emit_return(program, SECCOMP_RET_TRACE);
+        emit_return(program, program->stop);
     } else if (rule->when == WHEN_FLAG_SET) {
         emit_if_equal(program, rule->number, 4);
         emit_load_argument(program, rule->flags - 1U);
         emit(program, BPF_JMP | BPF_JSET | BPF_K, rule->flag, 0, 1);
-        emit_return(program, SECCOMP_RET_TRACE);
+        emit_return(program, program->stop);
         emit_return(program, SECCOMP_RET_ALLOW);
     } else if (rule->when == WHEN_EQUAL) {
         emit_if_equal(program, rule->number, 4);
         emit_load_argument(program, rule->flags - 1U);
         emit_if_equal(program, rule->flag, 1);
-        emit_return(program, SECCOMP_RET_TRACE);
+        emit_return(program, program->stop);
         emit_load(program, offsetof(struct seccomp_data, nr));
     }
 }
@@ -103,19 +108,35 @@ static void emit_agent_rule(struct code *program) {
     emit_load(program, offsetof(struct seccomp_data, nr));
 }
 
-static void build(struct code *program, const struct inherited *inherited) {
+/* A launcher inside a step gives an account of itself (step_link.h). Were its calls stopped, and
+ * those of its observer, a miss there would take twice as long. */
+static void emit_launcher_rule(struct code *program) {
+    emit(program, BPF_JMP | BPF_JEQ | BPF_K, SYS_execve, 8, 0);
+    emit(program, BPF_JMP | BPF_JEQ | BPF_K, SYS_prctl, 7, 0);
+    emit_load(program, offsetof(struct seccomp_data, instruction_pointer) + sizeof(uint32_t));
+    emit_if_equal(program, 0, 4);
+    emit_load(program, offsetof(struct seccomp_data, instruction_pointer));
+    emit(program, BPF_ALU | BPF_AND | BPF_K, (uint32_t)LAUNCHER_MASK, 0, 0);
+    emit_if_equal(program, LAUNCHER_ADDRESS, 1);
+    emit_return(program, SECCOMP_RET_ALLOW);
+    emit_load(program, offsetof(struct seccomp_data, nr));
+}
+
+static void build(struct code *program, const struct filter *filter) {
     /* Every call of another ABI stops, and the tracer gives up on the run. */
     emit_load(program, offsetof(struct seccomp_data, arch));
     emit(program, BPF_JMP | BPF_JEQ | BPF_K, NATIVE_AUDIT_ARCH, 1, 0);
-    emit_return(program, SECCOMP_RET_TRACE);
+    emit_return(program, program->stop);
     emit_load(program, offsetof(struct seccomp_data, nr));
     emit(program, BPF_JMP | BPF_JSET | BPF_K, X32_SYSCALL_BIT, 0, 1);
-    emit_return(program, SECCOMP_RET_TRACE);
+    emit_return(program, program->stop);
 
-    emit_descriptor_rules(program, inherited);
+    if (filter->owner == FILTER_OF_STEP)
+        emit_launcher_rule(program);
+    emit_descriptor_rules(program, filter);
     emit_agent_rule(program);
-    for (size_t i = 0; i < syscall_rule_count; i++)
-        emit_rule(program, &syscall_rules[i]);
+    for (size_t i = 0; i < filter->rule_count; i++)
+        emit_rule(program, &filter->rules[i]);
 
     emit_if_equal(program, SYS_prctl, 3);
     emit_load_argument(program, 0);
@@ -124,19 +145,19 @@ static void build(struct code *program, const struct inherited *inherited) {
     emit_return(program, SECCOMP_RET_ALLOW);
 }
 
-int filter_install(const struct inherited *inherited) {
-    struct code program = {0};
-    build(&program, inherited);
+int filter_install(const struct filter *filter) {
+    struct code program = {.stop = SECCOMP_RET_TRACE | filter->owner};
+    build(&program, filter);
     if (program.length == MAX_INSTRUCTIONS)
         return -E2BIG;
-    struct sock_fprog filter = {program.length, program.code};
+    struct sock_fprog code = {program.length, program.code};
     /* Without this flag, kernels before 5.16 turn off speculative store bypass, which slows a
      * compiler by several percent. The filter is no sandbox. */
     unsigned flags = SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter) == 0)
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &code) == 0)
         return 0;
     if (errno != EACCES || prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) < 0 ||
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter) < 0)
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &code) < 0)
         return negative_errno();
     return 0;
 }

@@ -26,3 +26,12 @@ int inherited_collect(struct inherited *ret) {
     ret->count = 0;
     return directory_visit(AT_FDCWD, "/proc/self/fd", add_inherited, ret);
 }
+
+void inherited_remove(struct inherited *inherited, int fd) {
+    for (size_t i = 0; i < inherited->count; i++) {
+        if (inherited->fds[i] == fd) {
+            inherited->fds[i] = inherited->fds[--inherited->count];
+            inherited->stamps[i] = inherited->stamps[inherited->count];
+        }
+    }
+}

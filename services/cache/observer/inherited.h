@@ -17,3 +17,4 @@ struct inherited {
     struct stamp stamps[MAX_INHERITED];
 };
 int inherited_collect(struct inherited *ret);
+void inherited_remove(struct inherited *inherited, int fd);

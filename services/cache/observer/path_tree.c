@@ -125,6 +125,11 @@ static struct path_node *find_child(struct path_tree *tree, struct path_node *pa
     return node;
 }
 
+struct path_node *path_tree_child(struct path_tree *tree, struct path_node *parent,
+                                  const char *name) {
+    return find_child(tree, parent, name, strlen(name));
+}
+
 /* `rest` is what follows the root's slash. /dev/shm is an ordinary file system, and gcc looks for
  * an ordinary file beside /dev/null when that is its source. */
 static bool is_virtual(const char *rest) {

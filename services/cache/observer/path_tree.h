@@ -84,6 +84,20 @@ struct path_node {
         int64_t size; /* just after the latest open or rename; -1 if that is not known */
         int pin_fd;   /* keeps the inode's number from being reused; 0 if none */
     } made;
+
+    /* For a step: see step/recorder.h. */
+    struct {
+        bool is_known;      /* the step has learnt whether anything was there */
+        bool is_measured;   /* and its size */
+        bool is_opened;     /* for its content */
+        bool is_timed;      /* by a program that may compare mtimes */
+        bool is_compared;   /* by one that is known to */
+        bool is_replaced;   /* it is among the changes */
+        mode_t blind_mode;  /* of the file that first took its place, whatever was there; or 0 */
+        const char *target; /* of the symbolic link that was there */
+        uint64_t saved_at;  /* where the old content is kept, from 1; or 0 */
+        struct digest names;
+    } step;
 };
 
 struct path_tree {
@@ -114,6 +128,10 @@ struct resolution {
  * or out of memory. */
 int path_tree_resolve(struct path_tree *tree, struct path_node *base, const char *path, bool follow,
                       struct resolution *ret);
+
+/* One step of a walk, which follows no link. Returns NULL past a limit or out of memory. */
+struct path_node *path_tree_child(struct path_tree *tree, struct path_node *parent,
+                                  const char *name);
 
 /* Looks at the node anew, and waits out the clock tick of its last change if that is short. */
 void path_tree_look(struct path_tree *tree, struct path_node *node, bool settle);

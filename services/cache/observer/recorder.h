@@ -16,7 +16,11 @@
 #include "services/cache/observer/injector.h"
 #include "services/cache/observer/threads.h"
 
+struct step_options;
+
 struct recorder_options {
+    /* For a declared step, which has a recorder of its own: see step/recorder.h. Else NULL. */
+    const struct step_options *step;
     const struct disk *disk;
     const char *directory; /* the run's working directory, without symbolic links */
     /* As the command spells them, or NULL. */
@@ -64,21 +68,6 @@ struct named_path {
     const char *path;
     bool follow; /* a symbolic link at its end */
 };
-
-struct expectation {
-    enum {
-        EXPECT_NOTHING,
-        EXPECT_ABSENT,
-        EXPECT_CHANGE,
-        EXPECT_OPENED,  /* a change, of a file that may become an output */
-        EXPECT_RENAMED, /* the same */
-        /* Needs no result: confirm it at any time after the call, the sooner the better. */
-        EXPECT_QUIET_DIRECTORY,
-    } kind;
-    struct path_node *node;
-};
-
-#define NO_EXPECTATION ((struct expectation){EXPECT_NOTHING, NULL})
 
 /* `pid` is 0 where the call only resolves the path. */
 struct expectation recorder_look(struct recorder *recorder, pid_t pid, struct named_path path);
@@ -181,10 +170,13 @@ bool recorder_saw_setuid(const struct recorder *recorder);
 /* Whether it has gone for its stdout or stderr by a path, and so finds the launcher's pipe. */
 bool recorder_reaches_stream(const struct recorder *recorder);
 
-/* After the last process: appends an input set and a result, or returns why there are none. */
+/* After the last process: appends an input set and a result, or returns why there are none.
+ * Inside a step it may do both, if the reason is one that the step has been declared free of. */
 enum reason recorder_finish(struct recorder *recorder, int wait_status, struct buffer *observation);
 /* Whether a failure of the run would be the tools' own verdict on their inputs, as far as the run's
  * processes show. The rest is up to tools/failure.h. */
 bool recorder_may_store_failure(const struct recorder *recorder);
+/* Whether one of its processes has got a signal, or ended with a status that no plain error has. */
+bool recorder_saw_crash(const struct recorder *recorder);
 /* The path that goes with that reason, or "". */
 const char *recorder_culprit(const struct recorder *recorder);

@@ -4,6 +4,7 @@
 #include "libs/base/text.h"
 #include "services/cache/action/input_set.h"
 #include "services/cache/observer/recorder_parts.h"
+#include "services/cache/observer/step_link.h"
 
 static void keep_old_state(struct path_node *node) {
     node->before.counts = true;
@@ -67,6 +68,7 @@ static struct expectation take_over(struct recorder *recorder, struct path_node 
     if (node->read)
         recorder_refuse_for(recorder, REASON_SIDE_EFFECT, node->path);
     if (!node->changed_by_run) {
+        step_link_will_change(node->path);
         path_tree_look(&recorder->tree, node, false);
         node->made.existed = node->error == 0;
         if (!node->before.counts)

@@ -41,6 +41,7 @@ struct recorder {
     int64_t start_ns;
     enum reason reason;
     const char *culprit;
+    bool is_unaccounted; /* it has a reason that a step around it cannot put up with */
     bool saw_setuid;
     bool reaches_stream;
     bool saw_crash; /* a signal, or a status that no plain error has */

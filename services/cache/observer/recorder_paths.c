@@ -4,6 +4,7 @@
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "libs/base/time_id.h"
+#include "services/cache/observer/content_guard.h"
 #include "services/cache/observer/recorder_parts.h"
 
 #define QUIET_NS (60 * NS_PER_SECOND)
@@ -174,27 +175,9 @@ bool recorder_mark_read(struct recorder *recorder, const struct resolution *foun
     return true;
 }
 
-/* The daemon hashes a file after the run, and must know that the tool has read those bytes. An
- * equal stamp shows that if the file is armed now (stamp.h). Else it is hashed now as well. */
-static void guard_content(const struct recorder *recorder, struct path_node *node) {
-    const struct recorder_options *options = &recorder->options;
-    if (node->is_guarded || !path_node_is(node, S_IFREG))
-        return;
-    node->is_guarded = true;
-    AUTO(fd) int fd = file_open_plain(AT_FDCWD, node->path, 0);
-    if (fd >= 0 && options->disk->arm(fd, &node->stamp, options->disk->now_ns(), false))
-        return;
-    /* A writer could change the file and change it back. */
-    if (fd < 0 || stamp_has_writer(fd))
-        node->unstable = true;
-    else if (options->digest)
-        node->unstable |=
-            options->digest(options->context, node->path, &node->stamp, &node->before.digest) < 0;
-}
-
 struct expectation recorder_read_node(struct recorder *recorder, const struct resolution *found) {
     if (recorder_mark_read(recorder, found)) {
-        guard_content(recorder, found->node);
+        content_guard(&recorder->options, found->node);
         /* A directory above it may have been swapped for a while, which leaves its stamp alone. */
         found->node->unstable |= !recorder_finds_unchanged(recorder, found->node);
     }

@@ -2,6 +2,8 @@
 #include "services/cache/observer/recorder_parts.h"
 
 void recorder_refuse(struct recorder *recorder, enum reason reason) {
+    recorder->is_unaccounted |= reason != REASON_NONE && reason != REASON_TIME &&
+                                reason != REASON_SELF_PROFILE && reason != REASON_UNSUPPORTED_TOOL;
     if (!recorder->reason)
         recorder->reason = reason;
 }

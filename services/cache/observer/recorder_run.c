@@ -6,6 +6,7 @@
 
 #include "libs/base/text.h"
 #include "services/cache/observer/recorder_parts.h"
+#include "services/cache/observer/step_link.h"
 #include "services/cache/observer/summary.h"
 #include "services/cache/tools/markers.h"
 #include "services/cache/tools/variables.h"
@@ -88,6 +89,10 @@ void recorder_process_ended(struct recorder *recorder, pid_t pid, int wait_statu
             node->made.is_final = node->error == 0;
         }
     }
+}
+
+bool recorder_saw_crash(const struct recorder *recorder) {
+    return recorder->saw_crash;
 }
 
 bool recorder_saw_setuid(const struct recorder *recorder) {
@@ -233,7 +238,7 @@ enum reason recorder_finish(struct recorder *recorder, int wait_status,
     if (recorder->programs.names_time_macro && (options.set.relevant & 1U << CONDITION_ENVIRONMENT))
         recorder_refuse(recorder, REASON_TIME);
     const char *culprit = "";
-    if (!recorder->reason) {
+    if (!recorder->reason || (step_link_is_open() && !recorder->is_unaccounted)) {
         enum reason reason = summary_encode(&recorder->tree, &options, observation, &culprit);
         recorder_refuse_for(recorder, reason, culprit);
     }

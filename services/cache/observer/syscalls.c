@@ -4,7 +4,6 @@
 #include <sched.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
 
 #include "libs/base/file.h"
 #include "libs/base/text.h"
@@ -12,7 +11,6 @@
 #include "services/cache/observer/tracee.h"
 
 /* Newer than Debian 12's headers; the same on every architecture. */
-#define NUMBER_OF_FCHMODAT2 452
 #define OPTION_GET_AUXV 0x41555856
 
 static struct expectation decode_readlink(const struct syscall *call) {
@@ -111,17 +109,10 @@ static struct expectation decode_socket(const struct syscall *call) {
 }
 
 static struct expectation decode_connect(const struct syscall *call) {
-    struct sockaddr_un address = {0};
-    size_t size = (uint32_t)argument(call, 3);
-    if (size > sizeof(address) || !tracee_read(call->pid, argument(call, 2), &address, size) ||
-        address.sun_family != AF_UNIX)
-        return refuse(call, REASON_SOCKET);
     struct path_storage storage;
     struct named_path path;
-    path_format(storage.path, "%.*s", (int)sizeof(address.sun_path), address.sun_path);
-    if (!anchor_path(call, AT_FDCWD, &storage, &path))
+    if (!read_socket_path(call, &storage, &path))
         return refuse(call, REASON_SOCKET);
-    path.follow = true;
     return recorder_connect(call->recorder, path);
 }
 
@@ -162,13 +153,8 @@ static struct expectation decode_confinement(const struct syscall *call) {
     return NO_EXPECTATION;
 }
 
-/* make's posix_spawn sets the ids to what they are. */
 static struct expectation decode_set_ids(const struct syscall *call) {
-    uint32_t current = call->rule->number == SYS_setresuid ? geteuid() : getegid();
-    for (unsigned i = 1; i <= 3; i++)
-        if ((uint32_t)argument(call, i) != UINT32_MAX && (uint32_t)argument(call, i) != current)
-            return decode_confinement(call);
-    return NO_EXPECTATION;
+    return keeps_ids(call) ? NO_EXPECTATION : decode_confinement(call);
 }
 
 static struct expectation decode_opaque(const struct syscall *call) {
@@ -248,25 +234,7 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_utimes, .decode = decode_side_effect},
     {SYS_futimesat, .decode = decode_side_effect},
 #endif
-    {SYS_read, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_readv, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_pread64, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_preadv, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_preadv2, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_pwritev, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_pwritev2, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_recvfrom, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_recvmsg, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_sendto, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_sendmsg, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_sendfile, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_tee, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_write, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_writev, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_pwrite64, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_splice, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_copy_file_range, decode_descriptor, .when = WHEN_INHERITED},
-    {SYS_dup, decode_descriptor, .when = WHEN_INHERITED},
+    DESCRIPTOR_RULES(decode_descriptor),
     {SYS_dup3, decode_descriptor, .when = WHEN_INHERITED},
 
     {SYS_socket, .decode = decode_socket},
@@ -290,18 +258,7 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_lremovexattr, .decode = decode_side_effect},
     {SYS_fremovexattr, .decode = decode_side_effect},
 
-    /* Ways to files that go around the calls above, or that change what paths mean. */
-    {SYS_openat2, .decode = decode_opaque},
-    {SYS_open_by_handle_at, .decode = decode_opaque},
-    {SYS_io_uring_setup, .decode = decode_opaque},
-    {SYS_chroot, .decode = decode_opaque},
-    {SYS_pivot_root, .decode = decode_opaque},
-    {SYS_mount, .decode = decode_opaque},
-    {SYS_move_mount, .decode = decode_opaque},
-    {SYS_umount2, .decode = decode_opaque},
-    {SYS_setns, .decode = decode_opaque},
-    {SYS_name_to_handle_at, .decode = decode_opaque},
-    {SYS_inotify_add_watch, .decode = decode_opaque},
+    OPAQUE_RULES(decode_opaque),
 
     /* Ways to other processes that need no path. */
     {SYS_shmget, .decode = decode_network},
@@ -309,16 +266,7 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_semget, .decode = decode_ipc},
     {SYS_mq_open, .decode = decode_network},
     {SYS_keyctl, .decode = decode_network},
-    /* After these, a loader may not get at an agent's file. */
-    {SYS_unshare, .decode = decode_confinement},
-    {SYS_capset, .decode = decode_confinement},
-    {SYS_setuid, .decode = decode_confinement},
-    {SYS_setgid, .decode = decode_confinement},
-    {SYS_setreuid, .decode = decode_confinement},
-    {SYS_setregid, .decode = decode_confinement},
-    {SYS_setresuid, .decode = decode_set_ids},
-    {SYS_setresgid, .decode = decode_set_ids},
-    {SYS_landlock_restrict_self, .decode = decode_confinement},
+    CONFINING_RULES(decode_confinement, decode_set_ids),
     {SYS_prctl, decode_prctl, .flags = 1, .when = WHEN_EQUAL, .flag = AGENT_OPTION},
     {SYS_prctl, decode_prctl, .flags = 1, .when = WHEN_EQUAL, .flag = OPTION_GET_AUXV},
     {SYS_ptrace, .decode = decode_tracing},

@@ -18,6 +18,7 @@ static struct thread *add(struct threads *threads, pid_t pid, const struct threa
     *thread = model ? *model : threads->spare;
     thread->pid = pid;
     thread->just_examined = NULL;
+    thread->step.pending = NO_EXPECTATION;
     HASH_ADD_INT(threads->table, pid, thread);
     return thread;
 }

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 #include <uthash.h>
 
+#include "services/cache/observer/expectation.h"
 #include "services/cache/tools/identity.h"
 #include "services/cache/tools/tool.h"
 
@@ -35,6 +36,15 @@ struct thread {
         SERIES_CHDIR_WALK,  /* each directory on the way, before a chdir */
     } stat_series;
     size_t stat_series_start; /* among the run's comparisons */
+
+    /* For a step. */
+    struct {
+        pid_t launcher;      /* the nested one that it is, or is a copy of; or 0 */
+        bool keeps_tools;    /* it descends from a tool that runs uncached */
+        const char *program; /* that it meant to start, if it is redirected */
+        unsigned time_use;   /* of step/time_use.h; 0 until that is needed */
+        struct expectation pending;
+    } step;
     UT_hash_handle hh;
 };
 

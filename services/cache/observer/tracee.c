@@ -136,7 +136,7 @@ bool tracee_may_hold_string(pid_t pid, const char *text) {
     if (!rest)
         return true;
     for (struct memory_range mapping; next_range(&rest, &mapping);)
-        if (mapping.is_writable && (!*mapping.name || strcmp(mapping.name, "[heap]") == 0) &&
+        if (mapping.is_writable && strcmp(mapping.name, "[stack]") != 0 &&
             may_hold_string(pid, &mapping, text))
             return true;
     return false;

@@ -26,5 +26,6 @@ bool tracee_has_passed_usual_limits(pid_t pid);
 /* The file that is mapped at `address`, in PATH_MAX bytes. */
 bool tracee_file_at(pid_t pid, uint64_t address, char *ret);
 
-/* Whether a block from malloc may begin with this string, of at most 7 characters. */
+/* Whether a block from malloc or a static one may begin with this string, of at most 7 characters.
+ */
 bool tracee_may_hold_string(pid_t pid, const char *text);

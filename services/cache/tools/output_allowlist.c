@@ -51,6 +51,9 @@ bool output_allowlist_contains(struct span output_allowlist, const struct output
     const char *path = output->path;
     if ((output->flags & OUTPUT_DIRECTORY) || (output->mode & ~0777U))
         return false;
+    /* The launcher makes sure of that flag. */
+    if ((output->flags & OUTPUT_TREE) && !(output->flags & OUTPUT_CONFINED))
+        return false;
     bool may_be_sibling = text_matches_any(strrchr(path, '.') ?: "", sibling_extensions);
     for (const char *item = NULL; (item = strings_next(output_allowlist, item));) {
         const char *rest = *item ? text_after(path, item + 1) : NULL;

@@ -51,7 +51,7 @@ static const char *const incidental_variables[] = {
 const char *const temporary_variable_names[] = {"TMPDIR", "TMP", "TEMP", "TEMPDIR", NULL};
 const char *const jobserver_variable_names[] = {"CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS", NULL};
 
-static const char *const switches[] = {"KILN_RECOMPUTE", "KILN_READ_ONLY", NULL};
+static const char *const switches[] = {"KILN_RECOMPUTE", "KILN_READ_ONLY", "KILN_AUDIT", NULL};
 
 /* clang refuses such a value even where it has no use for it. */
 static bool is_bad_epoch(const char *entry) {

@@ -59,7 +59,7 @@ void build_files_add(struct build_files *files, const struct query *query, struc
         return;
     AUTO(buffer) struct buffer outputs = {0};
     for (size_t i = 0; i < result->output_count; i++)
-        if (!(result->outputs[i].flags & OUTPUT_REMOVED))
+        if (!(result->outputs[i].flags & (OUTPUT_REMOVED | OUTPUT_TREE)))
             buffer_append(&outputs, result->outputs[i].path, strlen(result->outputs[i].path) + 1);
     AUTO(buffer) struct buffer variables = {0};
     struct mask mask = environment_mask(query->environment, &variables);

@@ -48,7 +48,17 @@ static bool is_asked_for(const Kiln__Cache__V1__WhyRequest *request, const char 
     return false;
 }
 
+static bool has_kind(const Kiln__Cache__V1__WhyRequest *request, const struct cause *cause) {
+    for (size_t i = 0; i < request->n_kinds; i++)
+        if (strcmp(request->kinds[i], cause_name(cause->kind)) == 0)
+            return true;
+    return request->n_kinds == 0;
+}
+
 static bool is_selected(const struct answer *answer, const struct logged_miss *logged) {
+    if (logged->time_ns < answer->request->since_unix_ns ||
+        !has_kind(answer->request, &logged->miss.cause))
+        return false;
     bool is = answer->request->n_paths == 0 || is_asked_for(answer->request, logged->miss.source);
     for (size_t i = 0; i < logged->output_count; i++)
         is |= is_asked_for(answer->request, logged->outputs[i]);

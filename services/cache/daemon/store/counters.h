@@ -21,6 +21,8 @@
     X(damaged_count)              \
     X(other_checkout_count)       \
     X(waited_count)               \
+    X(audit_count)                \
+    X(audit_difference_count)     \
     X(evicted_file_count)         \
     X(evicted_bytes)              \
     X(compressed_file_count)      \

@@ -79,6 +79,17 @@ void entry_list_add(struct entry_list *list, struct entry *entry) {
     entry_list_touch(list, index);
 }
 
+void entry_list_remove(struct entry_list *list, struct checksum result) {
+    size_t kept_count = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        if (checksum_equal(checksum_of(list->entries[i]->result), result))
+            entry_free(list->entries[i]);
+        else
+            list->entries[kept_count++] = list->entries[i];
+    }
+    list->count = kept_count;
+}
+
 size_t entry_list_memory_bytes(const struct entry_list *list) {
     size_t bytes = sizeof(*list);
     for (size_t i = 0; i < list->count; i++)

@@ -32,6 +32,8 @@ DEFINE_AUTO(entry_list)
 
 /* Takes the entry. It replaces one with the same identity, or when full the least recently used. */
 void entry_list_add(struct entry_list *list, struct entry *entry);
+/* Frees those whose encoded result has this checksum. */
+void entry_list_remove(struct entry_list *list, struct checksum result);
 void entry_list_touch(struct entry_list *list, size_t index);
 
 size_t entry_list_memory_bytes(const struct entry_list *list);

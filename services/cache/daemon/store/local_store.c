@@ -70,20 +70,36 @@ int local_store_load_entries(struct local_store *store, const struct digest *key
     return entry_list_load(store->dir_fd, key, ret);
 }
 
+/* Takes the list. */
+static int save_entries(struct local_store *store, struct entry_list *list) {
+    AUTO(entry_list) struct entry_list *held = list;
+    int64_t size = entry_list_save(store->dir_fd, list);
+    if (size < 0)
+        return (int)size;
+    request_cache_return(store->requests, MOVE(held), true);
+    store->written_bytes += (uint64_t)size;
+    return 0;
+}
+
+int local_store_remove_entries(struct local_store *store, const struct digest *key,
+                               struct checksum result) {
+    struct entry_list *list;
+    int r = request_cache_take(store->requests, key, &list);
+    if (r < 0)
+        return r;
+    entry_list_remove(list, result);
+    return save_entries(store, list);
+}
+
 int local_store_add_entry(struct local_store *store, const struct digest *key,
                           struct entry *entry) {
     AUTO(entry) struct entry *held = entry;
-    AUTO(entry_list) struct entry_list *list = NULL;
+    struct entry_list *list;
     int r = request_cache_take(store->requests, key, &list);
     if (r < 0)
         return r;
     entry_list_add(list, MOVE(held));
-    int64_t size = entry_list_save(store->dir_fd, list);
-    if (size < 0)
-        return (int)size;
-    request_cache_return(store->requests, MOVE(list), true);
-    store->written_bytes += (uint64_t)size;
-    return 0;
+    return save_entries(store, list);
 }
 
 /* --- Artifacts. */

@@ -40,6 +40,9 @@ int local_store_load_entries(struct local_store *store, const struct digest *key
                              struct entry_list **ret);
 /* Takes the entry, also on failure. Its artifacts should be in the store already. */
 int local_store_add_entry(struct local_store *store, const struct digest *key, struct entry *entry);
+/* Removes those whose encoded result has this checksum. */
+int local_store_remove_entries(struct local_store *store, const struct digest *key,
+                               struct checksum result);
 
 /* --- Artifacts: outputs and diagnostics, stored by their content. */
 

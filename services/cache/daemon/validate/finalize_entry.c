@@ -58,7 +58,8 @@ static bool finalize_input(struct finalizer *finalizer, struct input *input,
         (input->flags & INPUT_IS_EDITED))
         return true;
     /* The listing comes before the look, which then shows that it is the one the tool read. */
-    if (input->kind == INPUT_LISTING && !listing_read(input, &input->digest))
+    bool lacks_names = input->kind == INPUT_LISTING && !finalizer->set->is_step;
+    if (lacks_names && !listing_read(input, &input->digest))
         return false;
     struct stamp now;
     if (validator->disk->look(input->path, &now) < 0)
@@ -67,7 +68,7 @@ static bool finalize_input(struct finalizer *finalizer, struct input *input,
     if (input->kind == INPUT_LISTING && input->filter)
         return stamp_same_file(&now, &input->stamp) &&
                directory_visit(AT_FDCWD, input->path, refuse_late_library, finalizer) >= 0;
-    if (input->kind == INPUT_DIRECTORY)
+    if (input_is_directory(input) && !lacks_names)
         return stamp_same_file(&now, &input->stamp);
     if (!stamp_equal(&now, &input->stamp))
         return false;
@@ -122,7 +123,7 @@ static bool finalize_inputs(struct finalizer *finalizer, bool own) {
         if (!finalize_input(finalizer, input, &finalizer->facts[i]) ||
             (!(input->flags & INPUT_IS_EDITED) && !structure_input_matches(disk, set, input)))
             return refuse(finalizer, REASON_INPUT_CHANGED, input->path);
-        unsigned markers = finalizer->facts[i].markers;
+        unsigned markers = set->is_step ? 0 : finalizer->facts[i].markers;
         if (may_tell_time(finalizer, markers))
             return refuse(finalizer, REASON_TIME, input->path);
         set->relevant |= markers_conditions_of_file(input->path, markers);
@@ -260,6 +261,23 @@ static bool has_precompiled_file(const struct finalizer *finalizer, const struct
     return false;
 }
 
+/* Its observer has said all that it depends on, and the user that the time is none of that. */
+static bool finalize_step(struct finalizer *finalizer, struct entry *entry) {
+    const struct disk *disk = finalizer->validator->disk;
+    const struct query *query = &finalizer->record->search.query;
+    struct input_set *set = finalizer->set;
+    int64_t now_ns = disk->now_ns();
+    if (!finalize_inputs(finalizer, true) || !finalizer->release->run(finalizer->release, false) ||
+        !finalize_inputs(finalizer, false))
+        return false;
+    structure_trust_stamps(disk, set, now_ns);
+    set->conditions = query->conditions;
+    if (environment_fill_values(query->environment, &entry->arena, set) < 0)
+        return refuse(finalizer, REASON_TOO_LARGE, NULL);
+    entry->identity = input_set_identity(set);
+    return true;
+}
+
 bool finalize_entry(const struct validator *validator, const struct record *record,
                     const struct result *result, struct release *release, struct entry *entry,
                     struct cause *ret_cause) {
@@ -274,6 +292,8 @@ bool finalize_entry(const struct validator *validator, const struct record *reco
     bool has_text = record->streams[0].size > 0 || has_text_for_people(set, record->streams[1]);
     if (!facts || !is_done || (!has_text && drop_locale(set) < 0))
         return refuse(&finalizer, REASON_TOO_LARGE, NULL);
+    if (set->is_step)
+        return finalize_step(&finalizer, entry);
     if (result->exit_status && !failure_is_verdict(set, record->streams))
         return refuse(&finalizer, REASON_FAILED, NULL);
     if (may_tell_time(&finalizer, markers))

@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "libs/base/file.h"
-#include "libs/base/sha256.h"
+#include "services/cache/action/listing.h"
 #include "services/cache/daemon/validate/mounts.h"
 #include "services/cache/tools/lookup.h"
 
@@ -15,18 +15,10 @@ struct listing {
     struct digest digest;
 };
 
-/* Names are unique, so XOR makes a digest that does not depend on their order. */
 static int add_name(void *context, int dir_fd, const char *name, int type) {
     struct listing *listing = context;
-    if (listing->filter && !tools_filter_admits(listing->filter, dir_fd, name))
-        return 0;
-    struct sha256 hash;
-    sha256_start(&hash);
-    sha256_add(&hash, (struct span){&type, sizeof(type)});
-    sha256_add(&hash, (struct span){name, strlen(name)});
-    struct digest part = sha256_finish(&hash);
-    for (size_t i = 0; i < sizeof(part.bytes); i++)
-        listing->digest.bytes[i] ^= part.bytes[i];
+    if (!listing->filter || tools_filter_admits(listing->filter, dir_fd, name))
+        listing_toggle(&listing->digest, name, type);
     return 0;
 }
 
@@ -59,7 +51,8 @@ static void let_stamp_prove_names(const struct disk *disk, struct input *input, 
 
 static bool directory_matches(const struct disk *disk, struct input *input) {
     struct stamp now;
-    if (disk->look(input->path, &now) < 0 || !S_ISDIR(now.mode))
+    if (disk->look(input->path, &now) < 0 || !S_ISDIR(now.mode) ||
+        ((now.mode ^ input->stamp.mode) & mode_bits_that_count(input)))
         return false;
     input->unchanged = stamp_proves_names(input, now);
     if (input->unchanged)
@@ -101,7 +94,7 @@ bool structure_input_matches(const struct disk *disk, struct input_set *set, str
 
 void structure_trust_stamps(const struct disk *disk, struct input_set *set, int64_t now_ns) {
     for (struct input *input = set->inputs; input < set->inputs + set->count; input++)
-        if (input_is_directory(input) && !input->unchanged)
+        if (input_is_directory(input) && !input->unchanged && !(input->flags & INPUT_IS_EDITED))
             let_stamp_prove_names(disk, input, now_ns);
 }
 
@@ -116,7 +109,17 @@ bool structure_matches(const struct disk *disk, struct input_set *set) {
 
 /* --- Files. */
 
+static bool mode_matches(const struct disk *disk, const struct input *input) {
+    struct stamp now;
+    int r = disk->look(input->path, &now);
+    if (r < 0)
+        return r == -ENOENT && input->kind == INPUT_REPLACEABLE;
+    return now.mode == input->stamp.mode;
+}
+
 bool file_matches(const struct validator *validator, struct input *input) {
+    if (input->kind == INPUT_PRESENT || input->kind == INPUT_REPLACEABLE)
+        return mode_matches(validator->disk, input);
     if (input->kind != INPUT_FILE && input->kind != INPUT_PROBED)
         return true;
     struct stamp now;

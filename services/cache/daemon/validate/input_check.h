@@ -29,7 +29,12 @@ bool structure_matches(const struct disk *disk, struct input_set *set);
 
 /* An archive hands its mode on to its next version. */
 static inline uint32_t mode_bits_that_count(const struct input *input) {
-    if (input->kind == INPUT_PROBED || (input->flags & INPUT_IS_EDITED))
+    if (input->flags & INPUT_MODE_COUNTS)
+        return UINT32_MAX;
+    if (input_is_directory(input))
+        return 0;
+    if (input->kind == INPUT_PROBED || input->kind == INPUT_PRESENT ||
+        (input->flags & INPUT_IS_EDITED))
         return UINT32_MAX;
     return input->kind == INPUT_FILE ? S_IXUSR | S_IXGRP | S_IXOTH : 0;
 }

@@ -203,8 +203,8 @@ static bool has_any_catalogs(tool_set tools, bool has_text) {
 }
 
 bool locale_would_translate(const struct input_set *set, const struct query *query) {
-    if (checksum_equal(set->conditions.values[CONDITION_LOCALE],
-                       query->conditions.values[CONDITION_LOCALE]))
+    if (set->is_step || checksum_equal(set->conditions.values[CONDITION_LOCALE],
+                                       query->conditions.values[CONDITION_LOCALE]))
         return false;
     bool has_text = (set->relevant & 1U << CONDITION_TERMINAL) && !query->discards_text;
     const char *locale = locale_of_messages(query->environment);

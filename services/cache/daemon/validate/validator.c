@@ -62,7 +62,7 @@ static void check_files(void *context) {
 
 /* A script may act on what its streams are. Else these count only for text that someone sees. */
 static unsigned conditions_that_count(const struct input_set *set, const struct query *query) {
-    if (!query->discards_text || (set->relevant & 1U << CONDITION_ENVIRONMENT))
+    if (!query->discards_text || set->is_step || (set->relevant & 1U << CONDITION_ENVIRONMENT))
         return set->relevant;
     return set->relevant & ~(1U << CONDITION_TERMINAL | 1U << CONDITION_LOCALE_OF_TEXT);
 }
@@ -111,6 +111,8 @@ bool validator_matches(const struct validator *validator, struct input_set *set,
 }
 
 static bool is_part_of_compiler(const struct input_set *set, const struct input *input) {
+    if (set->is_step)
+        return false;
     bool takes_libraries = ANY_TOOL(set->tools, entry.reads_libraries);
     const char *name = path_basename(input->path);
     return (input->flags & INPUT_IS_PROGRAM) || input->kind == INPUT_LOADER_CACHE ||

@@ -1,0 +1,336 @@
+#include "services/cache/launcher/tree_delivery.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "libs/base/cleanup.h"
+#include "libs/base/clock.h"
+#include "libs/base/error.h"
+#include "libs/base/file.h"
+#include "libs/base/text.h"
+#include "services/cache/observer/step_link.h"
+#include "services/cache/tools/time_logs.h"
+
+enum {
+    MAX_TICK_MS = 20,
+};
+
+enum progress {
+    UNTOUCHED,
+    CREATED,   /* in its place, which was free */
+    STAGED,    /* the temporary name has the new file */
+    DISPLACED, /* it has the old one */
+    REPLACED,  /* the old one is gone, as the file system cannot exchange names */
+};
+
+struct placing {
+    const struct tree *tree;
+    int content_fd;
+    bool is_undo;
+    uint8_t *progress;        /* of each change */
+    char directory[PATH_MAX]; /* the latest to be opened */
+    int directory_fd;
+};
+
+static void placing_cleanup(struct placing *placing) {
+    free(placing->progress);
+    fd_cleanup(&placing->directory_fd);
+}
+
+/* A change, with its directory open. */
+struct place {
+    const struct change *change;
+    uint8_t *progress;
+    int dir_fd;
+    const char *name;
+    char temporary[48];
+};
+
+static int open_directory(char *path) {
+    AUTO(fd) int fd = open("/", O_PATH | O_CLOEXEC);
+    for (char *rest = path + 1, *name; fd >= 0 && (name = strsep(&rest, "/")) && *name;) {
+        AUTO(fd) int parent_fd = MOVE_FD(fd);
+        fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    }
+    return fd < 0 ? negative_errno() : MOVE_FD(fd);
+}
+
+static void name_temporary(size_t index, char *ret, size_t size) {
+    snprintf(ret, size, ".kiln-%d-%zu", getpid(), index);
+}
+
+static int find_place(struct placing *placing, size_t index, struct place *ret) {
+    const struct change *change = &placing->tree->changes.items[index];
+    char directory[PATH_MAX];
+    path_format(directory, "%s", change->path);
+    path_go_up(directory);
+    if (placing->directory_fd < 0 || strcmp(directory, placing->directory) != 0) {
+        path_format(placing->directory, "%s", directory);
+        fd_cleanup(&placing->directory_fd);
+        placing->directory_fd = open_directory(directory);
+    }
+    *ret = (struct place){change, &placing->progress[index], placing->directory_fd,
+                          .name = path_basename(change->path)};
+    name_temporary(index, ret->temporary, sizeof(ret->temporary));
+    return ret->dir_fd < 0 ? ret->dir_fd : 0;
+}
+
+typedef int place_visitor(struct placing *placing, const struct place *place);
+
+/* Stops at the first failure. */
+static int visit_places(struct placing *placing, place_visitor *visit, bool is_backwards) {
+    size_t count = placing->tree->changes.count;
+    for (size_t i = 0; i < count; i++) {
+        struct place place;
+        int r = find_place(placing, is_backwards ? count - 1 - i : i, &place);
+        if (r < 0)
+            return r;
+        r = visit(placing, &place);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static bool is_removal(const struct change *change) {
+    return change->kind == CHANGE_REMOVAL || change->kind == CHANGE_DIRECTORY_REMOVAL;
+}
+
+/* --- Step 1. */
+
+/* The step might have written into a file that has other names, or attributes that would stay. */
+static bool can_take_place_of(const struct placing *placing, const struct change *change,
+                              const struct stat *existing) {
+    bool wants_directory =
+        change->kind == CHANGE_DIRECTORY || change->kind == CHANGE_DIRECTORY_REMOVAL;
+    if (S_ISDIR(existing->st_mode) != wants_directory)
+        return false;
+    if (placing->is_undo || is_removal(change))
+        return true;
+    return (wants_directory || existing->st_nlink == 1) &&
+           tree_can_reproduce(change->path, existing);
+}
+
+/* A write past `ulimit -f` would end the process. */
+static int write_file(const struct placing *placing, const struct change *change, int fd) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && change->size > limit.rlim_cur)
+        return -EFBIG;
+    int r = tree_copy_content(placing->content_fd, change->offset, change->size, fd);
+    if (r < 0)
+        return r;
+    return fchmod(fd, change->mode) < 0 ? negative_errno() : 0;
+}
+
+static int link_to_original(const struct placing *placing, const struct place *place,
+                            const char *name) {
+    uint32_t index = place->change->original;
+    const char *path = placing->tree->changes.items[index].path;
+    char temporary[sizeof(place->temporary)];
+    char source[PATH_MAX];
+    name_temporary(index, temporary, sizeof(temporary));
+    const char *source_name = placing->progress[index] == STAGED ? temporary : path_basename(path);
+    int r = path_format(source, "%.*s%s", (int)(path_basename(path) - path), path, source_name);
+    return r < 0 ? -1 : linkat(AT_FDCWD, source, place->dir_fd, name, 0);
+}
+
+static int create(const struct placing *placing, const struct place *place, bool is_taken) {
+    const struct change *change = place->change;
+    const char *name = is_taken ? place->temporary : place->name;
+    AUTO(fd) int fd = -1;
+    int r;
+    if (change->kind == CHANGE_DIRECTORY)
+        r = mkdirat(place->dir_fd, name, 0700);
+    else if (change->kind == CHANGE_SYMLINK)
+        r = symlinkat(change->target, place->dir_fd, name);
+    else if (change->kind == CHANGE_HARD_LINK)
+        r = link_to_original(placing, place, name);
+    else
+        r = fd = openat(place->dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (r < 0)
+        return negative_errno();
+    *place->progress = is_taken ? STAGED : CREATED;
+    if (fd < 0)
+        return 0;
+    r = write_file(placing, change, fd);
+    if (r < 0)
+        return r;
+    return close(MOVE_FD(fd)) < 0 ? negative_errno() : 0;
+}
+
+static int stage(struct placing *placing, const struct place *place) {
+    const struct change *change = place->change;
+    struct stat existing;
+    bool is_taken = fstatat(place->dir_fd, place->name, &existing, AT_SYMLINK_NOFOLLOW) == 0;
+    if (is_taken ? !can_take_place_of(placing, change, &existing) : is_removal(change))
+        return -EEXIST;
+    if (is_removal(change) && faccessat(place->dir_fd, ".", W_OK, 0) < 0)
+        return negative_errno();
+    step_link_will_change(change->path);
+    if (is_removal(change) || (is_taken && change->kind == CHANGE_DIRECTORY))
+        return 0;
+    return create(placing, place, is_taken);
+}
+
+/* --- Step 2. */
+
+static int exchange(const struct place *place) {
+    return (int)syscall(SYS_renameat2, place->dir_fd, place->temporary, place->dir_fd, place->name,
+                        RENAME_EXCHANGE);
+}
+
+static int displace(struct placing *placing, const struct place *place) {
+    bool removes = place->change->kind == CHANGE_REMOVAL;
+    if (!removes && *place->progress != STAGED)
+        return 0;
+    if ((removes ? renameat(place->dir_fd, place->name, place->dir_fd, place->temporary)
+                 : exchange(place)) == 0) {
+        *place->progress = DISPLACED;
+        return 0;
+    }
+    if (removes || errno != EINVAL ||
+        renameat(place->dir_fd, place->temporary, place->dir_fd, place->name) < 0)
+        return negative_errno();
+    *place->progress = REPLACED;
+    return 0;
+}
+
+static int take_back(const struct place *place) {
+    enum change_kind kind = place->change->kind;
+    switch (*place->progress) {
+    case CREATED:
+        return unlinkat(place->dir_fd, place->name, kind == CHANGE_DIRECTORY ? AT_REMOVEDIR : 0);
+    case DISPLACED:
+        return renameat(place->dir_fd, place->temporary, place->dir_fd, place->name);
+    case STAGED:
+        return unlinkat(place->dir_fd, place->temporary, 0);
+    default:
+        return -1;
+    }
+}
+
+static bool take_all_back(struct placing *placing) {
+    bool is_whole = true;
+    for (size_t i = placing->tree->changes.count; i-- > 0;) {
+        struct place place;
+        if (placing->progress[i] != UNTOUCHED)
+            is_whole &= find_place(placing, i, &place) == 0 && take_back(&place) == 0;
+    }
+    return is_whole;
+}
+
+/* --- Steps 3 and 4. */
+
+static int remove_old(struct placing *placing, const struct place *place) {
+    if (*place->progress == DISPLACED)
+        return unlinkat(place->dir_fd, place->temporary, 0);
+    if (place->change->kind == CHANGE_DIRECTORY_REMOVAL)
+        return unlinkat(place->dir_fd, place->name, AT_REMOVEDIR);
+    return 0;
+}
+
+static int set_directory_mode(const struct place *place) {
+    struct stat status;
+    if (fstatat(place->dir_fd, place->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return negative_errno();
+    /* A new directory has that bit from its parent. */
+    mode_t inherited = *place->progress == CREATED ? status.st_mode & S_ISGID : 0;
+    return fchmodat(place->dir_fd, place->name, place->change->mode | inherited, 0);
+}
+
+/* By the clock that stamps the files there, which for a file server is not this machine's. */
+static int64_t read_file_clock(const struct place *place) {
+    struct stat status;
+    if (utimensat(place->dir_fd, place->name, NULL, AT_SYMLINK_NOFOLLOW) < 0 ||
+        fstatat(place->dir_fd, place->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return clock_read_ns(CLOCK_REALTIME);
+    return timespec_to_ns(status.st_mtim);
+}
+
+static int set_mtime(const struct place *place, int64_t mtime_ns) {
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, timespec_from_ns(mtime_ns)};
+    if (times[1].tv_nsec < 0) {
+        times[1].tv_sec--;
+        times[1].tv_nsec += NS_PER_SECOND;
+    }
+    return utimensat(place->dir_fd, place->name, times, AT_SYMLINK_NOFOLLOW);
+}
+
+struct new_times {
+    const struct tree *tree;
+    int64_t now_ns;
+    VECTOR(int64_t) old_ns; /* by rank, from 1 */
+};
+
+static int64_t map_time(const void *context, int64_t time_ns) {
+    const struct new_times *times = context;
+    if (time_ns < times->tree->start_ns)
+        return time_ns;
+    return times->now_ns +
+           (int64_t)COUNT_LEADING(i, times->old_ns.count, times->old_ns.items[i] <= time_ns);
+}
+
+/* If this fails, the build tool only does some work again. */
+static void update_time_log(const struct place *place, const struct tree *tree, int64_t now_ns) {
+    struct new_times times = {.tree = tree, .now_ns = now_ns};
+    VECTOR_EACH (change, &tree->changes) {
+        if (change->rank && vector_extend(&times.old_ns, change->rank) == 0)
+            times.old_ns.items[change->rank - 1] = change->mtime_ns;
+    }
+    AUTO(fd) int fd = openat(place->dir_fd, place->name, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    AUTO(buffer) struct buffer bytes = {0};
+    if (fd >= 0 && fd_read_all(fd, SIZE_MAX, &bytes) >= 0 && lseek(fd, 0, SEEK_SET) == 0) {
+        time_log_rewrite((char *)bytes.data, bytes.size, map_time, &times);
+        fd_write_all(fd, buffer_span(&bytes));
+    }
+    vector_cleanup(&times.old_ns);
+}
+
+/* A file that the build writes next must not be the older. */
+static void wait_for_file_clock(int64_t time_ns) {
+    for (int i = 0; i < MAX_TICK_MS * 4 && clock_read_ns(CLOCK_REALTIME_COARSE) <= time_ns; i++)
+        clock_sleep_ns(NS_PER_MS / 4);
+}
+
+/* Backwards, since a directory's mode may bar the way to what is in it. */
+static int set_modes_and_times(struct placing *placing) {
+    int64_t now_ns = 0;
+    uint32_t last_rank = 0;
+    for (size_t i = placing->tree->changes.count; i-- > 0;) {
+        const struct change *change = &placing->tree->changes.items[i];
+        struct place place;
+        if (is_removal(change) || change->kind == CHANGE_HARD_LINK)
+            continue;
+        if (find_place(placing, i, &place) < 0)
+            return -ENOENT;
+        if (change->rank && !now_ns)
+            now_ns = read_file_clock(&place);
+        if (change->rank && change->kind == CHANGE_FILE && time_log_is_named(change->path))
+            update_time_log(&place, placing->tree, now_ns);
+        last_rank = change->rank > last_rank ? change->rank : last_rank;
+        if (set_mtime(&place, change->rank ? now_ns + change->rank : change->mtime_ns) < 0 ||
+            (change->kind == CHANGE_DIRECTORY && set_directory_mode(&place) < 0))
+            return negative_errno();
+    }
+    wait_for_file_clock(now_ns + last_rank);
+    return 0;
+}
+
+int tree_deliver(const struct tree *tree, int fd, bool is_undo) {
+    AUTO(placing)
+    struct placing placing = {tree, fd, is_undo, calloc(tree->changes.count + 1, 1),
+                              .directory_fd = -1};
+    if (!placing.progress)
+        return -ENOMEM;
+    int r = visit_places(&placing, stage, false);
+    if (r == 0)
+        r = visit_places(&placing, displace, false);
+    if (r < 0)
+        return take_all_back(&placing) ? r : -ENOTRECOVERABLE;
+    if (visit_places(&placing, remove_old, true) < 0 || set_modes_and_times(&placing) < 0)
+        return -ENOTRECOVERABLE;
+    return 0;
+}

@@ -1,0 +1,401 @@
+#include "services/cache/observer/step/calls.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "libs/base/file.h"
+#include "libs/base/text.h"
+#include "services/cache/observer/step/changes.h"
+#include "services/cache/observer/step/reads.h"
+#include "services/cache/observer/step/redirect.h"
+#include "services/cache/observer/step_link.h"
+#include "services/cache/observer/syscalls.h"
+#include "services/cache/observer/tracee.h"
+
+enum {
+    /* Shells keep copies of their standard input among these descriptors, and seldom read them. So
+     * calls on these are stopped too, and only a copy to another number counts as a use. */
+    FIRST_SPARE_FD = 5,
+    LAST_SPARE_FD = 15,
+};
+
+static struct expectation give_up(const struct syscall *call, enum reason reason) {
+    return step_refuse(call->step, reason, NULL);
+}
+
+/* The node of the call's path, or of its descriptor if it has no path. May be NULL. */
+static struct path_node *subject_of(const struct syscall *call, enum access access) {
+    struct named_path path = call->path;
+    char name[64];
+    if (!path.path || !*path.path) {
+        snprintf(name, sizeof(name), "/proc/self/fd/%d", (int)argument(call, 1));
+        path = (struct named_path){.path = (int)argument(call, 1) == AT_FDCWD ? "." : name, true};
+    }
+    return step_resolve(call->step, path, access);
+}
+
+static struct syscall heeding_flags(const struct syscall *call) {
+    struct syscall copy = *call;
+    copy.path.follow &= !(argument(call, call->rule->flags) & AT_SYMLINK_NOFOLLOW);
+    return copy;
+}
+
+/* --- Reading. */
+
+static struct expectation look(const struct syscall *call) {
+    struct syscall plain = heeding_flags(call);
+    struct path_node *node = subject_of(&plain, ACCESS_LOOK);
+    if (node)
+        step_learn(call->step, node, KNOWS_PRESENCE);
+    /* access(2) goes by the mode. */
+    if (node && call->rule->may_search && !step_is_system_path(call->step, node->path) &&
+        path_node_is(node, S_IFREG))
+        node->flags |= INPUT_MODE_COUNTS;
+    return NO_EXPECTATION;
+}
+
+static struct expectation examine(const struct syscall *call) {
+    struct syscall plain = heeding_flags(call);
+    struct path_node *node =
+        call->path.path && *call->path.path ? subject_of(&plain, ACCESS_LOOK) : NULL;
+    if (node)
+        step_examine(call->step, node);
+    return NO_EXPECTATION;
+}
+
+static struct expectation list(const struct syscall *call) {
+    char path[PATH_MAX];
+    if (!read_link(proc_path_of(call->pid, (int)argument(call, 1)).text, path))
+        return NO_EXPECTATION;
+    struct path_node *node =
+        step_resolve(call->step, (struct named_path){.path = path}, ACCESS_LIST);
+    if (node)
+        step_list(call->step, node);
+    return NO_EXPECTATION;
+}
+
+static struct expectation change_directory(const struct syscall *call) {
+    call->decoder->left_directory = true;
+    return call->rule->path ? look(call) : NO_EXPECTATION;
+}
+
+static struct expectation execute(const struct syscall *call) {
+    if (!call->path.path)
+        return NO_EXPECTATION;
+    struct path_node *program = step_execute(call->step, call->path);
+    if (!program || !path_node_is(program, S_IFREG))
+        return NO_EXPECTATION;
+    /* Only root can start such a program under a filter. */
+    if ((program->stamp.mode & (S_ISUID | S_ISGID)) && geteuid() != 0) {
+        call->decoder->disturbed = true;
+        return step_refuse(call->step, REASON_CANNOT_OBSERVE, program->path);
+    }
+    if (call->rule->number == SYS_execve)
+        step_redirect(call->step, call->path.path, program, argument(call, 2));
+    return NO_EXPECTATION;
+}
+
+/* --- Changing. */
+
+static struct expectation open_file(const struct syscall *call) {
+    const struct syscall_rule *rule = call->rule;
+    int flags = rule->flags ? (int)argument(call, rule->flags) : O_CREAT | O_WRONLY | O_TRUNC;
+    bool only_looks = flags & (O_PATH | O_DIRECTORY);
+    bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC));
+    enum access access = writes ? ACCESS_WRITE : ACCESS_READ;
+    if ((flags & ~O_CLOEXEC) == (O_RDWR | O_NONBLOCK))
+        access = ACCESS_TRY_TERMINAL;
+    struct named_path path = call->path;
+    if (!path.path)
+        return NO_EXPECTATION;
+    path.follow = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
+    struct path_node *node = step_resolve(call->step, path, only_looks ? ACCESS_LOOK : access);
+    if (!node)
+        return NO_EXPECTATION;
+    if (only_looks)
+        step_learn(call->step, node, flags & O_DIRECTORY ? KNOWS_PRESENCE : KNOWS_SIZE);
+    else if (!writes)
+        step_read(call->step, node);
+    else
+        return step_write(call->step, node, flags,
+                          (mode_t)argument(call, (rule->flags ?: rule->path) + 1U));
+    return NO_EXPECTATION;
+}
+
+static struct expectation create(const struct syscall *call) {
+    struct path_node *node = subject_of(call, ACCESS_WRITE);
+    return node ? step_create(call->step, node) : NO_EXPECTATION;
+}
+
+static struct expectation remove_path(const struct syscall *call) {
+    struct path_node *node = subject_of(call, ACCESS_WRITE);
+    return node ? step_remove(call->step, node) : NO_EXPECTATION;
+}
+
+static struct expectation edit(const struct syscall *call) {
+    struct syscall plain = heeding_flags(call);
+    struct path_node *node = subject_of(&plain, ACCESS_WRITE);
+    return node ? step_edit(call->step, node) : NO_EXPECTATION;
+}
+
+/* The new name of a rename or a link, which follows the old in the same form. */
+static struct path_node *second_path_of(const struct syscall *call) {
+    struct path_storage storage;
+    struct named_path path;
+    if (read_path(call, call->rule->path * 2U, call->rule->dir_fd * 3U, &storage, &path))
+        return step_resolve(call->step, path, ACCESS_WRITE);
+    give_up(call, REASON_OPAQUE_CALL);
+    return NULL;
+}
+
+static struct expectation rename_path(const struct syscall *call) {
+    uint64_t flags = argument(call, call->rule->flags);
+    struct path_node *from = subject_of(call, ACCESS_WRITE);
+    struct path_node *to = second_path_of(call);
+    if (from && to && (flags & RENAME_EXCHANGE))
+        step_rename(call->step, to, from, true);
+    if (flags & ~(uint64_t)RENAME_NOREPLACE)
+        give_up(call, REASON_SIDE_EFFECT);
+    if (from && to)
+        return step_rename(call->step, from, to, !(flags & RENAME_NOREPLACE));
+    if (from || to)
+        step_learn(call->step, from ?: to, KNOWS_PRESENCE);
+    return NO_EXPECTATION;
+}
+
+static struct expectation link_file(const struct syscall *call) {
+    struct syscall source = *call;
+    source.path.follow = argument(call, call->rule->flags) & AT_SYMLINK_FOLLOW;
+    struct path_node *from = subject_of(&source, ACCESS_LOOK);
+    struct path_node *to = second_path_of(call);
+    if (from && !to)
+        step_learn(call->step, from, KNOWS_PRESENCE);
+    return to ? step_add_link(call->step, from, to) : NO_EXPECTATION;
+}
+
+/* --- Descriptors. */
+
+static struct expectation use_descriptor(const struct syscall *call) {
+    step_use_descriptor(call->step, (int)argument(call, 1));
+    return NO_EXPECTATION;
+}
+
+static struct expectation copy_descriptor_to(const struct syscall *call, int fd) {
+    const struct inherited *inherited = call->decoder->inherited;
+    for (size_t i = 0; i < inherited->count; i++)
+        if (inherited->fds[i] == fd)
+            return NO_EXPECTATION;
+    return use_descriptor(call);
+}
+
+static struct expectation copy_descriptor(const struct syscall *call) {
+    return copy_descriptor_to(call, (int)argument(call, 2));
+}
+
+static struct expectation control_descriptor(const struct syscall *call) {
+    int command = (int)argument(call, 2);
+    if (command == F_SETLK || command == F_OFD_SETLK)
+        return (struct expectation){.kind = EXPECT_LOCKED};
+    if ((command != F_DUPFD && command != F_DUPFD_CLOEXEC) ||
+        step_find_inherited(call->step, (int)argument(call, 1)) < 0)
+        return NO_EXPECTATION;
+    int fd = (int)argument(call, 3);
+    struct stat unused;
+    while (lstat(proc_path_of(call->pid, fd).text, &unused) == 0)
+        fd++;
+    return copy_descriptor_to(call, fd);
+}
+
+static struct expectation lock(const struct syscall *call) {
+    return (struct expectation){.kind = EXPECT_LOCKED};
+}
+
+/* --- Other processes. */
+
+static struct expectation use_network(const struct syscall *call) {
+    return give_up(call, REASON_SOCKET);
+}
+
+/* A datagram can be sent to a path with no connection. */
+static struct expectation open_socket(const struct syscall *call) {
+    bool is_stream = (argument(call, 2) & ~(uint64_t)(SOCK_CLOEXEC | SOCK_NONBLOCK)) == SOCK_STREAM;
+    return argument(call, 1) == AF_UNIX && is_stream ? NO_EXPECTATION : use_network(call);
+}
+
+/* The C library tries nscd's socket. While that is absent, it is like any absent path. */
+static struct expectation connect_socket(const struct syscall *call) {
+    struct path_storage storage;
+    struct named_path path;
+    if (!read_socket_path(call, &storage, &path) || !*path.path)
+        return use_network(call);
+    struct path_node *node = step_resolve(call->step, path, ACCESS_WRITE);
+    if (node && node->error == 0)
+        return step_refuse(call->step, REASON_SOCKET, node->path);
+    if (node)
+        step_learn(call->step, node, KNOWS_PRESENCE);
+    return NO_EXPECTATION;
+}
+
+static struct expectation use_other_process(const struct syscall *call) {
+    return give_up(call, REASON_OTHER_PROCESS);
+}
+
+static struct expectation reach_process(const struct syscall *call) {
+    int64_t pid = (pid_t)argument(call, 1);
+    bool is_own = id_map_find(&call->step->processes, (uint64_t)(pid < 0 ? -pid : pid)) != ID_NONE;
+    return is_own ? NO_EXPECTATION : use_other_process(call);
+}
+
+/* The launcher may be out of its reach from now on. */
+static struct expectation confine(const struct syscall *call) {
+    call->decoder->is_confined = true;
+    return NO_EXPECTATION;
+}
+
+static struct expectation set_ids(const struct syscall *call) {
+    return keeps_ids(call) ? NO_EXPECTATION : confine(call);
+}
+
+static struct expectation evade(const struct syscall *call) {
+    confine(call);
+    return give_up(call, REASON_OPAQUE_CALL);
+}
+
+/* A process has one tracer at most, so debuggers and LeakSanitizer fail under this one. */
+static struct expectation trace_process(const struct syscall *call) {
+    call->decoder->disturbed = true;
+    return step_refuse(call->step, REASON_CANNOT_OBSERVE, "it uses ptrace");
+}
+
+#define AT .dir_fd = 1, .path = 2
+
+static const struct syscall_rule rules[] = {
+    {SYS_openat, open_file, AT, .flags = 3},
+    {SYS_newfstatat, examine, AT, .flags = 4},
+    {SYS_statx, examine, AT, .flags = 3},
+    {SYS_readlinkat, look, AT, .keeps_link = true},
+    {SYS_faccessat, look, AT, .may_search = true},
+    {SYS_faccessat2, look, AT, .flags = 4, .may_search = true},
+    {SYS_statfs, look, .path = 1},
+    {SYS_getxattr, look, .path = 1},
+    {SYS_lgetxattr, look, .path = 1, .keeps_link = true},
+    {SYS_listxattr, look, .path = 1},
+    {SYS_llistxattr, look, .path = 1, .keeps_link = true},
+    {SYS_execve, execute, .path = 1},
+    {SYS_execveat, execute, AT},
+    {SYS_getdents64, .decode = list},
+    {SYS_chdir, change_directory, .path = 1},
+    {SYS_fchdir, .decode = change_directory},
+    {SYS_mkdirat, create, AT, .keeps_link = true},
+    {SYS_mknodat, create, AT, .keeps_link = true},
+    {SYS_symlinkat, create, .dir_fd = 2, .path = 3, .keeps_link = true},
+    {SYS_linkat, link_file, AT, .flags = 5},
+    {SYS_unlinkat, remove_path, AT, .keeps_link = true},
+    {SYS_renameat, rename_path, AT, .keeps_link = true},
+    {SYS_renameat2, rename_path, AT, .flags = 5, .keeps_link = true},
+    {SYS_fchmodat, edit, AT},
+    {NUMBER_OF_FCHMODAT2, edit, AT, .flags = 4},
+    {SYS_fchownat, edit, AT, .flags = 5},
+    {SYS_utimensat, edit, AT, .flags = 4},
+    {SYS_truncate, edit, .path = 1},
+    {SYS_setxattr, edit, .path = 1},
+    {SYS_lsetxattr, edit, .path = 1, .keeps_link = true},
+    {SYS_removexattr, edit, .path = 1},
+    {SYS_lremovexattr, edit, .path = 1, .keeps_link = true},
+    {SYS_fchmod, .decode = edit},
+    {SYS_fchown, .decode = edit},
+    {SYS_fsetxattr, .decode = edit},
+    {SYS_fremovexattr, .decode = edit},
+#ifdef SYS_open
+    {SYS_open, open_file, .path = 1, .flags = 2},
+    {SYS_creat, open_file, .path = 1},
+    {SYS_stat, examine, .path = 1},
+    {SYS_lstat, examine, .path = 1, .keeps_link = true},
+    {SYS_access, look, .path = 1, .may_search = true},
+    {SYS_readlink, look, .path = 1, .keeps_link = true},
+    {SYS_getdents, .decode = list},
+    {SYS_mkdir, create, .path = 1, .keeps_link = true},
+    {SYS_mknod, create, .path = 1, .keeps_link = true},
+    {SYS_symlink, create, .path = 2, .keeps_link = true},
+    {SYS_link, link_file, .path = 1},
+    {SYS_unlink, remove_path, .path = 1, .keeps_link = true},
+    {SYS_rmdir, remove_path, .path = 1, .keeps_link = true},
+    {SYS_rename, rename_path, .path = 1, .keeps_link = true},
+    {SYS_chmod, edit, .path = 1},
+    {SYS_chown, edit, .path = 1},
+    {SYS_lchown, edit, .path = 1, .keeps_link = true},
+    {SYS_utime, edit, .path = 1},
+    {SYS_utimes, edit, .path = 1},
+    {SYS_futimesat, edit, AT},
+    {SYS_dup2, copy_descriptor, .when = WHEN_INHERITED},
+#endif
+    {SYS_dup3, copy_descriptor, .when = WHEN_INHERITED},
+    DESCRIPTOR_RULES(use_descriptor),
+    {SYS_flock, lock, .flags = 2, .when = WHEN_FLAG_SET, .flag = LOCK_NB},
+    {SYS_fcntl, control_descriptor, .flags = 2, .when = WHEN_EQUAL, .flag = F_SETLK},
+    {SYS_fcntl, control_descriptor, .flags = 2, .when = WHEN_EQUAL, .flag = F_OFD_SETLK},
+
+    {SYS_socket, .decode = open_socket},
+    {SYS_connect, .decode = connect_socket},
+    {SYS_bind, .decode = use_network},
+    {SYS_kill, .decode = reach_process},
+    {SYS_pidfd_open, .decode = reach_process},
+    {SYS_shmget, .decode = use_other_process},
+    {SYS_msgget, .decode = use_other_process},
+    {SYS_semget, .decode = use_other_process},
+    {SYS_mq_open, .decode = use_other_process},
+    {SYS_keyctl, .decode = use_other_process},
+    OPAQUE_RULES(evade),
+    CONFINING_RULES(confine, set_ids),
+    {SYS_ptrace, .decode = trace_process},
+    {SYS_clone, trace_process, .flags = 1, .when = WHEN_FLAG_SET, .flag = CLONE_UNTRACED},
+    {SYS_prctl, .flags = 1, .when = WHEN_EQUAL, .flag = STEP_LINK_OPTION},
+
+    /* These two are last, and are left out if no descriptor is inherited. */
+    {SYS_fcntl, control_descriptor, .flags = 2, .when = WHEN_EQUAL, .flag = F_DUPFD},
+    {SYS_fcntl, control_descriptor, .flags = 2, .when = WHEN_EQUAL, .flag = F_DUPFD_CLOEXEC},
+};
+
+void step_make_filter(const struct recorder_options *options, struct filter *filter) {
+    struct inherited *inherited = &filter->inherited;
+    if (options->has_keyed_input)
+        inherited_remove(inherited, STDIN_FILENO);
+    filter->owner = FILTER_OF_STEP;
+    filter->rules = rules;
+    filter->rule_count = ARRAY_SIZE(rules) - (inherited->count == 0 ? 2 : 0);
+    /* These have no stamp, and so are no file. */
+    for (int fd = FIRST_SPARE_FD; inherited->count > 0 && fd <= LAST_SPARE_FD; fd++) {
+        if (inherited->count == MAX_INHERITED)
+            break;
+        inherited->fds[inherited->count] = fd;
+        inherited->stamps[inherited->count++] = (struct stamp){0};
+    }
+}
+
+struct expectation step_decode(struct step_recorder *step,
+                               const struct __ptrace_syscall_info *info) {
+    struct syscall call = {&step->decoder, .step = step, .pid = step->thread->pid,
+                           .arguments = info->seccomp.args};
+    for (size_t i = 0; i < ARRAY_SIZE(rules) && !call.rule; i++)
+        if (rules[i].number == info->seccomp.nr && info->arch == NATIVE_AUDIT_ARCH)
+            call.rule = &rules[i];
+    if (!call.rule || !call.rule->decode)
+        return give_up(&call, REASON_OPAQUE_CALL);
+    if (step->thread->step.launcher && call.rule->decode != execute)
+        return NO_EXPECTATION;
+    if (call.rule->decode != examine)
+        step->thread->just_examined = NULL;
+    struct path_storage storage;
+    if (call.rule->path && argument(&call, call.rule->path)) {
+        if (!read_path(&call, call.rule->path, call.rule->dir_fd, &storage, &call.path))
+            return give_up(&call, REASON_OPAQUE_CALL);
+        call.path.follow = !call.rule->keeps_link;
+    }
+    /* Without a directory's descriptor, an empty path is merely absent. */
+    if (call.rule->path && call.rule->dir_fd != 1 && (!call.path.path || !*call.path.path))
+        return NO_EXPECTATION;
+    return call.rule->decode(&call);
+}

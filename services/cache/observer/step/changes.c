@@ -1,0 +1,208 @@
+#include "services/cache/observer/step/changes.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "libs/base/file.h"
+#include "services/cache/observer/step/reads.h"
+#include "services/cache/observer/step_link.h"
+#include "services/cache/observer/tracee.h"
+
+enum {
+    MAX_SAVED_BYTES = 64 << 20,
+};
+
+static struct expectation expect_change(struct path_node *node) {
+    return (struct expectation){EXPECT_CHANGE, node};
+}
+
+/* So that the step can be taken back. */
+static void save_content(struct step_recorder *step, struct path_node *node) {
+    uint64_t size = node->stamp.size;
+    if (size > MAX_SAVED_BYTES - step->saved_bytes)
+        return;
+    if (step->saved_fd < 0)
+        step->saved_fd = memfd_create("old files", MFD_CLOEXEC);
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, node->path, 0);
+    if (lseek(step->saved_fd, (off_t)step->saved_bytes, SEEK_SET) < 0 ||
+        tree_copy_content(fd, 0, size, step->saved_fd) < 0)
+        return;
+    node->step.saved_at = step->saved_bytes + 1;
+    step->saved_bytes += size;
+}
+
+static bool has_changed_unseen(const struct step_recorder *step, const struct path_node *node) {
+    struct stamp now;
+    int r = step->options->disk->look(node->path, &now);
+    if (r < 0 || node->error)
+        return r != node->error;
+    return !S_ISDIR(now.mode) && !stamp_equal(&now, &node->stamp);
+}
+
+void step_begin_change(struct step_recorder *step, struct path_node *node) {
+    if (node->changed_by_run)
+        return;
+    step_link_will_change(node->path);
+    path_tree_settle(&step->tree, node);
+    if (has_changed_unseen(step, node))
+        step_refuse(step, REASON_INPUT_CHANGED, node->path);
+    if (node->read)
+        step_take_digest(step, node);
+    if (path_node_is(node, S_IFREG))
+        save_content(step, node);
+    else if (path_node_is(node, S_IFDIR))
+        node->flags |= INPUT_MODE_COUNTS;
+    else if (node->error == 0 && !path_node_is(node, S_IFLNK))
+        step_refuse(step, REASON_SPECIAL_FILE, node->path);
+    node->before.error = node->error;
+    node->before.stamp = node->stamp;
+    node->step.target = node->target;
+    node->changed_by_run = true;
+    path_node_need(node);
+}
+
+/* A change would show under the file's other names, which are not known. */
+static void require_one_name(struct step_recorder *step, const struct path_node *node) {
+    struct stat status;
+    if (path_node_is(node, S_IFREG) && node_is_in_first_state(node) &&
+        lstat(node->path, &status) == 0 && status.st_nlink > 1)
+        step_refuse(step, REASON_SIDE_EFFECT, node->path);
+}
+
+static mode_t mode_after_umask(const struct step_recorder *step, mode_t mode) {
+    long mask = tracee_status_field(step->thread->pid, "\nUmask:", 8);
+    return mask < 0 ? 0 : S_IFREG | (mode & 07777 & ~(mode_t)mask);
+}
+
+struct expectation step_write(struct step_recorder *step, struct path_node *node, int flags,
+                              mode_t mode) {
+    bool creates = flags & O_CREAT;
+    bool fails = node->error ? !creates : creates && (flags & O_EXCL);
+    if (fails || path_node_is(node, S_IFDIR) || path_node_is(node, S_IFLNK)) {
+        step_learn(step, node, KNOWS_PRESENCE);
+        return NO_EXPECTATION;
+    }
+    require_one_name(step, node);
+    if (!(flags & O_TRUNC))
+        step_read(step, node);
+    else if (creates && !(flags & O_EXCL) && !node->changed_by_run)
+        node->step.blind_mode = mode_after_umask(step, mode);
+    else
+        step_learn(step, node, KNOWS_PRESENCE);
+    step_begin_change(step, node);
+    return (struct expectation){(flags & O_ACCMODE) == O_RDONLY ? EXPECT_CHANGE : EXPECT_OPENED,
+                                node};
+}
+
+struct expectation step_create(struct step_recorder *step, struct path_node *node) {
+    step_learn(step, node, KNOWS_PRESENCE);
+    if (node->error == 0)
+        return NO_EXPECTATION;
+    step_begin_change(step, node);
+    return expect_change(node);
+}
+
+struct expectation step_remove(struct step_recorder *step, struct path_node *node) {
+    step_learn(step, node, KNOWS_PRESENCE);
+    if (node->error)
+        return NO_EXPECTATION;
+    /* Only an empty directory can go. */
+    step_list(step, node);
+    step_begin_change(step, node);
+    return expect_change(node);
+}
+
+struct expectation step_edit(struct step_recorder *step, struct path_node *node) {
+    step_learn(step, node, KNOWS_CONTENT);
+    if (node->error)
+        return NO_EXPECTATION;
+    require_one_name(step, node);
+    step_begin_change(step, node);
+    return expect_change(node);
+}
+
+struct move {
+    struct step_recorder *step;
+    struct path_node *from;
+    struct path_node *to;
+};
+
+static void move_node(struct move move);
+
+static int move_child(void *context, int dir_fd, const char *name, int type) {
+    const struct move *parents = context;
+    struct step_recorder *step = parents->step;
+    struct move move = {step, path_tree_child(&step->tree, parents->from, name),
+                        path_tree_child(&step->tree, parents->to, name)};
+    if (!move.from || !move.to)
+        return -E2BIG;
+    step_learn(step, move.to, KNOWS_PRESENCE);
+    move_node(move);
+    return 0;
+}
+
+/* To move a directory is to read all that is in it, remove that, and write it elsewhere. */
+static void move_node(struct move move) {
+    struct step_recorder *step = move.step;
+    step_learn(step, move.from, KNOWS_CONTENT);
+    step_list(step, move.from);
+    if (path_node_is(move.from, S_IFREG))
+        writers_watch(&step->writers, move.from->path, 0);
+    step_begin_change(step, move.from);
+    step_begin_change(step, move.to);
+    if (path_node_is(move.from, S_IFDIR) &&
+        directory_visit(AT_FDCWD, move.from->path, move_child, &move) < 0)
+        step_refuse(step, REASON_TOO_LARGE, move.from->path);
+}
+
+struct expectation step_rename(struct step_recorder *step, struct path_node *from,
+                               struct path_node *to, bool replaces) {
+    bool is_blind = replaces && path_node_is(from, S_IFREG) && !to->changed_by_run && from != to;
+    if (is_blind)
+        to->step.blind_mode = from->stamp.mode;
+    else
+        step_learn(step, to, KNOWS_PRESENCE);
+    bool is_into_itself = false;
+    for (const struct path_node *node = to; node != step->tree.root; node = node->parent)
+        is_into_itself |= node == from;
+    if (from->error || is_into_itself || (!replaces && to->error == 0)) {
+        step_learn(step, from, KNOWS_PRESENCE);
+        return NO_EXPECTATION;
+    }
+    step_list(step, to);
+    move_node((struct move){step, from, to});
+    return expect_change(to);
+}
+
+struct expectation step_add_link(struct step_recorder *step, struct path_node *from,
+                                 struct path_node *to) {
+    if (from)
+        step_learn(step, from, KNOWS_PRESENCE);
+    /* That changes the file's count of links, and a later write would reach both. */
+    if (from && from->error == 0 && to->error && node_is_in_first_state(from))
+        step_refuse(step, REASON_SIDE_EFFECT, from->path);
+    struct expectation expectation = step_create(step, to);
+    if (!from && expectation.node)
+        expectation.kind = EXPECT_OPENED;
+    return expectation;
+}
+
+void step_confirm(struct step_recorder *step, struct expectation expectation, int64_t result) {
+    struct path_node *node = expectation.node;
+    if (expectation.kind == EXPECT_LOCKED && (result == -EAGAIN || result == -EACCES))
+        step_refuse(step, REASON_OTHER_PROCESS, "a lock");
+    if (!node)
+        return;
+    path_tree_look(&step->tree, node, false);
+    if (result >= 0 && path_node_is(node, S_IFREG))
+        writers_watch(&step->writers, node->path, expectation.kind == EXPECT_OPENED);
+    if (result >= 0)
+        return;
+    step_learn(step, node, KNOWS_PRESENCE);
+    if (result == -EACCES || result == -EPERM)
+        node->parent->flags |= INPUT_MODE_COUNTS;
+    /* The others follow from the files, or from what the host's file systems can do. */
+    if (result == -ENOSPC || result == -EDQUOT || result == -EIO || result == -ENOMEM ||
+        result == -EMFILE || result == -ENFILE || result == -ETXTBSY || result == -EBUSY)
+        step_refuse(step, REASON_FAILED, node->path);
+}

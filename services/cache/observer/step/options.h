@@ -1,0 +1,23 @@
+/* What a step's observer is told beyond struct recorder_options. */
+#pragma once
+
+#include "services/cache/action/tree.h"
+
+struct step_options {
+    /* The variables that it sees, if it has a list; else it depends on all. */
+    bool has_variable_list;
+    struct span variables;
+    struct confinement confinement;
+
+    /* New files for the observer to write. The first gets the step's tree, and the second a tree
+     * that takes its changes back. That one is written if the step has to run again unobserved, or
+     * if `wants_undo`, and only if it can be had. */
+    const char *tree_path;
+    const char *undo_path;
+    bool wants_undo;
+
+    /* For the launchers inside it. */
+    struct span rules;    /* of step_rules.h */
+    size_t own_rule;      /* the index of the one that it has matched, or SIZE_MAX */
+    struct span settings; /* as in the answer to a greeting: see step_link.h */
+};

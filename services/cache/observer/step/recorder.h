@@ -1,0 +1,93 @@
+/* Turns what a step does to paths into its inputs and its tree.
+ *
+ * A tool's recorder accepts only what compilers do. A step may do anything to files, so this one
+ * goes by states, and not by the calls that lead to them:
+ *
+ * 1. A path's first state is what lstat says when the step first names it.
+ * 2. While the path is still in that state, whatever a call can tell of it becomes an input: that
+ *    it is there, its size, its content, its names, or its mtime against others'. What the step has
+ *    made by itself is no input.
+ * 3. To change a path is to learn whether it is there. The exception is a file that is written over
+ *    unseen, so that an old output in its place costs no hit.
+ * 4. At the end, each changed path whose state is not the first one goes into the tree.
+ *
+ * So from the same inputs the step would make the same calls, and come to the same states. The user
+ * has declared that the clock, the host and chance play no part, and calls for those are not seen.
+ *
+ * Each file of this folder uses only those above it in this list:
+ *
+ *     time_use.c, writers.c
+ *     recorder.c     the run, its refusal, and a path's first state
+ *     reads.c        steps 1 and 2
+ *     changes.c      step 3
+ *     tree_writer.c  step 4
+ *     summary.c      the input set
+ *     nested.c       the accounts that launchers inside it give
+ *     redirect.c     how it starts those
+ *     calls.c        system calls
+ *     tracer.c       ptrace */
+#pragma once
+
+#include "services/cache/action/input_set.h"
+#include "services/cache/observer/decoder_state.h"
+#include "services/cache/observer/libraries.h"
+#include "services/cache/observer/path_tree.h"
+#include "services/cache/observer/step/options.h"
+#include "services/cache/observer/step/time_use.h"
+#include "services/cache/observer/step/writers.h"
+
+/* A path that a nested launcher is changing. */
+struct announcement {
+    pid_t launcher;
+    struct path_node *node;
+};
+
+struct step_recorder {
+    const struct recorder_options *options;
+    struct decoder decoder;  /* for its threads, and what they have done to themselves */
+    struct thread *thread;   /* the caller */
+    struct id_map processes; /* all that it has had, by their ids */
+    pid_t first_process;
+
+    struct path_tree tree;
+    struct path_node *directory;
+    int64_t start_ns;
+    unsigned conditions;
+    struct time_uses time_uses;
+    struct writers writers;
+
+    /* The old content of the files that it has changed, one after the other. */
+    int saved_fd;
+    uint64_t saved_bytes;
+
+    VECTOR(struct announcement) announcements;
+    uint64_t inner_rules; /* as in a result */
+    int open_run_count;   /* of nested launchers */
+
+    enum reason reason;
+    const char *culprit;
+};
+
+/* `step` is zeroed. It lasts as long as the process. */
+int step_recorder_init(struct step_recorder *step, const struct recorder_options *options);
+
+/* The step cannot be cached. The first reason stands. `culprit` may be NULL. */
+struct expectation step_refuse(struct step_recorder *step, enum reason reason, const char *culprit);
+
+/* What lstat says of a path. */
+struct path_state {
+    int error;
+    const struct stamp *stamp;
+    const char *target;
+};
+
+struct path_state node_first_state(const struct path_node *node);
+struct path_state node_state(const struct path_node *node);
+bool node_is_in_first_state(const struct path_node *node);
+
+static inline bool state_is(struct path_state state, mode_t type) {
+    return state.error == 0 && (state.stamp->mode & S_IFMT) == type;
+}
+
+/* Whether the path is a part of the installed system, and not of any project. */
+bool step_is_system_path(const struct step_recorder *step, const char *path);

@@ -1,0 +1,209 @@
+#include "services/cache/observer/step/tree_writer.h"
+
+#include <fcntl.h>
+
+#include "libs/base/clock.h"
+#include "libs/base/error.h"
+#include "libs/base/file.h"
+
+void step_find_changes(struct step_recorder *step) {
+    for (struct path_node *node = step->tree.root; node; node = node->next) {
+        if (!node->changed_by_run)
+            continue;
+        path_tree_look(&step->tree, node, false);
+        /* lstat would go on through a link that has taken the directory's place. */
+        if (!path_node_is(node->parent, S_IFDIR))
+            node->error = -ENOENT;
+        node->step.is_replaced = !node_is_in_first_state(node);
+    }
+}
+
+static struct path_node *next_replaced(struct path_node *node) {
+    while (node && !node->step.is_replaced)
+        node = node->next;
+    return node;
+}
+
+#define FOR_EACH_REPLACED(node, recorder)                                     \
+    for (struct path_node *node = next_replaced((recorder)->tree.root); node; \
+         node = next_replaced(node->next))
+
+/* Returns false if a tree cannot say it. */
+static bool describe(const char *path, struct path_state from, struct path_state to,
+                     struct change *ret) {
+    bool was_directory = state_is(from, S_IFDIR);
+    *ret = (struct change){.path = path};
+    if (to.error) {
+        ret->kind = was_directory ? CHANGE_DIRECTORY_REMOVAL : CHANGE_REMOVAL;
+        return true;
+    }
+    ret->mode = to.stamp->mode & 07777;
+    ret->mtime_ns = to.stamp->mtime_ns;
+    if (state_is(to, S_IFDIR)) {
+        ret->kind = CHANGE_DIRECTORY;
+        return from.error || was_directory;
+    }
+    if (state_is(to, S_IFLNK)) {
+        ret->kind = CHANGE_SYMLINK;
+        ret->target = to.target;
+        return !was_directory;
+    }
+    ret->size = to.stamp->size;
+    return state_is(to, S_IFREG) && !was_directory;
+}
+
+static int create_tree_file(const struct tree *tree, const char *path) {
+    AUTO(fd) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return negative_errno();
+    int r = tree_write_head(tree, fd);
+    return r < 0 ? r : MOVE_FD(fd);
+}
+
+/* --- Forwards. */
+
+/* The names that the changes have given to files that have several. */
+struct links {
+    struct id_map first_names; /* by inode: the index of the change */
+    uint64_t missing_count;
+};
+
+static void links_cleanup(struct links *links) {
+    id_map_cleanup(&links->first_names);
+}
+
+static int add_link(struct links *links, const struct stat *status, uint32_t index,
+                    struct change *change) {
+    uint32_t *first = id_map_at(&links->first_names, status->st_ino ^ status->st_dev << 44);
+    if (!first)
+        return -ENOMEM;
+    if (*first == ID_NONE) {
+        *first = index;
+        links->missing_count += status->st_nlink - 1;
+        return 0;
+    }
+    *change = (struct change){change->path, CHANGE_HARD_LINK, .original = *first};
+    links->missing_count--;
+    return 0;
+}
+
+static enum reason add_change(struct step_recorder *step, const struct path_node *node,
+                              struct links *links, struct tree *tree) {
+    struct change change;
+    struct stat status = {0};
+    if (!describe(node->path, node_first_state(node), node_state(node), &change))
+        return REASON_UNUSUAL_OUTPUT;
+    if (node->error == 0 &&
+        (lstat(node->path, &status) < 0 || !tree_can_reproduce(node->path, &status)))
+        return REASON_SIDE_EFFECT;
+    if (change.kind == CHANGE_SYMLINK && status.st_nlink > 1)
+        return REASON_UNUSUAL_OUTPUT;
+    if (change.kind == CHANGE_FILE && status.st_nlink > 1 &&
+        add_link(links, &status, (uint32_t)tree->changes.count, &change) < 0)
+        return REASON_TOO_LARGE;
+    if (tree->changes.count == MAX_CHANGES || vector_push(&tree->changes, change) < 0)
+        return REASON_TOO_LARGE;
+    return REASON_NONE;
+}
+
+static int compare_times(const void *a, const void *b) {
+    return COMPARE((*(struct change *const *)a)->mtime_ns, (*(struct change *const *)b)->mtime_ns);
+}
+
+static int rank_times(const struct step_recorder *step, struct tree *tree) {
+    /* A file server's clock may be a little ahead. */
+    int64_t end_ns = clock_read_ns(CLOCK_REALTIME) + NS_PER_SECOND;
+    AUTO(vector) VECTOR(struct change *) fresh = {0};
+    VECTOR_EACH (change, &tree->changes) {
+        /* Some file systems count whole seconds. */
+        int64_t start_ns = step->start_ns;
+        start_ns -= change->mtime_ns % NS_PER_SECOND ? 0 : start_ns % NS_PER_SECOND;
+        if (change->mtime_ns >= start_ns && change->mtime_ns <= end_ns &&
+            vector_push(&fresh, change) < 0)
+            return -ENOMEM;
+    }
+    vector_sort(&fresh, compare_times);
+    uint32_t rank = 0;
+    for (size_t i = 0; i < fresh.count; i++) {
+        rank += i == 0 || fresh.items[i]->mtime_ns != fresh.items[i - 1]->mtime_ns;
+        fresh.items[i]->rank = rank;
+    }
+    return 0;
+}
+
+void step_describe_changes(struct step_recorder *step, struct tree *ret) {
+    AUTO(links) struct links links = {0};
+    ret->start_ns = step->start_ns;
+    FOR_EACH_REPLACED(node, step) {
+        enum reason reason = add_change(step, node, &links, ret);
+        if (reason) {
+            step_refuse(step, reason, node->path);
+            return;
+        }
+    }
+    if (links.missing_count != 0)
+        step_refuse(step, REASON_SIDE_EFFECT, "a hard link");
+    if (rank_times(step, ret) < 0)
+        step_refuse(step, REASON_TOO_LARGE, NULL);
+}
+
+static enum reason add_content(struct step_recorder *step, const struct path_node *node, int to) {
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, node->path, 0);
+    if (fd < 0)
+        return REASON_UNUSUAL_OUTPUT;
+    int r = tree_copy_content(fd, 0, node->stamp.size, to);
+    if (!stamp_is_of(&node->stamp, fd))
+        return REASON_OUTPUT_CHANGED;
+    writers_check(&step->writers, node->path);
+    return r < 0 ? REASON_STORE_FAILED : step->writers.reason;
+}
+
+void step_write_tree(struct step_recorder *step, const struct tree *tree, const char *path) {
+    AUTO(fd) int fd = create_tree_file(tree, path);
+    if (fd < 0)
+        step_refuse(step, REASON_STORE_FAILED, NULL);
+    const struct change *change = tree->changes.items;
+    FOR_EACH_REPLACED(node, step) {
+        if (step->reason)
+            return;
+        enum reason reason =
+            change++->kind == CHANGE_FILE ? add_content(step, node, fd) : REASON_NONE;
+        if (reason)
+            step_refuse(step, reason, node->path);
+    }
+}
+
+/* --- Backwards. */
+
+static bool describe_undo(struct step_recorder *step, struct tree *ret) {
+    step_find_changes(step);
+    FOR_EACH_REPLACED(node, step) {
+        struct change change;
+        if (!describe(node->path, node_state(node), node_first_state(node), &change) ||
+            (change.kind == CHANGE_FILE && !node->step.saved_at))
+            return false;
+        change.offset = node->step.saved_at - 1;
+        if (ret->changes.count == MAX_CHANGES || vector_push(&ret->changes, change) < 0)
+            return false;
+    }
+    return true;
+}
+
+bool step_can_be_undone(struct step_recorder *step) {
+    AUTO(tree) struct tree tree = {0};
+    return describe_undo(step, &tree);
+}
+
+void step_write_undo(struct step_recorder *step, const char *path) {
+    AUTO(tree) struct tree tree = {0};
+    if (!describe_undo(step, &tree))
+        return;
+    AUTO(fd) int fd = create_tree_file(&tree, path);
+    int r = fd;
+    VECTOR_EACH (change, &tree.changes) {
+        if (r >= 0 && change->kind == CHANGE_FILE)
+            r = tree_copy_content(step->saved_fd, change->offset, change->size, fd);
+    }
+    if (r < 0)
+        unlink(path);
+}
