@@ -77,6 +77,12 @@ def test_nested_tools_see_no_variable_of_kilns(w):
     assert build(w, command, env={"KILN_MAX_SIZE": "1G"}).stdout == b"PATH PWD\n"
 
 
+def test_tools_under_a_cleared_environment_see_none_either(w):
+    w.script("bin/gcc", "env | grep -c KILN_", 'exec /usr/bin/gcc "$@"')
+    w.write("m.c")
+    assert build(w, "env -i bin/gcc -c m.c", env={"KILN_MAX_SIZE": "1G"}).stdout == b"0\n"
+
+
 def test_a_step_that_uses_the_network_spoils_the_one_around_it(steps):
     inner = "kiln run -- python3 -c 'import socket; socket.socket()'"
     bare = steps.w.must(["kiln", "run", "--", "sh", "-c", inner])

@@ -156,6 +156,30 @@ def test_new_times_in_the_old_order_cost_no_hit(w, steps):
     steps.check(scripts[1], "hit")
 
 
+CMAKE = ("cmake -B out -GNinja", "CMakeLists.txt", "project(p NONE)")
+MESON = ("meson setup out", "meson.build", "project('p')")
+
+
+@pytest.mark.parametrize(
+    "tool, line, outcome",
+    [
+        (CMAKE, "add_custom_target(t SOURCES m.c)", "hit"),
+        (CMAKE, "FILE ( SIZE m.c n)", "miss"),
+        (CMAKE, "if(${CMAKE_SOURCE_DIR}/m.c IS_NEWER_THAN /bin/sh)\nendif()", "miss"),
+        (MESON, "f = files('m.c')", "hit"),
+        (MESON, "n = import('fs').size('m.c')", "miss"),
+    ],
+)
+def test_an_edit_has_a_project_configured_again_only_if_its_script_asks(w, tool, line, outcome):
+    command, script, head = tool
+    w.write(script, head, line)
+    for text in ("int a;", "int longer;"):
+        w.zero()
+        w.write("m.c", text)
+        w.effect(f"kiln run -- {command}")
+    assert w.counts().keys() - {"hit"} == {outcome} - {"hit"}
+
+
 def test_without_a_list_a_step_depends_on_all_variables(steps):
     steps.cached('echo "$KNOB"', env={"KNOB": "1"})
     steps.cached('echo "$KNOB"', env={"KNOB": "1", "OTHER": "1"})
@@ -198,7 +222,8 @@ def test_a_file_on_standard_input_is_an_input(w):
         ("true 2>/dev/null </dev/tty; true", "terminal"),
         (f"kill -0 {os.getpid()}", "other_process"),
         (f"cat /proc/{os.getpid()}/comm", "other_process"),
-        ("sh -c 'kill -9 $$' 2>/dev/null; true", "interrupted"),
+        ("ulimit -c 0; sh -c 'kill -XCPU $$' 2>/dev/null; true", "interrupted"),
+        ("echo /proc/1*/ >/dev/null", "other_process"),
         ("ln old twin", "side_effect"),
         ("rm -r dir; echo >dir", "unusual_output"),
         ("cat", "standard_stream"),

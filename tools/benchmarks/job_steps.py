@@ -62,7 +62,7 @@ def check_edit(machine: Machine, verdicts: Verdicts) -> None:
         path.write_bytes(text)
     ran = commands_that_ran(machine)
     compiles = [row for row in ran if row["action"] in ("ACTION_COMPILE", "ACTION_CRATE")]
-    others = [row["source"] for row in compiles if not str(path).startswith(row["source"])]
+    others = [row["source"] for row in compiles if not str(path).endswith(row["source"])]
     steps = [row["tool"] for row in ran if row["action"] == "ACTION_STEP"]
     verdicts.add(
         bool(compiles) and not others,

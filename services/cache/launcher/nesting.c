@@ -1,29 +1,16 @@
 #include "services/cache/launcher/nesting.h"
 
-#include <limits.h>
-
 #include "libs/base/cleanup.h"
-#include "libs/base/text.h"
 #include "services/cache/action/input_set.h"
 #include "services/cache/action/path_search.h"
+#include "services/cache/launcher/added_settings.h"
 #include "services/cache/observer/filter.h"
 #include "services/cache/observer/step_link.h"
 
 static struct nesting nesting;
 
-static void add_setting(const char *entry, struct buffer *names) {
-    char name[PATH_MAX];
-    size_t length = strcspn(entry, "=");
-    if (!entry[length] || path_format(name, "%.*s", (int)length, entry) < 0 || getenv(name))
-        return;
-    buffer_append(names, name, length + 1);
-    if (!names->failed)
-        setenv(name, entry + length + 1, true);
-}
-
 void nesting_join(void) {
     static struct buffer answer;
-    static struct buffer names;
     if (!filter_is_installed() || !step_link_open(&answer))
         return;
     struct cursor in = cursor_over(buffer_span(&answer));
@@ -31,8 +18,7 @@ void nesting_join(void) {
     nesting.program = *program ? program : NULL;
     nesting.kiln_dir = cursor_string(&in);
     while (!cursor_is_done(&in) && !in.failed)
-        add_setting(cursor_string(&in), &names);
-    nesting.added_variables = buffer_span(&names);
+        added_settings_add(cursor_string(&in));
 }
 
 const struct nesting *nesting_get(void) {

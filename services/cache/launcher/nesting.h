@@ -10,12 +10,9 @@
 struct nesting {
     const char *program; /* that the step meant to start, or NULL if it asked for the launcher */
     const char *kiln_dir;
-    /* The step may not have Kiln's settings. The launcher has added them to its own environment,
-     * and these are their names, to be hidden from the tool. */
-    struct span added_variables;
 };
 
-/* Call it first. */
+/* Call it first. It adds the settings of the step's launcher (added_settings.h). */
 void nesting_join(void);
 /* NULL outside a step. */
 const struct nesting *nesting_get(void);

@@ -18,7 +18,7 @@
 #include "libs/preload/image.h"
 #include "libs/preload/list.h"
 #include "services/cache/action/executable.h"
-#include "services/cache/launcher/nesting.h"
+#include "services/cache/launcher/added_settings.h"
 #include "services/cache/launcher/redirect/environment.h"
 #include "services/cache/launcher/redirect/plan.h"
 
@@ -155,11 +155,8 @@ static void restore_settings(const char *directory) {
     if (path_format(path, "%s/" BUILD_SETTINGS_FILE, directory) < 0 ||
         file_read(AT_FDCWD, path, SIZE_MAX, &settings) < 0)
         return;
-    for (const char *entry = NULL; (entry = strings_next(buffer_span(&settings), entry));) {
-        AUTO(memory) char *name = strndup(entry, strcspn(entry, "="));
-        if (name && entry[strlen(name)])
-            setenv(name, entry + strlen(name) + 1, false);
-    }
+    for (const char *entry = NULL; (entry = strings_next(buffer_span(&settings), entry));)
+        added_settings_add(entry);
 }
 
 /* The build that redirection_leave has left. Its directory is NULL if there was none. */
@@ -187,8 +184,7 @@ const char *redirection_leave(void) {
 void redirection_resume(const char *path, char **argv) {
     static struct executable program;
     program.argv = argv;
-    if (nesting_get())
-        program.hidden_variables = nesting_get()->added_variables;
+    program.hidden_variables = added_settings_names();
     path_format(program.path, "%s", path);
     if (left.is_handed_on) {
         setenv(BUILD_DIR_VARIABLE, left.directory, true);

@@ -9,7 +9,7 @@
 #include "libs/base/text.h"
 #include "libs/build_log/session.h"
 #include "services/cache/action/layout.h"
-#include "services/cache/launcher/nesting.h"
+#include "services/cache/launcher/added_settings.h"
 #include "services/cache/launcher/tree_delivery.h"
 #include "services/cache/observer/step_link.h"
 
@@ -58,8 +58,7 @@ static void hide_unlisted(struct step *step, struct executable *tool) {
 
 void step_declare(struct step *step, const struct step_rule *declaration,
                   const char *build_directory, const char *program, struct executable *tool) {
-    if (nesting_get())
-        tool->hidden_variables = nesting_get()->added_variables;
+    tool->hidden_variables = added_settings_names();
     if (build_directory && (declaration || program))
         step_rules_read(build_directory, &step->rules);
     if (declaration)

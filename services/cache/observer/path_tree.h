@@ -92,6 +92,7 @@ struct path_node {
         bool is_opened;     /* for its content */
         bool is_timed;      /* by a program that may compare mtimes */
         bool is_compared;   /* by one that is known to */
+        bool is_configured; /* examined by a program of tools/configurers.h */
         bool is_replaced;   /* it is among the changes */
         mode_t blind_mode;  /* of the file that first took its place, whatever was there; or 0 */
         const char *target; /* of the symbolic link that was there */

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -249,6 +250,16 @@ static struct expectation reach_process(const struct syscall *call) {
     return is_own ? NO_EXPECTATION : use_other_process(call);
 }
 
+static struct expectation send_signal(const struct syscall *call) {
+    struct step_recorder *step = call->step;
+    uint64_t pid = (uint32_t)argument(call, 1);
+    bool is_own = id_map_find(&step->processes, pid) != ID_NONE;
+    step->thread->step.has_stopped_child = is_own && argument(call, 2) == SIGSTOP;
+    if (is_own && argument(call, 2) == SIGKILL)
+        id_map_set(&step->processes, pid, true);
+    return reach_process(call);
+}
+
 /* The launcher may be out of its reach from now on. */
 static struct expectation confine(const struct syscall *call) {
     call->decoder->is_confined = true;
@@ -341,7 +352,7 @@ static const struct syscall_rule rules[] = {
     {SYS_socket, .decode = open_socket},
     {SYS_connect, .decode = connect_socket},
     {SYS_bind, .decode = use_network},
-    {SYS_kill, .decode = reach_process},
+    {SYS_kill, .decode = send_signal},
     {SYS_pidfd_open, .decode = reach_process},
     {SYS_shmget, .decode = use_other_process},
     {SYS_msgget, .decode = use_other_process},

@@ -12,6 +12,7 @@
 #include "services/cache/observer/content_guard.h"
 #include "services/cache/observer/jobserver.h"
 #include "services/cache/observer/programs.h"
+#include "services/cache/tools/configurers.h"
 
 enum {
     MAX_INTERPRETERS = 6, /* as the kernel */
@@ -71,6 +72,12 @@ static int descriptor_named(const struct step_recorder *step, const char *path) 
     return (int)strtol(number, NULL, 10);
 }
 
+/* To end a child with all of its own, CMake stops it and then reads each process's parent. */
+static bool is_looking_for_descendants(const struct step_recorder *step, const char *path) {
+    return step->thread->step.has_stopped_child &&
+           (strcmp(path, "/proc") == 0 || text_ends_with(path, "/stat"));
+}
+
 /* What is left tells of the host, or is chance. */
 static enum reason judge_virtual_path(const struct step_recorder *step, const char *path,
                                       enum access access) {
@@ -86,7 +93,7 @@ static enum reason judge_virtual_path(const struct step_recorder *step, const ch
         return REASON_SPECIAL_FILE;
     if (!own && ((text_after(path, "/proc/") && isdigit((unsigned char)path[strlen("/proc/")])) ||
                  (strcmp(path, "/proc") == 0 && access == ACCESS_LIST)))
-        return REASON_OTHER_PROCESS;
+        return is_looking_for_descendants(step, path) ? REASON_NONE : REASON_OTHER_PROCESS;
     if (text_matches_any(path, WORDS("/dev/tty*", "/dev/pts/*", "/dev/ptmx", "/dev/console")))
         return access & (ACCESS_LOOK | ACCESS_TRY_TERMINAL) ? REASON_NONE : REASON_TERMINAL;
     if (text_matches_any(path, devices) || (access & (ACCESS_LOOK | ACCESS_LIST)))
@@ -184,18 +191,6 @@ void step_learn(struct step_recorder *step, struct path_node *node, enum knowled
     step_learn_first_state(step, node, knowledge);
 }
 
-void step_read(struct step_recorder *step, struct path_node *node) {
-    step_learn(step, node, KNOWS_CONTENT);
-    if (node->error || !node_is_in_first_state(node) || path_node_is(node, S_IFDIR) ||
-        path_node_is(node, S_IFLNK))
-        return;
-    if (!path_node_is(node, S_IFREG))
-        step_refuse(step, REASON_SPECIAL_FILE, node->path);
-    node->step.is_opened = true;
-    /* Whoever copies a file may copy its mode, with no call that names it. */
-    node->flags |= INPUT_MODE_COUNTS;
-}
-
 /* --- Listings. */
 
 struct first_names {
@@ -240,7 +235,7 @@ void step_list(struct step_recorder *step, struct path_node *node) {
     step_learn_first_state(step, node, KNOWS_PRESENCE);
 }
 
-/* --- stat. */
+/* --- stat and open. */
 
 /* An mtime stands for the content, so where it is compared the content counts too. */
 static void learn_time(struct step_recorder *step, struct path_node *node, bool is_certain) {
@@ -271,22 +266,59 @@ static void examine_for_shell(struct step_recorder *step, struct path_node *node
     learn_time(step, node, true);
 }
 
-void step_examine(struct step_recorder *step, struct path_node *node) {
+static enum time_use find_time_use(struct step_recorder *step) {
     struct thread *thread = step->thread;
-    struct path_node *previous = MOVE(thread->just_examined);
-    step_learn(step, node, KNOWS_SIZE);
+    if (!thread->step.time_use)
+        thread->step.time_use = time_use_of(&step->time_uses, thread->pid);
+    bool is_like_others = thread->step.time_use == TIME_USE_BY_SCRIPT && step->script_uses_status;
+    return is_like_others ? TIME_USE_POSSIBLE : (enum time_use)thread->step.time_use;
+}
+
+void step_examine(struct step_recorder *step, struct path_node *node) {
+    struct path_node *previous = MOVE(step->thread->just_examined);
+    enum time_use use = node->error ? TIME_USE_NONE : find_time_use(step);
+    /* Meson is written in Python, which goes by the times of its modules. */
+    if (use == TIME_USE_BY_SCRIPT && text_ends_with(node->path, ".py"))
+        use = TIME_USE_POSSIBLE;
+    step_learn(step, node, use == TIME_USE_BY_SCRIPT ? KNOWS_PRESENCE : KNOWS_SIZE);
     if (node->error)
         return;
     /* Every shell goes over the directories that lead to its own. */
     if (node_is_in_first_state(node) && !path_below(step->directory->path, node->path) &&
         node != step->tree.root && !step_is_system_path(step, node->path))
         node->flags |= INPUT_MODE_COUNTS;
-    if (!thread->step.time_use)
-        thread->step.time_use = time_use_of(&step->time_uses, thread->pid);
-    if (thread->step.time_use == TIME_USE_BY_OPERATOR)
+    if (use == TIME_USE_BY_OPERATOR)
         examine_for_shell(step, node, previous);
-    else if (thread->step.time_use != TIME_USE_NONE)
-        learn_time(step, node, thread->step.time_use == TIME_USE_CERTAIN);
+    else if (use == TIME_USE_BY_SCRIPT)
+        node->step.is_configured = true;
+    else if (use != TIME_USE_NONE)
+        learn_time(step, node, use == TIME_USE_CERTAIN);
+}
+
+/* From now on a program of tools/configurers.h is as any other, also for what it has examined. */
+static void heed_configurers(struct step_recorder *step) {
+    step->script_uses_status = true;
+    for (struct path_node *node = step->tree.root; node; node = node->next)
+        if (node->step.is_configured)
+            learn_time(step, node, false);
+}
+
+void step_read(struct step_recorder *step, struct path_node *node) {
+    step_learn(step, node, KNOWS_CONTENT);
+    if (!path_node_is(node, S_IFREG)) {
+        if (!node->error && node_is_in_first_state(node) && !path_node_is(node, S_IFDIR) &&
+            !path_node_is(node, S_IFLNK))
+            step_refuse(step, REASON_SPECIAL_FILE, node->path);
+        return;
+    }
+    if (!step->script_uses_status && configurer_is_script(node->path) &&
+        find_time_use(step) == TIME_USE_BY_SCRIPT && configurer_script_uses_status(node->path))
+        heed_configurers(step);
+    if (!node_is_in_first_state(node))
+        return;
+    node->step.is_opened = true;
+    /* Whoever copies a file may copy its mode, with no call that names it. */
+    node->flags |= INPUT_MODE_COUNTS;
 }
 
 /* --- Programs. */

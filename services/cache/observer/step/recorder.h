@@ -44,9 +44,10 @@ struct announcement {
 
 struct step_recorder {
     const struct recorder_options *options;
-    struct decoder decoder;  /* for its threads, and what they have done to themselves */
-    struct thread *thread;   /* the caller */
-    struct id_map processes; /* all that it has had, by their ids */
+    struct decoder decoder; /* for its threads, and what they have done to themselves */
+    struct thread *thread;  /* the caller */
+    struct id_map
+        processes; /* all that it has had: from the id to whether it has killed that one */
     pid_t first_process;
 
     struct path_tree tree;
@@ -54,6 +55,7 @@ struct step_recorder {
     int64_t start_ns;
     unsigned conditions;
     struct time_uses time_uses;
+    bool script_uses_status; /* see tools/configurers.h */
     struct writers writers;
 
     /* The old content of the files that it has changed, one after the other. */

@@ -5,6 +5,7 @@
 #include "libs/base/text.h"
 #include "services/cache/observer/call.h"
 #include "services/cache/observer/tracee.h"
+#include "services/cache/tools/configurers.h"
 #include "services/cache/tools/identity.h"
 
 static enum time_use use_of_image(const char *image) {
@@ -36,13 +37,10 @@ static enum time_use look_up(struct time_uses *uses, const char *image) {
 }
 
 /* test -nt, and cp -u. */
-static bool is_told_to_compare(pid_t pid, const char *image) {
+static bool is_told_to_compare(const char *image, struct span arguments) {
     if (!text_matches_any(path_basename(image), WORDS("test", "[", "cp", "mv")))
         return false;
-    AUTO(buffer) struct buffer line = {0};
-    if (tracee_read_file(pid, "cmdline", &line) < 0)
-        return true;
-    for (const char *word = NULL; (word = strings_next(buffer_span(&line), word));)
+    for (const char *word = NULL; (word = strings_next(arguments, word));)
         if (text_matches_any(word, WORDS("-nt", "-ot", "--u*")) ||
             (word[0] == '-' && word[1] != '-' && strchr(word, 'u')))
             return true;
@@ -53,9 +51,12 @@ enum time_use time_use_of(struct time_uses *uses, pid_t pid) {
     char link[64];
     char image[PATH_MAX];
     snprintf(link, sizeof(link), "/proc/%d/exe", pid);
-    if (!read_link(link, image))
-        return TIME_USE_POSSIBLE;
-    return is_told_to_compare(pid, image) ? TIME_USE_CERTAIN : look_up(uses, image);
+    AUTO(buffer) struct buffer line = {0};
+    if (!read_link(link, image) || tracee_read_file(pid, "cmdline", &line) < 0 ||
+        is_told_to_compare(image, buffer_span(&line)))
+        return TIME_USE_CERTAIN;
+    return configurer_is_running(image, buffer_span(&line)) ? TIME_USE_BY_SCRIPT
+                                                            : look_up(uses, image);
 }
 
 /* However a script makes up the operator, it is a string in the shell's memory during the call. */

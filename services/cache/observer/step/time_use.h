@@ -12,6 +12,7 @@
 enum time_use {
     TIME_USE_NONE = 1,
     TIME_USE_BY_OPERATOR, /* a shell, under -nt or -ot */
+    TIME_USE_BY_SCRIPT,   /* see tools/configurers.h */
     TIME_USE_POSSIBLE,
     TIME_USE_CERTAIN, /* such as make */
 };

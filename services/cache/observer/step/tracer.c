@@ -27,7 +27,8 @@ struct tracer {
 };
 
 static void add_process(struct step_recorder *step, pid_t pid) {
-    if (id_map_set(&step->processes, (uint64_t)pid, 0) < 0)
+    if (id_map_find(&step->processes, (uint64_t)pid) == ID_NONE &&
+        id_map_set(&step->processes, (uint64_t)pid, false) < 0)
         step_refuse(step, REASON_TOO_LARGE, NULL);
 }
 
@@ -117,7 +118,8 @@ static pid_t handle_event(struct tracer *tracer, int flags) {
         return 0;
     }
     /* For want of memory or of time, which the step may take for an answer. */
-    if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGXCPU))
+    if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGXCPU) &&
+        id_map_find(&step->processes, (uint64_t)pid) != true)
         step_refuse(step, REASON_INTERRUPTED, "one of its processes was killed");
     if (pid == step->first_process)
         tracer->wait_status = status;
