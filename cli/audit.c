@@ -7,25 +7,23 @@
 #include "cli/wrapped_command.h"
 #include "libs/base/clock.h"
 #include "libs/base/process.h"
-#include "libs/base/vector.h"
 
 /* In a process of its own, since a build must start before this one has any thread. */
 static int run_audited_build(const struct options *options, int *ret_wait_status) {
     char self[PATH_MAX];
-    AUTO(vector) VECTOR(const char *) words = {0};
     size_t count = 0;
     while (options->operands[count])
         count++;
-    if (!realpath("/proc/self/exe", self) || !vector_reserve(&words, count + 5))
+    AUTO(memory) const char **words = calloc(count + 5, sizeof(*words));
+    if (!words || !realpath("/proc/self/exe", self))
         return negative_errno();
     const char *start[] = {self, "build", "--quiet", "--"};
-    memcpy(mempcpy(words.items, start, sizeof(start)), options->operands,
-           (count + 1) * sizeof(char *));
+    memcpy(mempcpy(words, start, sizeof(start)), options->operands, (count + 1) * sizeof(char *));
     if (options->services.dir)
         setenv("KILN_DIR", options->services.dir, true);
     sigset_t mask;
     sigprocmask(SIG_SETMASK, NULL, &mask);
-    pid_t pid = process_start((char *const *)words.items, (char *[]){"KILN_AUDIT=1", NULL}, &mask);
+    pid_t pid = process_start((char *const *)words, (char *[]){"KILN_AUDIT=1", NULL}, &mask);
     if (pid < 0)
         return pid;
     return waitpid(pid, ret_wait_status, 0) < 0 ? negative_errno() : 0;

@@ -4,21 +4,19 @@
 #include "cli/client.h"
 #include "cli/wrapped_command.h"
 #include "libs/base/process.h"
-#include "libs/base/vector.h"
 #include "libs/local/local.h"
 
 static struct flag_list variables;
 
-typedef VECTOR(const char *) word_list;
-
-/* The launcher's own words for it. */
-static int list_words(const char *launcher, char *const *command, word_list *words) {
+/* The launcher's own words for it. Returns NULL when out of memory. */
+static const char **list_words(const char *launcher, char *const *command) {
     size_t count = 0;
     while (command[count])
         count++;
-    if (!vector_reserve(words, 2 * variables.count + count + 4))
-        return -ENOMEM;
-    const char **end = words->items;
+    const char **words = calloc(2 * variables.count + count + 4, sizeof(*words));
+    if (!words)
+        return NULL;
+    const char **end = words;
     *end++ = launcher;
     *end++ = "--step";
     for (size_t i = 0; i < variables.count; i++) {
@@ -26,8 +24,8 @@ static int list_words(const char *launcher, char *const *command, word_list *wor
         *end++ = variables.items[i];
     }
     *end++ = "--";
-    memcpy(end, command, (count + 1) * sizeof(*command));
-    return 0;
+    memcpy(end, command, count * sizeof(*command));
+    return words;
 }
 
 static int run_step(const struct options *options, struct error *err) {
@@ -45,11 +43,10 @@ static int run_step(const struct options *options, struct error *err) {
     r = process_find_program(name, launcher, err);
     if (r < 0)
         return run_bare(options->operands, "the cache", error_text(err, r));
-    AUTO(vector) word_list words = {0};
-    r = list_words(launcher, options->operands, &words);
-    if (r < 0)
-        return r;
-    execv(launcher, (char *const *)words.items);
+    AUTO(memory) const char **words = list_words(launcher, options->operands);
+    if (!words)
+        return -ENOMEM;
+    execv(launcher, (char *const *)words);
     return run_bare(options->operands, "the cache", strerror(errno));
 }
 

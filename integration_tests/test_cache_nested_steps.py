@@ -191,7 +191,7 @@ SCRIPTS = {
     "top": "./gen a; ./gen b; ./compile; cat notes/* >all 2>/dev/null; ./m",
     "gen": 'if [ -e extra-$1 ]; then n=9; else n=$(cat $1.in); fi; echo "#define V$1 $n" >$1.h',
     "compile": "./count; gcc -Iinclude -c m.c; gcc m.o -o m",
-    "count": "rm -rf counts; mkdir counts; for f in notes/*; do echo $f >>counts/list; done; echo >>log",
+    "count": "rm -rf n; mkdir n; for f in notes/*; do echo $f >>n/list; done; echo >>log",
 }
 EDITS = [
     "echo {n} >a.in",
@@ -203,7 +203,7 @@ EDITS = [
     "echo '#define W {n}' >include/w.h",
     "echo '#define W 7' >w.h",
     "rm -f w.h",
-    "rm -rf m m.o a.h counts all",
+    "rm -rf m m.o a.h n all",
     "rm -f log",
     "chmod 755 all; true",
     "true",

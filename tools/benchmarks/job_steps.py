@@ -4,7 +4,7 @@ import json
 import shlex
 import shutil
 import sys
-from typing import Callable
+from typing import Any, Callable
 
 from harness import Verdicts, run
 from job_machine import Job, Machine
@@ -28,7 +28,7 @@ def run_job(machine: Machine, name: str, prepare: str = "true") -> Job:
         machine.kiln("down")
 
 
-def commands_that_ran(machine: Machine) -> list[dict[str, str]]:
+def commands_that_ran(machine: Machine) -> list[dict[str, Any]]:
     """Those of the latest build that did not hit."""
     try:
         report = json.loads(machine.kiln("trace", "build", "--json"))
@@ -66,7 +66,8 @@ def check_edit(machine: Machine, verdicts: Verdicts) -> None:
     steps = [row["tool"] for row in ran if row["action"] == "ACTION_STEP"]
     verdicts.add(
         bool(compiles) and not others,
-        f"steps: after an edit of {source}, {job.seconds:.2f} s; compiles that ran: {len(compiles)},"
+        f"steps: after an edit of {source}, {job.seconds:.2f} s;"
+        f" compiles that ran: {len(compiles)},"
         f" of other sources: {len(others)}; steps that ran: {' '.join(steps)}",
     )
 

@@ -10,7 +10,7 @@
 
 bool audit_is_due(const struct launch *launch) {
     const char *text = getenv("KILN_AUDIT");
-    if (!text_is_on(text))
+    if (!text || !text_is_on(text))
         return false;
     char *end;
     double share = strtod(text, &end);

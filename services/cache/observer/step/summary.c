@@ -159,8 +159,10 @@ void step_finish(struct step_recorder *step, int wait_status, struct buffer *obs
     step_describe_changes(step, &tree);
     struct input_set set = {.relevant = step->conditions, .is_step = true};
     set.inputs = arena_new_array(&step->tree.arena, step->tree.count, sizeof(*set.inputs));
-    if (!set.inputs || count_copied_times(step, &tree) < 0)
+    if (!set.inputs || count_copied_times(step, &tree) < 0) {
         step_refuse(step, REASON_TOO_LARGE, NULL);
+        return;
+    }
     collect_inputs(step, &set);
     collect_variables(step, &set);
 
