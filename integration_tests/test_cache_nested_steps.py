@@ -1,5 +1,6 @@
 """Compiles and steps inside a step, the rules of kiln.yaml, and steps in the shared store."""
 
+import os
 import random
 import shutil
 
@@ -41,7 +42,6 @@ def test_the_compiles_in_a_step_hit_and_their_inputs_are_its_own(w, steps, flags
         "env -i /usr/bin/gcc -E -P a.c",
         "cat a.c | gcc -E -P -",
         "gcc -c a.c -Werror=overflow -DV=1e99 -Werror 2>&1; true",
-        "gcc -c -DT=__DATE__ -include date.h a.c",
         "gcc -E -P a.c -o /dev/stdout",
         "gcc -c a.c && ar rcs old.a a.o",
         "kiln run -- sh -c 'gcc -c a.c; echo more >>log'",
@@ -49,7 +49,6 @@ def test_the_compiles_in_a_step_hit_and_their_inputs_are_its_own(w, steps, flags
 )
 def test_a_step_follows_each_sort_of_command_inside_it(w, steps, script):
     write_program(w)
-    w.write("date.h", "int size = sizeof T;")
     w.write("log", "first")
     w.must("ar rcs old.a log")
     for value in (1, 2):
@@ -84,7 +83,7 @@ def test_tools_under_a_cleared_environment_see_none_either(w):
 
 
 def test_a_step_that_uses_the_network_spoils_the_one_around_it(steps):
-    inner = "kiln run -- python3 -c 'import socket; socket.socket()'"
+    inner = "kiln run -- python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind(\"\")'"
     bare = steps.w.must(["kiln", "run", "--", "sh", "-c", inner])
     assert bare.stderr == b"" and steps.w.counts() == {"socket": 2}
 
@@ -231,3 +230,23 @@ def test_random_edits_to_the_inputs_of_nested_steps(w, steps, seed):
             assert_same(through, bare)
     counts = w.counts()
     assert counts.keys() == {"hit", "miss"} and counts["hit"] > counts["miss"] / 2
+
+
+@pytest.mark.parametrize("edit", ["strip m.o", "objcopy -R .comment m.o"])
+def test_a_tool_may_edit_what_the_step_has_made(w, steps, edit):
+    w.write("m.c", "int a;")
+    script = f"gcc -c m.c; {edit}; cp m.o n.o; strip n.o"
+    assert "output_changed" not in steps.run(script)
+    assert steps.run(script) == {"hit": 1}
+
+
+@pytest.mark.parametrize("source", [["__TIMESTAMP__"], ['#include "a.h"', '#include "b.h"']])
+def test_the_times_that_a_compiler_goes_by_count_for_the_step(w, steps, source):
+    for name in ("a.h", "b.h"):
+        os.utime(w.write(name, "#pragma once", "int a;"), (1000, 1000))
+    os.utime(w.write("m.c", *source), (1000, 1000))
+    steps.run("gcc -E -P m.c")
+    before = steps.stdout
+    w.must("touch -d @2000 m.c b.h")
+    steps.run("gcc -E -P m.c")
+    assert steps.stdout != before

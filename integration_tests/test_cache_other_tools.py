@@ -237,6 +237,8 @@ def test_strip_fails_for_a_program_that_is_running(w):
 def test_strip_in_place_behind_a_script(w):
     w.write("m.m4", "syscmd(`strip a.o')")
     w.uncached("m4 m.m4", "side_effect", prepare=objects_of(w, 1))
+    w.write("m.m4", "text")
+    w.uncached("m4 -G m.m4", "side_effect")
 
 
 @needs_root

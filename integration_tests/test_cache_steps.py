@@ -3,11 +3,10 @@
 import os
 import pty
 import socket
-import subprocess
 import time
 
 import pytest
-from harness import TIMEOUT, needs_root, wait_for
+from harness import needs_root
 
 # --- Results.
 
@@ -29,6 +28,9 @@ from harness import TIMEOUT, needs_root, wait_for
         "mkfifo p; echo through >p & cat p; wait; rm p",
         "echo out; echo err >&2; echo named >/dev/stderr; bash -c 'cat <(echo piped)'",
         "for i in $(seq 1500); do echo $i >dir/$i; done",
+        "chmod g+s dir; mkdir dir/d; chmod g-s dir/d; touch dir/d/f",
+        "python3 -B -c 'import socket; socket.socket(socket.AF_INET, socket.SOCK_DGRAM)'",
+        "echo 1 >/proc/self/oom_score_adj",
         "t=$(mktemp); cat old >$t; wc -c <$t; rm $t; date >/dev/null",
     ],
 )
@@ -130,6 +132,18 @@ PYTHON = ["python3", "-B", "-c"]
         ("make -f /dev/null --eval='b: a; @echo made'", "touch a"),
         ("find . -type f -newer b", "touch a"),
         ([*PYTHON, "from os.path import getmtime as t; print(t('a') > t('b'))"], "touch a"),
+        ("cat $(ls -t a b)", "touch a"),
+        ([*PYTHON, "from os.path import getmtime as t; [open(n) for n in sorted('ab', key=t)]"], "touch a"),
+        ("tar cf t a", "touch -d @8950 a"),
+        ("gzip -c a", "touch -d @8950 a"),
+        ("stat -c %Y a", "touch -d @8950 a"),
+        ("[ dir -nt empty ] || echo older", "touch -d @1 empty"),
+        ("make -f /dev/null --eval='dir: a; @echo made'", "touch -d @1 dir"),
+        ("cp -p dir/f c; make -f /dev/null --eval='a: c; @echo made'; rm c", "touch -d @1 a"),
+        ("touch -r dir c; stat -c %Y c", "touch -d @1 dir"),
+        ("test -w dir; cd dir", "chmod 555 dir"),
+        ("echo dir/*", "chmod 700 dir"),
+        ("echo >dir/t; rm dir/t", "chmod 700 dir"),
         ([*PYTHON, "import os; print(sorted(os.listdir('dir')))"], "mv dir/f dir/g"),
     ],
 )
@@ -137,10 +151,50 @@ def test_a_step_follows_what_it_has_learnt(w, steps, script, change):
     for age, name in enumerate(["b", "a", "dir/f"]):
         os.utime(w.write(name, "1"), (9000 - age * 100,) * 2)
     (w / "empty").mkdir()
+    os.utime(w / "dir", (9100, 9100))
     w.link("link", "a")
     steps.cached(script)
     w.must(["sh", "-c", change])
     steps.cached(script)
+
+
+@needs_root
+@pytest.mark.parametrize("script", ["cp -p a b", "mv a b", "stat -c %u a"])
+def test_an_inputs_owner_counts(w, steps, script):
+    os.utime(w.write("a"), (9000, 9000))
+    steps.cached(script)
+    os.chown(w / "a", 1234, 1234)
+    assert "hit" not in steps.run(script)
+
+
+def test_an_inputs_other_names_count(w, steps):
+    w.write("a", "old")
+    w.write("b", "old")
+    steps.cached("echo new >a; cat b; rm a")
+    w.must("ln -f a b")
+    steps.check("echo new >a; cat b; rm a", "side_effect")
+
+
+def test_the_time_of_a_module_counts_only_if_the_script_asks(w):
+    w.write("imports.py", "import conf, os", "os.path.exists('stamp')")
+    w.write("asks.py", "from os.path import getmtime as t", "t('conf.py'), t('stamp')", "import conf")
+    os.utime(w.write("stamp"), (2000, 2000))
+    for seconds in (1000, 3000):
+        w.zero()
+        os.utime(w.write("conf.py"), (seconds, seconds))
+        w.must("kiln run -- python3 -B imports.py")
+        imports = w.counts()
+        w.zero()
+        w.must("kiln run -- python3 -B asks.py")
+    assert (imports, w.counts()) == ({"hit": 1}, {"miss": 1})
+
+
+def test_directories_get_their_times(w, steps):
+    for name in ("touched", "filled"):
+        (w / name).mkdir()
+        os.utime(w / name, (1000, 1000))
+    steps.cached("touch stamp; sleep .02; touch touched filled/f", keeps=True)
+    w.must(["sh", "-c", "test touched -nt stamp && test filled -nt stamp"])
 
 
 def test_new_times_in_the_old_order_cost_no_hit(w, steps):
@@ -152,7 +206,8 @@ def test_new_times_in_the_old_order_cost_no_hit(w, steps):
             os.utime(w / name, (seconds, seconds))
         for script in scripts:
             steps.check(script, outcome)
-    (w / "a").touch()
+    os.utime(w / "b", (30.3, 30.3))
+    steps.check(scripts[0], "miss")
     steps.check(scripts[1], "hit")
 
 
@@ -166,13 +221,15 @@ MESON = ("meson setup out", "meson.build", "project('p')")
         (CMAKE, "add_custom_target(t SOURCES m.c)", "hit"),
         (CMAKE, "FILE ( SIZE m.c n)", "miss"),
         (CMAKE, "if(${CMAKE_SOURCE_DIR}/m.c IS_NEWER_THAN /bin/sh)\nendif()", "miss"),
+        (CMAKE, "include(rules.txt)", "miss"),
         (MESON, "f = files('m.c')", "hit"),
-        (MESON, "n = import('fs').size('m.c')", "miss"),
+        (MESON, "n = import('fs'). size ('m.c')", "miss"),
     ],
 )
 def test_an_edit_has_a_project_configured_again_only_if_its_script_asks(w, tool, line, outcome):
     command, script, head = tool
     w.write(script, head, line)
+    w.write("rules.txt", "file(SIZE m.c n)")
     for text in ("int a;", "int longer;"):
         w.zero()
         w.write("m.c", text)
@@ -211,14 +268,41 @@ def test_a_file_on_standard_input_is_an_input(w):
     assert w.counts() == {"miss": 2, "hit": 1}
 
 
+def test_a_large_file_on_standard_input_is_told_from_another(w):
+    for size in (2000001, 3000001):
+        (w / "big").write_bytes(bytes(size))
+        with open(w / "big") as file:
+            assert int(w.must("kiln run -- wc -c", stdin=file).stdout) == size
+
+
+def test_the_open_descriptors_count(w):
+    step = "kiln run -- bash -c 'if { true >&3; } 2>/dev/null; then echo text >&3; fi'"
+    w.must(["bash", "-c", f"{step}; {step} 3>report"])
+    assert (w / "report").read_text() == "text\n"
+
+
+def test_an_inherited_null_device_is_no_stream(w):
+    w.must(["bash", "-c", "kiln run -- cat /dev/null 10</dev/null"])
+    assert w.counts() == {"miss": 1}
+
+
 # --- Steps that are not stored.
+
+DATAGRAM = (
+    "import contextlib, socket\n"
+    "with contextlib.suppress(OSError): socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)"
+)
 
 
 @pytest.mark.parametrize(
     "script, reason",
     [
         ("echo x >o; exit 3", "failed"),
-        ([*PYTHON, "import socket; socket.socket()"], "socket"),
+        ([*PYTHON, "import socket; socket.socket(socket.AF_UNIX).bind('')"], "socket"),
+        ([*PYTHON, f"{DATAGRAM}.sendto(b'', 'absent')"], "socket"),
+        ([*PYTHON, f"{DATAGRAM}.sendmsg([b''], [], 0, 'absent')"], "socket"),
+        ([*PYTHON, "import select; select.select([0], [], [], 0)"], "standard_stream"),
+        ([*PYTHON, "import select; p = select.poll(); p.register(0); p.poll(0)"], "standard_stream"),
         ("true 2>/dev/null </dev/tty; true", "terminal"),
         (f"kill -0 {os.getpid()}", "other_process"),
         (f"cat /proc/{os.getpid()}/comm", "other_process"),
@@ -237,6 +321,20 @@ def test_a_step_that_cannot_be_stored_says_why(w, steps, script, reason):
     w.write("dir/file")
     steps.check(script, reason, input=b"text", start_new_session=True)
     assert steps.cause["reason"] == reason
+
+
+@pytest.mark.parametrize(
+    "script, reason",
+    [
+        ("truncate -s 100M image", "unusual_output"),
+        ("touch -d '+1 hour' later", "time_macros"),
+        ("mv ../here ../there", "unusual_output"),
+    ],
+)
+def test_what_a_hit_could_not_do_is_not_stored(w, script, reason):
+    (w / "here").mkdir()
+    w.must(["env", "-C", "here", "kiln", "run", "--", "sh", "-c", script])
+    assert w.counts() == {reason: 1}
 
 
 def test_input_that_is_only_kept_aside_is_no_use(steps):
@@ -266,50 +364,6 @@ def test_a_server_is_another_processs_help(w, steps):
         server.listen()
         connect = "import socket; socket.socket(socket.AF_UNIX).connect('../server')"
         steps.check([*PYTHON, connect], "socket")
-
-
-def test_a_process_that_is_left_goes_on(w):
-    wait = "while [ ! -e go ]; do sleep 0.01; done; echo late >o"
-    w.must(["kiln", "run", "--", "sh", "-c", f"({wait}) >/dev/null 2>&1 &"])
-    w.write("go")
-    wait_for(lambda: (w / "o").exists() and (w / "o").read_text() == "late\n")
-    assert w.counts() == {"left_process": 1}
-
-
-def test_a_step_that_needs_ptrace_is_taken_back_and_runs_unobserved(w, steps):
-    w.write("log", "first")
-    w.write("old", "old")
-    script = "echo start; echo more >>log; mv old new; mkdir d; strace -o /dev/null true; echo end"
-    steps.check(script, "cannot_observe")
-    assert steps.status == 0
-
-
-@pytest.mark.parametrize(
-    "script, meddling, reason",
-    [
-        ("echo a >>log; WAIT; echo b >>log", "echo foreign >>log", "output_changed"),
-        ("echo a >o; WAIT", "echo foreign >t; mv t o", "output_changed"),
-        ("cat log; WAIT", "echo foreign >log", "input_changed"),
-        ("cat log; WAIT; rm log", "echo foreign >log", "input_changed"),
-        ("ls; echo >o; WAIT", "touch foreign", "input_changed"),
-    ],
-)
-def test_another_process_that_meddles_is_noticed(w, script, meddling, reason):
-    w.write("log", "first")
-    wait = "echo ready >&2; kill -STOP $$"
-    step = w.start(
-        ["kiln", "run", "--", "sh", "-c", f"echo $$ >&2; {script.replace('WAIT', wait)}"]
-    )
-    pid = int(step.stderr.readline())
-    assert step.stderr.readline() == b"ready\n"
-    w.must(["sh", "-c", meddling])
-
-    def has_ended():
-        subprocess.run(["kill", "-CONT", str(pid)], stderr=subprocess.DEVNULL)
-        return step.poll() is not None
-
-    wait_for(has_ended)
-    assert step.wait(TIMEOUT) == 0 and w.counts() == {reason: 1}
 
 
 def test_a_command_that_is_not_there(w):

@@ -68,7 +68,7 @@ TEST(StepRules, TheFirstRuleThatMatchesGivesItsLists) {
     AUTO(buffer) buffer rules = {};
     std::string env = "CC\0PATH\0"s, outputs = "/w/gen\0"s;
     step_rule plain = {};
-    step_rule listed = {0, true, {env.data(), env.size()}, {outputs.data(), outputs.size()}};
+    step_rule listed = {0, 0, true, {env.data(), env.size()}, {outputs.data(), outputs.size()}};
     step_rules_put(&rules, "a", &plain);
     step_rules_put(&rules, "b *", &listed);
     step_rules_put(&rules, "*", &plain);

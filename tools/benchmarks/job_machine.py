@@ -73,7 +73,8 @@ class Machine:
         self.checkout = home / checkout
         self.enter: list[str] = []
         self.owner = ""
-        home.mkdir(parents=True)
+        # Linux's Makefile lists the directory above the checkout, so that is to stay as it is.
+        (home / "logs").mkdir(parents=True)
         path = [Path(program("kiln")).parent, *sources.path, "/usr/bin", "/bin"]
         self.env = sources.env | {
             "HOME": str(home),
@@ -114,8 +115,8 @@ class Machine:
         command = self.command(
             ["sh", "-c", f"cd {shlex.quote(str(self.checkout))} && {script}"], env
         )
-        (self.home / f"{name}.sh").write_text(shlex.join(command) + "\n")
-        log = self.home / f"{name}.log"
+        (self.home / f"logs/{name}.sh").write_text(shlex.join(command) + "\n")
+        log = self.home / f"logs/{name}.log"
         # No job is to pay for what another left to write.
         os.sync()
         with open(log, "w") as file:

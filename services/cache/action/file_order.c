@@ -4,6 +4,10 @@
 #include "libs/base/clock.h"
 #include "libs/base/vector.h"
 
+enum {
+    MAX_CHANCE_MS = 50,
+};
+
 struct timed_file {
     const char *path;
     int64_t then_ns;
@@ -31,7 +35,7 @@ static bool are_in_order(const struct timed_file *a, const struct timed_file *b)
     if ((gap_then_ns == 0) == (gap_now_ns == 0))
         return true;
     return a->now_ns != a->then_ns && b->now_ns != b->then_ns &&
-           (gap_then_ns | gap_now_ns) < (uint64_t)NS_PER_SECOND;
+           (gap_then_ns | gap_now_ns) < (uint64_t)(MAX_CHANCE_MS * NS_PER_MS);
 }
 
 const char *file_order_difference(const struct input_set *set) {

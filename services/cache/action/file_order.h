@@ -5,7 +5,7 @@
  *
  * A new checkout writes its files in the same order as the last one did, but which of them fall
  * into one tick of the clock is chance. So for two files that have both been written anew, equal
- * times match times that are less than a second apart. */
+ * times match times that are less than 50 ms apart. */
 #pragma once
 
 #include "services/cache/action/input_set.h"

@@ -5,6 +5,7 @@
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
 #include "services/cache/action/file_order.h"
+#include "services/cache/action/ownership.h"
 
 struct checksum file_status_of(const char *path, unsigned flags) {
     struct stat status;
@@ -89,6 +90,8 @@ const char *file_status_difference(const struct input_set *set) {
         unread = input->flags & INPUT_IS_UNREAD ? input->path : unread;
         if ((input->flags & INPUT_OWNER_COUNTS) &&
             !checksum_equal(file_status_of(input->path, input->flags), input->status))
+            return input->path;
+        if (!ownership_matches(input))
             return input->path;
     }
     if (unread && !checksum_equal(describe_order(set, true), set->unread_order))

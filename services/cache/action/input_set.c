@@ -48,7 +48,7 @@ static void input_encode(const struct input *input, struct buffer *out) {
         return;
     stamp_encode(&input->stamp, out);
     buffer_put_number(out, input->stat_proves_unchanged);
-    if (input->flags & (INPUT_OWNER_COUNTS | INPUT_ORDER_COUNTS))
+    if (input->flags & INPUT_HAS_STATUS)
         buffer_append(out, &input->status, sizeof(input->status));
     if (has_text(input))
         buffer_put_string(out, input->target ?: "");
@@ -111,7 +111,7 @@ static void input_decode(struct cursor *in, struct arena *arena, struct input *i
         return;
     input->stamp = stamp_decode(in);
     input->stat_proves_unchanged = cursor_number(in);
-    if (input->flags & (INPUT_OWNER_COUNTS | INPUT_ORDER_COUNTS))
+    if (input->flags & INPUT_HAS_STATUS)
         cursor_copy(in, &input->status, sizeof(input->status));
     if (has_text(input)) {
         const char *text = cursor_string(in);

@@ -63,9 +63,11 @@ enum input_flag {
     INPUT_MAY_NAME_UNREAD = 1 << 7,
     INPUT_IS_FOR_TEXT = 1 << 8, /* a part of the locale, which only diagnostics depend on */
     INPUT_IS_VIA_ROOT = 1 << 9, /* it was looked for by an absolute path through a root */
-    /* These two are for steps. */
-    INPUT_MODE_COUNTS = 1 << 10,  /* all of it, and of a directory too */
-    INPUT_ORDER_COUNTS = 1 << 11, /* see file_order.h */
+    /* These three are for steps. */
+    INPUT_MODE_COUNTS = 1 << 10,      /* all of it, and of a directory too */
+    INPUT_ORDER_COUNTS = 1 << 11,     /* see file_order.h */
+    INPUT_OWNERSHIP_COUNTS = 1 << 12, /* see ownership.h */
+    INPUT_HAS_STATUS = INPUT_OWNER_COUNTS | INPUT_ORDER_COUNTS | INPUT_OWNERSHIP_COUNTS,
 };
 
 /* A variable that the run read. */
@@ -93,7 +95,7 @@ struct input {
     };
     struct stamp stamp;
     struct digest digest;   /* of a file or a listing; the daemon fills it in */
-    struct checksum status; /* under INPUT_OWNER_COUNTS or INPUT_ORDER_COUNTS */
+    struct checksum status; /* under INPUT_HAS_STATUS */
     uint32_t parent;
     uint32_t duplicate_of; /* the nearest earlier file with the same text, or 0 */
     uint16_t flags;

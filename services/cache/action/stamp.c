@@ -162,8 +162,12 @@ bool stamp_has_writer(int fd) {
     return (kind == FS_MEMORY || kind == FS_OVERLAY) && file_try_lease(fd) == -EAGAIN;
 }
 
+bool file_has_true_leases(int fd) {
+    return file_system_of(fd) != FS_UNKNOWN;
+}
+
 bool stamp_is_open_for_writing(int fd) {
-    return file_system_of(fd) != FS_UNKNOWN && file_try_lease(fd) == -EAGAIN;
+    return file_has_true_leases(fd) && file_try_lease(fd) == -EAGAIN;
 }
 
 /* --- For how long a stamp is a proof. */

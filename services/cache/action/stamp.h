@@ -60,6 +60,9 @@ bool stamp_arm(int fd, const struct stamp *stamp, int64_t now_ns, bool may_flush
  * for another user's file. */
 int file_try_lease(int fd);
 
+/* A file server may refuse a lease although nobody has the file open. */
+bool file_has_true_leases(int fd);
+
 /* For a file that cannot be armed: whether some process is seen to have it open for writing. */
 bool stamp_has_writer(int fd);
 

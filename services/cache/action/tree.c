@@ -2,12 +2,12 @@
 
 #include <limits.h>
 #include <sys/sendfile.h>
-#include <sys/xattr.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/action/ownership.h"
 
 #define MAGIC "KILNTREE\1"
 
@@ -31,6 +31,9 @@ static void change_encode(const struct change *change, struct buffer *out) {
     buffer_put_number(out, change->size);
     buffer_put_string(out, change->target ?: "");
     buffer_put_number(out, change->original);
+    buffer_put_number(out, change->old);
+    if (change->old == OLD_CONTENT)
+        buffer_append(out, &change->old_content, sizeof(change->old_content));
 }
 
 int tree_write_head(const struct tree *tree, int fd) {
@@ -63,6 +66,9 @@ static struct change change_decode(struct cursor *in, const struct tree *tree) {
     change.target = cursor_string(in);
     bool is_link = change.kind == CHANGE_HARD_LINK;
     change.original = (uint32_t)cursor_number_below(in, is_link ? tree->changes.count : 1);
+    change.old = (enum old_state)cursor_number_below(in, OLD_STATE_COUNT);
+    if (change.old == OLD_CONTENT)
+        cursor_copy(in, &change.old_content, sizeof(change.old_content));
     in->failed |= !is_normal_path(change.path);
     if (is_link && !in->failed)
         in->failed = tree->changes.items[change.original].kind != CHANGE_FILE;
@@ -125,6 +131,9 @@ static bool is_within(const char *path, const struct confinement *confinement) {
 const char *tree_find_escape(const struct tree *tree, const struct confinement *confinement) {
     VECTOR_EACH (change, &tree->changes) {
         bool gives_rights = change->kind == CHANGE_FILE && (change->mode & ~0777U);
+        if (change->kind == CHANGE_DIRECTORY_TIME && change->rank &&
+            strcmp(change->path, confinement->directory) == 0)
+            continue;
         if (gives_rights || is_in_git(change->path) || !is_within(change->path, confinement))
             return change->path;
     }
@@ -139,14 +148,17 @@ bool tree_can_reproduce(const char *path, const struct stat *status) {
     if (status->st_uid != geteuid() || lstat(directory, &parent) < 0 ||
         status->st_gid != (parent.st_mode & S_ISGID ? parent.st_gid : getegid()))
         return false;
-    char names[256];
-    ssize_t size = llistxattr(path, names, sizeof(names));
-    if (size < 0)
-        return errno != ERANGE;
-    for (const char *name = NULL; (name = strings_next((struct span){names, (size_t)size}, name));)
-        if (strcmp(name, "security.selinux") != 0)
-            return false;
-    return true;
+    return !file_has_attributes(path);
+}
+
+struct checksum tree_checksum_content(int fd) {
+    struct checksum_stream stream;
+    checksum_stream_start(&stream);
+    char piece[1 << 16];
+    ssize_t count;
+    for (off_t at = 0; (count = pread(fd, piece, sizeof(piece), at)) > 0; at += count)
+        checksum_stream_add(&stream, (struct span){piece, (size_t)count});
+    return count < 0 ? (struct checksum){0} : checksum_stream_finish(&stream);
 }
 
 int tree_copy_content(int from, uint64_t offset, uint64_t size, int to) {

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include "libs/base/buffer.h"
+#include "libs/base/checksum.h"
 #include "libs/base/vector.h"
 
 enum {
@@ -25,7 +26,18 @@ enum change_kind {
     CHANGE_HARD_LINK, /* to a file among the earlier changes */
     CHANGE_REMOVAL,   /* of a file or a symbolic link */
     CHANGE_DIRECTORY_REMOVAL,
+    CHANGE_DIRECTORY_TIME, /* of one that was there, and whose names have changed */
     CHANGE_KIND_COUNT,
+};
+
+/* What must be in a change's place. The daemon has checked that, but another step may have come
+ * between, as when two append to one file. These numbers are stored. */
+enum old_state {
+    OLD_ANY,
+    OLD_ABSENT,
+    OLD_CONTENT,
+    OLD_SAME_FILE, /* in a tree that takes changes back: the step has written into the file */
+    OLD_STATE_COUNT,
 };
 
 struct change {
@@ -39,7 +51,9 @@ struct change {
     uint64_t size;      /* of a file */
     const char *target; /* of a symbolic link */
     uint32_t original;  /* of a hard link: the index of the file */
-    uint64_t offset;    /* of a file's content; not stored */
+    enum old_state old;
+    struct checksum old_content;
+    uint64_t offset; /* of a file's content; not stored */
 };
 
 /* Zero is an empty one. AUTO(tree) releases one. */
@@ -70,6 +84,9 @@ const char *tree_find_escape(const struct tree *tree, const struct confinement *
 /* Whether the file has no more to it than a change says: it is the user's, in the group that a new
  * file would get, and has no extended attributes. `status` is from lstat. */
 bool tree_can_reproduce(const char *path, const struct stat *status);
+
+/* Zero if the file cannot be read. */
+struct checksum tree_checksum_content(int fd);
 
 /* Copies `size` bytes at `offset` to the position of `to`. Returns -ENODATA if there are fewer. */
 int tree_copy_content(int from, uint64_t offset, uint64_t size, int to);

@@ -105,7 +105,8 @@ class Cache : public testing::Test {
 
     // Plays a compiler that reads m.c, looks for inc/first.h, reads inc/v.h and writes m.o.
     void observe(const std::function<void(recorder *)> &meanwhile = nullptr) {
-        recorder_options settings = {options.disk, work.root().c_str(), "m.c"};
+        recorder_options settings = {
+            .disk = options.disk, .directory = work.root().c_str(), .source = "m.c"};
         AUTO(recorder) recorder *observer = nullptr;
         ASSERT_EQ(recorder_new(&settings, &observer), 0);
         recorder_program_started(observer, (work / "gcc").c_str(), {"", 0});

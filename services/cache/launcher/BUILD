@@ -1,12 +1,36 @@
-load("//tools/rules:c.bzl", "c_binary", "static_program")
+load("//tools/rules:c.bzl", "c_binary", "c_library", "c_test", "static_program")
+
+c_library(
+    name = "tree_delivery",
+    srcs = ["tree_delivery.c"],
+    hdrs = ["tree_delivery.h"],
+    deps = [
+        "//libs/base",
+        "//services/cache/action",
+        "//services/cache/observer",
+        "//services/cache/tools",
+    ],
+)
+
+c_test(
+    name = "tree_delivery_test",
+    deps = [
+        ":tree_delivery",
+        "//libs/testing:scratch",
+    ],
+)
 
 c_binary(
     name = "launcher",
-    srcs = glob([
-        "*.c",
-        "*.h",
-    ]),
+    srcs = glob(
+        [
+            "*.c",
+            "*.h",
+        ],
+        exclude = ["tree_delivery.*"],
+    ),
     deps = [
+        ":tree_delivery",
         "//libs/base",
         "//libs/base:process",
         "//libs/build_log",

@@ -62,8 +62,10 @@ static void run_trial(struct launch *launch, const struct signal_state *signals,
 
 static bool take_back(struct launch *launch, const struct trial *trial) {
     const struct result *result = &trial->result;
+    /* What is half taken back can only be made anew. */
+    int r = launch->step.is_declared ? step_undo(&launch->step) : 0;
     if (launch->step.is_declared)
-        return step_undo(&launch->step);
+        return r == 0 || r == -ENOTRECOVERABLE;
     for (size_t i = 0; i < result->output_count; i++)
         if (output_is_cumulative(&result->outputs[i]))
             return false;
@@ -134,13 +136,13 @@ int audit_run(struct launch *launch) {
         return conclude_unknown(launch, &signals, &first);
     if (!snapshots_differ(&launch->audited, &first.snapshot, &difference))
         return conclude(launch, &signals, &first, CAUSE_AUDITED, &difference);
+    wait_for_next_second();
     if ((first.run.reads_input && standard_input_lend_copy(&launch->context.input) < 0) ||
         !take_back(launch, &first))
         return conclude(launch, &signals, &first, CAUSE_AUDIT_DIFFERS, &difference);
 
     step_remove_files(&launch->step);
     launch->context.input.is_pipe &= !first.run.reads_input;
-    wait_for_next_second();
     AUTO(trial) struct trial second = {0};
     AUTO(buffer) struct buffer unused = {0};
     run_trial(launch, &signals, false, &second);

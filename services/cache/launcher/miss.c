@@ -223,6 +223,8 @@ void miss_begin(struct launch *launch, struct signal_state *signals) {
     if (launch->step.is_declared &&
         step_prepare_run(&launch->step, launch->daemon.dir, launch->command_log.directory) < 0)
         miss_run_uncached(launch, REASON_STORE_FAILED, NULL);
+    if (launch->step.is_declared && step_was_hindered(&launch->context, launch->daemon.dir))
+        miss_run_uncached(launch, REASON_CANNOT_OBSERVE, "it has failed under observation");
     /* They stay held to the end: once the tool has exited, no signal changes its status. */
     signals_hold(signals);
 }
@@ -261,6 +263,19 @@ static int execute(struct launch *launch, const struct signal_state *signals, bo
     return r;
 }
 
+/* A second run would repeat what the first has done, or miss the input that it has taken. */
+static _Noreturn void end_hindered_step(struct launch *launch, const struct execution *run) {
+    step_note_hindrance(&launch->context, launch->daemon.dir);
+    dprintf(STDERR_FILENO,
+            "kiln: %s has failed under observation (%s), and cannot be taken back. Run it again, "
+            "and Kiln will not observe it.\n",
+            launch->executable.argv[0], run->culprit);
+    int status = WIFEXITED(run->wait_status) ? WEXITSTATUS(run->wait_status) : EXIT_FAILURE;
+    command_log_add_run(&launch->command_log, (struct logged_run){&launch->miss.cause, status << 8,
+                                                                  .usage = &run->usage});
+    _exit(status);
+}
+
 void miss_observe(struct launch *launch, const struct signal_state *signals, bool is_muted,
                   struct observed_run *run) {
     struct execution *execution = &run->execution;
@@ -270,9 +285,10 @@ void miss_observe(struct launch *launch, const struct signal_state *signals, boo
     }
     if (execution->retry_bare) {
         miss_count_uncached(launch, REASON_CANNOT_OBSERVE, execution->culprit);
-        if (launch->step.is_declared)
-            step_undo(&launch->step);
+        bool is_clean = !launch->step.is_declared || step_undo(&launch->step) == 0;
         step_remove_files(&launch->step);
+        if (!is_clean && *execution->culprit)
+            end_hindered_step(launch, execution);
         tell_why_step_is_uncached(launch);
         rerun_unobserved(launch, execution, signals);
     }
@@ -292,7 +308,7 @@ int miss_conclude(struct launch *launch, const struct signal_state *signals,
     step_remove_files(&launch->step);
     rerun_if_text_was_lost(launch, execution, signals);
     enum reason reason = launch->miss.cause.reason;
-    if (reason == REASON_INPUT_CHANGED || reason == REASON_OUTPUT_CHANGED)
+    if (reason == REASON_INPUT_CHANGED || reason == REASON_OUTPUT_CHANGED || reason == REASON_TIME)
         nesting_give_up(reason, launch->miss.cause.subject);
     tell_why_step_is_uncached(launch);
     command_log_add_run(&launch->command_log,

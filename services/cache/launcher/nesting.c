@@ -1,13 +1,28 @@
 #include "services/cache/launcher/nesting.h"
 
+#include <limits.h>
+
 #include "libs/base/cleanup.h"
 #include "services/cache/action/input_set.h"
 #include "services/cache/action/path_search.h"
 #include "services/cache/launcher/added_settings.h"
 #include "services/cache/observer/filter.h"
 #include "services/cache/observer/step_link.h"
+#include "services/cache/tools/in_place.h"
 
 static struct nesting nesting;
+
+/* Unannounced, that would pass for another process's writing. */
+static bool try_open_with_notice(const char *path) {
+    char real[PATH_MAX];
+    if (!realpath(path, real))
+        return false;
+    step_link_tell(STEP_RUN_BEGINS);
+    step_link_will_change(real);
+    bool can_open = in_place_try_open(path);
+    step_link_tell(STEP_RUN_ENDS);
+    return can_open;
+}
 
 void nesting_join(void) {
     static struct buffer answer;
@@ -17,6 +32,7 @@ void nesting_join(void) {
     const char *program = cursor_string(&in);
     nesting.program = *program ? program : NULL;
     nesting.kiln_dir = cursor_string(&in);
+    in_place_open_with(try_open_with_notice);
     while (!cursor_is_done(&in) && !in.failed)
         added_settings_add(cursor_string(&in));
 }

@@ -82,10 +82,23 @@ void rerun_after_hit(struct launch *launch, const struct result *result,
     end(launch, likely_status(launch, streams) ?: result->exit_status << 8, &(struct rusage){0});
 }
 
+/* A step may need the real stream. A terminal can show its text twice, and a file that has nothing
+ * else can be emptied. */
+static bool start_over(int fd, const struct stream_outcome *stream) {
+    struct stat status;
+    return isatty(fd) || (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+                          (size_t)status.st_size == stream->passed_bytes && ftruncate(fd, 0) == 0 &&
+                          lseek(fd, 0, SEEK_SET) == 0);
+}
+
 void rerun_unobserved(struct launch *launch, const struct execution *run,
                       const struct signal_state *signals) {
+    struct stream_outcome streams[STREAM_COUNT] = {run->streams[0], run->streams[1]};
+    for (int i = 0; i < STREAM_COUNT && launch->step.is_declared; i++)
+        if (streams[i].passed_bytes > 0 && start_over(i + 1, &streams[i]))
+            streams[i].passed_bytes = 0;
     struct execution again = {0};
-    int r = run_again(launch, run->streams, signals, &again);
+    int r = run_again(launch, streams, signals, &again);
     end_for(launch, launch->miss.cause, r < 0 ? run->wait_status : again.wait_status, &again.usage);
 }
 

@@ -52,6 +52,8 @@ static int add_item(struct snapshot *snapshot, struct snapshot_item item) {
 
 static int add_change(struct snapshot *snapshot, const struct tree *tree,
                       const struct change *change, const char *file) {
+    if (change->kind == CHANGE_DIRECTORY_TIME)
+        return 0;
     struct snapshot_item item = {change->path, change->kind, change->mode,
                                  change->size, .file = file, change->offset};
     if (change->kind != CHANGE_FILE) {

@@ -11,6 +11,7 @@
 #include "services/cache/action/layout.h"
 #include "services/cache/launcher/added_settings.h"
 #include "services/cache/launcher/tree_delivery.h"
+#include "services/cache/observer/inherited.h"
 #include "services/cache/observer/step_link.h"
 
 void step_cleanup(struct step *step) {
@@ -84,6 +85,22 @@ static void peek_at_input(struct context *context) {
     context->query.input = buffer_span(&context->input.text);
 }
 
+/* A step can tell which descriptors are open, and examine or map a file that one leads to. */
+static void describe_descriptors(const struct context *context, struct buffer *entry) {
+    struct inherited inherited;
+    entry->failed |= inherited_collect(&inherited) < 0;
+    for (size_t i = 0; i < inherited.count; i++) {
+        const struct stamp *stamp = &inherited.stamps[i];
+        int fd = inherited.fds[i];
+        if (fd == STDIN_FILENO && context->input.is_keyed)
+            continue;
+        buffer_printf(entry, ", descriptor %d %d", fd, isatty(fd));
+        if (S_ISREG(stamp->mode) && (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
+            buffer_printf(entry, " of %" PRIu64 " %" PRId64 " at %jd", stamp->inode,
+                          stamp->ctime_ns, (intmax_t)lseek(fd, 0, SEEK_CUR));
+    }
+}
+
 static void add_to_key(const struct step *step, struct context *context) {
     struct buffer *key = &context->command;
     AUTO(buffer) struct buffer entry = {0};
@@ -93,6 +110,7 @@ static void add_to_key(const struct step *step, struct context *context) {
                   getenv("KILN_ROOT") ?: "", step->rule.has_env ? ":" : "");
     for (const char *name = NULL; (name = strings_next(step->rule.env, name));)
         buffer_printf(&entry, " %s", name);
+    describe_descriptors(context, &entry);
     key->failed |= entry.failed;
     if (!key->failed)
         buffer_put_string(key, (const char *)entry.data);
@@ -148,6 +166,8 @@ int step_prepare_run(struct step *step, const char *kiln_dir, const char *build_
     encode_settings(kiln_dir, build_directory, &step->settings);
     struct step_options *options = &step->options;
     options->has_variable_list = step->rule.has_env;
+    struct stat out;
+    options->has_file_for_stdout = fstat(STDOUT_FILENO, &out) == 0 && S_ISREG(out.st_mode);
     options->variables = step->rule.env;
     options->tree_path = step->tree_path;
     options->undo_path = step->undo_path;
@@ -157,15 +177,38 @@ int step_prepare_run(struct step *step, const char *kiln_dir, const char *build_
     return step->settings.failed ? -ENOMEM : 0;
 }
 
-bool step_undo(const struct step *step) {
+/* The daemon sweeps that directory, so in time the step gets another try. */
+static int hindrance_path(const struct context *context, const char *kiln_dir, char *ret) {
+    struct checksum parts[] = {
+        checksum_of(buffer_span(&context->command)),
+        checksum_of((struct span){context->directory, strlen(context->directory)}),
+    };
+    struct checksum name = checksum_of((struct span){parts, sizeof(parts)});
+    uint64_t number;
+    memcpy(&number, name.bytes, sizeof(number));
+    return path_format(ret, "%s/" STAGING_DIR "/hindered-%" PRIx64, kiln_dir, number);
+}
+
+void step_note_hindrance(const struct context *context, const char *kiln_dir) {
+    char path[PATH_MAX];
+    if (hindrance_path(context, kiln_dir, path) == 0)
+        mknod(path, S_IFREG | 0600, 0);
+}
+
+bool step_was_hindered(const struct context *context, const char *kiln_dir) {
+    char path[PATH_MAX];
+    return hindrance_path(context, kiln_dir, path) == 0 && access(path, F_OK) == 0;
+}
+
+int step_undo(const struct step *step) {
     AUTO(fd) int fd = file_open_plain(AT_FDCWD, step->undo_path, 0);
     AUTO(tree) struct tree tree = {0};
     if (fd < 0 || tree_read(fd, &tree) < 0)
-        return false;
+        return -ENOENT;
     step_link_tell(STEP_RUN_BEGINS);
     int r = tree_deliver(&tree, fd, true);
     step_link_tell(STEP_RUN_ENDS);
-    return r == 0;
+    return r;
 }
 
 void step_remove_files(const struct step *step) {

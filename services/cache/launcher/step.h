@@ -42,7 +42,12 @@ enum reason step_build_context(struct step *step, const struct executable *tool,
 
 /* Before a run: completes the options. Fails if KILN_DIR cannot take its files. */
 int step_prepare_run(struct step *step, const char *kiln_dir, const char *build_directory);
-/* Takes back what the latest run has changed. Returns false if that cannot be done. */
-bool step_undo(const struct step *step);
+/* Takes back what the latest run has changed. Returns what tree_deliver does, or -ENOENT if the
+ * observer has left no way back. */
+int step_undo(const struct step *step);
 /* After a run: removes those files. */
 void step_remove_files(const struct step *step);
+
+/* For a step that has failed under observation and could not be taken back. */
+void step_note_hindrance(const struct context *context, const char *kiln_dir);
+bool step_was_hindered(const struct context *context, const char *kiln_dir);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -11,6 +12,7 @@
 #include "libs/base/error.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/action/stamp.h"
 #include "services/cache/observer/step_link.h"
 #include "services/cache/tools/time_logs.h"
 
@@ -23,7 +25,7 @@ enum progress {
     CREATED,   /* in its place, which was free */
     STAGED,    /* the temporary name has the new file */
     DISPLACED, /* it has the old one */
-    REPLACED,  /* the old one is gone, as the file system cannot exchange names */
+    REPLACED,  /* the old one is gone */
 };
 
 struct placing {
@@ -110,6 +112,8 @@ static bool can_take_place_of(const struct placing *placing, const struct change
         return false;
     if (placing->is_undo || is_removal(change))
         return true;
+    if (change->old == OLD_ABSENT)
+        return false;
     return (wants_directory || existing->st_nlink == 1) &&
            tree_can_reproduce(change->path, existing);
 }
@@ -122,7 +126,24 @@ static int write_file(const struct placing *placing, const struct change *change
     int r = tree_copy_content(placing->content_fd, change->offset, change->size, fd);
     if (r < 0)
         return r;
-    return fchmod(fd, change->mode) < 0 ? negative_errno() : 0;
+    return fchmod(fd, change->mode) < 0 && change->old != OLD_SAME_FILE ? negative_errno() : 0;
+}
+
+/* So that it keeps its owner, its other names, and those who have it open. */
+static int write_into(const struct placing *placing, const struct place *place) {
+    *place->progress = REPLACED;
+    fchmodat(place->dir_fd, place->name, 0600, 0);
+    AUTO(fd) int fd = openat(place->dir_fd, place->name, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    return fd < 0 ? negative_errno() : write_file(placing, place->change, fd);
+}
+
+/* A directory's parent may hand that bit down, and with it the group of all that is made there. */
+static int make_directory(const struct place *place) {
+    if (mkdirat(place->dir_fd, place->name, 0700) < 0)
+        return -1;
+    if (!(place->change->mode & S_ISGID))
+        fchmodat(place->dir_fd, place->name, 0700, 0);
+    return 0;
 }
 
 static int link_to_original(const struct placing *placing, const struct place *place,
@@ -143,7 +164,7 @@ static int create(const struct placing *placing, const struct place *place, bool
     AUTO(fd) int fd = -1;
     int r;
     if (change->kind == CHANGE_DIRECTORY)
-        r = mkdirat(place->dir_fd, name, 0700);
+        r = make_directory(place);
     else if (change->kind == CHANGE_SYMLINK)
         r = symlinkat(change->target, place->dir_fd, name);
     else if (change->kind == CHANGE_HARD_LINK)
@@ -161,8 +182,21 @@ static int create(const struct placing *placing, const struct place *place, bool
     return close(MOVE_FD(fd)) < 0 ? negative_errno() : 0;
 }
 
+/* Nobody is to append to it before it is whole. */
+static int create_at_once(const struct placing *placing, const struct place *place) {
+    int r = create(placing, place, true);
+    if (r < 0)
+        return r;
+    if (linkat(place->dir_fd, place->temporary, place->dir_fd, place->name, 0) < 0)
+        return negative_errno();
+    *place->progress = CREATED;
+    return unlinkat(place->dir_fd, place->temporary, 0);
+}
+
 static int stage(struct placing *placing, const struct place *place) {
     const struct change *change = place->change;
+    if (change->kind == CHANGE_DIRECTORY_TIME)
+        return 0;
     struct stat existing;
     bool is_taken = fstatat(place->dir_fd, place->name, &existing, AT_SYMLINK_NOFOLLOW) == 0;
     if (is_taken ? !can_take_place_of(placing, change, &existing) : is_removal(change))
@@ -170,22 +204,50 @@ static int stage(struct placing *placing, const struct place *place) {
     if (is_removal(change) && faccessat(place->dir_fd, ".", W_OK, 0) < 0)
         return negative_errno();
     step_link_will_change(change->path);
+    if (placing->is_undo && is_taken && S_ISDIR(existing.st_mode))
+        fchmodat(place->dir_fd, place->name, (existing.st_mode & 07777) | S_IRWXU, 0);
+    if (placing->is_undo && is_taken && change->old == OLD_SAME_FILE)
+        return write_into(placing, place);
     if (is_removal(change) || (is_taken && change->kind == CHANGE_DIRECTORY))
         return 0;
+    if (change->old == OLD_ABSENT && change->kind == CHANGE_FILE)
+        return create_at_once(placing, place);
+    if (!is_taken && change->old == OLD_CONTENT)
+        return -ESTALE;
     return create(placing, place, is_taken);
 }
 
 /* --- Step 2. */
+
+/* Opens the file that the change replaces, if that is as the step had found it. The step may have
+ * written into it, so no other process may have it open, as a log or a lock. While the descriptor
+ * is open, a lease shows whether one has come since. */
+static int hold_old_file(const struct place *place, bool *ret_is_leased) {
+    const struct change *change = place->change;
+    AUTO(fd) int fd = openat(place->dir_fd, place->name, O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return negative_errno();
+    /* That signal is ignored. */
+    *ret_is_leased =
+        change->kind == CHANGE_FILE && file_has_true_leases(fd) && fcntl(fd, F_SETSIG, SIGURG) == 0;
+    if (*ret_is_leased && fcntl(fd, F_SETLEASE, F_WRLCK) < 0) {
+        if (errno == EAGAIN)
+            return -EBUSY;
+        *ret_is_leased = false;
+    }
+    if (change->old == OLD_CONTENT &&
+        !checksum_equal(tree_checksum_content(fd), change->old_content))
+        return -ESTALE;
+    return MOVE_FD(fd);
+}
 
 static int exchange(const struct place *place) {
     return (int)syscall(SYS_renameat2, place->dir_fd, place->temporary, place->dir_fd, place->name,
                         RENAME_EXCHANGE);
 }
 
-static int displace(struct placing *placing, const struct place *place) {
+static int move_aside(const struct place *place) {
     bool removes = place->change->kind == CHANGE_REMOVAL;
-    if (!removes && *place->progress != STAGED)
-        return 0;
     if ((removes ? renameat(place->dir_fd, place->name, place->dir_fd, place->temporary)
                  : exchange(place)) == 0) {
         *place->progress = DISPLACED;
@@ -196,6 +258,37 @@ static int displace(struct placing *placing, const struct place *place) {
         return negative_errno();
     *place->progress = REPLACED;
     return 0;
+}
+
+static int displace(struct placing *placing, const struct place *place) {
+    const struct change *change = place->change;
+    struct stat old;
+    if (change->kind != CHANGE_REMOVAL && *place->progress != STAGED)
+        return 0;
+    if (fstatat(place->dir_fd, place->name, &old, AT_SYMLINK_NOFOLLOW) < 0)
+        return negative_errno();
+    if (placing->is_undo || !S_ISREG(old.st_mode) ||
+        (change->kind != CHANGE_FILE && change->old != OLD_CONTENT))
+        return move_aside(place);
+    bool is_leased = false;
+    AUTO(fd) int fd = hold_old_file(place, &is_leased);
+    if (fd < 0)
+        return fd;
+    struct stat held;
+    if (fstat(fd, &held) < 0 || !file_is_same(&old, &held))
+        return -ESTALE;
+    int r = move_aside(place);
+    if (r < 0 || *place->progress == REPLACED)
+        return r;
+    bool is_undisturbed =
+        fstatat(place->dir_fd, place->temporary, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+        file_is_same(&old, &held) && (!is_leased || fcntl(fd, F_GETLEASE) == F_WRLCK);
+    if (is_undisturbed)
+        return 0;
+    /* Whoever waits for the lease is to find the file in its place. */
+    if (renameat(place->dir_fd, place->temporary, place->dir_fd, place->name) == 0)
+        *place->progress = UNTOUCHED;
+    return -ESTALE;
 }
 
 static int take_back(const struct place *place) {
@@ -227,18 +320,11 @@ static bool take_all_back(struct placing *placing) {
 static int remove_old(struct placing *placing, const struct place *place) {
     if (*place->progress == DISPLACED)
         return unlinkat(place->dir_fd, place->temporary, 0);
-    if (place->change->kind == CHANGE_DIRECTORY_REMOVAL)
-        return unlinkat(place->dir_fd, place->name, AT_REMOVEDIR);
-    return 0;
-}
-
-static int set_directory_mode(const struct place *place) {
-    struct stat status;
-    if (fstatat(place->dir_fd, place->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return negative_errno();
-    /* A new directory has that bit from its parent. */
-    mode_t inherited = *place->progress == CREATED ? status.st_mode & S_ISGID : 0;
-    return fchmodat(place->dir_fd, place->name, place->change->mode | inherited, 0);
+    if (place->change->kind != CHANGE_DIRECTORY_REMOVAL ||
+        unlinkat(place->dir_fd, place->name, AT_REMOVEDIR) == 0)
+        return 0;
+    /* Another job has come to use it. */
+    return placing->is_undo && errno == ENOTEMPTY ? 0 : -1;
 }
 
 /* By the clock that stamps the files there, which for a file server is not this machine's. */
@@ -311,8 +397,13 @@ static int set_modes_and_times(struct placing *placing) {
         if (change->rank && change->kind == CHANGE_FILE && time_log_is_named(change->path))
             update_time_log(&place, placing->tree, now_ns);
         last_rank = change->rank > last_rank ? change->rank : last_rank;
-        if (set_mtime(&place, change->rank ? now_ns + change->rank : change->mtime_ns) < 0 ||
-            (change->kind == CHANGE_DIRECTORY && set_directory_mode(&place) < 0))
+        bool is_set =
+            set_mtime(&place, change->rank ? now_ns + change->rank : change->mtime_ns) == 0 &&
+            (change->kind != CHANGE_DIRECTORY ||
+             fchmodat(place.dir_fd, place.name, change->mode, 0) == 0);
+        /* Only its owner can, and the step had no need to. */
+        bool may_be_foreign = placing->is_undo || change->kind == CHANGE_DIRECTORY_TIME;
+        if (!is_set && !(may_be_foreign && errno == EPERM))
             return negative_errno();
     }
     wait_for_file_clock(now_ns + last_rank);

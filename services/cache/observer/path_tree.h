@@ -89,15 +89,24 @@ struct path_node {
     struct {
         bool is_known;      /* the step has learnt whether anything was there */
         bool is_measured;   /* and its size */
-        bool is_opened;     /* for its content */
-        bool is_timed;      /* by a program that may compare mtimes */
-        bool is_compared;   /* by one that is known to */
+        bool is_touched;    /* a directory whose times or owner it has set */
+        int time_looks;     /* at its mtime, but for those that had another purpose */
         bool is_configured; /* examined by a program of tools/configurers.h */
         bool is_replaced;   /* it is among the changes */
         mode_t blind_mode;  /* of the file that first took its place, whatever was there; or 0 */
         const char *target; /* of the symbolic link that was there */
         uint64_t saved_at;  /* where the old content is kept, from 1; or 0 */
         struct digest names;
+        bool is_shared; /* a directory that `mkdir -p` has made, as other jobs may do too */
+        struct {
+            bool is_known;
+            bool is_present;
+            uint64_t inode;
+            mode_t mode;
+        } left; /* by the step's latest change */
+        /* Of the first state, once it is changed. */
+        struct checksum content;
+        uint64_t ownership;
     } step;
 };
 

@@ -235,6 +235,8 @@ const struct syscall_rule syscall_rules[] = {
     {SYS_futimesat, .decode = decode_side_effect},
 #endif
     DESCRIPTOR_RULES(decode_descriptor),
+    {SYS_sendto, decode_descriptor, .when = WHEN_INHERITED},
+    {SYS_sendmsg, decode_descriptor, .when = WHEN_INHERITED},
     {SYS_dup3, decode_descriptor, .when = WHEN_INHERITED},
 
     {SYS_socket, .decode = decode_socket},

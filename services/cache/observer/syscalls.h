@@ -33,8 +33,6 @@ extern const size_t syscall_rule_count;
     {SYS_pwritev2, (decode), .when = WHEN_INHERITED}, \
     {SYS_recvfrom, (decode), .when = WHEN_INHERITED}, \
     {SYS_recvmsg, (decode), .when = WHEN_INHERITED}, \
-    {SYS_sendto, (decode), .when = WHEN_INHERITED}, \
-    {SYS_sendmsg, (decode), .when = WHEN_INHERITED}, \
     {SYS_sendfile, (decode), .when = WHEN_INHERITED}, \
     {SYS_tee, (decode), .when = WHEN_INHERITED}, \
     {SYS_write, (decode), .when = WHEN_INHERITED}, \

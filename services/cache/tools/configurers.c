@@ -56,6 +56,13 @@ static bool cmake_script_uses_status(const char *text) {
     return strstr(text, "NEWER_THAN") || strcasestr(text, "cmake_language");
 }
 
+static bool meson_script_uses_status(const char *text) {
+    for (const char *at = text; (at = strstr(at, "size")); at++)
+        if (*skip_spaces(at + strlen("size")) == '(')
+            return true;
+    return false;
+}
+
 bool configurer_is_script(const char *path) {
     return text_ends_with(path, ".cmake") ||
            text_matches_any(path_basename(path), WORDS("CMakeLists.txt", "meson.build"));
@@ -69,5 +76,5 @@ bool configurer_script_uses_status(const char *path) {
     if (r < 0 || file.failed)
         return true;
     const char *text = (const char *)file.data;
-    return is_for_meson ? strstr(text, ".size") != NULL : cmake_script_uses_status(text);
+    return is_for_meson ? meson_script_uses_status(text) : cmake_script_uses_status(text);
 }

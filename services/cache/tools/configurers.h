@@ -12,7 +12,7 @@
 /* `image` is an executable, with no links in its path. The arguments each end in NUL. */
 bool configurer_is_running(const char *image, struct span arguments);
 
-/* By its name. */
+/* By its name. CMake can include a file of any name, so any of the project's may be one too. */
 bool configurer_is_script(const char *path);
 /* Whether that script may ask for a file's size or time. */
 bool configurer_script_uses_status(const char *path);

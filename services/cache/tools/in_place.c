@@ -31,13 +31,24 @@ static bool would_inherit(const char *path, gid_t group) {
            getxattr(directory, "system.posix_acl_default", NULL, 0) > 0;
 }
 
+bool in_place_try_open(const char *path) {
+    AUTO(fd) int fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0;
+}
+
+static in_place_opener *opener;
+
+void in_place_open_with(in_place_opener *function) {
+    opener = function;
+}
+
 void in_place_check(struct command *command, const char *path) {
     struct stat status;
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
         return;
-    /* This fails for a program that is running, and so does the tool. */
-    AUTO(fd) int fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd >= 0 && !has_attributes(fd) && !would_inherit(path, status.st_gid))
+    AUTO(fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd >= 0 && (opener ?: in_place_try_open)(path) && !has_attributes(fd) &&
+        !would_inherit(path, status.st_gid))
         return;
     command->reason = REASON_SIDE_EFFECT;
     command->culprit = path;

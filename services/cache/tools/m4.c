@@ -27,9 +27,13 @@ static void parse(struct command *command) {
         command->reason = REASON_STANDARD_STREAM;
 }
 
-/* It appends to that file. So autoconf's many runs go unobserved. */
+/* It appends to a debug file, so autoconf's many runs go unobserved. In the traditional mode,
+ * maketemp gives the process's id. */
 static enum reason refuse_argument(const char *previous, const char *argument) {
-    return text_matches_any(argument, WORDS("--debugfile*", "--error-output*", "-o*"))
+    bool is_traditional =
+        argument[0] == '-' && argument[1 + strspn(argument + 1, "EPQegis")] == 'G';
+    return is_traditional || text_matches_any(argument, WORDS("--debugfile*", "--error-output*",
+                                                              "-o*", "--tradi*"))
                ? REASON_SIDE_EFFECT
                : REASON_NONE;
 }

@@ -141,13 +141,23 @@ static int compare_by_digest(const void *a, const void *b, void *context) {
     return (i > j) - (i < j);
 }
 
+/* Which of a step's files its compilers have included is known only by their names. */
+static bool may_be_included(const struct input_set *set, const struct input *input) {
+    if (input->kind != INPUT_FILE || (input->flags & INPUT_LACKS_DIGEST))
+        return false;
+    return !set->is_step ||
+           (!(input->flags & INPUT_IS_EDITED) &&
+            text_matches_any(strrchr(input->path, '.') ?: "",
+                             WORDS(".h*", ".H", ".ipp", ".tpp", ".inc", ".inl", ".cuh")));
+}
+
 static int link_duplicates(struct input_set *set, struct file_facts *facts) {
     AUTO(memory) uint32_t *files = calloc(set->count + 1, sizeof(*files));
     if (!files)
         return -ENOMEM;
     size_t count = 0;
     for (uint32_t i = 0; i < set->count; i++)
-        if (set->inputs[i].kind == INPUT_FILE && !(set->inputs[i].flags & INPUT_LACKS_DIGEST))
+        if (may_be_included(set, &set->inputs[i]))
             files[count++] = i;
     qsort_r(files, count, sizeof(*files), compare_by_digest, facts);
     for (size_t i = 1; i < count; i++)
@@ -272,7 +282,8 @@ static bool finalize_step(struct finalizer *finalizer, struct entry *entry) {
         return false;
     structure_trust_stamps(disk, set, now_ns);
     set->conditions = query->conditions;
-    if (environment_fill_values(query->environment, &entry->arena, set) < 0)
+    if (link_duplicates(set, finalizer->facts) < 0 ||
+        environment_fill_values(query->environment, &entry->arena, set) < 0)
         return refuse(finalizer, REASON_TOO_LARGE, NULL);
     entry->identity = input_set_identity(set);
     return true;

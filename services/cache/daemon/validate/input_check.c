@@ -52,7 +52,8 @@ static void let_stamp_prove_names(const struct disk *disk, struct input *input, 
 static bool directory_matches(const struct disk *disk, struct input *input) {
     struct stamp now;
     if (disk->look(input->path, &now) < 0 || !S_ISDIR(now.mode) ||
-        ((now.mode ^ input->stamp.mode) & mode_bits_that_count(input)))
+        ((now.mode ^ input->stamp.mode) & mode_bits_that_count(input)) ||
+        ((input->flags & INPUT_MTIME_COUNTS) && now.mtime_ns != input->stamp.mtime_ns))
         return false;
     input->unchanged = stamp_proves_names(input, now);
     if (input->unchanged)

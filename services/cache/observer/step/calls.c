@@ -4,24 +4,20 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/file.h>
-#include <sys/socket.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/action/ownership.h"
 #include "services/cache/observer/step/changes.h"
+#include "services/cache/observer/step/descriptors.h"
+#include "services/cache/observer/step/network.h"
 #include "services/cache/observer/step/reads.h"
 #include "services/cache/observer/step/redirect.h"
 #include "services/cache/observer/step_link.h"
 #include "services/cache/observer/syscalls.h"
 #include "services/cache/observer/tracee.h"
-
-enum {
-    /* Shells keep copies of their standard input among these descriptors, and seldom read them. So
-     * calls on these are stopped too, and only a copy to another number counts as a use. */
-    FIRST_SPARE_FD = 5,
-    LAST_SPARE_FD = 15,
-};
 
 static struct expectation give_up(const struct syscall *call, enum reason reason) {
     return step_refuse(call->step, reason, NULL);
@@ -51,11 +47,22 @@ static struct expectation look(const struct syscall *call) {
     struct path_node *node = subject_of(&plain, ACCESS_LOOK);
     if (node)
         step_learn(call->step, node, KNOWS_PRESENCE);
-    /* access(2) goes by the mode. */
-    if (node && call->rule->may_search && !step_is_system_path(call->step, node->path) &&
-        path_node_is(node, S_IFREG))
+    /* access(2) and chdir go by the mode. */
+    if (node && call->rule->may_search &&
+        (path_node_is(node, S_IFDIR) || !step_is_system_path(call->step, node->path)))
         node->flags |= INPUT_MODE_COUNTS;
     return NO_EXPECTATION;
+}
+
+/* That there are none is a part of the file's ownership. */
+static struct expectation read_attributes(const struct syscall *call) {
+    struct path_node *node = subject_of(call, ACCESS_LOOK);
+    if (!node)
+        return NO_EXPECTATION;
+    step_learn(call->step, node, KNOWS_PRESENCE);
+    node->flags |= INPUT_MODE_COUNTS;
+    return file_has_attributes(node->path) ? step_refuse(call->step, REASON_OPAQUE_CALL, node->path)
+                                           : NO_EXPECTATION;
 }
 
 static struct expectation examine(const struct syscall *call) {
@@ -90,10 +97,8 @@ static struct expectation execute(const struct syscall *call) {
     if (!program || !path_node_is(program, S_IFREG))
         return NO_EXPECTATION;
     /* Only root can start such a program under a filter. */
-    if ((program->stamp.mode & (S_ISUID | S_ISGID)) && geteuid() != 0) {
-        call->decoder->disturbed = true;
-        return step_refuse(call->step, REASON_CANNOT_OBSERVE, program->path);
-    }
+    if ((program->stamp.mode & (S_ISUID | S_ISGID)) && geteuid() != 0)
+        return step_hinder(call->step, program->path);
     if (call->rule->number == SYS_execve)
         step_redirect(call->step, call->path.path, program, argument(call, 2));
     return NO_EXPECTATION;
@@ -110,14 +115,19 @@ static struct expectation open_file(const struct syscall *call) {
     if ((flags & ~O_CLOEXEC) == (O_RDWR | O_NONBLOCK))
         access = ACCESS_TRY_TERMINAL;
     struct named_path path = call->path;
+    if (!(flags & O_DIRECTORY))
+        call->step->thread->just_examined = NULL;
     if (!path.path)
         return NO_EXPECTATION;
     path.follow = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
+    step_open_bytecode(call->step, path, writes);
     struct path_node *node = step_resolve(call->step, path, only_looks ? ACCESS_LOOK : access);
     if (!node)
         return NO_EXPECTATION;
-    if (only_looks)
-        step_learn(call->step, node, flags & O_DIRECTORY ? KNOWS_PRESENCE : KNOWS_SIZE);
+    if (path_node_is(node, S_IFDIR))
+        step_open_directory(call->step, node);
+    else if (only_looks)
+        step_learn(call->step, node, flags & O_DIRECTORY ? KNOWS_PRESENCE : KNOWS_CONTENT);
     else if (!writes)
         step_read(call->step, node);
     else
@@ -129,6 +139,24 @@ static struct expectation open_file(const struct syscall *call) {
 static struct expectation create(const struct syscall *call) {
     struct path_node *node = subject_of(call, ACCESS_WRITE);
     return node ? step_create(call->step, node) : NO_EXPECTATION;
+}
+
+static bool makes_parents(pid_t pid) {
+    AUTO(buffer) struct buffer line = {0};
+    tracee_read_file(pid, "cmdline", &line);
+    const char *program = strings_next(buffer_span(&line), NULL);
+    const char *first = program ? strings_next(buffer_span(&line), program) : NULL;
+    return first && strcmp(path_basename(program), "mkdir") == 0 &&
+           text_matches_any(first, WORDS("-p*", "--parents"));
+}
+
+static struct expectation make_directory(const struct syscall *call) {
+    struct expectation expectation = create(call);
+    struct path_node *node = expectation.node;
+    if (node)
+        node->step.is_shared = (node->parent->step.is_shared || !node->parent->changed_by_run) &&
+                               makes_parents(call->pid);
+    return expectation;
 }
 
 static struct expectation remove_path(const struct syscall *call) {
@@ -177,67 +205,10 @@ static struct expectation link_file(const struct syscall *call) {
     return to ? step_add_link(call->step, from, to) : NO_EXPECTATION;
 }
 
-/* --- Descriptors. */
-
-static struct expectation use_descriptor(const struct syscall *call) {
-    step_use_descriptor(call->step, (int)argument(call, 1));
-    return NO_EXPECTATION;
-}
-
-static struct expectation copy_descriptor_to(const struct syscall *call, int fd) {
-    const struct inherited *inherited = call->decoder->inherited;
-    for (size_t i = 0; i < inherited->count; i++)
-        if (inherited->fds[i] == fd)
-            return NO_EXPECTATION;
-    return use_descriptor(call);
-}
-
-static struct expectation copy_descriptor(const struct syscall *call) {
-    return copy_descriptor_to(call, (int)argument(call, 2));
-}
-
-static struct expectation control_descriptor(const struct syscall *call) {
-    int command = (int)argument(call, 2);
-    if (command == F_SETLK || command == F_OFD_SETLK)
-        return (struct expectation){.kind = EXPECT_LOCKED};
-    if ((command != F_DUPFD && command != F_DUPFD_CLOEXEC) ||
-        step_find_inherited(call->step, (int)argument(call, 1)) < 0)
-        return NO_EXPECTATION;
-    int fd = (int)argument(call, 3);
-    struct stat unused;
-    while (lstat(proc_path_of(call->pid, fd).text, &unused) == 0)
-        fd++;
-    return copy_descriptor_to(call, fd);
-}
+/* --- Other processes. */
 
 static struct expectation lock(const struct syscall *call) {
     return (struct expectation){.kind = EXPECT_LOCKED};
-}
-
-/* --- Other processes. */
-
-static struct expectation use_network(const struct syscall *call) {
-    return give_up(call, REASON_SOCKET);
-}
-
-/* A datagram can be sent to a path with no connection. */
-static struct expectation open_socket(const struct syscall *call) {
-    bool is_stream = (argument(call, 2) & ~(uint64_t)(SOCK_CLOEXEC | SOCK_NONBLOCK)) == SOCK_STREAM;
-    return argument(call, 1) == AF_UNIX && is_stream ? NO_EXPECTATION : use_network(call);
-}
-
-/* The C library tries nscd's socket. While that is absent, it is like any absent path. */
-static struct expectation connect_socket(const struct syscall *call) {
-    struct path_storage storage;
-    struct named_path path;
-    if (!read_socket_path(call, &storage, &path) || !*path.path)
-        return use_network(call);
-    struct path_node *node = step_resolve(call->step, path, ACCESS_WRITE);
-    if (node && node->error == 0)
-        return step_refuse(call->step, REASON_SOCKET, node->path);
-    if (node)
-        step_learn(call->step, node, KNOWS_PRESENCE);
-    return NO_EXPECTATION;
 }
 
 static struct expectation use_other_process(const struct syscall *call) {
@@ -277,11 +248,11 @@ static struct expectation evade(const struct syscall *call) {
 
 /* A process has one tracer at most, so debuggers and LeakSanitizer fail under this one. */
 static struct expectation trace_process(const struct syscall *call) {
-    call->decoder->disturbed = true;
-    return step_refuse(call->step, REASON_CANNOT_OBSERVE, "it uses ptrace");
+    return step_hinder(call->step, "it uses ptrace");
 }
 
 #define AT .dir_fd = 1, .path = 2
+#define OF_STDOUT .flags = 1, .when = WHEN_EQUAL, .flag = STDOUT_FILENO
 
 static const struct syscall_rule rules[] = {
     {SYS_openat, open_file, AT, .flags = 3},
@@ -291,16 +262,16 @@ static const struct syscall_rule rules[] = {
     {SYS_faccessat, look, AT, .may_search = true},
     {SYS_faccessat2, look, AT, .flags = 4, .may_search = true},
     {SYS_statfs, look, .path = 1},
-    {SYS_getxattr, look, .path = 1},
-    {SYS_lgetxattr, look, .path = 1, .keeps_link = true},
-    {SYS_listxattr, look, .path = 1},
-    {SYS_llistxattr, look, .path = 1, .keeps_link = true},
+    {SYS_getxattr, read_attributes, .path = 1},
+    {SYS_lgetxattr, read_attributes, .path = 1, .keeps_link = true},
+    {SYS_listxattr, read_attributes, .path = 1},
+    {SYS_llistxattr, read_attributes, .path = 1, .keeps_link = true},
     {SYS_execve, execute, .path = 1},
     {SYS_execveat, execute, AT},
     {SYS_getdents64, .decode = list},
-    {SYS_chdir, change_directory, .path = 1},
+    {SYS_chdir, change_directory, .path = 1, .may_search = true},
     {SYS_fchdir, .decode = change_directory},
-    {SYS_mkdirat, create, AT, .keeps_link = true},
+    {SYS_mkdirat, make_directory, AT, .keeps_link = true},
     {SYS_mknodat, create, AT, .keeps_link = true},
     {SYS_symlinkat, create, .dir_fd = 2, .path = 3, .keeps_link = true},
     {SYS_linkat, link_file, AT, .flags = 5},
@@ -328,7 +299,7 @@ static const struct syscall_rule rules[] = {
     {SYS_access, look, .path = 1, .may_search = true},
     {SYS_readlink, look, .path = 1, .keeps_link = true},
     {SYS_getdents, .decode = list},
-    {SYS_mkdir, create, .path = 1, .keeps_link = true},
+    {SYS_mkdir, make_directory, .path = 1, .keeps_link = true},
     {SYS_mknod, create, .path = 1, .keeps_link = true},
     {SYS_symlink, create, .path = 2, .keeps_link = true},
     {SYS_link, link_file, .path = 1},
@@ -341,17 +312,28 @@ static const struct syscall_rule rules[] = {
     {SYS_utime, edit, .path = 1},
     {SYS_utimes, edit, .path = 1},
     {SYS_futimesat, edit, AT},
-    {SYS_dup2, copy_descriptor, .when = WHEN_INHERITED},
+    {SYS_dup2, step_decode_copy, .when = WHEN_INHERITED},
 #endif
-    {SYS_dup3, copy_descriptor, .when = WHEN_INHERITED},
-    DESCRIPTOR_RULES(use_descriptor),
+    {SYS_dup3, step_decode_copy, .when = WHEN_INHERITED},
+    DESCRIPTOR_RULES(step_decode_use),
+    {SYS_lseek, step_decode_file_use, OF_STDOUT},
+    {SYS_fsync, step_decode_file_use, OF_STDOUT},
+    {SYS_fdatasync, step_decode_file_use, OF_STDOUT},
+    {SYS_ftruncate, step_decode_file_use, OF_STDOUT},
+    {SYS_ioctl, step_decode_use, .flags = 2, .when = WHEN_EQUAL, .flag = TCSETS},
+    {SYS_ioctl, step_decode_use, .flags = 2, .when = WHEN_EQUAL, .flag = TCSETSW},
+    {SYS_ioctl, step_decode_use, .flags = 2, .when = WHEN_EQUAL, .flag = TCSETSF},
     {SYS_flock, lock, .flags = 2, .when = WHEN_FLAG_SET, .flag = LOCK_NB},
-    {SYS_fcntl, control_descriptor, .flags = 2, .when = WHEN_EQUAL, .flag = F_SETLK},
-    {SYS_fcntl, control_descriptor, .flags = 2, .when = WHEN_EQUAL, .flag = F_OFD_SETLK},
+    {SYS_fcntl, step_decode_control, .flags = 2, .when = WHEN_EQUAL, .flag = F_SETLK},
+    {SYS_fcntl, step_decode_control, .flags = 2, .when = WHEN_EQUAL, .flag = F_OFD_SETLK},
 
-    {SYS_socket, .decode = open_socket},
-    {SYS_connect, .decode = connect_socket},
-    {SYS_bind, .decode = use_network},
+    {SYS_socket, .decode = step_decode_socket},
+    {SYS_connect, .decode = step_decode_connect},
+    {SYS_sendto, .decode = step_decode_send},
+    {SYS_sendmsg, .decode = step_decode_send},
+    {SYS_sendmmsg, .decode = step_decode_send},
+    {SYS_bind, .decode = step_decode_serve},
+    {SYS_listen, .decode = step_decode_serve},
     {SYS_kill, .decode = send_signal},
     {SYS_pidfd_open, .decode = reach_process},
     {SYS_shmget, .decode = use_other_process},
@@ -365,25 +347,26 @@ static const struct syscall_rule rules[] = {
     {SYS_clone, trace_process, .flags = 1, .when = WHEN_FLAG_SET, .flag = CLONE_UNTRACED},
     {SYS_prctl, .flags = 1, .when = WHEN_EQUAL, .flag = STEP_LINK_OPTION},
 
-    /* These two are last, and are left out if no descriptor is inherited. */
-    {SYS_fcntl, control_descriptor, .flags = 2, .when = WHEN_EQUAL, .flag = F_DUPFD},
-    {SYS_fcntl, control_descriptor, .flags = 2, .when = WHEN_EQUAL, .flag = F_DUPFD_CLOEXEC},
+    /* These are last, and are left out if no descriptor is inherited. */
+    {SYS_ppoll, .decode = step_decode_poll},
+    {SYS_pselect6, .decode = step_decode_select},
+    {SYS_epoll_ctl, .decode = step_decode_epoll},
+#ifdef SYS_poll
+    {SYS_poll, .decode = step_decode_poll},
+    {SYS_select, .decode = step_decode_select},
+#endif
+    {SYS_fcntl, step_decode_control, .flags = 2, .when = WHEN_EQUAL, .flag = F_DUPFD},
+    {SYS_fcntl, step_decode_control, .flags = 2, .when = WHEN_EQUAL, .flag = F_DUPFD_CLOEXEC},
 };
 
 void step_make_filter(const struct recorder_options *options, struct filter *filter) {
     struct inherited *inherited = &filter->inherited;
-    if (options->has_keyed_input)
-        inherited_remove(inherited, STDIN_FILENO);
+    step_choose_descriptors(options, inherited);
     filter->owner = FILTER_OF_STEP;
     filter->rules = rules;
-    filter->rule_count = ARRAY_SIZE(rules) - (inherited->count == 0 ? 2 : 0);
-    /* These have no stamp, and so are no file. */
-    for (int fd = FIRST_SPARE_FD; inherited->count > 0 && fd <= LAST_SPARE_FD; fd++) {
-        if (inherited->count == MAX_INHERITED)
-            break;
-        inherited->fds[inherited->count] = fd;
-        inherited->stamps[inherited->count++] = (struct stamp){0};
-    }
+    filter->rule_count = inherited->count > 0
+                             ? ARRAY_SIZE(rules)
+                             : COUNT_LEADING(i, ARRAY_SIZE(rules), rules[i].number != SYS_ppoll);
 }
 
 struct expectation step_decode(struct step_recorder *step,
@@ -397,7 +380,7 @@ struct expectation step_decode(struct step_recorder *step,
         return give_up(&call, REASON_OPAQUE_CALL);
     if (step->thread->step.launcher && call.rule->decode != execute)
         return NO_EXPECTATION;
-    if (call.rule->decode != examine)
+    if (call.rule->decode != examine && call.rule->decode != open_file)
         step->thread->just_examined = NULL;
     struct path_storage storage;
     if (call.rule->path && argument(&call, call.rule->path)) {

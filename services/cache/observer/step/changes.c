@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "libs/base/file.h"
+#include "services/cache/action/ownership.h"
 #include "services/cache/observer/step/reads.h"
 #include "services/cache/observer/step_link.h"
 #include "services/cache/observer/tracee.h"
@@ -19,11 +20,13 @@ static struct expectation expect_change(struct path_node *node) {
 /* So that the step can be taken back. */
 static void save_content(struct step_recorder *step, struct path_node *node) {
     uint64_t size = node->stamp.size;
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, node->path, 0);
+    if (node->read || size <= MAX_SAVED_BYTES)
+        node->step.content = tree_checksum_content(fd);
     if (size > MAX_SAVED_BYTES - step->saved_bytes)
         return;
     if (step->saved_fd < 0)
         step->saved_fd = memfd_create("old files", MFD_CLOEXEC);
-    AUTO(fd) int fd = file_open_plain(AT_FDCWD, node->path, 0);
     if (lseek(step->saved_fd, (off_t)step->saved_bytes, SEEK_SET) < 0 ||
         tree_copy_content(fd, 0, size, step->saved_fd) < 0)
         return;
@@ -39,7 +42,29 @@ static bool has_changed_unseen(const struct step_recorder *step, const struct pa
     return !S_ISDIR(now.mode) && !stamp_equal(&now, &node->stamp);
 }
 
+static pid_t author_of(const struct thread *thread) {
+    return thread->step.launcher ?: thread->pid;
+}
+
+void step_end_changes(struct step_recorder *step) {
+    const struct thread *thread = step->thread;
+    size_t kept_count = 0;
+    VECTOR_EACH (announcement, &step->announcements) {
+        struct path_node *node = announcement->node;
+        if (announcement->author != author_of(thread)) {
+            step->announcements.items[kept_count++] = *announcement;
+            continue;
+        }
+        step_note_left_state(step, node);
+        if (thread->step.launcher && path_node_is(node, S_IFREG))
+            writers_watch(&step->writers, node->path, 0);
+    }
+    step->announcements.count = kept_count;
+}
+
 void step_begin_change(struct step_recorder *step, struct path_node *node) {
+    if (vector_add(&step->announcements, author_of(step->thread), node) < 0)
+        step_refuse(step, REASON_TOO_LARGE, NULL);
     if (node->changed_by_run)
         return;
     step_link_will_change(node->path);
@@ -54,6 +79,9 @@ void step_begin_change(struct step_recorder *step, struct path_node *node) {
         node->flags |= INPUT_MODE_COUNTS;
     else if (node->error == 0 && !path_node_is(node, S_IFLNK))
         step_refuse(step, REASON_SPECIAL_FILE, node->path);
+    /* That decides whether the change is allowed, and which group a new file gets. */
+    node->parent->flags |= INPUT_MODE_COUNTS;
+    node->step.ownership = node->error ? 0 : ownership_of(node->path);
     node->before.error = node->error;
     node->before.stamp = node->stamp;
     node->step.target = node->target;
@@ -117,6 +145,8 @@ struct expectation step_edit(struct step_recorder *step, struct path_node *node)
     if (node->error)
         return NO_EXPECTATION;
     require_one_name(step, node);
+    if (path_node_is(node, S_IFDIR))
+        node->step.is_touched = node->step.is_measured = true;
     step_begin_change(step, node);
     return expect_change(node);
 }
@@ -146,6 +176,7 @@ static void move_node(struct move move) {
     struct step_recorder *step = move.step;
     step_learn(step, move.from, KNOWS_CONTENT);
     step_list(step, move.from);
+    move.from->step.is_measured |= path_node_is(move.from, S_IFDIR);
     if (path_node_is(move.from, S_IFREG))
         writers_watch(&step->writers, move.from->path, 0);
     step_begin_change(step, move.from);
@@ -193,14 +224,12 @@ void step_confirm(struct step_recorder *step, struct expectation expectation, in
         step_refuse(step, REASON_OTHER_PROCESS, "a lock");
     if (!node)
         return;
-    path_tree_look(&step->tree, node, false);
+    step_end_changes(step);
     if (result >= 0 && path_node_is(node, S_IFREG))
         writers_watch(&step->writers, node->path, expectation.kind == EXPECT_OPENED);
     if (result >= 0)
         return;
     step_learn(step, node, KNOWS_PRESENCE);
-    if (result == -EACCES || result == -EPERM)
-        node->parent->flags |= INPUT_MODE_COUNTS;
     /* The others follow from the files, or from what the host's file systems can do. */
     if (result == -ENOSPC || result == -EDQUOT || result == -EIO || result == -ENOMEM ||
         result == -EMFILE || result == -ENFILE || result == -ETXTBSY || result == -EBUSY)

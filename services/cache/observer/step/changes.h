@@ -6,6 +6,8 @@
 
 /* The path is about to change, by the step's own call or by a nested launcher's. */
 void step_begin_change(struct step_recorder *step, struct path_node *node);
+/* The caller's call, or its run if it is a launcher, is over. */
+void step_end_changes(struct step_recorder *step);
 
 struct expectation step_write(struct step_recorder *step, struct path_node *node, int flags,
                               mode_t mode);

@@ -55,7 +55,7 @@ static void add_flags(struct path_node *node, unsigned flags) {
     if ((flags & INPUT_STAMP_COUNTS) && state_is(node_first_state(node), S_IFREG))
         node->flags |= INPUT_MTIME_COUNTS;
     if (flags & INPUT_ORDER_COUNTS)
-        node->step.is_timed = node->step.is_compared = true;
+        node->step.time_looks++;
 }
 
 static void add_input(struct step_recorder *step, const struct input *input,
@@ -69,15 +69,15 @@ static void add_input(struct step_recorder *step, const struct input *input,
     if (!is_first_state(input, node_first_state(node))) {
         if (!node->changed_by_run)
             step_refuse(step, REASON_INPUT_CHANGED, node->path);
+        if (input->flags & (INPUT_ORDER_COUNTS | INPUT_MTIME_COUNTS))
+            step_compare_own_file(step, node);
         return;
     }
     enum knowledge knowledge = KNOWS_PRESENCE;
     if (input->kind == INPUT_PROBED || (input->flags & (INPUT_MTIME_COUNTS | INPUT_STAMP_COUNTS)))
         knowledge = KNOWS_SIZE;
-    if (input->kind == INPUT_FILE || input->kind == INPUT_LOADER_CACHE) {
+    if (input->kind == INPUT_FILE || input->kind == INPUT_LOADER_CACHE)
         knowledge = KNOWS_CONTENT;
-        node->step.is_opened = true;
-    }
     if (input->kind == INPUT_FILE && (input->flags & INPUT_IS_EDITED))
         node->before.digest = input->digest;
     step_learn_first_state(step, node, knowledge);
@@ -167,24 +167,6 @@ static void take_announcement(struct step_recorder *step, const char *path) {
     step_begin_change(step, node);
     if (path_node_is(node, S_IFREG))
         writers_forget(&step->writers, node->path);
-    if (vector_add(&step->announcements, step->thread->step.launcher, node) < 0)
-        step_refuse(step, REASON_TOO_LARGE, NULL);
-}
-
-static void end_run(struct step_recorder *step) {
-    size_t kept_count = 0;
-    VECTOR_EACH (announcement, &step->announcements) {
-        struct path_node *node = announcement->node;
-        if (announcement->launcher != step->thread->step.launcher) {
-            step->announcements.items[kept_count++] = *announcement;
-            continue;
-        }
-        path_tree_look(&step->tree, node, false);
-        if (path_node_is(node, S_IFREG))
-            writers_watch(&step->writers, node->path, 0);
-    }
-    step->announcements.count = kept_count;
-    step->open_run_count--;
 }
 
 /* --- Messages. */
@@ -230,7 +212,8 @@ static void take_body(struct step_recorder *step, struct step_message *message, 
         give_up(step, in);
         break;
     case STEP_RUN_ENDS:
-        end_run(step);
+        step_end_changes(step);
+        step->open_run_count--;
         break;
     default:
         break;

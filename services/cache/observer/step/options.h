@@ -8,6 +8,7 @@ struct step_options {
     bool has_variable_list;
     struct span variables;
     struct confinement confinement;
+    bool has_file_for_stdout;
 
     /* New files for the observer to write. The first gets the step's tree, and the second a tree
      * that takes its changes back. That one is written if the step has to run again unobserved, or

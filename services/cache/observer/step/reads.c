@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "libs/base/clock.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/action/listing.h"
@@ -36,6 +37,7 @@ void step_use_descriptor(struct step_recorder *step, int fd) {
     int index = step_find_inherited(step, fd);
     if (index < 0)
         return;
+    step->is_irreversible = true;
     bool is_device = S_ISCHR(step->decoder.inherited->stamps[index].mode);
     step_refuse(step,
                 is_device && step->decoder.inherited->fds[index] == STDIN_FILENO
@@ -85,8 +87,9 @@ static enum reason judge_virtual_path(const struct step_recorder *step, const ch
                                           "/dev/random", "/dev/urandom", NULL};
     static const char *const ways_to_files[] = {"/root/*", "/cwd/*", "/fd/*", "/map_files/*", NULL};
     const char *own = below_own_process(step, path);
-    /* realpath takes what such a link says for a name. */
-    if (own && text_matches_any(own, WORDS("/fd/pipe:*", "/fd/socket:*")))
+    /* realpath takes what such a link says for a name. Java sets the others. */
+    if (own && text_matches_any(own, WORDS("/fd/pipe:*", "/fd/socket:*", "/coredump_filter",
+                                           "/oom_score_adj", "/comm")))
         return REASON_NONE;
     if (strstr(path, "/..") || text_after(path, "/dev/fd/") ||
         (own && text_matches_any(own, ways_to_files)))
@@ -143,6 +146,8 @@ struct path_node *step_resolve(struct step_recorder *step, struct named_path nam
             step_refuse(step, reason, found.virtual_path);
         return NULL;
     }
+    if (found.node->changed_by_run && step->announcements.count == 0)
+        step_check_left_state(step, found.node);
     if (found.complete && (!found.node->error || found.node->error == -ENOENT))
         return found.node;
     step_learn(step, found.node, KNOWS_PRESENCE);
@@ -237,33 +242,80 @@ void step_list(struct step_recorder *step, struct path_node *node) {
 
 /* --- stat and open. */
 
-/* An mtime stands for the content, so where it is compared the content counts too. */
-static void learn_time(struct step_recorder *step, struct path_node *node, bool is_certain) {
-    if (is_certain && path_node_is(node, S_IFDIR) && !step_is_system_path(step, node->path) &&
-        access(node->path, R_OK) == 0)
+/* Some programs copy whole seconds. */
+void step_note_set_time(struct step_recorder *step, int64_t mtime_ns) {
+    if (id_map_set(&step->set_times, (uint64_t)(mtime_ns / NS_PER_SECOND), 0) < 0 ||
+        id_map_set(&step->set_times, (uint64_t)mtime_ns, 0) < 0)
+        step_refuse(step, REASON_TOO_LARGE, NULL);
+}
+
+void step_compare_own_file(struct step_recorder *step, const struct path_node *node) {
+    if (node->error || node->stamp.mtime_ns >= step->start_ns)
+        return;
+    step_note_set_time(step, node->stamp.mtime_ns);
+    step->has_compared_set_time = true;
+}
+
+/* An mtime stands for the content, so where it is compared the content counts too. Programs examine
+ * directories all the time, and few for their times. */
+static void learn_time(struct step_recorder *step, struct path_node *node, enum time_use use) {
+    bool is_system = step_is_system_path(step, node->path);
+    bool is_directory = path_node_is(node, S_IFDIR) && use >= TIME_USE_CERTAIN && !is_system;
+    if (is_directory && access(node->path, R_OK) == 0)
         step_list(step, node);
-    if (!path_node_is(node, S_IFREG) || !node_is_in_first_state(node))
+    if (!is_directory && !path_node_is(node, S_IFREG))
         return;
+    if (!node_is_in_first_state(node)) {
+        step_compare_own_file(step, node);
+        return;
+    }
     step_learn(step, node, KNOWS_CONTENT);
-    /* Python only compares a module's time with what its own cache says. */
-    if (step_is_system_path(step, node->path) || (!is_certain && text_ends_with(node->path, ".py")))
+    node->step.time_looks += !is_system;
+    if (use >= TIME_USE_EXACT && !is_system)
+        node->flags |= INPUT_MTIME_COUNTS;
+}
+
+static void discount_looks(struct path_node *node, int count) {
+    node->step.time_looks -= count < node->step.time_looks ? count : node->step.time_looks;
+}
+
+void step_open_directory(struct step_recorder *step, struct path_node *node) {
+    step_learn(step, node, KNOWS_PRESENCE);
+    node->flags |= INPUT_MODE_COUNTS;
+    /* make examines a directory to see whether it has listed that one before. */
+    if (MOVE(step->thread->just_examined) == node &&
+        step->thread->step.time_use == TIME_USE_CERTAIN)
+        discount_looks(node, 1);
+}
+
+void step_open_bytecode(struct step_recorder *step, struct named_path named, bool writes) {
+    const char *directory = strstr(named.path, "/__pycache__/");
+    const char *name = path_basename(named.path);
+    char source[PATH_MAX];
+    struct resolution found;
+    if (!directory || path_format(source, "%.*s/%.*s.py", (int)(directory - named.path), named.path,
+                                  (int)strcspn(name, "."), name) < 0)
         return;
-    node->step.is_timed = true;
-    node->step.is_compared |= is_certain;
+    if (walk(step, (struct named_path){named.base, source, true}, &found) && found.node)
+        discount_looks(found.node, writes ? 1 : 2);
+}
+
+/* Every shell goes over the directories that lead to its own. */
+static bool is_on_shells_way(const struct step_recorder *step, const struct path_node *node) {
+    return path_below(step->directory->path, node->path) || node == step->tree.root ||
+           step_is_system_path(step, node->path);
 }
 
 /* `test A -nt B` is two calls of stat in a row. A search along PATH makes many such pairs. */
 static void examine_for_shell(struct step_recorder *step, struct path_node *node,
                               struct path_node *previous) {
-    step->thread->just_examined = node;
     if (!previous || previous == node ||
-        (step_is_system_path(step, previous->path) && step_is_system_path(step, node->path)) ||
-        (path_node_is(previous, S_IFDIR) &&
-         (path_node_is(node, S_IFDIR) || (node->stamp.mode & S_IXUSR))) ||
+        (is_on_shells_way(step, previous) &&
+         (is_on_shells_way(step, node) || path_node_is(node, S_IFDIR))) ||
         !time_use_has_operator(step->thread->pid))
         return;
-    learn_time(step, previous, true);
-    learn_time(step, node, true);
+    learn_time(step, previous, TIME_USE_CERTAIN);
+    learn_time(step, node, TIME_USE_CERTAIN);
 }
 
 static enum time_use find_time_use(struct step_recorder *step) {
@@ -283,16 +335,17 @@ void step_examine(struct step_recorder *step, struct path_node *node) {
     step_learn(step, node, use == TIME_USE_BY_SCRIPT ? KNOWS_PRESENCE : KNOWS_SIZE);
     if (node->error)
         return;
-    /* Every shell goes over the directories that lead to its own. */
-    if (node_is_in_first_state(node) && !path_below(step->directory->path, node->path) &&
-        node != step->tree.root && !step_is_system_path(step, node->path))
+    step->thread->just_examined = node;
+    if (node_is_in_first_state(node) && !is_on_shells_way(step, node)) {
         node->flags |= INPUT_MODE_COUNTS;
+        node->step.is_measured |= path_node_is(node, S_IFDIR);
+    }
     if (use == TIME_USE_BY_OPERATOR)
         examine_for_shell(step, node, previous);
     else if (use == TIME_USE_BY_SCRIPT)
         node->step.is_configured = true;
     else if (use != TIME_USE_NONE)
-        learn_time(step, node, use == TIME_USE_CERTAIN);
+        learn_time(step, node, use);
 }
 
 /* From now on a program of tools/configurers.h is as any other, also for what it has examined. */
@@ -300,7 +353,7 @@ static void heed_configurers(struct step_recorder *step) {
     step->script_uses_status = true;
     for (struct path_node *node = step->tree.root; node; node = node->next)
         if (node->step.is_configured)
-            learn_time(step, node, false);
+            learn_time(step, node, TIME_USE_POSSIBLE);
 }
 
 void step_read(struct step_recorder *step, struct path_node *node) {
@@ -311,12 +364,15 @@ void step_read(struct step_recorder *step, struct path_node *node) {
             step_refuse(step, REASON_SPECIAL_FILE, node->path);
         return;
     }
-    if (!step->script_uses_status && configurer_is_script(node->path) &&
+    bool is_projects = node_is_in_first_state(node) && !step_is_system_path(step, node->path);
+    if (!step->script_uses_status && (is_projects || configurer_is_script(node->path)) &&
+        !text_matches(strrchr(node->path, '.') ?: "", ".py*") &&
         find_time_use(step) == TIME_USE_BY_SCRIPT && configurer_script_uses_status(node->path))
         heed_configurers(step);
     if (!node_is_in_first_state(node))
         return;
-    node->step.is_opened = true;
+    if (is_projects && find_time_use(step) == TIME_USE_EXACT_OF_ALL)
+        learn_time(step, node, TIME_USE_EXACT);
     /* Whoever copies a file may copy its mode, with no call that names it. */
     node->flags |= INPUT_MODE_COUNTS;
 }

@@ -34,6 +34,12 @@ struct expectation step_refuse(struct step_recorder *step, enum reason reason,
     return NO_EXPECTATION;
 }
 
+struct expectation step_hinder(struct step_recorder *step, const char *culprit) {
+    if (!MOVE_LEAVING(step->decoder.disturbed, true))
+        step->reason = REASON_NONE;
+    return step_refuse(step, REASON_CANNOT_OBSERVE, culprit);
+}
+
 struct path_state node_state(const struct path_node *node) {
     return (struct path_state){node->error, &node->stamp, node->target};
 }
@@ -54,6 +60,27 @@ bool node_is_in_first_state(const struct path_node *node) {
         return stamp_same_file(&node->stamp, &node->before.stamp) &&
                node->stamp.mode == node->before.stamp.mode;
     return stamp_equal(&node->stamp, &node->before.stamp);
+}
+
+void step_note_left_state(struct step_recorder *step, struct path_node *node) {
+    path_tree_look(&step->tree, node, false);
+    node->step.left =
+        (typeof(node->step.left)){true, node->error == 0, node->stamp.inode, node->stamp.mode};
+}
+
+/* The step may have changed the mode under another name. */
+static bool has_other_names(const struct path_node *node) {
+    struct stat status;
+    return lstat(node->path, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 1;
+}
+
+void step_check_left_state(struct step_recorder *step, const struct path_node *node) {
+    const __auto_type left = &node->step.left;
+    bool is_as_left = node->error ? !left->is_present
+                                  : left->is_present && left->inode == node->stamp.inode &&
+                                        (left->mode == node->stamp.mode || has_other_names(node));
+    if (left->is_known && !is_as_left)
+        step_refuse(step, REASON_OUTPUT_CHANGED, node->path);
 }
 
 bool step_is_system_path(const struct step_recorder *step, const char *path) {

@@ -24,7 +24,8 @@
  *     summary.c      the input set
  *     nested.c       the accounts that launchers inside it give
  *     redirect.c     how it starts those
- *     calls.c        system calls
+ *     descriptors.c, network.c
+ *     calls.c        the table of system calls, and those on paths
  *     tracer.c       ptrace */
 #pragma once
 
@@ -36,9 +37,9 @@
 #include "services/cache/observer/step/time_use.h"
 #include "services/cache/observer/step/writers.h"
 
-/* A path that a nested launcher is changing. */
+/* A path that a call or a nested launcher is changing. */
 struct announcement {
-    pid_t launcher;
+    pid_t author; /* the thread, or the launcher */
     struct path_node *node;
 };
 
@@ -49,18 +50,22 @@ struct step_recorder {
     struct id_map
         processes; /* all that it has had: from the id to whether it has killed that one */
     pid_t first_process;
+    struct stat streams[2]; /* the stdout and the stderr that it has started with */
 
     struct path_tree tree;
     struct path_node *directory;
     int64_t start_ns;
     unsigned conditions;
     struct time_uses time_uses;
+    struct id_map set_times; /* that it has given to files: see step_note_set_time */
+    bool has_compared_set_time;
     bool script_uses_status; /* see tools/configurers.h */
     struct writers writers;
 
     /* The old content of the files that it has changed, one after the other. */
     int saved_fd;
     uint64_t saved_bytes;
+    bool is_irreversible; /* it has used an inherited descriptor, or reached another machine */
 
     VECTOR(struct announcement) announcements;
     uint64_t inner_rules; /* as in a result */
@@ -76,6 +81,9 @@ int step_recorder_init(struct step_recorder *step, const struct recorder_options
 /* The step cannot be cached. The first reason stands. `culprit` may be NULL. */
 struct expectation step_refuse(struct step_recorder *step, enum reason reason, const char *culprit);
 
+/* A call will not work as it does bare. That outweighs any earlier reason. */
+struct expectation step_hinder(struct step_recorder *step, const char *culprit);
+
 /* What lstat says of a path. */
 struct path_state {
     int error;
@@ -86,6 +94,11 @@ struct path_state {
 struct path_state node_first_state(const struct path_node *node);
 struct path_state node_state(const struct path_node *node);
 bool node_is_in_first_state(const struct path_node *node);
+
+/* Looks at a path that the step has just changed. */
+void step_note_left_state(struct step_recorder *step, struct path_node *node);
+/* Refuses the step if the node's state is another, as after a `make clean` by someone else. */
+void step_check_left_state(struct step_recorder *step, const struct path_node *node);
 
 static inline bool state_is(struct path_state state, mode_t type) {
     return state.error == 0 && (state.stamp->mode & S_IFMT) == type;

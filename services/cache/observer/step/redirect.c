@@ -1,14 +1,17 @@
 #include "services/cache/observer/step/redirect.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 
+#include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "libs/build_log/step_rules.h"
 #include "services/cache/observer/call.h"
+#include "services/cache/observer/programs.h"
 #include "services/cache/observer/step/reads.h"
 #include "services/cache/observer/tracee.h"
 #include "services/cache/tools/names.h"
@@ -82,6 +85,18 @@ static bool replace_path(pid_t pid) {
            tracee_request(PTRACE_SETREGSET, pid, NT_PRSTATUS, (uintptr_t)&vector) == 0;
 }
 
+/* Else the call fails, and some callers then give the file to a shell. */
+static bool can_start(const char *program) {
+    char interpreter[PATH_MAX];
+    char magic[SELFMAG];
+    if (access(program, X_OK) < 0)
+        return false;
+    if (program_interpreter(program, interpreter))
+        return access(interpreter, X_OK) == 0;
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, program, 0);
+    return fd_read_at(fd, 0, magic, SELFMAG) >= 0 && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
 void step_redirect(struct step_recorder *step, const char *path, const struct path_node *program,
                    uint64_t argv_address) {
     struct thread *thread = step->thread;
@@ -93,7 +108,7 @@ void step_redirect(struct step_recorder *step, const char *path, const struct pa
     }
     if (thread->step.keeps_tools || step->decoder.is_confined || !(program->stamp.mode & S_IXUSR) ||
         !(is_tool(step, path, argv_address) || is_step(step, path, argv_address)) ||
-        access(program->path, X_OK) < 0)
+        !can_start(program->path))
         return;
     /* To the launcher, a name without a slash is one to search for. */
     char spelled[PATH_MAX];

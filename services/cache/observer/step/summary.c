@@ -4,35 +4,24 @@
 
 #include "libs/base/clock.h"
 #include "services/cache/action/file_order.h"
+#include "services/cache/action/ownership.h"
 #include "services/cache/action/result.h"
 #include "services/cache/observer/step/reads.h"
 #include "services/cache/observer/step/tree_writer.h"
 
-/* An output's mtime that is not the clock's may be a copy of an input's, as under cp -p. Some
- * programs copy whole seconds. */
-static int count_copied_times(struct step_recorder *step, const struct tree *tree) {
-    AUTO(id_map) struct id_map seconds = {0};
+/* A directory too often has the second of one of its files. */
+static void count_set_times(struct step_recorder *step, const struct tree *tree) {
     VECTOR_EACH (change, &tree->changes) {
-        bool has_time = change->kind == CHANGE_FILE || change->kind == CHANGE_SYMLINK;
-        if (has_time && !change->rank &&
-            id_map_set(&seconds, (uint64_t)(change->mtime_ns / NS_PER_SECOND), 0) < 0)
-            return -ENOMEM;
+        if (change->kind <= CHANGE_SYMLINK && !change->rank)
+            step_note_set_time(step, change->mtime_ns);
     }
-    for (struct path_node *node = step->tree.root; node && seconds.count > 0; node = node->next) {
-        uint64_t second = (uint64_t)(node_first_state(node).stamp->mtime_ns / NS_PER_SECOND);
-        if (node->step.is_measured && id_map_find(&seconds, second) != ID_NONE)
+    for (struct path_node *node = step->tree.root; node; node = node->next) {
+        struct path_state first = node_first_state(node);
+        int64_t time = first.stamp->mtime_ns / (state_is(first, S_IFDIR) ? 1 : NS_PER_SECOND);
+        if ((node->step.is_measured && id_map_find(&step->set_times, (uint64_t)time) != ID_NONE) ||
+            (node->step.time_looks > 0 && step->has_compared_set_time))
             node->flags |= INPUT_MTIME_COUNTS;
     }
-    return 0;
-}
-
-/* A program that reads each file that it examines has no need of their times. */
-static bool may_have_compared(const struct step_recorder *step) {
-    for (const struct path_node *node = step->tree.root; node; node = node->next)
-        if (node->step.is_compared ||
-            (node->step.is_timed && (!node->step.is_opened || node->changed_by_run)))
-            return true;
-    return false;
 }
 
 static bool is_replaceable(const struct path_node *node) {
@@ -56,14 +45,23 @@ static enum input_kind kind_of(const struct path_node *node) {
     return node->step.is_measured ? INPUT_PROBED : INPUT_PRESENT;
 }
 
-static bool has_replaced_child(const struct path_node *node) {
+static bool has_changed_child(const struct path_node *node) {
     for (const struct path_node *child = node->children; child; child = child->hh.next)
-        if (child->step.is_replaced)
+        if (child->changed_by_run)
             return true;
     return false;
 }
 
-static struct input input_of(const struct path_node *node, bool order_counts) {
+static bool ownership_counts(const struct step_recorder *step, const struct path_node *node) {
+    struct path_state first = node_first_state(node);
+    if (first.error || is_replaceable(node))
+        return false;
+    return node->changed_by_run ||
+           ((node->flags & INPUT_MODE_COUNTS) &&
+            (state_is(first, S_IFDIR) || !step_is_system_path(step, node->path)));
+}
+
+static struct input input_of(const struct step_recorder *step, const struct path_node *node) {
     struct path_state first = node_first_state(node);
     struct input input = {
         .path = node->path,
@@ -77,14 +75,18 @@ static struct input input_of(const struct path_node *node, bool order_counts) {
         input.stamp = (struct stamp){.mode = node->step.blind_mode};
     if (input.kind == INPUT_SYMLINK)
         input.target = first.target;
-    if (input.kind == INPUT_LISTING) {
+    if (input.kind == INPUT_LISTING)
         input.digest = node->step.names;
-        input.flags |= has_replaced_child(node) ? INPUT_IS_EDITED : 0;
-    }
-    if (order_counts && node->step.is_timed) {
+    if ((input.kind == INPUT_LISTING || (input.flags & INPUT_MTIME_COUNTS)) &&
+        has_changed_child(node))
+        input.flags |= INPUT_IS_EDITED;
+    if (node->step.time_looks > 0) {
         input.flags |= INPUT_ORDER_COUNTS;
         input.status = file_order_status(first.stamp->mtime_ns);
     }
+    if (ownership_counts(step, node))
+        ownership_require(&input,
+                          node->changed_by_run ? node->step.ownership : ownership_of(node->path));
     return input;
 }
 
@@ -102,7 +104,6 @@ static enum reason judge_input(const struct path_node *node, const struct input 
 }
 
 static void collect_inputs(struct step_recorder *step, struct input_set *set) {
-    bool order_counts = may_have_compared(step);
     for (struct path_node *node = step->tree.root; node && !step->reason; node = node->next) {
         if (!node->needed)
             continue;
@@ -116,7 +117,7 @@ static void collect_inputs(struct step_recorder *step, struct input_set *set) {
         }
         node->index = set->count;
         struct input *input = &set->inputs[set->count++];
-        *input = input_of(node, order_counts);
+        *input = input_of(step, node);
         enum reason reason = judge_input(node, input);
         if (reason)
             step_refuse(step, reason, node->path);
@@ -159,10 +160,11 @@ void step_finish(struct step_recorder *step, int wait_status, struct buffer *obs
     step_describe_changes(step, &tree);
     struct input_set set = {.relevant = step->conditions, .is_step = true};
     set.inputs = arena_new_array(&step->tree.arena, step->tree.count, sizeof(*set.inputs));
-    if (!set.inputs || count_copied_times(step, &tree) < 0) {
+    if (!set.inputs) {
         step_refuse(step, REASON_TOO_LARGE, NULL);
         return;
     }
+    count_set_times(step, &tree);
     collect_inputs(step, &set);
     collect_variables(step, &set);
 

@@ -36,15 +36,42 @@ static enum time_use look_up(struct time_uses *uses, const char *image) {
     return use;
 }
 
-/* test -nt, and cp -u. */
-static bool is_told_to_compare(const char *image, struct span arguments) {
-    if (!text_matches_any(path_basename(image), WORDS("test", "[", "cp", "mv")))
-        return false;
+static bool has_word(struct span arguments, const char *const *patterns) {
     for (const char *word = NULL; (word = strings_next(arguments, word));)
-        if (text_matches_any(word, WORDS("-nt", "-ot", "--u*")) ||
-            (word[0] == '-' && word[1] != '-' && strchr(word, 'u')))
+        if (text_matches_any(word, patterns))
             return true;
     return false;
+}
+
+static bool has_letter(struct span arguments, const char *letters) {
+    for (const char *word = NULL; (word = strings_next(arguments, word));)
+        if (word[0] == '-' && word[1] != '-' && strpbrk(word, letters))
+            return true;
+    return false;
+}
+
+/* Of the utilities whose job it is, or can be. 0 for any other. */
+static enum time_use use_of_utility(const char *name, struct span arguments) {
+    if (text_matches_any(name, WORDS("tar", "bsdtar", "cpio", "pax", "zip", "stat", "date")))
+        return has_word(arguments, WORDS("--mtime*")) ? TIME_USE_POSSIBLE : TIME_USE_EXACT;
+    if (text_matches_any(name, WORDS("gzip", "pigz")))
+        return has_letter(arguments, "dn") ? TIME_USE_NONE : TIME_USE_EXACT_OF_ALL;
+    const char *operation = strings_next(arguments, strings_next(arguments, NULL));
+    if ((strcmp(name, "ar") == 0 || text_ends_with(name, "-ar")) && operation &&
+        strchr(operation, 'U'))
+        return TIME_USE_EXACT_OF_ALL;
+    if (strcmp(name, "find") == 0 && has_word(arguments, WORDS("-ls", "-printf", "-newermt")))
+        return TIME_USE_EXACT;
+    if (strcmp(name, "ls") == 0 && has_letter(arguments, "lgno"))
+        return TIME_USE_EXACT;
+    bool compares = false;
+    if (text_matches_any(name, WORDS("test", "[", "find")))
+        compares = has_word(arguments, WORDS("-nt", "-ot", "-newer*"));
+    else if (text_matches_any(name, WORDS("cp", "mv")))
+        compares = has_word(arguments, WORDS("--u*")) || has_letter(arguments, "u");
+    else if (strcmp(name, "ls") == 0)
+        compares = has_word(arguments, WORDS("--sort*")) || has_letter(arguments, "t");
+    return compares ? TIME_USE_CERTAIN : 0;
 }
 
 enum time_use time_use_of(struct time_uses *uses, pid_t pid) {
@@ -52,9 +79,11 @@ enum time_use time_use_of(struct time_uses *uses, pid_t pid) {
     char image[PATH_MAX];
     snprintf(link, sizeof(link), "/proc/%d/exe", pid);
     AUTO(buffer) struct buffer line = {0};
-    if (!read_link(link, image) || tracee_read_file(pid, "cmdline", &line) < 0 ||
-        is_told_to_compare(image, buffer_span(&line)))
+    if (!read_link(link, image) || tracee_read_file(pid, "cmdline", &line) < 0)
         return TIME_USE_CERTAIN;
+    enum time_use use = use_of_utility(path_basename(image), buffer_span(&line));
+    if (use)
+        return use;
     return configurer_is_running(image, buffer_span(&line)) ? TIME_USE_BY_SCRIPT
                                                             : look_up(uses, image);
 }

@@ -15,6 +15,9 @@ enum time_use {
     TIME_USE_BY_SCRIPT,   /* see tools/configurers.h */
     TIME_USE_POSSIBLE,
     TIME_USE_CERTAIN, /* such as make */
+    /* It writes the times down: of the files that it examines, or of those that it opens too. */
+    TIME_USE_EXACT,
+    TIME_USE_EXACT_OF_ALL,
 };
 
 /* What is known of each executable so far. Zero is nothing. */

@@ -22,6 +22,7 @@ struct tracer {
     bool filter_works;
     bool was_hindered;
     bool is_ending;  /* each process is killed as it turns up */
+    bool is_over;    /* what is still running is left alone */
     int wait_status; /* of the first process */
     uint64_t held_ns;
 };
@@ -57,6 +58,9 @@ static void handle_exec(struct tracer *tracer, pid_t former_pid) {
     struct step_recorder *step = &tracer->step;
     if (!tracer->filter_works)
         step_refuse(step, REASON_CANNOT_OBSERVE, NULL);
+    for (int i = 0; i < 2; i++)
+        if (!step->streams[i].st_mode)
+            stat(proc_path_of(step->thread->pid, i + 1).text, &step->streams[i]);
     if (former_pid != step->thread->pid) {
         step->thread->step = threads_find(&step->decoder.threads, former_pid)->step;
         threads_remove(&step->decoder.threads, former_pid);
@@ -68,6 +72,21 @@ static pid_t read_event_pid(pid_t pid) {
     unsigned long message;
     return tracee_request(PTRACE_GETEVENTMSG, pid, 0, (uintptr_t)&message) == 0 ? (pid_t)message
                                                                                 : pid;
+}
+
+/* A script may well go on, and succeed, after a watchdog has ended one of its programs. */
+static void judge_signal(struct step_recorder *step, pid_t pid, int number) {
+    siginfo_t info;
+    if (number == SIGCONT || number == SIGSTOP || number == SIGTSTP || number == SIGWINCH ||
+        number == SIGURG || number == SIGCHLD ||
+        tracee_request(PTRACE_GETSIGINFO, pid, 0, (uintptr_t)&info) < 0)
+        return;
+    bool has_sender =
+        info.si_code == SI_USER || info.si_code == SI_QUEUE || info.si_code == SI_TKILL;
+    bool is_foreign = has_sender ? id_map_find(&step->processes, (uint64_t)info.si_pid) == ID_NONE
+                                 : number == SIGINT || number == SIGHUP || number == SIGQUIT;
+    if (is_foreign || number == SIGXFSZ || number == SIGXCPU)
+        step_refuse(step, REASON_INTERRUPTED, "one of its processes got a signal");
 }
 
 static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
@@ -90,9 +109,11 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
         if (id_map_find(&step->processes, (uint64_t)child) == ID_NONE)
             threads_add_child(&step->decoder.threads, pid, child);
         add_process(step, child);
+    } else {
+        judge_signal(step, pid, signal_number);
     }
     /* This ends the step before it has gone another way than it would bare. */
-    if (step->decoder.disturbed && !MOVE_LEAVING(tracer->was_hindered, true))
+    if (step->decoder.disturbed && !tracer->is_over && !MOVE_LEAVING(tracer->was_hindered, true))
         tracer->is_ending = step_can_be_undone(step);
     if (tracer->is_ending) {
         kill(pid, SIGKILL);
@@ -117,8 +138,8 @@ static pid_t handle_event(struct tracer *tracer, int flags) {
         handle_stop(tracer, pid, status);
         return 0;
     }
-    /* For want of memory or of time, which the step may take for an answer. */
-    if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGXCPU) &&
+    /* For want of memory, which the step may take for an answer. */
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL &&
         id_map_find(&step->processes, (uint64_t)pid) != true)
         step_refuse(step, REASON_INTERRUPTED, "one of its processes was killed");
     if (pid == step->first_process)
@@ -144,7 +165,7 @@ static void wait_for_all(struct tracer *tracer) {
 }
 
 /* The launcher takes the step's changes back, and runs it again. */
-static void end_hindered(struct tracer *tracer, struct observer_report *report) {
+static void end_hindered(struct tracer *tracer) {
     struct step_recorder *step = &tracer->step;
     for (const struct thread *thread = step->decoder.threads.table; thread;
          thread = thread->hh.next)
@@ -152,7 +173,6 @@ static void end_hindered(struct tracer *tracer, struct observer_report *report) 
             kill(thread->pid, SIGKILL);
     wait_for_all(tracer);
     step_write_undo(step, step->options->step->undo_path);
-    report->disturbed = true;
 }
 
 static void end(struct tracer *tracer, struct buffer *observation) {
@@ -162,7 +182,7 @@ static void end(struct tracer *tracer, struct buffer *observation) {
         step_refuse(step, REASON_LEFT_PROCESS, NULL);
     if (!step->reason)
         step_finish(step, tracer->wait_status, observation);
-    if (options->wants_undo && !step->reason)
+    if (options->wants_undo && !step->reason && !step_has_edited(step))
         step_write_undo(step, options->undo_path);
 }
 
@@ -179,13 +199,16 @@ static void trace(const struct recorder_options *options, const struct filter *f
     for (pid_t ended = 0; ended != tool && ended != -ECHILD && !tracer.is_ending;)
         ended = handle_event(&tracer, 0);
 
+    tracer.is_over = true;
+
     /* Closing an inotify instance takes a while. */
     struct observer_report report = {.still_busy = true};
     AUTO(buffer) struct buffer observation = {0};
     if (tracer.is_ending)
-        end_hindered(&tracer, &report);
+        end_hindered(&tracer);
     else
         end(&tracer, &observation);
+    report.disturbed = tracer.was_hindered;
     report.reason = step->reason;
     report.held_ns = tracer.held_ns;
     snprintf(report.culprit, sizeof(report.culprit), "%s", step->culprit ?: "");

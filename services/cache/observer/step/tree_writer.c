@@ -1,10 +1,17 @@
 #include "services/cache/observer/step/tree_writer.h"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 
 #include "libs/base/clock.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
+#include "libs/base/text.h"
+
+enum {
+    MAX_HOLE_BYTES = 16 << 20,
+    MIN_FREE_BYTES = 1 << 20,
+};
 
 void step_find_changes(struct step_recorder *step) {
     for (struct path_node *node = step->tree.root; node; node = node->next) {
@@ -14,7 +21,8 @@ void step_find_changes(struct step_recorder *step) {
         /* lstat would go on through a link that has taken the directory's place. */
         if (!path_node_is(node->parent, S_IFDIR))
             node->error = -ENOENT;
-        node->step.is_replaced = !node_is_in_first_state(node);
+        node->step.is_replaced =
+            !node_is_in_first_state(node) || (node->step.is_touched && path_node_is(node, S_IFDIR));
     }
 }
 
@@ -87,6 +95,24 @@ static int add_link(struct links *links, const struct stat *status, uint32_t ind
     return 0;
 }
 
+static void describe_old_state(const struct path_node *node, struct change *change) {
+    struct path_state first = node_first_state(node);
+    if (first.error && node->step.is_known && state_is(node_first_state(node->parent), S_IFDIR)) {
+        change->old = OLD_ABSENT;
+    } else if (node->read && !checksum_equal(node->step.content, (struct checksum){0})) {
+        change->old = OLD_CONTENT;
+        change->old_content = node->step.content;
+    }
+}
+
+/* A hit would fill the holes. */
+static bool is_sparse(const char *path, const struct stat *status) {
+    if (status->st_size < MAX_HOLE_BYTES + status->st_blocks * 512)
+        return false;
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
+    return lseek(fd, 0, SEEK_HOLE) < status->st_size;
+}
+
 static enum reason add_change(struct step_recorder *step, const struct path_node *node,
                               struct links *links, struct tree *tree) {
     struct change change;
@@ -96,14 +122,43 @@ static enum reason add_change(struct step_recorder *step, const struct path_node
     if (node->error == 0 &&
         (lstat(node->path, &status) < 0 || !tree_can_reproduce(node->path, &status)))
         return REASON_SIDE_EFFECT;
-    if (change.kind == CHANGE_SYMLINK && status.st_nlink > 1)
+    if ((change.kind == CHANGE_SYMLINK && status.st_nlink > 1) ||
+        (change.kind == CHANGE_FILE && is_sparse(node->path, &status)))
         return REASON_UNUSUAL_OUTPUT;
+    /* A hit would make another directory, and leave its caller in none. */
+    if (node == step->directory &&
+        (node->error || !stamp_same_file(&node->stamp, &node->before.stamp)))
+        return REASON_UNUSUAL_OUTPUT;
+    /* It is to be newer than the rest, and in time it would not be. */
+    if (change.mtime_ns > clock_read_ns(CLOCK_REALTIME) + NS_PER_SECOND)
+        return REASON_TIME;
     if (change.kind == CHANGE_FILE && status.st_nlink > 1 &&
         add_link(links, &status, (uint32_t)tree->changes.count, &change) < 0)
         return REASON_TOO_LARGE;
+    describe_old_state(node, &change);
     if (tree->changes.count == MAX_CHANGES || vector_push(&tree->changes, change) < 0)
         return REASON_TOO_LARGE;
     return REASON_NONE;
+}
+
+/* Those come last. One that others use too, such as /tmp, is left alone. */
+static int add_directory_times(const struct step_recorder *step, struct tree *tree) {
+    for (const struct path_node *node = step->directory; node; node = node->next) {
+        const struct path_node *child = node->children;
+        while (child && !child->step.is_replaced)
+            child = child->hh.next;
+        struct stamp now;
+        if (!child || node->step.is_replaced || node == step->tree.root ||
+            !path_below(node->path, step->directory->path) ||
+            step->options->disk->look(node->path, &now) < 0 || now.mtime_ns < step->start_ns ||
+            now.mtime_ns == node_first_state(node).stamp->mtime_ns ||
+            tree->changes.count == MAX_CHANGES)
+            continue;
+        if (vector_add(&tree->changes, node->path, CHANGE_DIRECTORY_TIME,
+                       .mtime_ns = now.mtime_ns) < 0)
+            return -ENOMEM;
+    }
+    return 0;
 }
 
 static int compare_times(const void *a, const void *b) {
@@ -134,6 +189,8 @@ static int rank_times(const struct step_recorder *step, struct tree *tree) {
 void step_describe_changes(struct step_recorder *step, struct tree *ret) {
     AUTO(links) struct links links = {0};
     ret->start_ns = step->start_ns;
+    for (const struct path_node *node = step->tree.root; node; node = node->next)
+        step_check_left_state(step, node);
     FOR_EACH_REPLACED(node, step) {
         enum reason reason = add_change(step, node, &links, ret);
         if (reason) {
@@ -143,7 +200,7 @@ void step_describe_changes(struct step_recorder *step, struct tree *ret) {
     }
     if (links.missing_count != 0)
         step_refuse(step, REASON_SIDE_EFFECT, "a hard link");
-    if (rank_times(step, ret) < 0)
+    if (add_directory_times(step, ret) < 0 || rank_times(step, ret) < 0)
         step_refuse(step, REASON_TOO_LARGE, NULL);
 }
 
@@ -151,6 +208,10 @@ static enum reason add_content(struct step_recorder *step, const struct path_nod
     AUTO(fd) int fd = file_open_plain(AT_FDCWD, node->path, 0);
     if (fd < 0)
         return REASON_UNUSUAL_OUTPUT;
+    /* A write may have failed unseen. */
+    struct statvfs disk;
+    if (fstatvfs(fd, &disk) == 0 && disk.f_blocks && disk.f_bavail * disk.f_frsize < MIN_FREE_BYTES)
+        return REASON_FAILED;
     int r = tree_copy_content(fd, 0, node->stamp.size, to);
     if (!stamp_is_of(&node->stamp, fd))
         return REASON_OUTPUT_CHANGED;
@@ -179,10 +240,15 @@ static bool describe_undo(struct step_recorder *step, struct tree *ret) {
     step_find_changes(step);
     FOR_EACH_REPLACED(node, step) {
         struct change change;
+        if (node->step.is_shared && node->before.error && path_node_is(node, S_IFDIR))
+            continue;
         if (!describe(node->path, node_state(node), node_first_state(node), &change) ||
             (change.kind == CHANGE_FILE && !node->step.saved_at))
             return false;
         change.offset = node->step.saved_at - 1;
+        if (change.kind == CHANGE_FILE && path_node_is(node, S_IFREG) &&
+            stamp_same_file(&node->stamp, &node->before.stamp))
+            change.old = OLD_SAME_FILE;
         if (ret->changes.count == MAX_CHANGES || vector_push(&ret->changes, change) < 0)
             return false;
     }
@@ -191,7 +257,16 @@ static bool describe_undo(struct step_recorder *step, struct tree *ret) {
 
 bool step_can_be_undone(struct step_recorder *step) {
     AUTO(tree) struct tree tree = {0};
-    return describe_undo(step, &tree);
+    return !step->is_irreversible && !writers_has_seen_others(&step->writers) &&
+           describe_undo(step, &tree);
+}
+
+bool step_has_edited(const struct step_recorder *step) {
+    FOR_EACH_REPLACED(node, step) {
+        if (node->read)
+            return true;
+    }
+    return false;
 }
 
 void step_write_undo(struct step_recorder *step, const char *path) {

@@ -75,6 +75,11 @@ void writers_forget(struct writers *writers, const char *path) {
         inotify_rm_watch(writers->fd, watch);
 }
 
+bool writers_has_seen_others(struct writers *writers) {
+    take_events(writers);
+    return writers->reason == REASON_OUTPUT_CHANGED;
+}
+
 void writers_check(struct writers *writers, const char *path) {
     AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
     int watch = add_watch(writers, path);

@@ -22,5 +22,6 @@ struct writers {
 void writers_watch(struct writers *writers, const char *path, unsigned opening_count);
 /* A nested launcher is to write it, and looks out for others by itself. */
 void writers_forget(struct writers *writers, const char *path);
+bool writers_has_seen_others(struct writers *writers);
 /* At the end: sets the reason unless the file is one that was watched, and nobody has it open. */
 void writers_check(struct writers *writers, const char *path);

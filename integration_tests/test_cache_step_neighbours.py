@@ -1,0 +1,123 @@
+"""A step among other processes: those that meddle with it, and those that it must not harm."""
+
+import os
+import pty
+import subprocess
+
+import pytest
+from harness import TIMEOUT, needs_root, wait_for
+
+PTRACE = "strace -o /dev/null true"
+
+
+def shell(w, script, **options):
+    return w.must(["bash", "-c", script], **options).stdout.decode()
+
+
+def test_a_process_that_is_left_goes_on(w):
+    wait = f"while [ ! -e go ]; do sleep 0.01; done; {PTRACE}; echo late >o"
+    w.must(["kiln", "run", "--", "sh", "-c", f"({wait}) >/dev/null 2>&1 &"])
+    w.write("go")
+    wait_for(lambda: (w / "o").exists() and (w / "o").read_text() == "late\n")
+    assert w.counts() == {"left_process": 1}
+
+
+def test_a_step_that_needs_ptrace_is_taken_back_and_runs_unobserved(w, steps):
+    w.write("log", "first")
+    w.write("old", "old")
+    script = f"echo start; echo more >>log; mv old new; mkdir d; {PTRACE}; echo end"
+    steps.check(script, "cannot_observe")
+    assert steps.status == 0
+
+
+@pytest.mark.parametrize(
+    "script, meddling, reason",
+    [
+        ("echo a >>log; WAIT; echo b >>log", "echo foreign >>log", "output_changed"),
+        ("echo a >o; WAIT", "echo foreign >t; mv t o", "output_changed"),
+        ("cat log; WAIT", "echo foreign >log", "input_changed"),
+        ("cat log; WAIT; rm log", "echo foreign >log", "input_changed"),
+        ("ls; echo >o; WAIT", "touch foreign", "input_changed"),
+        ("echo a >o; WAIT", "rm o", "output_changed"),
+        ("echo a >o; WAIT; cat o; echo b >o", "rm o", "output_changed"),
+        ("echo a >o; WAIT", "chmod 600 o", "output_changed"),
+        ("mkdir d; WAIT", "rmdir d", "output_changed"),
+        ("rm log; WAIT", "mkdir log", "output_changed"),
+        ("mv log new; WAIT", "touch log", "output_changed"),
+        ("trap : TERM; WAIT", "kill $STEP", "interrupted"),
+    ],
+)
+def test_another_process_that_meddles_is_noticed(w, script, meddling, reason):
+    w.write("log", "first")
+    wait = "echo ready >&2; kill -STOP $$"
+    step = w.start(
+        ["kiln", "run", "--", "sh", "-c", f"echo $$ >&2; {script.replace('WAIT', wait)}"]
+    )
+    pid = int(step.stderr.readline())
+    assert step.stderr.readline() == b"ready\n"
+    w.must(["sh", "-c", meddling], env={"STEP": str(pid)})
+
+    def has_ended():
+        subprocess.run(["kill", "-CONT", str(pid)], stderr=subprocess.DEVNULL)
+        return step.poll() is not None
+
+    wait_for(has_ended)
+    assert step.wait(TIMEOUT) == 0 and w.counts() == {reason: 1}
+
+
+def test_hits_that_append_to_one_file_lose_nothing(w):
+    steps = "for i in 1 2; do kiln run -- sh -c \"echo $i >>log\" & done; wait; sort log | xargs"
+    for start in (": >log", "rm -f log"):
+        shell(w, f"for i in 1 2; do {start}; kiln run -- sh -c \"echo $i >>log\"; done")
+        assert shell(w, f"for round in $(seq 15); do {start}; {steps}; done") == "1 2\n" * 15
+    assert w.counts()["hit"] > 0
+
+
+@pytest.mark.parametrize("holder", ["exec 7>>log", "exec 7<log"])
+def test_a_hit_replaces_no_file_that_is_open(w, holder):
+    step = "kiln run -- sh -c 'echo step >log' 7>&-"
+    shell(w, f"{step}; {step}")
+    assert w.counts() == {"miss": 1, "hit": 1}
+    shell(w, f"{holder}; {step}; test log -ef /dev/fd/7")
+
+
+@needs_root
+def test_a_file_that_is_taken_back_stays_the_same_file(w):
+    os.chown(w.write("f", "a"), 1234, 1234)
+    os.link(w / "f", w / "twin")
+    w.must(["kiln", "run", "--", "sh", "-c", f"echo b >>f; {PTRACE}; echo c >>f"])
+    assert (w / "twin").read_text() == "a\nb\nc\n" and (w / "f").stat().st_uid == 1234
+
+
+@needs_root
+def test_a_directory_that_may_not_be_written_is_taken_back(w, steps):
+    w.become_nobody()
+    steps.check(f"mkdir d; echo b >>d/f; chmod 555 d; {PTRACE}", "cannot_observe")
+
+
+def test_a_step_that_has_taken_its_input_is_not_run_twice(w):
+    command = ["kiln", "run", "--", "sh", "-c", f"cat >out; {PTRACE}"]
+    first = w.run(command, input=b"data")
+    assert first.returncode != 0 and b"Run it again" in first.stderr
+    assert (w / "out").read_text() == "data"
+    w.must(command, input=b"more")
+    assert (w / "out").read_text() == "more"
+
+
+@pytest.mark.parametrize("call, text", [("fsync(1)", "abcd"), ("lseek(1, 1, 0)", "acd")])
+def test_a_step_that_needs_a_file_for_stdout_gets_it(w, call, text):
+    script = f"import os; os.write(1, b'ab'); os.{call}; os.write(1, b'cd')"
+    shell(w, f'kiln run -- python3 -c "{script}" >o')
+    assert (w / "o").read_text() == text
+
+
+def test_a_pager_gets_its_keys(w):
+    ours, theirs = pty.openpty()
+    os.write(ours, b"q\n")
+    done = w.must(["kiln", "run", "--", "sh", "-c", "read a <&2; echo $a"], stderr=theirs)
+    assert done.stdout == b"q\n"
+
+
+def test_a_file_that_cannot_be_executed_fails_as_it_does_bare(w, steps):
+    w.write("gcc", "echo no interpreter").chmod(0o755)
+    steps.check(["python3", "-c", "import os; os.execv('./gcc', ['gcc'])"], "failed")

@@ -1,0 +1,122 @@
+#include "services/cache/observer/step/descriptors.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include "libs/base/file.h"
+#include "services/cache/observer/step/reads.h"
+#include "services/cache/observer/tracee.h"
+
+enum {
+    /* Shells keep copies of their standard input among these descriptors, and seldom read them. So
+     * calls on these are stopped too, and only a copy to another number counts as a use. */
+    FIRST_SPARE_FD = 5,
+    LAST_SPARE_FD = 15,
+};
+
+/* It gets no stamp, and so is no file. */
+static void add_number(struct inherited *inherited, int fd) {
+    if (inherited->count == MAX_INHERITED)
+        return;
+    inherited->fds[inherited->count] = fd;
+    inherited->stamps[inherited->count++] = (struct stamp){0};
+}
+
+void step_choose_descriptors(const struct recorder_options *options, struct inherited *inherited) {
+    if (options->has_keyed_input)
+        inherited_remove(inherited, STDIN_FILENO);
+    struct stamp null = {0};
+    options->disk->look("/dev/null", &null);
+    for (size_t i = inherited->count; i-- > 0;)
+        if (stamp_same_file(&inherited->stamps[i], &null))
+            inherited_remove(inherited, inherited->fds[i]);
+    for (int fd = FIRST_SPARE_FD; inherited->count > 0 && fd <= LAST_SPARE_FD; fd++)
+        add_number(inherited, fd);
+    if (isatty(STDERR_FILENO)) {
+        add_number(inherited, STDIN_FILENO);
+        add_number(inherited, STDERR_FILENO);
+    }
+}
+
+/* Whether the caller's descriptor is the stdout or the stderr that the launcher has given. */
+static bool is_captured(const struct syscall *call, int fd, int stream) {
+    struct stat status;
+    return stat(proc_path_of(call->pid, fd).text, &status) == 0 &&
+           file_is_same(&status, &call->step->streams[stream - 1]);
+}
+
+/* A pager reads keys from stderr, and none come through the launcher's terminal. */
+static void read_descriptor(const struct syscall *call, int fd) {
+    if (S_ISCHR(call->step->streams[1].st_mode) && is_captured(call, fd, STDERR_FILENO))
+        step_hinder(call->step, "it reads keys from stderr");
+    step_use_descriptor(call->step, fd);
+}
+
+struct expectation step_decode_file_use(const struct syscall *call) {
+    bool only_asks =
+        call->rule->number == SYS_lseek && argument(call, 2) == 0 && argument(call, 3) == SEEK_CUR;
+    if (!only_asks && call->step->options->step->has_file_for_stdout &&
+        is_captured(call, STDOUT_FILENO, STDOUT_FILENO))
+        step_hinder(call->step, "it needs a file for stdout");
+    return NO_EXPECTATION;
+}
+
+struct expectation step_decode_use(const struct syscall *call) {
+    if (call->rule->number == SYS_read)
+        read_descriptor(call, (int)argument(call, 1));
+    else
+        step_use_descriptor(call->step, (int)argument(call, 1));
+    return NO_EXPECTATION;
+}
+
+static struct expectation copy_descriptor_to(const struct syscall *call, int fd) {
+    const struct inherited *inherited = call->decoder->inherited;
+    for (size_t i = 0; i < inherited->count; i++)
+        if (inherited->fds[i] == fd)
+            return NO_EXPECTATION;
+    return step_decode_use(call);
+}
+
+struct expectation step_decode_copy(const struct syscall *call) {
+    return copy_descriptor_to(call, (int)argument(call, 2));
+}
+
+struct expectation step_decode_control(const struct syscall *call) {
+    int command = (int)argument(call, 2);
+    if (command == F_SETLK || command == F_OFD_SETLK)
+        return (struct expectation){.kind = EXPECT_LOCKED};
+    if ((command != F_DUPFD && command != F_DUPFD_CLOEXEC) ||
+        step_find_inherited(call->step, (int)argument(call, 1)) < 0)
+        return NO_EXPECTATION;
+    int fd = (int)argument(call, 3);
+    struct stat unused;
+    while (lstat(proc_path_of(call->pid, fd).text, &unused) == 0)
+        fd++;
+    return copy_descriptor_to(call, fd);
+}
+
+struct expectation step_decode_poll(const struct syscall *call) {
+    struct pollfd wait;
+    for (uint32_t i = 0; i < (uint32_t)argument(call, 2); i++) {
+        if (!tracee_read(call->pid, argument(call, 1) + i * sizeof(wait), &wait, sizeof(wait)))
+            break;
+        if (wait.fd >= 0 && (wait.events & POLLIN))
+            read_descriptor(call, wait.fd);
+    }
+    return NO_EXPECTATION;
+}
+
+struct expectation step_decode_select(const struct syscall *call) {
+    uint64_t fds = 0;
+    tracee_read(call->pid, argument(call, 2), &fds, sizeof(fds));
+    for (int fd = 0; fd < (int)argument(call, 1) && fds; fd++, fds >>= 1)
+        if (fds & 1)
+            read_descriptor(call, fd);
+    return NO_EXPECTATION;
+}
+
+struct expectation step_decode_epoll(const struct syscall *call) {
+    step_use_descriptor(call->step, (int)argument(call, 3));
+    return NO_EXPECTATION;
+}
