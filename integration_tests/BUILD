@@ -25,6 +25,7 @@ _SERVICES = {
     "test_cache_other_tools": "cache store trace",
     "test_cache_path_leaks": "cache store",
     "test_cache_probes": "cache trace",
+    "test_cache_step_kinds": "cache trace",
     "test_cache_reasons": "cache store trace",
     "test_cache_remap": "cache trace",
     "test_cache_remote": "cache store",

@@ -66,9 +66,9 @@ def test_another_process_that_meddles_is_noticed(w, script, meddling, reason):
 
 
 def test_hits_that_append_to_one_file_lose_nothing(w):
-    steps = "for i in 1 2; do kiln run -- sh -c \"echo $i >>log\" & done; wait; sort log | xargs"
+    steps = 'for i in 1 2; do kiln run -- sh -c "echo $i >>log" & done; wait; sort log | xargs'
     for start in (": >log", "rm -f log"):
-        shell(w, f"for i in 1 2; do {start}; kiln run -- sh -c \"echo $i >>log\"; done")
+        shell(w, f'for i in 1 2; do {start}; kiln run -- sh -c "echo $i >>log"; done')
         assert shell(w, f"for round in $(seq 15); do {start}; {steps}; done") == "1 2\n" * 15
     assert w.counts()["hit"] > 0
 

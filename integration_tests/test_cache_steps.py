@@ -133,7 +133,10 @@ PYTHON = ["python3", "-B", "-c"]
         ("find . -type f -newer b", "touch a"),
         ([*PYTHON, "from os.path import getmtime as t; print(t('a') > t('b'))"], "touch a"),
         ("cat $(ls -t a b)", "touch a"),
-        ([*PYTHON, "from os.path import getmtime as t; [open(n) for n in sorted('ab', key=t)]"], "touch a"),
+        (
+            [*PYTHON, "from os.path import getmtime as t; [open(n) for n in sorted('ab', key=t)]"],
+            "touch a",
+        ),
         ("tar cf t a", "touch -d @8950 a"),
         ("gzip -c a", "touch -d @8950 a"),
         ("stat -c %Y a", "touch -d @8950 a"),
@@ -177,7 +180,9 @@ def test_an_inputs_other_names_count(w, steps):
 
 def test_the_time_of_a_module_counts_only_if_the_script_asks(w):
     w.write("imports.py", "import conf, os", "os.path.exists('stamp')")
-    w.write("asks.py", "from os.path import getmtime as t", "t('conf.py'), t('stamp')", "import conf")
+    w.write(
+        "asks.py", "from os.path import getmtime as t", "t('conf.py'), t('stamp')", "import conf"
+    )
     os.utime(w.write("stamp"), (2000, 2000))
     for seconds in (1000, 3000):
         w.zero()
@@ -302,7 +307,10 @@ DATAGRAM = (
         ([*PYTHON, f"{DATAGRAM}.sendto(b'', 'absent')"], "socket"),
         ([*PYTHON, f"{DATAGRAM}.sendmsg([b''], [], 0, 'absent')"], "socket"),
         ([*PYTHON, "import select; select.select([0], [], [], 0)"], "standard_stream"),
-        ([*PYTHON, "import select; p = select.poll(); p.register(0); p.poll(0)"], "standard_stream"),
+        (
+            [*PYTHON, "import select; p = select.poll(); p.register(0); p.poll(0)"],
+            "standard_stream",
+        ),
         ("true 2>/dev/null </dev/tty; true", "terminal"),
         (f"kill -0 {os.getpid()}", "other_process"),
         (f"cat /proc/{os.getpid()}/comm", "other_process"),

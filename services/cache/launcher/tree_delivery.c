@@ -132,7 +132,9 @@ static int write_file(const struct placing *placing, const struct change *change
 /* So that it keeps its owner, its other names, and those who have it open. */
 static int write_into(const struct placing *placing, const struct place *place) {
     *place->progress = REPLACED;
-    fchmodat(place->dir_fd, place->name, 0600, 0);
+    if (faccessat(place->dir_fd, place->name, W_OK, 0) < 0 &&
+        fchmodat(place->dir_fd, place->name, 0600, 0) < 0)
+        return negative_errno();
     AUTO(fd) int fd = openat(place->dir_fd, place->name, O_WRONLY | O_TRUNC | O_CLOEXEC);
     return fd < 0 ? negative_errno() : write_file(placing, place->change, fd);
 }
@@ -141,9 +143,8 @@ static int write_into(const struct placing *placing, const struct place *place) 
 static int make_directory(const struct place *place) {
     if (mkdirat(place->dir_fd, place->name, 0700) < 0)
         return -1;
-    if (!(place->change->mode & S_ISGID))
-        fchmodat(place->dir_fd, place->name, 0700, 0);
-    return 0;
+    *place->progress = CREATED;
+    return place->change->mode & S_ISGID ? 0 : fchmodat(place->dir_fd, place->name, 0700, 0);
 }
 
 static int link_to_original(const struct placing *placing, const struct place *place,
@@ -204,8 +205,10 @@ static int stage(struct placing *placing, const struct place *place) {
     if (is_removal(change) && faccessat(place->dir_fd, ".", W_OK, 0) < 0)
         return negative_errno();
     step_link_will_change(change->path);
-    if (placing->is_undo && is_taken && S_ISDIR(existing.st_mode))
-        fchmodat(place->dir_fd, place->name, (existing.st_mode & 07777) | S_IRWXU, 0);
+    if (placing->is_undo && is_taken && S_ISDIR(existing.st_mode) &&
+        (~existing.st_mode & S_IRWXU) &&
+        fchmodat(place->dir_fd, place->name, (existing.st_mode & 07777) | S_IRWXU, 0) < 0)
+        return negative_errno();
     if (placing->is_undo && is_taken && change->old == OLD_SAME_FILE)
         return write_into(placing, place);
     if (is_removal(change) || (is_taken && change->kind == CHANGE_DIRECTORY))

@@ -56,10 +56,6 @@ static enum time_use use_of_utility(const char *name, struct span arguments) {
         return has_word(arguments, WORDS("--mtime*")) ? TIME_USE_POSSIBLE : TIME_USE_EXACT;
     if (text_matches_any(name, WORDS("gzip", "pigz")))
         return has_letter(arguments, "dn") ? TIME_USE_NONE : TIME_USE_EXACT_OF_ALL;
-    const char *operation = strings_next(arguments, strings_next(arguments, NULL));
-    if ((strcmp(name, "ar") == 0 || text_ends_with(name, "-ar")) && operation &&
-        strchr(operation, 'U'))
-        return TIME_USE_EXACT_OF_ALL;
     if (strcmp(name, "find") == 0 && has_word(arguments, WORDS("-ls", "-printf", "-newermt")))
         return TIME_USE_EXACT;
     if (strcmp(name, "ls") == 0 && has_letter(arguments, "lgno"))
