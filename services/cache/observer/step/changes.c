@@ -5,7 +5,7 @@
 
 #include "libs/base/file.h"
 #include "services/cache/action/ownership.h"
-#include "services/cache/observer/step/reads.h"
+#include "services/cache/observer/step/uses.h"
 #include "services/cache/observer/step_link.h"
 #include "services/cache/observer/tracee.h"
 

@@ -7,7 +7,7 @@
 #include "services/cache/action/protocol.h"
 #include "services/cache/observer/call.h"
 #include "services/cache/observer/step/changes.h"
-#include "services/cache/observer/step/reads.h"
+#include "services/cache/observer/step/uses.h"
 #include "services/cache/observer/step_link.h"
 #include "services/cache/observer/tracee.h"
 

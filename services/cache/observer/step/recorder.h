@@ -19,6 +19,7 @@
  *     time_use.c, writers.c
  *     recorder.c     the run, its refusal, and a path's first state
  *     reads.c        steps 1 and 2
+ *     uses.c         how much of that a program learns, and of times
  *     changes.c      step 3
  *     tree_writer.c  step 4
  *     summary.c      the input set

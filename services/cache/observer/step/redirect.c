@@ -12,7 +12,7 @@
 #include "libs/build_log/step_rules.h"
 #include "services/cache/observer/call.h"
 #include "services/cache/observer/programs.h"
-#include "services/cache/observer/step/reads.h"
+#include "services/cache/observer/step/uses.h"
 #include "services/cache/observer/tracee.h"
 #include "services/cache/tools/names.h"
 

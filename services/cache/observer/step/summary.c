@@ -6,8 +6,8 @@
 #include "services/cache/action/file_order.h"
 #include "services/cache/action/ownership.h"
 #include "services/cache/action/result.h"
-#include "services/cache/observer/step/reads.h"
 #include "services/cache/observer/step/tree_writer.h"
+#include "services/cache/observer/step/uses.h"
 
 /* A directory too often has the second of one of its files. */
 static void count_set_times(struct step_recorder *step, const struct tree *tree) {
