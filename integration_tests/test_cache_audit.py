@@ -100,3 +100,11 @@ def test_the_audit_of_a_right_build_passes(w):
     w.must("rm m m.o")
     done = w.must(f"kiln cache audit {command}")
     assert done.stdout == b"Ran 2 hits again, and 0 gave another result.\n"
+
+
+def test_a_directory_that_other_jobs_may_share_is_not_taken_back(w):
+    for _ in range(2):
+        w.must("rm -rf gen")
+        script = "mkdir -p gen; date +%N >gen/a"
+        w.must(["kiln", "run", "--", "sh", "-c", script], env={"KILN_AUDIT": "1"})
+    assert w.why()["misses"][0]["cause"]["kind"] == "audit_differs" and (w / "gen/a").exists()

@@ -73,12 +73,31 @@ def test_hits_that_append_to_one_file_lose_nothing(w):
     assert w.counts()["hit"] > 0
 
 
+def test_misses_that_append_to_one_file_store_nothing_of_each_other(w):
+    step = 'kiln run -- sh -c "echo $i >>log; : $round"'
+    together = f": >log; for i in 1 2; do {step} & done; wait"
+    alone = f"for i in 1 2; do : >log; {step} & wait; cat log; done"
+    assert shell(w, f"for round in $(seq 50); do {together}; {alone}; done") == "1\n2\n" * 50
+
+
 @pytest.mark.parametrize("holder", ["exec 7>>log", "exec 7<log"])
 def test_a_hit_replaces_no_file_that_is_open(w, holder):
     step = "kiln run -- sh -c 'echo step >log' 7>&-"
     shell(w, f"{step}; {step}")
     assert w.counts() == {"miss": 1, "hit": 1}
     shell(w, f"{holder}; {step}; test log -ef /dev/fd/7")
+
+
+def test_a_hit_that_backs_out_edits_nothing(w):
+    step = "kiln run -- sh -c 'echo s >>a; echo s >>b' 7>&-"
+    shell(w, f": >a; : >b; {step}; : >a; : >b; exec 7<b; {step}")
+    assert (w / "a").read_text() == (w / "b").read_text() == "s\n"
+    assert w.counts() == {"miss": 2}
+
+
+def test_a_step_that_writes_its_own_stdout_by_name_is_not_stored(w):
+    shell(w, "kiln run -- sh -c 'echo side >>log' >>log")
+    assert w.counts() == {"output_changed": 1}
 
 
 @needs_root
@@ -95,6 +114,11 @@ def test_a_directory_that_may_not_be_written_is_taken_back(w, steps):
     steps.check(f"mkdir d; echo b >>d/f; chmod 555 d; {PTRACE}", "cannot_observe")
 
 
+def test_a_directory_stays_only_if_the_step_has_not_missed_it(steps):
+    script = f"[ -d data ] || {{ mkdir -p data; echo x >data/f; }}; mkdir -p gen; {PTRACE}"
+    steps.check(script, "cannot_observe")
+
+
 def test_a_step_that_has_taken_its_input_is_not_run_twice(w):
     command = ["kiln", "run", "--", "sh", "-c", f"cat >out; {PTRACE}"]
     first = w.run(command, input=b"data")
@@ -104,10 +128,10 @@ def test_a_step_that_has_taken_its_input_is_not_run_twice(w):
     assert (w / "out").read_text() == "more"
 
 
-@pytest.mark.parametrize("call, text", [("fsync(1)", "abcd"), ("lseek(1, 1, 0)", "acd")])
+@pytest.mark.parametrize("call, text", [("fsync(1)", "_abcd"), ("lseek(1, 2, 0)", "_acd")])
 def test_a_step_that_needs_a_file_for_stdout_gets_it(w, call, text):
     script = f"import os; os.write(1, b'ab'); os.{call}; os.write(1, b'cd')"
-    shell(w, f'kiln run -- python3 -c "{script}" >o')
+    shell(w, f'{{ printf _; kiln run -- python3 -c "{script}"; }} >o')
     assert (w / "o").read_text() == text
 
 

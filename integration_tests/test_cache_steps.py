@@ -138,6 +138,8 @@ PYTHON = ["python3", "-B", "-c"]
             "touch a",
         ),
         ("tar cf t a", "touch -d @8950 a"),
+        ("gzip <a", "touch -d @8950 a"),
+        ("tar --mtime=@9999 --clamp-mtime -cf t a", "touch -d @8950 a"),
         ("gzip -c a", "touch -d @8950 a"),
         ("stat -c %Y a", "touch -d @8950 a"),
         ("[ dir -nt empty ] || echo older", "touch -d @1 empty"),
@@ -192,6 +194,15 @@ def test_the_time_of_a_module_counts_only_if_the_script_asks(w):
         w.zero()
         w.must("kiln run -- python3 -B asks.py")
     assert (imports, w.counts()) == ({"hit": 1}, {"miss": 1})
+
+
+@pytest.mark.parametrize("script", ["tar xf t.tar", "find . -name t.tar -printf '%P %s'"])
+def test_a_time_that_is_not_used_costs_no_hit(w, steps, script):
+    os.utime(w.write("a"), (1000, 1000))
+    w.must("tar cf t.tar --remove-files a")
+    steps.cached(script)
+    w.must("touch t.tar")
+    steps.check(script, "hit")
 
 
 def test_directories_get_their_times(w, steps):
@@ -364,6 +375,14 @@ def test_a_terminal_is_told_why(w):
     while b"uses a terminal" not in text:
         text += os.read(ours, 1000)
     assert done.stdout == b"typed\n" and b"kiln: this step is uncacheable" in text
+
+
+@pytest.mark.parametrize("change, outcome", [("pass", "miss"), ("s[3] ^= t.ECHO", "terminal")])
+def test_only_a_change_of_the_terminals_settings_uses_it(w, change, outcome):
+    ours, theirs = pty.openpty()
+    script = f"import termios as t; s = t.tcgetattr(0); {change}; t.tcsetattr(0, t.TCSANOW, s)"
+    w.must(["kiln", "run", "--", *PYTHON, script], stdin=theirs)
+    assert w.counts() == {outcome: 1}
 
 
 def test_a_server_is_another_processs_help(w, steps):

@@ -82,20 +82,25 @@ void rerun_after_hit(struct launch *launch, const struct result *result,
     end(launch, likely_status(launch, streams) ?: result->exit_status << 8, &(struct rusage){0});
 }
 
-/* A step may need the real stream. A terminal can show its text twice, and a file that has nothing
- * else can be emptied. */
-static bool start_over(int fd, const struct stream_outcome *stream) {
+/* A step may need the real stream. A terminal can show its text twice, and a file that has got no
+ * other text can be cut back. */
+static bool start_over(const struct launch *launch, const struct execution *run, int fd) {
+    if (isatty(fd))
+        return true;
     struct stat status;
-    return isatty(fd) || (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-                          (size_t)status.st_size == stream->passed_bytes && ftruncate(fd, 0) == 0 &&
-                          lseek(fd, 0, SEEK_SET) == 0);
+    off_t start = (off_t)launch->step.options.streams[0].size;
+    bool is_stdout = fd == STDOUT_FILENO || launch->context.streams_merged;
+    return is_stdout && strcmp(run->culprit, NEEDS_FILE_FOR_STDOUT) == 0 &&
+           fstat(fd, &status) == 0 &&
+           status.st_size == start + (off_t)run->streams[fd - 1].passed_bytes &&
+           ftruncate(fd, start) == 0 && lseek(fd, start, SEEK_SET) == start;
 }
 
 void rerun_unobserved(struct launch *launch, const struct execution *run,
                       const struct signal_state *signals) {
     struct stream_outcome streams[STREAM_COUNT] = {run->streams[0], run->streams[1]};
     for (int i = 0; i < STREAM_COUNT && launch->step.is_declared; i++)
-        if (streams[i].passed_bytes > 0 && start_over(i + 1, &streams[i]))
+        if (streams[i].passed_bytes > 0 && start_over(launch, run, i + 1))
             streams[i].passed_bytes = 0;
     struct execution again = {0};
     int r = run_again(launch, streams, signals, &again);

@@ -166,8 +166,10 @@ int step_prepare_run(struct step *step, const char *kiln_dir, const char *build_
     encode_settings(kiln_dir, build_directory, &step->settings);
     struct step_options *options = &step->options;
     options->has_variable_list = step->rule.has_env;
-    struct stat out;
-    options->has_file_for_stdout = fstat(STDOUT_FILENO, &out) == 0 && S_ISREG(out.st_mode);
+    struct stat status;
+    for (int i = 0; i < STREAM_COUNT; i++)
+        if (fstat(i + 1, &status) == 0)
+            options->streams[i] = stamp_from_stat(&status);
     options->variables = step->rule.env;
     options->tree_path = step->tree_path;
     options->undo_path = step->undo_path;

@@ -244,6 +244,16 @@ static int hold_old_file(const struct place *place, bool *ret_is_leased) {
     return MOVE_FD(fd);
 }
 
+static int check_old_file(struct placing *placing, const struct place *place) {
+    struct stat old;
+    bool unused;
+    if (placing->is_undo || place->change->kind != CHANGE_FILE ||
+        fstatat(place->dir_fd, place->name, &old, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(old.st_mode))
+        return 0;
+    AUTO(fd) int fd = hold_old_file(place, &unused);
+    return fd < 0 ? fd : 0;
+}
+
 static int exchange(const struct place *place) {
     return (int)syscall(SYS_renameat2, place->dir_fd, place->temporary, place->dir_fd, place->name,
                         RENAME_EXCHANGE);
@@ -294,11 +304,24 @@ static int displace(struct placing *placing, const struct place *place) {
     return -ESTALE;
 }
 
+static int displace_unedited(struct placing *placing, const struct place *place) {
+    return place->change->old == OLD_CONTENT ? check_old_file(placing, place)
+                                             : displace(placing, place);
+}
+
+static int displace_edited(struct placing *placing, const struct place *place) {
+    return place->change->old == OLD_CONTENT ? displace(placing, place) : 0;
+}
+
 static int take_back(const struct place *place) {
     enum change_kind kind = place->change->kind;
     switch (*place->progress) {
     case CREATED:
-        return unlinkat(place->dir_fd, place->name, kind == CHANGE_DIRECTORY ? AT_REMOVEDIR : 0);
+        if (unlinkat(place->dir_fd, place->name, kind == CHANGE_DIRECTORY ? AT_REMOVEDIR : 0) == 0)
+            return 0;
+        /* Another job has come to use the directory, and would have made it. */
+        return errno == ENOTEMPTY ? fchmodat(place->dir_fd, place->name, place->change->mode, 0)
+                                  : -1;
     case DISPLACED:
         return renameat(place->dir_fd, place->temporary, place->dir_fd, place->name);
     case STAGED:
@@ -420,8 +443,11 @@ int tree_deliver(const struct tree *tree, int fd, bool is_undo) {
     if (!placing.progress)
         return -ENOMEM;
     int r = visit_places(&placing, stage, false);
+    /* Others may append to an edited file as soon as it is there, so it is not to be taken back. */
     if (r == 0)
-        r = visit_places(&placing, displace, false);
+        r = visit_places(&placing, displace_unedited, false);
+    if (r == 0)
+        r = visit_places(&placing, displace_edited, false);
     if (r < 0)
         return take_all_back(&placing) ? r : -ENOTRECOVERABLE;
     if (visit_places(&placing, remove_old, true) < 0 || set_modes_and_times(&placing) < 0)

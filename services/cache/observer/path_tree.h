@@ -97,7 +97,14 @@ struct path_node {
         const char *target; /* of the symbolic link that was there */
         uint64_t saved_at;  /* where the old content is kept, from 1; or 0 */
         struct digest names;
-        bool is_shared; /* a directory that `mkdir -p` has made, as other jobs may do too */
+        enum {
+            OPENING_NONE,
+            OPENING_KEEPS,
+            OPENING_EMPTIES
+        } first_opening;  /* while under way */
+        bool is_compared; /* by a program that is known to, so no look is discounted */
+        bool is_shared;   /* a directory that `mkdir -p` has made, as other jobs may do too */
+        bool was_missed;  /* before that, the step had seen that it was absent */
         struct {
             bool is_known;
             bool is_present;

@@ -151,12 +151,16 @@ static bool makes_parents(pid_t pid) {
 }
 
 static struct expectation make_directory(const struct syscall *call) {
-    struct expectation expectation = create(call);
-    struct path_node *node = expectation.node;
-    if (node)
-        node->step.is_shared = (node->parent->step.is_shared || !node->parent->changed_by_run) &&
-                               makes_parents(call->pid);
-    return expectation;
+    struct path_node *node = subject_of(call, ACCESS_WRITE);
+    if (!node)
+        return NO_EXPECTATION;
+    const struct path_node *parent = node->parent;
+    if (node->error && !node->changed_by_run) {
+        node->step.was_missed = node->step.is_known || parent->listed || parent->step.was_missed;
+        node->step.is_shared =
+            (parent->step.is_shared || !parent->changed_by_run) && makes_parents(call->pid);
+    }
+    return step_create(call->step, node);
 }
 
 static struct expectation remove_path(const struct syscall *call) {
@@ -320,9 +324,9 @@ static const struct syscall_rule rules[] = {
     {SYS_fsync, step_decode_file_use, OF_STDOUT},
     {SYS_fdatasync, step_decode_file_use, OF_STDOUT},
     {SYS_ftruncate, step_decode_file_use, OF_STDOUT},
-    {SYS_ioctl, step_decode_use, .flags = 2, .when = WHEN_EQUAL, .flag = TCSETS},
-    {SYS_ioctl, step_decode_use, .flags = 2, .when = WHEN_EQUAL, .flag = TCSETSW},
-    {SYS_ioctl, step_decode_use, .flags = 2, .when = WHEN_EQUAL, .flag = TCSETSF},
+    {SYS_ioctl, step_decode_terminal_settings, .flags = 2, .when = WHEN_EQUAL, .flag = TCSETS},
+    {SYS_ioctl, step_decode_terminal_settings, .flags = 2, .when = WHEN_EQUAL, .flag = TCSETSW},
+    {SYS_ioctl, step_decode_terminal_settings, .flags = 2, .when = WHEN_EQUAL, .flag = TCSETSF},
     {SYS_flock, lock, .flags = 2, .when = WHEN_FLAG_SET, .flag = LOCK_NB},
     {SYS_fcntl, step_decode_control, .flags = 2, .when = WHEN_EQUAL, .flag = F_SETLK},
     {SYS_fcntl, step_decode_control, .flags = 2, .when = WHEN_EQUAL, .flag = F_OFD_SETLK},

@@ -71,6 +71,13 @@ void step_begin_change(struct step_recorder *step, struct path_node *node) {
     path_tree_settle(&step->tree, node);
     if (has_changed_unseen(step, node))
         step_refuse(step, REASON_INPUT_CHANGED, node->path);
+    /* The launcher writes to it too. */
+    const struct stamp *streams = step->options->step->streams;
+    if (path_node_is(node, S_IFREG) && (stamp_same_file(&node->stamp, &streams[0]) ||
+                                        stamp_same_file(&node->stamp, &streams[1]))) {
+        step->is_irreversible = true;
+        step_refuse(step, REASON_OUTPUT_CHANGED, node->path);
+    }
     if (node->read)
         step_take_digest(step, node);
     if (path_node_is(node, S_IFREG))
@@ -111,6 +118,9 @@ struct expectation step_write(struct step_recorder *step, struct path_node *node
         return NO_EXPECTATION;
     }
     require_one_name(step, node);
+    if (!node->changed_by_run)
+        node->step.first_opening =
+            node->error || (flags & O_TRUNC) ? OPENING_EMPTIES : OPENING_KEEPS;
     if (!(flags & O_TRUNC))
         step_read(step, node);
     else if (creates && !(flags & O_EXCL) && !node->changed_by_run)
@@ -218,17 +228,44 @@ struct expectation step_add_link(struct step_recorder *step, struct path_node *f
     return expectation;
 }
 
+static bool is_being_changed(const struct step_recorder *step, const struct path_node *node) {
+    VECTOR_EACH (announcement, &step->announcements) {
+        if (announcement->node == node)
+            return true;
+    }
+    return false;
+}
+
+/* The watch has begun only now, and another process may have written since the call's start. */
+static void check_first_opening(struct step_recorder *step, struct path_node *node) {
+    unsigned opening = MOVE_LEAVING(node->step.first_opening, OPENING_NONE);
+    if (opening == OPENING_NONE)
+        return;
+    struct stamp now;
+    if (step->options->disk->look(node->path, &now) < 0 ||
+        (opening == OPENING_KEEPS ? !stamp_equal(&now, &node->before.stamp) : now.size > 0))
+        step_refuse(step, REASON_OUTPUT_CHANGED, node->path);
+}
+
 void step_confirm(struct step_recorder *step, struct expectation expectation, int64_t result) {
     struct path_node *node = expectation.node;
     if (expectation.kind == EXPECT_LOCKED && (result == -EAGAIN || result == -EACCES))
         step_refuse(step, REASON_OTHER_PROCESS, "a lock");
     if (!node)
         return;
+    __auto_type earlier = node->step.left;
     step_end_changes(step);
     if (result >= 0 && path_node_is(node, S_IFREG))
         writers_watch(&step->writers, node->path, expectation.kind == EXPECT_OPENED);
-    if (result >= 0)
+    /* To open a file does not put another in its place. */
+    if (expectation.kind == EXPECT_OPENED && earlier.is_present &&
+        earlier.inode != node->stamp.inode && !is_being_changed(step, node))
+        step_refuse(step, REASON_OUTPUT_CHANGED, node->path);
+    if (result >= 0) {
+        check_first_opening(step, node);
         return;
+    }
+    node->step.first_opening = OPENING_NONE;
     step_learn(step, node, KNOWS_PRESENCE);
     /* The others follow from the files, or from what the host's file systems can do. */
     if (result == -ENOSPC || result == -EDQUOT || result == -EIO || result == -ENOMEM ||

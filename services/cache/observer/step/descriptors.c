@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include "libs/base/file.h"
@@ -43,12 +44,12 @@ void step_choose_descriptors(const struct recorder_options *options, struct inhe
 static bool is_captured(const struct syscall *call, int fd, int stream) {
     struct stat status;
     return stat(proc_path_of(call->pid, fd).text, &status) == 0 &&
-           file_is_same(&status, &call->step->streams[stream - 1]);
+           file_is_same(&status, &call->step->streams[stream]);
 }
 
 /* A pager reads keys from stderr, and none come through the launcher's terminal. */
 static void read_descriptor(const struct syscall *call, int fd) {
-    if (S_ISCHR(call->step->streams[1].st_mode) && is_captured(call, fd, STDERR_FILENO))
+    if (S_ISCHR(call->step->streams[STDERR_FILENO].st_mode) && is_captured(call, fd, STDERR_FILENO))
         step_hinder(call->step, "it reads keys from stderr");
     step_use_descriptor(call->step, fd);
 }
@@ -56,9 +57,31 @@ static void read_descriptor(const struct syscall *call, int fd) {
 struct expectation step_decode_file_use(const struct syscall *call) {
     bool only_asks =
         call->rule->number == SYS_lseek && argument(call, 2) == 0 && argument(call, 3) == SEEK_CUR;
-    if (!only_asks && call->step->options->step->has_file_for_stdout &&
+    if (!only_asks && S_ISREG(call->step->options->step->streams[0].mode) &&
         is_captured(call, STDOUT_FILENO, STDOUT_FILENO))
-        step_hinder(call->step, "it needs a file for stdout");
+        step_hinder(call->step, NEEDS_FILE_FOR_STDOUT);
+    return NO_EXPECTATION;
+}
+
+/* The C library's is another. */
+struct kernel_termios {
+    uint32_t flags[4];
+    uint8_t line_and_characters[20];
+};
+
+/* Node.js sets them again as it exits, though it has changed none. */
+struct expectation step_decode_terminal_settings(const struct syscall *call) {
+    int fd = (int)argument(call, 1);
+    if (step_find_inherited(call->step, fd) < 0)
+        return NO_EXPECTATION;
+    struct kernel_termios present = {0};
+    struct kernel_termios wanted;
+    AUTO(fd)
+    int terminal = open(proc_path_of(call->pid, fd).text, O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    if (ioctl(terminal, TCGETS, &present) < 0 ||
+        !tracee_read(call->pid, argument(call, 3), &wanted, sizeof(wanted)) ||
+        memcmp(&present, &wanted, sizeof(wanted)) != 0)
+        step_use_descriptor(call->step, fd);
     return NO_EXPECTATION;
 }
 

@@ -11,6 +11,7 @@ void step_choose_descriptors(const struct recorder_options *options, struct inhe
 struct expectation step_decode_file_use(const struct syscall *call);
 
 /* Of the first argument. */
+struct expectation step_decode_terminal_settings(const struct syscall *call);
 struct expectation step_decode_use(const struct syscall *call);
 struct expectation step_decode_copy(const struct syscall *call);
 struct expectation step_decode_control(const struct syscall *call);

@@ -54,8 +54,10 @@ static void add_flags(struct path_node *node, unsigned flags) {
     node->flags |= flags & INPUT_OWNER_COUNTS ? INPUT_MODE_COUNTS : 0;
     if ((flags & INPUT_STAMP_COUNTS) && state_is(node_first_state(node), S_IFREG))
         node->flags |= INPUT_MTIME_COUNTS;
-    if (flags & INPUT_ORDER_COUNTS)
+    if (flags & INPUT_ORDER_COUNTS) {
         node->step.time_looks++;
+        node->step.is_compared = true;
+    }
 }
 
 static void add_input(struct step_recorder *step, const struct input *input,

@@ -1,14 +1,18 @@
 /* What a step's observer is told beyond struct recorder_options. */
 #pragma once
 
+#include "services/cache/action/stamp.h"
 #include "services/cache/action/tree.h"
+
+/* What `kiln cache why` blames. */
+#define NEEDS_FILE_FOR_STDOUT "it needs a file for stdout"
 
 struct step_options {
     /* The variables that it sees, if it has a list; else it depends on all. */
     bool has_variable_list;
     struct span variables;
     struct confinement confinement;
-    bool has_file_for_stdout;
+    struct stamp streams[2]; /* the launcher's own stdout and stderr */
 
     /* New files for the observer to write. The first gets the step's tree, and the second a tree
      * that takes its changes back. That one is written if the step has to run again unobserved, or

@@ -51,7 +51,7 @@ struct step_recorder {
     struct id_map
         processes; /* all that it has had: from the id to whether it has killed that one */
     pid_t first_process;
-    struct stat streams[2]; /* the stdout and the stderr that it has started with */
+    struct stat streams[3]; /* the standard ones that it has started with */
 
     struct path_tree tree;
     struct path_node *directory;

@@ -135,6 +135,8 @@ void step_start_program(struct step_recorder *step) {
     thread->just_examined = NULL;
     thread->step.launcher = is_own_program(link) ? thread->pid : 0;
     /* Most often this was just recorded; not so an interpreter that binfmt_misc chose. */
-    if (!thread->step.launcher && read_link(link, image))
-        step_execute(step, (struct named_path){.path = image, .follow = true});
+    if (thread->step.launcher || !read_link(link, image))
+        return;
+    step_execute(step, (struct named_path){.path = image, .follow = true});
+    step_read_standard_input(step);
 }

@@ -50,13 +50,36 @@ static bool has_letter(struct span arguments, const char *letters) {
     return false;
 }
 
+/* As in `tar xzf` and `tar -xzf`. */
+static bool extracts(struct span arguments) {
+    const char *first = strings_next(arguments, strings_next(arguments, NULL)) ?: "";
+    return strcmp(first, "--extract") == 0 ||
+           (strchr(first, 'x') && !first[strspn(first, "-xfvzjJaopm")]);
+}
+
+/* Whether a format of `find -printf` has one. */
+static bool prints_time(struct span arguments) {
+    for (const char *word = NULL; (word = strings_next(arguments, word));)
+        for (const char *at = word; (at = strchr(at, '%'));) {
+            at += 1 + strspn(at + 1, "-+ #.0123456789");
+            if (*at && strchr("aAcCtTB", *at))
+                return true;
+        }
+    return false;
+}
+
 /* Of the utilities whose job it is, or can be. 0 for any other. */
 static enum time_use use_of_utility(const char *name, struct span arguments) {
+    if (text_ends_with(name, "tar") && extracts(arguments))
+        return TIME_USE_POSSIBLE;
     if (text_matches_any(name, WORDS("tar", "bsdtar", "cpio", "pax", "zip", "stat", "date")))
-        return has_word(arguments, WORDS("--mtime*")) ? TIME_USE_POSSIBLE : TIME_USE_EXACT;
+        return has_word(arguments, WORDS("--mtime*")) && !has_word(arguments, WORDS("--clamp*"))
+                   ? TIME_USE_POSSIBLE
+                   : TIME_USE_EXACT;
     if (text_matches_any(name, WORDS("gzip", "pigz")))
         return has_letter(arguments, "dn") ? TIME_USE_NONE : TIME_USE_EXACT_OF_ALL;
-    if (strcmp(name, "find") == 0 && has_word(arguments, WORDS("-ls", "-printf", "-newermt")))
+    if (strcmp(name, "find") == 0 &&
+        (has_word(arguments, WORDS("-ls", "-newermt")) || prints_time(arguments)))
         return TIME_USE_EXACT;
     if (strcmp(name, "ls") == 0 && has_letter(arguments, "lgno"))
         return TIME_USE_EXACT;

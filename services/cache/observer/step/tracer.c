@@ -58,9 +58,9 @@ static void handle_exec(struct tracer *tracer, pid_t former_pid) {
     struct step_recorder *step = &tracer->step;
     if (!tracer->filter_works)
         step_refuse(step, REASON_CANNOT_OBSERVE, NULL);
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < (int)ARRAY_SIZE(step->streams); i++)
         if (!step->streams[i].st_mode)
-            stat(proc_path_of(step->thread->pid, i + 1).text, &step->streams[i]);
+            stat(proc_path_of(step->thread->pid, i).text, &step->streams[i]);
     if (former_pid != step->thread->pid) {
         step->thread->step = threads_find(&step->decoder.threads, former_pid)->step;
         threads_remove(&step->decoder.threads, former_pid);
@@ -182,7 +182,7 @@ static void end(struct tracer *tracer, struct buffer *observation) {
         step_refuse(step, REASON_LEFT_PROCESS, NULL);
     if (!step->reason)
         step_finish(step, tracer->wait_status, observation);
-    if (options->wants_undo && !step->reason && !step_has_edited(step))
+    if (options->wants_undo && !step->reason && !step_may_share_changes(step))
         step_write_undo(step, options->undo_path);
 }
 

@@ -145,7 +145,7 @@ static enum reason add_change(struct step_recorder *step, const struct path_node
 static int add_directory_times(const struct step_recorder *step, struct tree *tree) {
     for (const struct path_node *node = step->directory; node; node = node->next) {
         const struct path_node *child = node->children;
-        while (child && !child->step.is_replaced)
+        while (child && !child->changed_by_run)
             child = child->hh.next;
         struct stamp now;
         if (!child || node->step.is_replaced || node == step->tree.root ||
@@ -240,7 +240,7 @@ static bool describe_undo(struct step_recorder *step, struct tree *ret) {
     step_find_changes(step);
     FOR_EACH_REPLACED(node, step) {
         struct change change;
-        if (node->step.is_shared && node->before.error && path_node_is(node, S_IFDIR))
+        if (node->step.is_shared && !node->step.was_missed && path_node_is(node, S_IFDIR))
             continue;
         if (!describe(node->path, node_state(node), node_first_state(node), &change) ||
             (change.kind == CHANGE_FILE && !node->step.saved_at))
@@ -261,9 +261,9 @@ bool step_can_be_undone(struct step_recorder *step) {
            describe_undo(step, &tree);
 }
 
-bool step_has_edited(const struct step_recorder *step) {
+bool step_may_share_changes(const struct step_recorder *step) {
     FOR_EACH_REPLACED(node, step) {
-        if (node->read)
+        if (node->read || node->step.is_shared)
             return true;
     }
     return false;

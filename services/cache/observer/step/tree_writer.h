@@ -12,8 +12,8 @@ void step_describe_changes(struct step_recorder *step, struct tree *ret);
 /* Writes those to a new file. Refuses the step if that fails, or if a file is changing. */
 void step_write_tree(struct step_recorder *step, const struct tree *tree, const char *path);
 
-/* Whether it has changed a file that it has read, as other jobs may do with a log. */
-bool step_has_edited(const struct step_recorder *step);
+/* Whether it has edited a file or made a directory that other jobs may be using too. */
+bool step_may_share_changes(const struct step_recorder *step);
 bool step_can_be_undone(struct step_recorder *step);
 /* Leaves no file if it cannot be. */
 void step_write_undo(struct step_recorder *step, const char *path);

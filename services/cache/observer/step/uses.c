@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include "libs/base/clock.h"
+#include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/observer/call.h"
 #include "services/cache/observer/programs.h"
 #include "services/cache/tools/configurers.h"
 
@@ -40,6 +42,7 @@ static void learn_time(struct step_recorder *step, struct path_node *node, enum 
     }
     step_learn(step, node, KNOWS_CONTENT);
     node->step.time_looks += !is_system;
+    node->step.is_compared |= use >= TIME_USE_CERTAIN;
     if (use >= TIME_USE_EXACT && !is_system)
         node->flags |= INPUT_MTIME_COUNTS;
 }
@@ -66,7 +69,7 @@ void step_open_bytecode(struct step_recorder *step, struct named_path named, boo
         return;
     struct path_node *node =
         step_resolve(step, (struct named_path){named.base, source, true}, ACCESS_LOOK);
-    if (node)
+    if (node && !node->step.is_compared)
         discount_looks(node, writes ? 1 : 2);
 }
 
@@ -148,6 +151,20 @@ void step_read(struct step_recorder *step, struct path_node *node) {
 }
 
 /* --- Programs. */
+
+void step_read_standard_input(struct step_recorder *step) {
+    struct stat status;
+    if (stat(proc_path_of(step->thread->pid, STDIN_FILENO).text, &status) < 0 ||
+        !S_ISREG(status.st_mode) || find_time_use(step) != TIME_USE_EXACT_OF_ALL)
+        return;
+    /* The key has only the content of the step's own. */
+    if (file_is_same(&status, &step->streams[STDIN_FILENO]))
+        step_refuse(step, REASON_TIME, "standard input");
+    struct path_node *node =
+        step_resolve(step, (struct named_path){.path = "/dev/stdin", true}, ACCESS_LOOK);
+    if (node)
+        learn_time(step, node, TIME_USE_EXACT);
+}
 
 struct path_node *step_execute(struct step_recorder *step, struct named_path path) {
     struct path_node *program = NULL;

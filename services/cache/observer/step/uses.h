@@ -10,6 +10,9 @@ void step_examine(struct step_recorder *step, struct path_node *node);
 /* With its interpreters. Returns the program's node, or NULL. */
 struct path_node *step_execute(struct step_recorder *step, struct named_path path);
 
+/* A program has started, and may examine a file that the shell has opened for it. */
+void step_read_standard_input(struct step_recorder *step);
+
 /* It opens a directory, to list it or to work in it. */
 void step_open_directory(struct step_recorder *step, struct path_node *node);
 /* Call it for any file that is opened. Python examines a module twice before it reads the bytecode,
