@@ -69,6 +69,26 @@ TEST_F(Tree, HasOnlyNormalPathsAndLinksToItsOwnFiles) {
               -EBADMSG);
 }
 
+// These bytes never change: stored steps have them.
+TEST_F(Tree, OfVersion1IsRead) {
+    using namespace std::string_literals;
+    // Each has a path, kind, mode, rank, mtime, size, target, original and old state.
+    std::string manifest = "\7"s + "\3/a\0\0\xa4\3\1\x09\2\1\0\0\2"s + "0123456789abcdef" +
+                           "\3/b\0\2\0\0\5\0\2a\0\0\1"s;
+    std::string bytes = "KILNTREE\1"s + char(manifest.size()) + std::string(7, 0) + manifest + "hi";
+    fd = file_create_nameless("/tmp");
+    ASSERT_EQ(fd_write_all(fd, {bytes.data(), bytes.size()}), 0);
+    ASSERT_EQ(tree_read(fd, &read), 0);
+    ASSERT_EQ(read.changes.count, 2U);
+    const change &a = read.changes.items[0];
+    const change &b = read.changes.items[1];
+    EXPECT_EQ(std::tuple(read.start_ns, a.path + ""s, a.kind, a.mode, a.rank, a.mtime_ns, a.old),
+              std::tuple(7, "/a", CHANGE_FILE, 0644U, 1U, 9, OLD_CONTENT));
+    EXPECT_EQ(bytes.substr(a.offset, a.size), "hi");
+    EXPECT_EQ(std::tuple(b.kind, b.target + ""s, b.old),
+              std::tuple(CHANGE_SYMLINK, "a", OLD_ABSENT));
+}
+
 TEST_F(Tree, WritesThroughNoLink) {
     std::string target = elsewhere.root();
     ASSERT_EQ(load({{"first", file},
