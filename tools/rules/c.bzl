@@ -11,7 +11,7 @@ _CXX_OPTIONS = _WARNINGS + ["-std=gnu++17", "-Wno-missing-field-initializers"]
 _TEST_OPTIONS = _CXX_OPTIONS + ["-O0", "-U_FORTIFY_SOURCE"]
 
 def c_library(name, copts = [], **kwargs):
-    cc_library(name = name, copts = C_OPTIONS + copts, **kwargs)
+    cc_library(name = name, copts = C_OPTIONS + copts, linkstatic = True, **kwargs)
 
 def c_binary(name, **kwargs):
     cc_binary(name = name, copts = C_OPTIONS, **kwargs)
