@@ -8,7 +8,8 @@ C_OPTIONS = _WARNINGS + C_DIALECT + ["-Wmissing-prototypes", "-Wvla"]
 _CXX_OPTIONS = _WARNINGS + ["-std=gnu++17", "-Wno-missing-field-initializers"]
 
 # The tests' own speed is of no interest, and googletest compiles slowly when optimized.
-_TEST_OPTIONS = _CXX_OPTIONS + ["-O0", "-U_FORTIFY_SOURCE"]
+TEST_OPTIONS = _CXX_OPTIONS + ["-O0", "-U_FORTIFY_SOURCE"]
+_PRECOMPILED = ["-include", "tools/system/test_headers.hh"]
 
 def c_library(name, copts = [], **kwargs):
     cc_library(name = name, copts = C_OPTIONS + copts, linkstatic = True, **kwargs)
@@ -21,17 +22,18 @@ def c_test(name, deps, size = "small", **kwargs):
     cc_test(
         name = name,
         srcs = [name + ".cc"],
-        copts = _TEST_OPTIONS,
-        deps = deps + ["//tools/system:googletest"],
+        copts = TEST_OPTIONS + _PRECOMPILED,
+        deps = deps + ["//tools/system:googletest", "//tools/system:test_headers"],
         size = size,
         **kwargs
     )
 
-def c_check_program(name, **kwargs):
+def c_check_program(name, deps, **kwargs):
     """Tests with a main of their own, as a program that needs only the C library."""
     cc_test(
         name = name,
-        copts = _TEST_OPTIONS,
+        copts = TEST_OPTIONS + _PRECOMPILED,
+        deps = deps + ["//tools/system:test_headers"],
         # These come before the libraries' own, which then find nothing left to give.
         linkopts = ["-lgtest", "-l:libstdc++.a", "-l:libcrypto.a", "-static-libgcc", "-Wl,--as-needed"],
         **kwargs

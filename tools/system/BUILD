@@ -1,6 +1,7 @@
 # The system's libraries. tools/lib/setup.sh lists their packages.
 
-load("//tools/rules:c.bzl", "c_library")
+load("//tools/rules:c.bzl", "TEST_OPTIONS", "c_library")
+load("//tools/rules:precompiled_header.bzl", "precompiled_header")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -45,3 +46,16 @@ package(default_visibility = ["//visibility:public"])
         "zydis": ["-lZydis"],
     }.items()
 ]
+
+# Reading these would take more than half of the time that a unit test takes to compile.
+precompiled_header(
+    name = "test_headers",
+    headers = [
+        "filesystem",
+        "fstream",
+        "gtest/gtest.h",
+        "random",
+        "thread",
+    ],
+    options = TEST_OPTIONS,
+)
