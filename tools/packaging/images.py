@@ -38,8 +38,11 @@ def owners_of(paths: set[Path]) -> set[str]:
 
 def credits_of(paths: set[Path]) -> Files:
     files = {}
-    for name in owners_of(paths):
-        files[f"var/lib/dpkg/status.d/{name}"] = output_of("dpkg-query", "-s", name).encode()
+    names = sorted(owners_of(paths))
+    # Each call reads all of dpkg's database. An empty line parts the records.
+    records = output_of("dpkg-query", "-s", *names).rstrip("\n").split("\n\n") if names else []
+    for name, record in zip(names, records, strict=True):
+        files[f"var/lib/dpkg/status.d/{name}"] = f"{record}\n".encode()
         licence = f"usr/share/doc/{name}/copyright"
         files[licence] = Path("/", licence).read_bytes()
     return files
