@@ -97,8 +97,8 @@ def store(start_store):
 
 @pytest.fixture(scope="session", autouse=True)
 def starting_s3(request):
-    """SeaweedFS takes no writes for its first 15 seconds. So it starts with the suite, and the
-    tests that need it come last."""
+    """SeaweedFS takes two seconds to start. So it starts with the suite, and the tests that need it
+    come last."""
     if not any(map(uses_s3, request.session.items)) or not (TOOLS / "weed").exists():
         yield None
         return

@@ -126,6 +126,11 @@ def installed(program: str) -> str:
     return path
 
 
+def chromium() -> str:
+    """setup.sh installs Debian's headless shell. Other systems have only the whole browser."""
+    return shutil.which("chromium-headless-shell") or installed("chromium")
+
+
 def rust_bin() -> Path:
     path = (TOOLS / "../rust/bin").resolve()
     assert path.is_dir(), "Rust is not installed; tools/test installs it"

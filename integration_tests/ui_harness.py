@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gateway_harness import NASTY, Farm, node_env
 from harness import RUNFILES, Workspace
-from machine import installed, require
+from machine import chromium, require
 from trace_harness import ENTER, EXIT, XRAY, Event, random_events, xray_log
 
 UI = RUNFILES / "integration_tests/ui"
@@ -29,7 +29,7 @@ FILES_ON_PROFILES = "heap.cjs", "map.cjs", "runs.cjs"
 @contextlib.contextmanager
 def start_player(home):
     """One browser plays all scenarios, since starting it takes as long as most of them."""
-    installed("chromium")
+    chromium()
     env = node_env() | {"HOME": str(home)}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(["node", UI / "run.cjs"], env=env, **pipes) as player:

@@ -63,7 +63,7 @@ class Seaweed:
             -volume.preStopSeconds=0 -filer -filer.localSocket=f.sock -s3 -s3.port.iceberg=0
             -s3.localSocket=s.sock -s3.config=identities.json""".split()
         with open(self.directory / "log", "ab") as log:
-            command = [self.program, "server", *flags]
+            command = [self.program, "-logtostderr", "server", *flags]
             self.process = subprocess.Popen(
                 command, cwd=self.directory, env={"HOME": "."}, stdout=log, stderr=log
             )

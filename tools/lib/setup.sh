@@ -54,7 +54,7 @@ declare -A PACKAGES=(
   [heap_test]="libtcmalloc-minimal4:/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4
     libmimalloc2.0:/usr/lib/x86_64-linux-gnu/libmimalloc.so.2 golang-1.19-go:/usr/lib/go-1.19"
   [node]="nodejs:node npm:npm"
-  [browser]="chromium:chromium fonts-dejavu-core:/usr/share/fonts python3-grpcio:python:grpc"
+  [browser]="chromium-headless-shell:chromium fonts-dejavu-core:/usr/share/fonts python3-grpcio:python:grpc"
   [package]="dpkg-dev:dpkg-shlibdeps patchelf:patchelf libegl1:/usr/lib/x86_64-linux-gnu/libEGL.so.1
     libxext6:/usr/lib/x86_64-linux-gnu/libXext.so.6"
   [package_test]="man-db:man bash-completion:/usr/share/bash-completion/bash_completion"
@@ -395,7 +395,8 @@ setup() {
   fi
   stop_if_missing
   if [[ " $* " == *" farm "* ]]; then
-    want_programs seaweedfs-4.18 weed seaweedfs=4.18
+    # Version 4.18 holds writes back for its first 15 seconds, and leaves sockets in /tmp.
+    want_programs seaweedfs-4.09 weed seaweedfs=4.09
     write_pinned_bazel
   fi
   configure_caches
