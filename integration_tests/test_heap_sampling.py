@@ -210,11 +210,9 @@ def test_a_full_ledger_keeps_its_totals(h):
 
 
 def test_the_peak_of_a_real_compile_is_heaptracks(h):
-    h.w.write(
-        "big.cc",
-        "#include <regex>",
-        'bool f(char *s) { return std::regex_match(s, std::regex("a+")); }',
-    )
+    # Instantiating the templates would take most of the time.
+    use = ['bool f(char *s) { return std::regex_match(s, std::regex("a+")); }'] * FULL
+    h.w.write("big.cc", "#include <regex>", *use)
     command = "clang++ -c big.cc"
     h.w.must(f"heaptrack -o peer {command}")
     report = h.w.must(f"heaptrack_print -p0 -a0 -T0 {next(h.w.dir.glob('peer.*'))}").stdout.decode()

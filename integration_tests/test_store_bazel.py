@@ -40,7 +40,7 @@ def bazel(w, bare_bazel):
 
     def build(flags):
         """From nothing. Returns the number of remote hits, and the outputs."""
-        bare_bazel("clean --expunge")
+        bare_bazel("clean")
         common = "build //:all --noenable_bzlmod --incompatible_strict_action_env"
         log = bare_bazel(f"{common} --remote_download_all {flags}")
         assert not re.search("WARNING: Remote Cache|ERROR", log), log
@@ -51,14 +51,14 @@ def bazel(w, bare_bazel):
     return build
 
 
-def test_plain_and_compressed(bazel, store):
+def check_plain_and_compressed(bazel, store):
     hits, outputs = bazel(f"--remote_cache={store.url}")
     assert hits == 0 and len(outputs) == 6
     assert bazel(f"--remote_cache={store.url}") == (5, outputs)
     assert bazel(f"--remote_cache={store.url} --remote_cache_compression") == (5, outputs)
 
 
-def test_over_tls_with_tokens(w, bazel, start_store):
+def check_over_tls_with_tokens(w, bazel, start_store):
     flags, authority = secure_flags(w)
     store = start_store(flags)
     remote = f"--remote_cache=grpcs://{store.address} --tls_certificate={authority.certificate}"
@@ -66,3 +66,9 @@ def test_over_tls_with_tokens(w, bazel, start_store):
     hits, outputs = bazel(f"{remote} --remote_header='authorization=Bearer writer-secret'")
     assert hits == 0
     assert bazel(f"{remote} --remote_header='authorization=Bearer reader-secret'") == (5, outputs)
+
+
+def test_bazel_gets_hits_plain_compressed_and_over_tls(w, bazel, store, start_store):
+    """They are one test, since starting Bazel's server takes longer than all of the builds."""
+    check_plain_and_compressed(bazel, store)
+    check_over_tls_with_tokens(w, bazel, start_store)

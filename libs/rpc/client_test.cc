@@ -62,11 +62,13 @@ TEST_F(Client, GetsTheHandlersErrnoAndMessage) {
 
 TEST_F(Client, LosesNoCallWhileConnectionsAreRetired) {
     start({.max_connection_age_ms = 50});
+    const char *full = getenv("KILN_TEST_FULL");
+    const int call_count = full && *full ? 3000 : 600;
     std::atomic<int> failure_count = 0;
     std::vector<std::thread> threads(4);
     for (std::thread &thread : threads)
         thread = std::thread([&] {
-            for (int i = 0; i < 3000; i++) {
+            for (int i = 0; i < call_count; i++) {
                 AUTO(rpc_message) EchoResponse *response = nullptr;
                 error own = {};
                 if (kiln_testing_v1_echo_service_echo(client, &request, &response, &own) < 0 &&
