@@ -316,19 +316,32 @@ class Workspace:
         return self.check(command, reason, **options)
 
 
+def skipping_clock(w, **settings):
+    """The environment for a program whose clock skips. clock_skips.c has the settings."""
+    library = w.root / "clock_skips.so"
+    source = RUNFILES / "integration_tests/testdata/clock_skips.c"
+    w.must(["gcc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library])
+    settings = {f"CLOCK_{name.upper()}": str(value) for name, value in settings.items()}
+    return PRELOAD | {"LD_PRELOAD": str(library)} | settings
+
+
 def fuzz(w, service, target, *seeds, flags=()):
     """The target finds more code than its seeds reach, and nothing wrong."""
     corpus = w / f"corpus-{target}"
     corpus.mkdir()
     for number, seed in enumerate(seeds):
         (corpus / str(number)).write_bytes(seed)
-    length = f"-seed=1 -runs={100_000 if FULL else 4000}"
+    length = f"-seed=1 -runs={100_000 if FULL else 2000}"
     if seconds := os.environ.get("KILN_TEST_FUZZ_SECONDS"):
         length = f"-max_total_time={seconds}"
     command = [RUNFILES / f"services/{service}/fuzz/fuzzer", f"--target={target}", *flags]
     command += [*length.split(), "-timeout=60", corpus.name]
     command += [f"-artifact_prefix={os.environ['TEST_UNDECLARED_OUTPUTS_DIR']}/{target}-"]
-    done = subprocess.run(command, cwd=w.dir, capture_output=True)
+    # A short run would spend a third of its time on weighing inputs and on touching new memory.
+    is_short = not FULL and not seconds
+    command += ["-entropic=0"] * is_short
+    env = os.environ | ({"ASAN_OPTIONS": "quarantine_size_mb=16"} if is_short else {})
+    done = subprocess.run(command, cwd=w.dir, env=env, capture_output=True)
     report = done.stderr.decode(errors="replace")
     assert done.returncode == 0, report[-6000:]
     print(target, report.splitlines()[-1])

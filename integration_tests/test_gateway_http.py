@@ -24,7 +24,7 @@ from gateway_harness import (
     error_of,
     trusting,
 )
-from harness import RUNFILES, TIMEOUT, needs_root, wait_for, with_cache
+from harness import RUNFILES, TIMEOUT, needs_root, skipping_clock, wait_for, with_cache
 from machine import installed, require
 from store_harness import Authority, fails_with, secure_flags
 from trace_harness import Client, random_events, xray_log
@@ -71,15 +71,11 @@ def test_the_read_methods_give_the_command_lines_json(gateway, h):
     assert [stack["frames"][0]["function"] for stack in process["stacks"]] == ["spike"]
 
 
-@pytest.mark.parametrize(
-    "method, fields, expected",
-    [
+def test_a_bad_request_is_told_why(gateway):
+    """request_test.cc has the other faults of a query."""
+    for method, fields, expected in (
         ("trace/GetRun", {"run_id": "latest"}, (404, "NOT_FOUND", "no run")),
         ("trace/Top", {"limit": "-1"}, (400, "INVALID_ARGUMENT", '"-1" is no value for limit')),
-        ("trace/Top", {"limit": 2**32}, (400, "INVALID_ARGUMENT", "is no value for limit")),
-        ("trace/Top", {"order": "size"}, (400, "INVALID_ARGUMENT", "is no value for order")),
-        ("trace/Top", {"run": "1"}, (400, "INVALID_ARGUMENT", 'TopRequest has no field "run"')),
-        ("heap/Top", {"view": "1"}, (400, "INVALID_ARGUMENT", "is no value for view")),
         ("trace/Top", {b"\xff": "1"}, (400, "INVALID_ARGUMENT", "has no field")),
         ("trace/Top", {"run_id": b"\xff"}, (404, "NOT_FOUND", "")),
         ("trace/ListRuns", {"page_token": b"\xff"}, (400, "INVALID_ARGUMENT", "")),
@@ -88,11 +84,9 @@ def test_the_read_methods_give_the_command_lines_json(gateway, h):
         ("gpu/GetBlob", {}, (404, "NOT_FOUND", "no method that only reads")),
         ("gpu/GetInfo", {}, (503, "UNAVAILABLE", "knows of no kiln-gpu")),
         ("trace/GetStats", {"instance": "127.0.0.1:1"}, (503, "UNAVAILABLE", "no such kiln-trace")),
-    ],
-)
-def test_a_bad_request_is_told_why(gateway, method, fields, expected):
-    status, name, message = error_of(gateway.site.get(api_path(method) + urlencode(fields)))
-    assert (status, name) == expected[:2] and expected[2] in message
+    ):
+        status, name, message = error_of(gateway.site.get(api_path(method) + urlencode(fields)))
+        assert (status, name) == expected[:2] and expected[2] in message, (method, fields)
 
 
 @pytest.mark.parametrize("name", ["gateway", "trace", "symbols", "heap", "gpu", "cache", "store"])
@@ -129,10 +123,11 @@ def test_streams_come_as_events(gateway):
         assert list(events_of(response)) == [("message", gateway.t.json("top")), ("end", {})]
 
 
-def test_a_pause_between_events_is_no_stall(farm):
+def test_a_pause_between_events_is_no_stall(w, farm):
     farm.add("trace")
-    site = farm.gateway(f"{PATIENT} --stall-timeout-ms 2000").site
-    path = api_path("gateway/WatchOverview", interval_ms=3000)
+    clock = skipping_clock(w, skips_pause=600)
+    site = farm.gateway(f"{PATIENT} --stall-timeout-ms 300000", env=clock).site
+    path = api_path("gateway/WatchOverview", interval_ms=600_000)
     with site.open(path, Accept="text/event-stream") as response:
         events = events_of(response)
         assert [next(events)[0] for _ in range(2)] == ["message"] * 2
@@ -260,18 +255,12 @@ def test_the_page_and_its_files_come_from_the_gateway_alone(gateway):
 def test_other_sites_are_refused(farm):
     farm.add("trace")
     site = farm.gateway("--http-host kiln.test --http-url https://front.test/kiln").site
+    # request_test.cc has the other spellings.
     for headers, status in (
         ({}, 200),
-        ({"Host": "localhost:1"}, 200),
-        ({"Host": "[::1]:1"}, 200),
-        ({"Host": "KILN.test"}, 200),
-        ({"Host": "front.test"}, 200),
+        ({"Host": "kiln.test"}, 200),
         ({"Host": "other.test"}, 403),
-        ({"Host": "kiln.test.other.test"}, 403),
-        ({"Origin": site.url}, 200),
         ({"Origin": "https://front.test"}, 200),
-        ({"Origin": "https://front.te"}, 403),
-        ({"Origin": "http://127.0.0.1:1"}, 403),
         ({"Origin": "null"}, 403),
         ({"Sec_Fetch_Site": "same-site"}, 403),
     ):
@@ -365,13 +354,14 @@ def test_a_gateway_that_is_told_to_stop_ends_its_streams(gateway):
     assert gateway.process.wait(TIMEOUT) == 0
 
 
-def test_a_download_gets_the_drains_time_to_finish(farm):
+def test_a_download_gets_the_drains_time_to_finish(w, farm):
     farm.add("trace").t.take_bytes(xray_log(random_events(random.Random(1), 300_000)))
-    gateway = farm.gateway(f"{PATIENT} --drain-timeout-secs 100")
+    flags = f"{PATIENT} --drain-timeout-secs 1000 --stall-timeout-ms 1000000"
+    gateway = farm.gateway(flags, env=skipping_clock(w, skips_pause=600))
     with gateway.site.open(api_path("trace/ReadRun", run_id="latest")) as response:
+        assert "has skipped" not in gateway.log.read_text()
         gateway.process.terminate()
         wait_for(lambda: gateway.site.get("/readyz").status == 503)
-        with pytest.raises(subprocess.TimeoutExpired):
-            gateway.process.wait(3)
+        wait_for(lambda: "has skipped 600 seconds" in gateway.log.read_text(), "the drain")
         assert sum(len(json.loads(line)["events"]) for line in response) == 300_000
     assert gateway.process.wait(TIMEOUT) == 0

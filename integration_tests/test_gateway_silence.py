@@ -1,11 +1,13 @@
 """A client notices a service that has gone silent, and waits for one that is only slow.
 
-Each test starts all of its clients together, so that it waits out the timeout once."""
+A client's clock skips ahead while it is connected to a server that the test has silenced, so no
+test waits for that timeout. The full run does wait for it, at its usual length."""
 
 import contextlib
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -13,13 +15,33 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from gateway_harness import PATIENT
-from harness import FULL, TIMEOUT, suspend, wait_for, with_cache
+from harness import FULL, TIMEOUT, skipping_clock, suspend, wait_for, with_cache
 from trace_harness import random_events, xray_log
 
 HASTY = {} if FULL else {"KILN_SILENCE_TIMEOUT_MS": "3000"}
 LOG = xray_log(random_events(random.Random(1), 60_000))
 HEAD = 128 << 10
+
+
+@pytest.fixture
+def silenced(w):
+    """Gives the workspace's programs the clock, and returns a context in which it skips for these
+    peers. Each is a port, or the name of a unix socket."""
+    peers = w.root / "silent-peers"
+    if not FULL:
+        w.env |= skipping_clock(w, skips_for=peers)
+
+    @contextlib.contextmanager
+    def silenced(*names):
+        peers.mkdir()
+        for name in names:
+            (peers / str(name)).touch()
+        yield
+        shutil.rmtree(peers)
+
+    return silenced
 
 
 def start(w, command, **env):
@@ -53,7 +75,7 @@ def start_import(w, kind="trace", **env):
     return client
 
 
-def test_local_services_that_stop_under_a_call(w, h, start_gpu):
+def test_local_services_that_stop_under_a_call(w, h, start_gpu, silenced):
     g = start_gpu(budget="10M", client_quota="4M")
     g.build_example()
     holder = start(w, "gpu run --reserve 8M -- sh -c 'echo; cat'")
@@ -68,7 +90,8 @@ def test_local_services_that_stop_under_a_call(w, h, start_gpu):
         watcher = start(w, "heap watch --interval 600s --json")
         watcher.stdout.readline()
         importers = [start_import(w, kind) for kind in ("trace", "trace", "heap")]
-        with stopped(*(w.daemon_pids(name)[-1] for name in ("trace", "heap", "gpu"))):
+        pids = [w.daemon_pids(name)[-1] for name in ("trace", "heap", "gpu")]
+        with stopped(*pids), silenced("trace.sock", "heap.sock", "gpu.sock", "gpu.fd.sock"):
             finish(
                 (importers[0], b"", 1, silent("trace")),
                 (importers[1], LOG[HEAD:] * 20, 1, silent("trace")),
@@ -91,7 +114,8 @@ class Link:
         self.is_cut = False
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32768)
-        self.url = f"grpc://127.0.0.1:{self.listener.getsockname()[1]}"
+        self.port = self.listener.getsockname()[1]
+        self.url = f"grpc://127.0.0.1:{self.port}"
         threading.Thread(target=self.accept, daemon=True).start()
 
     def accept(self):
@@ -114,7 +138,7 @@ class Link:
 
 
 @with_cache
-def test_a_gateway_or_a_replica_that_goes_silent(w, farm):
+def test_a_gateway_or_a_replica_that_goes_silent(w, farm, silenced):
     trace, lost = farm.add("trace", "--max-imports 16"), farm.add("trace")
     frozen, healthy, bereft = (
         farm.gateway(replicas=[replica], env=HASTY) for replica in (trace, trace, lost)
@@ -131,7 +155,7 @@ def test_a_gateway_or_a_replica_that_goes_silent(w, farm):
             cases.append((start_import(w, KILN_GATEWAY=url), rest, 1, words))
     wait_for(lambda: trace.call_count() >= 4 and lost.call_count() >= 2, "the imports")
     hole.is_cut = True
-    with stopped(frozen.process.pid, lost.process.pid):
+    with stopped(frozen.process.pid, lost.process.pid), silenced(frozen.port, hole.port, lost.port):
         for url in frozen.url, hole.url:
             words = f"kiln-gateway at {url}: it does not answer"
             cases.append((start(w, "status", KILN_GATEWAY=url), b"", 1, words))
@@ -142,19 +166,20 @@ def test_a_gateway_or_a_replica_that_goes_silent(w, farm):
 
 
 @with_cache
-def test_a_build_ends_when_its_gateway_goes_silent_in_mid_import(w, farm):
+def test_a_build_ends_when_its_gateway_goes_silent_in_mid_import(w, farm, silenced):
     trace = farm.add("trace", "--max-imports 1")
     gateway = farm.gateway(f"{PATIENT} --resolve-interval 600s")
     blocker = start_import(w, KILN_GATEWAY=trace.url)
     wait_for(lambda: trace.call_count() == 1)
     build = start(w, "build -- sh -c 'exit 7'", KILN_GATEWAY=gateway.url)
     wait_for(lambda: trace.call_count() == 2, "the build's import to wait for its turn")
-    with stopped(gateway.process.pid):
+    with stopped(gateway.process.pid), silenced(gateway.port):
         finish((build, b"", 7, f"kiln-gateway at {gateway.url}: it does not answer"))
     finish((blocker, b"", 0, ""))
 
 
 def test_long_waits_and_slow_links_are_no_silence(w, farm, start_gpu):
+    """The clock is real, since one that skipped would leave a healthy server no time to answer."""
     start_gpu(budget="10M", client_quota="4M")
     holder = start(w, "gpu run --reserve 8M -- sh -c 'echo; cat'")
     holder.stdout.readline()

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import grpc
 import pytest
-from harness import TIMEOUT, Stub, wait_for
+from harness import TIMEOUT, Stub, skipping_clock, wait_for
 from heap_harness import EXACT, MEBIBYTE, SOURCES, Heap, known_bytes, names
-from machine import installed
+from machine import chromium
 from store_harness import Store, fails_with, secure_flags
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -237,7 +237,7 @@ onload = () => {
 
 
 def test_the_flame_graph_zooms_and_searches_in_a_browser(h):
-    browser = installed("chromium")
+    browser = chromium()
     h.profile(h.build("names.c"))
     h.text("export -o heap.svg")
     name = json.dumps(MARKUP).replace("<", "\\x3c")
@@ -290,6 +290,7 @@ def test_a_running_program_is_indexed_before_its_file_goes(h):
 
 def test_a_node_adopts_what_a_killed_job_left(h, start):
     jobs, stale = h.w.root / "jobs", h.w.root / "jobs/stale/heap"
+    clock = h.w.write("clock")
     stale.mkdir(parents=True)
     os.utime(stale, (0, 0))
     (jobs / "job/heap").mkdir(parents=True)
@@ -300,13 +301,14 @@ def test_a_node_adopts_what_a_killed_job_left(h, start):
     with h.obedient(f"kiln heap run {EXACT} -- sh -c 'exec ./app obey'") as process:
         process.tell("+2")
         wait_for(lambda: h.json("stats")["built_index_count"] >= 3, "the indexes")
-        node = start(f"--adopt {jobs}")
+        node = start(f"--adopt {jobs}", skipping_clock(h.w, ahead_by=clock))
         wait_for(lambda: not stale.parent.exists(), "a round")
         assert node.h.ids() == []
         (h.w / "app").unlink()
         for pid in process.pid, h.top().only["pid"], *h.w.daemon_pids("heap"):
             os.kill(pid, signal.SIGKILL)
         process.wait()
+    os.truncate(clock, 5)  # the next round is due
     wait_for(lambda: not (jobs / "job/heap/v1").exists(), "the adoption")
     assert without_size(node.h.top(stored.id)) == without_size(stored)
     killed = node.h.top().only
