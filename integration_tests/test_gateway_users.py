@@ -176,16 +176,10 @@ def test_a_client_that_has_finished_sending_is_admitted(farm):
 
 
 @pytest.mark.parametrize(
-    "users, is_admitted",
-    [
-        ("alice,nobody", True),
-        (NOBODY, True),
-        ("@nogroup", True),
-        ("'*'", True),
-        ("nobod,@root,@absent,6553", False),
-    ],
+    "users, is_admitted", [("alice,nobody", True), ("'*'", True), ("alice,@root", False)]
 )
 def test_the_owner_lets_others_in(w, farm, users, is_admitted):
+    """access_test.cc in libs/rpc has the other ways to name a user."""
     farm.add("trace")
     gateway = farm.gateway(f"{PATIENT} --allow-users {users}")
     assert (ask_as_nobody(w, "kiln trace list", KILN_GATEWAY=gateway.url) == "") == is_admitted

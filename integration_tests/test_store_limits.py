@@ -57,20 +57,13 @@ def test_a_restart_keeps_the_objects_and_their_order(start_store):
     assert store.client.missing(*map(blob, range(5))) == [blob(1), blob(2)]
 
 
-@pytest.mark.parametrize(
-    "damage", ["head", "middle", "sum", "cut", "block cut", "empty", "misfiled"]
-)
-def test_no_damaged_byte_is_served(store, damage):
-    data, other = blob(1, 600_000), blob(2, 600_000)
-    store.client.put(data), store.client.put(other)
+def test_no_damaged_byte_is_served(store):
+    """core_test.cc has the other kinds of damage."""
+    data = blob(1, 600_000)
+    store.client.put(data)
     path = store.file_of(data)
     stored = bytearray(path.read_bytes())
-    if damage in ("head", "middle", "sum"):
-        stored[{"head": 8, "middle": 300_000, "sum": -1}[damage]] ^= 1
-    elif damage == "misfiled":
-        stored = store.file_of(other).read_bytes()
-    else:
-        del stored[{"cut": -1, "block cut": 9 + 256 * 1024 + 32, "empty": 0}[damage] :]
+    stored[300_000] ^= 1
     path.write_bytes(stored)
     received = b""
     with fails_with("NOT_FOUND", "damaged"):
@@ -80,15 +73,6 @@ def test_no_damaged_byte_is_served(store, damage):
     assert store.client.missing(data) == [data]
     store.client.put(data)
     assert store.client.read(name(data)) == data
-
-
-def test_a_damaged_result_is_a_miss(store):
-    action = store.client.put_action()
-    store.client.put_result(action, b"output")
-    (path,) = store.dir.glob("store/v1/objects/ac/*/*")
-    path.write_bytes(path.read_bytes().replace(b"\n\x010", b"\n\x011"))
-    with fails_with("NOT_FOUND"):
-        store.client.result(action)
 
 
 @pytest.fixture
@@ -218,12 +202,6 @@ def test_one_connection_cannot_take_every_thread(start_store):
         silence.put(None)
 
 
-def test_abandoned_uploads_are_bounded_in_number(store):
-    for i in range(300):
-        store.client.write(upload_name(name(blob(i, 10))), b"x", finish=False)
-    assert len(list(store.dir.glob("store/v1/staging/*"))) == 256
-
-
 def test_abandoned_uploads_give_way_when_room_is_short(start_store):
     c = start_store("--max-size 1M").client
     c.write(upload_name(name(blob(1, 900_000))), bytes(800_000), finish=False)
@@ -261,13 +239,6 @@ def test_requests_that_would_swell(start_store):
         store.client.write(resource, stream.compress(b"x") + stream.flush())
     assert store.client.missing(b"x") == [b"x"]
     assert_peak(store, 200)
-
-
-def test_a_tree_that_repeats_itself_is_walked_once(store):
-    c, below = store.client, digest(b"")
-    for _ in range(200):
-        below = c.put(c.re.Directory(directories=[{"name": n, "digest": below} for n in "ab"]))
-    assert sum(len(page.directories) for page in c.call("GetTree", root_digest=below)) == 201
 
 
 @pytest.mark.parametrize(

@@ -22,14 +22,8 @@ OK, INVALID_ARGUMENT, NOT_FOUND, RESOURCE_EXHAUSTED = 0, 3, 5, 8
 ZSTD, BLAKE3 = 1, 9
 BLOCK = 256 * 1024
 DATA = random.Random(1).randbytes(3 * BLOCK + 17)
-BAD_DIGESTS = [
-    {"hash": "", "size_bytes": 1},
-    {"hash": "ab" * 20, "size_bytes": 1},
-    {"hash": "AB" * 32, "size_bytes": 1},
-    {"hash": "ab" * 33, "size_bytes": 1},
-    {"hash": "../" * 21 + "a", "size_bytes": 1},
-    {"hash": "ab" * 32, "size_bytes": -1},
-]
+# core_test.cc has the other faults of a digest.
+BAD_DIGEST = {"hash": "AB" * 32, "size_bytes": 1}
 
 
 @pytest.fixture
@@ -107,36 +101,25 @@ def test_errors_of_read(c):
         c.read(zstd_name(DATA), read_limit=1)
 
 
-def test_malformed_resource_names(c):
+def test_each_method_refuses_a_malformed_resource_name(c):
+    """core_test.cc has the other ways to be malformed."""
     good = name(b"x")
-    names = ["", "blobs", good[:-2], good[:-1] + "-1", good[:-1] + "9" * 20, good.upper()]
-    names += [name(b"x", kind) for kind in ("compressed-blobs/deflate", "blobs/blake3", "blob")]
-    for bad in [*names, "/" + good, good + "/more", upload_name(good), "a/" * 3000 + good]:
-        with fails_with("INVALID_ARGUMENT"):
-            c.read(bad)
-    for bad in [*map(upload_name, names), good, "uploads//" + good]:
-        with fails_with("INVALID_ARGUMENT"):
-            c.write(bad, b"x")
-        with fails_with("INVALID_ARGUMENT"):
-            c.call("QueryWriteStatus", resource_name=bad)
+    with fails_with("INVALID_ARGUMENT"):
+        c.read(upload_name(good))
+    with fails_with("INVALID_ARGUMENT"):
+        c.write(good, b"x")
+    with fails_with("INVALID_ARGUMENT"):
+        c.call("QueryWriteStatus", resource_name=good)
     assert c.write(upload_name(good) + "/any/metadata", b"x") == 1
 
 
-@pytest.mark.parametrize("wrong", [DATA[:-1], DATA + b"x", b"x" + DATA[1:]], ids=len)
-def test_data_that_is_not_the_blob_is_refused(store, c, wrong):
+def test_data_that_is_not_the_blob_is_refused(store, c):
+    wrong = b"x" + DATA[1:]
     with fails_with("INVALID_ARGUMENT"):
         c.write(upload_name(name(DATA)), wrong)
     with fails_with("INVALID_ARGUMENT"):
         c.write(upload_name(zstd_name(DATA)), compress(wrong))
     assert c.missing(DATA) == [DATA] and not list(store.dir.glob("store/v1/staging/*"))
-
-
-def test_compressed_data_must_be_whole_frames(c):
-    for wrong in (DATA, compress(DATA)[:-1], compress(DATA) + compress(b"")[:-1]):
-        with fails_with("INVALID_ARGUMENT", "zstd"):
-            c.write(upload_name(zstd_name(DATA)), wrong)
-    c.write(upload_name(zstd_name(DATA)), compress(DATA[:100]) + compress(DATA[100:]))
-    assert c.read(name(DATA)) == DATA
 
 
 def test_errors_of_write(c):
@@ -245,15 +228,15 @@ def test_each_blob_of_a_batch_has_its_own_status(c):
         {"digest": digest(b"b"), "data": b"c"},
         {"digest": digest(b"b"), "data": b"b", "compressor": 2},
         {"data": b"b"},
-        *({"digest": bad, "data": b"b"} for bad in BAD_DIGESTS),
+        {"digest": BAD_DIGEST, "data": b"b"},
     ]
     answer = c.call("BatchUpdateBlobs", requests=requests)
     assert codes(answer) == [OK, OK] + [INVALID_ARGUMENT] * (len(requests) - 2)
     assert answer.responses[2].digest.hash == digest(b"b")["hash"]
 
-    wanted = [digest(b"a"), digest(text), digest(b"b"), *BAD_DIGESTS]
+    wanted = [digest(b"a"), digest(text), digest(b"b"), BAD_DIGEST]
     answer = c.call("BatchReadBlobs", digests=wanted)
-    assert codes(answer) == [OK, OK, NOT_FOUND] + [INVALID_ARGUMENT] * len(BAD_DIGESTS)
+    assert codes(answer) == [OK, OK, NOT_FOUND, INVALID_ARGUMENT]
     assert [item.data for item in answer.responses[:3]] == [b"a", text, b""]
     small, large = c.call(
         "BatchReadBlobs", digests=wanted[:2], acceptable_compressors=[ZSTD]
@@ -351,73 +334,31 @@ def test_a_result_comes_back_with_the_fields_that_the_server_does_not_know(c):
     assert c.put_result(action, b"newer") == c.result(action) != result
 
 
-def test_errors_of_update_action_result(c):
-    def update(action, **fields):
-        c.call("UpdateActionResult", action_digest=action, **fields)
-
-    with fails_with("FAILED_PRECONDITION", "action"):
-        update(digest(b"no action"), action_result={})
-    with fails_with("FAILED_PRECONDITION", digest(b"no command")["hash"]):
-        update(c.put(c.re.Action(command_digest=digest(b"no command"))), action_result={})
+def test_a_result_goes_in_and_comes_out_only_with_its_blobs(store, c):
+    """core_test.cc has each place where a result can name a blob."""
     action = c.put_action()
-    with fails_with("FAILED_PRECONDITION"):
-        update(action, action_result={"stderr_digest": digest(b"absent")})
+    result = {"stderr_digest": digest(b"output")}
+    with fails_with("FAILED_PRECONDITION", digest(b"output")["hash"]):
+        c.call("UpdateActionResult", action_digest=action, action_result=result)
     with fails_with("INVALID_ARGUMENT"):
-        update(action)
-    with fails_with("INVALID_ARGUMENT"):
-        update(c.put(b"\xff no action"), action_result={})
-    for result in (
-        {"output_files": [{"path": "o"}]},
-        {"output_directories": [{"path": "d"}]},
-        {"output_directories": [{"tree_digest": c.put(b"\x0a\x7f no tree")}]},
-    ):
-        with fails_with("INVALID_ARGUMENT"):
-            update(action, action_result=result)
-    with fails_with("NOT_FOUND"):
+        c.call("UpdateActionResult", action_digest=action)
+    c.put_result(action, b"output")
+    store.file_of(b"output").unlink()
+    with fails_with("NOT_FOUND", digest(b"output")["hash"]):
         c.result(action)
+    assert store.stats()["action_incomplete_count"] == 1
 
 
 def test_bad_digests_and_digest_functions(c):
-    for fields in [*({"action_digest": bad} for bad in BAD_DIGESTS), {}]:
+    for fields in {"action_digest": BAD_DIGEST}, {}:
         for method in ("GetActionResult", "UpdateActionResult"):
             with fails_with("INVALID_ARGUMENT"):
                 c.call(method, **fields)
-    for bad in BAD_DIGESTS:
-        with fails_with("INVALID_ARGUMENT"):
-            c.call("FindMissingBlobs", blob_digests=[bad])
+    with fails_with("INVALID_ARGUMENT"):
+        c.call("FindMissingBlobs", blob_digests=[BAD_DIGEST])
     for method in ("GetActionResult", "FindMissingBlobs", "BatchReadBlobs", "BatchUpdateBlobs"):
         with fails_with("INVALID_ARGUMENT", "SHA-256"):
             c.call(method, digest_function=BLAKE3)
-
-
-@pytest.mark.parametrize(
-    "lost", ["file", "stdout", "stderr", "tree", "in tree", "root", "below root"]
-)
-def test_a_result_is_returned_only_with_all_of_its_blobs(store, c, lost):
-    blobs = {word: word.encode() for word in ("file", "stdout", "stderr", "in tree", "below root")}
-    child = directory(c, [digest(blobs["in tree"])]).SerializeToString()
-    blobs["tree"] = b"\x0a\x00\x12" + bytes([len(child)]) + child
-    below = c.put(directory(c, [digest(blobs["below root"])]))
-    blobs["root"] = directory(c, directories=[below]).SerializeToString()
-    digests = {word: c.put(data) for word, data in blobs.items()}
-    result = {
-        "output_files": [{"digest": digests["file"]}],
-        "output_directories": [
-            {"tree_digest": digests["tree"], "root_directory_digest": digests["root"]}
-        ],
-        "stdout_digest": digests["stdout"],
-        "stderr_digest": digests["stderr"],
-    }
-    action = c.put_action()
-    assert c.call("UpdateActionResult", action_digest=action, action_result=result) == c.result(
-        action
-    )
-    store.file_of(blobs[lost]).unlink()
-    with fails_with("NOT_FOUND", digests[lost]["hash"]):
-        c.result(action)
-    assert store.stats()["action_incomplete_count"] == 1
-    c.put(blobs[lost])
-    assert c.result(action).output_files
 
 
 def test_instances_share_nothing(c):

@@ -104,3 +104,11 @@ c_test(
         "//libs/rpc/testing:echo_proto",
     ],
 )
+
+c_test(
+    name = "access_test",
+    deps = [
+        ":core",
+        "//libs/testing:scratch",
+    ],
+)

@@ -1,4 +1,4 @@
-load("//tools/rules:c.bzl", "c_binary", "c_library")
+load("//tools/rules:c.bzl", "c_binary", "c_library", "c_test")
 
 _CORE = [
     "actions",
@@ -39,5 +39,13 @@ c_binary(
         "//libs/rpc",
         "//protos:bytestream",
         "//protos:store",
+    ],
+)
+
+c_test(
+    name = "core_test",
+    deps = [
+        ":core",
+        "//libs/testing:scratch",
     ],
 )

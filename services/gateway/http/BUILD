@@ -1,4 +1,4 @@
-load("//tools/rules:c.bzl", "c_library")
+load("//tools/rules:c.bzl", "c_library", "c_test")
 
 c_library(
     name = "http",
@@ -15,4 +15,9 @@ c_library(
         "//services/gateway/ui",
         "//tools/system:microhttpd",
     ],
+)
+
+c_test(
+    name = "request_test",
+    deps = [":http"],
 )

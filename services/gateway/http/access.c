@@ -1,70 +1,22 @@
 /* Who may ask. A browser's sign-in keeps the token in a cookie that no script can read, so any
  * replica of the gateway takes it, and it ends when the token does. */
-#include <arpa/inet.h>
 #include <gnutls/gnutls.h>
 #include <gnutls/x509.h>
 
 #include "libs/base/text.h"
 #include "services/gateway/http/site.h"
+#include "services/gateway/http/source.h"
 
 #define COOKIE "kiln_token"
 
-struct host_name {
-    char text[256];
-};
-
-/* Of HOST, HOST:PORT or a URL. */
-static struct host_name host_in(const char *text) {
-    const char *scheme_end = strstr(text, "://");
-    text = scheme_end ? scheme_end + 3 : text;
-    bool has_brackets = *text == '[';
-    text += has_brackets;
-    struct host_name name;
-    snprintf(name.text, sizeof(name.text), "%.*s", (int)strcspn(text, has_brackets ? "]" : ":/"),
-             text);
-    return name;
-}
-
-/* Another site can point its own name at this server, and then read from it as from itself. It
- * cannot do that with an address. */
-static bool is_own_host(const struct site *site, const char *host) {
-    const struct http_options *options = site->options;
-    struct host_name name = host_in(host);
-    struct in6_addr address;
-    if (inet_pton(AF_INET, name.text, &address) == 1 ||
-        inet_pton(AF_INET6, name.text, &address) == 1)
-        return true;
-    const char *const given[] = {"localhost", site->url, options->public_url ?: "localhost"};
-    for (size_t i = 0; i < ARRAY_SIZE(given); i++)
-        if (strcasecmp(name.text, host_in(given[i]).text) == 0)
-            return true;
-    VECTOR_EACH (allowed, &options->hosts)
-        if (strcasecmp(name.text, host_in(*allowed).text) == 0)
-            return true;
-    return false;
-}
-
-static bool is_own_origin(const struct http_options *options, const char *origin,
-                          const char *host) {
-    const char *rest = text_after(origin, "https://") ?: text_after(origin, "http://");
-    const char *path = options->public_url ? text_after(options->public_url, origin) : NULL;
-    return rest && (strcasecmp(rest, host) == 0 || (path && (!*path || *path == '/')));
-}
-
 int access_check_source(struct exchange *exchange) {
-    const struct http_options *options = exchange->site->options;
-    const char *host = exchange_header(exchange, "Host") ?: "";
-    const char *origin = exchange_header(exchange, "Origin");
-    const char *site = exchange_header(exchange, "Sec-Fetch-Site");
-    if (!is_own_host(exchange->site, host))
-        return error_set(&exchange->err, -EACCES,
-                         "this gateway does not answer to \"%.200s\": see its --http-host", host);
-    /* A link from elsewhere may lead to the page, which has no data. */
-    bool is_foreign = site && strcmp(site, "same-origin") != 0 && strcmp(site, "none") != 0 &&
-                      strcmp(exchange->path, "/") != 0;
-    if (is_foreign || (origin && !is_own_origin(options, origin, host)))
-        return error_set(&exchange->err, -EACCES, "pages of other sites may not ask this gateway");
-    return 0;
+    struct request_source source = {
+        .path = exchange->path,
+        .host = exchange_header(exchange, "Host"),
+        .origin = exchange_header(exchange, "Origin"),
+        .fetch_site = exchange_header(exchange, "Sec-Fetch-Site"),
+    };
+    return source_check(&source, exchange->site->options, exchange->site->url, &exchange->err);
 }
 
 static bool has_trusted_certificate(const struct exchange *exchange) {
