@@ -2,6 +2,8 @@
 
 import os
 import pty
+import shlex
+import socket
 import subprocess
 
 import pytest
@@ -39,6 +41,7 @@ def test_a_step_that_needs_ptrace_is_taken_back_and_runs_unobserved(w, steps):
         ("cat log; WAIT; rm log", "echo foreign >log", "input_changed"),
         ("ls; echo >o; WAIT", "touch foreign", "input_changed"),
         ("echo a >o; WAIT", "rm o", "output_changed"),
+        ("echo a >o; WAIT", "sleep .05; perl -e 'truncate q(o), 0'", "output_changed"),
         ("echo a >o; WAIT; cat o; echo b >o", "rm o", "output_changed"),
         ("echo a >o; WAIT", "chmod 600 o", "output_changed"),
         ("mkdir d; WAIT", "rmdir d", "output_changed"),
@@ -98,6 +101,8 @@ def test_a_hit_that_backs_out_edits_nothing(w):
 def test_a_step_that_writes_its_own_stdout_by_name_is_not_stored(w):
     shell(w, "kiln run -- sh -c 'echo side >>log' >>log")
     assert w.counts() == {"output_changed": 1}
+    shell(w, f"kiln run -- sh -c 'echo one; echo two >>both; {PTRACE}; echo three' >>both")
+    assert sorted((w / "both").read_text().split()) == ["one", "three", "two"]
 
 
 @needs_root
@@ -119,13 +124,81 @@ def test_a_directory_stays_only_if_the_step_has_not_missed_it(steps):
     steps.check(script, "cannot_observe")
 
 
-def test_a_step_that_has_taken_its_input_is_not_run_twice(w):
-    command = ["kiln", "run", "--", "sh", "-c", f"cat >out; {PTRACE}"]
-    first = w.run(command, input=b"data")
-    assert first.returncode != 0 and b"Run it again" in first.stderr
-    assert (w / "out").read_text() == "data"
-    w.must(command, input=b"more")
-    assert (w / "out").read_text() == "more"
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo data | STEP 'echo start; cat; PTRACE'",
+        "echo data | STEP 'echo start; kiln run -- cat; PTRACE'",
+        "STEP 'echo start; cat $0; PTRACE' <(echo data)",
+        "echo data >f; STEP 'echo start; cat <&4; PTRACE' 4<f",
+        "mkfifo f; echo data >f & STEP 'echo start; cat f; PTRACE'",
+        "echo '#warning data' | STEP 'echo start; gcc -E -xc - 2>&1 | grep -om1 data; PTRACE'",
+    ],
+)
+def test_input_that_can_be_read_only_once_goes_to_an_unobserved_run(w, command):
+    command = command.replace("STEP", "kiln run -- sh -c").replace("PTRACE", PTRACE)
+    assert shell(w, command) == "start\ndata\n"
+
+
+def test_a_step_that_has_used_the_network_starts_again_and_says_so(w):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        script = f"echo a >>o; : </dev/tcp/127.0.0.1/{server.getsockname()[1]}; {PTRACE}"
+        notices = [w.must(["kiln", "run", "--", "bash", "-c", script]).stderr for _ in range(2)]
+    assert b"a second time" in notices[0] and notices[1] == b""
+    assert (w / "o").read_text() == "a\na\n"
+
+
+def test_a_file_that_another_job_has_written_too_is_not_taken_back(w):
+    script = f"echo step >>log; [ -e go ] || read a <&0; {PTRACE}"
+    ours, theirs = pty.openpty()
+    step = w.start(["kiln", "run", "--", "sh", "-c", script], stdin=theirs)
+    wait_for(lambda: (w / "log").exists() and (w / "log").read_text())
+    w.must(["sh", "-c", "echo other >>log; touch go"])
+    os.write(ours, b"\n")
+    assert step.wait(TIMEOUT) == 0 and b"a second time" in step.stderr.read()
+    assert (w / "log").read_text() == "step\nother\nstep\n"
+
+
+@pytest.mark.parametrize("script", ["echo b >>large", "echo b >large", "rm large"])
+def test_a_large_file_is_taken_back(w, script):
+    os.truncate(w.write("large"), 65 << 20)
+    size = shell(w, f"kiln run -- sh -c '{script} && {PTRACE}' && cat large | wc -c")
+    assert int(size) == {"echo b >>large": (65 << 20) + 2, "echo b >large": 2}.get(script, 0)
+
+
+@pytest.mark.parametrize("script", ["rm -r d; echo >d", "rm f; mkdir -p f/g; echo >f/g/h"])
+def test_a_file_in_a_directorys_place_is_taken_back(w, steps, script):
+    w.write("d/e", "old")
+    w.write("f", "old")
+    steps.check(f"cat d/e f; {script}; {PTRACE}", "cannot_observe")
+    assert steps.status == 0
+
+
+ZIPFILE = "import sys, zipfile; zipfile.ZipFile({}, 'w').write('a')"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["zip", "-qX", "-", "a"],
+        ["python3", "-c", ZIPFILE.format("sys.stdout.buffer")],
+        ["python3", "-c", ZIPFILE.format("'/dev/stdout'")],
+        ["python3", "-c", "import sys; print(sys.stdout.seekable(), sys.stdout.tell())"],
+        ["python3", "-c", "import os; os.pwrite(os.dup(1), b'a', 3)"],
+    ],
+)
+def test_a_file_on_stdout_gets_what_a_file_gets_bare(w, words):
+    w.write("a", "text")
+    command = shlex.join(words)
+    shell(w, f"{command} >bare; kiln run -- {command} | cat >piped; kiln run -- {command} >o")
+    assert (w / "o").read_bytes() == (w / "bare").read_bytes()
+
+
+@pytest.mark.parametrize("command", ["python3 -Bc 'print(1)'", "perl -e 'print 1'", "llvm-ar -h"])
+@pytest.mark.parametrize("redirection", [">o", ">o 2>&1"])
+def test_a_question_that_a_runtime_always_asks_costs_no_hit(w, command, redirection):
+    shell(w, f"for i in 1 2; do kiln run -- {command} {redirection}; done")
+    assert w.counts() == {"miss": 1, "hit": 1}
 
 
 @pytest.mark.parametrize("call, text", [("fsync(1)", "_abcd"), ("lseek(1, 2, 0)", "_acd")])
@@ -135,11 +208,16 @@ def test_a_step_that_needs_a_file_for_stdout_gets_it(w, call, text):
     assert (w / "o").read_text() == text
 
 
-def test_a_pager_gets_its_keys(w):
+EPOLL = (
+    "import os, select; e = select.epoll(); e.register(2, 1); e.poll(); os.write(1, os.read(2, 9))"
+)
+
+
+@pytest.mark.parametrize("words", [["sh", "-c", "read a <&2; echo $a"], ["python3", "-c", EPOLL]])
+def test_a_pager_gets_its_keys(w, words):
     ours, theirs = pty.openpty()
     os.write(ours, b"q\n")
-    done = w.must(["kiln", "run", "--", "sh", "-c", "read a <&2; echo $a"], stderr=theirs)
-    assert done.stdout == b"q\n"
+    assert w.must(["kiln", "run", "--", *words], stderr=theirs).stdout == b"q\n"
 
 
 def test_a_file_that_cannot_be_executed_fails_as_it_does_bare(w, steps):

@@ -145,6 +145,9 @@ PYTHON = ["python3", "-B", "-c"]
         ("[ dir -nt empty ] || echo older", "touch -d @1 empty"),
         ("make -f /dev/null --eval='dir: a; @echo made'", "touch -d @1 dir"),
         ("cp -p dir/f c; make -f /dev/null --eval='a: c; @echo made'; rm c", "touch -d @1 a"),
+        ("tar cf t link", "touch -hd @1 link"),
+        ("cp -a link c; stat -c %Y c", "touch -hd @1 link"),
+        ("make -L -f /dev/null --eval='b: link; @echo made'", "touch -hd @1 link"),
         ("touch -r dir c; stat -c %Y c", "touch -d @1 dir"),
         ("test -w dir; cd dir", "chmod 555 dir"),
         ("echo dir/*", "chmod 700 dir"),
@@ -158,6 +161,7 @@ def test_a_step_follows_what_it_has_learnt(w, steps, script, change):
     (w / "empty").mkdir()
     os.utime(w / "dir", (9100, 9100))
     w.link("link", "a")
+    os.utime(w / "link", (9200, 9200), follow_symlinks=False)
     steps.cached(script)
     w.must(["sh", "-c", change])
     steps.cached(script)
@@ -216,15 +220,25 @@ def test_directories_get_their_times(w, steps):
 def test_new_times_in_the_old_order_cost_no_hit(w, steps):
     scripts = ["make -s", "test -f a && test -f b && cat a b"]
     w.write("Makefile", "c: a b", "\tcat a b >c")
-    for outcome, times in (("miss", (10, 10, 20)), ("hit", (30, 30.004, 40))):
+    for outcome, times in (("miss", (10, 10, 20)), ("hit", (30, 30, 40))):
         for name, seconds in zip(("a", "b", "Makefile"), times):
             (w / name).touch()
             os.utime(w / name, (seconds, seconds))
         for script in scripts:
             steps.check(script, outcome)
-    os.utime(w / "b", (30.3, 30.3))
+    os.utime(w / "a", (35, 35))
+    os.utime(w / "b", (35.001, 35.001))
     steps.check(scripts[0], "miss")
     steps.check(scripts[1], "hit")
+
+
+def test_the_time_of_a_system_header_counts_for_make(w, steps):
+    w.write("Makefile", "o: /usr/include/stdio.h", "\t@echo made")
+    os.utime(w / "Makefile", (1, 1))
+    os.utime(w.write("o"), (2, 2))
+    steps.cached("make")
+    w.must("touch o")
+    steps.cached("make")
 
 
 CMAKE = ("cmake -B out -GNinja", "CMakeLists.txt", "project(p NONE)")

@@ -4,10 +4,6 @@
 #include "libs/base/clock.h"
 #include "libs/base/vector.h"
 
-enum {
-    MAX_CHANCE_MS = 50,
-};
-
 struct timed_file {
     const char *path;
     int64_t then_ns;
@@ -28,14 +24,7 @@ static int compare_files(const void *first, const void *second) {
 
 /* `a` is the earlier by compare_files. */
 static bool are_in_order(const struct timed_file *a, const struct timed_file *b) {
-    if (b->now_ns < a->now_ns)
-        return false;
-    uint64_t gap_then_ns = (uint64_t)b->then_ns - (uint64_t)a->then_ns;
-    uint64_t gap_now_ns = (uint64_t)b->now_ns - (uint64_t)a->now_ns;
-    if ((gap_then_ns == 0) == (gap_now_ns == 0))
-        return true;
-    return a->now_ns != a->then_ns && b->now_ns != b->then_ns &&
-           (gap_then_ns | gap_now_ns) < (uint64_t)(MAX_CHANCE_MS * NS_PER_MS);
+    return COMPARE(a->then_ns, b->then_ns) == COMPARE(a->now_ns, b->now_ns);
 }
 
 const char *file_order_difference(const struct input_set *set) {

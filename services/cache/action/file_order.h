@@ -3,9 +3,9 @@
  * Such a file is an input with INPUT_ORDER_COUNTS, and its `status` holds the mtime that the run
  * saw. The times may all be other ones now, as long as their order is the same.
  *
- * A new checkout writes its files in the same order as the last one did, but which of them fall
- * into one tick of the clock is chance. So for two files that have both been written anew, equal
- * times match times that are less than 50 ms apart. */
+ * Equal times must stay equal. Which files of a new checkout fall into one tick of the clock is
+ * chance, but make remakes a target that is one tick the older, and it is not known which files
+ * are its targets. */
 #pragma once
 
 #include "services/cache/action/input_set.h"

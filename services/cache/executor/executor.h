@@ -54,8 +54,9 @@ struct execution {
     enum reason reason;          /* why it is not to be stored */
     enum reason observer_reason; /* which that one may have taken the place of */
     char culprit[1024];
-    bool has_crashed;   /* one of its processes, as for want of memory */
-    bool retry_bare;    /* it failed, and observing it may be why */
+    bool has_crashed;         /* one of its processes, as for want of memory */
+    bool retry_bare;          /* it failed, and observing it may be why */
+    bool has_lasting_effects; /* of a step: taking its files back does not undo all */
     bool is_repeatable; /* it changed nothing but its outputs, and the text passed on is known */
     uint64_t wall_ns;
     uint64_t held_ns;          /* for how long the observer held its processes stopped */

@@ -180,8 +180,9 @@ static void classify(const struct child *child, const struct observer_report *re
     const struct capture *captures = child->captures;
     bool is_interrupted = child->interruption != 0;
     bool has_lost_text = captures[0].error || captures[1].error;
-    execution->retry_bare =
-        execution->wait_status != 0 && report->disturbed && !is_interrupted && !has_lost_text;
+    bool is_spoilt = report->was_stopped || (execution->wait_status != 0 && report->disturbed);
+    execution->retry_bare = is_spoilt && !is_interrupted && !has_lost_text;
+    execution->has_lasting_effects = report->has_lasting_effects;
     execution->has_crashed = report->saw_crash || WIFSIGNALED(execution->wait_status);
     execution->observer_reason = report->reason;
     execution->is_repeatable = !report->reason && !is_interrupted &&

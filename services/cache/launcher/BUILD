@@ -2,7 +2,13 @@ load("//tools/rules:c.bzl", "c_binary", "c_library", "c_test", "static_program")
 
 c_library(
     name = "tree_delivery",
-    srcs = ["tree_delivery.c"],
+    srcs = [
+        "tree_delivery.c",
+        "tree_places.c",
+        "tree_places.h",
+        "tree_times.c",
+        "tree_times.h",
+    ],
     hdrs = ["tree_delivery.h"],
     deps = [
         "//libs/base",
@@ -27,7 +33,7 @@ c_binary(
             "*.c",
             "*.h",
         ],
-        exclude = ["tree_delivery.*"],
+        exclude = ["tree_*"],
     ),
     deps = [
         ":tree_delivery",

@@ -9,7 +9,6 @@
 #include "services/cache/executor/stream.h"
 #include "services/cache/launcher/nesting.h"
 #include "services/cache/launcher/notice.h"
-#include "services/cache/launcher/redirection.h"
 #include "services/cache/launcher/rerun.h"
 #include "services/cache/observer/recorder.h"
 #include "services/cache/observer/step_link.h"
@@ -76,19 +75,11 @@ static void before_observed_exec(const void *context) {
     profiler_enter(&launch->profiler);
 }
 
-/* The tools that an unobserved step starts are still to go through the cache. */
-static void resume_build_for_step(const struct launch *launch) {
-    if (!launch->step.is_declared || nesting_get())
-        return;
-    executable_hide_variables(&launch->executable);
-    redirection_resume(launch->executable.path, launch->executable.argv);
-}
-
 static void before_bare_exec(const void *context) {
     const struct launch *launch = context;
     heap_profile_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
     profiler_enter(&launch->profiler);
-    resume_build_for_step(launch);
+    step_resume_build(&launch->step, &launch->executable);
 }
 
 static _Noreturn void exec_bare_tool(const struct launch *launch) {
@@ -276,6 +267,26 @@ static _Noreturn void end_hindered_step(struct launch *launch, const struct exec
     _exit(status);
 }
 
+static _Noreturn void start_again(struct launch *launch, const struct execution *run,
+                                  const struct signal_state *signals) {
+    bool is_step = launch->step.is_declared;
+    miss_count_uncached(launch, is_step ? run->reason : REASON_CANNOT_OBSERVE, run->culprit);
+    bool is_clean = !is_step || step_undo(&launch->step) == 0;
+    step_remove_files(&launch->step);
+    if (!is_clean && (*run->culprit || run->reason != REASON_CANNOT_OBSERVE))
+        end_hindered_step(launch, run);
+    tell_why_step_is_uncached(launch);
+    /* The user would have to do the same. */
+    if (run->has_lasting_effects) {
+        step_note_hindrance(&launch->context, launch->daemon.dir);
+        dprintf(STDERR_FILENO,
+                "kiln: %s cannot be observed further, and starts again. What it has sent "
+                "elsewhere will be sent a second time.\n",
+                launch->executable.argv[0]);
+    }
+    rerun_unobserved(launch, run, signals);
+}
+
 void miss_observe(struct launch *launch, const struct signal_state *signals, bool is_muted,
                   struct observed_run *run) {
     struct execution *execution = &run->execution;
@@ -283,15 +294,8 @@ void miss_observe(struct launch *launch, const struct signal_state *signals, boo
         signals_restore(signals);
         miss_run_uncached(launch, REASON_CANNOT_OBSERVE, NULL);
     }
-    if (execution->retry_bare) {
-        miss_count_uncached(launch, REASON_CANNOT_OBSERVE, execution->culprit);
-        bool is_clean = !launch->step.is_declared || step_undo(&launch->step) == 0;
-        step_remove_files(&launch->step);
-        if (!is_clean && *execution->culprit)
-            end_hindered_step(launch, execution);
-        tell_why_step_is_uncached(launch);
-        rerun_unobserved(launch, execution, signals);
-    }
+    if (execution->retry_bare)
+        start_again(launch, execution, signals);
     launch->miss.duration_ns = execution->wall_ns;
     if (!execution->reason && !standard_input_was_intact(&launch->context.input, &run->reads_input))
         execution->reason = REASON_STANDARD_STREAM;

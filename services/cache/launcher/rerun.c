@@ -35,6 +35,7 @@ static void before_exec(const void *context) {
     heap_profile_give_back(&launch->heap, launch->executable.path, launch->executable.argv);
     if (standard_input_lend_copy(&launch->context.input) < 0)
         _exit(EXIT_FAILURE);
+    step_resume_build(&launch->step, &launch->executable);
 }
 
 static int run_again(const struct launch *launch, const struct stream_outcome *streams,
@@ -89,9 +90,10 @@ static bool start_over(const struct launch *launch, const struct execution *run,
         return true;
     struct stat status;
     off_t start = (off_t)launch->step.options.streams[0].size;
-    bool is_stdout = fd == STDOUT_FILENO || launch->context.streams_merged;
-    return is_stdout && strcmp(run->culprit, NEEDS_FILE_FOR_STDOUT) == 0 &&
-           fstat(fd, &status) == 0 &&
+    bool is_wanted = launch->context.streams_merged
+                         ? strcmp(run->culprit, NEEDS_FILE_FOR_STDOUT) == 0
+                         : fd == STDOUT_FILENO;
+    return is_wanted && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
            status.st_size == start + (off_t)run->streams[fd - 1].passed_bytes &&
            ftruncate(fd, start) == 0 && lseek(fd, start, SEEK_SET) == start;
 }

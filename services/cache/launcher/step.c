@@ -10,6 +10,8 @@
 #include "libs/build_log/session.h"
 #include "services/cache/action/layout.h"
 #include "services/cache/launcher/added_settings.h"
+#include "services/cache/launcher/nesting.h"
+#include "services/cache/launcher/redirection.h"
 #include "services/cache/launcher/tree_delivery.h"
 #include "services/cache/observer/inherited.h"
 #include "services/cache/observer/step_link.h"
@@ -110,6 +112,10 @@ static void add_to_key(const struct step *step, struct context *context) {
                   getenv("KILN_ROOT") ?: "", step->rule.has_env ? ":" : "");
     for (const char *name = NULL; (name = strings_next(step->rule.env, name));)
         buffer_printf(&entry, " %s", name);
+    /* zip writes other bytes to a file, since it can seek there. */
+    struct stat output;
+    if (fstat(STDOUT_FILENO, &output) == 0)
+        buffer_printf(&entry, ", file %d", S_ISREG(output.st_mode));
     describe_descriptors(context, &entry);
     key->failed |= entry.failed;
     if (!key->failed)
@@ -154,7 +160,7 @@ static void encode_settings(const char *kiln_dir, const char *build_directory, s
 }
 
 int step_prepare_run(struct step *step, const char *kiln_dir, const char *build_directory) {
-    char directory[PATH_MAX];
+    char *directory = step->scratch_directory;
     uint64_t id = (uint64_t)clock_monotonic_ns() << 22 | (uint64_t)getpid();
     if (path_format(directory, "%s/" STAGING_DIR, kiln_dir) < 0 ||
         path_format(step->tree_path, "%s/tree-%" PRIx64, directory, id) < 0 ||
@@ -170,6 +176,8 @@ int step_prepare_run(struct step *step, const char *kiln_dir, const char *build_
     for (int i = 0; i < STREAM_COUNT; i++)
         if (fstat(i + 1, &status) == 0)
             options->streams[i] = stamp_from_stat(&status);
+    options->stdout_offset = lseek(STDOUT_FILENO, 0, SEEK_CUR);
+    options->scratch_directory = directory;
     options->variables = step->rule.env;
     options->tree_path = step->tree_path;
     options->undo_path = step->undo_path;
@@ -200,6 +208,13 @@ void step_note_hindrance(const struct context *context, const char *kiln_dir) {
 bool step_was_hindered(const struct context *context, const char *kiln_dir) {
     char path[PATH_MAX];
     return hindrance_path(context, kiln_dir, path) == 0 && access(path, F_OK) == 0;
+}
+
+void step_resume_build(const struct step *step, const struct executable *tool) {
+    if (!step->is_declared || nesting_get())
+        return;
+    executable_hide_variables(tool);
+    redirection_resume(tool->path, tool->argv);
 }
 
 int step_undo(const struct step *step) {

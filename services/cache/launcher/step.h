@@ -20,6 +20,7 @@ struct step {
     struct buffer rules;
     struct buffer hidden_variables;
     struct buffer settings;
+    char scratch_directory[PATH_MAX];
     char tree_path[PATH_MAX];
     char undo_path[PATH_MAX];
 };
@@ -42,6 +43,9 @@ enum reason step_build_context(struct step *step, const struct executable *tool,
 
 /* Before a run: completes the options. Fails if KILN_DIR cannot take its files. */
 int step_prepare_run(struct step *step, const char *kiln_dir, const char *build_directory);
+/* In an unobserved step's process: has the tools that it starts still go through the cache. It may
+ * do the exec by itself. */
+void step_resume_build(const struct step *step, const struct executable *tool);
 /* Takes back what the latest run has changed. Returns what tree_deliver does, or -ENOENT if the
  * observer has left no way back. */
 int step_undo(const struct step *step);

@@ -8,98 +8,13 @@
 #include <sys/syscall.h>
 
 #include "libs/base/cleanup.h"
-#include "libs/base/clock.h"
 #include "libs/base/error.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
 #include "services/cache/action/stamp.h"
+#include "services/cache/launcher/tree_times.h"
 #include "services/cache/observer/step_link.h"
 #include "services/cache/tools/time_logs.h"
-
-enum {
-    MAX_TICK_MS = 20,
-};
-
-enum progress {
-    UNTOUCHED,
-    CREATED,   /* in its place, which was free */
-    STAGED,    /* the temporary name has the new file */
-    DISPLACED, /* it has the old one */
-    REPLACED,  /* the old one is gone */
-};
-
-struct placing {
-    const struct tree *tree;
-    int content_fd;
-    bool is_undo;
-    uint8_t *progress;        /* of each change */
-    char directory[PATH_MAX]; /* the latest to be opened */
-    int directory_fd;
-};
-
-static void placing_cleanup(struct placing *placing) {
-    free(placing->progress);
-    fd_cleanup(&placing->directory_fd);
-}
-
-/* A change, with its directory open. */
-struct place {
-    const struct change *change;
-    uint8_t *progress;
-    int dir_fd;
-    const char *name;
-    char temporary[48];
-};
-
-static int open_directory(char *path) {
-    AUTO(fd) int fd = open("/", O_PATH | O_CLOEXEC);
-    for (char *rest = path + 1, *name; fd >= 0 && (name = strsep(&rest, "/")) && *name;) {
-        AUTO(fd) int parent_fd = MOVE_FD(fd);
-        fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    }
-    return fd < 0 ? negative_errno() : MOVE_FD(fd);
-}
-
-static void name_temporary(size_t index, char *ret, size_t size) {
-    snprintf(ret, size, ".kiln-%d-%zu", getpid(), index);
-}
-
-static int find_place(struct placing *placing, size_t index, struct place *ret) {
-    const struct change *change = &placing->tree->changes.items[index];
-    char directory[PATH_MAX];
-    path_format(directory, "%s", change->path);
-    path_go_up(directory);
-    if (placing->directory_fd < 0 || strcmp(directory, placing->directory) != 0) {
-        path_format(placing->directory, "%s", directory);
-        fd_cleanup(&placing->directory_fd);
-        placing->directory_fd = open_directory(directory);
-    }
-    *ret = (struct place){change, &placing->progress[index], placing->directory_fd,
-                          .name = path_basename(change->path)};
-    name_temporary(index, ret->temporary, sizeof(ret->temporary));
-    return ret->dir_fd < 0 ? ret->dir_fd : 0;
-}
-
-typedef int place_visitor(struct placing *placing, const struct place *place);
-
-/* Stops at the first failure. */
-static int visit_places(struct placing *placing, place_visitor *visit, bool is_backwards) {
-    size_t count = placing->tree->changes.count;
-    for (size_t i = 0; i < count; i++) {
-        struct place place;
-        int r = find_place(placing, is_backwards ? count - 1 - i : i, &place);
-        if (r < 0)
-            return r;
-        r = visit(placing, &place);
-        if (r < 0)
-            return r;
-    }
-    return 0;
-}
-
-static bool is_removal(const struct change *change) {
-    return change->kind == CHANGE_REMOVAL || change->kind == CHANGE_DIRECTORY_REMOVAL;
-}
 
 /* --- Step 1. */
 
@@ -153,7 +68,7 @@ static int link_to_original(const struct placing *placing, const struct place *p
     const char *path = placing->tree->changes.items[index].path;
     char temporary[sizeof(place->temporary)];
     char source[PATH_MAX];
-    name_temporary(index, temporary, sizeof(temporary));
+    place_name_temporary(index, temporary, sizeof(temporary));
     const char *source_name = placing->progress[index] == STAGED ? temporary : path_basename(path);
     int r = path_format(source, "%.*s%s", (int)(path_basename(path) - path), path, source_name);
     return r < 0 ? -1 : linkat(AT_FDCWD, source, place->dir_fd, name, 0);
@@ -180,18 +95,14 @@ static int create(const struct placing *placing, const struct place *place, bool
     r = write_file(placing, change, fd);
     if (r < 0)
         return r;
-    return close(MOVE_FD(fd)) < 0 ? negative_errno() : 0;
-}
-
-/* Nobody is to append to it before it is whole. */
-static int create_at_once(const struct placing *placing, const struct place *place) {
-    int r = create(placing, place, true);
-    if (r < 0)
-        return r;
-    if (linkat(place->dir_fd, place->temporary, place->dir_fd, place->name, 0) < 0)
+    if (close(MOVE_FD(fd)) < 0)
         return negative_errno();
-    *place->progress = CREATED;
-    return unlinkat(place->dir_fd, place->temporary, 0);
+    /* A log of times is written once more. */
+    char path[PATH_MAX];
+    if (step_link_is_open() && !time_log_is_named(change->path) &&
+        path_format(path, "%s/%s", placing->directory, name) == 0)
+        step_link_has_written(path);
+    return 0;
 }
 
 static int stage(struct placing *placing, const struct place *place) {
@@ -213,8 +124,9 @@ static int stage(struct placing *placing, const struct place *place) {
         return write_into(placing, place);
     if (is_removal(change) || (is_taken && change->kind == CHANGE_DIRECTORY))
         return 0;
+    /* Nobody is to append to it before it is whole, or while it may yet be taken back. */
     if (change->old == OLD_ABSENT && change->kind == CHANGE_FILE)
-        return create_at_once(placing, place);
+        return create(placing, place, true);
     if (!is_taken && change->old == OLD_CONTENT)
         return -ESTALE;
     return create(placing, place, is_taken);
@@ -304,17 +216,39 @@ static int displace(struct placing *placing, const struct place *place) {
     return -ESTALE;
 }
 
-static int displace_unedited(struct placing *placing, const struct place *place) {
-    return place->change->old == OLD_CONTENT ? check_old_file(placing, place)
-                                             : displace(placing, place);
+/* Other jobs may append to it as soon as it is there. */
+static bool may_be_shared(const struct change *change) {
+    return change->old == OLD_CONTENT || (change->old == OLD_ABSENT && change->kind == CHANGE_FILE);
 }
 
-static int displace_edited(struct placing *placing, const struct place *place) {
-    return place->change->old == OLD_CONTENT ? displace(placing, place) : 0;
+static int displace_unshared(struct placing *placing, const struct place *place) {
+    if (place->change->old == OLD_ABSENT && may_be_shared(place->change))
+        return faccessat(place->dir_fd, place->name, F_OK, 0) == 0 ? -EEXIST : 0;
+    return may_be_shared(place->change) ? check_old_file(placing, place) : displace(placing, place);
+}
+
+static int displace_shared(struct placing *placing, const struct place *place) {
+    if (!may_be_shared(place->change))
+        return 0;
+    if (place->change->old == OLD_CONTENT)
+        return displace(placing, place);
+    if (linkat(place->dir_fd, place->temporary, place->dir_fd, place->name, 0) < 0)
+        return negative_errno();
+    *place->progress = CREATED;
+    return unlinkat(place->dir_fd, place->temporary, 0);
+}
+
+static bool has_grown(const struct place *place) {
+    struct stat status;
+    return place->change->kind == CHANGE_FILE && may_be_shared(place->change) &&
+           fstatat(place->dir_fd, place->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           (uint64_t)status.st_size > place->change->size;
 }
 
 static int take_back(const struct place *place) {
     enum change_kind kind = place->change->kind;
+    if (*place->progress != STAGED && has_grown(place))
+        return -1;
     switch (*place->progress) {
     case CREATED:
         if (unlinkat(place->dir_fd, place->name, kind == CHANGE_DIRECTORY ? AT_REMOVEDIR : 0) == 0)
@@ -341,7 +275,7 @@ static bool take_all_back(struct placing *placing) {
     return is_whole;
 }
 
-/* --- Steps 3 and 4. */
+/* --- Step 3. */
 
 static int remove_old(struct placing *placing, const struct place *place) {
     if (*place->progress == DISPLACED)
@@ -353,89 +287,6 @@ static int remove_old(struct placing *placing, const struct place *place) {
     return placing->is_undo && errno == ENOTEMPTY ? 0 : -1;
 }
 
-/* By the clock that stamps the files there, which for a file server is not this machine's. */
-static int64_t read_file_clock(const struct place *place) {
-    struct stat status;
-    if (utimensat(place->dir_fd, place->name, NULL, AT_SYMLINK_NOFOLLOW) < 0 ||
-        fstatat(place->dir_fd, place->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return clock_read_ns(CLOCK_REALTIME);
-    return timespec_to_ns(status.st_mtim);
-}
-
-static int set_mtime(const struct place *place, int64_t mtime_ns) {
-    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, timespec_from_ns(mtime_ns)};
-    if (times[1].tv_nsec < 0) {
-        times[1].tv_sec--;
-        times[1].tv_nsec += NS_PER_SECOND;
-    }
-    return utimensat(place->dir_fd, place->name, times, AT_SYMLINK_NOFOLLOW);
-}
-
-struct new_times {
-    const struct tree *tree;
-    int64_t now_ns;
-    VECTOR(int64_t) old_ns; /* by rank, from 1 */
-};
-
-static int64_t map_time(const void *context, int64_t time_ns) {
-    const struct new_times *times = context;
-    if (time_ns < times->tree->start_ns)
-        return time_ns;
-    return times->now_ns +
-           (int64_t)COUNT_LEADING(i, times->old_ns.count, times->old_ns.items[i] <= time_ns);
-}
-
-/* If this fails, the build tool only does some work again. */
-static void update_time_log(const struct place *place, const struct tree *tree, int64_t now_ns) {
-    struct new_times times = {.tree = tree, .now_ns = now_ns};
-    VECTOR_EACH (change, &tree->changes) {
-        if (change->rank && vector_extend(&times.old_ns, change->rank) == 0)
-            times.old_ns.items[change->rank - 1] = change->mtime_ns;
-    }
-    AUTO(fd) int fd = openat(place->dir_fd, place->name, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-    AUTO(buffer) struct buffer bytes = {0};
-    if (fd >= 0 && fd_read_all(fd, SIZE_MAX, &bytes) >= 0 && lseek(fd, 0, SEEK_SET) == 0) {
-        time_log_rewrite((char *)bytes.data, bytes.size, map_time, &times);
-        fd_write_all(fd, buffer_span(&bytes));
-    }
-    vector_cleanup(&times.old_ns);
-}
-
-/* A file that the build writes next must not be the older. */
-static void wait_for_file_clock(int64_t time_ns) {
-    for (int i = 0; i < MAX_TICK_MS * 4 && clock_read_ns(CLOCK_REALTIME_COARSE) <= time_ns; i++)
-        clock_sleep_ns(NS_PER_MS / 4);
-}
-
-/* Backwards, since a directory's mode may bar the way to what is in it. */
-static int set_modes_and_times(struct placing *placing) {
-    int64_t now_ns = 0;
-    uint32_t last_rank = 0;
-    for (size_t i = placing->tree->changes.count; i-- > 0;) {
-        const struct change *change = &placing->tree->changes.items[i];
-        struct place place;
-        if (is_removal(change) || change->kind == CHANGE_HARD_LINK)
-            continue;
-        if (find_place(placing, i, &place) < 0)
-            return -ENOENT;
-        if (change->rank && !now_ns)
-            now_ns = read_file_clock(&place);
-        if (change->rank && change->kind == CHANGE_FILE && time_log_is_named(change->path))
-            update_time_log(&place, placing->tree, now_ns);
-        last_rank = change->rank > last_rank ? change->rank : last_rank;
-        bool is_set =
-            set_mtime(&place, change->rank ? now_ns + change->rank : change->mtime_ns) == 0 &&
-            (change->kind != CHANGE_DIRECTORY ||
-             fchmodat(place.dir_fd, place.name, change->mode, 0) == 0);
-        /* Only its owner can, and the step had no need to. */
-        bool may_be_foreign = placing->is_undo || change->kind == CHANGE_DIRECTORY_TIME;
-        if (!is_set && !(may_be_foreign && errno == EPERM))
-            return negative_errno();
-    }
-    wait_for_file_clock(now_ns + last_rank);
-    return 0;
-}
-
 int tree_deliver(const struct tree *tree, int fd, bool is_undo) {
     AUTO(placing)
     struct placing placing = {tree, fd, is_undo, calloc(tree->changes.count + 1, 1),
@@ -443,14 +294,13 @@ int tree_deliver(const struct tree *tree, int fd, bool is_undo) {
     if (!placing.progress)
         return -ENOMEM;
     int r = visit_places(&placing, stage, false);
-    /* Others may append to an edited file as soon as it is there, so it is not to be taken back. */
     if (r == 0)
-        r = visit_places(&placing, displace_unedited, false);
+        r = visit_places(&placing, displace_unshared, false);
     if (r == 0)
-        r = visit_places(&placing, displace_edited, false);
+        r = visit_places(&placing, displace_shared, false);
     if (r < 0)
         return take_all_back(&placing) ? r : -ENOTRECOVERABLE;
-    if (visit_places(&placing, remove_old, true) < 0 || set_modes_and_times(&placing) < 0)
+    if (visit_places(&placing, remove_old, true) < 0 || tree_set_modes_and_times(&placing) < 0)
         return -ENOTRECOVERABLE;
     return 0;
 }

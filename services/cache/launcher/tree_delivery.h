@@ -2,13 +2,11 @@
  *
  * 1. New files, links and directories are made. One whose place is taken gets a temporary name.
  * 2. Those change names with the old files, and what is to be removed gets such a name too. An old
- *    file must be as the step had found it, and open nowhere. Up to here, a failure takes
- *    everything back.
+ *    file must be as the step had found it, and open nowhere. Files that other jobs may append to
+ *    come last. Up to here, a failure takes everything back.
  * 3. The old files and directories are removed.
  * 4. Directories get their modes, and all get their times. Those that came from the clock get the
- *    present time, a nanosecond apart and in their old order, so that make has nothing to do.
- *
- * It goes to each path one name at a time, and follows no symbolic link. */
+ *    present time, a nanosecond apart and in their old order, so that make has nothing to do. */
 #pragma once
 
 #include "services/cache/action/tree.h"

@@ -133,9 +133,11 @@ static void build(struct code *program, const struct filter *filter) {
 
     if (filter->owner == FILTER_OF_STEP)
         emit_launcher_rule(program);
+    for (size_t i = 0; i < filter->early_rule_count; i++)
+        emit_rule(program, &filter->rules[i]);
     emit_descriptor_rules(program, filter);
     emit_agent_rule(program);
-    for (size_t i = 0; i < filter->rule_count; i++)
+    for (size_t i = filter->early_rule_count; i < filter->rule_count; i++)
         emit_rule(program, &filter->rules[i]);
 
     emit_if_equal(program, SYS_prctl, 3);

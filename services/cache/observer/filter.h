@@ -18,6 +18,7 @@ struct filter {
     enum filter_owner owner;
     const struct syscall_rule *rules;
     size_t rule_count;
+    size_t early_rule_count; /* the first ones, which go before those for inherited descriptors */
     struct inherited inherited;
 };
 

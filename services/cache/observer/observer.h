@@ -15,12 +15,14 @@
  * the end of the stream. */
 struct observer_report {
     enum reason reason;
-    char culprit[1024];     /* the path that goes with it, or empty */
-    bool may_store_failure; /* see recorder.h */
-    bool saw_crash;         /* the same */
-    bool disturbed;         /* if the tool failed, observing it may be why */
-    bool still_busy;        /* the observer does not exit at once */
-    uint64_t held_ns;       /* for how long the observer held processes stopped */
+    char culprit[1024];       /* the path that goes with it, or empty */
+    bool may_store_failure;   /* see recorder.h */
+    bool saw_crash;           /* the same */
+    bool disturbed;           /* if the tool failed, observing it may be why */
+    bool was_stopped;         /* the observer has ended a step, which is to run again */
+    bool has_lasting_effects; /* see step/recorder.h */
+    bool still_busy;          /* the observer does not exit at once */
+    uint64_t held_ns;         /* for how long the observer held processes stopped */
 };
 
 enum {

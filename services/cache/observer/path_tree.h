@@ -87,15 +87,17 @@ struct path_node {
 
     /* For a step: see step/recorder.h. */
     struct {
-        bool is_known;      /* the step has learnt whether anything was there */
-        bool is_measured;   /* and its size */
-        bool is_touched;    /* a directory whose times or owner it has set */
-        int time_looks;     /* at its mtime, but for those that had another purpose */
-        bool is_configured; /* examined by a program of tools/configurers.h */
-        bool is_replaced;   /* it is among the changes */
-        mode_t blind_mode;  /* of the file that first took its place, whatever was there; or 0 */
-        const char *target; /* of the symbolic link that was there */
-        uint64_t saved_at;  /* where the old content is kept, from 1; or 0 */
+        bool is_known;       /* the step has learnt whether anything was there */
+        bool is_measured;    /* and its size */
+        bool is_touched;     /* a directory whose times or owner it has set */
+        int time_looks;      /* at its mtime, but for those that had another purpose */
+        bool is_configured;  /* examined by a program of tools/configurers.h */
+        bool is_replaced;    /* it is among the changes */
+        mode_t blind_mode;   /* of the file that first took its place, whatever was there; or 0 */
+        const char *target;  /* of the symbolic link that was there */
+        uint64_t saved_at;   /* where the old content is kept, from 1; or 0 */
+        bool is_appended_to; /* by its first opening */
+        bool is_left_alone;  /* when the step is taken back */
         struct digest names;
         enum {
             OPENING_NONE,

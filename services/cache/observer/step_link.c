@@ -39,10 +39,18 @@ void step_link_send(enum step_message_kind kind, const struct buffer *body) {
         call(&message);
 }
 
-void step_link_will_change(const char *path) {
+static void send_path(enum step_message_kind kind, const char *path) {
     if (!is_open)
         return;
     AUTO(buffer) struct buffer body = {0};
     buffer_put_string(&body, path);
-    step_link_send(STEP_WILL_CHANGE, &body);
+    step_link_send(kind, &body);
+}
+
+void step_link_will_change(const char *path) {
+    send_path(STEP_WILL_CHANGE, path);
+}
+
+void step_link_has_written(const char *path) {
+    send_path(STEP_HAS_WRITTEN, path);
 }

@@ -7,6 +7,7 @@
  *
  *     RUN_BEGINS
  *     WILL_CHANGE ...   before each path that a delivery or an observed tool changes
+ *     HAS_WRITTEN ...   while it can still answer for a step's file, so that no time is unwatched
  *     ACCOUNT           what the entry or the run depends on; or GIVE_UP if that is not known
  *     RUN_ENDS
  *
@@ -29,6 +30,7 @@ enum step_message_kind {
     STEP_USES_INPUT, /* the launcher has looked at its standard input */
     STEP_RUN_BEGINS,
     STEP_WILL_CHANGE, /* a path, absolute and without symbolic links */
+    STEP_HAS_WRITTEN, /* the same */
     STEP_ACCOUNT,     /* the umask, an input set and a result */
     STEP_GIVE_UP,     /* a reason and its culprit */
     STEP_RUN_ENDS,
@@ -52,3 +54,4 @@ bool step_link_is_open(void);
 void step_link_tell(enum step_message_kind kind);
 void step_link_send(enum step_message_kind kind, const struct buffer *body);
 void step_link_will_change(const char *path);
+void step_link_has_written(const char *path);

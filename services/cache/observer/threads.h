@@ -39,11 +39,12 @@ struct thread {
 
     /* For a step. */
     struct {
-        pid_t launcher;         /* the nested one that it is, or is a copy of; or 0 */
-        bool keeps_tools;       /* it descends from a tool that runs uncached */
-        bool has_stopped_child; /* and has sent no signal since */
-        const char *program;    /* that it meant to start, if it is redirected */
-        unsigned time_use;      /* of step/time_use.h; 0 until that is needed */
+        pid_t launcher;          /* the nested one that it is, or is a copy of; or 0 */
+        bool keeps_tools;        /* it descends from a tool that runs uncached */
+        bool has_stopped_child;  /* and has sent no signal since */
+        const char *program;     /* that it meant to start, if it is redirected */
+        unsigned time_use;       /* of step/time_use.h; 0 until that is needed */
+        unsigned question_count; /* see step/stdout_file.c */
         struct expectation pending;
     } step;
     UT_hash_handle hh;

@@ -1,9 +1,12 @@
 #include "services/cache/observer/tracee.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/user.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/file.h"
@@ -45,6 +48,19 @@ bool tracee_read_string(pid_t pid, uint64_t address, char *text) {
         done += size;
     }
     return false;
+}
+
+void tracee_set_result(pid_t pid, int64_t result) {
+    struct user_regs_struct registers;
+    struct iovec vector = {&registers, sizeof(registers)};
+    if (tracee_request(PTRACE_GETREGSET, pid, NT_PRSTATUS, (uintptr_t)&vector) < 0)
+        return;
+#if defined(__x86_64__)
+    registers.rax = (uint64_t)result;
+#else
+    registers.regs[0] = (uint64_t)result;
+#endif
+    tracee_request(PTRACE_SETREGSET, pid, NT_PRSTATUS, (uintptr_t)&vector);
 }
 
 int tracee_read_file(pid_t pid, const char *name, struct buffer *content) {

@@ -14,6 +14,9 @@ bool tracee_write(pid_t pid, uint64_t address, const void *source, size_t size);
 /* Into PATH_MAX bytes. Fails if the string is longer. */
 bool tracee_read_string(pid_t pid, uint64_t address, char *text);
 
+/* At the end of a system call. */
+void tracee_set_result(pid_t pid, int64_t result);
+
 /* Appends /proc/PID/NAME. */
 int tracee_read_file(pid_t pid, const char *name, struct buffer *content);
 

@@ -1,25 +1,15 @@
 #include "services/cache/tools/in_place.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "services/cache/action/ownership.h"
 
 bool in_place_edits_any(const char *path) {
     return true;
-}
-
-/* Such as an ACL. Where there are security labels, every file has one. */
-static bool has_attributes(int fd) {
-    static const char label[] = "security.selinux";
-    char names[sizeof(label)];
-    ssize_t size = flistxattr(fd, names, sizeof(names));
-    if (size < 0)
-        return errno == ERANGE;
-    return size > 0 && (size != sizeof(label) || memcmp(names, label, sizeof(label)) != 0);
 }
 
 /* Whether a new file there would get an ACL or a group that the old one lacks. */
@@ -46,9 +36,9 @@ void in_place_check(struct command *command, const char *path) {
     struct stat status;
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
         return;
-    AUTO(fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd >= 0 && (opener ?: in_place_try_open)(path) && !has_attributes(fd) &&
-        !would_inherit(path, status.st_gid))
+    char real[PATH_MAX];
+    if (realpath(path, real) && access(real, R_OK) == 0 && (opener ?: in_place_try_open)(path) &&
+        !file_has_attributes(real) && !would_inherit(path, status.st_gid))
         return;
     command->reason = REASON_SIDE_EFFECT;
     command->culprit = path;

@@ -1,4 +1,4 @@
-load("//tools/rules:c.bzl", "c_library")
+load("//tools/rules:c.bzl", "c_library", "c_test")
 
 package(default_visibility = ["//services/cache/daemon:__subpackages__"])
 
@@ -14,5 +14,13 @@ c_library(
         "//services/cache/action",
         "//services/cache/daemon/store",
         "//services/cache/tools",
+    ],
+)
+
+c_test(
+    name = "output_watch_test",
+    deps = [
+        ":validate",
+        "//libs/testing:scratch",
     ],
 )

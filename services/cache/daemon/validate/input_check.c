@@ -77,16 +77,19 @@ bool structure_input_matches(const struct disk *disk, struct input_set *set, str
     /* The stamp of a directory is from after the run, so it says nothing of what the run made. */
     bool is_parent_unchanged =
         set->inputs[input->parent].unchanged && !(input->flags & INPUT_IS_EDITED);
-    struct stamp unused;
+    struct stamp now;
     switch (input->kind) {
     case INPUT_DIRECTORY:
     case INPUT_LISTING:
         return directory_matches(disk, input);
     case INPUT_ABSENT:
-        return is_parent_unchanged || disk->look(input->path, &unused) == -ENOENT;
+        return is_parent_unchanged || disk->look(input->path, &now) == -ENOENT;
     case INPUT_DENIED:
-        return disk->look(input->path, &unused) == -EACCES;
+        return disk->look(input->path, &now) == -EACCES;
     case INPUT_SYMLINK:
+        if ((input->flags & INPUT_MTIME_COUNTS) &&
+            (disk->look(input->path, &now) < 0 || now.mtime_ns != input->stamp.mtime_ns))
+            return false;
         return is_parent_unchanged || symlink_matches(input);
     default:
         return true;

@@ -12,6 +12,7 @@
 enum {
     /* Each takes up to two watches, of which a user has 8,192 at least. */
     MAX_FILES = 2048,
+    SPOILT = INT_MIN / 2, /* for `closings_left` */
 };
 
 /* A zero `run_id` is a free place. */
@@ -56,7 +57,7 @@ void output_watch_free(struct output_watch *watch) {
 static void count_event(struct output_watch *watch, const struct inotify_event *event) {
     FOR_EACH_FILE(file, watch) {
         if (event->mask & IN_Q_OVERFLOW)
-            file->closings_left = INT_MIN / 2;
+            file->closings_left = SPOILT;
         else if (event->wd == file->file_watch && (event->mask & IN_CLOSE_WRITE))
             file->closings_left--;
     }
@@ -103,6 +104,15 @@ static struct watched *make_room(struct output_watch *watch) {
     return oldest;
 }
 
+/* Two runs that have a file open together may close it in one microsecond, and then even their
+ * pairs of events merge. */
+static void spoil_if_shared(struct output_watch *watch, struct watched *own) {
+    FOR_EACH_FILE(file, watch) {
+        if (file != own && file->file_watch == own->file_watch && file->closings_left > 0)
+            file->closings_left = own->closings_left = SPOILT;
+    }
+}
+
 int output_watch_add(struct output_watch *watch, uint64_t run_id, const char *path,
                      bool is_renamed) {
     HOLD(&watch->mutex);
@@ -118,6 +128,7 @@ int output_watch_add(struct output_watch *watch, uint64_t run_id, const char *pa
     FOR_EACH_FILE(file, watch) {
         if (file->run_id == run_id && file->file_watch == file_watch) {
             file->closings_left += !is_renamed;
+            spoil_if_shared(watch, file);
             return 0;
         }
     }
@@ -135,6 +146,7 @@ int output_watch_add(struct output_watch *watch, uint64_t run_id, const char *pa
     AUTO(fd) int fd = is_renamed ? file_open_plain(AT_FDCWD, path, 0) : -1;
     /* Where no lease can be had, it is not known to be closed. */
     place->closings_left = !is_renamed || file_try_lease(fd) < 0;
+    spoil_if_shared(watch, place);
     return 0;
 }
 

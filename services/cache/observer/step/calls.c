@@ -14,6 +14,7 @@
 #include "services/cache/observer/step/descriptors.h"
 #include "services/cache/observer/step/network.h"
 #include "services/cache/observer/step/redirect.h"
+#include "services/cache/observer/step/stdout_file.h"
 #include "services/cache/observer/step/uses.h"
 #include "services/cache/observer/step_link.h"
 #include "services/cache/observer/syscalls.h"
@@ -256,7 +257,6 @@ static struct expectation trace_process(const struct syscall *call) {
 }
 
 #define AT .dir_fd = 1, .path = 2
-#define OF_STDOUT .flags = 1, .when = WHEN_EQUAL, .flag = STDOUT_FILENO
 
 static const struct syscall_rule rules[] = {
     {SYS_openat, open_file, AT, .flags = 3},
@@ -320,10 +320,6 @@ static const struct syscall_rule rules[] = {
 #endif
     {SYS_dup3, step_decode_copy, .when = WHEN_INHERITED},
     DESCRIPTOR_RULES(step_decode_use),
-    {SYS_lseek, step_decode_file_use, OF_STDOUT},
-    {SYS_fsync, step_decode_file_use, OF_STDOUT},
-    {SYS_fdatasync, step_decode_file_use, OF_STDOUT},
-    {SYS_ftruncate, step_decode_file_use, OF_STDOUT},
     {SYS_ioctl, step_decode_terminal_settings, .flags = 2, .when = WHEN_EQUAL, .flag = TCSETS},
     {SYS_ioctl, step_decode_terminal_settings, .flags = 2, .when = WHEN_EQUAL, .flag = TCSETSW},
     {SYS_ioctl, step_decode_terminal_settings, .flags = 2, .when = WHEN_EQUAL, .flag = TCSETSF},
@@ -367,19 +363,25 @@ void step_make_filter(const struct recorder_options *options, struct filter *fil
     struct inherited *inherited = &filter->inherited;
     step_choose_descriptors(options, inherited);
     filter->owner = FILTER_OF_STEP;
-    filter->rules = rules;
-    filter->rule_count = inherited->count > 0
-                             ? ARRAY_SIZE(rules)
-                             : COUNT_LEADING(i, ARRAY_SIZE(rules), rules[i].number != SYS_ppoll);
+    static struct syscall_rule chosen[MAX_STDOUT_RULES + ARRAY_SIZE(rules)];
+    size_t count = filter->early_rule_count = step_add_stdout_rules(options, chosen);
+    for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
+        if (rules[i].number == SYS_ppoll && inherited->count == 0)
+            break;
+        chosen[count++] = rules[i];
+    }
+    filter->rules = chosen;
+    filter->rule_count = count;
 }
 
 struct expectation step_decode(struct step_recorder *step,
                                const struct __ptrace_syscall_info *info) {
     struct syscall call = {&step->decoder, .step = step, .pid = step->thread->pid,
                            .arguments = info->seccomp.args};
-    for (size_t i = 0; i < ARRAY_SIZE(rules) && !call.rule; i++)
-        if (rules[i].number == info->seccomp.nr && info->arch == NATIVE_AUDIT_ARCH)
-            call.rule = &rules[i];
+    const struct filter *filter = step->filter;
+    for (size_t i = 0; i < filter->rule_count && !call.rule; i++)
+        if (filter->rules[i].number == info->seccomp.nr && info->arch == NATIVE_AUDIT_ARCH)
+            call.rule = &filter->rules[i];
     if (!call.rule || !call.rule->decode)
         return give_up(&call, REASON_OPAQUE_CALL);
     if (step->thread->step.launcher && call.rule->decode != execute)

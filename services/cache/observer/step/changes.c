@@ -1,7 +1,7 @@
 #include "services/cache/observer/step/changes.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
+#include <sys/statvfs.h>
 
 #include "libs/base/file.h"
 #include "services/cache/action/ownership.h"
@@ -10,26 +10,37 @@
 #include "services/cache/observer/tracee.h"
 
 enum {
-    MAX_SAVED_BYTES = 64 << 20,
+    CHEAP_BYTES = 64 << 20, /* to copy */
 };
 
 static struct expectation expect_change(struct path_node *node) {
     return (struct expectation){EXPECT_CHANGE, node};
 }
 
-/* So that the step can be taken back. */
+static bool has_room_for(struct step_recorder *step, uint64_t size) {
+    if (step->saved_fd < 0)
+        step->saved_fd = file_create_nameless(step->options->step->scratch_directory);
+    struct statvfs disk;
+    return step->saved_bytes + size <= CHEAP_BYTES ||
+           (fstatvfs(step->saved_fd, &disk) == 0 && size < disk.f_bavail * disk.f_frsize / 4);
+}
+
+/* So that the step can be taken back. A second run would write over a file unseen again. */
 static void save_content(struct step_recorder *step, struct path_node *node) {
     uint64_t size = node->stamp.size;
     AUTO(fd) int fd = file_open_plain(AT_FDCWD, node->path, 0);
-    if (node->read || size <= MAX_SAVED_BYTES)
+    if (node->read || size <= CHEAP_BYTES)
         node->step.content = tree_checksum_content(fd);
-    if (size > MAX_SAVED_BYTES - step->saved_bytes)
+    if (node->step.blind_mode && !node->step.is_known && step->saved_bytes + size > CHEAP_BYTES) {
+        node->step.is_left_alone = true;
         return;
-    if (step->saved_fd < 0)
-        step->saved_fd = memfd_create("old files", MFD_CLOEXEC);
-    if (lseek(step->saved_fd, (off_t)step->saved_bytes, SEEK_SET) < 0 ||
-        tree_copy_content(fd, 0, size, step->saved_fd) < 0)
+    }
+    if (!has_room_for(step, size) ||
+        lseek(step->saved_fd, (off_t)step->saved_bytes, SEEK_SET) < 0 ||
+        (size > 0 && tree_copy_content(fd, 0, size, step->saved_fd) < 0)) {
+        step_stop_first(step, REASON_TOO_LARGE, node->path);
         return;
+    }
     node->step.saved_at = step->saved_bytes + 1;
     step->saved_bytes += size;
 }
@@ -75,8 +86,9 @@ void step_begin_change(struct step_recorder *step, struct path_node *node) {
     const struct stamp *streams = step->options->step->streams;
     if (path_node_is(node, S_IFREG) && (stamp_same_file(&node->stamp, &streams[0]) ||
                                         stamp_same_file(&node->stamp, &streams[1]))) {
-        step->is_irreversible = true;
-        step_refuse(step, REASON_OUTPUT_CHANGED, node->path);
+        step_stop_first(step, REASON_OUTPUT_CHANGED, node->path);
+        /* The launcher's text is no change of the step's. */
+        node->step.is_left_alone = true;
     }
     if (node->read)
         step_take_digest(step, node);
@@ -85,7 +97,7 @@ void step_begin_change(struct step_recorder *step, struct path_node *node) {
     else if (path_node_is(node, S_IFDIR))
         node->flags |= INPUT_MODE_COUNTS;
     else if (node->error == 0 && !path_node_is(node, S_IFLNK))
-        step_refuse(step, REASON_SPECIAL_FILE, node->path);
+        step_stop_first(step, REASON_SPECIAL_FILE, node->path);
     /* That decides whether the change is allowed, and which group a new file gets. */
     node->parent->flags |= INPUT_MODE_COUNTS;
     node->step.ownership = node->error ? 0 : ownership_of(node->path);
@@ -118,6 +130,11 @@ struct expectation step_write(struct step_recorder *step, struct path_node *node
         return NO_EXPECTATION;
     }
     require_one_name(step, node);
+    if (!node->changed_by_run && (flags & O_APPEND) && !(flags & O_TRUNC)) {
+        node->step.is_appended_to = true;
+        if (!appenders_join(&step->appenders, step->options->step->scratch_directory, node->path))
+            step_refuse(step, REASON_OUTPUT_CHANGED, node->path);
+    }
     if (!node->changed_by_run)
         node->step.first_opening =
             node->error || (flags & O_TRUNC) ? OPENING_EMPTIES : OPENING_KEEPS;
@@ -186,7 +203,7 @@ static void move_node(struct move move) {
     struct step_recorder *step = move.step;
     step_learn(step, move.from, KNOWS_CONTENT);
     step_list(step, move.from);
-    move.from->step.is_measured |= path_node_is(move.from, S_IFDIR);
+    move.from->step.is_measured |= !path_node_is(move.from, S_IFREG);
     if (path_node_is(move.from, S_IFREG))
         writers_watch(&step->writers, move.from->path, 0);
     step_begin_change(step, move.from);

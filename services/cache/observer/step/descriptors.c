@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
@@ -40,27 +41,18 @@ void step_choose_descriptors(const struct recorder_options *options, struct inhe
     }
 }
 
-/* Whether the caller's descriptor is the stdout or the stderr that the launcher has given. */
-static bool is_captured(const struct syscall *call, int fd, int stream) {
+bool step_is_captured(const struct syscall *call, int fd, int stream) {
     struct stat status;
     return stat(proc_path_of(call->pid, fd).text, &status) == 0 &&
            file_is_same(&status, &call->step->streams[stream]);
 }
 
 /* A pager reads keys from stderr, and none come through the launcher's terminal. */
-static void read_descriptor(const struct syscall *call, int fd) {
-    if (S_ISCHR(call->step->streams[STDERR_FILENO].st_mode) && is_captured(call, fd, STDERR_FILENO))
+static void wait_for_input(const struct syscall *call, int fd) {
+    if (S_ISCHR(call->step->streams[STDERR_FILENO].st_mode) &&
+        step_is_captured(call, fd, STDERR_FILENO))
         step_hinder(call->step, "it reads keys from stderr");
-    step_use_descriptor(call->step, fd);
-}
-
-struct expectation step_decode_file_use(const struct syscall *call) {
-    bool only_asks =
-        call->rule->number == SYS_lseek && argument(call, 2) == 0 && argument(call, 3) == SEEK_CUR;
-    if (!only_asks && S_ISREG(call->step->options->step->streams[0].mode) &&
-        is_captured(call, STDOUT_FILENO, STDOUT_FILENO))
-        step_hinder(call->step, NEEDS_FILE_FOR_STDOUT);
-    return NO_EXPECTATION;
+    step_ask_descriptor(call->step, fd);
 }
 
 /* The C library's is another. */
@@ -81,15 +73,14 @@ struct expectation step_decode_terminal_settings(const struct syscall *call) {
     if (ioctl(terminal, TCGETS, &present) < 0 ||
         !tracee_read(call->pid, argument(call, 3), &wanted, sizeof(wanted)) ||
         memcmp(&present, &wanted, sizeof(wanted)) != 0)
-        step_use_descriptor(call->step, fd);
+        step_ask_descriptor(call->step, fd);
     return NO_EXPECTATION;
 }
 
 struct expectation step_decode_use(const struct syscall *call) {
-    if (call->rule->number == SYS_read)
-        read_descriptor(call, (int)argument(call, 1));
-    else
-        step_use_descriptor(call->step, (int)argument(call, 1));
+    if (call->rule->number == SYS_read || call->rule->number == SYS_readv)
+        wait_for_input(call, (int)argument(call, 1));
+    step_use_descriptor(call->step, (int)argument(call, 1));
     return NO_EXPECTATION;
 }
 
@@ -125,7 +116,7 @@ struct expectation step_decode_poll(const struct syscall *call) {
         if (!tracee_read(call->pid, argument(call, 1) + i * sizeof(wait), &wait, sizeof(wait)))
             break;
         if (wait.fd >= 0 && (wait.events & POLLIN))
-            read_descriptor(call, wait.fd);
+            wait_for_input(call, wait.fd);
     }
     return NO_EXPECTATION;
 }
@@ -135,11 +126,17 @@ struct expectation step_decode_select(const struct syscall *call) {
     tracee_read(call->pid, argument(call, 2), &fds, sizeof(fds));
     for (int fd = 0; fd < (int)argument(call, 1) && fds; fd++, fds >>= 1)
         if (fds & 1)
-            read_descriptor(call, fd);
+            wait_for_input(call, fd);
     return NO_EXPECTATION;
 }
 
 struct expectation step_decode_epoll(const struct syscall *call) {
-    step_use_descriptor(call->step, (int)argument(call, 3));
+    int fd = (int)argument(call, 3);
+    uint32_t events = 0;
+    tracee_read(call->pid, argument(call, 4), &events, sizeof(events));
+    if (events & EPOLLIN)
+        wait_for_input(call, fd);
+    else
+        step_ask_descriptor(call->step, fd);
     return NO_EXPECTATION;
 }

@@ -7,8 +7,8 @@
 /* Leaves in `inherited` the numbers on which calls are to be stopped. */
 void step_choose_descriptors(const struct recorder_options *options, struct inherited *inherited);
 
-/* A call on stdout that works on a file, and not on the pipe that stands in for it. */
-struct expectation step_decode_file_use(const struct syscall *call);
+/* Whether the caller's descriptor is the stdout or the stderr that the launcher has given. */
+bool step_is_captured(const struct syscall *call, int fd, int stream);
 
 /* Of the first argument. */
 struct expectation step_decode_terminal_settings(const struct syscall *call);

@@ -207,6 +207,9 @@ static void take_body(struct step_recorder *step, struct step_message *message, 
     case STEP_WILL_CHANGE:
         take_announcement(step, cursor_string(in));
         break;
+    case STEP_HAS_WRITTEN:
+        writers_watch(&step->writers, cursor_string(in), 0);
+        break;
     case STEP_ACCOUNT:
         take_account(step, in);
         break;

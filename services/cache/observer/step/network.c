@@ -1,6 +1,5 @@
 #include "services/cache/observer/step/network.h"
 
-#include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -9,6 +8,11 @@
 
 static struct expectation use_network(const struct syscall *call) {
     return step_refuse(call->step, REASON_SOCKET, NULL);
+}
+
+static struct expectation reach_out(const struct syscall *call, const char *path) {
+    call->step->has_lasting_effects = true;
+    return step_refuse(call->step, REASON_SOCKET, path);
 }
 
 struct expectation step_decode_serve(const struct syscall *call) {
@@ -23,28 +27,15 @@ struct expectation step_decode_socket(const struct syscall *call) {
     return is_plain ? NO_EXPECTATION : use_network(call);
 }
 
-static bool is_other_machine(pid_t pid, uint64_t pointer) {
-    struct sockaddr_in address;
-    struct sockaddr_in6 address6;
-    if (!tracee_read(pid, pointer, &address, sizeof(address)))
-        return false;
-    if (address.sin_family == AF_INET)
-        return ntohl(address.sin_addr.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET;
-    return address.sin_family == AF_INET6 &&
-           tracee_read(pid, pointer, &address6, sizeof(address6)) &&
-           !IN6_IS_ADDR_LOOPBACK(&address6.sin6_addr);
-}
-
 /* The C library tries nscd's socket. While that is absent, it is like any absent path. */
 struct expectation step_decode_connect(const struct syscall *call) {
     struct path_storage storage;
     struct named_path path;
-    call->step->is_irreversible |= is_other_machine(call->pid, argument(call, 2));
     if (!read_socket_path(call, &storage, &path) || !*path.path)
-        return use_network(call);
+        return reach_out(call, NULL);
     struct path_node *node = step_resolve(call->step, path, ACCESS_WRITE);
     if (node && node->error == 0)
-        return step_refuse(call->step, REASON_SOCKET, node->path);
+        return reach_out(call, node->path);
     if (node)
         step_learn(call->step, node, KNOWS_PRESENCE);
     return NO_EXPECTATION;
@@ -54,10 +45,10 @@ struct expectation step_decode_connect(const struct syscall *call) {
 struct expectation step_decode_send(const struct syscall *call) {
     step_use_descriptor(call->step, (int)argument(call, 1));
     if (call->rule->number == SYS_sendto)
-        return argument(call, 5) ? use_network(call) : NO_EXPECTATION;
+        return argument(call, 5) ? reach_out(call, NULL) : NO_EXPECTATION;
     struct msghdr message;
     bool may_have_address = call->rule->number == SYS_sendmmsg ||
                             !tracee_read(call->pid, argument(call, 2), &message, sizeof(message)) ||
                             message.msg_name;
-    return may_have_address ? use_network(call) : NO_EXPECTATION;
+    return may_have_address ? reach_out(call, NULL) : NO_EXPECTATION;
 }

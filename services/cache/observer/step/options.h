@@ -13,6 +13,7 @@ struct step_options {
     struct span variables;
     struct confinement confinement;
     struct stamp streams[2]; /* the launcher's own stdout and stderr */
+    int64_t stdout_offset;   /* if that is a file */
 
     /* New files for the observer to write. The first gets the step's tree, and the second a tree
      * that takes its changes back. That one is written if the step has to run again unobserved, or
@@ -20,6 +21,7 @@ struct step_options {
     const char *tree_path;
     const char *undo_path;
     bool wants_undo;
+    const char *scratch_directory; /* for the old content of the files that it changes */
 
     /* For the launchers inside it. */
     struct span rules;    /* of step_rules.h */

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 
 #include "libs/base/file.h"
@@ -26,17 +27,40 @@ int step_find_inherited(const struct step_recorder *step, int fd) {
     return -1;
 }
 
-void step_use_descriptor(struct step_recorder *step, int fd) {
+bool step_ask_descriptor(struct step_recorder *step, int fd) {
     int index = step_find_inherited(step, fd);
     if (index < 0)
-        return;
-    step->is_irreversible = true;
+        return false;
     bool is_device = S_ISCHR(step->decoder.inherited->stamps[index].mode);
     step_refuse(step,
                 is_device && step->decoder.inherited->fds[index] == STDIN_FILENO
                     ? REASON_TERMINAL
                     : REASON_STANDARD_STREAM,
                 NULL);
+    return true;
+}
+
+static bool is_exhausted_pipe(const char *link) {
+    AUTO(fd) int fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct pollfd state = {.fd = fd, .events = POLLIN};
+    return poll(&state, 1, 0) == 1 && state.revents == POLLHUP;
+}
+
+/* A user can type again. The mode of a link in /proc is that of the opening. */
+static bool may_give_input(const char *link) {
+    struct stat opening;
+    struct stat file;
+    return lstat(link, &opening) == 0 && (opening.st_mode & S_IRUSR) && stat(link, &file) == 0 &&
+           !S_ISCHR(file.st_mode) && !(S_ISFIFO(file.st_mode) && is_exhausted_pipe(link));
+}
+
+void step_use_descriptor(struct step_recorder *step, int fd) {
+    if (!step_ask_descriptor(step, fd) || step->is_irreversible)
+        return;
+    if (may_give_input(proc_path_of(step->thread->pid, fd).text))
+        step_stop_first(step, REASON_STANDARD_STREAM, NULL);
+    else
+        step->has_lasting_effects |= fd != STDIN_FILENO;
 }
 
 /* --- /dev, /proc and /sys. */

@@ -27,5 +27,7 @@ void step_list(struct step_recorder *step, struct path_node *node);
 
 /* The caller reads or writes this descriptor. */
 void step_use_descriptor(struct step_recorder *step, int fd);
+/* It only asks about it. Returns whether it is inherited. */
+bool step_ask_descriptor(struct step_recorder *step, int fd);
 /* The index of the inherited descriptor that it is a copy of, or -1. */
 int step_find_inherited(const struct step_recorder *step, int fd);

@@ -40,6 +40,11 @@ struct expectation step_hinder(struct step_recorder *step, const char *culprit) 
     return step_refuse(step, REASON_CANNOT_OBSERVE, culprit);
 }
 
+void step_stop_first(struct step_recorder *step, enum reason reason, const char *culprit) {
+    step->must_stop = !step->is_irreversible;
+    step_refuse(step, reason, culprit);
+}
+
 struct path_state node_state(const struct path_node *node) {
     return (struct path_state){node->error, &node->stamp, node->target};
 }

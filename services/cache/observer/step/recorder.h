@@ -16,24 +16,27 @@
  *
  * Each file of this folder uses only those above it in this list:
  *
- *     time_use.c, writers.c
+ *     time_use.c, writers.c, appenders.c
  *     recorder.c     the run, its refusal, and a path's first state
  *     reads.c        steps 1 and 2
  *     uses.c         how much of that a program learns, and of times
  *     changes.c      step 3
  *     tree_writer.c  step 4
+ *     undo.c         the way back
  *     summary.c      the input set
  *     nested.c       the accounts that launchers inside it give
  *     redirect.c     how it starts those
- *     descriptors.c, network.c
+ *     descriptors.c, stdout_file.c, network.c
  *     calls.c        the table of system calls, and those on paths
  *     tracer.c       ptrace */
 #pragma once
 
 #include "services/cache/action/input_set.h"
 #include "services/cache/observer/decoder_state.h"
+#include "services/cache/observer/filter.h"
 #include "services/cache/observer/libraries.h"
 #include "services/cache/observer/path_tree.h"
+#include "services/cache/observer/step/appenders.h"
 #include "services/cache/observer/step/options.h"
 #include "services/cache/observer/step/time_use.h"
 #include "services/cache/observer/step/writers.h"
@@ -46,6 +49,7 @@ struct announcement {
 
 struct step_recorder {
     const struct recorder_options *options;
+    const struct filter *filter;
     struct decoder decoder; /* for its threads, and what they have done to themselves */
     struct thread *thread;  /* the caller */
     struct id_map
@@ -62,11 +66,14 @@ struct step_recorder {
     bool has_compared_set_time;
     bool script_uses_status; /* see tools/configurers.h */
     struct writers writers;
+    struct appenders appenders;
 
     /* The old content of the files that it has changed, one after the other. */
     int saved_fd;
     uint64_t saved_bytes;
-    bool is_irreversible; /* it has used an inherited descriptor, or reached another machine */
+    bool has_lasting_effects; /* that a second run would repeat, as on the network */
+    bool is_irreversible;     /* it has taken input that a second run would lack */
+    bool must_stop;           /* see step_stop_first */
 
     VECTOR(struct announcement) announcements;
     uint64_t inner_rules; /* as in a result */
@@ -84,6 +91,10 @@ struct expectation step_refuse(struct step_recorder *step, enum reason reason, c
 
 /* A call will not work as it does bare. That outweighs any earlier reason. */
 struct expectation step_hinder(struct step_recorder *step, const char *culprit);
+
+/* The call would make the step irreversible, and then a later hindrance would fail it. So the step
+ * is ended before the call, taken back, and run again without being observed. */
+void step_stop_first(struct step_recorder *step, enum reason reason, const char *culprit);
 
 /* What lstat says of a path. */
 struct path_state {

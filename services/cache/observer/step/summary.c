@@ -17,7 +17,7 @@ static void count_set_times(struct step_recorder *step, const struct tree *tree)
     }
     for (struct path_node *node = step->tree.root; node; node = node->next) {
         struct path_state first = node_first_state(node);
-        int64_t time = first.stamp->mtime_ns / (state_is(first, S_IFDIR) ? 1 : NS_PER_SECOND);
+        int64_t time = first.stamp->mtime_ns / (state_is(first, S_IFREG) ? NS_PER_SECOND : 1);
         if ((node->step.is_measured && id_map_find(&step->set_times, (uint64_t)time) != ID_NONE) ||
             (node->step.time_looks > 0 && step->has_compared_set_time))
             node->flags |= INPUT_MTIME_COUNTS;

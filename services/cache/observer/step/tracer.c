@@ -10,7 +10,7 @@
 #include "services/cache/observer/step/nested.h"
 #include "services/cache/observer/step/redirect.h"
 #include "services/cache/observer/step/summary.h"
-#include "services/cache/observer/step/tree_writer.h"
+#include "services/cache/observer/step/undo.h"
 #include "services/cache/observer/step_link.h"
 #include "services/cache/observer/tracee.h"
 
@@ -42,7 +42,9 @@ static int handle_syscall(struct tracer *tracer) {
     if (tracee_request(PTRACE_GET_SYSCALL_INFO, thread->pid, sizeof(info), (uintptr_t)&info) <= 0)
         return PTRACE_CONT;
     struct expectation pending = MOVE_LEAVING(thread->step.pending, NO_EXPECTATION);
-    if (info.op == PTRACE_SYSCALL_INFO_EXIT)
+    if (info.op == PTRACE_SYSCALL_INFO_EXIT && pending.kind == EXPECT_OFFSET)
+        tracee_set_result(thread->pid, step->options->step->stdout_offset);
+    else if (info.op == PTRACE_SYSCALL_INFO_EXIT)
         step_confirm(step, pending, info.exit.rval);
     if (info.op != PTRACE_SYSCALL_INFO_SECCOMP)
         return PTRACE_CONT;
@@ -115,6 +117,10 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
     /* This ends the step before it has gone another way than it would bare. */
     if (step->decoder.disturbed && !tracer->is_over && !MOVE_LEAVING(tracer->was_hindered, true))
         tracer->is_ending = step_can_be_undone(step);
+    if (MOVE_LEAVING(step->must_stop, false) && !tracer->is_ending) {
+        tracer->is_ending = !tracer->is_over && step_can_be_undone(step);
+        step->is_irreversible = !tracer->is_ending;
+    }
     if (tracer->is_ending) {
         kill(pid, SIGKILL);
         return;
@@ -172,6 +178,7 @@ static void end_hindered(struct tracer *tracer) {
         if (tracee_status_field(thread->pid, "\nTracerPid:", 10) == getpid())
             kill(thread->pid, SIGKILL);
     wait_for_all(tracer);
+    step_clear_swapped_paths(step);
     step_write_undo(step, step->options->step->undo_path);
 }
 
@@ -192,6 +199,7 @@ static void trace(const struct recorder_options *options, const struct filter *f
     struct step_recorder *step = &tracer.step;
     if (step_recorder_init(step, options) < 0)
         return;
+    step->filter = filter;
     step->decoder.inherited = &filter->inherited;
     step->first_process = tool;
     /* Up to its first execve it is a copy of the step's own launcher. */
@@ -208,7 +216,10 @@ static void trace(const struct recorder_options *options, const struct filter *f
         end_hindered(&tracer);
     else
         end(&tracer, &observation);
+    appenders_leave(&step->appenders);
     report.disturbed = tracer.was_hindered;
+    report.was_stopped = tracer.is_ending;
+    report.has_lasting_effects = step->has_lasting_effects;
     report.reason = step->reason;
     report.held_ns = tracer.held_ns;
     snprintf(report.culprit, sizeof(report.culprit), "%s", step->culprit ?: "");

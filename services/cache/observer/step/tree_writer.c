@@ -7,6 +7,7 @@
 #include "libs/base/error.h"
 #include "libs/base/file.h"
 #include "libs/base/text.h"
+#include "services/cache/observer/step_link.h"
 
 enum {
     MAX_HOLE_BYTES = 16 << 20,
@@ -26,19 +27,8 @@ void step_find_changes(struct step_recorder *step) {
     }
 }
 
-static struct path_node *next_replaced(struct path_node *node) {
-    while (node && !node->step.is_replaced)
-        node = node->next;
-    return node;
-}
-
-#define FOR_EACH_REPLACED(node, recorder)                                     \
-    for (struct path_node *node = next_replaced((recorder)->tree.root); node; \
-         node = next_replaced(node->next))
-
-/* Returns false if a tree cannot say it. */
-static bool describe(const char *path, struct path_state from, struct path_state to,
-                     struct change *ret) {
+bool step_describe_change(const char *path, struct path_state from, struct path_state to,
+                          struct change *ret) {
     bool was_directory = state_is(from, S_IFDIR);
     *ret = (struct change){.path = path};
     if (to.error) {
@@ -60,15 +50,13 @@ static bool describe(const char *path, struct path_state from, struct path_state
     return state_is(to, S_IFREG) && !was_directory;
 }
 
-static int create_tree_file(const struct tree *tree, const char *path) {
+int step_create_tree_file(const struct tree *tree, const char *path) {
     AUTO(fd) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return negative_errno();
     int r = tree_write_head(tree, fd);
     return r < 0 ? r : MOVE_FD(fd);
 }
-
-/* --- Forwards. */
 
 /* The names that the changes have given to files that have several. */
 struct links {
@@ -117,7 +105,7 @@ static enum reason add_change(struct step_recorder *step, const struct path_node
                               struct links *links, struct tree *tree) {
     struct change change;
     struct stat status = {0};
-    if (!describe(node->path, node_first_state(node), node_state(node), &change))
+    if (!step_describe_change(node->path, node_first_state(node), node_state(node), &change))
         return REASON_UNUSUAL_OUTPUT;
     if (node->error == 0 &&
         (lstat(node->path, &status) < 0 || !tree_can_reproduce(node->path, &status)))
@@ -212,15 +200,18 @@ static enum reason add_content(struct step_recorder *step, const struct path_nod
     struct statvfs disk;
     if (fstatvfs(fd, &disk) == 0 && disk.f_blocks && disk.f_bavail * disk.f_frsize < MIN_FREE_BYTES)
         return REASON_FAILED;
+    step_link_has_written(node->path);
     int r = tree_copy_content(fd, 0, node->stamp.size, to);
     if (!stamp_is_of(&node->stamp, fd))
+        return REASON_OUTPUT_CHANGED;
+    if (node->step.is_appended_to && !appenders_is_latest(&step->appenders, node->path))
         return REASON_OUTPUT_CHANGED;
     writers_check(&step->writers, node->path);
     return r < 0 ? REASON_STORE_FAILED : step->writers.reason;
 }
 
 void step_write_tree(struct step_recorder *step, const struct tree *tree, const char *path) {
-    AUTO(fd) int fd = create_tree_file(tree, path);
+    AUTO(fd) int fd = step_create_tree_file(tree, path);
     if (fd < 0)
         step_refuse(step, REASON_STORE_FAILED, NULL);
     const struct change *change = tree->changes.items;
@@ -232,53 +223,4 @@ void step_write_tree(struct step_recorder *step, const struct tree *tree, const 
         if (reason)
             step_refuse(step, reason, node->path);
     }
-}
-
-/* --- Backwards. */
-
-static bool describe_undo(struct step_recorder *step, struct tree *ret) {
-    step_find_changes(step);
-    FOR_EACH_REPLACED(node, step) {
-        struct change change;
-        if (node->step.is_shared && !node->step.was_missed && path_node_is(node, S_IFDIR))
-            continue;
-        if (!describe(node->path, node_state(node), node_first_state(node), &change) ||
-            (change.kind == CHANGE_FILE && !node->step.saved_at))
-            return false;
-        change.offset = node->step.saved_at - 1;
-        if (change.kind == CHANGE_FILE && path_node_is(node, S_IFREG) &&
-            stamp_same_file(&node->stamp, &node->before.stamp))
-            change.old = OLD_SAME_FILE;
-        if (ret->changes.count == MAX_CHANGES || vector_push(&ret->changes, change) < 0)
-            return false;
-    }
-    return true;
-}
-
-bool step_can_be_undone(struct step_recorder *step) {
-    AUTO(tree) struct tree tree = {0};
-    return !step->is_irreversible && !writers_has_seen_others(&step->writers) &&
-           describe_undo(step, &tree);
-}
-
-bool step_may_share_changes(const struct step_recorder *step) {
-    FOR_EACH_REPLACED(node, step) {
-        if (node->read || node->step.is_shared)
-            return true;
-    }
-    return false;
-}
-
-void step_write_undo(struct step_recorder *step, const char *path) {
-    AUTO(tree) struct tree tree = {0};
-    if (!describe_undo(step, &tree))
-        return;
-    AUTO(fd) int fd = create_tree_file(&tree, path);
-    int r = fd;
-    VECTOR_EACH (change, &tree.changes) {
-        if (r >= 0 && change->kind == CHANGE_FILE)
-            r = tree_copy_content(step->saved_fd, change->offset, change->size, fd);
-    }
-    if (r < 0)
-        unlink(path);
 }

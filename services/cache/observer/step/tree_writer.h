@@ -1,19 +1,27 @@
-/* Writes the difference between the first states of a step's paths and their last as a tree
- * (action/tree.h), in either direction. */
+/* Makes a tree (action/tree.h) of what a step has changed. */
 #pragma once
 
 #include "services/cache/observer/step/recorder.h"
 
-/* Call it first: looks at each changed path again, and marks those that are not as they were. */
+/* Looks at each path that the step has changed, and marks those that are not as they were. */
 void step_find_changes(struct step_recorder *step);
 
-/* Lists the changes, or refuses the step. */
-void step_describe_changes(struct step_recorder *step, struct tree *ret);
-/* Writes those to a new file. Refuses the step if that fails, or if a file is changing. */
-void step_write_tree(struct step_recorder *step, const struct tree *tree, const char *path);
+static inline struct path_node *next_replaced(struct path_node *node) {
+    while (node && !node->step.is_replaced)
+        node = node->next;
+    return node;
+}
 
-/* Whether it has edited a file or made a directory that other jobs may be using too. */
-bool step_may_share_changes(const struct step_recorder *step);
-bool step_can_be_undone(struct step_recorder *step);
-/* Leaves no file if it cannot be. */
-void step_write_undo(struct step_recorder *step, const char *path);
+#define FOR_EACH_REPLACED(node, recorder)                                     \
+    for (struct path_node *node = next_replaced((recorder)->tree.root); node; \
+         node = next_replaced(node->next))
+
+/* Returns false if a tree cannot say it. */
+bool step_describe_change(const char *path, struct path_state from, struct path_state to,
+                          struct change *ret);
+/* Returns a descriptor to which the contents are to be written. */
+int step_create_tree_file(const struct tree *tree, const char *path);
+
+/* These follow step_find_changes, and refuse the step if they fail. */
+void step_describe_changes(struct step_recorder *step, struct tree *ret);
+void step_write_tree(struct step_recorder *step, const struct tree *tree, const char *path);

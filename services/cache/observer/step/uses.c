@@ -27,22 +27,31 @@ void step_compare_own_file(struct step_recorder *step, const struct path_node *n
     step->has_compared_set_time = true;
 }
 
+/* The loader and the C library examine those in any program. */
+static bool is_examined_by_runtime(const struct step_recorder *step, const struct path_node *node) {
+    static const char *const settings[] = {"/etc/nsswitch.conf", "/etc/resolv.conf",
+                                           "/usr/share/zoneinfo/*", "/etc/localtime", NULL};
+    return text_matches_any(node->path, settings) || node == step->tree.root ||
+           (path_node_is(node, S_IFDIR) && step_is_system_path(step, node->path));
+}
+
 /* An mtime stands for the content, so where it is compared the content counts too. Programs examine
- * directories all the time, and few for their times. */
+ * directories, links and the system's files all the time, and few for their times. */
 static void learn_time(struct step_recorder *step, struct path_node *node, enum time_use use) {
-    bool is_system = step_is_system_path(step, node->path);
-    bool is_directory = path_node_is(node, S_IFDIR) && use >= TIME_USE_CERTAIN && !is_system;
-    if (is_directory && access(node->path, R_OK) == 0)
-        step_list(step, node);
-    if (!is_directory && !path_node_is(node, S_IFREG))
+    bool is_certain = use >= TIME_USE_CERTAIN;
+    bool is_system =
+        is_certain ? is_examined_by_runtime(step, node) : step_is_system_path(step, node->path);
+    if (node->error || (!path_node_is(node, S_IFREG) && (is_system || !is_certain)))
         return;
+    if (path_node_is(node, S_IFDIR) && access(node->path, R_OK) == 0)
+        step_list(step, node);
     if (!node_is_in_first_state(node)) {
         step_compare_own_file(step, node);
         return;
     }
     step_learn(step, node, KNOWS_CONTENT);
     node->step.time_looks += !is_system;
-    node->step.is_compared |= use >= TIME_USE_CERTAIN;
+    node->step.is_compared |= is_certain;
     if (use >= TIME_USE_EXACT && !is_system)
         node->flags |= INPUT_MTIME_COUNTS;
 }
@@ -111,7 +120,7 @@ void step_examine(struct step_recorder *step, struct path_node *node) {
     step->thread->just_examined = node;
     if (node_is_in_first_state(node) && !is_on_shells_way(step, node)) {
         node->flags |= INPUT_MODE_COUNTS;
-        node->step.is_measured |= path_node_is(node, S_IFDIR);
+        node->step.is_measured |= !path_node_is(node, S_IFREG);
     }
     if (use == TIME_USE_BY_OPERATOR)
         examine_for_shell(step, node, previous);
@@ -134,7 +143,7 @@ void step_read(struct step_recorder *step, struct path_node *node) {
     if (!path_node_is(node, S_IFREG)) {
         if (!node->error && node_is_in_first_state(node) && !path_node_is(node, S_IFDIR) &&
             !path_node_is(node, S_IFLNK))
-            step_refuse(step, REASON_SPECIAL_FILE, node->path);
+            step_stop_first(step, REASON_SPECIAL_FILE, node->path);
         return;
     }
     bool is_projects = node_is_in_first_state(node) && !step_is_system_path(step, node->path);
