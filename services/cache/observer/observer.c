@@ -62,6 +62,7 @@ static _Noreturn void observe(const struct observer *observer, const struct obse
 
 int observer_start(struct observer *observer, const struct observer_kind *kind,
                    const struct recorder_options *options) {
+    *observer = (struct observer){0};
     int r = inherited_collect(&observer->filter.inherited);
     if (r < 0)
         return r;
