@@ -321,3 +321,8 @@ def test_every_probe_of_a_build_system_hits(w, configure):
     assert len(set(results)) == 1
     counts = w.counts()
     assert list(counts) == ["hit"] and counts["hit"] > 6, w.kiln("cache why")
+
+
+def test_a_null_device_on_another_descriptor_costs_no_hit(w):
+    w.must(["bash", "-c", "for i in 1 2; do kiln-cc gcc -E -dM - </dev/null 10</dev/null; done"])
+    assert w.counts() == {"miss": 1, "hit": 1}

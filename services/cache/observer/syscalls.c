@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include "libs/base/file.h"
 #include "libs/base/text.h"
@@ -123,8 +124,11 @@ static struct expectation decode_descriptor(const struct syscall *call) {
         return NO_EXPECTATION;
     struct stamp used = stamp_from_stat(&status);
     const struct inherited *inherited = call->decoder->inherited;
+    /* Shells leave /dev/null open on other numbers too. */
+    bool is_null = S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3);
     for (size_t i = 0; i < inherited->count; i++)
-        if (stamp_same_file(&used, &inherited->stamps[i]))
+        if (stamp_same_file(&used, &inherited->stamps[i]) &&
+            (!is_null || inherited->fds[i] == (int)argument(call, 1)))
             recorder_use_inherited(call->recorder, inherited->fds[i] == STDIN_FILENO);
     return NO_EXPECTATION;
 }
