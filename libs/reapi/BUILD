@@ -14,6 +14,7 @@ c_library(
         "//libs/base",
         "//libs/base:compression",
         "//libs/base:sha256",
+        "//libs/base:threads",
         "//libs/rpc:core",
         "//protos:bytestream",
         "//protos:remote_execution",

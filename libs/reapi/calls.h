@@ -27,9 +27,9 @@ static inline bool reapi_is_batched(const struct reapi *reapi, const struct blob
 }
 
 /* Calls `move` for runs of the chosen blobs, each of which fits one batch. */
-typedef int batch_mover(struct reapi *reapi, const struct reapi_blob **batch, size_t count,
+typedef int batch_mover(struct reapi *reapi, struct reapi_blob **batch, size_t count,
                         struct error *err);
-int reapi_in_batches(struct reapi *reapi, const struct reapi_blob **chosen, size_t count,
+int reapi_in_batches(struct reapi *reapi, struct reapi_blob **chosen, size_t count,
                      batch_mover *move, struct error *err);
 
 /* Appends a blob's resource name. `middle` is "uploads/UUID/", or empty. */

@@ -15,7 +15,7 @@ struct rpc_client *reapi_next(struct reapi *reapi) {
     return &reapi->client;
 }
 
-int reapi_in_batches(struct reapi *reapi, const struct reapi_blob **chosen, size_t count,
+int reapi_in_batches(struct reapi *reapi, struct reapi_blob **chosen, size_t count,
                      batch_mover *move, struct error *err) {
     int r = 0;
     for (size_t start = 0, end = 0; start < count && r >= 0; start = end) {
@@ -41,6 +41,8 @@ int reapi_result_of(const RE(Status) *status, struct error *err) {
 }
 
 int reapi_ask_abilities(struct reapi *reapi, struct error *err) {
+    if (reapi->backend)
+        return reapi->backend->ask_abilities(reapi, err);
     RE(GetCapabilitiesRequest) request = RE_INIT(GetCapabilitiesRequest, GET_CAPABILITIES_REQUEST);
     request.instance_name = (char *)reapi->instance;
     AUTO(rpc_message) RE(ServerCapabilities) *response = NULL;
@@ -72,6 +74,7 @@ int reapi_ask_abilities(struct reapi *reapi, struct error *err) {
 struct action {
     struct buffer command;
     struct buffer action;
+    struct blob_id id;
     struct wire_digest digest;
 };
 
@@ -93,19 +96,23 @@ static int action_encode(const char *const *words, struct action *ret) {
     action.command_digest = wire_digest_init(&digests[0], &ids[0]);
     action.input_root_digest = wire_digest_init(&digests[1], &ids[1]);
     rpc_message_pack(&action.base, &ret->action);
-    struct blob_id id = blob_id_of(buffer_span(&ret->action));
-    wire_digest_init(&ret->digest, &id);
+    ret->id = blob_id_of(buffer_span(&ret->action));
+    wire_digest_init(&ret->digest, &ret->id);
     return ret->command.failed || ret->action.failed ? -ENOMEM : 0;
 }
 
 int reapi_get_result(struct reapi *reapi, const char *const *words, RE(ActionResult) **ret,
                      struct error *err) {
     AUTO(action) struct action action = {0};
+    int r = action_encode(words, &action);
+    if (r < 0)
+        return r;
+    if (reapi->backend)
+        return reapi->backend->get_result(reapi, &action.id, ret, err);
     RE(GetActionResultRequest) request = RE_INIT(GetActionResultRequest, GET_ACTION_RESULT_REQUEST);
     request.instance_name = (char *)reapi->instance;
     request.action_digest = &action.digest.message;
-    return action_encode(words, &action)
-               ?: REAPI_CALL(action_cache_get_action_result, reapi, &request, ret, err);
+    return REAPI_CALL(action_cache_get_action_result, reapi, &request, ret, err);
 }
 
 int reapi_probe(struct reapi *reapi, struct error *err) {
@@ -123,6 +130,8 @@ int reapi_put_result(struct reapi *reapi, const char *const *words, RE(ActionRes
                                  {blob_id_of(parts[1]), true, .bytes = parts[1]}};
     if (r < 0 || (r = reapi_upload(reapi, blobs, ARRAY_SIZE(blobs), err)) < 0)
         return r;
+    if (reapi->backend)
+        return reapi->backend->put_result(reapi, &action.id, result, err);
     RE(UpdateActionResultRequest) request =
         RE_INIT(UpdateActionResultRequest, UPDATE_ACTION_RESULT_REQUEST);
     request.instance_name = (char *)reapi->instance;
@@ -134,6 +143,8 @@ int reapi_put_result(struct reapi *reapi, const char *const *words, RE(ActionRes
 
 int reapi_find_missing(struct reapi *reapi, struct reapi_blob *blobs, size_t count,
                        struct error *err) {
+    if (reapi->backend)
+        return reapi->backend->find_missing(reapi, blobs, count, err);
     AUTO(arena) struct arena arena = {0};
     RE(FindMissingBlobsRequest) request =
         RE_INIT(FindMissingBlobsRequest, FIND_MISSING_BLOBS_REQUEST);

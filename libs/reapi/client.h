@@ -18,6 +18,7 @@ struct reapi {
     const char *instance;
     int64_t deadline_ns; /* on the monotonic clock, for all of the calls; 0 for none */
     struct reapi_abilities abilities;
+    const struct reapi_backend *backend; /* takes the place of `client`, unless it is NULL */
 };
 
 /* Fills in the abilities, which the calls that move blobs go by. */
@@ -43,6 +44,7 @@ struct reapi_blob {
     /* To download: it gets the plain bytes. NULL for a blob that is not wanted. */
     span_sink *sink;
     void *context;
+    int result;
 };
 
 /* Sets each one's `is_missing`. The server takes it as a use of the others. */
@@ -50,6 +52,24 @@ int reapi_find_missing(struct reapi *reapi, struct reapi_blob *blobs, size_t cou
                        struct error *err);
 /* Sends those that are missing. */
 int reapi_upload(struct reapi *reapi, struct reapi_blob *blobs, size_t count, struct error *err);
-/* Returns -EBADMSG if what came is not the blob; the sinks' bytes count only after a success. */
-int reapi_download(struct reapi *reapi, const struct reapi_blob *blobs, size_t count,
-                   struct error *err);
+/* A blob that is gone, is not what came (-EBADMSG) or is refused by its sink has that for its
+ * `result`, and fails no other. A sink's bytes count only after a success of both. */
+int reapi_download_each(struct reapi *reapi, struct reapi_blob *blobs, size_t count,
+                        struct error *err);
+/* The same, but returns the first blob's failure too. */
+int reapi_download(struct reapi *reapi, struct reapi_blob *blobs, size_t count, struct error *err);
+
+/* A store that is reached with no server. Each function does what that of its name does above,
+ * within the deadline. */
+struct reapi_backend {
+    int (*ask_abilities)(struct reapi *reapi, struct error *err);
+    int (*get_result)(struct reapi *reapi, const struct blob_id *action, RE(ActionResult) **ret,
+                      struct error *err);
+    int (*put_result)(struct reapi *reapi, const struct blob_id *action,
+                      const RE(ActionResult) *result, struct error *err);
+    int (*find_missing)(struct reapi *reapi, struct reapi_blob *blobs, size_t count,
+                        struct error *err);
+    int (*upload)(struct reapi *reapi, struct reapi_blob *blobs, size_t count, struct error *err);
+    int (*download_each)(struct reapi *reapi, struct reapi_blob *blobs, size_t count,
+                         struct error *err);
+};

@@ -1,17 +1,24 @@
 #include "google/bytestream/bytestream.rpc.h"
 #include "libs/base/arena.h"
+#include "libs/base/parallel.h"
 #include "libs/reapi/calls.h"
 #include "libs/reapi/intake.h"
+
+enum {
+    MAX_STREAMS = 8,
+};
 
 /* Wrong bytes are the server's fault here. */
 static int blame_server(int result) {
     return result == -EINVAL ? -EBADMSG : result;
 }
 
-static int take_answer(const struct reapi_blob *blob, const RE(BatchReadBlobsResponse) *response,
-                       struct error *err) {
+/* Servers usually answer in the order of the request, so the search starts at the blob's place. */
+static int take_answer(const struct reapi_blob *blob, size_t place,
+                       const RE(BatchReadBlobsResponse) *response, struct error *err) {
     for (size_t i = 0; i < response->n_responses; i++) {
-        const RE(BatchReadBlobsResponse__Response) *answer = response->responses[i];
+        const RE(BatchReadBlobsResponse__Response) *answer =
+            response->responses[(place + i) % response->n_responses];
         struct blob_id id;
         if (blob_id_parse(answer->digest, &id, NULL) < 0 || !blob_id_equal(&id, &blob->id))
             continue;
@@ -25,7 +32,13 @@ static int take_answer(const struct reapi_blob *blob, const RE(BatchReadBlobsRes
     return error_set(err, -ENOENT, "the server said nothing of %s", blob_name_of(&blob->id).text);
 }
 
-static int read_batch(struct reapi *reapi, const struct reapi_blob **batch, size_t count,
+/* Returns a failure that is not this blob's alone. */
+static int note_result(struct reapi_blob *blob, int result) {
+    blob->result = result;
+    return result == -ENOENT || result == -EBADMSG || result == -ENOSPC ? 0 : result;
+}
+
+static int read_batch(struct reapi *reapi, struct reapi_blob **batch, size_t count,
                       struct error *err) {
     AUTO(arena) struct arena arena = {0};
     RE(BatchReadBlobsRequest) request = RE_INIT(BatchReadBlobsRequest, BATCH_READ_BLOBS_REQUEST);
@@ -42,7 +55,7 @@ static int read_batch(struct reapi *reapi, const struct reapi_blob **batch, size
     int r =
         REAPI_CALL(content_addressable_storage_batch_read_blobs, reapi, &request, &response, err);
     for (size_t i = 0; i < count && r >= 0; i++)
-        r = take_answer(batch[i], response, err);
+        r = note_result(batch[i], take_answer(batch[i], i, response, err));
     return r;
 }
 
@@ -89,18 +102,52 @@ static int read_stream(struct reapi *reapi, const struct reapi_blob *blob, struc
     return r == -EAGAIN && !has_begun ? try_stream(reapi, blob, &has_begun, err) : r;
 }
 
-int reapi_download(struct reapi *reapi, const struct reapi_blob *blobs, size_t count,
-                   struct error *err) {
-    AUTO(memory) const struct reapi_blob **small = calloc(count + 1, sizeof(void *));
-    size_t small_count = 0;
-    int r = small ? 0 : -ENOMEM;
-    for (const struct reapi_blob *blob = blobs; blob < blobs + count && r >= 0; blob++) {
+/* The streams and the batches go side by side, so that all take one round trip. */
+struct download {
+    const struct reapi *reapi;
+    struct reapi_blob **small;
+    size_t small_count;
+    struct reapi_blob **large;
+    size_t large_count;
+};
+
+static int take_turn(void *context, size_t index, struct error *err) {
+    const struct download *download = context;
+    struct reapi reapi = *download->reapi;
+    if (index == download->large_count)
+        return reapi_in_batches(&reapi, download->small, download->small_count, read_batch, err);
+    return note_result(download->large[index], read_stream(&reapi, download->large[index], err));
+}
+
+int reapi_download_each(struct reapi *reapi, struct reapi_blob *blobs, size_t count,
+                        struct error *err) {
+    for (size_t i = 0; i < count; i++)
+        blobs[i].result = 0;
+    if (reapi->backend)
+        return reapi->backend->download_each(reapi, blobs, count, err);
+    AUTO(memory) struct reapi_blob **small = calloc(2 * count + 1, sizeof(void *));
+    if (!small)
+        return -ENOMEM;
+    struct download download = {reapi, small, .large = small + count};
+    for (struct reapi_blob *blob = blobs; blob < blobs + count; blob++) {
         if (!blob->sink || blob_id_is_empty(&blob->id))
             continue;
         if (reapi_is_batched(reapi, &blob->id))
-            small[small_count++] = blob;
+            download.small[download.small_count++] = blob;
         else
-            r = read_stream(reapi, blob, err);
+            download.large[download.large_count++] = blob;
     }
-    return r < 0 ? r : reapi_in_batches(reapi, small, small_count, read_batch, err);
+    return parallel_for(download.large_count + (download.small_count > 0), MAX_STREAMS, take_turn,
+                        &download, err);
+}
+
+int reapi_download(struct reapi *reapi, struct reapi_blob *blobs, size_t count, struct error *err) {
+    int r = reapi_download_each(reapi, blobs, count, err);
+    for (size_t i = 0; i < count && r >= 0; i++)
+        if (blobs[i].result < 0)
+            r = error_set(err, blobs[i].result, "cannot get the blob %s: %s",
+                          blob_name_of(&blobs[i].id).text,
+                          blobs[i].result == -EBADMSG ? "other bytes came"
+                                                      : error_text(NULL, blobs[i].result));
+    return r;
 }

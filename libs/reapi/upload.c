@@ -55,7 +55,7 @@ static int add_to_batch(const struct reapi *reapi, const struct reapi_blob *blob
     return 0;
 }
 
-static int write_batch(struct reapi *reapi, const struct reapi_blob **batch, size_t count,
+static int write_batch(struct reapi *reapi, struct reapi_blob **batch, size_t count,
                        struct error *err) {
     AUTO(arena) struct arena arena = {0};
     RE(BatchUpdateBlobsRequest) request =
@@ -136,7 +136,9 @@ static bool has_twin_before(const struct reapi_blob *blobs, const struct reapi_b
 }
 
 int reapi_upload(struct reapi *reapi, struct reapi_blob *blobs, size_t count, struct error *err) {
-    AUTO(memory) const struct reapi_blob **small = calloc(count + 1, sizeof(void *));
+    if (reapi->backend)
+        return reapi->backend->upload(reapi, blobs, count, err);
+    AUTO(memory) struct reapi_blob **small = calloc(count + 1, sizeof(void *));
     size_t small_count = 0;
     int r = small ? 0 : -ENOMEM;
     for (struct reapi_blob *blob = blobs; blob < blobs + count && r >= 0; blob++) {

@@ -111,7 +111,7 @@ struct search {
     const char *subject; /* the path of its source, or the name of an archiver */
     const char *output;
     bool is_read_only;
-    struct span output_allowlist; /* of output_allowlist.h; empty without KILN_REMOTE */
+    struct span output_allowlist; /* of output_allowlist.h */
     const char *path_flag;        /* the first that is not known to be blind to paths, or empty */
     bool has_terminal_width;      /* the tool may fit its diagnostics to one */
 };

@@ -80,7 +80,14 @@ struct publication {
     const struct result *result;
     struct entry *entry; /* the local source takes it, and leaves NULL for the others */
     struct digest identity;
-    unsigned conditions; /* a bit for each that counts for it */
+    struct shared_name shared;
+};
+
+/* An entry of the local store that a command has hit, or has just made. */
+struct entry_use {
+    struct digest key;
+    struct digest identity;
+    struct shared_name shared;
 };
 
 struct entry_source {
@@ -89,4 +96,7 @@ struct entry_source {
     int (*find)(struct entry_source *source, struct lookup *lookup);
     /* It does not wait for another machine. After a failure the later sources are not told. */
     int (*publish)(struct entry_source *source, struct publication *publication);
+    /* Called for every hit and every stored run, so it must be quick. May be NULL. */
+    void (*note_use)(struct entry_source *source, const struct query *query,
+                     const struct entry_use *use);
 };

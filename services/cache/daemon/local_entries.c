@@ -61,5 +61,5 @@ static int publish(struct entry_source *source, struct publication *publication)
 
 struct local_entries local_entries_of(struct local_store *store,
                                       const struct validator *validator) {
-    return (struct local_entries){{find, publish}, store, validator};
+    return (struct local_entries){{.find = find, .publish = publish}, store, validator};
 }

@@ -53,6 +53,9 @@ static bool validate_candidate(struct lookup *lookup, const struct candidate *ca
                                &lookup->search->query, lookup->tally))
             return false;
         fill_hit(state, candidate->entry);
+        cache_note_use(
+            state->cache, &lookup->search->query,
+            &(struct entry_use){lookup->key, candidate->entry->identity, candidate->entry->shared});
         return true;
     }
     state->imported = import_entry(&state->import, candidate);

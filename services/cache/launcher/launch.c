@@ -84,7 +84,7 @@ static bool look_up(struct launch *launch) {
 
 /* A step has no roots, since nothing shows what a script does with the path of its directory. */
 static void prepare_step_search(struct launch *launch) {
-    if (getenv("KILN_REMOTE") && launch->step.rule.has_env)
+    if (launch->step.rule.has_env)
         output_allowlist_add_file(launch->context.directory, "", &launch->output_allowlist);
     launch->search = (struct search){
         .query = launch->context.query,
@@ -111,8 +111,7 @@ static void prepare_search(struct launch *launch) {
         portable_encode(launch->context.query.command, &checkout->roots, &launch->portable_command);
     if (launch->portable_command.failed)
         buffer_cleanup(&launch->portable_command);
-    if (getenv("KILN_REMOTE"))
-        output_allowlist_encode(&launch->command, &launch->output_allowlist);
+    output_allowlist_encode(&launch->command, &launch->output_allowlist);
     launch->search = (struct search){
         .query = launch->context.query,
         .portable_command = buffer_span(&launch->portable_command),

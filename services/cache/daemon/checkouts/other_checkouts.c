@@ -47,5 +47,5 @@ static int publish(struct entry_source *source, struct publication *publication)
 }
 
 struct other_checkouts other_checkouts_of(struct local_store *store) {
-    return (struct other_checkouts){{find, publish}, store};
+    return (struct other_checkouts){{.find = find, .publish = publish}, store};
 }

@@ -20,5 +20,6 @@ c_library(
         "//services/cache/daemon/explain",
         "//services/cache/daemon/store",
         "//services/cache/daemon/validate",
+        "//services/cache/tools",
     ],
 )

@@ -5,10 +5,6 @@
 #include "libs/base/chore.h"
 #include "libs/base/lock.h"
 #include "libs/base/log.h"
-#include "libs/base/sha256.h"
-#include "libs/base/text.h"
-#include "libs/rpc/url.h"
-#include "services/cache/daemon/validate/environment.h"
 
 #define FIRST_PAUSE_NS (NS_PER_SECOND / 2)
 #define MAX_PAUSE_NS (30 * NS_PER_SECOND)
@@ -18,17 +14,9 @@
 /* A token may have been replaced by one that can write. */
 #define ABILITIES_NS (60 * NS_PER_SECOND)
 
-enum {
-    DEFAULT_TIMEOUT_MS = 2000,
-    /* A launcher gives the daemon 30 s in all. */
-    MAX_TIMEOUT_MS = 10000,
-};
-
 struct remote {
-    struct rpc_url url;
+    struct remote_connection *connection;
     int64_t timeout_ns;
-    bool compresses;
-    struct rpc_client *client;
     struct chore *prober;
 
     pthread_mutex_t mutex; /* guards all below */
@@ -41,52 +29,18 @@ struct remote {
     int64_t abilities_expiry_ns;
 };
 
-static const char *read_variable(const void *environment, const char *name) {
-    const char *value = environment_value(*(const struct span *)environment, name);
-    return value && *value ? value : NULL;
-}
-
-int remote_settings_read(struct span environment, struct remote_settings *ret, struct error *err) {
-    static const char *const names[] = {"KILN_REMOTE", "KILN_REMOTE_TIMEOUT_MS",
-                                        "KILN_REMOTE_COMPRESSION", RPC_CLIENT_VARIABLES};
-    static const char *const files[] = {"KILN_TLS_CA", "KILN_CLIENT_CERT", "KILN_CLIENT_KEY",
-                                        "KILN_TOKEN_FILE"};
-    *ret = (struct remote_settings){.url = read_variable(&environment, "KILN_REMOTE"),
-                                    .environment = environment};
-    if (!ret->url)
-        return 0;
-    for (size_t i = 0; i < ARRAY_SIZE(files); i++)
-        if (*(read_variable(&environment, files[i]) ?: "/") != '/')
-            return error_set(err, -EINVAL, "%s must be an absolute path", files[i]);
-    const char *timeout = read_variable(&environment, "KILN_REMOTE_TIMEOUT_MS");
-    unsigned long timeout_ms = timeout ? strtoul(timeout, NULL, 10) : DEFAULT_TIMEOUT_MS;
-    if (timeout &&
-        (timeout[strspn(timeout, "0123456789")] || timeout_ms == 0 || timeout_ms > MAX_TIMEOUT_MS))
-        return error_set(err, -EINVAL, "KILN_REMOTE_TIMEOUT_MS must be a number from 1 to %d",
-                         MAX_TIMEOUT_MS);
-    ret->timeout_ns = (int64_t)timeout_ms * NS_PER_MS;
-    ret->is_read_only = text_is_on(read_variable(&environment, "KILN_REMOTE_READ_ONLY"));
-    struct sha256 hash;
-    sha256_start(&hash);
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        const char *value = read_variable(&environment, names[i]) ?: "";
-        sha256_add(&hash, (struct span){value, strlen(value) + 1});
-    }
-    ret->identity = sha256_finish(&hash);
-    return 0;
-}
-
 static struct reapi prepare(const struct remote *remote) {
-    return (struct reapi){*remote->client, remote->url.path,
-                          .deadline_ns = clock_monotonic_ns() + remote->timeout_ns};
+    struct reapi reapi = remote_connection_client(remote->connection);
+    reapi.deadline_ns = clock_monotonic_ns() + remote->timeout_ns;
+    return reapi;
 }
 
 static int ask_abilities(struct remote *remote, struct reapi *reapi, struct error *err) {
     int r = reapi_ask_abilities(reapi, err);
     if (r < 0)
         return r == -ENOENT ? -ENOSYS : r;
-    reapi->abilities.has_zstd &= remote->compresses;
-    reapi->abilities.takes_zstd_in_batches &= remote->compresses;
+    reapi->abilities.has_zstd &= remote_connection_compresses(remote->connection);
+    reapi->abilities.takes_zstd_in_batches &= remote_connection_compresses(remote->connection);
     HOLD(&remote->mutex);
     remote->abilities = reapi->abilities;
     remote->abilities_expiry_ns = clock_monotonic_ns() + ABILITIES_NS;
@@ -136,13 +90,7 @@ int remote_new(const struct remote_settings *settings, struct remote **ret, stru
     pthread_mutex_init(&remote->mutex, NULL);
     remote->timeout_ns = settings->timeout_ns;
     snprintf(remote->status.url, sizeof(remote->status.url), "%s", settings->url);
-    int r = rpc_url_parse(settings->url, &remote->url, err);
-    if (r < 0)
-        return error_wrap(err, r, "KILN_REMOTE");
-    const char *compression = read_variable(&settings->environment, "KILN_REMOTE_COMPRESSION");
-    remote->compresses = compression ? text_is_on(compression) : !remote->url.is_loopback;
-    r = rpc_client_new_remote(&remote->url, read_variable, &settings->environment,
-                              (struct rpc_client_options){0}, &remote->client, err);
+    int r = remote_connection_new(settings, &remote->connection, err);
     if (r < 0)
         return r;
     r = chore_new(
@@ -155,8 +103,8 @@ int remote_new(const struct remote_settings *settings, struct remote **ret, stru
 }
 
 void remote_abort(struct remote *remote) {
-    if (remote->client)
-        rpc_client_abort(remote->client);
+    if (remote->connection)
+        remote_connection_abort(remote->connection);
 }
 
 void remote_free(struct remote *remote) {
@@ -164,7 +112,7 @@ void remote_free(struct remote *remote) {
         return;
     remote_abort(remote);
     chore_free(remote->prober);
-    rpc_client_free(remote->client);
+    remote_connection_free(remote->connection);
     free(remote);
 }
 

@@ -4,18 +4,7 @@
  * answers. */
 #pragma once
 
-#include "libs/base/digest.h"
-#include "libs/reapi/client.h"
-
-struct remote_settings {
-    struct digest identity; /* of all that makes a remote */
-    const char *url;        /* NULL if there is none */
-    int64_t timeout_ns;
-    bool is_read_only;
-    struct span environment; /* as a query has it; the strings point there */
-};
-
-int remote_settings_read(struct span environment, struct remote_settings *ret, struct error *err);
+#include "services/cache/daemon/remote/remote_connection.h"
 
 struct remote;
 int remote_new(const struct remote_settings *settings, struct remote **ret, struct error *err);

@@ -5,6 +5,7 @@
 #include "libs/base/sha256.h"
 #include "services/cache/daemon/store/file_format.h"
 #include "services/cache/daemon/validate/finalize_entry.h"
+#include "services/cache/tools/output_allowlist.h"
 
 static const struct file_format format = {"KILNFARM", 2};
 
@@ -30,6 +31,31 @@ struct digest remote_key_of(const struct validator *validator, const struct sear
     sha256_add(&hash, (struct span){&is_portable, sizeof(is_portable)});
     sha256_add(&hash, is_portable ? search->portable_command : search->query.command);
     return sha256_finish(&hash);
+}
+
+/* An entry that depends on the whole environment would match nowhere else, and its checksums of the
+ * values, which may be secrets, can be undone. */
+static bool may_leave(const struct search *search, const struct input_set *set,
+                      const struct result *result) {
+    if (set->relevant & 1U << CONDITION_ENVIRONMENT)
+        return false;
+    for (size_t i = 0; i < result->output_count; i++)
+        if (!output_allowlist_contains(search->output_allowlist, &result->outputs[i]))
+            return false;
+    return true;
+}
+
+struct shared_name remote_name_of(const struct validator *validator, const struct search *search,
+                                  const struct input_set *set, const struct result *result) {
+    struct shared_name name = {0};
+    if (!may_leave(search, set, result))
+        return name;
+    name.key = remote_key_of(validator, search);
+    bool is_portable = search->portable_command.size > 0;
+    memcpy(&name.command,
+           checksum_of(is_portable ? search->portable_command : search->query.command).bytes,
+           sizeof(name.command));
+    return name;
 }
 
 #define WORDS_OF(hex) ((const char *[]){"kiln-cache", "2", (hex).text, NULL})

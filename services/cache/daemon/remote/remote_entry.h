@@ -17,6 +17,9 @@
 #include "services/cache/daemon/validate/validator.h"
 
 struct digest remote_key_of(const struct validator *validator, const struct search *search);
+/* For a new entry of that command. */
+struct shared_name remote_name_of(const struct validator *validator, const struct search *search,
+                                  const struct input_set *set, const struct result *result);
 
 int remote_manifest_get(struct reapi *reapi, const struct digest *key, RE(ActionResult) **ret,
                         struct error *err);

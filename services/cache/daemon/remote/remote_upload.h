@@ -1,18 +1,17 @@
 /* Copies one local entry to a shared store (remote_entry.h).
  *
- * 1. Its input files are hashed again, since a wrong digest would mislead every machine.
+ * 1. It is checked once more (outgoing_entry.h).
  * 2. The entry, and those of its artifacts that the store lacks, are uploaded as blobs.
  * 3. Only then is the entry added to the command's manifest, where others can find it. */
 #pragma once
 
+#include "services/cache/daemon/entry_source.h"
 #include "services/cache/daemon/remote/remote.h"
 #include "services/cache/daemon/store/local_store.h"
 #include "services/cache/daemon/validate/validator.h"
 
 struct upload {
-    struct digest local_key;
-    struct digest identity;
-    struct digest remote_key;
+    struct entry_use use;
     bool is_proof; /* an imported entry, whose result has been published already */
 };
 

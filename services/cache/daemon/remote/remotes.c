@@ -5,7 +5,6 @@
 #include "services/cache/daemon/remote/near_matches.h"
 #include "services/cache/daemon/remote/remote_entry.h"
 #include "services/cache/daemon/remote/remote_fetch.h"
-#include "services/cache/tools/output_allowlist.h"
 
 /* A flush waits no longer than this for what only explains misses. */
 #define MAX_COMMAND_FLUSH_NS (10 * NS_PER_SECOND)
@@ -149,18 +148,6 @@ static int remote_lookup(struct entry_source *source, struct lookup *lookup) {
     return 0;
 }
 
-/* An entry that depends on the whole environment would match nowhere else, and its checksums of the
- * values, which may be secrets, can be undone. */
-static bool may_upload(const struct publication *publication) {
-    if (publication->conditions & 1U << CONDITION_ENVIRONMENT)
-        return false;
-    const struct result *result = publication->result;
-    for (size_t i = 0; i < result->output_count; i++)
-        if (!output_allowlist_contains(publication->search->output_allowlist, &result->outputs[i]))
-            return false;
-    return true;
-}
-
 static int remote_publish(struct entry_source *source, struct publication *publication) {
     struct remotes *remotes = (struct remotes *)source;
     if (publication->kind == PUBLICATION_IMPORT)
@@ -171,7 +158,7 @@ static int remote_publish(struct entry_source *source, struct publication *publi
         settings.is_read_only)
         return 0;
     bool is_proof = publication->kind == PUBLICATION_PROVEN_IMPORT;
-    if (!may_upload(publication)) {
+    if (!shared_name_is_set(&publication->shared)) {
         counters_add(local_store_counters(remotes->store),
                      &(struct tally){.remote_kept_local_count = !is_proof});
         return 0;
@@ -179,8 +166,8 @@ static int remote_publish(struct entry_source *source, struct publication *publi
     AUTO(slot) struct slot *slot = NULL;
     if (take(remotes, &settings, &slot, NULL) < 0)
         return 0;
-    struct upload upload = {publication->key, publication->identity,
-                            remote_key_of(remotes->validator, search), is_proof};
+    struct upload upload = {{publication->key, publication->identity, publication->shared},
+                            is_proof};
     uploader_add(slot->uploader, &upload);
     if (!is_proof)
         command_writer_add(slot->command_writer, search);
@@ -217,8 +204,10 @@ int remotes_new(struct local_store *store, const struct validator *validator,
     struct remotes *remotes = malloc(sizeof(*remotes));
     if (!remotes)
         return -ENOMEM;
-    *remotes = (struct remotes){
-        {remote_lookup, remote_publish}, store, validator, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *remotes = (struct remotes){{.find = remote_lookup, .publish = remote_publish},
+                                store,
+                                validator,
+                                .mutex = PTHREAD_MUTEX_INITIALIZER};
     *ret = remotes;
     return 0;
 }

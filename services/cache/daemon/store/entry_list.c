@@ -23,6 +23,7 @@ static bool decode(struct cursor in, struct entry_list *list) {
             return false;
         list->entries[list->count++] = entry;
         cursor_copy(&in, &entry->identity, sizeof(entry->identity));
+        cursor_copy(&in, &entry->shared, sizeof(entry->shared));
         input_set_decode(&in, &entry->arena, &entry->inputs);
         if (entry_set_result(entry, cursor_sized(&in)) < 0)
             return false;
@@ -52,6 +53,7 @@ int64_t entry_list_save(int dir_fd, const struct entry_list *list) {
     for (size_t i = 0; i < list->count; i++) {
         const struct entry *entry = list->entries[i];
         buffer_append(&file, &entry->identity, sizeof(entry->identity));
+        buffer_append(&file, &entry->shared, sizeof(entry->shared));
         input_set_encode(&entry->inputs, &file);
         buffer_put_sized(&file, entry->result);
     }

@@ -2,8 +2,8 @@
  *
  * Its file is a checksummed one (checksummed_file.h), "KILNDEPS", version 2. Entries of version 1
  * were made under rules that allowed wrong results, and are never used. The body is the number of
- * entries, and the entries. An entry is its identity, its input set and its sized result, in the
- * encodings of buffer.h. */
+ * entries, and the entries. An entry is its identity, its shared name, its input set and its sized
+ * result, in the encodings of buffer.h. */
 #pragma once
 
 #include <uthash.h>
