@@ -9,7 +9,8 @@ from harness import TIMEOUT, Stub
 from machine import installed
 
 HIT_PHASES = """parse_args build_context hash_source hash_headers depgraph_check
-    request_cache_lookup cross_root_validate artifact_lookup write_output bookkeeping""".split()
+    request_cache_lookup remote_wait cross_root_validate artifact_lookup write_output
+    bookkeeping""".split()
 MISS_PHASES = "compiler_exec include_scan hash_all artifact_store".split()
 
 
@@ -29,7 +30,8 @@ def test_the_phase_profile(used):
     timed = [f"{name}_ns" for name in HIT_PHASES + MISS_PHASES + ["total_hit", "total_miss"]]
     assert sorted(profile) == sorted(timed + ["hit_count", "miss_count"])
     assert (profile["hit_count"], profile["miss_count"], stats["uncached_count"]) == (2, 1, 1)
-    assert [name for name in timed if profile[name] == 0] == ["cross_root_validate_ns"]
+    unused = [name for name in timed if profile[name] == 0]
+    assert unused == ["remote_wait_ns", "cross_root_validate_ns"]
     assert sum(profile[f"{name}_ns"] for name in HIT_PHASES) <= profile["total_hit_ns"]
     assert sum(profile[f"{name}_ns"] for name in MISS_PHASES) <= profile["total_miss_ns"]
     stored = [path for path in (used.kiln_dir / "cache/v1").rglob("*") if path.is_file()]

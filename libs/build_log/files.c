@@ -45,5 +45,6 @@ void build_log_put_files(struct buffer *out, struct path_table *table,
     buffer_put_number(out, table->id);
     build_log_put_phases(out, &files->phases);
     buffer_append(out, numbers.data, numbers.size);
+    buffer_put_number(out, files->phases.remote_wait_ns);
     build_log_close_record(out, body);
 }

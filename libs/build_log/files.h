@@ -5,7 +5,7 @@
  *
  *     PATHS   the table's id, the number of the first of these paths, and paths up to the end
  *     FILES   the command's id, the table's id, the daemon's phases, the count and the numbers of
- *             the inputs, and the same for the outputs
+ *             the inputs, the same for the outputs, and remote_wait_ns, which older logs lack
  *
  * A command may have several FILES. Their files add up, and the phases of the last one hold. */
 #pragma once

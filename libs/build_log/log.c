@@ -64,12 +64,12 @@ void build_log_put_text(struct buffer *out, const struct mask *mask, const char 
 
 void build_log_put_phases(struct buffer *out, const struct phases *phases) {
     const struct phases *from = phases;
-    PHASE_COUNTERS(PUT_NUMBER)
+    FIXED_PHASE_COUNTERS(PUT_NUMBER)
 }
 
 struct phases build_log_get_phases(struct cursor *in) {
-    struct phases to;
-    PHASE_COUNTERS(GET_NUMBER)
+    struct phases to = {0};
+    FIXED_PHASE_COUNTERS(GET_NUMBER)
     return to;
 }
 

@@ -35,6 +35,7 @@ enum record_type {
     RECORD_FINISH,
     RECORD_PROGRAM_START, /* this and the next: see programs.h */
     RECORD_PROGRAM_END,
+    RECORD_STORE_USE, /* see store_use.h */
 };
 
 struct build_begin {
@@ -143,6 +144,7 @@ void build_log_close_record(struct buffer *out, size_t start);
 /* `name` is as for mask_in_place. */
 void build_log_put_text(struct buffer *out, const struct mask *mask, const char *name,
                         const char *text);
+/* These two cover FIXED_PHASE_COUNTERS. */
 void build_log_put_phases(struct buffer *out, const struct phases *phases);
 struct phases build_log_get_phases(struct cursor *in);
 

@@ -72,7 +72,7 @@ TEST(BuildLog, ATableWritesEachPathOnce) {
     ASSERT_EQ(records.size(), 5U);
     EXPECT_EQ(text_of(records[0].body), "\x09\0\3/a\0\3/b\0"s);
     EXPECT_EQ(text_of(records[3].body), "\x09\2\3/c\0"s);
-    EXPECT_EQ(text_of(records[4].body).substr(records[4].body.size - 4), "\2\1\2\0"s);
+    EXPECT_EQ(text_of(records[4].body).substr(records[4].body.size - 5), "\2\1\2\0\0"s);
 }
 
 } // namespace

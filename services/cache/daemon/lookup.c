@@ -122,7 +122,9 @@ static int find_elsewhere(struct lookup_state *state) {
     if (entry && lookup->result && !lookup->search->is_read_only)
         cache_publish(state->cache, kind, lookup->search, lookup->result, MOVE(entry));
     local_store_enforce_limit(state->cache->store);
-    lookup->tally->cross_root_validate_ns = clock_lap_ns(&mark);
+    uint64_t elapsed_ns = clock_lap_ns(&mark);
+    uint64_t wait_ns = lookup->tally->remote_wait_ns;
+    lookup->tally->cross_root_validate_ns = elapsed_ns > wait_ns ? elapsed_ns - wait_ns : 0;
     return r;
 }
 

@@ -254,6 +254,7 @@ static int read_files(struct reader *reader, struct cursor *in) {
         return r;
     }
     build->uses.items[start] = MOVE_LEAVING(command->last_use, (uint32_t)start + 1);
+    phases.remote_wait_ns = in->rest.size > 0 ? cursor_number(in) : 0;
     command->phases = phases;
     return 0;
 }

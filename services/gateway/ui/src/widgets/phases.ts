@@ -14,6 +14,7 @@ const PHASES = {
     hash_headers: "Hash headers",
     depgraph_check: "Check dependencies",
     request_cache_lookup: "Look up the request",
+    remote_wait: "Wait for the shared store",
     cross_root_validate: "Check other checkouts",
     artifact_lookup: "Find the result",
     write_output: "Write outputs",
