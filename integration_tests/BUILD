@@ -34,6 +34,7 @@ _SERVICES = {
     "test_cache_toolchains": "cache trace",
     "test_clock_jump": "gateway heap trace",
     "test_counting": "",
+    "test_delay_proxy": "",
     "test_demo": "cache trace",
     "test_farm_drill": _EVERY_SERVICE,
     "test_formats": "cache heap store trace",

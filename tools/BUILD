@@ -35,6 +35,7 @@ filegroup(
 filegroup(
     name = "farm",
     srcs = [
+        "lib/delay_proxy.py",
         "lib/other_machine.sh",
         "lib/seaweed.py",
     ],
