@@ -159,6 +159,59 @@ def test_a_file_that_another_job_has_written_too_is_not_taken_back(w):
     assert (w / "log").read_text() == "step\nother\nstep\n"
 
 
+def test_a_log_that_another_job_has_open_is_not_taken_back(w):
+    ours, theirs = pty.openpty()
+    script = f"echo step >>log; [ -e go ] || read a; {PTRACE}"
+    step = w.start(["kiln", "run", "--", "sh", "-c", script], stdin=theirs)
+    wait_for(lambda: (w / "log").exists() and (w / "log").read_text())
+    with open(w / "log", "ab", buffering=0) as log:
+        log.write(b"other\n")
+        w.write("go")
+        os.write(ours, b"\n")
+        assert step.wait(TIMEOUT) == 0
+    assert (w / "log").read_text() == "step\nother\nstep\n"
+
+
+def test_a_step_that_has_begun_its_work_is_not_started_again_for_its_input(w):
+    script = "d=$(mktemp -dp .); echo $d; cat >$d/f"
+    assert shell(w, f"cat $(echo data | kiln run -- sh -c '{script}')/f") == "data\n"
+
+
+@needs_root
+@pytest.mark.parametrize("change", ["mv a c", "mv linked c", "cp a c; chown 6 a"])
+def test_what_could_not_be_made_anew_is_not_taken_back(w, change):
+    os.chown(w.write("a"), 5, 5)
+    os.link(w.write("linked"), w / "twin")
+    before = {(w / name).stat().st_ino for name in ("a", "linked")}
+    done = w.run(["kiln", "run", "--", "sh", "-c", f"{change}; {PTRACE}"])
+    assert b"Run it again" in done.stderr
+    assert before <= {path.stat().st_ino for path in w.dir.iterdir()}
+
+
+def test_a_pipe_that_a_nested_tool_has_read_is_not_waited_for_again(w):
+    done = w.run(["bash", "-c", f"mkfifo p; seq 2 >p & kiln run -- sh -c 'm4 p >o; {PTRACE}'"])
+    assert (w / "o").read_text() == "1\n2\n" and b"Run it again" in done.stderr
+
+
+def test_a_socket_is_taken_back(w):
+    bind = "import socket; socket.socket(socket.AF_UNIX).bind('s')"
+    shell(w, f"kiln run -- sh -ec {shlex.quote(f'python3 -Bc {shlex.quote(bind)}; {PTRACE}')}")
+
+
+@pytest.mark.parametrize(
+    "script, signal, data",
+    [
+        ("seq 2000000 >t; mv t zz; echo >ready", "ready", "zz"),
+        ("mkdir t; seq 2000000 >t/f; mv t d", "d", "d/f"),
+    ],
+)
+def test_a_job_that_waits_for_a_hits_last_file_finds_the_others(w, script, signal, data):
+    waiter = f"until [ -e {signal} ]; do :; done; tail -n1 {data}"
+    both = f"rm -rf {signal} {data}; sh -c '{waiter}' & kiln run -- sh -c '{script}'; wait"
+    assert shell(w, f"{both}; {both}") == "2000000\n" * 2
+    assert w.counts() == {"miss": 1, "hit": 1}
+
+
 @pytest.mark.parametrize("script", ["echo b >>large", "echo b >large", "rm large"])
 def test_a_large_file_is_taken_back(w, script):
     os.truncate(w.write("large"), 65 << 20)
@@ -185,13 +238,39 @@ ZIPFILE = "import sys, zipfile; zipfile.ZipFile({}, 'w').write('a')"
         ["python3", "-c", ZIPFILE.format("'/dev/stdout'")],
         ["python3", "-c", "import sys; print(sys.stdout.seekable(), sys.stdout.tell())"],
         ["python3", "-c", "import os; os.pwrite(os.dup(1), b'a', 3)"],
+        ["python3", "-c", "import sys; print(1, flush=True); print(sys.stdout.buffer.tell())"],
+        ["sh", "-c", "echo head; perl -e 'print tell STDOUT'"],
+        ["sh", "-c", "echo long; echo b >/dev/stdout"],
+        ["sh", "-c", "test -f /dev/stdout && stat -Lc %F /dev/stdout"],
+        ["node", "-e", "console.log('x'.repeat(1e6)); process.exit(0)"],
+        ["kiln", "run", "--", "node", "-e", "console.log('x'.repeat(1e6)); process.exit(0)"],
     ],
 )
 def test_a_file_on_stdout_gets_what_a_file_gets_bare(w, words):
     w.write("a", "text")
     command = shlex.join(words)
-    shell(w, f"{command} >bare; kiln run -- {command} | cat >piped; kiln run -- {command} >o")
-    assert (w / "o").read_bytes() == (w / "bare").read_bytes()
+    shell(w, f"KILN_DISABLE=1 {command} >bare; kiln run -- {command} | cat >piped")
+    for _ in range(2):
+        shell(w, f"kiln run -- {command} >o")
+        assert (w / "o").read_bytes() == (w / "bare").read_bytes()
+
+
+def test_an_offset_in_a_file_is_not_replayed_at_another(w):
+    step = "kiln run -- perl -e 'print tell STDOUT'"
+    assert (
+        shell(w, f"for h in '' a bb; do {{ printf \"$h\"; {step}; }} >o; cat o; done") == "0a1bb2"
+    )
+
+
+@pytest.mark.parametrize("command", ["tar cf - .", "grep -rh . .", "sh -c 'cat *'"])
+def test_a_step_can_tell_its_own_stdout_among_its_inputs(w, command):
+    script = f"rm -rf d; mkdir d; cd d; seq 9999 >a; KILN {command} >z; echo $?; wc -c <z"
+    assert shell(w, script.replace("KILN", "kiln run --")) == shell(w, script.replace("KILN", ""))
+
+
+@pytest.mark.parametrize("redirection", ["2>o", ">o 2>&1"])
+def test_a_log_can_be_synced(w, redirection):
+    shell(w, f"kiln run -- python3 -c 'import os; os.fsync(os.dup(2))' {redirection}")
 
 
 @pytest.mark.parametrize("command", ["python3 -Bc 'print(1)'", "perl -e 'print 1'", "llvm-ar -h"])

@@ -232,13 +232,30 @@ def test_new_times_in_the_old_order_cost_no_hit(w, steps):
     steps.check(scripts[1], "hit")
 
 
-def test_the_time_of_a_system_header_counts_for_make(w, steps):
+@pytest.mark.parametrize(
+    "script", ["make", "perl -e 'print -M q(o) < -M q(/usr/include/stdio.h)'", "make -f rules"]
+)
+def test_times_in_the_system_and_in_an_archive_count(w, steps, script):
     w.write("Makefile", "o: /usr/include/stdio.h", "\t@echo made")
-    os.utime(w / "Makefile", (1, 1))
+    os.utime(w.write("rules", "l.a(o): o", "\t@echo added"), (1, 1))
     os.utime(w.write("o"), (2, 2))
-    steps.cached("make")
-    w.must("touch o")
-    steps.cached("make")
+    w.must("ar rcU l.a o")
+    os.utime(w / "Makefile", (1, 1))
+    steps.cached(script)
+    w.must(["touch", "-d@3" if "rules" in script else "-m", "o"])
+    steps.cached(script)
+
+
+def test_the_times_in_ninjas_log_count(w, steps):
+    os.utime(w.write("build.ninja", "rule c", " command = cp $in $out", "build o: c i"), (1, 1))
+    os.utime(w.write("i"), (2, 2))
+    w.must("ninja")
+    logged = int((w / ".ninja_log").read_text().split()[-3])
+    os.utime(w.write("o", "by hand"), ns=(logged + 2,) * 2)
+    steps.cached("ninja")
+    os.utime(w / "i", ns=(logged + 1,) * 2)
+    w.must("kiln run -- ninja")
+    assert (w / "o").read_text() == (w / "i").read_text()
 
 
 CMAKE = ("cmake -B out -GNinja", "CMakeLists.txt", "project(p NONE)")

@@ -1,5 +1,6 @@
 #include "services/cache/action/tree.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/sendfile.h>
 
@@ -168,4 +169,14 @@ int tree_copy_content(int from, uint64_t offset, uint64_t size, int to) {
             return count < 0 ? negative_errno() : -ENODATA;
     }
     return 0;
+}
+
+bool tree_is_sparse(const char *path, const struct stat *status) {
+    enum {
+        MAX_HOLE_BYTES = 16 << 20
+    };
+    if (status->st_size < MAX_HOLE_BYTES + status->st_blocks * 512)
+        return false;
+    AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
+    return lseek(fd, 0, SEEK_HOLE) < status->st_size;
 }

@@ -85,6 +85,9 @@ const char *tree_find_escape(const struct tree *tree, const struct confinement *
  * file would get, and has no extended attributes. `status` is from lstat. */
 bool tree_can_reproduce(const char *path, const struct stat *status);
 
+/* Whether it has large holes, which a tree would fill. */
+bool tree_is_sparse(const char *path, const struct stat *status);
+
 /* Zero if the file cannot be read. */
 struct checksum tree_checksum_content(int fd);
 

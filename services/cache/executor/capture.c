@@ -120,7 +120,11 @@ bool capture_step(struct capture *capture) {
     }
     if (capture->read_fd < 0)
         return false;
+    if (capture->read_count)
+        read_count_begin(capture->read_count);
     ssize_t count = read(capture->read_fd, capture->piece, sizeof(capture->piece));
+    if (capture->read_count)
+        read_count_end(capture->read_count, count > 0 ? (uint64_t)count : 0);
     if (count > 0) {
         capture->unsent = (size_t)count;
         keep(capture, (struct span){capture->piece, capture->unsent});

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <poll.h>
 
+#include "services/cache/action/read_count.h"
 #include "services/cache/action/reason.h"
 #include "services/cache/executor/stream.h"
 
@@ -21,6 +22,7 @@ struct capture {
     bool is_held;       /* further text is kept, and not passed on */
     bool is_muted;      /* the same, from the start, until there is too much of it */
     size_t passed_bytes;
+    struct read_count *read_count; /* may be NULL */
     /* What an earlier run has passed on. The lines that this run repeats from its start are not. */
     struct span earlier;
     size_t repeated_bytes;

@@ -10,6 +10,7 @@
 #include "libs/base/file.h"
 #include "services/cache/action/protocol.h"
 #include "services/cache/executor/capture.h"
+#include "services/cache/observer/step/options.h"
 #include "services/cache/observer/step/tracer.h"
 #include "services/cache/observer/step_link.h"
 #include "services/cache/observer/tracer.h"
@@ -151,6 +152,8 @@ static int open_captures(struct child *child) {
         if (r < 0)
             return r;
         child->captures[i].is_muted = child->action->is_muted;
+        const struct step_options *step = child->action->recording->step;
+        child->captures[i].read_count = step ? &step->read_counts[i] : NULL;
     }
     return 0;
 }

@@ -222,6 +222,9 @@ void miss_begin(struct launch *launch, struct signal_state *signals) {
 
 /* A step goes on after many a run that is not stored, such as a probe that fails. */
 static void account_to_step(const struct launch *launch, const struct execution *run) {
+    /* It has done nothing yet, and the step around it sees its second run. */
+    if (run->retry_bare && launch->step.is_declared && run->reason != REASON_CANNOT_OBSERVE)
+        return;
     if (run->observation.size == 0)
         nesting_give_up(run->observer_reason ?: REASON_CANNOT_OBSERVE, run->culprit);
     else if (run->has_crashed && run->wait_status != 0)

@@ -89,10 +89,9 @@ static bool start_over(const struct launch *launch, const struct execution *run,
     if (isatty(fd))
         return true;
     struct stat status;
-    off_t start = (off_t)launch->step.options.streams[0].size;
-    bool is_wanted = launch->context.streams_merged
-                         ? strcmp(run->culprit, NEEDS_FILE_FOR_STDOUT) == 0
-                         : fd == STDOUT_FILENO;
+    off_t start = launch->step.options.streams[fd - 1].offset;
+    bool is_wanted = strcmp(run->culprit, NEEDS_FILE_FOR_STREAM) == 0 ||
+                     (fd == STDOUT_FILENO && !launch->context.streams_merged);
     return is_wanted && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
            status.st_size == start + (off_t)run->streams[fd - 1].passed_bytes &&
            ftruncate(fd, start) == 0 && lseek(fd, start, SEEK_SET) == start;

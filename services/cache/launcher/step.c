@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/mman.h>
 
 #include "libs/base/cleanup.h"
 #include "libs/base/clock.h"
@@ -103,6 +104,14 @@ static void describe_descriptors(const struct context *context, struct buffer *e
     }
 }
 
+/* Inside a step, the descriptor may be a pipe that stands for a file. */
+static void examine_stream(int fd, struct real_stream *ret) {
+    fstat(fd, &ret->status);
+    ret->offset = fcntl(fd, F_GETFL) & O_APPEND ? ret->status.st_size : lseek(fd, 0, SEEK_CUR);
+    if (S_ISFIFO(ret->status.st_mode))
+        step_link_ask(STEP_EXAMINE_STREAM, (uint64_t)fd, ret, sizeof(*ret));
+}
+
 static void add_to_key(const struct step *step, struct context *context) {
     struct buffer *key = &context->command;
     AUTO(buffer) struct buffer entry = {0};
@@ -112,10 +121,12 @@ static void add_to_key(const struct step *step, struct context *context) {
                   getenv("KILN_ROOT") ?: "", step->rule.has_env ? ":" : "");
     for (const char *name = NULL; (name = strings_next(step->rule.env, name));)
         buffer_printf(&entry, " %s", name);
-    /* zip writes other bytes to a file, since it can seek there. */
-    struct stat output;
-    if (fstat(STDOUT_FILENO, &output) == 0)
-        buffer_printf(&entry, ", file %d", S_ISREG(output.st_mode));
+    /* A program may write other bytes to a file, and ask where in it they go. */
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        const struct real_stream *stream = &step->options.streams[i];
+        if (S_ISREG(stream->status.st_mode))
+            buffer_printf(&entry, ", file %d %d", i, !context->streams_merged && !stream->offset);
+    }
     describe_descriptors(context, &entry);
     key->failed |= entry.failed;
     if (!key->failed)
@@ -141,6 +152,8 @@ enum reason step_build_context(struct step *step, const struct executable *tool,
     if (reason)
         return reason;
     peek_at_input(context);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        examine_stream(i + 1, &step->options.streams[i]);
     add_to_key(step, context);
     step->options.confinement = (struct confinement){context->directory, step->rule.outputs};
     return context->command.failed ? REASON_TOO_LARGE : REASON_NONE;
@@ -172,11 +185,11 @@ int step_prepare_run(struct step *step, const char *kiln_dir, const char *build_
     encode_settings(kiln_dir, build_directory, &step->settings);
     struct step_options *options = &step->options;
     options->has_variable_list = step->rule.has_env;
-    struct stat status;
-    for (int i = 0; i < STREAM_COUNT; i++)
-        if (fstat(i + 1, &status) == 0)
-            options->streams[i] = stamp_from_stat(&status);
-    options->stdout_offset = lseek(STDOUT_FILENO, 0, SEEK_CUR);
+    size_t size = STREAM_COUNT * sizeof(struct read_count);
+    options->read_counts =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (options->read_counts == MAP_FAILED)
+        return -ENOMEM;
     options->scratch_directory = directory;
     options->variables = step->rule.env;
     options->tree_path = step->tree_path;

@@ -55,54 +55,67 @@ static int write_into(const struct placing *placing, const struct place *place) 
 }
 
 /* A directory's parent may hand that bit down, and with it the group of all that is made there. */
-static int make_directory(const struct place *place) {
-    if (mkdirat(place->dir_fd, place->name, 0700) < 0)
+static int make_directory(const struct place *place, const char *name) {
+    if (mkdirat(place->dir_fd, name, 0700) < 0)
         return -1;
-    *place->progress = CREATED;
-    return place->change->mode & S_ISGID ? 0 : fchmodat(place->dir_fd, place->name, 0700, 0);
+    if ((place->change->mode & S_ISGID) || fchmodat(place->dir_fd, name, 0700, 0) == 0)
+        return 0;
+    unlinkat(place->dir_fd, name, AT_REMOVEDIR);
+    return -1;
+}
+
+/* Where a new file is just now. */
+static int locate_file(const struct placing *placing, size_t index, char *ret) {
+    const char *path = placing->tree->changes.items[index].path;
+    if (place_locate(placing, path, ret) != SIZE_MAX)
+        return *ret ? 0 : -ENAMETOOLONG;
+    char name[sizeof(((struct place *)NULL)->temporary)];
+    place_name_temporary(index, name, sizeof(name));
+    return path_format(ret, "%.*s%s", (int)(path_basename(path) - path), path, name);
 }
 
 static int link_to_original(const struct placing *placing, const struct place *place,
                             const char *name) {
-    uint32_t index = place->change->original;
-    const char *path = placing->tree->changes.items[index].path;
-    char temporary[sizeof(place->temporary)];
     char source[PATH_MAX];
-    place_name_temporary(index, temporary, sizeof(temporary));
-    const char *source_name = placing->progress[index] == STAGED ? temporary : path_basename(path);
-    int r = path_format(source, "%.*s%s", (int)(path_basename(path) - path), path, source_name);
-    return r < 0 ? -1 : linkat(AT_FDCWD, source, place->dir_fd, name, 0);
+    if (locate_file(placing, place->change->original, source) < 0)
+        return -1;
+    return linkat(AT_FDCWD, source, place->dir_fd, name, 0);
 }
 
-static int create(const struct placing *placing, const struct place *place, bool is_taken) {
-    const struct change *change = place->change;
-    const char *name = is_taken ? place->temporary : place->name;
-    AUTO(fd) int fd = -1;
-    int r;
-    if (change->kind == CHANGE_DIRECTORY)
-        r = make_directory(place);
-    else if (change->kind == CHANGE_SYMLINK)
-        r = symlinkat(change->target, place->dir_fd, name);
-    else if (change->kind == CHANGE_HARD_LINK)
-        r = link_to_original(placing, place, name);
-    else
-        r = fd = openat(place->dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (r < 0)
-        return negative_errno();
-    *place->progress = is_taken ? STAGED : CREATED;
-    if (fd < 0)
-        return 0;
-    r = write_file(placing, change, fd);
+static int fill(const struct placing *placing, const struct place *place, int file) {
+    AUTO(fd) int fd = file;
+    int r = write_file(placing, place->change, fd);
     if (r < 0)
         return r;
     if (close(MOVE_FD(fd)) < 0)
         return negative_errno();
     /* A log of times is written once more. */
     char path[PATH_MAX];
-    if (step_link_is_open() && !time_log_is_named(change->path) &&
-        path_format(path, "%s/%s", placing->directory, name) == 0)
+    if (step_link_is_open() && !time_log_is_named(place->change->path) &&
+        locate_file(placing, (size_t)(place->progress - placing->progress), path) == 0)
         step_link_has_written(path);
     return 0;
+}
+
+static int create(struct placing *placing, const struct place *place, bool is_taken) {
+    const struct change *change = place->change;
+    const char *name = placing->is_directory_hidden ? place->name : place->temporary;
+    int r;
+    if (change->kind == CHANGE_DIRECTORY)
+        r = make_directory(place, name);
+    else if (change->kind == CHANGE_SYMLINK)
+        r = symlinkat(change->target, place->dir_fd, name);
+    else if (change->kind == CHANGE_HARD_LINK)
+        r = link_to_original(placing, place, name);
+    else
+        r = openat(place->dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (r < 0)
+        return negative_errno();
+    *place->progress = placing->is_directory_hidden ? CREATED : is_taken ? STAGED : HIDDEN;
+    if (change->kind == CHANGE_DIRECTORY && *place->progress == HIDDEN)
+        return vector_push(&placing->hidden_directories,
+                           (size_t)(place->progress - placing->progress));
+    return change->kind == CHANGE_FILE ? fill(placing, place, r) : 0;
 }
 
 static int stage(struct placing *placing, const struct place *place) {
@@ -124,9 +137,6 @@ static int stage(struct placing *placing, const struct place *place) {
         return write_into(placing, place);
     if (is_removal(change) || (is_taken && change->kind == CHANGE_DIRECTORY))
         return 0;
-    /* Nobody is to append to it before it is whole, or while it may yet be taken back. */
-    if (change->old == OLD_ABSENT && change->kind == CHANGE_FILE)
-        return create(placing, place, true);
     if (!is_taken && change->old == OLD_CONTENT)
         return -ESTALE;
     return create(placing, place, is_taken);
@@ -216,38 +226,79 @@ static int displace(struct placing *placing, const struct place *place) {
     return -ESTALE;
 }
 
-/* Other jobs may append to it as soon as it is there. */
-static bool may_be_shared(const struct change *change) {
-    return change->old == OLD_CONTENT || (change->old == OLD_ABSENT && change->kind == CHANGE_FILE);
+static int check(struct placing *placing, const struct place *place) {
+    struct stat unused;
+    if (*place->progress != HIDDEN)
+        return *place->progress == STAGED ? check_old_file(placing, place) : 0;
+    return fstatat(place->dir_fd, place->name, &unused, AT_SYMLINK_NOFOLLOW) == 0 ? -EEXIST : 0;
 }
 
-static int displace_unshared(struct placing *placing, const struct place *place) {
-    if (place->change->old == OLD_ABSENT && may_be_shared(place->change))
-        return faccessat(place->dir_fd, place->name, F_OK, 0) == 0 ? -EEXIST : 0;
-    return may_be_shared(place->change) ? check_old_file(placing, place) : displace(placing, place);
-}
-
-static int displace_shared(struct placing *placing, const struct place *place) {
-    if (!may_be_shared(place->change))
-        return 0;
-    if (place->change->old == OLD_CONTENT)
-        return displace(placing, place);
-    if (linkat(place->dir_fd, place->temporary, place->dir_fd, place->name, 0) < 0)
+static int reveal(const struct place *place) {
+    int fd = place->dir_fd;
+    if (syscall(SYS_renameat2, fd, place->temporary, fd, place->name, RENAME_NOREPLACE) < 0 &&
+        (errno != EINVAL || renameat(fd, place->temporary, fd, place->name) < 0))
         return negative_errno();
     *place->progress = CREATED;
-    return unlinkat(place->dir_fd, place->temporary, 0);
+    return 0;
 }
 
+struct turn {
+    uint32_t rank;
+    size_t index;
+};
+
+static int compare_turns(const void *first, const void *second) {
+    const struct turn *a = first;
+    const struct turn *b = second;
+    return COMPARE(a->rank, b->rank) ?: COMPARE(a->index, b->index);
+}
+
+/* Another job may be waiting for a file that the step wrote last, or for a lock to go. */
+static void order_turns(const struct placing *placing, struct turn *turns) {
+    const struct change *changes = placing->tree->changes.items;
+    size_t count = placing->tree->changes.count;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t rank = changes[changes[i].kind == CHANGE_HARD_LINK ? changes[i].original : i].rank;
+        turns[i] = (struct turn){is_removal(&changes[i]) ? UINT32_MAX : rank, i};
+        char unused[PATH_MAX];
+        size_t directory = place_locate(placing, changes[i].path, unused);
+        if (directory < i && turns[directory].rank < rank)
+            turns[directory].rank = rank;
+    }
+    qsort(turns, count, sizeof(*turns), compare_turns);
+}
+
+static int publish(struct placing *placing) {
+    size_t count = placing->tree->changes.count;
+    AUTO(memory) struct turn *turns = calloc(count + 1, sizeof(*turns));
+    if (!turns)
+        return -ENOMEM;
+    order_turns(placing, turns);
+    for (const struct turn *turn = turns; turn < turns + count; turn++) {
+        struct place place;
+        if (placing->progress[turn->index] == CREATED)
+            continue;
+        int r = find_place(placing, turn->index, &place);
+        if (r < 0)
+            return r;
+        r = *place.progress == HIDDEN ? reveal(&place) : displace(placing, &place);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* Another job has appended to it. */
 static bool has_grown(const struct place *place) {
     struct stat status;
-    return place->change->kind == CHANGE_FILE && may_be_shared(place->change) &&
+    return place->change->kind == CHANGE_FILE &&
            fstatat(place->dir_fd, place->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
            (uint64_t)status.st_size > place->change->size;
 }
 
 static int take_back(const struct place *place) {
     enum change_kind kind = place->change->kind;
-    if (*place->progress != STAGED && has_grown(place))
+    if (*place->progress != STAGED && *place->progress != HIDDEN && has_grown(place))
         return -1;
     switch (*place->progress) {
     case CREATED:
@@ -258,8 +309,10 @@ static int take_back(const struct place *place) {
                                   : -1;
     case DISPLACED:
         return renameat(place->dir_fd, place->temporary, place->dir_fd, place->name);
+    case HIDDEN:
     case STAGED:
-        return unlinkat(place->dir_fd, place->temporary, 0);
+        return unlinkat(place->dir_fd, place->temporary,
+                        kind == CHANGE_DIRECTORY ? AT_REMOVEDIR : 0);
     default:
         return -1;
     }
@@ -295,9 +348,9 @@ int tree_deliver(const struct tree *tree, int fd, bool is_undo) {
         return -ENOMEM;
     int r = visit_places(&placing, stage, false);
     if (r == 0)
-        r = visit_places(&placing, displace_unshared, false);
+        r = visit_places(&placing, check, false);
     if (r == 0)
-        r = visit_places(&placing, displace_shared, false);
+        r = publish(&placing);
     if (r < 0)
         return take_all_back(&placing) ? r : -ENOTRECOVERABLE;
     if (visit_places(&placing, remove_old, true) < 0 || tree_set_modes_and_times(&placing) < 0)

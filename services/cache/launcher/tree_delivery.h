@@ -1,9 +1,9 @@
 /* Puts a step's tree in place, wholly or not at all.
  *
- * 1. New files, links and directories are made. One whose place is taken gets a temporary name.
- * 2. Those change names with the old files, and what is to be removed gets such a name too. An old
- *    file must be as the step had found it, and open nowhere. Files that other jobs may append to
- *    come last. Up to here, a failure takes everything back.
+ * 1. New files, links and directories are made under temporary names.
+ * 2. They get their own, in the order in which the step wrote them. Old files, and what is to be
+ *    removed, get the temporary ones. An old file must be as the step had found it, and open
+ *    nowhere. Up to here, a failure takes everything back.
  * 3. The old files and directories are removed.
  * 4. Directories get their modes, and all get their times. Those that came from the clock get the
  *    present time, a nanosecond apart and in their old order, so that make has nothing to do. */

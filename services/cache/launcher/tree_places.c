@@ -9,6 +9,7 @@
 
 void placing_cleanup(struct placing *placing) {
     free(placing->progress);
+    vector_cleanup(&placing->hidden_directories);
     fd_cleanup(&placing->directory_fd);
 }
 
@@ -25,6 +26,23 @@ void place_name_temporary(size_t index, char *ret, size_t size) {
     snprintf(ret, size, ".kiln-%d-%zu", getpid(), index);
 }
 
+size_t place_locate(const struct placing *placing, const char *path, char *ret) {
+    VECTOR_EACH (index, &placing->hidden_directories) {
+        const char *directory = placing->tree->changes.items[*index].path;
+        const char *rest = placing->progress[*index] == HIDDEN ? path_below(path, directory) : NULL;
+        if (!rest)
+            continue;
+        char name[sizeof(((struct place *)NULL)->temporary)];
+        place_name_temporary(*index, name, sizeof(name));
+        if (path_format(ret, "%.*s%s%s", (int)(path_basename(directory) - directory), directory,
+                        name, rest) < 0)
+            *ret = '\0';
+        return *index;
+    }
+    path_format(ret, "%s", path);
+    return SIZE_MAX;
+}
+
 int find_place(struct placing *placing, size_t index, struct place *ret) {
     const struct change *change = &placing->tree->changes.items[index];
     char directory[PATH_MAX];
@@ -33,7 +51,9 @@ int find_place(struct placing *placing, size_t index, struct place *ret) {
     if (placing->directory_fd < 0 || strcmp(directory, placing->directory) != 0) {
         path_format(placing->directory, "%s", directory);
         fd_cleanup(&placing->directory_fd);
-        placing->directory_fd = open_directory(directory);
+        placing->is_directory_hidden =
+            place_locate(placing, placing->directory, directory) != SIZE_MAX;
+        placing->directory_fd = *directory ? open_directory(directory) : -ENAMETOOLONG;
     }
     *ret = (struct place){change, &placing->progress[index], placing->directory_fd,
                           .name = path_basename(change->path)};

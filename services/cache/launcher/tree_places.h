@@ -9,7 +9,8 @@
 enum progress {
     UNTOUCHED,
     CREATED,   /* in its place, which was free */
-    STAGED,    /* the temporary name has the new file */
+    HIDDEN,    /* the temporary name has it, and its place is free */
+    STAGED,    /* the temporary name has the new file, and its place is taken */
     DISPLACED, /* it has the old one */
     REPLACED,  /* the old one is gone */
 };
@@ -19,8 +20,10 @@ struct placing {
     const struct tree *tree;
     int content_fd;
     bool is_undo;
-    uint8_t *progress;        /* of each change */
-    char directory[PATH_MAX]; /* the latest to be opened */
+    uint8_t *progress;                 /* of each change */
+    VECTOR(size_t) hidden_directories; /* the indexes of their changes */
+    char directory[PATH_MAX];          /* the latest to be opened */
+    bool is_directory_hidden;
     int directory_fd;
 };
 
@@ -36,6 +39,9 @@ struct place {
 };
 
 void place_name_temporary(size_t index, char *ret, size_t size);
+/* Where that path is just now, in PATH_MAX bytes. Returns the index of the hidden directory that it
+ * is in or is, or SIZE_MAX. */
+size_t place_locate(const struct placing *placing, const char *path, char *ret);
 int find_place(struct placing *placing, size_t index, struct place *ret);
 
 typedef int place_visitor(struct placing *placing, const struct place *place);

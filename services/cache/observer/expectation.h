@@ -11,7 +11,10 @@ struct expectation {
         EXPECT_OPENED,  /* a change, of a file that may become an output */
         EXPECT_RENAMED, /* the same */
         EXPECT_LOCKED,  /* of a step: it tries for a lock */
-        EXPECT_OFFSET,  /* of a step: it is to be told the offset of the real stdout */
+        /* These three are of a step: see step/stream_files.h. */
+        EXPECT_OFFSET,
+        EXPECT_STATUS,
+        EXPECT_EXTENDED_STATUS,
         /* Needs no result: confirm it at any time after the call, the sooner the better. */
         EXPECT_QUIET_DIRECTORY,
     } kind;

@@ -97,6 +97,9 @@ struct path_node {
         const char *target;  /* of the symbolic link that was there */
         uint64_t saved_at;   /* where the old content is kept, from 1; or 0 */
         bool is_appended_to; /* by its first opening */
+        bool was_own;        /* a tree could give its first state the same owner and attributes */
+        bool is_plain;       /* and the same links and holes */
+        bool is_moved;       /* in its first state */
         bool is_left_alone;  /* when the step is taken back */
         struct digest names;
         enum {

@@ -54,3 +54,11 @@ void step_link_will_change(const char *path) {
 void step_link_has_written(const char *path) {
     send_path(STEP_HAS_WRITTEN, path);
 }
+
+void step_link_ask(enum step_message_kind kind, uint64_t number, void *answer, size_t size) {
+    if (!is_open)
+        return;
+    AUTO(buffer) struct buffer body = {0};
+    buffer_put_number(&body, number);
+    call(&(struct step_message){kind, buffer_span(&body), answer, .answer_size = size});
+}

@@ -26,8 +26,9 @@ enum step_message_kind {
     /* The answer is the program that the step meant to start or "", KILN_DIR, and then the other
      * settings as NAME=VALUE. */
     STEP_GREETING,
-    STEP_SEARCHED,   /* the value of PATH, and then sized names that each end in NUL */
-    STEP_USES_INPUT, /* the launcher has looked at its standard input */
+    STEP_SEARCHED,       /* the value of PATH, and then sized names that each end in NUL */
+    STEP_USES_INPUT,     /* the launcher has looked at its standard input */
+    STEP_EXAMINE_STREAM, /* a descriptor; the answer, if it stands for a file, is a real_stream */
     STEP_RUN_BEGINS,
     STEP_WILL_CHANGE, /* a path, absolute and without symbolic links */
     STEP_HAS_WRITTEN, /* the same */
@@ -55,3 +56,5 @@ void step_link_tell(enum step_message_kind kind);
 void step_link_send(enum step_message_kind kind, const struct buffer *body);
 void step_link_will_change(const char *path);
 void step_link_has_written(const char *path);
+/* Leaves `answer` as it is if there is none. */
+void step_link_ask(enum step_message_kind kind, uint64_t number, void *answer, size_t size);

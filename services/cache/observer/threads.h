@@ -39,12 +39,15 @@ struct thread {
 
     /* For a step. */
     struct {
-        pid_t launcher;          /* the nested one that it is, or is a copy of; or 0 */
-        bool keeps_tools;        /* it descends from a tool that runs uncached */
-        bool has_stopped_child;  /* and has sent no signal since */
-        const char *program;     /* that it meant to start, if it is redirected */
-        unsigned time_use;       /* of step/time_use.h; 0 until that is needed */
-        unsigned question_count; /* see step/stdout_file.c */
+        pid_t launcher;         /* the nested one that it is, or is a copy of; or 0 */
+        bool keeps_tools;       /* it descends from a tool that runs uncached */
+        bool has_stopped_child; /* and has sent no signal since */
+        const char *program;    /* that it meant to start, if it is redirected */
+        unsigned time_use;      /* of step/time_use.h; 0 until that is needed */
+        /* These three are for step/stream_files.c. */
+        unsigned question_counts[2];
+        int stream_fd;
+        uint64_t answer_address;
         struct expectation pending;
     } step;
     UT_hash_handle hh;

@@ -14,7 +14,7 @@
 #include "services/cache/observer/step/descriptors.h"
 #include "services/cache/observer/step/network.h"
 #include "services/cache/observer/step/redirect.h"
-#include "services/cache/observer/step/stdout_file.h"
+#include "services/cache/observer/step/stream_files.h"
 #include "services/cache/observer/step/uses.h"
 #include "services/cache/observer/step_link.h"
 #include "services/cache/observer/syscalls.h"
@@ -68,11 +68,16 @@ static struct expectation read_attributes(const struct syscall *call) {
 
 static struct expectation examine(const struct syscall *call) {
     struct syscall plain = heeding_flags(call);
-    struct path_node *node =
-        call->path.path && *call->path.path ? subject_of(&plain, ACCESS_LOOK) : NULL;
+    if (!call->path.path || !*call->path.path) {
+        int fd = (int)argument(call, 1);
+        return fd <= STDERR_FILENO ? step_examine_stream(call, fd) : NO_EXPECTATION;
+    }
+    struct path_node *node = subject_of(&plain, ACCESS_LOOK);
     if (node)
         step_examine(call->step, node);
-    return NO_EXPECTATION;
+    return node || !plain.path.follow
+               ? NO_EXPECTATION
+               : step_examine_stream(call, step_descriptor_named(call->step, call->path.path));
 }
 
 static struct expectation list(const struct syscall *call) {
@@ -122,6 +127,8 @@ static struct expectation open_file(const struct syscall *call) {
         return NO_EXPECTATION;
     path.follow = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
     step_open_bytecode(call->step, path, writes);
+    if (flags & O_TRUNC)
+        step_truncate_stream(call->step, step_descriptor_named(call->step, path.path));
     struct path_node *node = step_resolve(call->step, path, only_looks ? ACCESS_LOOK : access);
     if (!node)
         return NO_EXPECTATION;
@@ -217,6 +224,7 @@ static struct expectation lock(const struct syscall *call) {
 }
 
 static struct expectation use_other_process(const struct syscall *call) {
+    call->step->has_lasting_effects = true;
     return give_up(call, REASON_OTHER_PROCESS);
 }
 
@@ -363,8 +371,8 @@ void step_make_filter(const struct recorder_options *options, struct filter *fil
     struct inherited *inherited = &filter->inherited;
     step_choose_descriptors(options, inherited);
     filter->owner = FILTER_OF_STEP;
-    static struct syscall_rule chosen[MAX_STDOUT_RULES + ARRAY_SIZE(rules)];
-    size_t count = filter->early_rule_count = step_add_stdout_rules(options, chosen);
+    static struct syscall_rule chosen[MAX_STREAM_RULES + ARRAY_SIZE(rules)];
+    size_t count = filter->early_rule_count = step_choose_stream_rules(options, chosen);
     for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
         if (rules[i].number == SYS_ppoll && inherited->count == 0)
             break;
@@ -378,15 +386,17 @@ struct expectation step_decode(struct step_recorder *step,
                                const struct __ptrace_syscall_info *info) {
     struct syscall call = {&step->decoder, .step = step, .pid = step->thread->pid,
                            .arguments = info->seccomp.args};
-    const struct filter *filter = step->filter;
-    for (size_t i = 0; i < filter->rule_count && !call.rule; i++)
-        if (filter->rules[i].number == info->seccomp.nr && info->arch == NATIVE_AUDIT_ARCH)
-            call.rule = &filter->rules[i];
+    if (info->arch == NATIVE_AUDIT_ARCH)
+        call.rule = step_find_stream_rule(info->seccomp.nr);
+    for (size_t i = 0; i < ARRAY_SIZE(rules) && !call.rule; i++)
+        if (rules[i].number == info->seccomp.nr && info->arch == NATIVE_AUDIT_ARCH)
+            call.rule = &rules[i];
     if (!call.rule || !call.rule->decode)
         return give_up(&call, REASON_OPAQUE_CALL);
     if (step->thread->step.launcher && call.rule->decode != execute)
         return NO_EXPECTATION;
-    if (call.rule->decode != examine && call.rule->decode != open_file)
+    if (call.rule->decode != examine && call.rule->decode != open_file &&
+        call.rule->number != SYS_fstat)
         step->thread->just_examined = NULL;
     struct path_storage storage;
     if (call.rule->path && argument(&call, call.rule->path)) {

@@ -73,6 +73,15 @@ void step_end_changes(struct step_recorder *step) {
     step->announcements.count = kept_count;
 }
 
+static void note_peculiarities(struct path_node *node) {
+    struct stat status;
+    if (node->error || lstat(node->path, &status) < 0)
+        return;
+    node->step.was_own = tree_can_reproduce(node->path, &status);
+    node->step.is_plain = node->step.was_own && (S_ISDIR(status.st_mode) || status.st_nlink == 1) &&
+                          !tree_is_sparse(node->path, &status);
+}
+
 void step_begin_change(struct step_recorder *step, struct path_node *node) {
     if (vector_add(&step->announcements, author_of(step->thread), node) < 0)
         step_refuse(step, REASON_TOO_LARGE, NULL);
@@ -82,12 +91,8 @@ void step_begin_change(struct step_recorder *step, struct path_node *node) {
     path_tree_settle(&step->tree, node);
     if (has_changed_unseen(step, node))
         step_refuse(step, REASON_INPUT_CHANGED, node->path);
-    /* The launcher writes to it too. */
-    const struct stamp *streams = step->options->step->streams;
-    if (path_node_is(node, S_IFREG) && (stamp_same_file(&node->stamp, &streams[0]) ||
-                                        stamp_same_file(&node->stamp, &streams[1]))) {
+    if (step_is_stream_file(step, node)) {
         step_stop_first(step, REASON_OUTPUT_CHANGED, node->path);
-        /* The launcher's text is no change of the step's. */
         node->step.is_left_alone = true;
     }
     if (node->read)
@@ -101,6 +106,7 @@ void step_begin_change(struct step_recorder *step, struct path_node *node) {
     /* That decides whether the change is allowed, and which group a new file gets. */
     node->parent->flags |= INPUT_MODE_COUNTS;
     node->step.ownership = node->error ? 0 : ownership_of(node->path);
+    note_peculiarities(node);
     node->before.error = node->error;
     node->before.stamp = node->stamp;
     node->step.target = node->target;
@@ -111,9 +117,13 @@ void step_begin_change(struct step_recorder *step, struct path_node *node) {
 /* A change would show under the file's other names, which are not known. */
 static void require_one_name(struct step_recorder *step, const struct path_node *node) {
     struct stat status;
-    if (path_node_is(node, S_IFREG) && node_is_in_first_state(node) &&
-        lstat(node->path, &status) == 0 && status.st_nlink > 1)
+    if (!path_node_is(node, S_IFREG) || lstat(node->path, &status) < 0 || status.st_nlink == 1)
+        return;
+    if (node_is_in_first_state(node))
         step_refuse(step, REASON_SIDE_EFFECT, node->path);
+    /* The old content would be saved a second time, with the first change in it. */
+    if (!node->changed_by_run && MOVE_LEAVING(step->has_changed_linked_file, true))
+        step->is_irreversible = true;
 }
 
 static mode_t mode_after_umask(const struct step_recorder *step, mode_t mode) {
@@ -203,6 +213,7 @@ static void move_node(struct move move) {
     struct step_recorder *step = move.step;
     step_learn(step, move.from, KNOWS_CONTENT);
     step_list(step, move.from);
+    move.from->step.is_moved |= node_is_in_first_state(move.from);
     move.from->step.is_measured |= !path_node_is(move.from, S_IFREG);
     if (path_node_is(move.from, S_IFREG))
         writers_watch(&step->writers, move.from->path, 0);
@@ -245,7 +256,7 @@ struct expectation step_add_link(struct step_recorder *step, struct path_node *f
     return expectation;
 }
 
-static bool is_being_changed(const struct step_recorder *step, const struct path_node *node) {
+bool step_is_changing(const struct step_recorder *step, const struct path_node *node) {
     VECTOR_EACH (announcement, &step->announcements) {
         if (announcement->node == node)
             return true;
@@ -276,7 +287,7 @@ void step_confirm(struct step_recorder *step, struct expectation expectation, in
         writers_watch(&step->writers, node->path, expectation.kind == EXPECT_OPENED);
     /* To open a file does not put another in its place. */
     if (expectation.kind == EXPECT_OPENED && earlier.is_present &&
-        earlier.inode != node->stamp.inode && !is_being_changed(step, node))
+        earlier.inode != node->stamp.inode && !step_is_changing(step, node))
         step_refuse(step, REASON_OUTPUT_CHANGED, node->path);
     if (result >= 0) {
         check_first_opening(step, node);

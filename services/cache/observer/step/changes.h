@@ -8,6 +8,8 @@
 void step_begin_change(struct step_recorder *step, struct path_node *node);
 /* The caller's call, or its run if it is a launcher, is over. */
 void step_end_changes(struct step_recorder *step);
+/* Whether it is between those two. */
+bool step_is_changing(const struct step_recorder *step, const struct path_node *node);
 
 struct expectation step_write(struct step_recorder *step, struct path_node *node, int flags,
                               mode_t mode);

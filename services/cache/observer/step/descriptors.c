@@ -41,16 +41,16 @@ void step_choose_descriptors(const struct recorder_options *options, struct inhe
     }
 }
 
-bool step_is_captured(const struct syscall *call, int fd, int stream) {
+static bool is_captured_terminal(const struct syscall *call, int fd) {
+    const struct stat *stream = &call->step->streams[STDERR_FILENO];
     struct stat status;
-    return stat(proc_path_of(call->pid, fd).text, &status) == 0 &&
-           file_is_same(&status, &call->step->streams[stream]);
+    return S_ISCHR(stream->st_mode) && stat(proc_path_of(call->pid, fd).text, &status) == 0 &&
+           file_is_same(&status, stream);
 }
 
 /* A pager reads keys from stderr, and none come through the launcher's terminal. */
 static void wait_for_input(const struct syscall *call, int fd) {
-    if (S_ISCHR(call->step->streams[STDERR_FILENO].st_mode) &&
-        step_is_captured(call, fd, STDERR_FILENO))
+    if (is_captured_terminal(call, fd))
         step_hinder(call->step, "it reads keys from stderr");
     step_ask_descriptor(call->step, fd);
 }

@@ -7,9 +7,6 @@
 /* Leaves in `inherited` the numbers on which calls are to be stopped. */
 void step_choose_descriptors(const struct recorder_options *options, struct inherited *inherited);
 
-/* Whether the caller's descriptor is the stdout or the stderr that the launcher has given. */
-bool step_is_captured(const struct syscall *call, int fd, int stream);
-
 /* Of the first argument. */
 struct expectation step_decode_terminal_settings(const struct syscall *call);
 struct expectation step_decode_use(const struct syscall *call);

@@ -7,6 +7,7 @@
 #include "services/cache/action/protocol.h"
 #include "services/cache/observer/call.h"
 #include "services/cache/observer/step/changes.h"
+#include "services/cache/observer/step/stream_files.h"
 #include "services/cache/observer/step/uses.h"
 #include "services/cache/observer/step_link.h"
 #include "services/cache/observer/tracee.h"
@@ -184,10 +185,19 @@ static void greet(struct step_recorder *step, struct step_message *message) {
     message->answer_size = fits ? answer.size : 0;
 }
 
+static void describe_stream(struct step_recorder *step, int fd, struct step_message *message) {
+    struct real_stream stream;
+    if (message->answer_size == sizeof(stream) && step_find_stream_file(step, fd, &stream))
+        tracee_write(step->thread->pid, (uintptr_t)message->answer, &stream, sizeof(stream));
+}
+
 static void give_up(struct step_recorder *step, struct cursor *in) {
     enum reason reason = (enum reason)cursor_number_below(in, REASON_COUNT);
     const char *culprit = cursor_string(in);
     step_refuse(step, reason ?: REASON_TOO_LARGE, culprit);
+    step->is_irreversible |= reason == REASON_SPECIAL_FILE ||
+                             (reason == REASON_STANDARD_STREAM && step_has_inherited_input(step));
+    step->has_lasting_effects |= reason == REASON_SOCKET || reason == REASON_OTHER_PROCESS;
 }
 
 static void take_body(struct step_recorder *step, struct step_message *message, struct cursor *in) {
@@ -200,6 +210,9 @@ static void take_body(struct step_recorder *step, struct step_message *message, 
         break;
     case STEP_USES_INPUT:
         step_use_descriptor(step, STDIN_FILENO);
+        break;
+    case STEP_EXAMINE_STREAM:
+        describe_stream(step, (int)cursor_number(in), message);
         break;
     case STEP_RUN_BEGINS:
         step->open_run_count++;

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "services/cache/observer/step/changes.h"
 #include "services/cache/observer/step/reads.h"
 #include "services/cache/observer/tracee.h"
 
@@ -16,7 +17,14 @@ static struct expectation reach_out(const struct syscall *call, const char *path
 }
 
 struct expectation step_decode_serve(const struct syscall *call) {
-    return use_network(call);
+    use_network(call);
+    /* It makes a file, which must go if the step is taken back. */
+    struct path_storage storage;
+    struct named_path path;
+    if (call->rule->number != SYS_bind || !read_socket_path(call, &storage, &path) || !*path.path)
+        return NO_EXPECTATION;
+    struct path_node *node = step_resolve(call->step, path, ACCESS_WRITE);
+    return node ? step_create(call->step, node) : NO_EXPECTATION;
 }
 
 struct expectation step_decode_socket(const struct syscall *call) {

@@ -1,19 +1,24 @@
 /* What a step's observer is told beyond struct recorder_options. */
 #pragma once
 
-#include "services/cache/action/stamp.h"
+#include "services/cache/action/read_count.h"
 #include "services/cache/action/tree.h"
 
 /* What `kiln cache why` blames. */
-#define NEEDS_FILE_FOR_STDOUT "it needs a file for stdout"
+#define NEEDS_FILE_FOR_STREAM "it needs a file for stdout or stderr"
+
+struct real_stream {
+    struct stat status;
+    int64_t offset; /* in a file, at which the step's text begins */
+};
 
 struct step_options {
     /* The variables that it sees, if it has a list; else it depends on all. */
     bool has_variable_list;
     struct span variables;
     struct confinement confinement;
-    struct stamp streams[2]; /* the launcher's own stdout and stderr */
-    int64_t stdout_offset;   /* if that is a file */
+    struct real_stream streams[2];  /* the launcher's own stdout and stderr */
+    struct read_count *read_counts; /* for each of them; that of stderr if they are one file */
 
     /* New files for the observer to write. The first gets the step's tree, and the second a tree
      * that takes its changes back. That one is written if the step has to run again unobserved, or

@@ -54,6 +54,18 @@ static bool may_give_input(const char *link) {
            !S_ISCHR(file.st_mode) && !(S_ISFIFO(file.st_mode) && is_exhausted_pipe(link));
 }
 
+bool step_has_inherited_input(const struct step_recorder *step) {
+    const struct inherited *inherited = step->decoder.inherited;
+    for (size_t i = 0; i < inherited->count; i++) {
+        struct stat status;
+        struct proc_path link = proc_path_of(step->thread->pid, inherited->fds[i]);
+        if (step_find_inherited(step, inherited->fds[i]) >= 0 && lstat(link.text, &status) == 0 &&
+            (status.st_mode & S_IRUSR) && !S_ISCHR(inherited->stamps[i].mode))
+            return true;
+    }
+    return false;
+}
+
 void step_use_descriptor(struct step_recorder *step, int fd) {
     if (!step_ask_descriptor(step, fd) || step->is_irreversible)
         return;
@@ -76,8 +88,7 @@ static const char *below_own_process(const struct step_recorder *step, const cha
     return id_map_find(&step->processes, pid) == ID_NONE ? NULL : end;
 }
 
-/* The caller's descriptor that the path stands for, or -1. */
-static int descriptor_named(const struct step_recorder *step, const char *path) {
+int step_descriptor_named(const struct step_recorder *step, const char *path) {
     static const char *const streams[] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};
     for (int fd = 0; fd < (int)ARRAY_SIZE(streams); fd++)
         if (strcmp(path, streams[fd]) == 0)
@@ -154,7 +165,7 @@ struct path_node *step_resolve(struct step_recorder *step, struct named_path nam
     struct resolution found;
     if (!named.path[0] || jobserver_owns_path(named.path) || !walk(step, named, &found))
         return NULL;
-    int fd = found.node ? -1 : descriptor_named(step, found.virtual_path);
+    int fd = found.node ? -1 : step_descriptor_named(step, found.virtual_path);
     if (fd >= 0 && (!named.follow || !walk_from_descriptor(step, fd, access, &found)))
         return NULL;
     if (!found.node) {
@@ -163,6 +174,9 @@ struct path_node *step_resolve(struct step_recorder *step, struct named_path nam
             step_refuse(step, reason, found.virtual_path);
         return NULL;
     }
+    /* It can tell that this is its own output, and on the next run the file may be another. */
+    if (step_is_stream_file(step, found.node))
+        step_refuse(step, REASON_OUTPUT_CHANGED, found.node->path);
     if (found.node->changed_by_run && step->announcements.count == 0)
         step_check_left_state(step, found.node);
     if (found.complete && (!found.node->error || found.node->error == -ENOENT))

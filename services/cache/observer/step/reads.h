@@ -29,5 +29,9 @@ void step_list(struct step_recorder *step, struct path_node *node);
 void step_use_descriptor(struct step_recorder *step, int fd);
 /* It only asks about it. Returns whether it is inherited. */
 bool step_ask_descriptor(struct step_recorder *step, int fd);
+/* Whether it has an inherited descriptor from which it may have read. */
+bool step_has_inherited_input(const struct step_recorder *step);
 /* The index of the inherited descriptor that it is a copy of, or -1. */
 int step_find_inherited(const struct step_recorder *step, int fd);
+/* The caller's descriptor that the path stands for, or -1. */
+int step_descriptor_named(const struct step_recorder *step, const char *path);

@@ -88,6 +88,14 @@ void step_check_left_state(struct step_recorder *step, const struct path_node *n
         step_refuse(step, REASON_OUTPUT_CHANGED, node->path);
 }
 
+bool step_is_stream_file(const struct step_recorder *step, const struct path_node *node) {
+    const struct real_stream *streams = step->options->step->streams;
+    struct stamp stamps[] = {stamp_from_stat(&streams[0].status),
+                             stamp_from_stat(&streams[1].status)};
+    return path_node_is(node, S_IFREG) &&
+           (stamp_same_file(&node->stamp, &stamps[0]) || stamp_same_file(&node->stamp, &stamps[1]));
+}
+
 bool step_is_system_path(const struct step_recorder *step, const char *path) {
     static const char *const system[] = {
         "/bin/*",          "/sbin/*",

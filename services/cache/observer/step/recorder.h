@@ -24,16 +24,16 @@
  *     tree_writer.c  step 4
  *     undo.c         the way back
  *     summary.c      the input set
+ *     descriptors.c, stream_files.c, network.c
  *     nested.c       the accounts that launchers inside it give
  *     redirect.c     how it starts those
- *     descriptors.c, stdout_file.c, network.c
  *     calls.c        the table of system calls, and those on paths
  *     tracer.c       ptrace */
 #pragma once
 
 #include "services/cache/action/input_set.h"
+#include "services/cache/observer/call.h"
 #include "services/cache/observer/decoder_state.h"
-#include "services/cache/observer/filter.h"
 #include "services/cache/observer/libraries.h"
 #include "services/cache/observer/path_tree.h"
 #include "services/cache/observer/step/appenders.h"
@@ -49,7 +49,6 @@ struct announcement {
 
 struct step_recorder {
     const struct recorder_options *options;
-    const struct filter *filter;
     struct decoder decoder; /* for its threads, and what they have done to themselves */
     struct thread *thread;  /* the caller */
     struct id_map
@@ -72,8 +71,9 @@ struct step_recorder {
     int saved_fd;
     uint64_t saved_bytes;
     bool has_lasting_effects; /* that a second run would repeat, as on the network */
-    bool is_irreversible;     /* it has taken input that a second run would lack */
-    bool must_stop;           /* see step_stop_first */
+    bool is_irreversible;     /* as when it has taken input that a second run would lack */
+    bool has_changed_linked_file;
+    bool must_stop; /* see step_stop_first */
 
     VECTOR(struct announcement) announcements;
     uint64_t inner_rules; /* as in a result */
@@ -92,8 +92,8 @@ struct expectation step_refuse(struct step_recorder *step, enum reason reason, c
 /* A call will not work as it does bare. That outweighs any earlier reason. */
 struct expectation step_hinder(struct step_recorder *step, const char *culprit);
 
-/* The call would make the step irreversible, and then a later hindrance would fail it. So the step
- * is ended before the call, taken back, and run again without being observed. */
+/* The call would make the step irreversible, and then a later hindrance would fail it. So if it has
+ * done nothing yet, it is ended before the call, and runs again without being observed. */
 void step_stop_first(struct step_recorder *step, enum reason reason, const char *culprit);
 
 /* What lstat says of a path. */
@@ -115,6 +115,9 @@ void step_check_left_state(struct step_recorder *step, const struct path_node *n
 static inline bool state_is(struct path_state state, mode_t type) {
     return state.error == 0 && (state.stamp->mode & S_IFMT) == type;
 }
+
+/* Whether it is the file to which the launcher passes the step's text on. */
+bool step_is_stream_file(const struct step_recorder *step, const struct path_node *node);
 
 /* Whether the path is a part of the installed system, and not of any project. */
 bool step_is_system_path(const struct step_recorder *step, const char *path);

@@ -131,7 +131,8 @@ void step_start_program(struct step_recorder *step) {
     char link[64];
     char image[PATH_MAX];
     snprintf(link, sizeof(link), "/proc/%d/exe", thread->pid);
-    thread->step.time_use = thread->step.question_count = 0;
+    thread->step.time_use = 0;
+    memset(thread->step.question_counts, 0, sizeof(thread->step.question_counts));
     thread->just_examined = NULL;
     thread->step.launcher = is_own_program(link) ? thread->pid : 0;
     /* Most often this was just recorded; not so an interpreter that binfmt_misc chose. */

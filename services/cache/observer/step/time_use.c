@@ -70,9 +70,9 @@ static bool prints_time(struct span arguments) {
 
 /* Of the utilities whose job it is, or can be. 0 for any other. */
 static enum time_use use_of_utility(const char *name, struct span arguments) {
-    if (text_ends_with(name, "tar") && extracts(arguments))
+    if ((text_ends_with(name, "tar") || strcmp(name, "jar") == 0) && extracts(arguments))
         return TIME_USE_POSSIBLE;
-    if (text_matches_any(name, WORDS("tar", "bsdtar", "cpio", "pax", "zip", "stat", "date")))
+    if (text_matches_any(name, WORDS("tar", "bsdtar", "cpio", "pax", "zip", "jar", "stat", "date")))
         return has_word(arguments, WORDS("--mtime*")) && !has_word(arguments, WORDS("--clamp*"))
                    ? TIME_USE_POSSIBLE
                    : TIME_USE_EXACT;

@@ -9,6 +9,7 @@
 #include "services/cache/observer/step/changes.h"
 #include "services/cache/observer/step/nested.h"
 #include "services/cache/observer/step/redirect.h"
+#include "services/cache/observer/step/stream_files.h"
 #include "services/cache/observer/step/summary.h"
 #include "services/cache/observer/step/undo.h"
 #include "services/cache/observer/step_link.h"
@@ -42,9 +43,8 @@ static int handle_syscall(struct tracer *tracer) {
     if (tracee_request(PTRACE_GET_SYSCALL_INFO, thread->pid, sizeof(info), (uintptr_t)&info) <= 0)
         return PTRACE_CONT;
     struct expectation pending = MOVE_LEAVING(thread->step.pending, NO_EXPECTATION);
-    if (info.op == PTRACE_SYSCALL_INFO_EXIT && pending.kind == EXPECT_OFFSET)
-        tracee_set_result(thread->pid, step->options->step->stdout_offset);
-    else if (info.op == PTRACE_SYSCALL_INFO_EXIT)
+    if (info.op == PTRACE_SYSCALL_INFO_EXIT &&
+        !step_answer_for_stream(step, pending, info.exit.rval))
         step_confirm(step, pending, info.exit.rval);
     if (info.op != PTRACE_SYSCALL_INFO_SECCOMP)
         return PTRACE_CONT;
@@ -118,7 +118,7 @@ static void handle_stop(struct tracer *tracer, pid_t pid, int status) {
     if (step->decoder.disturbed && !tracer->is_over && !MOVE_LEAVING(tracer->was_hindered, true))
         tracer->is_ending = step_can_be_undone(step);
     if (MOVE_LEAVING(step->must_stop, false) && !tracer->is_ending) {
-        tracer->is_ending = !tracer->is_over && step_can_be_undone(step);
+        tracer->is_ending = !tracer->is_over && step_has_done_nothing(step);
         step->is_irreversible = !tracer->is_ending;
     }
     if (tracer->is_ending) {
@@ -199,7 +199,6 @@ static void trace(const struct recorder_options *options, const struct filter *f
     struct step_recorder *step = &tracer.step;
     if (step_recorder_init(step, options) < 0)
         return;
-    step->filter = filter;
     step->decoder.inherited = &filter->inherited;
     step->first_process = tool;
     /* Up to its first execve it is a copy of the step's own launcher. */

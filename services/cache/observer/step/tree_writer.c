@@ -10,7 +10,6 @@
 #include "services/cache/observer/step_link.h"
 
 enum {
-    MAX_HOLE_BYTES = 16 << 20,
     MIN_FREE_BYTES = 1 << 20,
 };
 
@@ -93,14 +92,6 @@ static void describe_old_state(const struct path_node *node, struct change *chan
     }
 }
 
-/* A hit would fill the holes. */
-static bool is_sparse(const char *path, const struct stat *status) {
-    if (status->st_size < MAX_HOLE_BYTES + status->st_blocks * 512)
-        return false;
-    AUTO(fd) int fd = file_open_plain(AT_FDCWD, path, 0);
-    return lseek(fd, 0, SEEK_HOLE) < status->st_size;
-}
-
 static enum reason add_change(struct step_recorder *step, const struct path_node *node,
                               struct links *links, struct tree *tree) {
     struct change change;
@@ -111,7 +102,7 @@ static enum reason add_change(struct step_recorder *step, const struct path_node
         (lstat(node->path, &status) < 0 || !tree_can_reproduce(node->path, &status)))
         return REASON_SIDE_EFFECT;
     if ((change.kind == CHANGE_SYMLINK && status.st_nlink > 1) ||
-        (change.kind == CHANGE_FILE && is_sparse(node->path, &status)))
+        (change.kind == CHANGE_FILE && tree_is_sparse(node->path, &status)))
         return REASON_UNUSUAL_OUTPUT;
     /* A hit would make another directory, and leave its caller in none. */
     if (node == step->directory &&

@@ -3,6 +3,7 @@
 
 #include "services/cache/observer/step/recorder.h"
 
+bool step_has_done_nothing(struct step_recorder *step);
 bool step_can_be_undone(struct step_recorder *step);
 /* Whether other jobs may be using what it has changed, as a log that it has appended to. */
 bool step_may_share_changes(const struct step_recorder *step);

@@ -8,9 +8,11 @@
 #include "services/cache/observer/call.h"
 #include "services/cache/observer/programs.h"
 #include "services/cache/tools/configurers.h"
+#include "services/cache/tools/time_logs.h"
 
 enum {
     MAX_INTERPRETERS = 6, /* as the kernel */
+    EMPTY_LOG_BYTES = 16,
 };
 
 /* Some programs copy whole seconds. */
@@ -35,12 +37,17 @@ static bool is_examined_by_runtime(const struct step_recorder *step, const struc
            (path_node_is(node, S_IFDIR) && step_is_system_path(step, node->path));
 }
 
+/* Interpreters go over their modules, whose bytecode has the time of its installation. */
+static bool is_library(const struct step_recorder *step, const struct path_node *node) {
+    return step_is_system_path(step, node->path) && !strstr(node->path, "bin/") &&
+           !strstr(node->path, "/include/");
+}
+
 /* An mtime stands for the content, so where it is compared the content counts too. Programs examine
- * directories, links and the system's files all the time, and few for their times. */
+ * directories, links and libraries all the time, and few for their times. */
 static void learn_time(struct step_recorder *step, struct path_node *node, enum time_use use) {
     bool is_certain = use >= TIME_USE_CERTAIN;
-    bool is_system =
-        is_certain ? is_examined_by_runtime(step, node) : step_is_system_path(step, node->path);
+    bool is_system = is_certain ? is_examined_by_runtime(step, node) : is_library(step, node);
     if (node->error || (!path_node_is(node, S_IFREG) && (is_system || !is_certain)))
         return;
     if (path_node_is(node, S_IFDIR) && access(node->path, R_OK) == 0)
@@ -138,6 +145,12 @@ static void heed_configurers(struct step_recorder *step) {
             learn_time(step, node, TIME_USE_POSSIBLE);
 }
 
+/* make compares files with the members of an archive, and ninja with its log. */
+static bool holds_times(const struct path_node *node) {
+    return text_ends_with(node->path, ".a") ||
+           (time_log_is_named(node->path) && node->stamp.size > EMPTY_LOG_BYTES);
+}
+
 void step_read(struct step_recorder *step, struct path_node *node) {
     step_learn(step, node, KNOWS_CONTENT);
     if (!path_node_is(node, S_IFREG)) {
@@ -155,6 +168,8 @@ void step_read(struct step_recorder *step, struct path_node *node) {
         return;
     if (is_projects && find_time_use(step) == TIME_USE_EXACT_OF_ALL)
         learn_time(step, node, TIME_USE_EXACT);
+    if (holds_times(node) && find_time_use(step) == TIME_USE_CERTAIN)
+        step->has_compared_set_time = true;
     /* Whoever copies a file may copy its mode, with no call that names it. */
     node->flags |= INPUT_MODE_COUNTS;
 }
