@@ -14,6 +14,7 @@ c_binary(
         "//libs/build_log",
         "//libs/build_supervisor",
         "//libs/client",
+        "//libs/direct_s3",
         "//libs/doctor",
         "//libs/gpu_client",
         "//libs/heap_client",

@@ -5,11 +5,16 @@
 #include "cli/client.h"
 #include "kiln/store/v1/store.rpc.h"
 #include "libs/base/text.h"
+#include "libs/direct_s3/direct_s3.h"
 #include "libs/local/local.h"
 
 static int connect_to_store(const struct options *options, struct rpc_client **ret,
                             struct error *err) {
     const char *remote = rpc_own_variable(NULL, "KILN_REMOTE");
+    if (remote && direct_s3_is_url(remote))
+        return error_set(err, -ENOTSUP,
+                         "KILN_REMOTE is a bucket, with no server to keep statistics; "
+                         "`kiln cache stats` has this machine's hits and uploads");
     if (remote) {
         struct rpc_url url;
         char title[sizeof(url.address) + 64];

@@ -29,6 +29,7 @@ _SERVICES = {
     "test_cache_reasons": "cache store trace",
     "test_cache_remap": "cache trace",
     "test_cache_remote": "cache store",
+    "test_cache_s3": "cache store trace",
     "test_cache_stamps": "cache store",
     "test_cache_store": "cache store",
     "test_cache_toolchains": "cache trace",

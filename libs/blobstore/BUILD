@@ -27,10 +27,32 @@ c_library(
 )
 
 c_library(
+    name = "aws_variables",
+    hdrs = ["aws_variables.h"],
+)
+
+_AWS = [
+    "aws_chain",
+    "aws_credentials",
+    "aws_keeper",
+    "aws_settings",
+    "http",
+    "libcurl",
+]
+
+c_library(
+    name = "aws",
+    srcs = [name + ".c" for name in _AWS],
+    hdrs = [name + ".h" for name in _AWS],
+    deps = [
+        "//libs/base",
+        "//libs/base:threads",
+    ],
+)
+
+c_library(
     name = "s3",
     srcs = [
-        "aws_settings.c",
-        "aws_settings.h",
         "s3.c",
         "s3_client.c",
         "s3_client.h",
@@ -43,14 +65,15 @@ c_library(
     ],
     hdrs = ["s3.h"],
     deps = [
+        ":aws",
         ":blobstore",
         "//libs/base",
         "//libs/base:sha256",
         "//libs/base:threads",
-        "//tools/system:curl",
     ],
 )
 
+# The services link libcurl although it is loaded by name, so that their packages and images have it.
 c_library(
     name = "backends",
     srcs = ["backends.c"],
@@ -60,6 +83,7 @@ c_library(
         ":s3",
         "//libs/base",
         "//libs/base:log",
+        "//tools/system:curl",
     ],
 )
 

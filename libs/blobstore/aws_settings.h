@@ -1,21 +1,22 @@
-/* What AWS's own tools take from the environment. Private to this library. */
+/* What AWS's own tools take from the environment. An environment here is a span of NAME=VALUE
+ * strings that each end in NUL, so that one program can serve callers with different ones. */
 #pragma once
 
-#include "libs/base/arena.h"
+#include "libs/base/buffer.h"
 #include "libs/base/error.h"
 
-/* The first of the variables that is set and not empty, or NULL. */
-const char *aws_variable(const char *name, const char *other_name);
+/* Appends this process's own environment. */
+void aws_environment_of_self(struct buffer *out);
 
-/* AUTO(aws_credentials) releases them. */
-struct aws_credentials {
-    struct arena arena;
-    const char *key_id;
-    const char *secret;
-    const char *session_token; /* may be NULL */
-};
+/* The first of the variables that is set and not empty, or NULL. `other_name` may be NULL. */
+const char *aws_variable(struct span environment, const char *name, const char *other_name);
 
-/* From AWS_ACCESS_KEY_ID and its kin; else from the profile AWS_PROFILE of the file
- * AWS_SHARED_CREDENTIALS_FILE, by default "default" of ~/.aws/credentials. */
-int aws_credentials_load(struct aws_credentials *ret, struct error *err);
-void aws_credentials_cleanup(struct aws_credentials *credentials);
+const char *aws_region(struct span environment);
+/* Of Amazon's servers in that region. */
+const char *aws_domain(const char *region);
+
+/* Appends `text`, escaped for a URL. Slashes stay if `is_path`. */
+void aws_escape(const char *text, bool is_path, struct buffer *out);
+/* Copies the text of the first such element, as it stands. Returns whether there is one that fits.
+ * `xml` may be NULL. */
+bool aws_find_element(const char *xml, const char *element, char *ret, size_t size);

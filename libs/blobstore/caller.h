@@ -7,13 +7,19 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Several threads may share one. */
 struct blob_caller {
-    bool (*is_waiting)(void *context);
+    bool (*is_waiting)(void *context); /* NULL if it always is */
     void *context;
     /* One request has used up its time, which the caller's other requests do not get again. */
     atomic_bool has_waited;
+    /* On the monotonic clock; 0 for none. A request fails there with -ETIMEDOUT. Such a caller has
+     * something else to do if the store fails, so a request is tried again only once. */
+    int64_t deadline_ns;
+    uint32_t stall_timeout_ms; /* for a request that makes no progress; 0 for the default */
+    const atomic_bool *stop;   /* ends requests within a second, with -ECANCELED; may be NULL */
 };
 
 /* The calling thread's, or NULL. */

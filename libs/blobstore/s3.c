@@ -1,6 +1,7 @@
 #include "libs/blobstore/s3.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
 
 #include "libs/base/file.h"
 #include "libs/base/lock.h"
@@ -12,6 +13,8 @@
 
 /* As S3 allows in one request. */
 #define MAX_COPY_BYTES (UINT64_C(5) << 30)
+/* A CI job's client ends soon after its last hit. */
+#define LAST_RENEWALS_NS (3 * NS_PER_SECOND)
 
 enum {
     PART_BYTES = 16 << 20,
@@ -48,12 +51,18 @@ static int take_spare_spool(struct s3 *s3) {
 
 static void close_spool(struct s3 *s3, struct s3_spool *spool) {
     AUTO(fd) int fd = MOVE_FD(spool->fd);
+    if (!s3->options.spool_dir)
+        return;
     HOLD(&s3->mutex);
     if (fd >= 0 && s3->spare_count < MAX_SPARE_SPOOLS && lseek(fd, 0, SEEK_SET) == 0)
         s3->spare_fds[s3->spare_count++] = MOVE_FD(fd);
 }
 
 static int open_spool(struct s3 *s3, struct s3_spool *ret, struct error *err) {
+    if (!s3->options.spool_dir) {
+        *ret = (struct s3_spool){.fd = memfd_create("kiln-spool", MFD_CLOEXEC)};
+        return ret->fd < 0 ? error_set(err, -EAGAIN, "spool in memory: %s", strerror(errno)) : 0;
+    }
     *ret = (struct s3_spool){.fd = take_spare_spool(s3)};
     if (ret->fd < 0)
         ret->fd = file_create_nameless(s3->options.spool_dir);
@@ -159,8 +168,9 @@ static int open_object(struct blobstore *base, const char *key, struct blob_read
     snprintf(reader->key, sizeof(reader->key), "%s", key);
     AUTO(s3_response) struct s3_response response = {0};
     struct error own = {0};
-    int r = open_spool(s3, &reader->window, &own)
-                ?: fetch(reader, 0, FIRST_WINDOW_BYTES, &response, &own);
+    uint64_t window_bytes = s3->options.is_direct ? PART_BYTES : FIRST_WINDOW_BYTES;
+    int r =
+        open_spool(s3, &reader->window, &own) ?: fetch(reader, 0, window_bytes, &response, &own);
     if (r == 0 && is_due(s3, &response) && response.object_size <= MAX_COPY_BYTES)
         s3_renewer_add(s3->renewer, key);
     /* An empty object has no range at all. */
@@ -262,6 +272,8 @@ static void free_store(struct blobstore *base) {
     struct s3 *s3 = (struct s3 *)base;
     while (s3->spare_count > 0)
         close(s3->spare_fds[--s3->spare_count]);
+    if (s3->renewer && s3->options.is_direct)
+        s3_renewer_await(s3->renewer, clock_monotonic_ns() + LAST_RENEWALS_NS);
     s3_renewer_free(s3->renewer);
     s3_client_free(s3->client);
     free(s3);

@@ -1,17 +1,16 @@
 #include "libs/blobstore/s3_client.h"
 
-#include <ctype.h>
-#include <curl/curl.h>
 #include <stdarg.h>
 
 #include "libs/base/file.h"
 #include "libs/base/lock.h"
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
+#include "libs/blobstore/aws_keeper.h"
 #include "libs/blobstore/aws_settings.h"
 #include "libs/blobstore/caller.h"
+#include "libs/blobstore/http.h"
 
-#define CREDENTIALS_REFRESH_NS (2 * NS_PER_SECOND)
 #define BRIEF_RETRY_NS (750 * NS_PER_MS)
 #define CALLER_POLL_NS (50 * NS_PER_MS)
 
@@ -20,10 +19,9 @@ static const int retry_marks[] = {1, 8, 32, 100};
 
 enum {
     DEFAULT_RETRY_SECS = 25,
-    CONNECT_TIMEOUT_SECS = 3,
     STALL_TIMEOUT_SECS = 15,
     COPY_TIMEOUT_SECS = 600,
-    MAX_IDLE_HANDLES = 64,
+    MAX_IDLE_HANDLES = 256,
     MAX_TEXT_BYTES = 1 << 20,
 };
 
@@ -33,24 +31,16 @@ struct s3_client {
     int root_length;           /* of the URL without the prefix */
     struct buffer prefix;      /* not escaped */
     struct buffer signing;
-    const char *authorities;
+    struct buffer environment;
+    struct aws_keeper *keeper;
+    bool is_direct;
     int64_t retry_ns;
     struct blob_counters *counters;
 
     pthread_mutex_t mutex; /* guards all below */
-    struct aws_credentials credentials;
-    int64_t credentials_ns;
     size_t idle_count;
     CURL *idle[MAX_IDLE_HANDLES]; /* each keeps its connection */
 };
-
-void s3_escape(const char *text, bool is_path, struct buffer *out) {
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        if ((*at < 0x80 && isalnum(*at)) || strchr("-._~", *at) || (is_path && *at == '/'))
-            buffer_printf(out, "%c", *at);
-        else
-            buffer_printf(out, "%%%02X", *at);
-}
 
 static int locate(struct s3_client *client, const struct s3_blobstore_options *options,
                   struct error *err) {
@@ -61,13 +51,14 @@ static int locate(struct s3_client *client, const struct s3_blobstore_options *o
         return error_set(err, -EINVAL, "\"%s\" is not s3://BUCKET or s3://BUCKET/PREFIX",
                          options->url);
     AUTO(buffer) struct buffer prefix = {0};
-    s3_escape(bucket + length, true, &prefix);
+    aws_escape(bucket + length, true, &prefix);
     buffer_printf(&prefix, "%s%s/", text_ends_with(bucket, "/") ? "" : "/", options->area);
 
-    const char *region = aws_variable("AWS_REGION", "AWS_DEFAULT_REGION") ?: "us-east-1";
+    struct span environment = buffer_span(&client->environment);
+    const char *region = aws_region(environment);
     const char *endpoint =
-        options->endpoint ?: aws_variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
-    const char *domain = text_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
+        options->endpoint ?: aws_variable(environment, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+    const char *domain = aws_domain(region);
     if (endpoint && !text_after(endpoint, "http://") && !text_after(endpoint, "https://"))
         return error_set(err, -EINVAL,
                          "the S3 endpoint \"%s\" starts with neither http:// nor https://",
@@ -95,19 +86,35 @@ static int locate(struct s3_client *client, const struct s3_blobstore_options *o
                : 0;
 }
 
+static int set_up(struct s3_client *client, const struct s3_blobstore_options *options,
+                  struct error *err) {
+    if (options->environment.size > 0)
+        buffer_append(&client->environment, options->environment.data, options->environment.size);
+    else
+        aws_environment_of_self(&client->environment);
+    if (client->environment.failed)
+        return -ENOMEM;
+    int r = locate(client, options, err);
+    if (r < 0)
+        return r;
+    r = libcurl_load(err);
+    if (r < 0)
+        return r;
+    return aws_keeper_new(buffer_span(&client->environment), &client->keeper);
+}
+
 int s3_client_new(const struct s3_blobstore_options *options, struct s3_client **ret,
                   struct error *err) {
     struct s3_client *client = malloc(sizeof(*client));
     if (!client)
         return -ENOMEM;
     *client = (struct s3_client){
-        .authorities = aws_variable("AWS_CA_BUNDLE", NULL),
+        .is_direct = options->is_direct,
         .retry_ns = (options->retry_seconds ?: DEFAULT_RETRY_SECS) * NS_PER_SECOND,
         .counters = options->counters,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
-    curl_global_init(CURL_GLOBAL_DEFAULT);
-    int r = locate(client, options, err) ?: aws_credentials_load(&client->credentials, err);
+    int r = set_up(client, options, err);
     if (r == 0)
         *ret = MOVE(client);
     s3_client_free(client);
@@ -118,9 +125,9 @@ void s3_client_free(struct s3_client *client) {
     if (!client)
         return;
     while (client->idle_count > 0)
-        curl_easy_cleanup(client->idle[--client->idle_count]);
-    curl_global_cleanup();
-    aws_credentials_cleanup(&client->credentials);
+        libcurl.easy_cleanup(client->idle[--client->idle_count]);
+    aws_keeper_free(client->keeper);
+    buffer_cleanup(&client->environment);
     buffer_cleanup(&client->bucket_url);
     buffer_cleanup(&client->copy_source);
     buffer_cleanup(&client->prefix);
@@ -132,7 +139,38 @@ const char *s3_client_prefix(const struct s3_client *client) {
     return (const char *)client->prefix.data;
 }
 
+static const atomic_bool *stop_of(const struct s3_request *request) {
+    const struct blob_caller *caller = blob_caller_get();
+    return request->stop ?: caller ? caller->stop : NULL;
+}
+
+/* Fails if the answer to a request comes too late for its caller. */
+static int check_limits(const struct s3_request *request, struct error *err) {
+    const struct blob_caller *caller = blob_caller_get();
+    const atomic_bool *stop = stop_of(request);
+    if (stop && *stop)
+        return error_set(err, -ECANCELED, "the client is shutting down");
+    if (caller && caller->deadline_ns && clock_monotonic_ns() >= caller->deadline_ns)
+        return error_set(err, -ETIMEDOUT, "S3 took too long to answer");
+    return 0;
+}
+
+/* The same, and also if the caller has gone. */
+static int check_patience(const void *request, struct error *err) {
+    const struct blob_caller *caller = blob_caller_get();
+    if (caller && caller->is_waiting && !caller->is_waiting(caller->context))
+        return error_set(err, -EAGAIN, "the caller has gone");
+    return check_limits(request, err);
+}
+
 /* --- One attempt. */
+
+/* What a failed one says of the next. */
+enum outlook {
+    OUTLOOK_HOPELESS,
+    OUTLOOK_MAY_PASS,
+    OUTLOOK_NEEDS_OTHER_CREDENTIALS,
+};
 
 struct attempt {
     struct s3_client *client;
@@ -152,45 +190,35 @@ __attribute__((format(printf, 2, 3))) static void add_header(struct attempt *att
     char *line;
     line = vasprintf(&line, format, arguments) < 0 ? NULL : line;
     va_end(arguments);
-    struct curl_slist *longer = line ? curl_slist_append(attempt->headers, line) : NULL;
+    struct curl_slist *longer = line ? libcurl.slist_append(attempt->headers, line) : NULL;
     attempt->headers = longer ?: attempt->headers;
     attempt->lacks_memory |= !longer;
     free(line);
 }
 
-/* Takes a handle, and gives it the credentials. Those from a file may have been replaced. */
-static bool begin(struct attempt *attempt) {
-    struct s3_client *client = attempt->client;
+static CURL *take_idle_handle(struct s3_client *client) {
     HOLD(&client->mutex);
-    if (clock_monotonic_ns() - client->credentials_ns > CREDENTIALS_REFRESH_NS) {
-        AUTO(aws_credentials) struct aws_credentials other;
-        if (aws_credentials_load(&other, NULL) == 0) {
-            struct aws_credentials old = client->credentials;
-            client->credentials = other;
-            other = old;
-        }
-        client->credentials_ns = clock_monotonic_ns();
-    }
-    attempt->handle = client->idle_count ? client->idle[--client->idle_count] : curl_easy_init();
-    if (!attempt->handle)
-        return false;
-    curl_easy_setopt(attempt->handle, CURLOPT_USERNAME, client->credentials.key_id);
-    curl_easy_setopt(attempt->handle, CURLOPT_PASSWORD, client->credentials.secret);
-    if (client->credentials.session_token)
-        add_header(attempt, "x-amz-security-token: %s", client->credentials.session_token);
-    return true;
+    return client->idle_count ? client->idle[--client->idle_count] : NULL;
+}
+
+static void sign(struct attempt *attempt, const struct aws_credentials *credentials) {
+    libcurl.easy_setopt(attempt->handle, CURLOPT_AWS_SIGV4, attempt->client->signing.data);
+    libcurl.easy_setopt(attempt->handle, CURLOPT_USERNAME, credentials->key_id);
+    libcurl.easy_setopt(attempt->handle, CURLOPT_PASSWORD, credentials->secret);
+    if (credentials->session_token)
+        add_header(attempt, "x-amz-security-token: %s", credentials->session_token);
 }
 
 static void attempt_cleanup(struct attempt *attempt) {
     struct s3_client *client = attempt->client;
     if (attempt->handle)
-        curl_easy_reset(attempt->handle);
-    curl_slist_free_all(attempt->headers);
+        libcurl.easy_reset(attempt->handle);
+    libcurl.slist_free_all(attempt->headers);
     pthread_mutex_lock(&client->mutex);
     if (attempt->handle && client->idle_count < MAX_IDLE_HANDLES)
         client->idle[client->idle_count++] = MOVE(attempt->handle);
     pthread_mutex_unlock(&client->mutex);
-    curl_easy_cleanup(attempt->handle);
+    libcurl.easy_cleanup(attempt->handle);
 }
 
 static uint64_t body_size(const struct s3_request *request) {
@@ -215,7 +243,7 @@ static size_t take_body(char *data, size_t one, size_t size, void *context) {
     struct s3_spool *download = attempt->request->download;
     struct buffer *body = &attempt->response->body;
     long status = 0;
-    curl_easy_getinfo(attempt->handle, CURLINFO_RESPONSE_CODE, &status);
+    libcurl.easy_getinfo(attempt->handle, CURLINFO_RESPONSE_CODE, &status);
     if (download && status / 100 == 2) {
         download->size += size;
         attempt->spool_result = fd_write_all(download->fd, (struct span){data, size});
@@ -225,9 +253,18 @@ static size_t take_body(char *data, size_t one, size_t size, void *context) {
     return attempt->spool_result < 0 ? 0 : size;
 }
 
-static int is_stopped(void *stop, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
-                      curl_off_t sent) {
-    return *(const atomic_bool *)stop;
+static void set_timeouts(CURL *handle, const struct s3_request *request) {
+    const struct blob_caller *caller = blob_caller_get();
+    long stall_secs = request->copies_itself ? COPY_TIMEOUT_SECS : STALL_TIMEOUT_SECS;
+    if (caller && caller->stall_timeout_ms)
+        stall_secs = (caller->stall_timeout_ms + 999L) / 1000;
+    libcurl.easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    libcurl.easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, stall_secs);
+    if (!caller || !caller->deadline_ns)
+        return;
+    /* It is rounded up, so that the deadline has passed when libcurl gives up. */
+    long left_ms = (caller->deadline_ns - clock_monotonic_ns()) / NS_PER_MS + 2;
+    libcurl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, left_ms > 0 ? left_ms : 1L);
 }
 
 static void describe(struct attempt *attempt) {
@@ -246,64 +283,75 @@ static void describe(struct attempt *attempt) {
     for (size_t i = 0; i < ARRAY_SIZE(request->headers) && request->headers[i]; i++)
         add_header(attempt, "%s", request->headers[i]);
     attempt->lacks_memory |= url.failed;
+    if (attempt->lacks_memory)
+        return;
 
-    curl_easy_setopt(handle, CURLOPT_URL, url.data);
-    curl_easy_setopt(handle, CURLOPT_HTTPHEADER, attempt->headers);
-    curl_easy_setopt(handle, CURLOPT_AWS_SIGV4, client->signing.data);
-    curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request->method);
-    curl_easy_setopt(handle, CURLOPT_NOBODY, (long)(strcmp(request->method, "HEAD") == 0));
+    http_prepare(handle, (const char *)url.data, buffer_span(&client->environment),
+                 stop_of(request));
+    libcurl.easy_setopt(handle, CURLOPT_HTTPHEADER, attempt->headers);
+    libcurl.easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request->method);
+    libcurl.easy_setopt(handle, CURLOPT_NOBODY, (long)(strcmp(request->method, "HEAD") == 0));
     if (*request->method == 'P') {
-        curl_easy_setopt(handle, CURLOPT_UPLOAD, 1L);
-        curl_easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)body_size(request));
-        curl_easy_setopt(handle, CURLOPT_READFUNCTION, give_body);
-        curl_easy_setopt(handle, CURLOPT_READDATA, attempt);
+        libcurl.easy_setopt(handle, CURLOPT_UPLOAD, 1L);
+        libcurl.easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)body_size(request));
+        libcurl.easy_setopt(handle, CURLOPT_READFUNCTION, give_body);
+        libcurl.easy_setopt(handle, CURLOPT_READDATA, attempt);
         /* Or it would wait a round trip for "100 Continue". */
-        curl_easy_setopt(handle, CURLOPT_EXPECT_100_TIMEOUT_MS, 1L);
+        libcurl.easy_setopt(handle, CURLOPT_EXPECT_100_TIMEOUT_MS, 1L);
     }
-    curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_body);
-    curl_easy_setopt(handle, CURLOPT_WRITEDATA, attempt);
-    curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 128L * 1024);
-    curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_SECS);
-    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME,
-                     (long)(request->copies_itself ? COPY_TIMEOUT_SECS : STALL_TIMEOUT_SECS));
-    curl_easy_setopt(handle, CURLOPT_NOPROGRESS, (long)!request->stop);
-    curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, is_stopped);
-    curl_easy_setopt(handle, CURLOPT_XFERINFODATA, request->stop);
-    if (client->authorities)
-        curl_easy_setopt(handle, CURLOPT_CAINFO, client->authorities);
+    libcurl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_body);
+    libcurl.easy_setopt(handle, CURLOPT_WRITEDATA, attempt);
+    libcurl.easy_setopt(handle, CURLOPT_BUFFERSIZE, 128L * 1024);
+    set_timeouts(handle, request);
 }
 
 static const char *header_of(CURL *handle, const char *name) {
     struct curl_header *header;
-    return curl_easy_header(handle, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value
-                                                                                     : "";
+    return libcurl.easy_header(handle, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK
+               ? header->value
+               : "";
 }
 
 static void read_headers(CURL *handle, struct s3_response *response) {
-    curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &response->status);
+    libcurl.easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &response->status);
     const char *total = strchr(header_of(handle, "Content-Range"), '/');
     response->object_size =
         strtoull(total ? total + 1 : header_of(handle, "Content-Length"), NULL, 10);
     snprintf(response->etag, sizeof(response->etag), "%s", header_of(handle, "ETag"));
-    time_t written = curl_getdate(header_of(handle, "Last-Modified"), NULL);
-    time_t now = curl_getdate(header_of(handle, "Date"), NULL);
+    time_t written = libcurl.getdate(header_of(handle, "Last-Modified"), NULL);
+    time_t now = libcurl.getdate(header_of(handle, "Date"), NULL);
     response->server_time = now < 0 ? time(NULL) : now;
     response->age_seconds = written < 0 ? 0 : response->server_time - written;
 }
 
 bool s3_response_find(const struct s3_response *response, const char *element, char *ret,
                       size_t size) {
-    char tag[64];
-    snprintf(tag, sizeof(tag), "<%s>", element);
-    const char *start = response->body.size ? strstr((const char *)response->body.data, tag) : NULL;
-    start = start ? start + strlen(tag) : "";
-    return (size_t)snprintf(ret, size, "%.*s", (int)strcspn(start, "<"), start) < size && *ret;
+    const char *xml = response->body.size ? (const char *)response->body.data : NULL;
+    return aws_find_element(xml, element, ret, size);
 }
 
-static int judge(const struct s3_request *request, const struct s3_response *response,
-                 bool *ret_may_pass, struct error *err) {
+static bool says_expired(const char *code) {
+    return strcmp(code, "ExpiredToken") == 0 || strcmp(code, "TokenRefreshRequired") == 0;
+}
+
+/* The answer to a HEAD has no body, and so no code. Amazon's status for an expired token is 400. */
+static bool blames_credentials(long status, const char *code) {
+    if (status == 400)
+        return !*code || says_expired(code) || strcmp(code, "InvalidToken") == 0;
+    return status == 401 || (status == 403 && strcmp(code, "AccessDenied") != 0);
+}
+
+static int result_of_refusal(const struct s3_client *client, long status, const char *code) {
+    if (!client->is_direct)
+        return says_expired(code) || (status == 400 && !*code) ? -EAGAIN : -EIO;
+    if (blames_credentials(status, code))
+        return -ENOKEY;
+    return status == 403 ? -EACCES : -EIO;
+}
+
+static int judge(const struct attempt *attempt, enum outlook *ret_outlook, struct error *err) {
+    const struct s3_request *request = attempt->request;
+    const struct s3_response *response = attempt->response;
     char code[64];
     char message[512];
     /* A copy that fails after its headers has the status 200. */
@@ -314,49 +362,93 @@ static int judge(const struct s3_request *request, const struct s3_response *res
         return 0;
     if (status == 404 && (!has_code || strcmp(code, "NoSuchKey") == 0))
         return error_set(err, -ENOENT, "there is no %s", request->key ?: "such bucket");
-    *ret_may_pass = status / 100 == 2 || status == 408 || status == 409 || status == 429 ||
+    bool may_pass = status / 100 == 2 || status == 408 || status == 409 || status == 429 ||
                     (status >= 500 && status != 501) || strcmp(code, "RequestTimeout") == 0;
-    bool is_transient = *ret_may_pass || status == 412 || strcmp(code, "NoSuchUpload") == 0;
-    return error_set(err, is_transient ? -EAGAIN : -EIO, "S3 answered a %s with %ld %s: %s",
-                     request->method, status, code, *message ? message : "no message");
+    if (may_pass)
+        *ret_outlook = OUTLOOK_MAY_PASS;
+    else if (blames_credentials(status, code))
+        *ret_outlook = OUTLOOK_NEEDS_OTHER_CREDENTIALS;
+    bool is_transient = may_pass || status == 412 || strcmp(code, "NoSuchUpload") == 0;
+    return error_set(err, is_transient ? -EAGAIN : result_of_refusal(attempt->client, status, code),
+                     "S3 answered a %s with %ld %s: %s", request->method, status, code,
+                     *message ? message : "no message");
 }
 
 static int try_once(struct s3_client *client, const struct s3_request *request,
-                    struct s3_response *response, bool *ret_may_pass, struct error *err) {
+                    const struct aws_credentials *credentials, struct s3_response *response,
+                    enum outlook *ret_outlook, struct error *err) {
+    *ret_outlook = OUTLOOK_HOPELESS;
     s3_response_cleanup(response);
     *response = (struct s3_response){0};
     if (request->download) {
         request->download->size = 0;
         lseek(request->download->fd, 0, SEEK_SET);
     }
+    int r = check_limits(request, err);
+    if (r < 0)
+        return r;
     char trouble[CURL_ERROR_SIZE] = "";
     AUTO(attempt) struct attempt attempt = {client, request, .response = response};
-    if (!begin(&attempt))
+    attempt.handle = take_idle_handle(client) ?: libcurl.easy_init();
+    if (!attempt.handle)
         return -ENOMEM;
+    sign(&attempt, credentials);
     describe(&attempt);
     if (attempt.lacks_memory)
         return -ENOMEM;
     counter_add(&client->counters->s3_request_count, 1);
-    curl_easy_setopt(attempt.handle, CURLOPT_ERRORBUFFER, trouble);
-    CURLcode code = curl_easy_perform(attempt.handle);
+    libcurl.easy_setopt(attempt.handle, CURLOPT_ERRORBUFFER, trouble);
+    CURLcode code = libcurl.easy_perform(attempt.handle);
     if (attempt.spool_result < 0)
         return error_set(err, -EAGAIN, "spool on the disk: %s", strerror(-attempt.spool_result));
     if (code == CURLE_OK) {
         read_headers(attempt.handle, response);
-        return judge(request, response, ret_may_pass, err);
+        return judge(&attempt, ret_outlook, err);
     }
-    *ret_may_pass = code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE &&
-                    code != CURLE_URL_MALFORMAT && code != CURLE_ABORTED_BY_CALLBACK;
-    return error_set(err, *ret_may_pass ? -EAGAIN : -EIO, "S3 is out of reach: %s",
-                     *trouble ? trouble : curl_easy_strerror(code));
+    r = check_limits(request, err);
+    if (r < 0)
+        return r;
+    bool may_pass = code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE &&
+                    code != CURLE_URL_MALFORMAT;
+    *ret_outlook = may_pass ? OUTLOOK_MAY_PASS : OUTLOOK_HOPELESS;
+    return error_set(err, may_pass ? -EAGAIN : -EIO, "S3 is out of reach: %s",
+                     *trouble ? trouble : libcurl.easy_strerror(code));
 }
 
 /* --- Retries. */
 
+static int get_credentials(struct s3_client *client, const struct s3_request *request,
+                           const struct aws_credentials *refused, struct aws_credentials *ret,
+                           enum outlook *ret_outlook, struct error *err) {
+    int r = aws_keeper_get(client->keeper, refused, check_patience, request, ret, err);
+    *ret_outlook = r == -EAGAIN ? OUTLOOK_MAY_PASS : OUTLOOK_HOPELESS;
+    return r == -ENOKEY && !client->is_direct ? -EIO : r;
+}
+
+/* Tries again at once if the credentials are refused, and others are to be had. */
+static int try_with_credentials(struct s3_client *client, const struct s3_request *request,
+                                struct s3_response *response, enum outlook *ret_outlook,
+                                struct error *err) {
+    AUTO(aws_credentials) struct aws_credentials first = {0};
+    int r = get_credentials(client, request, NULL, &first, ret_outlook, err);
+    if (r < 0)
+        return r;
+    int outcome = try_once(client, request, &first, response, ret_outlook, err);
+    if (*ret_outlook != OUTLOOK_NEEDS_OTHER_CREDENTIALS)
+        return outcome;
+    AUTO(aws_credentials) struct aws_credentials second = {0};
+    r = get_credentials(client, request, &first, &second, ret_outlook, err);
+    if (r < 0)
+        return r;
+    if (!aws_credentials_equal(&first, &second))
+        return try_once(client, request, &second, response, ret_outlook, err);
+    *ret_outlook = outcome == -EAGAIN ? OUTLOOK_MAY_PASS : OUTLOOK_HOPELESS;
+    return outcome;
+}
+
 /* Returns false as soon as the answer is no longer wanted. */
-static bool pause_until(int64_t due_ns, const struct s3_request *request,
-                        const struct blob_caller *caller) {
-    while (!(request->stop && *request->stop) && (!caller || caller->is_waiting(caller->context))) {
+static bool pause_until(int64_t due_ns, const struct s3_request *request) {
+    while (check_patience(request, NULL) == 0) {
         int64_t left_ns = due_ns - clock_monotonic_ns();
         if (left_ns <= 0)
             return true;
@@ -371,18 +463,19 @@ int s3_client_send(struct s3_client *client, const struct s3_request *request,
     int64_t start_ns = clock_monotonic_ns();
     bool is_patient = caller ? !caller->has_waited : request->stop != NULL;
     int64_t period_ns = is_patient ? client->retry_ns : BRIEF_RETRY_NS;
+    size_t max_retries = caller && caller->deadline_ns ? 1 : ARRAY_SIZE(retry_marks);
     /* Up to a tenth less, so that replicas do not all come back at once. */
     int64_t step_ns = period_ns / 100 - period_ns / 1000 * (start_ns / 1000 % 256) / 256;
     for (size_t retry = 0;; retry++) {
-        bool may_pass = false;
+        enum outlook outlook;
         struct error own = {0};
-        int r = try_once(client, request, response, &may_pass, &own);
-        bool is_spent =
-            retry == ARRAY_SIZE(retry_marks) || clock_monotonic_ns() - start_ns > period_ns;
+        int r = try_with_credentials(client, request, response, &outlook, &own);
+        bool may_pass = outlook == OUTLOOK_MAY_PASS;
+        bool is_spent = retry == max_retries || clock_monotonic_ns() - start_ns > period_ns;
         if (may_pass && is_spent && caller)
             caller->has_waited = true;
         if (!may_pass || is_spent ||
-            !pause_until(start_ns + retry_marks[retry] * step_ns, request, caller)) {
+            !pause_until(start_ns + retry_marks[retry] * step_ns, request)) {
             counter_add(&client->counters->s3_error_count, r < 0 && r != -ENOENT);
             return r < 0 ? error_set(err, r, "%s", own.message) : 0;
         }

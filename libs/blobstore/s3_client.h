@@ -46,7 +46,7 @@ struct s3_response {
 };
 
 /* Returns -ENOENT for a missing object, -EAGAIN if the server is away or the object has changed
- * under a condition, and -EIO for a refusal. */
+ * under a condition, and for a refusal what s3.h says. */
 int s3_client_send(struct s3_client *client, const struct s3_request *request,
                    struct s3_response *response, struct error *err);
 void s3_response_cleanup(struct s3_response *response);
@@ -55,6 +55,3 @@ void s3_response_cleanup(struct s3_response *response);
  * fits. */
 bool s3_response_find(const struct s3_response *response, const char *element, char *ret,
                       size_t size);
-
-/* Appends `text`, escaped for a URL. Slashes stay if `is_path`. */
-void s3_escape(const char *text, bool is_path, struct buffer *out);

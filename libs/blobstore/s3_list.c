@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "libs/base/text.h"
+#include "libs/blobstore/aws_settings.h"
 
 enum {
     PAGE_KEYS = 500,
@@ -16,10 +17,10 @@ struct listing {
 };
 
 static void put_key(const struct listing *listing, const char *name, struct buffer *query) {
-    s3_escape(s3_client_prefix(listing->client), false, query);
-    s3_escape(listing->directory, false, query);
-    s3_escape("/", false, query);
-    s3_escape(name, false, query);
+    aws_escape(s3_client_prefix(listing->client), false, query);
+    aws_escape(listing->directory, false, query);
+    aws_escape("/", false, query);
+    aws_escape(name, false, query);
 }
 
 static int fetch_page(const struct listing *listing, struct s3_response *page, struct error *err) {

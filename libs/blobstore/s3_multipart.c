@@ -1,5 +1,7 @@
 #include "libs/blobstore/s3_multipart.h"
 
+#include "libs/blobstore/aws_settings.h"
+
 enum {
     MAX_ID_BYTES = 1024,
 };
@@ -14,7 +16,7 @@ int s3_multipart_begin(struct s3_multipart *upload, struct s3_client *client, co
     char id[MAX_ID_BYTES];
     if (r < 0 || !s3_response_find(&response, "UploadId", id, sizeof(id)))
         return r < 0 ? r : error_set(err, -EIO, "S3 began an upload without giving its id");
-    s3_escape(id, false, &upload->id);
+    aws_escape(id, false, &upload->id);
     return upload->id.failed ? -ENOMEM : 0;
 }
 

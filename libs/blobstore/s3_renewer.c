@@ -5,8 +5,11 @@
 
 #include "libs/base/lock.h"
 
+/* A client that may only read would else follow each hit with a request that is refused. */
+#define REFUSAL_PAUSE_NS (600 * NS_PER_SECOND)
+
 enum {
-    THREAD_COUNT = 4,
+    MAX_THREADS = 16,
     MAX_WAITING = 50000,
 };
 
@@ -23,9 +26,12 @@ struct s3_renewer {
     atomic_bool stop;
     pthread_mutex_t mutex;
     pthread_cond_t added;
+    pthread_cond_t ended;
     struct renewal *renewals;
+    bool is_failing;
+    int64_t paused_until_ns;
     size_t thread_count;
-    pthread_t threads[THREAD_COUNT];
+    pthread_t threads[MAX_THREADS];
 };
 
 static struct renewal *await_renewal(struct s3_renewer *renewer, struct renewal *done) {
@@ -33,11 +39,25 @@ static struct renewal *await_renewal(struct s3_renewer *renewer, struct renewal 
     if (done)
         HASH_DEL(renewer->renewals, done);
     free(done);
+    pthread_cond_broadcast(&renewer->ended);
     for (; !renewer->stop; pthread_cond_wait(&renewer->added, &renewer->mutex))
         for (struct renewal *renewal = renewer->renewals; renewal; renewal = renewal->hh.next)
             if (!MOVE_LEAVING(renewal->is_taken, true))
                 return renewal;
     return NULL;
+}
+
+static bool is_paused(struct s3_renewer *renewer) {
+    HOLD(&renewer->mutex);
+    return clock_monotonic_ns() < renewer->paused_until_ns;
+}
+
+static void note_result(struct s3_renewer *renewer, int result) {
+    counter_add(&renewer->counters->s3_refresh_count, result == 0);
+    HOLD(&renewer->mutex);
+    renewer->is_failing = result < 0 && result != -ENOENT;
+    if (result == -EACCES)
+        renewer->paused_until_ns = clock_monotonic_ns() + REFUSAL_PAUSE_NS;
 }
 
 static void *renew(void *argument) {
@@ -47,8 +67,8 @@ static void *renew(void *argument) {
         struct s3_request request = {"PUT", renewal->key,
                                      .headers = {"x-amz-metadata-directive: REPLACE"},
                                      .copies_itself = true, .stop = &renewer->stop};
-        counter_add(&renewer->counters->s3_refresh_count,
-                    s3_client_send(renewer->client, &request, &response, NULL) == 0);
+        if (!is_paused(renewer))
+            note_result(renewer, s3_client_send(renewer->client, &request, &response, NULL));
     }
     return NULL;
 }
@@ -58,17 +78,18 @@ int s3_renewer_new(struct s3_client *client, struct blob_counters *counters,
     struct s3_renewer *renewer = malloc(sizeof(*renewer));
     if (!renewer)
         return -ENOMEM;
-    *renewer = (struct s3_renewer){client, counters, .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                   .added = PTHREAD_COND_INITIALIZER};
-    int r = 0;
-    while (r == 0 && renewer->thread_count < THREAD_COUNT) {
-        r = -pthread_create(&renewer->threads[renewer->thread_count], NULL, renew, renewer);
-        renewer->thread_count += r == 0;
-    }
-    if (r == 0)
-        *ret = MOVE(renewer);
-    s3_renewer_free(renewer);
-    return r;
+    *renewer =
+        (struct s3_renewer){client, counters, .mutex = PTHREAD_MUTEX_INITIALIZER,
+                            .added = PTHREAD_COND_INITIALIZER, .ended = PTHREAD_COND_INITIALIZER};
+    *ret = renewer;
+    return 0;
+}
+
+void s3_renewer_await(struct s3_renewer *renewer, int64_t deadline_ns) {
+    HOLD(&renewer->mutex);
+    while (renewer->renewals && !renewer->is_failing &&
+           condition_wait_until(&renewer->ended, &renewer->mutex, deadline_ns))
+        continue;
 }
 
 void s3_renewer_free(struct s3_renewer *renewer) {
@@ -101,5 +122,9 @@ void s3_renewer_add(struct s3_renewer *renewer, const char *key) {
     HASH_ADD(hh, renewer->renewals, key[0], length, renewal);
     if (!renewal->hh.tbl)
         free(renewal);
+    size_t count = renewer->thread_count;
+    if (count < MAX_THREADS && count < HASH_COUNT(renewer->renewals))
+        renewer->thread_count +=
+            pthread_create(&renewer->threads[count], NULL, renew, renewer) == 0;
     pthread_cond_signal(&renewer->added);
 }

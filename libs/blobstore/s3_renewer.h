@@ -12,3 +12,5 @@ void s3_renewer_free(struct s3_renewer *renewer);
 
 /* If this comes to nothing, the object is still there, and its next use asks again. */
 void s3_renewer_add(struct s3_renewer *renewer, const char *key);
+/* Returns when nothing is left, when the latest copy has failed, or at the deadline. */
+void s3_renewer_await(struct s3_renewer *renewer, int64_t deadline_ns);

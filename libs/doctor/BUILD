@@ -7,7 +7,9 @@ c_library(
     visibility = ["//visibility:public"],
     deps = [
         "//libs/base",
+        "//libs/blobstore:aws",
         "//libs/client",
+        "//libs/direct_s3",
         "//libs/local",
         "//libs/reapi",
         "//protos:cache",

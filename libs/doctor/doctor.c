@@ -14,6 +14,8 @@
 #include "libs/base/text.h"
 #include "libs/base/utf8.h"
 #include "libs/base/version.h"
+#include "libs/blobstore/aws_settings.h"
+#include "libs/direct_s3/direct_s3.h"
 #include "libs/local/local.h"
 #include "libs/reapi/client.h"
 
@@ -182,10 +184,39 @@ static void check_directory(struct diagnosis *diagnosis, const struct services *
     check_delivery(diagnosis, &file);
 }
 
-static void check_remote(struct diagnosis *diagnosis) {
-    const char *name = rpc_own_variable(NULL, "KILN_REMOTE");
-    if (!name)
+/* A bucket tells whether it takes uploads only when it is sent one. */
+static int try_upload(struct reapi *reapi, struct error *err) {
+    struct span bytes = span_of_text("kiln doctor\n");
+    struct reapi_blob blob = {blob_id_of(bytes), true, .bytes = bytes};
+    return reapi_upload(reapi, &blob, 1, err);
+}
+
+static void check_bucket(struct diagnosis *diagnosis, const char *url) {
+    AUTO(buffer) struct buffer environment = {0};
+    aws_environment_of_self(&environment);
+    AUTO(direct_s3) struct direct_s3 *bucket = NULL;
+    struct error err = {0};
+    int r = direct_s3_new(url, buffer_span(&environment), &bucket, &err);
+    if (r < 0) {
+        add_finding(diagnosis, "remote", problem, "%s", error_text(&err, r));
         return;
+    }
+    struct reapi reapi = direct_s3_client(bucket);
+    reapi.deadline_ns = clock_monotonic_ns() + REMOTE_TIMEOUT_NS;
+    r = reapi_probe(&reapi, &err);
+    if (r < 0) {
+        add_finding(diagnosis, "remote", problem, "%s: %s", url, error_text(&err, r));
+        return;
+    }
+    r = text_is_on(getenv("KILN_REMOTE_READ_ONLY")) ? -EACCES : try_upload(&reapi, &err);
+    if (r < 0 && r != -EACCES)
+        add_finding(diagnosis, "remote", problem, "%s: %s", url, error_text(&err, r));
+    else
+        add_finding(diagnosis, "remote", ok, "%s answers, and takes %s from this client", url,
+                    r == 0 ? "uploads" : "no uploads");
+}
+
+static void check_server(struct diagnosis *diagnosis, const char *name) {
     struct rpc_url url;
     AUTO(rpc_client) struct rpc_client *client = NULL;
     struct error err = {0};
@@ -204,6 +235,14 @@ static void check_remote(struct diagnosis *diagnosis) {
     else
         add_finding(diagnosis, "remote", ok, "%s answers, and takes %s from this client", name,
                     reapi.abilities.takes_actions ? "uploads" : "no uploads");
+}
+
+static void check_remote(struct diagnosis *diagnosis) {
+    const char *url = rpc_own_variable(NULL, "KILN_REMOTE");
+    if (url && direct_s3_is_url(url))
+        check_bucket(diagnosis, url);
+    else if (url)
+        check_server(diagnosis, url);
 }
 
 void doctor_diagnose(const struct services *services, struct diagnosis *ret) {

@@ -15,6 +15,8 @@ c_binary(
     deps = [
         "//libs/base",
         "//libs/base:log",
+        "//libs/blobstore:aws",
+        "//libs/direct_s3",
         "//libs/reapi",
         "//libs/rpc",
         "//protos:gpu",

@@ -56,11 +56,10 @@ static bool tick(void *context) {
 
 static void stop(void *context) {
     struct state *state = context;
-    if (state->remote.client)
-        rpc_client_abort(state->remote.client);
+    remote_abort(&state->remote);
     handoff_free(state->handoff);
     arbiter_cleanup(&state->service.arbiter);
-    rpc_client_free(state->remote.client);
+    remote_cleanup(&state->remote);
 }
 
 int main(int argc, char **argv) {

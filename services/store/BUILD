@@ -20,6 +20,7 @@ c_library(
         "//libs/blobstore",
         "//libs/blobstore:backends",
         "//libs/reapi",
+        "//libs/store_layout",
     ],
 )
 

@@ -61,7 +61,7 @@ int cas_open(const struct instance *instance, const struct blob_id *id, struct b
     }
     struct blobstore *blobs = instance->store->blobs;
     AUTO(blob_reader) struct blob_reader *reader = NULL;
-    struct object_key key = instance_key(instance, BLOBS_AREA, id);
+    struct blob_key key = instance_key(instance, BLOBS_AREA, id);
     int r = blobs->open(blobs, key.text, &reader, err);
     if (r == 0 && reader->size != id->size) {
         counter_add(&instance->store->blob_counters.damaged_count, 1);

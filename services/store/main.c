@@ -33,7 +33,7 @@ static void stop(void *context) {
 
 int main(int argc, char **argv) {
     struct store_services services = {
-        .options = {.max_size_bytes = UINT64_C(10) << 30, .s3_refresh_secs = 24 * 3600},
+        .options = {.max_size_bytes = UINT64_C(10) << 30, .s3_refresh_secs = STORE_REFRESH_SECS},
     };
     struct store_options *options = &services.options;
     const struct flag flags[] = {

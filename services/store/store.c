@@ -1,17 +1,10 @@
 #include "services/store/store.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
-#include "libs/base/sha256.h"
 #include "libs/base/text.h"
 #include "libs/blobstore/tiered.h"
 
-#define VERSION_DIR "v1"
-
 enum {
     MAX_INSTANCE_NAME_BYTES = 1024,
-    MAX_MESSAGE_BYTES = 16 << 20,
     /* Spares a build the same question to the bucket for each action that names one blob. */
     TRUST_SECONDS = 60,
 };
@@ -19,7 +12,7 @@ enum {
 static int open_bucket(struct store *store, struct error *err) {
     const struct store_options *options = &store->options;
     struct s3_blobstore_options s3 = {
-        .area = VERSION_DIR,
+        .area = STORE_VERSION_DIR,
         .immutable_prefix = BLOBS_AREA "/",
         .spool_dir = store->dir,
         .refresh_seconds = options->s3_refresh_secs,
@@ -42,7 +35,7 @@ int store_open(const struct store_options *options, struct store **ret, struct e
     struct disk_blobstore_options disk = {store->dir, options->max_size_bytes,
                                           .counters = &store->blob_counters};
     int r = bucket_check(&options->bucket, err);
-    r = r ?: path_format(store->dir, "%s/store/" VERSION_DIR, options->dir);
+    r = r ?: path_format(store->dir, "%s/store/" STORE_VERSION_DIR, options->dir);
     r = r ?: backend_open_disk(disk, NULL, &store->disk, err);
     store->blobs = store->actions = store->disk;
     if (r == 0 && options->bucket.url)
@@ -69,26 +62,19 @@ int instance_init(struct instance *instance, struct store *store, struct span na
     if (name.size > MAX_INSTANCE_NAME_BYTES)
         return error_set(err, -EINVAL, "an instance's name has %d bytes at most",
                          MAX_INSTANCE_NAME_BYTES);
-    if (name.size > 0) {
-        struct digest digest = sha256_of(name);
-        snprintf(instance->suffix, sizeof(instance->suffix), "-%.32s", digest_to_hex(&digest).text);
-    }
+    instance->suffix = instance_suffix_of(name);
     return 0;
 }
 
-struct object_key instance_key(const struct instance *instance, const char *area,
-                               const struct blob_id *id) {
-    struct object_key key;
-    struct digest_hex hex = digest_to_hex(&id->digest);
-    snprintf(key.text, sizeof(key.text), "%s/%.2s/%s-%" PRIu64 "%s", area, hex.text, hex.text,
-             id->size, instance->suffix);
-    return key;
+struct blob_key instance_key(const struct instance *instance, const char *area,
+                             const struct blob_id *id) {
+    return store_key_of(area, id, instance->suffix.text);
 }
 
 int store_read_message(struct blob_reader *reader, uint64_t offset, uint64_t size,
                        const ProtobufCMessageDescriptor *type, struct claim *claim,
                        ProtobufCMessage **ret, struct error *err) {
-    if (size > MAX_MESSAGE_BYTES)
+    if (size > STORE_MAX_MESSAGE_BYTES)
         return error_set(err, -EINVAL, "a %s has 16 MiB at most", type->short_name);
     AUTO(claim) struct claim copy = {.quota = claim->quota};
     AUTO(memory) void *bytes = claim_add(&copy, size) < 0 ? NULL : malloc(size + 1);

@@ -1,13 +1,7 @@
 /* The shared store's back ends and counters. Its core is this, cas.h, actions.h, trees.h and
  * uploads.h, which know nothing of gRPC and are safe for any thread.
  *
- * Under KILN_DIR/store/v1/objects, or PREFIX/v1 in a bucket, as blobstore/checked.h frames them:
- *
- *     cas/AB/HASH-SIZE[-INSTANCE]    a blob
- *     ac/AB/HASH-SIZE[-INSTANCE]     an action's ActionResult message
- *
- * INSTANCE is the first 32 hex digits of the SHA-256 of an instance's name, unless that is empty.
- */
+ * Its objects lie under KILN_DIR/store/v1/objects or in a bucket, as store_layout.h describes. */
 #pragma once
 
 #include <limits.h>
@@ -15,9 +9,7 @@
 #include "libs/base/quota.h"
 #include "libs/blobstore/backends.h"
 #include "libs/reapi/blob_id.h"
-
-#define BLOBS_AREA "cas"
-#define ACTIONS_AREA "ac"
+#include "libs/store_layout/store_layout.h"
 
 struct store_options {
     const char *dir;         /* KILN_DIR */
@@ -73,18 +65,15 @@ struct instance {
     struct store *store;
     struct quota *quota; /* for memory whose size the request or a stored message decides */
     struct caller caller;
-    char suffix[34];
+    struct instance_suffix suffix;
 };
 
 /* `function` is the request's digest function. */
 int instance_init(struct instance *instance, struct store *store, struct span name, int function,
                   struct quota *quota, struct caller caller, struct error *err);
 
-struct object_key {
-    char text[BLOB_MAX_KEY_BYTES + 1];
-};
-struct object_key instance_key(const struct instance *instance, const char *area,
-                               const struct blob_id *id);
+struct blob_key instance_key(const struct instance *instance, const char *area,
+                             const struct blob_id *id);
 
 /* Reads a stored message of up to 16 MiB. Returns -EINVAL for one that is larger, or is none. */
 int store_read_message(struct blob_reader *reader, uint64_t offset, uint64_t size,

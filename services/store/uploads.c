@@ -15,7 +15,7 @@ enum {
 struct upload {
     struct uploads *uploads;
     struct upload *prev, *next;
-    struct object_key key;
+    struct blob_key key;
     struct cas_writer writer;
     _Atomic uint64_t size;
     atomic_bool is_overtaken;

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Optional
 
 KEY_ID, SECRET = "kiln-test", "kiln/test+secret"
+READER_KEY_ID = "kiln-reader"
 START_TIMEOUT_SECONDS = 120
 CLAIMS: list[socket.socket] = []
 
@@ -48,7 +49,12 @@ class Seaweed:
             "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}],
             "actions": ["Admin", "Read", "Write", "List"],
         }
-        (directory / "identities.json").write_text(json.dumps({"identities": [identity]}))
+        reader = {
+            "name": "reader",
+            "credentials": [{"accessKey": READER_KEY_ID, "secretKey": SECRET}],
+            "actions": ["Read", "List"],
+        }
+        (directory / "identities.json").write_text(json.dumps({"identities": [identity, reader]}))
 
     def start(self, bucket: str) -> None:
         self.launch()

@@ -39,6 +39,7 @@ c_binary(
         ":tree_delivery",
         "//libs/base",
         "//libs/base:process",
+        "//libs/blobstore:aws_variables",
         "//libs/build_log",
         "//libs/heap_ledger",
         "//libs/local",

@@ -19,6 +19,7 @@
 #include "libs/preload/list.h"
 #include "services/cache/action/executable.h"
 #include "services/cache/launcher/added_settings.h"
+#include "services/cache/launcher/carried_settings.h"
 #include "services/cache/launcher/redirect/environment.h"
 #include "services/cache/launcher/redirect/plan.h"
 
@@ -129,18 +130,26 @@ static void apply(const struct redirection *redirection, enum plan plan) {
         environ = environment_for(redirection, plan, environ, room);
 }
 
-/* A build that clears its environment is still to follow KILN_DISABLE, KILN_REMAP and the like.
- * Secrets stay out of the file, and so out of such a build. */
+/* Secrets stay out of the file, and so out of a build that clears its environment. */
+static void add_unless_secret(const char *entry, struct buffer *settings) {
+    AUTO(memory) char *masked = mask_copy(NULL, entry);
+    if (masked && strcmp(masked, entry) == 0)
+        buffer_append(settings, entry, strlen(entry) + 1);
+}
+
+/* A build that clears its environment is still to follow KILN_DISABLE, KILN_REMAP and the like. */
 static void save_settings(const char *directory) {
     AUTO(buffer) struct buffer settings = {0};
-    for (char **entry = environ; *entry; entry++) {
-        if (!text_after(*entry, "KILN_") || text_after(*entry, "KILN_BUILD") ||
-            text_after(*entry, "KILN_DIR="))
-            continue;
-        AUTO(memory) char *masked = mask_copy(NULL, *entry);
-        if (masked && strcmp(masked, *entry) == 0)
-            buffer_append(&settings, *entry, strlen(*entry) + 1);
-    }
+    AUTO(buffer) struct buffer carried = {0};
+    carried_settings_list(&carried);
+    if (carried.failed)
+        return;
+    for (const char *entry = NULL; (entry = strings_next(buffer_span(&carried), entry));)
+        add_unless_secret(entry, &settings);
+    for (char **entry = environ; *entry; entry++)
+        if (text_after(*entry, "KILN_") && !text_after(*entry, "KILN_BUILD") &&
+            !text_after(*entry, "KILN_DIR="))
+            add_unless_secret(*entry, &settings);
     char path[PATH_MAX];
     if (settings.size == 0 || path_format(path, "%s/" BUILD_SETTINGS_FILE, directory) < 0)
         return;

@@ -11,6 +11,7 @@
 #include "libs/build_log/session.h"
 #include "services/cache/action/layout.h"
 #include "services/cache/launcher/added_settings.h"
+#include "services/cache/launcher/carried_settings.h"
 #include "services/cache/launcher/nesting.h"
 #include "services/cache/launcher/redirection.h"
 #include "services/cache/launcher/tree_delivery.h"
@@ -73,6 +74,8 @@ void step_declare(struct step *step, const struct step_rule *declaration,
     else
         return;
     step->is_declared = true;
+    carried_settings_add();
+    tool->hidden_variables = added_settings_names();
     if (step->rule.has_env)
         hide_unlisted(step, tool);
 }

@@ -12,6 +12,7 @@ c_library(
         "//libs/base:log",
         "//libs/base:sha256",
         "//libs/base:threads",
+        "//libs/direct_s3",
         "//libs/reapi",
         "//libs/rpc:core",
         "//services/cache/action",

@@ -3,6 +3,7 @@
 #include "libs/base/clock.h"
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
+#include "libs/direct_s3/direct_s3.h"
 #include "libs/rpc/url.h"
 #include "services/cache/daemon/validate/environment.h"
 
@@ -12,7 +13,9 @@ enum {
     MAX_TIMEOUT_MS = 10000,
 };
 
+/* It has either a bucket or a client. */
 struct remote_connection {
+    struct direct_s3 *bucket;
     struct rpc_url url;
     bool compresses;
     struct rpc_client *client;
@@ -49,8 +52,21 @@ int remote_settings_read(struct span environment, struct remote_settings *ret, s
         const char *value = read_variable(&environment, names[i]) ?: "";
         sha256_add(&hash, (struct span){value, strlen(value) + 1});
     }
+    if (direct_s3_is_url(ret->url))
+        direct_s3_hash_settings(environment, &hash);
     ret->identity = sha256_finish(&hash);
     return 0;
+}
+
+static int open_client(struct remote_connection *connection, const struct remote_settings *settings,
+                       struct error *err) {
+    int r = rpc_url_parse(settings->url, &connection->url, err);
+    if (r < 0)
+        return error_wrap(err, r, "KILN_REMOTE");
+    const char *compression = read_variable(&settings->environment, "KILN_REMOTE_COMPRESSION");
+    connection->compresses = compression ? text_is_on(compression) : !connection->url.is_loopback;
+    return rpc_client_new_remote(&connection->url, read_variable, &settings->environment,
+                                 (struct rpc_client_options){0}, &connection->client, err);
 }
 
 int remote_connection_new(const struct remote_settings *settings, struct remote_connection **ret,
@@ -58,13 +74,9 @@ int remote_connection_new(const struct remote_settings *settings, struct remote_
     AUTO(remote_connection) struct remote_connection *connection = calloc(1, sizeof(*connection));
     if (!connection)
         return -ENOMEM;
-    int r = rpc_url_parse(settings->url, &connection->url, err);
-    if (r < 0)
-        return error_wrap(err, r, "KILN_REMOTE");
-    const char *compression = read_variable(&settings->environment, "KILN_REMOTE_COMPRESSION");
-    connection->compresses = compression ? text_is_on(compression) : !connection->url.is_loopback;
-    r = rpc_client_new_remote(&connection->url, read_variable, &settings->environment,
-                              (struct rpc_client_options){0}, &connection->client, err);
+    int r = direct_s3_is_url(settings->url)
+                ? direct_s3_new(settings->url, settings->environment, &connection->bucket, err)
+                : open_client(connection, settings, err);
     if (r < 0)
         return r;
     *ret = MOVE(connection);
@@ -72,16 +84,23 @@ int remote_connection_new(const struct remote_settings *settings, struct remote_
 }
 
 void remote_connection_free(struct remote_connection *connection) {
-    if (connection)
-        rpc_client_free(connection->client);
+    if (!connection)
+        return;
+    direct_s3_free(connection->bucket);
+    rpc_client_free(connection->client);
     free(connection);
 }
 
 void remote_connection_abort(struct remote_connection *connection) {
-    rpc_client_abort(connection->client);
+    if (connection->bucket)
+        direct_s3_abort(connection->bucket);
+    else
+        rpc_client_abort(connection->client);
 }
 
 struct reapi remote_connection_client(const struct remote_connection *connection) {
+    if (connection->bucket)
+        return direct_s3_client(connection->bucket);
     return (struct reapi){.client = *connection->client, .instance = connection->url.path};
 }
 
