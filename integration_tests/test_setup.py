@@ -91,3 +91,16 @@ def test_elsewhere_it_lists_what_is_missing(w, sh):
     done = sh("is_debian_12() { false; }", "setup build demo")
     assert done.returncode == 1
     assert b"  ninja (Debian's ninja-build)\n" in done.stderr and b"grpc.h" not in done.stderr
+
+
+@pytest.mark.parametrize("apt_status, conda_status", [(0, 0), (100, 0), (0, 1)])
+def test_apt_and_conda_work_at_once_and_either_can_fail(w, sh, apt_status, conda_status):
+    def meet(own, other):
+        return f"touch {w.dir}/{own}; until [ -e {w.dir}/{other} ]; do /bin/sleep 0.01; done"
+
+    w.script("bin/dpkg-query")
+    w.script("bin/sudo", 'exec "$@"')
+    w.script("bin/apt-get", meet("apt", "conda"), f"exit {apt_status}")
+    w.script("bin/micromamba", meet("conda", "apt"), 'mkdir -p "$5"', f"exit {conda_status}")
+    done = sh("is_debian_12() { true; }", "install_side_by_side demo", "echo went on")
+    assert (done.stdout == b"went on\n") == (apt_status == conda_status == 0), done.stderr

@@ -363,26 +363,19 @@ END
   mv "$file.$$" "$file"
 }
 
-# setup build [GROUP...]: Bazel, and what the named groups of PACKAGES need.
-setup() {
-  need_packages "$@"
-  # Another maker's Node.js does as well, and Debian's packages would conflict with it.
-  { have node && have npm; } || need_packages node
-  stop_if_missing
+# need_programs GROUP...: those that Debian does not package.
+need_programs() {
   mkdir -p "$TOOLS/bin"
   need_bazel
-  need_latin1_for_accents
   if [[ " $* " == *" test "* ]]; then
     need_program buildifier 8.5.1
     need_program buf 1.66.0
     need_program grpcurl 1.9.3
     stop_if_missing
-    want_promtool
     # Debian's would be on PATH, where Meson would put it into every build.
     want_programs ccache-4.14 ccache ccache=4.14
     want_programs sccache-0.11.0 sccache sccache=0.11.0
   fi
-  [[ ! " $* " =~ \ (test|browser|package)\  ]] || need_node_modules
   if [[ " $* " == *" cluster "* ]]; then
     want_programs kubernetes-1.34.3 "kubectl kube-apiserver etcd" kubernetes-{server,client}=1.34.3 etcd=3.4.16
   fi
@@ -394,11 +387,28 @@ setup() {
     need_program sccache 0.11.0
   fi
   stop_if_missing
-  if [[ " $* " == *" farm "* ]]; then
-    # Version 4.18 holds writes back for its first 15 seconds, and leaves sockets in /tmp.
-    want_programs seaweedfs-4.09 weed seaweedfs=4.09
-    write_pinned_bazel
-  fi
+  # Version 4.18 holds writes back for its first 15 seconds, and leaves sockets in /tmp.
+  [[ " $* " != *" farm "* ]] || want_programs seaweedfs-4.09 weed seaweedfs=4.09
+}
+
+# conda needs none of Debian's packages, so on a new machine it works beside apt.
+install_side_by_side() {
+  # Neither uses the pipe. Unlike jobs in the background, both end on Ctrl-C.
+  need_programs "$@" >&2 | need_packages "$@"
+}
+
+# setup build [GROUP...]: Bazel, and what the named groups of PACKAGES need.
+setup() {
+  if [[ $CONDA && ! -e $TOOLS/bin ]] && is_debian_12; then install_side_by_side "$@"; fi
+  need_packages "$@"
+  # Another maker's Node.js does as well, and Debian's packages would conflict with it.
+  { have node && have npm; } || need_packages node
+  stop_if_missing
+  need_programs "$@"
+  need_latin1_for_accents
+  [[ " $* " != *" test "* ]] || want_promtool
+  [[ ! " $* " =~ \ (test|browser|package)\  ]] || need_node_modules
+  [[ " $* " != *" farm "* ]] || write_pinned_bazel
   configure_caches
 }
 
