@@ -20,7 +20,9 @@ def in_two(w, command, files, outcome, *, prepare=None, env=None, names=(FIRST, 
             prepare()
         words = [word.replace("ROOT", str(w.dir)) for word in command.split()]
         values = {key: value.replace("ROOT", str(w.dir)) for key, value in (env or {}).items()}
-        w.zero()
+        # A new cache has counted nothing, and asking it would start one more program.
+        if w.kiln_dir.exists():
+            w.zero()
         effect = w.same_as_bare(words, env=values, **options)
         assert effect.status == 0, effect.stderr
         assert w.counts() == {expected: 1}, w.why()["causes"]

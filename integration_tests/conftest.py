@@ -17,12 +17,14 @@ sys.path.append(str(RUNFILES / "tools/lib"))
 # The cache puts off hashing a compiler that is an hour old. With this, it takes the same path on a
 # machine whose packages were installed a minute ago.
 SYSTEM_IS_OLD = {"KILN_TEST_OLD_BEFORE_SECS": str(int(time.time()))}
+LARGE_INDEX_BYTES = 200_000
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "only_in_full: it runs only under tools/test --full")
     config.addinivalue_line("markers", "not_sanitized: it does not run under the sanitizers")
     config.addinivalue_line("markers", "with_cache: it runs the cache, and most of its file do not")
+    config.addinivalue_line("markers", "shares_indexes: it has large indexes from earlier tests")
 
 
 def uses_s3(item):
@@ -152,11 +154,28 @@ def steps(w):
     return Steps(w)
 
 
+@pytest.fixture(scope="session")
+def large_indexes():
+    return {}
+
+
 @pytest.fixture
-def h(w):
+def h(request, w, large_indexes):
+    """A new heap service takes longer to index the C library than most tests take. With
+    `shares_indexes`, it has the large indexes from earlier tests, as one that has run before. It
+    still indexes the test's own programs."""
     from heap_harness import Heap
 
-    return Heap(w)
+    shares = request.node.get_closest_marker("shares_indexes")
+    for name, content in large_indexes.items() if shares else ():
+        w.kiln_dir.mkdir(0o700, exist_ok=True)
+        (w.kiln_dir / name).parent.mkdir(parents=True, exist_ok=True)
+        (w.kiln_dir / name).write_bytes(content)
+    yield Heap(w)
+    for path in w.kiln_dir.glob("heap/v1/cache/objects/indexes-*/*") if shares else ():
+        name = path.relative_to(w.kiln_dir)
+        if name not in large_indexes and path.stat().st_size > LARGE_INDEX_BYTES:
+            large_indexes[name] = path.read_bytes()
 
 
 @pytest.fixture

@@ -39,6 +39,7 @@ needs_root = requires("root")
 only_in_full = pytest.mark.only_in_full
 not_sanitized = pytest.mark.not_sanitized
 with_cache = pytest.mark.with_cache
+shares_indexes = pytest.mark.shares_indexes
 
 Effect = namedtuple("Effect", "status stdout stderr files")
 

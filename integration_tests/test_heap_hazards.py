@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 from build_harness import write_project
-from harness import FULL, NOBODY, TIMEOUT, needs_root, process_state, wait_for
+from harness import FULL, NOBODY, TIMEOUT, needs_root, process_state, shares_indexes, wait_for
 from heap_harness import EXACT, LIBRARIES, MEBIBYTE, names
 from machine import require, skip_for_lack_of
+
+pytestmark = shares_indexes
 
 SAMPLINGS = [EXACT, "--sample-bytes 4K"]
 

@@ -5,9 +5,11 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import needs_root
+from harness import needs_root, shares_indexes
 from heap_harness import EXACT, LIBRARIES, MEBIBYTE
 from machine import skip_for_lack_of
+
+pytestmark = shares_indexes
 
 GO = Path("/usr/lib/go-1.19/bin/go")
 CLEAN = """#include <pthread.h>

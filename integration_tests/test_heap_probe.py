@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import TIMEOUT, needs_root, suspend, wait_for
+from harness import TIMEOUT, needs_root, shares_indexes, suspend, wait_for
 from heap_harness import EXACT, LIBRARIES, MEBIBYTE, known_bytes, names
 from machine import require, requires, rust_bin
 
@@ -22,7 +22,7 @@ LINKINGS = {
 }
 
 
-pytestmark = requires("uprobes")
+pytestmark = [requires("uprobes"), shares_indexes]
 
 
 def attach(h, process, flags=""):

@@ -7,8 +7,10 @@ import subprocess
 import xml.etree.ElementTree as xml
 
 import pytest
-from harness import RUNFILES, TIMEOUT, wait_for
+from harness import RUNFILES, TIMEOUT, shares_indexes, wait_for
 from heap_harness import EXACT, MEBIBYTE
+
+pytestmark = shares_indexes
 
 RUN = f"kiln heap run {EXACT} --check-interval-secs 1"
 NAME = r"kiln-heap-(\d{4}-\d\d-\d\dT[\d:.]+Z)-(\d+)B\.txt"

@@ -4,9 +4,11 @@ import re
 import statistics
 
 import pytest
-from harness import FULL, not_sanitized
+from harness import FULL, not_sanitized, shares_indexes
 from heap_harness import EXACT, LIBRARIES, MEBIBYTE, SOURCES, known_bytes, names
 from machine import rust_bin
+
+pytestmark = shares_indexes
 
 ALLOCATORS = {
     "glibc": "",

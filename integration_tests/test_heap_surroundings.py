@@ -5,11 +5,13 @@ import os
 import signal
 
 import pytest
-from harness import needs_root, with_cache
+from harness import needs_root, shares_indexes, with_cache
 from heap_harness import EXACT, MEBIBYTE
 from machine import require
 from store_harness import small_disk
 from trace_harness import XRAY, Tracer
+
+pytestmark = shares_indexes
 
 # What the manual allows the library of a caller's stack.
 MAX_EXTRA_STACK_BYTES = 1024
