@@ -9,7 +9,7 @@ import signal
 
 import pytest
 from foreign_cache import ForeignCache
-from harness import IMPATIENT, FULL, large_source, process_state, suspend, wait_for
+from harness import IMPATIENT, FULL, large_source, process_state, skipping_clock, suspend, wait_for
 from machine import rust_bin
 from store_harness import digest, secure_flags
 
@@ -344,6 +344,19 @@ def compile_some(machine, first, count):
     ).decode()
 
 
+def start_daemon_with_clock(w):
+    """Gives the file whose size sets its clock ahead. A launcher would pass no preload on."""
+    clock = w.root / "clock"
+    clock.touch()
+    for directory in w.kiln_dir, w.kiln_dir / "run":
+        directory.mkdir(0o700)
+    env = IMPATIENT | skipping_clock(w, ahead_by=clock) | {"KILN_REMOTE": ""}
+    with open(w.kiln_dir / "run/cache.log", "w") as log:
+        w.start("kiln-cache", env=env, stdout=log, stderr=log)
+    wait_for(w.daemon_pids, "the daemon")
+    return clock
+
+
 def start_impatient_daemon(w):
     w.write("first.c")
     w.must("kiln-cc gcc -c first.c", env=IMPATIENT | {"KILN_REMOTE": ""})
@@ -357,7 +370,7 @@ def test_a_store_in_trouble_is_asked_once_and_used_again_when_it_answers(
     proxy = start_proxy(store.port)
     join(f"grpc://127.0.0.1:{proxy.port}", w)
     w.env["KILN_REMOTE_TIMEOUT_MS"] = "1500"
-    start_impatient_daemon(w)
+    clock = start_daemon_with_clock(w)
     if trouble == "dead":
         store.kill()
     elif trouble == "hung":
@@ -372,6 +385,7 @@ def test_a_store_in_trouble_is_asked_once_and_used_again_when_it_answers(
     flushed = w.run("kiln cache flush --json")
     assert flushed.returncode == 1 and json.loads(flushed.stdout)["pending_count"] == 5
 
+    os.truncate(clock, 5)  # for so long, the daemon gathers a source's commands
     proxy.delay = 0
     proxy.flowing.set()
     if trouble == "dead":
