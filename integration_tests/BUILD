@@ -17,6 +17,8 @@ _SERVICES = {
     "test_build_programs": "cache trace",
     "test_build_project_file": "cache trace",
     "test_build_report": "cache store trace",
+    "test_build_store": "cache store trace",
+    "test_build_summary": "cache trace",
     "test_build_systems": "cache trace",
     "test_cache_cuda": "cache store trace",
     "test_cache_audit": "cache trace",

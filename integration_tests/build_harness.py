@@ -186,6 +186,36 @@ def log_tool(pid, parent_pid, start_ms, end_ms, *files, **options):
     return start + log_command(pid, start_ms, end_ms, *files, pid=[pid], **options)
 
 
+def log_hit(pid, parent_pid, start_ms, end_ms, wait_ms):
+    """A compile that came from the shared store, after waiting for it."""
+    start, end, phases = start_ms * 10**6, end_ms * 10**6, [0] * PHASE_COUNT
+    return (
+        log_start(pid, parent_pid, start_ms, "/usr/bin/gcc")
+        + record(2, pid, start, COMPILE, 0, "gcc", f"/w/{pid}.c", f"/w/{pid}.o", "", "", pid)
+        + record(4, pid, pid, *phases, 0, 0, wait_ms * 10**6)
+        + record(5, pid, end, HIT, *[0] * 9, *[""] * 5, *phases)
+    )
+
+
+# In the order of the log's record.
+STORE_USE = {
+    "wait_ns": 0,
+    "lookup_count": 10,
+    "skipped_count": 2,
+    "hit_count": 8,
+    "download_bytes": 5 << 20,
+    "upload_bytes": 1 << 20,
+    "prefetched_count": 12,
+    "prefetched_bytes": 4 << 20,
+    "prefetch_used_count": 6,
+    "prefetch_used_bytes": 3 << 20,
+}
+
+
+def log_store_use(**changes):
+    return record(9, *(STORE_USE | changes).values())
+
+
 def log_finish(end_ms, status=0, oom_kill_count=0):
     return record(6, end_ms * 10**6, status, 0, 0, oom_kill_count)
 
@@ -214,5 +244,6 @@ LOG_WITH_PROGRAMS = b"".join(
         log_tool(8, 4, 5600, 5900, ["a.o", "b.o"], "app", LINK),
         log_end(4, 5900),
         log_finish(6000),
+        log_store_use(),
     ]
 )

@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from build_harness import build, busy_source, write_project
+from build_harness import LOG_PARTS, build, busy_source, log_store_use, write_project
 from gateway_harness import NASTY, PATIENT
 from gpu_harness import LAVAPIPE, MIB
 from harness import PATIENT_REMOTE
@@ -54,6 +54,8 @@ def laptop(bin_dir):
         w.env |= LAVAPIPE | PATIENT_REMOTE
         w.env["KILN_REMOTE"] = farm.add("store", dir=w.kiln_dir).url
         facts = {"nasty": NASTY, "advised": record_advised_build(w)}
+        log = b"".join(LOG_PARTS) + log_store_use(wait_ns=30 * 10**6)
+        facts["with_store"] = Tracer(w).take_bytes(log)["id"]
         facts |= {"builds": list(record_builds(w))} | record_runs(Tracer(w))
         facts |= record_heaps(Heap(w))
         facts["odd_heap"] = Heap(w).profile(shlex.join(["ls", NASTY])).id

@@ -1,4 +1,5 @@
 /* kiln build */
+#include "cli/build/job_summary.h"
 #include "cli/build/report.h"
 #include "cli/build/status_line.h"
 #include "cli/cache.h"
@@ -21,21 +22,41 @@ static void flush_uploads(const struct build *build) {
         fprintf(stderr, "kiln: the uploads were not flushed: %s\n", error_text(&err, r));
 }
 
-/* In one piece, and with few writes. */
-static void print_report(const struct options *options, const char *run_id) {
-    AUTO(memory) char *text = NULL;
+/* Returns memory from malloc, or NULL. */
+static char *make_report(const struct options *options, const char *run_id, uint32_t limit) {
+    char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
     if (!out)
-        return;
+        return NULL;
     struct error err = {0};
-    int r = report_print(options, run_id, options->json ? 0 : BRIEF_ROWS, out, &err);
+    int r = report_print(options, run_id, limit, out, &err);
     if (r < 0)
         fprintf(out, "kiln: no report of run %s: %s\n", run_id, error_text(&err, r));
     if (!options->json)
         print_link(options, "builds", run_id, out);
     fclose(out);
-    fwrite(text, 1, size, stderr);
+    return text;
+}
+
+/* In one piece, and with few writes. */
+static void print_report(const struct options *options, const char *run_id) {
+    AUTO(memory) char *text = make_report(options, run_id, options->json ? 0 : BRIEF_ROWS);
+    if (text)
+        fputs(text, stderr);
+}
+
+static void add_to_job_summary(struct options options, const char *run_id) {
+    const char *path = job_summary_path();
+    if (!path)
+        return;
+    options.json = false;
+    AUTO(memory) char *text = make_report(&options, run_id, DEFAULT_ROWS);
+    struct error err = {0};
+    int r = text ? job_summary_append(path, settings.command, text, &err) : -ENOMEM;
+    if (r < 0)
+        fprintf(stderr, "kiln: the report was not added to the job's summary, %s: %s\n", path,
+                error_text(&err, r));
 }
 
 /* Nothing here changes the exit status. */
@@ -49,8 +70,11 @@ static void store_and_report(struct build *build, struct options options) {
         return;
     }
     options.services = build_services(build);
-    if (!is_quiet)
-        print_report(&options, result->run->id);
+    if (is_quiet)
+        return;
+    /* First, so that a warning does not follow the JSON. */
+    add_to_job_summary(options, result->run->id);
+    print_report(&options, result->run->id);
 }
 
 /* A write of this program's own is only to fail: past `ulimit -f`, or to a closed pipe. */
@@ -122,7 +146,8 @@ const struct command build_commands[] = {
     {"build", "Run a build through the cache, and tell why it is slow and what to change.", true,
      run_build,
      "  kiln build [--profile] [--heap] -- COMMAND...\n\n"
-     "It exits with the command's status. The report, also as JSON, goes to stderr.\n\n"
+     "It exits with the command's status. The report, also as JSON, goes to stderr.\n"
+     "It is also appended to the file that GITHUB_STEP_SUMMARY names.\n\n"
      "  kiln build -- make -j8\n"
      "  kiln build --profile -- cargo build",
      flags},

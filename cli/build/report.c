@@ -10,11 +10,11 @@
 #include "libs/build_supervisor/supervisor.h"
 
 #define TIME(ns) quantity_of_ns(ns).text
+#define SIZE(bytes) quantity_of_bytes(bytes).text
 #define COST(NAME) KILN__TRACE__V1__COST_KIND__COST_KIND_##NAME
 #define MIN_EXPLAINED_NS (200 * NS_PER_MS)
 
 enum {
-    DEFAULT_ROWS = 10,
     HEAP_ROWS = 5,
 };
 
@@ -75,6 +75,23 @@ static void print_outcome(const struct report *report, const TRACE(Build) *build
         fprintf(report->out, "took %s", TIME(report->wall_ns));
 }
 
+static void print_store_use(const TRACE(StoreUse) *use, FILE *out) {
+    fprintf(out, "Shared store: commands waited %s in all. Look-ups: %" PRIu64 "; hits: %" PRIu64,
+            TIME(use->wait_ns), use->lookup_count, use->hit_count);
+    if (use->skipped_count > 0)
+        fprintf(out, "; quicker to run than to ask: %" PRIu64, use->skipped_count);
+    fprintf(out, ".\nDownloaded: %s; uploaded: %s. ", SIZE(use->download_bytes),
+            SIZE(use->upload_bytes));
+    if (use->prefetched_count == 0) {
+        fputs("Nothing was prefetched.\n", out);
+        return;
+    }
+    fprintf(out, "Prefetched: %" PRIu64 " (%s); used: %" PRIu64 " (%.0f%%, %s).\n",
+            use->prefetched_count, SIZE(use->prefetched_bytes), use->prefetch_used_count,
+            100 * (double)use->prefetch_used_count / (double)use->prefetched_count,
+            SIZE(use->prefetch_used_bytes));
+}
+
 static void print_heading(struct report *report, const TRACE(ReadBuildResponse) *page) {
     const TRACE(Build) *build = page->run->build;
     FILE *out = report->out;
@@ -112,6 +129,8 @@ static void print_heading(struct report *report, const TRACE(ReadBuildResponse) 
             " at most.\n",
             build->core_count, 100 * page->busy_share,
             (double)page->command_ns / (double)(page->wall_ns ?: 1), page->lane_count);
+    if (build->store_use)
+        print_store_use(build->store_use, out);
     if (*report->heap_profile.text && build->hit_count + build->query_count == build->command_count)
         fputs("No heap profile: only a tool that runs gives one; KILN_RECOMPUTE=1 has all run.\n",
               out);

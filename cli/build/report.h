@@ -6,6 +6,8 @@
 enum {
     /* At the end of a build. */
     BRIEF_ROWS = 3,
+    /* For `kiln trace build`, and in a job's summary. */
+    DEFAULT_ROWS = 10,
 };
 
 /* As text with up to `limit` rows in each list, or with --json as the whole message. */

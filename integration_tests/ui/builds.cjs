@@ -31,6 +31,20 @@ exports.a_build_shows_hits_misses_reasons_and_advice = async (visit, { builds, a
   assert.deepEqual(await visit.card("Advice").locator("strong").allTextContents(), advised.advice);
 };
 
+exports.a_build_shows_its_use_of_the_store = async (visit, { with_store }) => {
+  await visit.open(`#/builds/${with_store}`);
+  assert.deepEqual(await visit.card("Shared store").locator("dd").allTextContents(), [
+    "30.0 ms, summed over the commands",
+    "8 of 10 look-ups",
+    "2 commands",
+    "5.00 MiB",
+    "1.00 MiB",
+    "12 entries, 4.00 MiB",
+    "6 entries, 3.00 MiB (50.0%)",
+  ]);
+  await visit.shoot("store");
+};
+
 exports.a_click_goes_down_to_the_profiles = async (visit, { builds }) => {
   const chosen = visit.card("Chosen command");
   await visit.open(`#/builds/${builds[1].id}`);

@@ -6,6 +6,7 @@
 extern "C" {
 #include "libs/base/cleanup.h"
 #include "libs/build_log/files.h"
+#include "libs/build_log/store_use.h"
 }
 
 namespace {
@@ -46,6 +47,15 @@ TEST(BuildLog, AnEndComesBackWithEmptyTextsForAbsentOnes) {
     EXPECT_EQ(read.phases.total_miss_ns, 7U);
     EXPECT_STREQ(read.linker, "");
     EXPECT_STREQ(read.cause_text, "a.h changed");
+}
+
+TEST(BuildLog, TheUseOfTheStoreIsStoredInTheOrderOfItsMembers) {
+    AUTO(buffer) buffer log = {};
+    store_use use = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
+    build_log_put_store_use(&log, &use);
+    log_record record = records_of(log).at(0);
+    EXPECT_EQ(record.type, 9);
+    EXPECT_EQ(text_of(record.body), "\1\2\3\4\5\6\7\10\11\12");
 }
 
 TEST(BuildLog, ARecordThatWasCutShortIsNeverTakenForWhole) {

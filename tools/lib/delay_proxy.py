@@ -88,7 +88,7 @@ class _End(asyncio.Protocol):
 
 class _ClientEnd(_End):
     def __init__(self, proxy: "DelayProxy") -> None:
-        # The client learns of the connection after one round trip, and the server half of one later.
+        # The handshake ends for the client after one round trip, and for the server after 1.5.
         now = proxy.loop.time()
         super().__init__(proxy, now + 1.5 * proxy.round_trip_seconds)
         self.peer = _End(proxy, now + proxy.round_trip_seconds)

@@ -63,7 +63,8 @@ static int compare_advice(const void *left, const void *right) {
 
 int advice_find(const TRACE(Run) *summary, const struct schedule *schedule,
                 struct advice_list *ret) {
-    const struct rule *const tables[] = {compiler_rules, cache_rules, machine_rules, step_rules};
+    const struct rule *const tables[] = {compiler_rules, cache_rules, machine_rules, step_rules,
+                                         store_rules};
     const struct run *run = schedule->run;
     struct rule_check check = {run, summary->build, schedule, summary->duration_ns,
                                .has_wall_times = run->threads.count > 0};

@@ -24,10 +24,10 @@ static struct misses cut_misses(struct rule_check *check, command_test *test, co
         if (!command_ran(command) || !test(check, command, context))
             continue;
         misses.count++;
-        misses.total_ns += command->duration_ns;
-        if (!misses.longest || command->duration_ns > misses.longest->duration_ns)
+        misses.total_ns += command_local_ns(command);
+        if (!misses.longest || command_local_ns(command) > command_local_ns(misses.longest))
             misses.longest = command;
-        rule_check_cut_command(check, command, command->duration_ns);
+        rule_check_cut_command(check, command, command_local_ns(command));
     }
     return misses;
 }

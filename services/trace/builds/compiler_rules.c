@@ -158,8 +158,8 @@ static void link_time(struct rule_check *check) {
         if (command->action != ACTION_LINK || !command_ran(command) || command->exit_status != 0 ||
             rule_check_is_probe(check, command))
             continue;
-        add_link(&links, command->duration_ns, command->name, command);
-        rule_check_cut_command(check, command, command->duration_ns);
+        add_link(&links, command_local_ns(command), command->name, command);
+        rule_check_cut_command(check, command, command_local_ns(command));
     }
     VECTOR_EACH (compile, &run->compiles) {
         const struct build_command *command =
@@ -197,7 +197,8 @@ static void debug_info(struct rule_check *check) {
         has_rust |= command->action == ACTION_CRATE;
         has_c |= command->action == ACTION_COMPILE;
         if (asks || command->debug_bytes > 0)
-            rule_check_cut_command(check, command, command->duration_ns / 100 * MAX_DEBUG_PERCENT);
+            rule_check_cut_command(check, command,
+                                   command_local_ns(command) / 100 * MAX_DEBUG_PERCENT);
     }
     if (debug_bytes < MIN_DEBUG_BYTES || percent_of(debug_bytes, bytes) < 60 ||
         !(has_rust || has_c))

@@ -13,10 +13,11 @@ static void serial_command(struct rule_check *check) {
             (command->action != ACTION_COMPILE && command->action != ACTION_CRATE))
             continue;
         count++;
+        uint64_t ns = without_share(schedule->alone_ns.items[i], command->store_wait_ns,
+                                    command->duration_ns);
         /* rustc's back end may keep the cores busy by itself. */
-        if (schedule->alone_ns.items[i] > alone_ns &&
-            percent_of(command->cpu_ns, command->duration_ns) < 150) {
-            alone_ns = schedule->alone_ns.items[i];
+        if (ns > alone_ns && percent_of(command->cpu_ns, command_local_ns(command)) < 150) {
+            alone_ns = ns;
             worst = command;
         }
     }
@@ -27,7 +28,7 @@ static void serial_command(struct rule_check *check) {
         return;
     check->saving_ns = alone_ns - alone_ns / cores;
     buffer_printf(&check->evidence, "%s took %s, and for %s of the build's %s it ran alone.",
-                  TEXT(worst->name), TIME(worst->duration_ns), TIME(alone_ns),
+                  TEXT(worst->name), TIME(command_local_ns(worst)), TIME(alone_ns),
                   TIME(check->wall_ns));
     buffer_printf(&check->explanation,
                   "It keeps about one core busy, of %" PRIu32
@@ -43,12 +44,13 @@ static void serial_command(struct rule_check *check) {
 static void idle_cores(struct rule_check *check) {
     const struct schedule *schedule = check->schedule;
     const TRACE(Build) *build = check->build;
-    uint64_t work_ns = 0, cpu_ns = 0;
+    uint64_t work_ns = 0, cpu_ns = 0, wait_ns = 0;
     VECTOR_EACH (command, &check->run->commands) {
         if (rule_check_is_probe(check, command) || (command->flags & COMMAND_HOLDS_OTHERS))
             continue;
         work_ns += command->duration_ns;
         cpu_ns += command->cpu_ns;
+        wait_ns += command->store_wait_ns;
     }
     uint64_t least_ns = (cpu_ns > work_ns ? cpu_ns : work_ns) / build->core_count;
     least_ns = least_ns > schedule->critical_ns ? least_ns : schedule->critical_ns;
@@ -57,7 +59,7 @@ static void idle_cores(struct rule_check *check) {
     if (schedule->lane_count >= build->core_count || busy_ns == 0 ||
         percent_of(least_ns, busy_ns) > 75)
         return;
-    check->saving_ns = busy_ns - least_ns;
+    check->saving_ns = without_share(busy_ns - least_ns, wait_ns, work_ns);
     /* A script has no jobs to add. */
     uint64_t slack_ns = check->wall_ns - schedule->path.duration_ns;
     check->saving_ns = slack_ns < check->saving_ns ? slack_ns : check->saving_ns;

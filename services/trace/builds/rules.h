@@ -1,7 +1,10 @@
 /* The rules of advice. Each looks for its evidence, and stays quiet without.
  *
  * One that finds some writes the three texts, and says by how much each command or compile could be
- * faster at most. advice.c turns that into wall time, and drops what would save little. */
+ * faster at most. advice.c turns that into wall time, and drops what would save little.
+ *
+ * Only store_rules counts the wait for the shared store. The others go by command_local_ns, so that
+ * none takes a distant store for a slow tool or a slow script. */
 #pragma once
 
 #include "libs/base/text.h"
@@ -50,6 +53,13 @@ static inline double percent_of(uint64_t part, uint64_t whole) {
     return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
+/* What is left of `ns` if it loses the share that `part` has of `whole`. */
+static inline uint64_t without_share(uint64_t ns, uint64_t part, uint64_t whole) {
+    if (part == 0)
+        return ns;
+    return part < whole ? (uint64_t)((double)ns * (double)(whole - part) / (double)whole) : 0;
+}
+
 #define TIME(ns) quantity_of_ns(ns).text
 #define SIZE(bytes) quantity_of_bytes(bytes).text
 #define TEXT(id) run_text(check->run, id)
@@ -64,6 +74,7 @@ extern const struct rule compiler_rules[]; /* about what the tools do */
 extern const struct rule cache_rules[];    /* about misses; for builds only */
 extern const struct rule machine_rules[];  /* about cores and memory; likewise */
 extern const struct rule step_rules[];     /* about programs that are not cached; likewise */
+extern const struct rule store_rules[];    /* about the shared store; likewise */
 
 /* Memory is short from this share of it on. */
 #define TIGHT_MEMORY_PERCENT 85

@@ -67,6 +67,13 @@ static void find_owners(struct survey *survey, const struct program_time *times)
     }
 }
 
+/* What is left of a program's `ns` without its wait for the shared store. */
+static uint64_t local_part(const struct run *run, uint32_t program, uint64_t ns) {
+    uint64_t number = run->programs.items[program].command;
+    const struct build_command *command = number ? &run->commands.items[number - 1] : NULL;
+    return command ? without_share(ns, command->store_wait_ns, command->duration_ns) : ns;
+}
+
 static int compare_candidates(const void *left, const void *right) {
     const struct candidate *a = left;
     const struct candidate *b = right;
@@ -90,7 +97,7 @@ static int find_candidates(struct survey *survey, const struct program_time *tim
         *index = *index == ID_NONE ? (uint32_t)survey->candidates.count - 1 : *index;
         struct candidate *candidate = &survey->candidates.items[*index];
         candidate->count += number == i + 1;
-        candidate->share_ns += times[i].share_ns;
+        candidate->share_ns += local_part(run, i, times[i].share_ns);
         if (owner->duration_ns > candidate->longest->duration_ns)
             candidate->longest = owner;
     }
@@ -127,7 +134,8 @@ static void bound_saving(struct rule_check *check, const struct survey *survey, 
         if (!is_named)
             continue;
         const struct program_time *time = &check->schedule->programs.times.items[i];
-        own_ns += time->own_ns > time->share_ns ? time->own_ns : time->share_ns;
+        own_ns += local_part(check->run, i,
+                             time->own_ns > time->share_ns ? time->own_ns : time->share_ns);
         check->evidence.failed |=
             vector_add(&stretches, owner->start_ns, program_end_ns(owner)) < 0;
     }

@@ -30,10 +30,19 @@ struct build_command {
     uint64_t first_need;
     uint64_t need_count;
     uint64_t id; /* in the log; 0 in runs that are older than this column */
+    /* Of its duration; an estimate for a miss. 0 in runs that are older than this column. */
+    uint64_t store_wait_ns;
 };
 
 static inline uint64_t command_end_ns(const struct build_command *command) {
     return command->start_ns + command->duration_ns;
+}
+
+/* Its duration without the wait for the shared store. */
+static inline uint64_t command_local_ns(const struct build_command *command) {
+    return command->duration_ns > command->store_wait_ns
+               ? command->duration_ns - command->store_wait_ns
+               : 0;
 }
 
 /* Whether a tool did work, rather than the cache. */

@@ -212,6 +212,26 @@ static void count_command(TRACE(Build) *message, const struct logged_command *co
     profile->miss_count = message->miss_count;
 }
 
+/* A hit's phases have its wait. The log has that of the misses only within the build's sum, so they
+ * share what the hits leave of it evenly: each has asked the store the same way. */
+static void assign_store_waits(struct logged_build *build) {
+    uint64_t rest_ns = build->message->store_use ? build->message->store_use->wait_ns : 0;
+    uint64_t miss_count = 0;
+    VECTOR_EACH (command, &build->commands) {
+        uint64_t ns = command->phases.remote_wait_ns;
+        rest_ns -= ns < rest_ns ? ns : rest_ns;
+        miss_count += ns == 0 && command->row.outcome == OUTCOME_MISS;
+    }
+    uint64_t each_ns = rest_ns / (miss_count ?: 1);
+    VECTOR_EACH (command, &build->commands) {
+        struct build_command *row = &command->row;
+        uint64_t ns = command->phases.remote_wait_ns;
+        if (ns == 0 && row->outcome == OUTCOME_MISS)
+            ns = each_ns;
+        row->store_wait_ns = ns < row->duration_ns ? ns : row->duration_ns;
+    }
+}
+
 void build_sort(struct logged_build *build) {
     vector_sort(&build->commands, compare_commands);
     VECTOR_EACH (command, &build->commands)
@@ -221,6 +241,7 @@ void build_sort(struct logged_build *build) {
 
 int build_arrange(struct draft *draft, struct logged_build *build) {
     AUTO(linker) struct linker linker = {&draft->run, .build = build};
+    assign_store_waits(build);
     int r = assign_lanes(draft, build) ?: vector_extend(&linker.files, build->paths.count)
                 ?: vector_extend(&linker.need_places, build->commands.count);
     for (uint32_t i = 0; i < build->commands.count && r == 0; i++) {

@@ -3,6 +3,7 @@
 
 #include "libs/base/cleanup.h"
 #include "libs/base/text.h"
+#include "libs/build_log/store_use.h"
 #include "services/trace/sources/program_tracks.h"
 #include "services/trace/sources/program_tree.h"
 #include "services/trace/sources/source.h"
@@ -10,6 +11,8 @@
 /* About a year. */
 #define MAX_BUILD_NS (UINT64_C(1) << 55)
 #define MAX_AMOUNT (UINT64_C(1) << 44)
+/* What the numbers of JSON hold exactly. */
+#define MAX_TOTAL (UINT64_C(1) << 53)
 
 struct reader {
     struct source *source;
@@ -289,6 +292,24 @@ static int read_finish(struct reader *reader, struct cursor *in) {
     return 0;
 }
 
+static int read_store_use(struct reader *reader, struct cursor *in) {
+    struct store_use use = build_log_get_store_use(in);
+    if (in->failed)
+        return -EBADMSG;
+    TRACE(StoreUse) *total = reader->build->message->store_use;
+    if (!total) {
+        total = arena_new_array(&reader->draft->arena, 1, sizeof(*total));
+        if (!total)
+            return -ENOMEM;
+        *total = (TRACE(StoreUse))TRACE_INIT(STORE_USE);
+        reader->build->message->store_use = total;
+    }
+#define X(name) total->name = at_most(total->name + at_most(use.name, MAX_TOTAL), MAX_TOTAL);
+    STORE_USE_MEMBERS(X)
+#undef X
+    return 0;
+}
+
 static int read_record(struct reader *reader, const struct log_record *record) {
     static int (*const readers[])(struct reader *, struct cursor *) = {
         [RECORD_BEGIN] = read_begin,
@@ -300,17 +321,20 @@ static int read_record(struct reader *reader, const struct log_record *record) {
         [RECORD_FINISH] = read_finish,
         [RECORD_PROGRAM_START] = read_program_start,
         [RECORD_PROGRAM_END] = read_program_end,
+        [RECORD_STORE_USE] = read_store_use,
     };
     struct cursor in = cursor_over(record->body);
     if (!reader->build->message && record->type != RECORD_BEGIN)
         return -EBADMSG;
+    /* What else follows the finish is of processes that outlasted the build. */
+    if (reader->is_finished && record->type != RECORD_STORE_USE)
+        return 0;
     return record->type < ARRAY_SIZE(readers) ? readers[record->type](reader, &in) : 0;
 }
 
-/* What follows the finish is of processes that outlasted the build. */
 static int read_records(struct reader *reader) {
     struct input *input = reader->source->input;
-    for (bool is_lost = false; !reader->is_finished && !input_is_done(input);) {
+    for (bool is_lost = false; !input_is_done(input);) {
         struct log_record record = {0};
         int r = build_log_peek(input_peek(input, RECORD_HEAD_BYTES), &record)
                     ?: build_log_peek(input_peek(input, record.size), &record);
@@ -320,7 +344,7 @@ static int read_records(struct reader *reader) {
             return r;
         if (!reader->build->message)
             break;
-        reader->damaged_count += r < 0 && !is_lost;
+        reader->damaged_count += r < 0 && !is_lost && !reader->is_finished;
         is_lost = size == 1;
         input_skip(input, size);
     }

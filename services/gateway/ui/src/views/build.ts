@@ -17,6 +17,7 @@ import {
   spanId,
 } from "./build_parts";
 import { type Choose, pathCard, programCard, sharesCard, treeCard } from "./build_programs";
+import { storeCard } from "./build_store";
 import {
   exportsOf,
   labelsOf,
@@ -180,6 +181,7 @@ function commandViews(page: Page, report: BuildReport): Child {
     card("Timeline", timeline.element, legend()),
     chosen,
     adviceCard(report.advice),
+    storeCard(report),
     sharesCard(report),
     columns(causesCard(report), pathCard(report, choose)),
     commandsCard(page, report, ({ index }) => choose(0, index + 1)),
