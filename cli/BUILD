@@ -9,6 +9,7 @@ c_binary(
     visibility = ["//:__pkg__"],
     deps = [
         "//libs/base",
+        "//libs/base:compression",
         "//libs/base:log",
         "//libs/base:process",
         "//libs/build_log",
@@ -23,6 +24,7 @@ c_binary(
         "//libs/rpc:json",
         "//libs/trace_import",
         "//libs/trace_record",
+        "//protos:archive",
         "//protos:cache",
         "//protos:gateway",
         "//protos:gpu",

@@ -94,6 +94,8 @@ static void print_stats(const Kiln__Cache__V1__GetStatsResponse *stats) {
         printf(" %5.1f%% of cacheable compiles", percent(profile->hit_count, cacheable));
     if (stats->other_checkout_count > 0)
         printf("\n  %-22s %10" PRIu64, "from other checkouts", stats->other_checkout_count);
+    if (stats->imported_hit_count > 0)
+        printf("\n  %-22s %10" PRIu64, "from imported archives", stats->imported_hit_count);
     if (stats->remote_hit_count > 0)
         printf("\n  %-22s %10" PRIu64, "from the shared store", stats->remote_hit_count);
     if (stats->waited_count > 0)

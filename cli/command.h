@@ -24,6 +24,7 @@ struct command {
     const struct flag *flags; /* its own, or NULL */
 };
 
+extern const struct command archive_commands[];
 extern const struct command audit_commands[];
 extern const struct command build_commands[];
 extern const struct command cache_commands[];

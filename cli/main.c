@@ -10,12 +10,12 @@
 #include "libs/local/path_settings.h"
 
 static const struct command *const groups[] = {
-    build_commands,         run_commands,           cache_commands,        why_commands,
-    audit_commands,         store_commands,         trace_record_commands, trace_commands,
-    trace_profile_commands, trace_summary_commands, trace_build_commands,  trace_event_commands,
-    symbolize_commands,     heap_run_commands,      heap_query_commands,   heap_commands,
-    gpu_commands,           gpu_blob_commands,      gpu_run_commands,      doctor_commands,
-    gateway_commands,       service_commands};
+    build_commands,       run_commands,           cache_commands,         why_commands,
+    audit_commands,       archive_commands,       store_commands,         trace_record_commands,
+    trace_commands,       trace_profile_commands, trace_summary_commands, trace_build_commands,
+    trace_event_commands, symbolize_commands,     heap_run_commands,      heap_query_commands,
+    heap_commands,        gpu_commands,           gpu_blob_commands,      gpu_run_commands,
+    doctor_commands,      gateway_commands,       service_commands};
 
 /* The arguments after the command's words, or NULL if they start otherwise. */
 static char **after_name(const char *name, char **arguments) {

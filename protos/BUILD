@@ -20,6 +20,11 @@ c_proto_library(
 )
 
 c_proto_library(
+    name = "archive",
+    src = "kiln/cache/v1/archive.proto",
+)
+
+c_proto_library(
     name = "service",
     src = "kiln/service/v1/service.proto",
 )

@@ -17,6 +17,7 @@
     X(SETTING_DIFFERS, "setting_differs", "the ", " differs")                                   \
     X(OTHER_CHECKOUT, "other_checkout", "another checkout has it, but ", "")                    \
     X(OTHER_MACHINE, "other_machine", "the shared store has it, but ", "")                      \
+    X(IMPORTED, "imported", "an imported archive has it, but ", "")                             \
     X(REMOTE_AWAY, "remote_away", "first seen here, and the shared store was away", "")         \
     X(EVICTED, "evicted", "evicted", "")                                                        \
     X(DAMAGED, "damaged", "its stored files were damaged", "")                                  \

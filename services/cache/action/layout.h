@@ -5,8 +5,10 @@
  *     run/flights                  empty; launchers lock its bytes (compile_lock.h)
  *     cache/stats                  the counters (counters.h)
  *     cache/misses, misses.old     the latest misses and their causes (miss_log.h)
+ *     cache/uses, uses.old         the entries that this job has used (use_log.h)
  *     cache/digests/AB/KEY         the digest of the file with some stamp (toolchain_digests.h)
  *     cache/v1/commands/AB/KEY     a command's entries (entry_list.h)
+ *     cache/v1/imported/AB/KEY     what archives have brought under a key (imported_list.h)
  *     cache/v1/artifacts/AB/SHA    an output's bytes. They are bare, so that they can be reflinked
  *                                  into place; the directory carries their format's version.
  *     cache/v1/spares/AB/SHA.N     a copy of those, for the next hit to take away (spares.h)
@@ -28,7 +30,9 @@
 #define CACHE_DIR "cache"
 #define MISSES_FILE "cache/misses"
 #define STATS_FILE "cache/stats"
+#define USES_FILE "cache/uses"
 #define COMMANDS_DIR "cache/v1/commands"
+#define IMPORTED_DIR "cache/v1/imported"
 #define ARTIFACTS_DIR "cache/v1/artifacts"
 #define SPARES_DIR "cache/v1/spares"
 #define SIBLINGS_DIR "cache/v1/siblings"

@@ -98,6 +98,7 @@ void query_encode(const struct query *query, struct buffer *out) {
     buffer_put_sized(out, query->input);
     buffer_put_number(out, query->command_id);
     buffer_put_string(out, query->build_directory ?: "");
+    buffer_put_sized(out, query->outer_steps);
 }
 
 struct query query_decode(struct cursor *in) {
@@ -112,6 +113,7 @@ struct query query_decode(struct cursor *in) {
     query.input = cursor_sized(in);
     query.command_id = cursor_number(in);
     query.build_directory = cursor_string(in);
+    query.outer_steps = cursor_sized(in);
     return query;
 }
 

@@ -29,7 +29,7 @@
 #include "services/cache/action/result.h"
 
 enum {
-    PROTOCOL_VERSION = 8,
+    PROTOCOL_VERSION = 9,
     MAX_FRAME_BYTES = 128 << 20,
 };
 
@@ -85,10 +85,15 @@ struct query {
     /* Under `kiln build`, the daemon adds the command's files to that build's log. Else it is 0. */
     uint64_t command_id;
     const char *build_directory;
+    struct span outer_steps; /* the query_step_id of each step around it, the outermost first */
 };
 void query_encode(const struct query *query, struct buffer *out);
 struct query query_decode(struct cursor *in);
 const char *query_directory(const struct query *query);
+/* What the commands inside a step know it by. It is the same for each run of the step. */
+static inline uint64_t query_step_id(const struct query *query) {
+    return checksum_short(query->command);
+}
 /* In PATH_MAX bytes, as an absolute path. Returns false if there is none. */
 bool query_locate_operand(const struct query *query, char *ret);
 

@@ -1,6 +1,8 @@
 load("//tools/rules:c.bzl", "c_binary", "c_library", "c_test")
 
 _EDGES = [
+    "archive_service.c",
+    "archive_service.h",
     "cache_service.c",
     "cache_service.h",
     "launcher_server.c",
@@ -35,6 +37,7 @@ c_library(
         "//libs/base",
         "//libs/base:sha256",
         "//services/cache/action",
+        "//services/cache/daemon/archive",
         "//services/cache/daemon/checkouts",
         "//services/cache/daemon/explain",
         "//services/cache/daemon/remote",
@@ -54,8 +57,10 @@ c_binary(
         "//libs/base:log",
         "//libs/local",
         "//libs/rpc",
+        "//protos:archive",
         "//protos:cache",
         "//services/cache/action",
+        "//services/cache/daemon/archive",
         "//services/cache/daemon/explain:why",
         "//services/cache/daemon/remote",
     ],

@@ -20,7 +20,8 @@ static int open_sources(struct cache *cache) {
         return r;
     cache->sources[0] = &cache->local_entries.source;
     cache->sources[1] = &cache->other_checkouts.source;
-    cache->sources[2] = remotes_source(cache->remotes);
+    cache->sources[2] = &cache->archives.source;
+    cache->sources[3] = remotes_source(cache->remotes);
     return 0;
 }
 
@@ -50,6 +51,8 @@ static int open_parts(struct cache *cache, const struct cache_options *options) 
     r = output_watch_new(&cache->outputs);
     if (r < 0)
         return r;
+    cache->archives =
+        archives_of(cache->dir_fd, cache->store, &cache->validator, options->max_size_bytes);
     return open_sources(cache);
 }
 
@@ -71,6 +74,7 @@ void cache_free(struct cache *cache) {
     /* The validator may hash for seconds as it ends, and the daemon may be killed meanwhile. */
     if (cache->store)
         cache_save_counters(cache);
+    use_log_cleanup(&cache->archives.uses);
     build_files_cleanup(&cache->builds);
     output_watch_free(cache->outputs);
     validator_cleanup(&cache->validator);
@@ -145,6 +149,10 @@ struct counters *cache_counters(struct cache *cache) {
     return local_store_counters(cache->store);
 }
 
+struct archives *cache_archives(struct cache *cache) {
+    return &cache->archives;
+}
+
 struct remotes *cache_remotes(struct cache *cache) {
     return cache->remotes;
 }
@@ -154,6 +162,7 @@ struct miss_log *cache_misses(struct cache *cache) {
 }
 
 int cache_save_counters(struct cache *cache) {
+    use_log_save(&cache->archives.uses);
     return local_store_save_counters(cache->store);
 }
 

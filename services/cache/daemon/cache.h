@@ -37,8 +37,10 @@ int cache_digest(struct cache *cache, const char *path, const struct stamp *stam
                  struct digest *ret);
 
 struct counters *cache_counters(struct cache *cache);
+struct archives *cache_archives(struct cache *cache);
 struct remotes *cache_remotes(struct cache *cache);
 struct miss_log *cache_misses(struct cache *cache);
+/* Also saves the log of this job's uses. */
 int cache_save_counters(struct cache *cache);
 
 int cache_measure(struct cache *cache, struct store_usage *ret, struct error *err);

@@ -1,6 +1,7 @@
 /* What the core is made of. Only its own files include this. */
 #pragma once
 
+#include "services/cache/daemon/archive/archives.h"
 #include "services/cache/daemon/checkouts/other_checkouts.h"
 #include "services/cache/daemon/explain/build_files.h"
 #include "services/cache/daemon/explain/miss_log.h"
@@ -10,7 +11,7 @@
 #include <stdatomic.h>
 
 enum {
-    ENTRY_SOURCE_COUNT = 3,
+    ENTRY_SOURCE_COUNT = 4,
 };
 
 struct cache {
@@ -26,8 +27,9 @@ struct cache {
 
     struct local_entries local_entries;
     struct other_checkouts other_checkouts;
+    struct archives archives;
     struct remotes *remotes;
-    /* Those three, nearest first. The first is always the local one. */
+    /* Those four, nearest first. The first is always the local one. */
     struct entry_source *sources[ENTRY_SOURCE_COUNT];
 };
 

@@ -4,6 +4,7 @@
 #include "libs/base/clock.h"
 #include "libs/base/utf8.h"
 #include "libs/base/version.h"
+#include "services/cache/daemon/archive/archives.h"
 #include "services/cache/daemon/explain/why.h"
 #include "services/cache/daemon/remote/remotes.h"
 
@@ -94,6 +95,7 @@ static int zero_stats(struct rpc_call *call, const Kiln__Cache__V1__ZeroStatsReq
     struct cache_service *service = settled_service(call);
     counters_zero(cache_counters(service->cache));
     miss_log_clear(cache_misses(service->cache));
+    use_log_clear(&cache_archives(service->cache)->uses);
     return 0;
 }
 

@@ -1,4 +1,5 @@
-/* A place in which to find entries: this checkout's own, other checkouts', or a shared store.
+/* A place in which to find entries: this checkout's own, other checkouts', imported archives, or a
+ * shared store.
  *
  * The core keeps a list of them, nearest first. To look a command up:
  *

@@ -171,7 +171,7 @@ int cache_search(struct cache *cache, const struct search *request, struct expan
 static void order_spares(const struct cache *cache, const struct hit *hit,
                          const struct delivery *delivery) {
     /* A machine that takes its hits from a shared store is often used for one build only. */
-    if (hit->tally.remote_hit_count)
+    if (hit->tally.remote_hit_count || hit->tally.imported_hit_count)
         return;
     for (size_t i = 0; i < hit->result.output_count; i++)
         if (delivery_asks_for_spare(delivery, i))

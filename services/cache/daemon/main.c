@@ -4,6 +4,7 @@
 #include "libs/base/log.h"
 #include "libs/rpc/program.h"
 #include "services/cache/action/layout.h"
+#include "services/cache/daemon/archive_service.h"
 #include "services/cache/daemon/cache_service.h"
 #include "services/cache/daemon/processor.h"
 #include "services/cache/daemon/remote/remotes.h"
@@ -21,7 +22,10 @@ static int start(void *context, const struct rpc_host *host, struct error *err) 
     r = launcher_server_start(service->cache, host->run_fd, &service->launchers, err);
     if (r < 0)
         return r;
-    return rpc_server_add(host->server, cache_service_bind(service), err);
+    r = rpc_server_add(host->server, cache_service_bind(service), err);
+    if (r < 0)
+        return r;
+    return rpc_server_add(host->server, archive_service_bind(service), err);
 }
 
 static bool tick(void *context) {

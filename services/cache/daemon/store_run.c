@@ -189,6 +189,7 @@ void cache_take_audit(struct cache *cache, struct audit_report *report) {
     if (verdict != CAUSE_AUDITED) {
         cache_complete_query(cache, &report->query);
         struct digest key = query_key(&report->query, report->query.command);
+        archives_retire(&cache->archives, &key);
         local_store_remove_entries(cache->store, &key, report->result);
     }
     if (!report->will_be_stored) {

@@ -28,7 +28,8 @@ static bool would_be_remapped(struct launch *launch) {
 
 void advice_review(struct launch *launch) {
     struct cause *cause = &launch->miss.cause;
-    if (cause->kind != CAUSE_OTHER_CHECKOUT && cause->kind != CAUSE_OTHER_MACHINE)
+    if (cause->kind != CAUSE_OTHER_CHECKOUT && cause->kind != CAUSE_OTHER_MACHINE &&
+        cause->kind != CAUSE_IMPORTED)
         return;
     if (remap_hint_is_in(cause) || text_after(cause->subject, PATH_IN_OUTPUT)) {
         enum rpath_kind rpath =

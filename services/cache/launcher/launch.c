@@ -323,6 +323,7 @@ static void build_query(struct launch *launch) {
     if (context->input.is_keyed)
         step_link_tell(STEP_USES_INPUT);
     context->query.wants_inputs = nesting_get();
+    context->query.outer_steps = nesting_get() ? nesting_get()->outer_steps : (struct span){0};
     launch->context.query.build_directory = launch->command_log.directory;
     launch->context.query.command_id = launch->command_log.directory ? launch->command_log.id : 0;
 }

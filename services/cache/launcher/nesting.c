@@ -32,6 +32,7 @@ void nesting_join(void) {
     const char *program = cursor_string(&in);
     nesting.program = *program ? program : NULL;
     nesting.kiln_dir = cursor_string(&in);
+    nesting.outer_steps = cursor_sized(&in);
     in_place_open_with(try_open_with_notice);
     while (!cursor_is_done(&in) && !in.failed)
         added_settings_add(cursor_string(&in));

@@ -10,6 +10,7 @@
 struct nesting {
     const char *program; /* that the step meant to start, or NULL if it asked for the launcher */
     const char *kiln_dir;
+    struct span outer_steps; /* as in a query */
 };
 
 /* Call it first. It adds the settings of the step's launcher (added_settings.h). */

@@ -158,16 +158,26 @@ enum reason step_build_context(struct step *step, const struct executable *tool,
     for (int i = 0; i < STREAM_COUNT; i++)
         examine_stream(i + 1, &step->options.streams[i]);
     add_to_key(step, context);
+    step->id = query_step_id(&context->query);
     step->options.confinement = (struct confinement){context->directory, step->rule.outputs};
     return context->command.failed ? REASON_TOO_LARGE : REASON_NONE;
 }
 
 /* --- Its run. */
 
-static void encode_settings(const char *kiln_dir, const char *build_directory, struct buffer *out) {
+static void encode_outer_steps(const struct step *step, struct buffer *out) {
+    struct span outer = nesting_get() ? nesting_get()->outer_steps : span_of_text("");
+    buffer_put_number(out, outer.size + sizeof(step->id));
+    buffer_append(out, outer.data, outer.size);
+    buffer_append(out, &step->id, sizeof(step->id));
+}
+
+static void encode_settings(const struct step *step, const char *kiln_dir,
+                            const char *build_directory, struct buffer *out) {
     char entry[PATH_MAX];
     out->size = 0;
     buffer_put_string(out, kiln_dir);
+    encode_outer_steps(step, out);
     if (build_directory && path_format(entry, BUILD_DIR_VARIABLE "=%s", build_directory) == 0)
         buffer_put_string(out, entry);
     for (char **setting = environ; *setting; setting++)
@@ -185,7 +195,7 @@ int step_prepare_run(struct step *step, const char *kiln_dir, const char *build_
     int r = directory_create(AT_FDCWD, directory, 0700);
     if (r < 0)
         return r;
-    encode_settings(kiln_dir, build_directory, &step->settings);
+    encode_settings(step, kiln_dir, build_directory, &step->settings);
     struct step_options *options = &step->options;
     options->has_variable_list = step->rule.has_env;
     size_t size = STREAM_COUNT * sizeof(struct read_count);

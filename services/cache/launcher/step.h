@@ -15,6 +15,7 @@
 /* Zero is for a command that is no step. AUTO(step) releases one. */
 struct step {
     bool is_declared;
+    uint64_t id; /* see query_step_id */
     struct step_rule rule;
     struct step_options options;
     struct buffer rules;

@@ -23,8 +23,8 @@ enum {
 
 /* Each with its body, in the encodings of buffer.h. */
 enum step_message_kind {
-    /* The answer is the program that the step meant to start or "", KILN_DIR, and then the other
-     * settings as NAME=VALUE. */
+    /* The answer is the program that the step meant to start or "", KILN_DIR, the launcher's
+     * `outer_steps` (protocol.h), and then the other settings as NAME=VALUE. */
     STEP_GREETING,
     STEP_SEARCHED,       /* the value of PATH, and then sized names that each end in NUL */
     STEP_USES_INPUT,     /* the launcher has looked at its standard input */

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "libs/base/cleanup.h"
+#include "libs/base/text.h"
 #include "services/trace/builds/causes.h"
 #include "services/trace/builds/rules.h"
 
@@ -71,8 +72,8 @@ static void invalidating_header(struct rule_check *check) {
 static bool is_advised(const struct rule_check *check, const struct build_command *command,
                        const void *setting) {
     const char *kind = TEXT(command->cause_kind);
-    return (strcmp(kind, "other_checkout") == 0 || strcmp(kind, "other_machine") == 0) &&
-           strstr(TEXT(command->cause_subject), setting);
+    static const char *const kinds[] = {"other_checkout", "other_machine", "imported", NULL};
+    return text_matches_any(kind, kinds) && strstr(TEXT(command->cause_subject), setting);
 }
 
 static void path_misses(struct rule_check *check) {

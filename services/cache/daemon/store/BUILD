@@ -9,6 +9,7 @@ _INTERFACE = [
     "entry_list.h",
     "file_format.h",
     "hint_list.h",
+    "imported_list.h",
     "local_store.h",
     "usage.h",
 ]

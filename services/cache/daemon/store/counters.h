@@ -20,6 +20,7 @@
     X(spare_count)                \
     X(damaged_count)              \
     X(other_checkout_count)       \
+    X(imported_hit_count)         \
     X(waited_count)               \
     X(audit_count)                \
     X(audit_difference_count)     \

@@ -102,6 +102,30 @@ int local_store_add_entry(struct local_store *store, const struct digest *key,
     return save_entries(store, list);
 }
 
+/* --- What archives have brought. */
+
+bool local_store_has_imported(struct local_store *store) {
+    return faccessat(store->dir_fd, IMPORTED_DIR, F_OK, 0) == 0;
+}
+
+void local_store_load_imported(struct local_store *store, const struct digest *key,
+                               struct imported_list *ret) {
+    imported_list_load(store->dir_fd, key, ret);
+}
+
+int local_store_add_imported(struct local_store *store, const struct digest *key,
+                             const struct imported_item *item) {
+    int64_t size = imported_list_add(store->dir_fd, key, item);
+    if (size < 0)
+        return (int)size;
+    store->written_bytes += (uint64_t)size;
+    return 0;
+}
+
+int local_store_retire_imported(struct local_store *store, const struct digest *key) {
+    return imported_list_retire(store->dir_fd, key);
+}
+
 /* --- Artifacts. */
 
 int local_store_put_output(struct local_store *store, const struct output *output, bool may_link) {
@@ -210,6 +234,9 @@ static int sweep_entries(struct local_store *store, bool remove, struct store_us
     if (r < 0)
         return r;
     r = store_files_sweep(store->dir_fd, HISTORY_DIR, remove, &usage->hints);
+    if (r < 0)
+        return r;
+    r = store_files_sweep(store->dir_fd, IMPORTED_DIR, remove, &usage->imported);
     if (r < 0)
         return r;
     return store_files_sweep(store->dir_fd, COMMANDS_DIR, remove, &usage->commands);

@@ -9,6 +9,7 @@
 #include "services/cache/daemon/store/counters.h"
 #include "services/cache/daemon/store/entry_list.h"
 #include "services/cache/daemon/store/hint_list.h"
+#include "services/cache/daemon/store/imported_list.h"
 #include "services/cache/daemon/store/usage.h"
 
 struct local_store_options {
@@ -43,6 +44,19 @@ int local_store_add_entry(struct local_store *store, const struct digest *key, s
 /* Removes those whose encoded result has this checksum. */
 int local_store_remove_entries(struct local_store *store, const struct digest *key,
                                struct checksum result);
+
+/* --- What archives have brought (imported_list.h). */
+
+/* False if nothing has ever been imported, which takes one system call to find out. */
+bool local_store_has_imported(struct local_store *store);
+/* A missing or damaged file is an empty list. */
+void local_store_load_imported(struct local_store *store, const struct digest *key,
+                               struct imported_list *ret);
+/* Returns -EKEYREVOKED if the key is retired. */
+int local_store_add_imported(struct local_store *store, const struct digest *key,
+                             const struct imported_item *item);
+/* Removes the key's items, and refuses further ones until that note is evicted. */
+int local_store_retire_imported(struct local_store *store, const struct digest *key);
 
 /* --- Artifacts: outputs and diagnostics, stored by their content. */
 

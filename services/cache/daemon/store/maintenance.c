@@ -31,7 +31,7 @@ enum {
     SPARE_RESERVES = 8,
 };
 
-static const char *const entry_areas[] = {COMMANDS_DIR, ARTIFACTS_DIR, NULL};
+static const char *const entry_areas[] = {COMMANDS_DIR, IMPORTED_DIR, ARTIFACTS_DIR, NULL};
 static const char *const spare_areas[] = {SPARES_DIR, NULL};
 static const char *const hint_areas[] = {SIBLINGS_DIR, HISTORY_DIR, DIGESTS_DIR, NULL};
 
