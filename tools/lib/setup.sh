@@ -45,7 +45,7 @@ declare -A PACKAGES=(
     btrfs-progs:/sbin/mkfs.btrfs squashfs-tools:mksquashfs gcc-11:gcc-11 gfortran:gfortran valgrind:valgrind
     qemu-user:qemu-aarch64 gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
     libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/lib/libc.so libc6-i386:/lib/ld-linux.so.2 fakeroot:fakeroot
-    bison:bison flex:flex m4:m4"
+    bison:bison flex:flex m4:m4 time:/usr/bin/time python3-yaml:python:yaml"
   [rust]="librust-clap-dev:$CRATES librust-clap-derive-dev:$CRATES librust-serde-json-dev:$CRATES
     librust-regex+default-dev:$CRATES"
   [rust_toolchain]="rustc-web:/usr/bin/rustc cargo-web:/usr/bin/cargo rust-web-clippy:/usr/bin/cargo-clippy"

@@ -338,7 +338,7 @@ TEST_F(Cache, StoredFilesStartWithTheirVersion) {
             starts.insert(start[0] == 'K' ? start.substr(0, 9) : start);
     }
     EXPECT_EQ(starts, (std::set<std::string>{"KILNDEPS\x02", "KILNLIST\x01", "KILNMISS\x01",
-                                             "kiln-cache-stats 1"}));
+                                             "KILNUSES\x01", "kiln-cache-stats 1"}));
 }
 
 TEST_F(Cache, AMangledObservationDoesNoHarm) {
