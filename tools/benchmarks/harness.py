@@ -154,6 +154,16 @@ def bench_cold(
     )
 
 
+def names_among(choices: Sequence[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = text.split(",")
+        if not set(names) <= set(choices):
+            raise argparse.ArgumentTypeError(f"choose among {', '.join(choices)}")
+        return names
+
+    return parse
+
+
 def new_parser(name: str, description: str) -> argparse.ArgumentParser:
     """Also rids the environment of the contenders' settings."""
     parser = argparse.ArgumentParser(prog=f"tools/bench {name}", description=description)

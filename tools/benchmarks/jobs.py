@@ -9,10 +9,10 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
-from typing import Callable, Sequence
+from typing import Sequence
 
 import job_steps
-from harness import Contender, Verdicts, new_parser, program, run, sccache_in
+from harness import Contender, Verdicts, names_among, new_parser, program, run, sccache_in
 from job_machine import Calls, Job, Machine, compare_outputs
 from job_projects import CORES, PROJECTS, Project, Sources
 from store_machines import NOBODY, enter_other_machine
@@ -163,16 +163,6 @@ def bench_machines(
         print(f"  {each.name.replace('-', ' '):15}{each.seconds:8.2f} s")
     calls.judge("second machine", verdicts)
     compare_outputs(reference, [job], verdicts)
-
-
-def names_among(choices: Sequence[str]) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        names = text.split(",")
-        if not set(names) <= set(choices):
-            raise argparse.ArgumentTypeError(f"choose among {', '.join(choices)}")
-        return names
-
-    return parse
 
 
 def parse_arguments() -> argparse.Namespace:
