@@ -33,9 +33,13 @@ c_library(
 
 _AWS = [
     "aws_chain",
+    "aws_container",
     "aws_credentials",
     "aws_keeper",
+    "aws_process",
+    "aws_profile",
     "aws_settings",
+    "aws_web_identity",
     "http",
     "libcurl",
 ]
@@ -47,7 +51,13 @@ c_library(
     deps = [
         "//libs/base",
         "//libs/base:threads",
+        "//tools/system:jansson",
     ],
+)
+
+c_test(
+    name = "aws_test",
+    deps = [":aws"],
 )
 
 c_library(

@@ -52,12 +52,6 @@ void aws_keeper_free(struct aws_keeper *keeper) {
     free(keeper);
 }
 
-bool aws_credentials_equal(const struct aws_credentials *a, const struct aws_credentials *b) {
-    return a->key_id && b->key_id && strcmp(a->key_id, b->key_id) == 0 &&
-           strcmp(a->secret, b->secret) == 0 &&
-           strcmp(a->session_token ?: "", b->session_token ?: "") == 0;
-}
-
 /* With the mutex held. */
 static void schedule_renewal(struct aws_keeper *keeper) {
     const struct aws_credentials *credentials = &keeper->credentials;
@@ -128,5 +122,5 @@ int aws_keeper_get(struct aws_keeper *keeper, const struct aws_credentials *refu
         return error_set(err, keeper->result == -ENOKEY && !kept->key_id ? -ENOKEY : -EAGAIN, "%s",
                          error_text(&keeper->trouble, keeper->result));
     /* If new ones look expired, this machine's clock may be wrong. The server decides. */
-    return aws_credentials_set(ret, kept->key_id, kept->secret, kept->session_token);
+    return aws_credentials_set(ret, kept->key_id, kept->secret, kept->session_token, err);
 }

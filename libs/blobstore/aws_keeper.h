@@ -27,5 +27,3 @@ typedef int aws_patience(const void *context, struct error *err);
 int aws_keeper_get(struct aws_keeper *keeper, const struct aws_credentials *refused,
                    aws_patience *patience, const void *context, struct aws_credentials *ret,
                    struct error *err);
-
-bool aws_credentials_equal(const struct aws_credentials *a, const struct aws_credentials *b);

@@ -20,6 +20,14 @@ const char *aws_variable(struct span environment, const char *name, const char *
     return other_name ? aws_variable(environment, other_name, NULL) : NULL;
 }
 
+void aws_expand_path(struct span environment, const char *path, char *ret) {
+    const char *rest = text_after(path, "~/");
+    if (rest)
+        path_format(ret, "%s/%s", aws_variable(environment, "HOME", NULL) ?: "", rest);
+    else
+        path_format(ret, "%s", path);
+}
+
 const char *aws_region(struct span environment) {
     return aws_variable(environment, "AWS_REGION", "AWS_DEFAULT_REGION") ?: "us-east-1";
 }

@@ -11,6 +11,9 @@ void aws_environment_of_self(struct buffer *out);
 /* The first of the variables that is set and not empty, or NULL. `other_name` may be NULL. */
 const char *aws_variable(struct span environment, const char *name, const char *other_name);
 
+/* Gives the path in PATH_MAX bytes, with HOME in place of a leading "~". */
+void aws_expand_path(struct span environment, const char *path, char *ret);
+
 const char *aws_region(struct span environment);
 /* Of Amazon's servers in that region. */
 const char *aws_domain(const char *region);

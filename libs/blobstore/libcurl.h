@@ -27,7 +27,7 @@
 
 /* libcurl.easy_init is curl_easy_init, once libcurl_load has succeeded. */
 extern struct libcurl {
-#define X(name) __typeof__(curl_##name) *(name);
+#define X(name) __typeof__(curl_##name) *name;
     LIBCURL_FUNCTIONS(X)
 #undef X
 } libcurl;

@@ -408,8 +408,7 @@ static int try_once(struct s3_client *client, const struct s3_request *request,
     r = check_limits(request, err);
     if (r < 0)
         return r;
-    bool may_pass = code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE &&
-                    code != CURLE_URL_MALFORMAT;
+    bool may_pass = http_may_pass(code);
     *ret_outlook = may_pass ? OUTLOOK_MAY_PASS : OUTLOOK_HOPELESS;
     return error_set(err, may_pass ? -EAGAIN : -EIO, "S3 is out of reach: %s",
                      *trouble ? trouble : libcurl.easy_strerror(code));
