@@ -31,6 +31,7 @@ _SERVICES = {
     "test_cache_probes": "cache trace",
     "test_cache_step_kinds": "cache trace",
     "test_cache_reasons": "cache store trace",
+    "test_cache_prefetch": "cache store trace",
     "test_cache_remap": "cache trace",
     "test_cache_remote": "cache store",
     "test_cache_s3": "cache store trace",

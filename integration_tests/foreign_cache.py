@@ -15,6 +15,8 @@ class ForeignCache:
         self.blobs, self.results = {}, {}
         self.is_broken_for_writes = False
         self.look_up_seconds = 0
+        self.keeps_metadata = True
+        self.calls = []
         self.server = grpc.server(ThreadPoolExecutor(8))
         port = self.server.add_insecure_port("127.0.0.1:0")
         self.url = f"grpc://127.0.0.1:{port}/team/one"
@@ -36,7 +38,12 @@ class ForeignCache:
             kind = {"Read": "unary_stream", "Write": "stream_unary"}.get(method, "unary_unary")
             request = getattr(self.bs if "stream" in kind else self.re, f"{method}Request")
             make = getattr(grpc, f"{kind}_rpc_method_handler")
-            return make(getattr(self, method), request.FromString, lambda m: m.SerializeToString())
+
+            def serve(request, context):
+                self.calls.append((method, request))
+                return getattr(self, method)(request, context)
+
+            return make(serve, request.FromString, lambda m: m.SerializeToString())
 
         handlers = {method: handler(method) for method in methods}
         self.server.add_generic_rpc_handlers(
@@ -61,6 +68,8 @@ class ForeignCache:
     def UpdateActionResult(self, request, context):
         action = self.re.Action.FromString(self.blobs[request.action_digest.hash])
         assert self.re.Command.FromString(self.blobs[action.command_digest.hash]).arguments
+        if not self.keeps_metadata:
+            request.action_result.ClearField("execution_metadata")
         self.results[request.action_digest.hash] = request.action_result
         return request.action_result
 
@@ -101,8 +110,17 @@ class ForeignCache:
         return self.bs.WriteResponse(committed_size=len(data))
 
     def manifests(self):
-        """The results that list entries. The others hold a source's latest commands."""
-        return [r for r in self.results.values() if r.output_files[0].path != "commands"]
+        """The results that list a command's entries."""
+        return [r for r in self.results.values() if len(r.output_files[0].path) == 64]
+
+    def lists(self):
+        """Of what builds have used."""
+        return [r for r in self.results.values() if r.output_files[0].path == "used-000"]
+
+    def take_calls(self, method):
+        calls = [request for name, request in self.calls if name == method]
+        self.calls = [call for call in self.calls if call[0] != method]
+        return calls
 
     def rewrite_entry(self, change):
         """Replaces the only entry with what `change` makes of its bytes."""

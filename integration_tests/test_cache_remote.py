@@ -206,6 +206,7 @@ def test_a_macro_that_can_ask_for_the_hosts_name_stays_local(w, farm):
 
 
 def test_an_entry_that_is_gone_hides_no_other(w, other, foreign):
+    foreign.keeps_metadata = False
     for value in (1, 2, 3):
         w.write("v.h", f"#define V {value}")
         publish(w, COMPILE)

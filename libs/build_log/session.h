@@ -11,8 +11,13 @@
  *
  * `kiln build` runs `kiln-cc --build DIRECTORY FALLBACK FALLBACK COMMAND...`, which sets the
  * variables below, and becomes the command. Each FALLBACK is an empty file that can hold a library
- * if KILN_DIR cannot. */
+ * if KILN_DIR cannot.
+ *
+ * With a shared store, it runs `kiln-cc --notice begin DIRECTORY JOB BRANCH` before that, and the
+ * same with `end` afterwards. Those print the cause of a failure on stdout. */
 #pragma once
+
+#define BUILD_NOTICE_FLAG "--notice"
 
 #define BUILDS_DIR "builds"
 #define BUILD_LOG_FILE "log"

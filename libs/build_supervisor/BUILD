@@ -5,6 +5,8 @@ c_library(
     srcs = [
         "build_dir.c",
         "build_dir.h",
+        "job_name.c",
+        "job_name.h",
         "labels.c",
         "labels.h",
         "machine.c",
@@ -22,6 +24,7 @@ c_library(
     deps = [
         "//libs/base",
         "//libs/base:process",
+        "//libs/base:sha256",
         "//libs/build_log",
         "//libs/heap_client",
         "//libs/local",

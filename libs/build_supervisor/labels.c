@@ -54,9 +54,13 @@ static void put(struct buffer *out, const char *key, const char *value,
         build_log_put_label(out, key, value);
 }
 
-/* Gives two lines, the commit and the branch; or nothing. */
-static void ask_git(struct buffer *ret) {
-    static char *const arguments[] = {"git", "rev-parse", "HEAD", "--abbrev-ref", "HEAD", NULL};
+const char *labels_choose_branch(const char *branch) {
+    for (const char *const *name = branch_variables; !*branch && *name; name++)
+        branch = getenv(*name) ?: "";
+    return branch;
+}
+
+void git_ask(char *const *arguments, struct buffer *ret) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return;
@@ -69,7 +73,7 @@ static void ask_git(struct buffer *ret) {
     bool has_started = posix_spawnp(&id, "git", &actions, NULL, arguments, environ) == 0;
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
-    int r = fd_read_all(ends[0], 2 * MAX_VALUE_BYTES, ret);
+    int r = fd_read_all(ends[0], PATH_MAX, ret);
     close(ends[0]);
     if (!has_started || process_wait(id) != 0 || r < 0)
         ret->size = 0;
@@ -77,7 +81,7 @@ static void ask_git(struct buffer *ret) {
 
 void labels_put_found(struct buffer *out) {
     AUTO(buffer) struct buffer answer = {0};
-    ask_git(&answer);
+    git_ask((char *[]){"git", "rev-parse", "HEAD", "--abbrev-ref", "HEAD", NULL}, &answer);
     buffer_append(&answer, "", 1);
     char *rest = answer.failed ? NULL : (char *)answer.data;
     put(out, "commit", strsep(&rest, "\n"), commit_variables);

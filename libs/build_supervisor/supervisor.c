@@ -8,9 +8,11 @@
 #include "libs/base/mask.h"
 #include "libs/base/process.h"
 #include "libs/base/signal_forwarder.h"
+#include "libs/base/text.h"
 #include "libs/build_log/session.h"
 #include "libs/build_log/step_rules.h"
 #include "libs/build_supervisor/build_dir.h"
+#include "libs/build_supervisor/job_name.h"
 #include "libs/build_supervisor/labels.h"
 #include "libs/build_supervisor/machine.h"
 #include "libs/build_supervisor/project_file.h"
@@ -29,6 +31,8 @@ struct build {
     struct progress_reader progress;
     struct pending_profile heap;
     bool has_heap; /* it was asked for, and could be begun */
+    bool has_store;
+    struct job_name name;
     uint64_t earlier_oom_kill_count;
 };
 
@@ -160,6 +164,24 @@ static pid_t start_command(const struct build *build, const char *launcher,
     return process_start(words, build->heap.variables.items, mask);
 }
 
+/* See build_log/session.h. */
+static void tell_cache(const struct build *build, const char *launcher, const char *event) {
+    if (!build->has_store)
+        return;
+    const char *const words[] = {launcher,
+                                 BUILD_NOTICE_FLAG,
+                                 event,
+                                 build->dir.path,
+                                 build->name.job.text,
+                                 build->name.branch,
+                                 NULL};
+    AUTO(buffer) struct buffer cause = {0};
+    process_capture((char *const *)words, STDOUT_FILENO, &cause);
+    if (cause.size > 0 && strcmp(event, "begin") == 0)
+        feedback_notice(build->options->feedback, "building without a prefetch: %.*s",
+                        (int)cause.size, (const char *)cause.data);
+}
+
 /* What the end needs, done while the command runs. */
 static void *prepare_end(void *context) {
     const struct build *build = context;
@@ -225,6 +247,7 @@ static int run_command(struct build *build, const char *launcher, const sigset_t
         pthread_join(thread, NULL);
     else
         prepare_end(build);
+    tell_cache(build, launcher, "end");
     AUTO(buffer) struct buffer record = {0};
     build_log_put_finish(&record, &finish);
     build_log_append(build->dir.path, &record);
@@ -250,9 +273,10 @@ int build_run(struct build *build, const sigset_t *mask, int *ret_wait_status, s
     r = make_directories(build, err);
     if (r < 0)
         return r;
-    /* A launcher whose environment was cleared has no secrets to start the daemon with. */
-    if (getenv("KILN_REMOTE") && (getenv("KILN_TOKEN") || getenv("KILN_CLIENT_KEY")))
-        local_start(build->kiln_dir, "cache", NULL);
+    build->has_store = *(getenv("KILN_REMOTE") ?: "") && !text_is_on(getenv("KILN_DISABLE"));
+    if (build->has_store)
+        build->name = job_name_find(build->options->command, &build->options->labels);
+    tell_cache(build, launcher, "begin");
     r = run_command(build, launcher, mask, ret_wait_status);
     if (r < 0)
         return r;

@@ -18,6 +18,7 @@
     X(OTHER_CHECKOUT, "other_checkout", "another checkout has it, but ", "")                    \
     X(OTHER_MACHINE, "other_machine", "the shared store has it, but ", "")                      \
     X(IMPORTED, "imported", "an imported archive has it, but ", "")                             \
+    X(REMOTE_FAR, "remote_far", "first seen here, and quicker to run than to ask for", "")      \
     X(REMOTE_AWAY, "remote_away", "first seen here, and the shared store was away", "")         \
     X(EVICTED, "evicted", "evicted", "")                                                        \
     X(DAMAGED, "damaged", "its stored files were damaged", "")                                  \

@@ -215,3 +215,21 @@ void audit_report_decode(struct cursor *in, struct audit_report *ret) {
     miss_decode(in, &ret->miss);
     ret->will_be_stored = cursor_number(in);
 }
+
+void build_notice_encode(const struct build_notice *notice, struct buffer *out) {
+    buffer_put_string(out, notice->directory);
+    buffer_put_string(out, notice->job);
+    buffer_put_string(out, notice->branch);
+    buffer_put_sized(out, notice->environment);
+}
+
+struct build_notice build_notice_decode(struct cursor *in) {
+    struct build_notice notice;
+    notice.directory = cursor_string(in);
+    notice.job = cursor_string(in);
+    notice.branch = cursor_string(in);
+    notice.environment = cursor_sized(in);
+    const char *text = notice.environment.data;
+    in->failed |= notice.environment.size > 0 && text[notice.environment.size - 1] != '\0';
+    return notice;
+}

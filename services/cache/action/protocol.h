@@ -12,6 +12,7 @@
  *     UNSHARE (path)    -> DONE
  *     WATCH (run, path, whether it was renamed) -> DONE
  *     DIGEST (path, stamp) -> DONE (digest), or MISS if the file has changed
+ *     BUILD_BEGINS, BUILD_ENDS (notice) -> DONE
  *     PING              -> DONE
  *
  * LOOKUP is the quick way to an ordinary hit. SEARCH follows if that brought none: it also tries
@@ -29,7 +30,7 @@
 #include "services/cache/action/result.h"
 
 enum {
-    PROTOCOL_VERSION = 9,
+    PROTOCOL_VERSION = 10,
     MAX_FRAME_BYTES = 128 << 20,
 };
 
@@ -50,6 +51,8 @@ enum frame_type {
     FRAME_EXPAND,
     FRAME_EXPANDED,
     FRAME_AUDITED,
+    FRAME_BUILD_BEGINS,
+    FRAME_BUILD_ENDS,
 };
 
 struct channel {
@@ -150,6 +153,17 @@ struct audit_report {
 
 void audit_report_encode(const struct audit_report *report, struct buffer *out);
 void audit_report_decode(struct cursor *in, struct audit_report *ret);
+
+/* A run of `kiln build` that has a shared store. */
+struct build_notice {
+    const char *directory;
+    const char *job;    /* tells its project and its command */
+    const char *branch; /* empty for the main one */
+    struct span environment;
+};
+
+void build_notice_encode(const struct build_notice *notice, struct buffer *out);
+struct build_notice build_notice_decode(struct cursor *in);
 
 enum delivery_outcome {
     DELIVERY_DONE,

@@ -10,6 +10,7 @@
 #include "libs/local/local.h"
 #include "services/cache/action/layout.h"
 #include "services/cache/daemon/lookup.h"
+#include "services/cache/daemon/remote/remotes.h"
 #include "services/cache/daemon/store_run.h"
 
 enum {
@@ -251,6 +252,21 @@ static int serve_watch(struct connection *connection, struct cursor *in, struct 
     return r < 0 ? r : FRAME_DONE;
 }
 
+static int serve_build(struct connection *connection, struct cursor *in, bool begins,
+                       struct error *err) {
+    struct build_notice notice = build_notice_decode(in);
+    if (!cursor_is_done(in))
+        return -EBADMSG;
+    struct remotes *remotes = cache_remotes(connection->cache);
+    if (begins) {
+        int r = remotes_begin_build(remotes, &notice, err);
+        return r < 0 ? r : FRAME_DONE;
+    }
+    wait_for_stores(connection->worker->server);
+    remotes_end_build(remotes, &notice);
+    return FRAME_DONE;
+}
+
 static int serve_request(struct connection *connection, int type, struct error *err) {
     struct cursor in = cursor_over(buffer_span(&connection->frame));
     switch (type) {
@@ -270,6 +286,9 @@ static int serve_request(struct connection *connection, int type, struct error *
         return serve_unshare(connection, &in);
     case FRAME_WATCH:
         return serve_watch(connection, &in, err);
+    case FRAME_BUILD_BEGINS:
+    case FRAME_BUILD_ENDS:
+        return serve_build(connection, &in, type == FRAME_BUILD_BEGINS, err);
     case FRAME_PING:
         cache_expect_run(connection->cache);
         return FRAME_DONE;

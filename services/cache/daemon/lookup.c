@@ -139,7 +139,8 @@ static struct cause explain_miss(struct cache *cache, const struct lookup *looku
     if (local->kind == CAUSE_FIRST_SEEN)
         return *rejection;
     /* For a crate from a registry, the flags that differ are just the other checkout's paths. */
-    if (local->kind == CAUSE_FLAG_DIFFERS && rejection->kind != CAUSE_REMOTE_AWAY)
+    if (local->kind == CAUSE_FLAG_DIFFERS && rejection->kind != CAUSE_REMOTE_AWAY &&
+        rejection->kind != CAUSE_REMOTE_FAR)
         return *rejection;
     return *local;
 }

@@ -8,6 +8,8 @@
 #include "libs/base/clock.h"
 #include "libs/base/text.h"
 #include "libs/base/version.h"
+#include "libs/build_log/session.h"
+#include "services/cache/launcher/build_notice.h"
 #include "services/cache/launcher/launch.h"
 #include "services/cache/launcher/nesting.h"
 #include "services/cache/launcher/redirect/plan.h"
@@ -59,6 +61,8 @@ int main(int argc, char **argv) {
         if (command)
             return launch(*command, command, &rule, start_ns);
     }
+    if (*argv && strcmp(*argv, BUILD_NOTICE_FLAG) == 0)
+        return build_notice_send(argv + 1);
     if (*argv && strcmp(*argv, "--build") == 0)
         redirection_start(argv + 1);
 

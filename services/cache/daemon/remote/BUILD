@@ -1,4 +1,4 @@
-load("//tools/rules:c.bzl", "c_library")
+load("//tools/rules:c.bzl", "c_library", "c_test")
 
 package(default_visibility = ["//services/cache/daemon:__subpackages__"])
 
@@ -9,9 +9,11 @@ c_library(
     deps = [
         "//libs/base",
         "//libs/base:chore",
+        "//libs/base:compression",
         "//libs/base:log",
         "//libs/base:sha256",
         "//libs/base:threads",
+        "//libs/build_log",
         "//libs/direct_s3",
         "//libs/reapi",
         "//libs/rpc:core",
@@ -23,4 +25,9 @@ c_library(
         "//services/cache/daemon/validate",
         "//services/cache/tools",
     ],
+)
+
+c_test(
+    name = "wait_policy_test",
+    deps = [":remote"],
 )

@@ -51,8 +51,9 @@ static struct entry *take_entry(struct entry_list *list, const struct digest *id
     return NULL;
 }
 
-int remote_entry_prepare(struct local_store *store, const struct validator *validator,
-                         const struct entry_use *use, struct entry **ret, struct buffer *encoded) {
+static int prepare(struct local_store *store, const struct validator *validator,
+                   const struct entry_use *use, bool confirms, struct entry **ret,
+                   struct buffer *encoded) {
     AUTO(entry_list) struct entry_list *list = NULL;
     if (local_store_load_entries(store, &use->key, &list) < 0)
         return -ESTALE;
@@ -63,7 +64,7 @@ int remote_entry_prepare(struct local_store *store, const struct validator *vali
     struct result result = {0};
     struct cursor in = cursor_over(entry->result);
     result_decode(&in, outputs, &result);
-    if (in.failed || confirm_inputs(validator, &entry->inputs) < 0)
+    if (in.failed || (confirms && confirm_inputs(validator, &entry->inputs) < 0))
         return -ESTALE;
     mark_roots_in_outputs(store, &result, &entry->inputs);
     int r = remote_entry_encode(validator, &use->shared.key, entry, encoded);
@@ -71,4 +72,15 @@ int remote_entry_prepare(struct local_store *store, const struct validator *vali
         return r;
     *ret = MOVE(entry);
     return 0;
+}
+
+int remote_entry_prepare(struct local_store *store, const struct validator *validator,
+                         const struct entry_use *use, struct entry **ret, struct buffer *encoded) {
+    return prepare(store, validator, use, true, ret, encoded);
+}
+
+int remote_entry_recall(struct local_store *store, const struct validator *validator,
+                        const struct entry_use *use, struct buffer *encoded) {
+    AUTO(entry) struct entry *entry = NULL;
+    return prepare(store, validator, use, false, &entry, encoded);
 }

@@ -10,3 +10,6 @@
  * file does not have its digest. */
 int remote_entry_prepare(struct local_store *store, const struct validator *validator,
                          const struct entry_use *use, struct entry **ret, struct buffer *encoded);
+/* The same bytes with no check, to find out whether a shared store has them. */
+int remote_entry_recall(struct local_store *store, const struct validator *validator,
+                        const struct entry_use *use, struct buffer *encoded);

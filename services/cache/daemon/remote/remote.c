@@ -5,6 +5,7 @@
 #include "libs/base/chore.h"
 #include "libs/base/lock.h"
 #include "libs/base/log.h"
+#include "libs/base/vector.h"
 
 #define FIRST_PAUSE_NS (NS_PER_SECOND / 2)
 #define MAX_PAUSE_NS (30 * NS_PER_SECOND)
@@ -14,10 +15,19 @@
 /* A token may have been replaced by one that can write. */
 #define ABILITIES_NS (60 * NS_PER_SECOND)
 
+enum {
+    MAX_BLOBS_TO_KEEP = 10000,
+};
+
+typedef VECTOR(struct reapi_blob) blob_list;
+
 struct remote {
     struct remote_connection *connection;
     int64_t timeout_ns;
     struct chore *prober;
+    struct wait_policy policy;
+    struct shared_batch batch;
+    atomic_int lookup_count;
 
     pthread_mutex_t mutex; /* guards all below */
     struct remote_status status;
@@ -27,6 +37,8 @@ struct remote {
     int64_t next_probe_ns;
     struct reapi_abilities abilities;
     int64_t abilities_expiry_ns;
+    bool wants_abilities;
+    blob_list blobs_to_keep;
 };
 
 static struct reapi prepare(const struct remote *remote) {
@@ -71,8 +83,7 @@ int remote_probe(struct remote *remote, struct error *err) {
     return r;
 }
 
-static void probe_if_due(void *context, const atomic_bool *stop) {
-    struct remote *remote = context;
+static void probe_if_due(struct remote *remote) {
     pthread_mutex_lock(&remote->mutex);
     bool is_due = remote->status.is_away && clock_monotonic_ns() >= remote->next_probe_ns;
     pthread_mutex_unlock(&remote->mutex);
@@ -83,18 +94,44 @@ static void probe_if_due(void *context, const atomic_bool *stop) {
         schedule_probe(remote, r, &err);
 }
 
+static void keep_blobs_alive(struct remote *remote) {
+    pthread_mutex_lock(&remote->mutex);
+    AUTO(vector) blob_list blobs = MOVE_LEAVING(remote->blobs_to_keep, (blob_list){0});
+    pthread_mutex_unlock(&remote->mutex);
+    struct reapi reapi = prepare(remote);
+    if (blobs.count > 0 && !remote_is_away(remote))
+        reapi_find_missing(&reapi, blobs.items, blobs.count, &(struct error){0});
+}
+
+static void look_after(void *context, const atomic_bool *stop) {
+    struct remote *remote = context;
+    pthread_mutex_lock(&remote->mutex);
+    bool wants_abilities = MOVE_LEAVING(remote->wants_abilities, false) &&
+                           clock_monotonic_ns() >= remote->abilities_expiry_ns;
+    pthread_mutex_unlock(&remote->mutex);
+    struct reapi reapi = prepare(remote);
+    /* A look-up that needs them asks again, and tells what is wrong. */
+    if (wants_abilities)
+        ask_abilities(remote, &reapi, &(struct error){0});
+    probe_if_due(remote);
+    keep_blobs_alive(remote);
+}
+
 int remote_new(const struct remote_settings *settings, struct remote **ret, struct error *err) {
     AUTO(remote) struct remote *remote = calloc(1, sizeof(*remote));
     if (!remote)
         return -ENOMEM;
     pthread_mutex_init(&remote->mutex, NULL);
+    pthread_mutex_init(&remote->policy.mutex, NULL);
+    pthread_mutex_init(&remote->batch.mutex, NULL);
+    pthread_cond_init(&remote->batch.done, NULL);
     remote->timeout_ns = settings->timeout_ns;
     snprintf(remote->status.url, sizeof(remote->status.url), "%s", settings->url);
     int r = remote_connection_new(settings, &remote->connection, err);
     if (r < 0)
         return r;
     r = chore_new(
-        &(struct chore_options){probe_if_due, remote, FIRST_PAUSE_NS, FIRST_PAUSE_NS, false},
+        &(struct chore_options){look_after, remote, FIRST_PAUSE_NS, FIRST_PAUSE_NS, false},
         &remote->prober);
     if (r < 0)
         return r;
@@ -113,6 +150,7 @@ void remote_free(struct remote *remote) {
     remote_abort(remote);
     chore_free(remote->prober);
     remote_connection_free(remote->connection);
+    vector_cleanup(&remote->blobs_to_keep);
     free(remote);
 }
 
@@ -126,6 +164,48 @@ int remote_begin(struct remote *remote, struct reapi *ret, struct error *err) {
     if (is_away)
         return -EHOSTDOWN;
     return are_known ? 0 : ask_abilities(remote, ret, err);
+}
+
+int remote_begin_at_once(struct remote *remote, struct reapi *ret) {
+    *ret = prepare(remote);
+    HOLD(&remote->mutex);
+    ret->abilities = remote->abilities;
+    if (remote->status.is_away)
+        return -EHOSTDOWN;
+    if (clock_monotonic_ns() >= remote->abilities_expiry_ns) {
+        remote->wants_abilities = true;
+        chore_hasten(remote->prober);
+    }
+    return 0;
+}
+
+int remote_learn_abilities(struct remote *remote, struct reapi *reapi, struct error *err) {
+    pthread_mutex_lock(&remote->mutex);
+    bool are_known = remote->abilities_expiry_ns != 0;
+    reapi->abilities = remote->abilities;
+    pthread_mutex_unlock(&remote->mutex);
+    return are_known ? 0 : ask_abilities(remote, reapi, err);
+}
+
+struct wait_policy *remote_policy(struct remote *remote) {
+    return &remote->policy;
+}
+
+struct shared_batch *remote_batch(struct remote *remote) {
+    return &remote->batch;
+}
+
+int remote_count_lookups(struct remote *remote, int change) {
+    return remote->lookup_count += change;
+}
+
+void remote_keep_alive(struct remote *remote, const struct blob_id *id) {
+    HOLD(&remote->mutex);
+    /* The first at once, since a CI machine may not be there for long. */
+    if (remote->blobs_to_keep.count == 0)
+        chore_hasten(remote->prober);
+    if (remote->blobs_to_keep.count < MAX_BLOBS_TO_KEEP)
+        vector_push(&remote->blobs_to_keep, (struct reapi_blob){.id = *id});
 }
 
 /* With the mutex held. */

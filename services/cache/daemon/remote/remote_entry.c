@@ -45,12 +45,9 @@ static bool may_leave(const struct search *search, const struct input_set *set,
     return true;
 }
 
-struct shared_name remote_name_of(const struct validator *validator, const struct search *search,
-                                  const struct input_set *set, const struct result *result) {
-    struct shared_name name = {0};
-    if (!may_leave(search, set, result))
-        return name;
-    name.key = remote_key_of(validator, search);
+struct shared_name remote_name_of_command(const struct validator *validator,
+                                          const struct search *search) {
+    struct shared_name name = {.key = remote_key_of(validator, search)};
     bool is_portable = search->portable_command.size > 0;
     memcpy(&name.command,
            checksum_of(is_portable ? search->portable_command : search->query.command).bytes,
@@ -58,35 +55,35 @@ struct shared_name remote_name_of(const struct validator *validator, const struc
     return name;
 }
 
+struct shared_name remote_name_of(const struct validator *validator, const struct search *search,
+                                  const struct input_set *set, const struct result *result) {
+    return may_leave(search, set, result) ? remote_name_of_command(validator, search)
+                                          : (struct shared_name){0};
+}
+
 #define WORDS_OF(hex) ((const char *[]){"kiln-cache", "2", (hex).text, NULL})
 
-int remote_manifest_get(struct reapi *reapi, const struct digest *key, RE(ActionResult) **ret,
+int remote_manifest_get(struct reapi *reapi, const struct digest *key, struct result_files *ret,
                         struct error *err) {
     struct digest_hex hex = digest_to_hex(key);
-    return reapi_get_result(reapi, WORDS_OF(hex), ret, err);
+    return result_files_get(reapi, WORDS_OF(hex), MAX_ENTRIES, ret, err);
 }
 
 int remote_manifest_add(struct reapi *reapi, const struct digest *key,
-                        const struct digest *identity, const struct blob_id *entry,
-                        struct error *err) {
-    AUTO(rpc_message) RE(ActionResult) *old = NULL;
+                        const struct digest *identity, struct span entry, struct error *err) {
+    AUTO(result_files) struct result_files old = {0};
     int r = remote_manifest_get(reapi, key, &old, err);
     if (r < 0 && r != -ENOENT)
         return r;
     struct digest_hex name = digest_to_hex(identity);
-    struct wire_digest digest;
-    RE(OutputFile) newest = RE_INIT(OutputFile, OUTPUT_FILE);
-    newest.path = name.text;
-    newest.digest = wire_digest_init(&digest, entry);
-    RE(OutputFile) *files[MAX_ENTRIES] = {&newest};
-    RE(ActionResult) manifest = RE_INIT(ActionResult, ACTION_RESULT);
-    manifest.output_files = files;
-    manifest.n_output_files = 1;
-    for (size_t i = 0; old && i < old->n_output_files && manifest.n_output_files < MAX_ENTRIES; i++)
-        if (strcmp(old->output_files[i]->path, name.text) != 0)
-            files[manifest.n_output_files++] = old->output_files[i];
+    struct result_file files[MAX_ENTRIES] = {{name.text, blob_id_of(entry), entry}};
+    size_t count = 1;
+    VECTOR_EACH (file, &old.list) {
+        if (count < MAX_ENTRIES && strcmp(file->name, name.text) != 0)
+            files[count++] = *file;
+    }
     struct digest_hex hex = digest_to_hex(key);
-    return reapi_put_result(reapi, WORDS_OF(hex), &manifest, err);
+    return result_files_put(reapi, WORDS_OF(hex), files, count, err);
 }
 
 /* Two machines made from one image have the same inodes and times, whatever is in the files

@@ -1,254 +1,290 @@
 #include "services/cache/daemon/remote/remote_fetch.h"
 
 #include "libs/base/clock.h"
-#include "libs/base/file.h"
+#include "services/cache/daemon/remote/artifact_downloads.h"
 #include "services/cache/daemon/remote/remote_entry.h"
+#include "services/cache/daemon/validate/environment.h"
 
 /* After this much of a search, the launcher is close to giving up on the daemon. */
 #define MAX_FETCH_NS (25 * NS_PER_SECOND)
-
-enum {
-    MAX_ENTRY_BYTES = 32 << 20,
-};
+/* A busy machine can hold up an answer for nearly so long. */
+#define MIN_TIMEOUT_NS (500 * NS_PER_MS)
+#define MAX_BATCH_PAUSE_NS (5 * NS_PER_MS)
 
 struct fetch {
-    struct reapi reapi;
+    struct remote *remote;
+    struct build_entries *build;
     struct local_store *store;
     const struct validator *validator;
     struct lookup *lookup;
-    struct digest key;     /* in the shared store */
-    int64_t left_ns;       /* of the timeout */
-    int64_t first_left_ns; /* the same after the first answer */
+    struct shared_name name;
+    struct forecast forecast;
+
+    struct reapi reapi;
+    bool is_away;
+    int64_t left_ns; /* of the timeout */
     int64_t end_ns;
+    int64_t waiting_since_ns;
+
+    uint32_t listed_index; /* of the entry that is on offer, or ID_NONE */
+    uint64_t run_ns;       /* of the latest entry whose inputs have matched */
+    bool has_asked;
+    bool is_too_far;
     bool is_taken;
     int result;            /* of the latest download of artifacts */
     const char *too_large; /* why the local store will not take them */
-    struct tally tally;
+    struct store_use use;
     struct error err;
 };
 
 static void start_waiting(struct fetch *fetch, int64_t more_ns) {
-    int64_t deadline_ns = clock_monotonic_ns() + fetch->left_ns + more_ns;
+    fetch->waiting_since_ns = clock_monotonic_ns();
+    int64_t deadline_ns = fetch->waiting_since_ns + fetch->left_ns + more_ns;
     fetch->reapi.deadline_ns = deadline_ns < fetch->end_ns ? deadline_ns : fetch->end_ns;
 }
 
-static void stop_waiting(struct fetch *fetch) {
-    int64_t left_ns = fetch->reapi.deadline_ns - clock_monotonic_ns();
+/* Returns how long it took. */
+static int64_t stop_waiting(struct fetch *fetch) {
+    int64_t now_ns = clock_monotonic_ns();
+    int64_t left_ns = fetch->reapi.deadline_ns - now_ns;
     fetch->left_ns = left_ns < fetch->left_ns ? left_ns : fetch->left_ns;
-}
-
-/* --- Artifacts. */
-
-struct download {
-    struct artifact artifact;
-    struct staged_file file;
-};
-
-struct download_batch {
-    size_t count;
-    struct download *downloads;
-    struct reapi_blob *blobs;
-};
-
-static void download_batch_cleanup(struct download_batch *batch) {
-    for (size_t i = 0; i < batch->count; i++)
-        staged_file_cleanup(&batch->downloads[i].file);
-    free(batch->downloads);
-    free(batch->blobs);
-}
-
-/* The local disk's errors must not pass for the remote's. */
-static int write_piece(void *download, struct span piece) {
-    return fd_write_all(((struct download *)download)->file.fd, piece) < 0 ? -ENOSPC : 0;
-}
-
-/* The sizes come from another machine, so their sum must not wrap. */
-static uint64_t total_size(const struct artifact *artifacts, size_t count) {
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (artifacts[i].size > INT64_MAX / MAX_ARTIFACTS)
-            return INT64_MAX;
-        bytes += artifacts[i].size;
-    }
-    return bytes;
-}
-
-static int prepare_batch(struct fetch *fetch, const struct result *result,
-                         struct download_batch *batch) {
-    struct artifact artifacts[MAX_ARTIFACTS];
-    size_t count = result_list_artifacts(result, artifacts);
-    fetch->too_large = local_store_why_too_large(fetch->store, total_size(artifacts, count));
-    if (fetch->too_large)
-        return -EFBIG;
-    batch->downloads = calloc(count + 1, sizeof(*batch->downloads));
-    batch->blobs = calloc(count + 1, sizeof(*batch->blobs));
-    if (!batch->downloads || !batch->blobs)
-        return -ENOMEM;
-    batch->count = count;
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct download *download = &batch->downloads[i];
-        download->artifact = artifacts[i];
-        batch->blobs[i] =
-            (struct reapi_blob){{artifacts[i].digest, artifacts[i].size}, .context = download};
-        if (local_store_reuse_artifact(fetch->store, &artifacts[i]))
-            continue;
-        batch->blobs[i].sink = write_piece;
-        if (artifacts[i].size > INT64_MAX / MAX_ARTIFACTS)
-            return -ENOSPC;
-        bytes += artifacts[i].size;
-        if (!local_store_has_room(fetch->store, bytes) ||
-            local_store_stage_artifact(fetch->store, &download->file) < 0)
-            return -ENOSPC;
-    }
-    return 0;
-}
-
-/* This also tells the shared store that they are all in use, even those that are here already. */
-static int check_presence(struct fetch *fetch, struct download_batch *batch) {
-    start_waiting(fetch, 0);
-    int r = reapi_find_missing(&fetch->reapi, batch->blobs, batch->count, &fetch->err);
-    stop_waiting(fetch);
-    if (r < 0)
-        return r;
-    for (size_t i = 0; i < batch->count; i++)
-        if (batch->blobs[i].sink && batch->blobs[i].is_missing)
-            return -ENOENT;
-    return 0;
-}
-
-static int commit_download(struct fetch *fetch, struct download *download) {
-    const struct artifact *artifact = &download->artifact;
-    if (!artifact_is_in(artifact, download->file.fd))
-        return error_set(&fetch->err, -EBADMSG, "an entry has the wrong checksum for its output");
-    metadata_cache_add_product(fetch->validator->metadata, download->file.fd, artifact);
-    fetch->tally.remote_download_bytes += artifact->size;
-    return local_store_commit_artifact(fetch->store, &download->file, artifact) < 0 ? -ENOSPC : 0;
-}
-
-static int download_artifacts(struct fetch *fetch, const struct result *result) {
-    AUTO(download_batch) struct download_batch batch = {0};
-    int r = prepare_batch(fetch, result, &batch);
-    if (r < 0)
-        return r;
-    r = check_presence(fetch, &batch);
-    if (r < 0)
-        return r;
-    /* Bytes that keep coming are worth as long as the compile would take. */
-    start_waiting(fetch,
-                  (int64_t)(result->compile_ns < MAX_FETCH_NS ? result->compile_ns : MAX_FETCH_NS));
-    r = reapi_download(&fetch->reapi, batch.blobs, batch.count, &fetch->err);
-    stop_waiting(fetch);
-    if (r < 0)
-        return r;
-    for (size_t i = 0; i < batch.count; i++) {
-        if (!batch.blobs[i].sink)
-            continue;
-        r = commit_download(fetch, &batch.downloads[i]);
-        if (r < 0)
-            return r;
-    }
-    return 0;
-}
-
-static bool fetch_artifacts(void *context, const struct result *result) {
-    struct fetch *fetch = context;
-    fetch->result = download_artifacts(fetch, result);
-    return fetch->result >= 0;
-}
-
-/* --- Entries. */
-
-/* An entry that is malformed, or whose artifacts are gone, is passed over. */
-static int offer_entry(struct fetch *fetch, struct span bytes) {
-    AUTO(entry) struct entry *entry = remote_entry_decode(&fetch->key, bytes);
-    if (!entry)
-        return 0;
-    struct candidate candidate = {entry, ORIGIN_OTHER_MACHINE, fetch_artifacts, fetch};
-    fetch->is_taken = fetch->lookup->offer(fetch->lookup, &candidate);
-    return fetch->result == -ENOENT ? 0 : fetch->result;
-}
-
-/* Leaves out those that would take too much memory. Returns -ENOENT if any of them is gone. */
-static int try_entries(struct fetch *fetch, RE(OutputFile) *const *files, size_t count) {
-    struct buffer contents[MAX_ENTRIES] = {0};
-    struct reapi_blob blobs[MAX_ENTRIES] = {0};
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < count; i++) {
-        blobs[i].context = &contents[i];
-        if (blob_id_parse(files[i]->digest, &blobs[i].id, NULL) == 0 &&
-            blobs[i].id.size <= MAX_ENTRY_BYTES - bytes) {
-            blobs[i].sink = buffer_sink;
-            bytes += blobs[i].id.size;
-        }
-    }
-    start_waiting(fetch, 0);
-    int r = reapi_download(&fetch->reapi, blobs, count, &fetch->err);
-    stop_waiting(fetch);
-    for (size_t i = 0; i < count && r >= 0 && !fetch->is_taken; i++)
-        r = offer_entry(fetch, buffer_span(&contents[i]));
-    for (size_t i = 0; i < count; i++)
-        buffer_cleanup(&contents[i]);
-    return r;
+    fetch->use.wait_ns += (uint64_t)(now_ns - fetch->waiting_since_ns);
+    return now_ns - fetch->waiting_since_ns;
 }
 
 static bool is_failure(int r) {
     return r < 0 && r != -ENOENT;
 }
 
-static int find(struct fetch *fetch) {
-    AUTO(rpc_message) RE(ActionResult) *manifest = NULL;
-    int r = remote_manifest_get(&fetch->reapi, &fetch->key, &manifest, &fetch->err);
+static int download(struct fetch *fetch, struct reapi_blob *blobs, size_t count, int64_t more_ns) {
+    if (fetch->is_away)
+        return -EHOSTDOWN;
+    /* It pays to wait for others only if there are any, and the store is far. */
+    int64_t pause_ns = fetch->forecast.is_far && remote_count_lookups(fetch->remote, 0) > 1
+                           ? fetch->forecast.round_trip_ns / 16
+                           : 0;
+    start_waiting(fetch, more_ns);
+    int r = remote_learn_abilities(fetch->remote, &fetch->reapi, &fetch->err);
+    if (r >= 0)
+        r = shared_batch_download(remote_batch(fetch->remote),
+                                  pause_ns < MAX_BATCH_PAUSE_NS ? pause_ns : MAX_BATCH_PAUSE_NS,
+                                  &fetch->reapi, blobs, count, &fetch->err);
     stop_waiting(fetch);
-    fetch->first_left_ns = fetch->left_ns;
-    if (r < 0 || manifest->n_output_files == 0)
-        return r;
-    size_t count = manifest->n_output_files < MAX_ENTRIES ? manifest->n_output_files : MAX_ENTRIES;
-    /* Most often it is the latest. */
-    r = try_entries(fetch, manifest->output_files, 1);
-    if (fetch->is_taken || is_failure(r))
-        return r;
-    r = try_entries(fetch, manifest->output_files + 1, count - 1);
-    if (r != -ENOENT)
-        return r;
-    /* One that is gone has failed the whole batch. */
-    for (size_t i = 1; i < count; i++) {
-        r = try_entries(fetch, manifest->output_files + i, 1);
-        if (fetch->is_taken || is_failure(r))
-            return r;
-    }
     return r;
 }
 
-bool remote_fetch(struct remote *remote, struct local_store *store,
+/* --- Artifacts. */
+
+static int choose_artifacts(struct fetch *fetch, const struct result *result,
+                            struct artifact_downloads *downloads) {
+    struct artifact artifacts[MAX_ARTIFACTS];
+    size_t count = result_list_artifacts(result, artifacts);
+    fetch->too_large =
+        local_store_why_too_large(fetch->store, artifacts_total_size(artifacts, count));
+    if (fetch->too_large)
+        return -EFBIG;
+    for (const struct artifact *at = artifacts; at < artifacts + count; at++) {
+        /* A list keeps its own alive. */
+        if (fetch->listed_index == ID_NONE)
+            remote_keep_alive(fetch->remote, &(struct blob_id){at->digest, at->size});
+        int r = local_store_reuse_artifact(fetch->store, at)
+                    ? 0
+                    : artifact_downloads_add(downloads, at);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int download_artifacts(struct fetch *fetch, const struct result *result) {
+    /* Bytes that keep coming are worth as long as the compile would take. */
+    int64_t run_ns =
+        (int64_t)(result->compile_ns < MAX_FETCH_NS ? result->compile_ns : MAX_FETCH_NS);
+    if (fetch->listed_index != ID_NONE) {
+        start_waiting(fetch, run_ns);
+        build_entries_claim(fetch->build, fetch->listed_index, fetch->reapi.deadline_ns);
+        stop_waiting(fetch);
+    }
+    AUTO(artifact_downloads)
+    struct artifact_downloads downloads = {fetch->store, .validator = fetch->validator};
+    int r = choose_artifacts(fetch, result, &downloads);
+    if (r < 0 || downloads.blobs.count == 0)
+        return r;
+    fetch->is_too_far = fetch->forecast.is_far && 2 * run_ns < fetch->forecast.round_trip_ns;
+    if (fetch->is_too_far)
+        return -ENOENT;
+    r = download(fetch, downloads.blobs.items, downloads.blobs.count, run_ns);
+    if (r < 0)
+        return r;
+    return artifact_downloads_commit(&downloads, &fetch->use.download_bytes, &fetch->err);
+}
+
+static bool fetch_artifacts(void *context, const struct result *result) {
+    struct fetch *fetch = context;
+    fetch->run_ns = result->compile_ns;
+    fetch->result = download_artifacts(fetch, result);
+    return fetch->result >= 0;
+}
+
+/* --- Entries. */
+
+static bool goes_on(const struct fetch *fetch, int r) {
+    return !is_failure(r) && !fetch->is_taken && !fetch->is_too_far;
+}
+
+/* An entry that is malformed, or whose artifacts are gone, is passed over. */
+static int offer_entry(struct fetch *fetch, struct span bytes) {
+    AUTO(entry) struct entry *entry = remote_entry_decode(&fetch->name.key, bytes);
+    if (!entry)
+        return 0;
+    struct candidate candidate = {entry, ORIGIN_OTHER_MACHINE, fetch_artifacts, fetch};
+    fetch->result = 0;
+    fetch->is_taken = fetch->lookup->offer(fetch->lookup, &candidate);
+    if (!fetch->is_taken || !fetch->build)
+        return fetch->result;
+    uint32_t index = fetch->listed_index;
+    if (index == ID_NONE)
+        index = build_entries_add(fetch->build, (struct listed_entry){fetch->name, .is_new = true},
+                                  bytes);
+    if (index != ID_NONE)
+        build_entries_note_hit(fetch->build, index);
+    return 0;
+}
+
+static int offer_prefetched(struct fetch *fetch) {
+    uint32_t indexes[MAX_ENTRIES];
+    start_waiting(fetch, 0);
+    size_t count = build_entries_find(fetch->build, &fetch->name.key, indexes);
+    stop_waiting(fetch);
+    int r = 0;
+    for (size_t i = 0; i < count && goes_on(fetch, r); i++) {
+        AUTO(buffer) struct buffer bytes = {0};
+        fetch->listed_index = indexes[i];
+        if (build_entries_read(fetch->build, indexes[i], &bytes) >= 0)
+            r = offer_entry(fetch, buffer_span(&bytes));
+    }
+    fetch->listed_index = ID_NONE;
+    return r;
+}
+
+/* Leaves out those that would take too much memory. */
+static int offer_files(struct fetch *fetch, const struct result_file *files, size_t count) {
+    struct buffer contents[MAX_ENTRIES] = {0};
+    struct reapi_blob blobs[MAX_ENTRIES] = {0};
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (files[i].copy.size > 0 || files[i].id.size > MAX_REMOTE_ENTRY_BYTES - bytes)
+            continue;
+        blobs[i] = (struct reapi_blob){files[i].id, .sink = buffer_sink, &contents[i]};
+        bytes += files[i].id.size;
+    }
+    int r = bytes > 0 ? download(fetch, blobs, count, 0) : 0;
+    for (size_t i = 0; i < count && goes_on(fetch, r); i++)
+        if (blobs[i].result == 0)
+            r = offer_entry(fetch, files[i].copy.size ? files[i].copy : buffer_span(&contents[i]));
+    for (size_t i = 0; i < count; i++)
+        buffer_cleanup(&contents[i]);
+    return r;
+}
+
+static int ask(struct fetch *fetch) {
+    AUTO(result_files) struct result_files manifest = {0};
+    int64_t timeout_ns = (int64_t)fetch->reapi.client.stall_timeout_ms * NS_PER_MS;
+    fetch->has_asked = true;
+    start_waiting(fetch, 0);
+    int r = remote_manifest_get(&fetch->reapi, &fetch->name.key, &manifest, &fetch->err);
+    int64_t duration_ns = stop_waiting(fetch);
+    if (is_failure(r))
+        return r;
+    wait_policy_note_round_trip(remote_policy(fetch->remote), duration_ns);
+    remote_note_time_left(fetch->remote, timeout_ns - duration_ns);
+    const struct result_file *files = manifest.list.items;
+    size_t count = manifest.list.count;
+    size_t copy_count = COUNT_LEADING(i, count, files[i].copy.size > 0);
+    r = offer_files(fetch, files, copy_count);
+    return copy_count < count && goes_on(fetch, r)
+               ? offer_files(fetch, files + copy_count, count - copy_count)
+               : r;
+}
+
+static int find(struct fetch *fetch) {
+    int r = fetch->build ? offer_prefetched(fetch) : 0;
+    if (!goes_on(fetch, r))
+        return r;
+    if (fetch->is_away || remote_is_away(fetch->remote))
+        return -EHOSTDOWN;
+    fetch->is_too_far = !fetch->forecast.is_worth_asking;
+    return fetch->is_too_far ? 0 : ask(fetch);
+}
+
+/* A store that has fallen silent is not to cost a short command the whole timeout, unless the user
+ * has chosen that. */
+static void set_timeout(struct fetch *fetch, int64_t start_ns) {
+    const struct forecast *forecast = &fetch->forecast;
+    fetch->left_ns = fetch->reapi.deadline_ns - start_ns;
+    fetch->reapi.client.stall_timeout_ms = (uint32_t)(fetch->left_ns / NS_PER_MS);
+    int64_t enough_ns = MIN_TIMEOUT_NS + forecast->run_ns + 4 * forecast->round_trip_ns;
+    if (forecast->run_ns && forecast->round_trip_ns && enough_ns < fetch->left_ns &&
+        !environment_value(fetch->lookup->search->query.environment, "KILN_REMOTE_TIMEOUT_MS"))
+        fetch->left_ns = enough_ns;
+}
+
+static void explain(const struct fetch *fetch, bool is_store_to_blame) {
+    struct cause *rejection = fetch->lookup->rejection;
+    if (fetch->too_large)
+        cause_set(rejection, CAUSE_OTHER_MACHINE, "%s", fetch->too_large);
+    else if (fetch->is_too_far && fetch->run_ns)
+        cause_set(rejection, CAUSE_OTHER_MACHINE, "running it is quicker than the download");
+    else if (rejection->kind == CAUSE_FIRST_SEEN && (is_store_to_blame || fetch->is_too_far))
+        rejection->kind = fetch->is_too_far ? CAUSE_REMOTE_FAR : CAUSE_REMOTE_AWAY;
+}
+
+static void count(struct fetch *fetch, int result) {
+    struct wait_policy *policy = remote_policy(fetch->remote);
+    if (fetch->run_ns)
+        wait_policy_note_run(policy, fetch->lookup->search, fetch->run_ns, false);
+    if (fetch->has_asked)
+        wait_policy_note_lookup(policy, (int64_t)fetch->use.wait_ns,
+                                fetch->is_taken ? fetch->run_ns : 0);
+    bool is_skipped = result == -EHOSTDOWN || (fetch->is_too_far && !fetch->has_asked);
+    counters_add(local_store_counters(fetch->store),
+                 &(struct tally){
+                     .remote_skipped_count = is_skipped,
+                     .remote_error_count = is_failure(result) && !is_skipped,
+                     .remote_miss_count = !fetch->is_taken && !is_failure(result) && !is_skipped,
+                     .remote_download_bytes = fetch->use.download_bytes,
+                 });
+    fetch->lookup->tally->remote_wait_ns += fetch->use.wait_ns;
+    fetch->use.lookup_count = !is_skipped;
+    fetch->use.skipped_count = is_skipped && fetch->is_too_far;
+    fetch->use.hit_count = fetch->is_taken;
+    if (fetch->build)
+        build_entries_count(fetch->build, &fetch->use);
+}
+
+bool remote_fetch(struct remote *remote, struct build_entries *build, struct local_store *store,
                   const struct validator *validator, struct lookup *lookup) {
-    struct digest key = remote_key_of(validator, lookup->search);
-    int64_t start_ns = clock_monotonic_ns();
     struct fetch fetch = {
+        .remote = remote,
+        .build = build,
         .store = store,
         .validator = validator,
         .lookup = lookup,
-        .key = key,
-        .left_ns = INT64_MAX,
-        .end_ns = start_ns + MAX_FETCH_NS,
+        .name = remote_name_of_command(validator, lookup->search),
+        .forecast = wait_policy_forecast(remote_policy(remote), lookup->search),
+        .listed_index = ID_NONE,
     };
-    int r = remote_begin(remote, &fetch.reapi, &fetch.err);
-    fetch.reapi.client.stall_timeout_ms =
-        (uint32_t)((fetch.reapi.deadline_ns - start_ns) / NS_PER_MS);
-    if (r >= 0)
-        r = find(&fetch);
-    if (!is_failure(r))
-        remote_note_time_left(remote, fetch.first_left_ns);
-    if (remote_end(remote, r, &fetch.err) && lookup->rejection->kind == CAUSE_FIRST_SEEN)
-        lookup->rejection->kind = CAUSE_REMOTE_AWAY;
+    int64_t start_ns = clock_monotonic_ns();
+    fetch.end_ns = start_ns + MAX_FETCH_NS;
+    fetch.is_away = remote_begin_at_once(remote, &fetch.reapi) < 0;
+    set_timeout(&fetch, start_ns);
+    remote_count_lookups(remote, 1);
+    int r = find(&fetch);
+    remote_count_lookups(remote, -1);
+    bool is_store_to_blame = remote_end(remote, r, &fetch.err);
+    if (!fetch.is_taken)
+        explain(&fetch, is_store_to_blame);
     /* That is no fault of the shared store's. */
-    if (fetch.too_large) {
-        cause_set(lookup->rejection, CAUSE_OTHER_MACHINE, "%s", fetch.too_large);
-        r = -ENOENT;
-    }
-    fetch.tally.remote_skipped_count = r == -EHOSTDOWN;
-    fetch.tally.remote_error_count = is_failure(r) && r != -EHOSTDOWN;
-    fetch.tally.remote_miss_count = !fetch.is_taken && !is_failure(r);
-    counters_add(local_store_counters(store), &fetch.tally);
+    count(&fetch, fetch.too_large ? -ENOENT : r);
     return fetch.is_taken;
 }

@@ -79,6 +79,6 @@ int remote_upload(struct reapi *reapi, struct local_store *store, const struct v
     r = send_batch(reapi, store, &batch, tally, err);
     if (r < 0)
         return r;
-    return remote_manifest_add(reapi, &upload->use.shared.key, &entry->identity, &batch.blobs[0].id,
-                               err);
+    return remote_manifest_add(reapi, &upload->use.shared.key, &entry->identity,
+                               buffer_span(&encoded), err);
 }

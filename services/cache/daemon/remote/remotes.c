@@ -1,10 +1,14 @@
 #include "services/cache/daemon/remote/remotes.h"
 
 #include "libs/base/lock.h"
+#include "libs/base/mask.h"
+#include "libs/base/text.h"
 #include "services/cache/daemon/remote/command_writer.h"
 #include "services/cache/daemon/remote/near_matches.h"
+#include "services/cache/daemon/remote/remote_builds.h"
 #include "services/cache/daemon/remote/remote_entry.h"
 #include "services/cache/daemon/remote/remote_fetch.h"
+#include "services/cache/daemon/validate/environment.h"
 
 /* A flush waits no longer than this for what only explains misses. */
 #define MAX_COMMAND_FLUSH_NS (10 * NS_PER_SECOND)
@@ -13,8 +17,10 @@
 struct slot {
     struct remotes *remotes;
     struct digest identity;
+    struct digest identity_without_secrets; /* set once a build has named it */
     struct remote *remote;
     struct uploader *uploader;
+    struct remote_builds *builds;
     struct near_matches *near_matches;
     struct command_writer *command_writer;
     unsigned user_count;
@@ -33,6 +39,7 @@ static void clear_slot(struct slot *slot) {
     if (slot->remote)
         remote_abort(slot->remote);
     uploader_free(slot->uploader);
+    remote_builds_free(slot->builds);
     near_matches_free(slot->near_matches);
     command_writer_free(slot->command_writer);
     remote_free(slot->remote);
@@ -45,15 +52,20 @@ void remotes_free(struct remotes *remotes) {
     free(remotes);
 }
 
+static bool is_unused(const struct slot *slot) {
+    if (slot->user_count > 0)
+        return false;
+    return remote_is_away(slot->remote) ||
+           (uploader_pending_count(slot->uploader) == 0 && !remote_builds_are_busy(slot->builds));
+}
+
 /* That of these settings; else the one unused for longest. An expired token's uploads never end. */
 static struct slot *choose_slot(struct remotes *remotes, const struct digest *identity) {
     struct slot *oldest = NULL;
     for (struct slot *slot = remotes->slots; slot < remotes->slots + MAX_REMOTES; slot++) {
         if (slot->remote && digest_equal(&slot->identity, identity))
             return slot;
-        bool is_idle = !slot->remote ||
-                       (slot->user_count == 0 && (uploader_pending_count(slot->uploader) == 0 ||
-                                                  remote_is_away(slot->remote)));
+        bool is_idle = !slot->remote || is_unused(slot);
         if (is_idle && (!oldest || slot->used_ns < oldest->used_ns))
             oldest = slot;
     }
@@ -72,7 +84,10 @@ static int open_slot(struct slot *slot, const struct remote_settings *settings, 
         return r;
     struct uploader_options options = {slot->remotes->store, slot->remotes->validator,
                                        slot->remote};
-    return uploader_new(&options, &slot->uploader);
+    r = uploader_new(&options, &slot->uploader);
+    if (r < 0)
+        return r;
+    return remote_builds_new(&options, slot->uploader, &slot->builds);
 }
 
 /* With the mutex held. On failure the slot stays as it was. */
@@ -123,6 +138,36 @@ static void slot_cleanup(struct slot **taken) {
     }
 }
 
+/* A build that clears its environment keeps its settings, but for the secrets. */
+static struct slot *take_of_build(struct remotes *remotes, const struct remote_settings *settings,
+                                  const struct query *query) {
+    HOLD(&remotes->mutex);
+    for (struct slot *slot = remotes->slots; slot < remotes->slots + MAX_REMOTES; slot++) {
+        if (!slot->remote || !digest_equal(&slot->identity_without_secrets, &settings->identity))
+            continue;
+        AUTO(build_entries_loan)
+        struct build_entries *build = remote_builds_borrow(slot->builds, query);
+        slot->user_count += build != NULL;
+        if (build)
+            return slot;
+    }
+    return NULL;
+}
+
+static void note_identity_without_secrets(struct slot *slot, struct span environment) {
+    AUTO(buffer) struct buffer plain = {0};
+    for (const char *entry = NULL; (entry = strings_next(environment, entry));) {
+        AUTO(memory) char *masked = mask_copy(NULL, entry);
+        if (masked && strcmp(masked, entry) == 0)
+            buffer_append(&plain, entry, strlen(entry) + 1);
+    }
+    struct remote_settings settings;
+    if (plain.failed || remote_settings_read(buffer_span(&plain), &settings, NULL) < 0)
+        return;
+    HOLD(&slot->remotes->mutex);
+    slot->identity_without_secrets = settings.identity;
+}
+
 static int skip_lookup(struct remotes *remotes, struct lookup *lookup, int code) {
     if (!lookup->notice->message[0])
         error_set(lookup->notice, code, "%s", error_text(NULL, code));
@@ -138,14 +183,38 @@ static int remote_lookup(struct entry_source *source, struct lookup *lookup) {
         return skip_lookup(remotes, lookup, r);
     if (!settings.url)
         return 0;
-    AUTO(slot) struct slot *slot = NULL;
-    r = take(remotes, &settings, &slot, lookup->notice);
+    AUTO(slot) struct slot *slot = take_of_build(remotes, &settings, &lookup->search->query);
+    r = slot ? 0 : take(remotes, &settings, &slot, lookup->notice);
     if (r < 0)
         return skip_lookup(remotes, lookup, r);
-    if (remote_fetch(slot->remote, remotes->store, remotes->validator, lookup))
+    AUTO(build_entries_loan)
+    struct build_entries *build = remote_builds_borrow(slot->builds, &lookup->search->query);
+    if (remote_fetch(slot->remote, build, remotes->store, remotes->validator, lookup))
         return 1;
     remote_take_notice(slot->remote, lookup->notice);
     return 0;
+}
+
+/* NULL if the query names no shared store. */
+static struct slot *take_for(struct remotes *remotes, const struct query *query,
+                             bool *ret_is_read_only) {
+    struct remote_settings settings;
+    if (remote_settings_read(query->environment, &settings, NULL) < 0 || !settings.url)
+        return NULL;
+    if (ret_is_read_only)
+        *ret_is_read_only = settings.is_read_only;
+    struct slot *slot = take_of_build(remotes, &settings, query);
+    if (!slot)
+        take(remotes, &settings, &slot, NULL);
+    return slot;
+}
+
+static void add_to_build(const struct slot *slot, const struct query *query,
+                         const struct entry_use *use, bool has_run) {
+    AUTO(build_entries_loan)
+    struct build_entries *build = remote_builds_borrow(slot->builds, query);
+    if (build)
+        build_entries_note_local(build, use, has_run);
 }
 
 static int remote_publish(struct entry_source *source, struct publication *publication) {
@@ -153,38 +222,64 @@ static int remote_publish(struct entry_source *source, struct publication *publi
     if (publication->kind == PUBLICATION_IMPORT)
         return 0;
     const struct search *search = publication->search;
-    struct remote_settings settings;
-    if (remote_settings_read(search->query.environment, &settings, NULL) < 0 || !settings.url ||
-        settings.is_read_only)
+    bool is_read_only = false;
+    AUTO(slot) struct slot *slot = take_for(remotes, &search->query, &is_read_only);
+    if (!slot)
         return 0;
     bool is_proof = publication->kind == PUBLICATION_PROVEN_IMPORT;
+    if (!is_proof)
+        wait_policy_note_run(remote_policy(slot->remote), search, publication->result->compile_ns,
+                             true);
     if (!shared_name_is_set(&publication->shared)) {
         counters_add(local_store_counters(remotes->store),
-                     &(struct tally){.remote_kept_local_count = !is_proof});
+                     &(struct tally){.remote_kept_local_count = !is_proof && !is_read_only});
         return 0;
     }
-    AUTO(slot) struct slot *slot = NULL;
-    if (take(remotes, &settings, &slot, NULL) < 0)
-        return 0;
     struct upload upload = {{publication->key, publication->identity, publication->shared},
                             is_proof};
+    add_to_build(slot, &search->query, &upload.use, true);
+    if (is_read_only)
+        return 0;
     uploader_add(slot->uploader, &upload);
     if (!is_proof)
         command_writer_add(slot->command_writer, search);
     return 0;
 }
 
-/* NULL if the search has no shared store. */
-static struct slot *take_for(struct remotes *remotes, const struct search *search) {
-    struct remote_settings settings;
-    struct slot *slot = NULL;
-    if (remote_settings_read(search->query.environment, &settings, NULL) >= 0 && settings.url)
-        take(remotes, &settings, &slot, NULL);
-    return slot;
+static void note_use(struct entry_source *source, const struct query *query,
+                     const struct entry_use *use) {
+    if (!query->command_id || !shared_name_is_set(&use->shared))
+        return;
+    AUTO(slot) struct slot *slot = take_for((struct remotes *)source, query, NULL);
+    if (slot)
+        add_to_build(slot, query, use, false);
+}
+
+int remotes_begin_build(struct remotes *remotes, const struct build_notice *notice,
+                        struct error *err) {
+    /* The first command tells what is wrong with the settings. */
+    AUTO(slot)
+    struct slot *slot =
+        take_for(remotes, &(struct query){.environment = notice->environment}, NULL);
+    if (!slot)
+        return 0;
+    note_identity_without_secrets(slot, notice->environment);
+    return remote_builds_begin(slot->builds, notice, err);
+}
+
+void remotes_end_build(struct remotes *remotes, const struct build_notice *notice) {
+    bool is_read_only = false;
+    AUTO(slot)
+    struct slot *slot =
+        take_for(remotes, &(struct query){.environment = notice->environment}, &is_read_only);
+    if (!slot)
+        return;
+    is_read_only |= text_is_on(environment_value(notice->environment, "KILN_READ_ONLY"));
+    remote_builds_end(slot->builds, notice->directory, !is_read_only);
 }
 
 void remotes_ask_why(struct remotes *remotes, const struct search *search) {
-    AUTO(slot) struct slot *slot = take_for(remotes, search);
+    AUTO(slot) struct slot *slot = take_for(remotes, &search->query, NULL);
     if (slot)
         near_matches_ask(slot->near_matches, search);
 }
@@ -192,7 +287,8 @@ void remotes_ask_why(struct remotes *remotes, const struct search *search) {
 void remotes_log_miss(struct remotes *remotes, const struct search *search, struct miss_log *log,
                       struct miss *miss, const struct result *result) {
     AUTO(slot)
-    struct slot *slot = miss->cause.kind == CAUSE_FIRST_SEEN ? take_for(remotes, search) : NULL;
+    struct slot *slot =
+        miss->cause.kind == CAUSE_FIRST_SEEN ? take_for(remotes, &search->query, NULL) : NULL;
     if (slot)
         near_matches_log_miss(slot->near_matches, search, log, miss, result);
     else
@@ -204,10 +300,11 @@ int remotes_new(struct local_store *store, const struct validator *validator,
     struct remotes *remotes = malloc(sizeof(*remotes));
     if (!remotes)
         return -ENOMEM;
-    *remotes = (struct remotes){{.find = remote_lookup, .publish = remote_publish},
-                                store,
-                                validator,
-                                .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *remotes =
+        (struct remotes){{.find = remote_lookup, .publish = remote_publish, .note_use = note_use},
+                         store,
+                         validator,
+                         .mutex = PTHREAD_MUTEX_INITIALIZER};
     *ret = remotes;
     return 0;
 }
@@ -236,6 +333,7 @@ size_t remotes_list(struct remotes *remotes, struct remote_row *ret) {
         AUTO(slot) struct slot *slot = take_at(remotes, i);
         if (!slot)
             continue;
+        remote_builds_are_busy(slot->builds);
         remote_read_status(slot->remote, &ret[count].status);
         ret[count++].pending_count = uploader_pending_count(slot->uploader);
     }

@@ -23,6 +23,11 @@ void remotes_free(struct remotes *remotes);
 /* It finds as remote_fetch.h says, and publishes in the background (uploader.h). */
 struct entry_source *remotes_source(struct remotes *remotes);
 
+/* See remote_builds.h. */
+int remotes_begin_build(struct remotes *remotes, const struct build_notice *notice,
+                        struct error *err);
+void remotes_end_build(struct remotes *remotes, const struct build_notice *notice);
+
 /* For a miss that nothing explains: starts to look for a near match, as near_matches.h says. */
 void remotes_ask_why(struct remotes *remotes, const struct search *search);
 /* Adds a stored run to the log, with the cause that this has found. It does not wait. */

@@ -23,6 +23,7 @@ enum {
 struct job {
     struct job *prev, *next;
     struct upload upload;
+    struct upload_task *task; /* in the place of that; or NULL */
     unsigned attempt_count;
 };
 
@@ -32,6 +33,7 @@ struct uploader {
     pthread_cond_t changed;
     struct job *queue;
     size_t pending_count;
+    size_t running_count;
     uint64_t failed_count;
     int64_t failing_since_ns; /* 0 after a success */
     int64_t failed_at_ns;
@@ -54,6 +56,7 @@ int uploader_new(const struct uploader_options *options, struct uploader **ret) 
 
 static bool is_held_up(const struct uploader *uploader) {
     return clock_monotonic_ns() < uploader->paused_until_ns ||
+           (uploader->queue->task && uploader->running_count > 0) ||
            remote_is_away(uploader->options.remote);
 }
 
@@ -67,9 +70,17 @@ static struct job *await_job(struct uploader *uploader) {
             pthread_cond_wait(&uploader->changed, &uploader->mutex);
     }
     struct job *job = uploader->is_stopping ? NULL : uploader->queue;
-    if (job)
-        DL_DELETE(uploader->queue, job);
+    if (!job)
+        return NULL;
+    DL_DELETE(uploader->queue, job);
+    uploader->running_count++;
     return job;
+}
+
+static void job_free(struct job *job) {
+    if (job->task)
+        job->task->end(job->task);
+    free(job);
 }
 
 /* A client that may not write has nothing to do, which is no failure. */
@@ -82,8 +93,10 @@ static int attempt(const struct uploader_options *options, const struct job *job
         return r;
     reapi.deadline_ns = 0;
     reapi.client.stall_timeout_ms = STALL_TIMEOUT_MS;
-    r = remote_upload(&reapi, options->store, options->validator, &job->upload, &tally, err);
-    tally.remote_upload_count = r >= 0 && !job->upload.is_proof;
+    r = job->task
+            ? job->task->run(job->task, &reapi, err)
+            : remote_upload(&reapi, options->store, options->validator, &job->upload, &tally, err);
+    tally.remote_upload_count = r >= 0 && !job->task && !job->upload.is_proof;
     counters_add(local_store_counters(options->store), &tally);
     if (r == -ESTALE)
         error_set(err, r, "an entry's files were evicted or changed here before their upload");
@@ -118,6 +131,7 @@ static void *work(void *argument) {
         int64_t start_ns = clock_monotonic_ns();
         int r = attempt(&uploader->options, job, &err);
         HOLD(&uploader->mutex);
+        uploader->running_count--;
         if (r >= 0)
             uploader->failing_since_ns = uploader->paused_until_ns = 0;
         else if (r == -ESTALE) /* which says nothing of the store */
@@ -128,7 +142,7 @@ static void *work(void *argument) {
             DL_APPEND(uploader->queue, job);
             continue;
         }
-        free(job);
+        job_free(job);
         uploader->pending_count--;
         pthread_cond_broadcast(&uploader->changed);
         if (r < 0) {
@@ -141,7 +155,7 @@ static void *work(void *argument) {
     return NULL;
 }
 
-void uploader_add(struct uploader *uploader, const struct upload *upload) {
+static bool add_job(struct uploader *uploader, struct job content) {
     HOLD(&uploader->mutex);
     if (uploader->thread_count < THREAD_COUNT && uploader->thread_count <= uploader->pending_count)
         uploader->thread_count +=
@@ -154,12 +168,22 @@ void uploader_add(struct uploader *uploader, const struct upload *upload) {
         error_set(&uploader->trouble, 0, "more than %d entries were waiting", MAX_PENDING);
         counters_add(local_store_counters(uploader->options.store),
                      &(struct tally){.remote_upload_failed_count = 1});
-        return;
+        return false;
     }
-    job->upload = *upload;
+    *job = content;
     DL_APPEND(uploader->queue, job);
     uploader->pending_count++;
     pthread_cond_broadcast(&uploader->changed);
+    return true;
+}
+
+void uploader_add(struct uploader *uploader, const struct upload *upload) {
+    add_job(uploader, (struct job){.upload = *upload});
+}
+
+void uploader_add_task(struct uploader *uploader, struct upload_task *task) {
+    if (!add_job(uploader, (struct job){.task = task}))
+        task->end(task);
 }
 
 size_t uploader_pending_count(struct uploader *uploader) {
@@ -232,7 +256,7 @@ void uploader_free(struct uploader *uploader) {
                      &(struct tally){.remote_upload_failed_count = uploader->pending_count});
     for (struct job *job = uploader->queue, *next; job; job = next) {
         next = job->next;
-        free(job);
+        job_free(job);
     }
     free(uploader);
 }

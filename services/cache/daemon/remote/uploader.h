@@ -16,6 +16,15 @@ int uploader_new(const struct uploader_options *options, struct uploader **ret);
 void uploader_free(struct uploader *uploader);
 
 void uploader_add(struct uploader *uploader, const struct upload *upload);
+
+/* Work that is done once the uploads before it have had their turn, and is repeated as they are. */
+struct upload_task {
+    int (*run)(struct upload_task *task, struct reapi *reapi, struct error *err);
+    /* After the last run, if there was any. It must not call the uploader. */
+    void (*end)(struct upload_task *task);
+};
+void uploader_add_task(struct uploader *uploader, struct upload_task *task);
+
 /* Those that wait, and those under way. */
 size_t uploader_pending_count(struct uploader *uploader);
 

@@ -166,6 +166,14 @@ int local_store_check_artifacts(struct local_store *store, const struct result *
     return 0;
 }
 
+bool local_store_has_artifact(struct local_store *store, const struct artifact *artifact) {
+    struct stored_path path = stored_path_of(ARTIFACTS_DIR, &artifact->digest);
+    char cold[sizeof(path.text) + sizeof(COLD_SUFFIX)];
+    snprintf(cold, sizeof(cold), "%s" COLD_SUFFIX, path.text);
+    return faccessat(store->dir_fd, path.text, F_OK, 0) == 0 ||
+           faccessat(store->dir_fd, cold, F_OK, 0) == 0;
+}
+
 bool local_store_reuse_artifact(struct local_store *store, const struct artifact *artifact) {
     return artifact_store_reuse(store->dir_fd, artifact);
 }

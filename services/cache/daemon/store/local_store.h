@@ -73,6 +73,8 @@ int local_store_commit_artifact(struct local_store *store, struct staged_file *f
  * damaged. The first returns a descriptor, and the second reads all of a result's files. */
 int local_store_open_artifact(struct local_store *store, const struct artifact *artifact);
 int local_store_check_artifacts(struct local_store *store, const struct result *result);
+/* Whether it is there at all, cold or not. That reads nothing. */
+bool local_store_has_artifact(struct local_store *store, const struct artifact *artifact);
 /* Whether it is there, intact, and not some build's output as well. That counts as a use. */
 bool local_store_reuse_artifact(struct local_store *store, const struct artifact *artifact);
 

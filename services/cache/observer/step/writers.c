@@ -117,25 +117,23 @@ static void watch_directory(const struct writers *writers, const char *path) {
     inotify_add_watch(writers->fd, directory, IN_CLOSE_WRITE | IN_ONLYDIR);
 }
 
-static int add_file(struct writers *writers, int watch) {
-    int r = vector_push(&writers->files, (struct watched_file){0});
-    if (r < 0)
-        return r;
-    return id_map_set(&writers->indexes, (uint64_t)watch, (uint32_t)writers->files.count - 1);
+static struct watched_file *add_file(struct writers *writers, int watch, const char *path) {
+    watch_directory(writers, path);
+    if (vector_extend(&writers->files, writers->files.count + 1) < 0 ||
+        id_map_set(&writers->indexes, (uint64_t)watch, (uint32_t)writers->files.count - 1) < 0)
+        return NULL;
+    return find_file(writers, watch);
 }
 
 void writers_watch(struct writers *writers, const char *path, unsigned opening_count) {
     int watch = add_watch(writers, path);
     if (watch < 0)
         return;
-    if (!find_file(writers, watch)) {
-        watch_directory(writers, path);
-        if (add_file(writers, watch) < 0) {
-            fail(writers, REASON_CANNOT_WATCH);
-            return;
-        }
+    struct watched_file *file = find_file(writers, watch) ?: add_file(writers, watch, path);
+    if (!file) {
+        fail(writers, REASON_CANNOT_WATCH);
+        return;
     }
-    struct watched_file *file = find_file(writers, watch);
     file->closings_left += opening_count;
     file->latest_change_ns = clock_read_ns(CLOCK_REALTIME);
     take_events(writers);
