@@ -87,6 +87,34 @@ static int put_local(struct export *export, const struct entry_use *use, struct 
     return record_writer_put_entry(&export->writer, name, entry, buffer_span(&encoded));
 }
 
+/* Whether the entry has the very result of an imported one, whose id it then fills in. */
+static bool find_original(const struct export *export, const struct entry_use *use,
+                          struct record_name *name) {
+    struct local_store *store = export->archives->store;
+    AUTO(imported_list) struct imported_list imported;
+    local_store_load_imported(store, &name->key, &imported);
+    AUTO(entry_list) struct entry_list *local = NULL;
+    if (imported.count == 0 || local_store_load_entries(store, &use->key, &local) < 0)
+        return false;
+    for (size_t i = 0; i < local->count; i++) {
+        if (!digest_equal(&local->entries[i]->identity, &use->identity))
+            continue;
+        name->id = checksum_of(local->entries[i]->result);
+        return imported_list_find(&imported, name->id) != NULL;
+    }
+    return false;
+}
+
+/* Preparing an entry reads all of its headers again, which takes longer than its hit did. So one
+ * that has come in an archive, and needed no other paths, goes on as it came. */
+static int put_used(struct export *export, const struct logged_use *use, struct record_name *name) {
+    *name = (struct record_name){use->entry.shared.key, use->imported_id};
+    if (!checksum_equal(name->id, (struct checksum){0}))
+        return put_imported(export, name);
+    int r = find_original(export, &use->entry, name) ? put_imported(export, name) : 0;
+    return r != 0 ? r : put_local(export, &use->entry, name);
+}
+
 /* --- Uses. */
 
 /* Gives the entry's id, or zero if it is left out. */
@@ -96,9 +124,8 @@ static int export_entry(struct export *export, const struct logged_use *use, str
         export->summary.kept_local_count++;
         return 0;
     }
-    struct record_name name = {use->entry.shared.key, use->imported_id};
-    bool is_local = checksum_equal(name.id, (struct checksum){0});
-    int r = is_local ? put_local(export, &use->entry, &name) : put_imported(export, &name);
+    struct record_name name;
+    int r = put_used(export, use, &name);
     export->summary.gone_count += r == 0;
     if (r <= 0)
         return r;
