@@ -2,6 +2,7 @@ exports_files([
     ".bazelversion",
     ".clang-tidy",
     "docs/api.md",
+    "docs/ci.md",
     "docs/deployment.md",
 ])
 

@@ -207,8 +207,9 @@ int flush_cache(const struct options *options, struct error *err) {
 const struct command cache_commands[] = {
     {"cache stats", "Show hits, misses, size, time saved, and where a compile's time goes.", true,
      .run = stats},
-    {"cache zero", "Reset the statistics, and forget the recent misses. The entries are kept.",
-     true, .run = zero},
+    {"cache zero",
+     "Reset the statistics and the recent misses, and begin a new job. The entries are kept.", true,
+     .run = zero},
     {"cache clear", "Remove all entries. The statistics are kept.", true, .run = clear},
     {"cache flush", "Wait until the entries on their way to the shared store are there.", true,
      .run = flush_cache},

@@ -22,6 +22,7 @@ _SERVICES = {
     "test_build_systems": "cache trace",
     "test_cache_archive": "cache store trace",
     "test_cache_archive_files": "cache gateway",
+    "test_cache_ci_jobs": "cache store trace",
     "test_cache_cuda": "cache store trace",
     "test_cache_audit": "cache trace",
     "test_cache_machines": "cache store",
@@ -112,6 +113,7 @@ _FOR_UI = glob(["ui/*.cjs"]) + ["//tools:browser"]
 
 _OTHER_FILES = {
     "test_cache_archive_files": ["//protos:archive_descriptors"],
+    "test_cache_ci_jobs": ["//:docs/ci.md"],
     "test_counting": ["//tools:count_tests"],
     "test_demo": ["//tools:demo_steps"],
     "test_farm_drill": _FOR_RELEASE,

@@ -109,6 +109,19 @@ def test_a_job_begins_with_zero_or_an_import_and_outlasts_the_daemon(w, jobs):
     assert jobs.export() == {}
 
 
+def test_a_full_log_of_uses_makes_way_and_still_counts(w, jobs):
+    run(w, "kiln-cc gcc -c a.c")
+    jobs.export()
+    log = w.kiln_dir / "cache/uses"
+    os.truncate(log, 35_000_000)
+    run(w, f"kiln-cc {COMPILE}")
+    jobs.export()
+    run(w, f"kiln-cc {COMPILE} -O1")
+    assert jobs.export() == {"entry_count": 3} and log.stat().st_size < 1000
+    w.zero()
+    assert list(log.parent.glob("uses*")) == []
+
+
 def test_a_read_only_job_passes_its_hits_on(w, jobs):
     run(w, f"kiln-cc {COMPILE}")
     for _ in range(2):

@@ -375,6 +375,8 @@ need_programs() {
     # Debian's would be on PATH, where Meson would put it into every build.
     want_programs ccache-4.14 ccache ccache=4.14
     want_programs sccache-0.11.0 sccache sccache=0.11.0
+    want_programs actionlint-1.7.12 actionlint actionlint=1.7.12
+    want_programs check-jsonschema-0.35.0 check-jsonschema check-jsonschema=0.35.0
   fi
   if [[ " $* " == *" cluster "* ]]; then
     want_programs kubernetes-1.34.3 "kubectl kube-apiserver etcd" kubernetes-{server,client}=1.34.3 etcd=3.4.16

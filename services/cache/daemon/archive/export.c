@@ -201,7 +201,8 @@ int archive_export(struct archives *archives, span_sink *sink, void *context,
     int r = use_log_read(&archives->uses, &uses);
     if (r < 0)
         return error_wrap(err, r, "read the log of this job's uses");
-    AUTO(export) struct export export = {archives, .writer = {archives->store, sink, context, err}};
+    AUTO(export)
+    struct export export = {archives, .writer = {archives->store, sink, context, .err = err}};
     /* The innermost come first, so that a step's contents are known when it is reached. */
     for (size_t depth = MAX_OUTER_STEPS + 1; depth-- > 0;) {
         r = export_uses_at(&export, &uses, depth);
