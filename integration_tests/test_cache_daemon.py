@@ -262,7 +262,7 @@ def test_a_daemon_of_another_version(w):
 def test_the_daemon_survives_nonsense(w):
     pid = w.daemon_pid()
     chance = random.Random(2)
-    head = b"KC\x08"
+    head = b"KC\x0a"
     frames = [b"", b"GET / HTTP/1.1\r\n\r\n", b"KC\x7f\x00\0\0\0\0", head + b"\x00\xff\xff\xff\xff"]
     for kind in list(range(16)) * 20:
         body = chance.randbytes(chance.randrange(200))
