@@ -49,6 +49,8 @@ class Route:
 def describe(build: dict[str, object]) -> str:
     """Takes the totals of a build's report."""
     text = f"{build['hit_count']} hits, {build['miss_count']} misses"
+    if build["uncached_count"]:
+        text += f", {build['uncached_count']} uncached"
     use = build.get("store_use")
     if not isinstance(use, dict):
         return text
