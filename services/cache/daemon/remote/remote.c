@@ -196,7 +196,7 @@ struct shared_batch *remote_batch(struct remote *remote) {
 }
 
 int remote_count_lookups(struct remote *remote, int change) {
-    return remote->lookup_count += change;
+    return atomic_fetch_add(&remote->lookup_count, change) + change;
 }
 
 void remote_keep_alive(struct remote *remote, const struct blob_id *id) {
