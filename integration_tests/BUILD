@@ -68,6 +68,7 @@ _SERVICES = {
     "test_rpc_security": "cache store",
     "test_secrets": "cache heap trace",
     "test_setup": "",
+    "test_store_credentials": "cache heap store trace",
     "test_store_deaths": "cache store",
 }
 
