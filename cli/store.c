@@ -7,6 +7,7 @@
 #include "libs/base/text.h"
 #include "libs/direct_s3/direct_s3.h"
 #include "libs/local/local.h"
+#include "libs/rpc/store_client.h"
 
 static int connect_to_store(const struct options *options, struct rpc_client **ret,
                             struct error *err) {
@@ -17,8 +18,8 @@ static int connect_to_store(const struct options *options, struct rpc_client **r
                          "`kiln cache stats` has this machine's hits and uploads");
     if (remote) {
         struct rpc_url url;
-        char title[sizeof(url.address) + 64];
-        snprintf(title, sizeof(title), "kiln-store at %s", remote);
+        char title[sizeof(struct shown_url) + 64];
+        snprintf(title, sizeof(title), "kiln-store at %s", shown_url_of(remote).text);
         return services_connect_remote_store(title, &url, ret, err);
     }
     char dir[PATH_MAX];

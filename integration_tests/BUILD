@@ -25,6 +25,7 @@ _SERVICES = {
     "test_cache_ci_jobs": "cache store trace",
     "test_cache_cuda": "cache store trace",
     "test_cache_audit": "cache trace",
+    "test_cache_headers": "cache trace",
     "test_cache_machines": "cache store",
     "test_cache_nested_steps": "cache store trace",
     "test_cache_other_tools": "cache store trace",

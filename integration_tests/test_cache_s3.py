@@ -191,6 +191,7 @@ def test_uploads_outlast_a_bucket_that_is_busy(w, other, front):
     "env, words",
     [
         ({"KILN_REMOTE": "s3://"}, "is not s3://BUCKET"),
+        ({"KILN_REMOTE": "s3://key:secret@farm"}, "takes no keys"),
         ({"KILN_REMOTE": "s3://absent"}, "NoSuchBucket"),
         ({"AWS_ENDPOINT_URL": "http://127.0.0.1:1"}, "S3 is out of reach"),
         ({"AWS_SECRET_ACCESS_KEY": ""}, "set both"),

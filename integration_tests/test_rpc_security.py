@@ -224,7 +224,7 @@ def test_settings_that_are_refused(w):
         ({"KILN_REMOTE": "grpc://store.invalid:1"} | WRITER, "in the clear"),
         ({"KILN_REMOTE": "grpc://127.0.0.1:1", "KILN_TOKEN": "two secret words"}, "one word"),
         ({"KILN_REMOTE": "grpc://127.0.0.1:1", "KILN_TOKEN_FILE": "/absent"} | WRITER, "not both"),
-        ({"KILN_REMOTE": "grpcs://user:secret@127.0.0.1:1"}, "is not grpc://"),
+        ({"KILN_REMOTE": "grpcs://user:secret@127.0.0.1:x"}, "is not grpc://"),
         ({"KILN_REMOTE": "http://127.0.0.1:1"}, "is not grpc://"),
         ({"KILN_REMOTE": "grpc://127.0.0.1"}, "is not grpc://"),
         ({"KILN_REMOTE": "grpc://127.0.0.1:70000"}, "is not grpc://"),

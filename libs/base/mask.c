@@ -99,6 +99,8 @@ static struct range next_word(const char *at, const char *end) {
 
 bool mask_is_secret_name(const char *name, size_t length) {
     const char *end = name + length;
+    if (is_listed((struct range){name, end}, "kiln_remote_headers "))
+        return true;
     struct range first = next_word(name, end);
     struct range before_last = {name, name};
     struct range last = before_last;

@@ -47,6 +47,8 @@ static int locate(struct s3_client *client, const struct s3_blobstore_options *o
     const char *bucket = text_after(options->url, "s3://") ?: "";
     int length =
         (int)strspn(bucket, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_");
+    if (bucket[length] != '/' && strchr(bucket, '@'))
+        return error_set(err, -EINVAL, "an s3:// URL takes no keys; use AWS's variables");
     if (length == 0 || (bucket[length] && bucket[length] != '/'))
         return error_set(err, -EINVAL, "\"%s\" is not s3://BUCKET or s3://BUCKET/PREFIX",
                          options->url);

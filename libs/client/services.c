@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "libs/rpc/store_client.h"
+
 static const struct rpc_client_options settings = {.timeout_ms = RPC_NO_TIMEOUT, .pings = true};
 
 /* `variable` is where the address came from. */
@@ -40,9 +42,6 @@ int services_connect_gpu(const struct services *services, struct rpc_client **re
 
 int services_connect_remote_store(const char *title, struct rpc_url *ret_url,
                                   struct rpc_client **ret, struct error *err) {
-    int r = rpc_url_parse(getenv("KILN_REMOTE") ?: "", ret_url, err);
-    if (r < 0)
-        return error_wrap(err, r, "KILN_REMOTE");
-    return rpc_client_new_remote(ret_url, rpc_own_variable, NULL,
-                                 (struct rpc_client_options){.title = title}, ret, err);
+    return rpc_client_new_store(getenv("KILN_REMOTE") ?: "", rpc_own_variable, NULL,
+                                (struct rpc_client_options){.title = title}, ret_url, ret, err);
 }

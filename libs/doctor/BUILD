@@ -12,6 +12,7 @@ c_library(
         "//libs/direct_s3",
         "//libs/local",
         "//libs/reapi",
+        "//libs/rpc:core",
         "//protos:cache",
     ],
 )

@@ -18,6 +18,7 @@
 #include "libs/direct_s3/direct_s3.h"
 #include "libs/local/local.h"
 #include "libs/reapi/client.h"
+#include "libs/rpc/store_client.h"
 
 #define REMOTE_TIMEOUT_NS (10 * NS_PER_SECOND)
 
@@ -242,7 +243,7 @@ static void check_remote(struct diagnosis *diagnosis) {
     if (url && direct_s3_is_url(url))
         check_bucket(diagnosis, url);
     else if (url)
-        check_server(diagnosis, url);
+        check_server(diagnosis, shown_url_of(url).text);
 }
 
 void doctor_diagnose(const struct services *services, struct diagnosis *ret) {

@@ -14,9 +14,20 @@ enum {
 };
 
 static const char *const names[] = {
-    "KILN_DIR",           "KILN_ROOT",        "KILN_TOKEN_FILE", "KILN_TLS_CA",
-    "KILN_CLIENT_CERT",   "KILN_CLIENT_KEY",  "KILN_TLS_CERT",   "KILN_TLS_KEY",
-    "KILN_TLS_CLIENT_CA", "KILN_AUTH_TOKENS", "KILN_DEBUG_DIR",  "KILN_ADOPT",
+    "KILN_DIR",
+    "KILN_ROOT",
+    "KILN_TOKEN_FILE",
+    "KILN_TLS_CA",
+    "KILN_CLIENT_CERT",
+    "KILN_CLIENT_KEY",
+    "KILN_TLS_CERT",
+    "KILN_TLS_KEY",
+    "KILN_TLS_CLIENT_CA",
+    "KILN_AUTH_TOKENS",
+    "KILN_DEBUG_DIR",
+    "KILN_ADOPT",
+    "KILN_REMOTE_HEADERS_FILE",
+    "KILN_REMOTE_PASSWORD_FILE",
 };
 
 static bool is_relative(const char *value) {

@@ -124,7 +124,7 @@ static bool run_batch(struct rpc_stream *stream, const grpc_op *ops, size_t coun
 static grpc_op headers_of(struct connected_call *connected) {
     return (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA,
                      .data.send_initial_metadata = {.count = connected->header_count,
-                                                    .metadata = &connected->header}};
+                                                    .metadata = connected->headers}};
 }
 
 int rpc_stream_start_later(struct rpc_client *client, const struct rpc_method *method,
@@ -150,7 +150,8 @@ static int explain(const struct rpc_stream *stream, int result, struct error *er
         return result;
     error_set(err, result, "%.*s", (int)GRPC_SLICE_LENGTH(stream->details),
               (const char *)GRPC_SLICE_START_PTR(stream->details));
-    const struct rpc_connection *connection = stream->client.connection;
+    struct rpc_connection *connection = stream->client.connection;
+    rpc_connection_hide_headers(connection, err->message);
     bool is_late = result == -ETIMEDOUT && (stream->has_stalled || has_passed(stream->deadline));
     /* gRPC gives UNKNOWN for some lost connections, and Kiln's servers never do. */
     bool is_lost = result == -EAGAIN || stream->status == GRPC_STATUS_UNKNOWN;

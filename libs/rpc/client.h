@@ -25,6 +25,16 @@ struct rpc_client_security {
     const char *token_file;
 };
 
+/* What else each call carries; any may be NULL. The files are followed like those above. An
+ * authorization header or a user takes the place of the token. */
+struct rpc_client_headers {
+    const char *list; /* as headers.h describes it */
+    const char *list_file;
+    const char *user; /* for Basic authentication, with one of the next two */
+    const char *password;
+    const char *password_file;
+};
+
 struct rpc_client_options {
     uint32_t timeout_ms;        /* the deadline of each call. Default 30 s */
     uint32_t max_message_bytes; /* of a response. Default 16 MiB */
@@ -39,6 +49,7 @@ struct rpc_client_options {
     /* Such as "kiln-gpu at grpc://HOST:PORT". It opens the message of a call that could not reach
      * the server or was not admitted. NULL for a caller that names the server itself. */
     const char *title;
+    struct rpc_client_headers headers;
 };
 
 /* Safe to share between threads. A copy with other timeouts is a client of the same connection. */

@@ -32,6 +32,7 @@ struct rpc_connection {
     bool uses_tls;
     struct tls_files paths;
     const char *token_path;
+    struct rpc_client_headers header_sources;
     uint32_t max_message_bytes;
     uint32_t window_bytes;
     const char *server_name;
@@ -44,6 +45,7 @@ struct rpc_connection {
     int64_t refreshed_ns;
     struct tls_files texts;
     char *authorization;
+    struct buffer headers; /* as headers_read gives them */
     grpc_channel *channel; /* NULL until the next call */
     struct connected_call *calls;
     bool is_aborted;
@@ -76,12 +78,24 @@ static void drop_channel(struct rpc_connection *connection) {
     destroy_if_unused(connection, MOVE(connection->channel));
 }
 
+static int refresh_headers(struct rpc_connection *connection, struct error *err) {
+    AUTO(buffer) struct buffer headers = {0};
+    int r = headers_read(&connection->header_sources, &headers, err);
+    if (r < 0)
+        return r;
+    buffer_cleanup(&connection->headers);
+    connection->headers = MOVE_LEAVING(headers, (struct buffer){0});
+    return 0;
+}
+
 static int refresh(struct rpc_connection *connection, struct error *err) {
     connection->refreshed_ns = clock_monotonic_ns();
     AUTO(memory) char *token = NULL;
     int r = connection->token_path ? text_file_read(connection->token_path, &token, err) : 0;
     if (token && (r = set_token(connection, token, err)) < 0)
         error_wrap(err, r, "%s", connection->token_path);
+    if (r == 0)
+        r = refresh_headers(connection, err);
     int changed = tls_files_refresh(&connection->paths, &connection->texts, r < 0 ? NULL : err);
     if (changed > 0)
         drop_channel(connection);
@@ -183,6 +197,14 @@ int rpc_connection_new(const char *address, const struct rpc_client_options *opt
     connection->server_name = copy(arena, options->server_name, &has_failed);
     connection->title = copy(arena, options->title, &has_failed);
     connection->token_path = copy(arena, security->token_file, &has_failed);
+    const struct rpc_client_headers *headers = &options->headers;
+    connection->header_sources = (struct rpc_client_headers){
+        .list = copy(arena, headers->list, &has_failed),
+        .list_file = copy(arena, headers->list_file, &has_failed),
+        .user = copy(arena, headers->user, &has_failed),
+        .password = copy(arena, headers->password, &has_failed),
+        .password_file = copy(arena, headers->password_file, &has_failed),
+    };
     if (options->uses_tls)
         connection->paths = (struct tls_files){copy(arena, security->certificate, &has_failed),
                                                copy(arena, security->key, &has_failed),
@@ -207,12 +229,18 @@ void rpc_connection_free(struct rpc_connection *connection) {
     fd_cleanup(&connection->kept_fd);
     tls_files_cleanup(&connection->texts);
     free(connection->authorization);
+    buffer_cleanup(&connection->headers);
     arena_cleanup(&connection->arena);
     free(connection);
 }
 
 const char *rpc_connection_title(const struct rpc_connection *connection) {
     return connection->title;
+}
+
+void rpc_connection_hide_headers(struct rpc_connection *connection, char *text) {
+    HOLD(&connection->mutex);
+    headers_hide(buffer_span(&connection->headers), text);
 }
 
 void rpc_connection_keep(struct rpc_connection *connection, int fd) {
@@ -235,6 +263,23 @@ bool rpc_connection_is_greeted(struct rpc_connection *connection, gpr_timespec d
     return state == GRPC_CHANNEL_READY;
 }
 
+static void attach_header(struct connected_call *call, const char *name, const char *value) {
+    call->headers[call->header_count++] = (grpc_metadata){
+        .key = grpc_slice_from_copied_string(name),
+        .value = grpc_slice_from_copied_string(value),
+    };
+}
+
+static void attach_headers(const struct rpc_connection *connection, struct connected_call *call) {
+    struct span headers = buffer_span(&connection->headers);
+    for (const char *name, *value = NULL; (name = strings_next(headers, value));) {
+        value = strings_next(headers, name);
+        attach_header(call, name, value);
+    }
+    if (connection->authorization && !headers_have_authorization(headers))
+        attach_header(call, "authorization", connection->authorization);
+}
+
 int rpc_connection_begin_call(struct rpc_connection *connection, const char *path,
                               grpc_completion_queue *queue, gpr_timespec deadline,
                               struct connected_call *call, struct error *err) {
@@ -249,10 +294,8 @@ int rpc_connection_begin_call(struct rpc_connection *connection, const char *pat
         .call = grpc_channel_create_call(channel, NULL, GRPC_PROPAGATE_DEFAULTS, queue,
                                          grpc_slice_from_static_string(path), NULL, deadline, NULL),
         .channel = channel,
-        .header_count = connection->authorization != NULL,
-        .header = {.key = grpc_slice_from_static_string("authorization"),
-                   .value = grpc_slice_from_copied_string(connection->authorization ?: "")},
     };
+    attach_headers(connection, call);
     DL_APPEND(connection->calls, call);
     return 0;
 }
@@ -312,7 +355,10 @@ void rpc_connection_end_call(struct rpc_connection *connection, struct connected
         connection->channel = NULL;
     destroy_if_unused(connection, call->channel);
     pthread_mutex_unlock(&connection->mutex);
-    grpc_slice_unref(call->header.value);
+    for (size_t i = 0; i < call->header_count; i++) {
+        grpc_slice_unref(call->headers[i].key);
+        grpc_slice_unref(call->headers[i].value);
+    }
     grpc_call_unref(call->call);
 }
 

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "libs/rpc/client.h"
+#include "libs/rpc/headers.h"
 #include "libs/rpc/silence.h"
 
 /* Keeps copies of the strings. */
@@ -16,6 +17,9 @@ DEFINE_AUTO(rpc_connection)
 
 /* May be NULL. */
 const char *rpc_connection_title(const struct rpc_connection *connection);
+
+/* See headers_hide. */
+void rpc_connection_hide_headers(struct rpc_connection *connection, char *text);
 
 /* Takes a descriptor on which the address depends. */
 void rpc_connection_keep(struct rpc_connection *connection, int fd);
@@ -30,7 +34,7 @@ struct connected_call {
     bool is_cancelled;
     atomic_bool found_silence;
     size_t header_count;
-    grpc_metadata header;
+    grpc_metadata headers[RPC_MAX_HEADERS + 1]; /* and the token */
 };
 
 int rpc_connection_begin_call(struct rpc_connection *connection, const char *path,

@@ -56,6 +56,15 @@ const char *rpc_own_variable(const void *context, const char *name) {
     return value && *value ? value : NULL;
 }
 
+/* NULL if calls carry none. */
+static const char *name_secret(const struct rpc_client_options *options) {
+    if (options->headers.user)
+        return "password";
+    if (options->headers.list || options->headers.list_file)
+        return "headers";
+    return options->security.token || options->security.token_file ? "token" : NULL;
+}
+
 int rpc_client_new_remote(const struct rpc_url *url, rpc_variable_reader *read, const void *context,
                           struct rpc_client_options options, struct rpc_client **ret,
                           struct error *err) {
@@ -69,11 +78,13 @@ int rpc_client_new_remote(const struct rpc_url *url, rpc_variable_reader *read, 
     };
     if (options.security.token && options.security.token_file)
         return error_set(err, -EINVAL, "set KILN_TOKEN or KILN_TOKEN_FILE, not both");
-    if ((options.security.token || options.security.token_file) && !url->uses_tls &&
-        !url->is_loopback && !text_is_on(read(context, "KILN_INSECURE")))
+    const char *secret = name_secret(&options);
+    if (secret && !url->uses_tls && !url->is_loopback &&
+        !text_is_on(read(context, "KILN_INSECURE")))
         return error_set(err, -EINVAL,
-                         "the token would cross the network in the clear; use grpcs://, or set "
-                         "KILN_INSECURE=1");
+                         "the %s would cross the network in the clear; use grpcs://, or set "
+                         "KILN_INSECURE=1",
+                         secret);
     /* With its scheme, a host called "unix" is no socket. */
     char target[sizeof("dns:///") + sizeof(url->address)];
     snprintf(target, sizeof(target), "dns:///%s", url->address);

@@ -5,6 +5,7 @@
 #include "libs/base/clock.h"
 #include "libs/blobstore/aws_settings.h"
 #include "libs/reapi/client.h"
+#include "libs/rpc/store_client.h"
 
 enum {
     /* A blob may take any time, as long as it keeps coming. */
@@ -22,10 +23,8 @@ int remote_open(struct remote *remote, const char *url, struct error *err) {
     if (direct_s3_is_url(url))
         return open_bucket(remote, url, err);
     struct rpc_client_options options = {.timeout_ms = RPC_NO_TIMEOUT};
-    int r = rpc_url_parse(url, &remote->url, err)
-                ?: rpc_client_new_remote(&remote->url, rpc_own_variable, NULL, options,
-                                         &remote->client, err);
-    return r < 0 ? error_wrap(err, r, "KILN_REMOTE") : 0;
+    return rpc_client_new_store(url, rpc_own_variable, NULL, options, &remote->url, &remote->client,
+                                err);
 }
 
 void remote_abort(struct remote *remote) {

@@ -126,7 +126,8 @@ int remote_new(const struct remote_settings *settings, struct remote **ret, stru
     pthread_mutex_init(&remote->batch.mutex, NULL);
     pthread_cond_init(&remote->batch.done, NULL);
     remote->timeout_ns = settings->timeout_ns;
-    snprintf(remote->status.url, sizeof(remote->status.url), "%s", settings->url);
+    snprintf(remote->status.url, sizeof(remote->status.url), "%s",
+             shown_url_of(settings->url).text);
     int r = remote_connection_new(settings, &remote->connection, err);
     if (r < 0)
         return r;

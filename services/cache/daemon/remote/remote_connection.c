@@ -4,7 +4,7 @@
 #include "libs/base/sha256.h"
 #include "libs/base/text.h"
 #include "libs/direct_s3/direct_s3.h"
-#include "libs/rpc/url.h"
+#include "libs/rpc/store_client.h"
 #include "services/cache/daemon/validate/environment.h"
 
 enum {
@@ -28,9 +28,9 @@ static const char *read_variable(const void *environment, const char *name) {
 
 int remote_settings_read(struct span environment, struct remote_settings *ret, struct error *err) {
     static const char *const names[] = {"KILN_REMOTE", "KILN_REMOTE_TIMEOUT_MS",
-                                        "KILN_REMOTE_COMPRESSION", RPC_CLIENT_VARIABLES};
+                                        "KILN_REMOTE_COMPRESSION", RPC_STORE_VARIABLES};
     static const char *const files[] = {"KILN_TLS_CA", "KILN_CLIENT_CERT", "KILN_CLIENT_KEY",
-                                        "KILN_TOKEN_FILE"};
+                                        "KILN_TOKEN_FILE", RPC_STORE_FILE_VARIABLES};
     *ret = (struct remote_settings){.url = read_variable(&environment, "KILN_REMOTE"),
                                     .environment = environment};
     if (!ret->url)
@@ -60,13 +60,14 @@ int remote_settings_read(struct span environment, struct remote_settings *ret, s
 
 static int open_client(struct remote_connection *connection, const struct remote_settings *settings,
                        struct error *err) {
-    int r = rpc_url_parse(settings->url, &connection->url, err);
+    int r = rpc_client_new_store(settings->url, read_variable, &settings->environment,
+                                 (struct rpc_client_options){0}, &connection->url,
+                                 &connection->client, err);
     if (r < 0)
-        return error_wrap(err, r, "KILN_REMOTE");
+        return r;
     const char *compression = read_variable(&settings->environment, "KILN_REMOTE_COMPRESSION");
     connection->compresses = compression ? text_is_on(compression) : !connection->url.is_loopback;
-    return rpc_client_new_remote(&connection->url, read_variable, &settings->environment,
-                                 (struct rpc_client_options){0}, &connection->client, err);
+    return 0;
 }
 
 int remote_connection_new(const struct remote_settings *settings, struct remote_connection **ret,

@@ -3,10 +3,11 @@
 
 #include "libs/base/digest.h"
 #include "libs/reapi/client.h"
+#include "libs/rpc/store_client.h"
 
 struct remote_settings {
     struct digest identity; /* of all that makes a remote */
-    const char *url;        /* NULL if there is none */
+    const char *url;        /* NULL if there is none. To show it, use shown_url_of */
     int64_t timeout_ns;
     bool is_read_only;
     struct span environment; /* as a query has it; the strings point there */
