@@ -127,6 +127,7 @@ def test_wrong_settings_are_named_and_not_quoted(w, cache):
         (user | {"KILN_REMOTE_PASSWORD_FILE": lines}, "must hold one line"),
         ({"KILN_REMOTE_PASSWORD": "hush"}, "needs a user"),
         ({"KILN_REMOTE": with_user(cache, "ci:hush%")}, "as %25"),
+        ({"KILN_REMOTE": with_user(cache, "ci:hush hush")}, "as %20"),
         ({"KILN_REMOTE": with_user(cache, "ci:hush/hush")}, "***@127.0.0.1"),
         ({"KILN_REMOTE": "https://ci:hush@127.0.0.1"}, "is not grpc://"),
     ]:

@@ -204,6 +204,7 @@ def test_wrong_settings_are_named_and_show_no_secret(aws):
         "[profile old]\ncredential_process = echo {}",
         f"[profile vague]\ncredential_process = echo '{answer}'",
         "[profile half]\naws_secret_access_key = hush",
+        '[profile quoted]\naws_access_key_id = "a"\naws_secret_access_key = "hush"',
         f"[profile chained]\nrole_arn = {ROLE}\nsource_profile = half",
     )
     wrong = str(w.write("wrong", "hush"))
@@ -222,6 +223,7 @@ def test_wrong_settings_are_named_and_show_no_secret(aws):
         ({"AWS_PROFILE": "old"}, '"Version": 1'),
         ({"AWS_PROFILE": "vague"}, "Expiration is not a time"),
         ({"AWS_PROFILE": "half"}, "needs both"),
+        ({"AWS_PROFILE": "quoted"}, "without quotation marks"),
         ({"AWS_PROFILE": "chained"}, "export-credentials"),
     ]:
         detail = aws.diagnose(**env)

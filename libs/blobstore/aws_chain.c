@@ -45,6 +45,9 @@ static int from_keys_in(const struct aws_profile *profile, struct aws_credential
         return error_set(err, -ENOKEY,
                          "%s needs both aws_access_key_id and aws_secret_access_key in the profile",
                          profile->path);
+    if (strpbrk(profile->key_id, "\"'") || *profile->secret == '"')
+        return error_set(err, -ENOKEY, "in %s, write the keys without quotation marks",
+                         profile->path);
     ret->is_from_file = true;
     int r = aws_credentials_set(ret, profile->key_id, profile->secret, profile->session_token, err);
     return r < 0 ? error_wrap(err, r, "%s", profile->path) : 0;

@@ -1,4 +1,4 @@
-load("//tools/rules:c.bzl", "c_library")
+load("//tools/rules:c.bzl", "c_library", "c_test")
 
 c_library(
     name = "direct_s3",
@@ -23,5 +23,13 @@ c_library(
         "//libs/blobstore:s3",
         "//libs/reapi",
         "//libs/store_layout",
+    ],
+)
+
+c_test(
+    name = "objects_test",
+    deps = [
+        ":direct_s3",
+        "//libs/testing:scratch",
     ],
 )

@@ -55,6 +55,9 @@ static bool unescape(char *text) {
 
 /* `login` is USER or USER:PASSWORD, and is changed. */
 static int take_login(char *login, struct rpc_client_headers *headers, struct error *err) {
+    /* Where a command line is masked, a URL ends at a space. */
+    if (strpbrk(login, " \t\r\n"))
+        return error_set(err, -EINVAL, "in KILN_REMOTE, write a space of the password as %%20");
     char *user = strsep(&login, ":");
     if (!unescape(user) || (login && !unescape(login)))
         return error_set(err, -EINVAL, "in KILN_REMOTE, write a %% of the password as %%25");
