@@ -22,7 +22,7 @@ class Server(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, answer):
+    def __init__(self, answer, tls=None):
         self.requests = []
 
         class Handler(BaseHTTPRequestHandler):
@@ -44,7 +44,9 @@ class Server(ThreadingHTTPServer):
             do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
 
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def handle_error(self, request, client_address):
@@ -74,8 +76,8 @@ def refusal(status, code):
 class Front(Server):
     """Checks each request's credentials as Amazon does, and passes it on to SeaweedFS."""
 
-    def __init__(self, s3):
-        super().__init__(self.answer)
+    def __init__(self, s3, tls=None):
+        super().__init__(self.answer, tls)
         self.s3 = s3
         self.keys = {KEY_ID: (SECRET, None)}
         self.expired = set()

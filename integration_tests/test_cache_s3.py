@@ -2,13 +2,14 @@
 
 import contextlib
 import json
+import ssl
 import threading
 
 import pytest
 from aws_harness import Front, refusal
 from harness import PATIENT_REMOTE, TIMEOUT, large_source, wait_for
 from seaweed import READER_KEY_ID, SECRET
-from store_harness import digest
+from store_harness import Authority, digest
 
 COMPILE = "gcc -c m.c -o m.o"
 LARGE_BYTES = 1_500_000
@@ -203,6 +204,25 @@ def test_wrong_settings_are_named_and_break_no_build(w, direct, env, words):
     assert (w / "m.o").exists()
     findings = json.loads(w.run("kiln doctor --json", env=env).stdout)["findings"]
     assert findings[-1]["status"] == "problem" and words in findings[-1]["detail"]
+
+
+def test_a_build_prefetches_from_the_bucket(w, other, direct):
+    command = f"kiln build -- sh -c '{COMPILE} && {COMPILE} -O1'"
+    w.must(command)
+    w.kiln("cache flush")
+    report = other.must(command, env={"KILN_REMOTE_READ_ONLY": "1"}).stderr.decode()
+    assert remote_counts(other) == {"hit": 2} and "prefetch" in report.lower()
+
+
+def test_tls_needs_a_known_authority(w, s3, direct):
+    authority = Authority(w.root)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*authority.issue("bucket"))
+    with contextlib.closing(Front(s3, context)) as front:
+        w.env["AWS_ENDPOINT_URL"] = front.url
+        assert b"certificate" in w.run("kiln doctor").stdout and not front.requests
+        w.env["AWS_CA_BUNDLE"] = str(authority.certificate)
+        assert "takes uploads" in w.kiln("doctor")
 
 
 def test_doctor_and_store_stats(w, direct):

@@ -17,6 +17,8 @@ from release import SERVICES, SUMMARY, notices, output_of, version_of
 LIBRARIES = Path("/lib/x86_64-linux-gnu")
 # The loader, and what NVIDIA's driver expects of an image when the container runtime adds it.
 FOR_VULKAN = ["libvulkan.so.1", "libEGL.so.1", "libXext.so.6"]
+# kiln-gpu loads it for a store that is a bucket.
+FOR_BUCKETS = ["libcurl.so.4"]
 CLIENT = "opt/kiln"
 CLIENT_PROGRAMS = ["kiln", "kiln-cc", "kiln-cache", "kiln-trace", "kiln-heap"]
 
@@ -117,7 +119,7 @@ def main(prefix: Path, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     version = version_of(prefix)
     needs = {service: libraries_of(prefix / f"bin/kiln-{service}") for service in SERVICES}
-    loaded = {LIBRARIES / name for name in FOR_VULKAN}
+    loaded = {LIBRARIES / name for name in FOR_VULKAN + FOR_BUCKETS}
     needs["gpu"] |= loaded | libraries_of(*loaded)
     common = set.intersection(*needs.values())
     base = Layer(system_files() | in_place(common), "var/lib/kiln")
