@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import ssl
 import threading
 
@@ -137,12 +138,14 @@ def test_each_command_goes_by_its_own_variables(w, other, direct):
 
 
 def test_a_step_that_lists_its_variables_reaches_the_bucket(w, other, direct):
-    for machine in w, other:
-        machine.script("step", 'echo "[$AWS_ACCESS_KEY_ID$KILN_CARRIED_HOME]" >out')
+    other.dir = w.dir
+    w.script("step", 'echo "[$AWS_ACCESS_KEY_ID$KILN_CARRIED_HOME]" >out')
+    for machine, counts in (w, {"miss": 1, "upload": 1}), (other, {"hit": 1}):
         machine.must("kiln run --env PATH -- ./step")
         machine.kiln("cache flush")
-        assert (machine / "out").read_text() == "[]\n"
-    assert remote_counts(w).get("miss") == 1 and "away" not in w.log()
+        assert ((w / "out").read_text(), remote_counts(machine)) == ("[]\n", counts)
+        (w / "out").unlink()
+    assert b"KILN_CARRIED" not in w.must("kiln run -- env").stdout
 
 
 def test_a_build_that_clears_its_environment_reaches_the_bucket(w, other, direct):
@@ -211,7 +214,7 @@ def test_a_build_prefetches_from_the_bucket(w, other, direct):
     w.must(command)
     w.kiln("cache flush")
     report = other.must(command, env={"KILN_REMOTE_READ_ONLY": "1"}).stderr.decode()
-    assert remote_counts(other) == {"hit": 2} and "prefetch" in report.lower()
+    assert remote_counts(other) == {"hit": 2} and re.search("Prefetched: [12]", report)
 
 
 def test_tls_needs_a_known_authority(w, s3, direct):
