@@ -6,6 +6,7 @@ from build_harness import (
     LOG_PARTS,
     STORE_USE,
     Report,
+    build,
     log_begin,
     log_command,
     log_end,
@@ -15,7 +16,9 @@ from build_harness import (
     log_store_use,
     log_tool,
     record,
+    write_project,
 )
+from harness import PATIENT_REMOTE
 
 MS = 10**6
 
@@ -90,3 +93,18 @@ def test_the_advice_fits_what_the_store_gave(t, use, words):
     assert report.totals["phase_profile"]["remote_wait_ns"] == 900 * MS
     advice = report.advice["slow_store"]
     assert words in advice["change"] and advice["max_saving_ns"] == 900 * MS
+
+
+def test_a_real_build_reports_what_it_gave_and_took(w, other, store):
+    for machine in w, other:
+        write_project(machine)
+        machine.env |= {"KILN_REMOTE": store.url} | PATIENT_REMOTE
+    command = "sh -c 'make && kiln cache flush'"
+    first = build(w, command).totals["store_use"]
+    assert first["hit_count"] == first["prefetched_count"] == 0 < first["upload_bytes"]
+    second = build(other, command).totals
+    use = second["store_use"]
+    assert use["hit_count"] == second["hit_count"] > 0 and use["download_bytes"] > 0
+    assert use["prefetch_used_count"] <= use["prefetched_count"]
+    assert second["phase_profile"]["remote_wait_ns"] <= use["wait_ns"]
+    assert not build(w, "make -B", env={"KILN_REMOTE": ""}).totals.get("store_use")
