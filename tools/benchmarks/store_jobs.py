@@ -134,7 +134,8 @@ class Jobs:
             "SCCACHE_REGION": "us-east-1",
             "SCCACHE_S3_KEY_PREFIX": "peer",
         }
-        script = re.sub(r"\bccache\b", "sccache", project.peer)
+        # Two compiles that each start a server would leave one behind, with its counts.
+        script = "sccache --start-server && " + re.sub(r"\bccache\b", "sccache", project.peer)
         try:
             job = self.machine.run_job(name, script, env, self.prepare)
             wait_for_sccache_uploads(peer.env)
