@@ -1,5 +1,6 @@
 """A cache that is not kiln-store: no zstd, small batches, and no check of digests or of results."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,6 +17,8 @@ class ForeignCache:
         self.is_broken_for_writes = False
         self.look_up_seconds = 0
         self.keeps_metadata = True
+        self.lets_streams_go = threading.Event()
+        self.lets_streams_go.set()
         self.calls = []
         self.server = grpc.server(ThreadPoolExecutor(8))
         port = self.server.add_insecure_port("127.0.0.1:0")
@@ -51,6 +54,7 @@ class ForeignCache:
         )
 
     def close(self):
+        self.lets_streams_go.set()
         self.client.channel.close()
         self.server.stop(0).wait()
 
@@ -99,6 +103,7 @@ class ForeignCache:
 
     def Read(self, request, context):
         assert request.resource_name.startswith("team/one/blobs/")
+        self.lets_streams_go.wait()
         found = self.blobs.get(request.resource_name.split("/")[-2])
         yield self.bs.ReadResponse(data=found or context.abort(grpc.StatusCode.NOT_FOUND, ""))
 
@@ -111,7 +116,7 @@ class ForeignCache:
 
     def manifests(self):
         """The results that list a command's entries."""
-        return [r for r in self.results.values() if len(r.output_files[0].path) == 64]
+        return [r for r in self.results.values() if any(len(f.path) == 64 for f in r.output_files)]
 
     def lists(self):
         """Of what builds have used."""

@@ -65,6 +65,13 @@ def test_a_file_that_is_not_whole_is_refused_before_the_cache_is_touched(w):
     assert not w.kiln_dir.exists()
 
 
+def test_an_export_keeps_the_old_files_mode_and_takes_no_dash_for_a_name(w):
+    w.write("private").chmod(0o600)
+    w.kiln("cache export private")
+    assert (w / "private").stat().st_mode & 0o777 == 0o600
+    assert b"cannot go to stdout" in w.run("kiln cache export -").stderr
+
+
 def test_paths_that_cannot_be_used_are_named(w):
     os.mkfifo(w / "pipe")
     assert "none does not exist, so nothing is imported" in refusal(w, "import none", status=3)

@@ -1,6 +1,7 @@
 """A new machine and a store that is far away. `w` and `other` are two machines."""
 
 import contextlib
+import shlex
 import struct
 import time
 
@@ -8,7 +9,7 @@ import pytest
 from build_harness import build
 from delay_proxy import DelayProxy
 from foreign_cache import ForeignCache
-from harness import wait_for
+from harness import needs_root, wait_for
 from store_harness import digest, secure_flags
 
 COUNT = 6
@@ -64,14 +65,16 @@ def counts(use):
 @pytest.mark.parametrize("keeps_metadata", [True, False])
 def test_the_next_build_gets_all_in_a_few_calls(w, other, foreign, keeps_metadata):
     foreign.keeps_metadata = keeps_metadata
-    assert counts(job(w)) == (0, 0)
+    use = job(w)
+    assert counts(use) == (0, 0) and use["upload_bytes"] == w.stats()["remote_upload_bytes"] > 0
     foreign.calls.clear()
     use = job(other)
     assert use["hit_count"] == COUNT and use["download_bytes"] > 0
     # A command that is quicker than the prefetch gets its own file.
     assert use["prefetch_used_count"] == use["prefetched_count"] >= COUNT - 1
     assert use["prefetch_used_bytes"] == use["prefetched_bytes"] > 0
-    assert len(foreign.take_calls("GetActionResult")) == 1
+    # The list, the retired keys, and two that measure the distance.
+    assert len(foreign.take_calls("GetActionResult")) <= 4
     assert len(foreign.take_calls("BatchReadBlobs")) <= 5
     assert not foreign.take_calls("UpdateActionResult")
 
@@ -198,6 +201,45 @@ def test_a_build_that_clears_its_environment_keeps_its_token(w, other, start_sto
     assert use["hit_count"] == COUNT
 
 
+def test_a_large_file_that_stalls_holds_up_neither_the_hits_nor_the_end(w, other, foreign):
+    for machine in (w, other):
+        machine.write("big.c", "char big[5 << 20] = {1};")
+        machine.write("Makefile", "all: big.o " + " ".join(f"{name}.o" for name in NAMES))
+    job(w)
+    other.must("gcc -c big.c")
+    foreign.lets_streams_go.clear()
+    assert build(other, "make -s").totals["store_use"]["hit_count"] == COUNT
+    foreign.lets_streams_go.set()
+    assert not other.stats()["remotes"][0]["is_away"]
+
+
+@needs_root
+@pytest.mark.parametrize("is_writer", [True, False])
+def test_an_entry_that_an_audit_has_found_wrong_comes_from_no_list(w, foreign, is_writer):
+    def passes(host, target, **env):
+        step = "kiln run --env PATH -- sh -c 'test $(uname -n) = old'"
+        script = f"hostname {host}; exec kiln build -- sh -c {shlex.quote(step)} {target}"
+        return w.run(["unshare", "-u", "sh", "-c", script], env=env).returncode == 0
+
+    assert passes("old", "one")
+    w.kiln("cache clear")
+    assert passes("old", "two")
+    w.kiln("cache clear")
+    w.env["KILN_REMOTE_READ_ONLY"] = "0" if is_writer else "1"
+    assert passes("new", "one")
+    w.kiln("cache clear")
+    assert not passes("new", "one", KILN_AUDIT="1")
+    assert not passes("new", "one")
+    w.kiln("cache clear")
+    assert passes("new", "two") != is_writer
+
+
+def test_what_depends_on_a_secret_stays_on_its_machine(w, foreign):
+    step = "kiln build -- kiln run --env PATH --env DB_PASSWORD -- touch o"
+    w.must(step, env={"DB_PASSWORD": "correct-horse"})
+    assert not foreign.blobs and w.stats()["remote_kept_local_count"] == 1
+
+
 # --- Round trips.
 
 
@@ -215,22 +257,6 @@ def test_a_hit_takes_two_calls_and_a_miss_one(w, other, foreign):
         assert other.counts() == {outcome: 1}
         assert len(foreign.take_calls("GetActionResult")) == 1
         assert len(foreign.take_calls("BatchReadBlobs")) == read_count
-
-
-def test_look_ups_at_one_time_share_a_batch(w, other, foreign):
-    job(w)
-    other.env |= {"KILN_READ_ONLY": "1", "KILN_PREFETCH_SIZE": "0"}
-    foreign.look_up_seconds = 0.02
-
-    def has_shared():
-        foreign.calls.clear()
-        clean(other)
-        other.kiln("cache clear")
-        other.must(f"kiln build -- make -s -j{COUNT}")
-        assert objects(other) == objects(w)
-        return any(len(call.digests) > 1 for call in foreign.take_calls("BatchReadBlobs"))
-
-    wait_for(has_shared)
 
 
 def test_a_hit_keeps_its_files_alive(w, other, foreign):

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import shlex
 import socket
 import subprocess
@@ -253,6 +254,27 @@ def test_a_file_on_stdout_gets_what_a_file_gets_bare(w, words):
     for _ in range(2):
         shell(w, f"kiln run -- {command} >o")
         assert (w / "o").read_bytes() == (w / "bare").read_bytes()
+
+
+def test_a_step_can_change_the_mode_of_its_stdout(w):
+    shell(w, "kiln run -- python3 -c 'import os; os.fchmod(1, 0o755)' >o")
+    assert os.access(w / "o", os.X_OK)
+
+
+def test_an_empty_file_is_told_from_the_steps_own_stdout(w):
+    w.write("f", "a")
+    shell(w, ": >o; kiln run -- grep -r a . >../elsewhere")
+    assert w.run(["sh", "-c", "kiln run -- grep -r a . >o"]).returncode == 2
+
+
+def test_a_hit_gives_names_in_the_order_in_which_the_step_did(w):
+    script = "echo >t; rm old; mkdir d; echo >z; mv t m; echo >d/late; echo >a"
+    for _ in range(2):
+        shell(w, "rm -rf d z m a; : >old")
+        tracer = "strace -fo ../trace -e trace=/^rename" if w.counts() else ""
+        shell(w, f"{tracer} kiln run --env PATH -- sh -c '{script}'")
+    names = re.findall(r'"([a-z]+)"', (w.root / "trace").read_text())
+    assert names == ["old", "d", "z", "m", "a"] and w.counts() == {"miss": 1, "hit": 1}
 
 
 def test_an_offset_in_a_file_is_not_replayed_at_another(w):

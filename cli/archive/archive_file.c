@@ -34,7 +34,7 @@ static void remove_staged_and_die(int number) {
 
 /* A cancelled job would otherwise leave gigabytes behind, in a directory that the next job uses. */
 static void remove_on_signals(const char *path) {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ};
     path_format(staged_path, "%s", path);
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
         if (signal(numbers[i], remove_staged_and_die) == SIG_IGN)
@@ -55,6 +55,8 @@ static int write_body(void *context, struct span piece) {
 
 /* A rename must replace neither a link nor a device such as /dev/null. */
 static int locate(const char *path, char *ret, struct error *err) {
+    if (strcmp(path, "-") == 0)
+        return error_set(err, -EINVAL, "an archive cannot go to stdout; name a file");
     struct stat status;
     if (stat(path, &status) < 0)
         return file_locate(path, ret);
@@ -74,6 +76,9 @@ static int stage(struct archive_writer *writer, const char *path, struct error *
     if (r < 0)
         return r;
     remove_on_signals(writer->file.path);
+    struct stat old;
+    if (stat(writer->path, &old) == 0 && fchmod(writer->file.fd, old.st_mode & 0777) < 0)
+        return negative_errno();
     return lseek(writer->file.fd, sizeof(struct header), SEEK_SET) < 0 ? negative_errno() : 0;
 }
 

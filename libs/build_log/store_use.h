@@ -1,7 +1,7 @@
 /* What a build asked of the shared store, in its log.
  *
- * The cache's daemon appends one record at the end of a build that has KILN_REMOTE. It may
- * follow the build's finish, as the uploads do. If a log has several, they add up. */
+ * The cache's daemon appends a record at the end of a build that has KILN_REMOTE, and one after its
+ * uploads, which follows the build's finish. They add up. */
 #pragma once
 
 #include "libs/build_log/log.h"

@@ -14,6 +14,7 @@
  *     cache/v1/spares/AB/SHA.N     a copy of those, for the next hit to take away (spares.h)
  *     cache/v1/siblings/AB/KEY     the same command in other checkouts (hint_list.h)
  *     cache/v1/history/AB/KEY      the latest commands for one source (hint_list.h)
+ *     cache/v1/retired/AB/KEY      a shared key whose entry was found wrong (hint_list.h)
  *     cache/v1/staging/            files being written
  *
  * A command or an artifact that has gone cold may be NAME.zst instead: one zstd frame. */
@@ -38,6 +39,7 @@
 #define SIBLINGS_DIR "cache/v1/siblings"
 #define DIGESTS_DIR "cache/digests"
 #define HISTORY_DIR "cache/v1/history"
+#define RETIRED_DIR "cache/v1/retired"
 #define COLD_SUFFIX ".zst"
 #define STAGING_DIR "cache/v1/staging"
 

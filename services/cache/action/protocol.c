@@ -203,14 +203,14 @@ void record_decode(struct cursor *in, struct record *ret) {
 }
 
 void audit_report_encode(const struct audit_report *report, struct buffer *out) {
-    query_encode(&report->query, out);
+    search_encode(&report->search, out);
     buffer_append(out, &report->result, sizeof(report->result));
     miss_encode(&report->miss, out);
     buffer_put_number(out, report->will_be_stored);
 }
 
 void audit_report_decode(struct cursor *in, struct audit_report *ret) {
-    ret->query = query_decode(in);
+    ret->search = search_decode(in);
     cursor_copy(in, &ret->result, sizeof(ret->result));
     miss_decode(in, &ret->miss);
     ret->will_be_stored = cursor_number(in);

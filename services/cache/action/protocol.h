@@ -145,7 +145,7 @@ void record_decode(struct cursor *in, struct record *ret);
 
 /* A hit that has been run again. */
 struct audit_report {
-    struct query query;
+    struct search search;
     struct checksum result; /* of the hit's, as it was encoded */
     struct miss miss;       /* its cause is the verdict */
     bool will_be_stored;    /* the fresh run, which is then counted and logged as any other */

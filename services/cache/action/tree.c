@@ -28,6 +28,7 @@ static void change_encode(const struct change *change, struct buffer *out) {
     buffer_put_number(out, change->kind);
     buffer_put_number(out, change->mode);
     buffer_put_number(out, change->rank);
+    buffer_put_number(out, change->turn);
     buffer_put_number(out, (uint64_t)change->mtime_ns);
     buffer_put_number(out, change->size);
     buffer_put_string(out, change->target ?: "");
@@ -62,6 +63,7 @@ static struct change change_decode(struct cursor *in, const struct tree *tree) {
     change.kind = (enum change_kind)cursor_number_below(in, CHANGE_KIND_COUNT);
     change.mode = (uint32_t)cursor_number_below(in, 010000);
     change.rank = (uint32_t)cursor_number_below(in, MAX_CHANGES + 1);
+    change.turn = (uint32_t)cursor_number(in);
     change.mtime_ns = (int64_t)cursor_number(in);
     change.size = cursor_number_below(in, change.kind == CHANGE_FILE ? UINT64_C(1) << 44 : 1);
     change.target = cursor_string(in);

@@ -47,6 +47,7 @@ struct change {
     /* Its place, from 1, in the order of the mtimes that came from the clock. Equal times have one
      * rank. It is 0 for a time that the step chose or kept. */
     uint32_t rank;
+    uint32_t turn; /* in the order in which the step gave names, and took them away */
     int64_t mtime_ns;
     uint64_t size;      /* of a file */
     const char *target; /* of a symbolic link */

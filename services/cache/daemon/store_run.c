@@ -187,8 +187,10 @@ void cache_take_audit(struct cache *cache, struct audit_report *report) {
         .audit_difference_count = verdict != CAUSE_AUDITED,
     };
     if (verdict != CAUSE_AUDITED) {
-        cache_complete_query(cache, &report->query);
-        struct digest key = query_key(&report->query, report->query.command);
+        struct query *query = &report->search.query;
+        cache_complete_query(cache, query);
+        struct digest key = query_key(query, query->command);
+        remotes_retire(cache->remotes, &report->search);
         archives_retire(&cache->archives, &key);
         local_store_remove_entries(cache->store, &key, report->result);
     }

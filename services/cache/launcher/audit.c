@@ -91,7 +91,7 @@ static void write_kept_text(struct execution *execution) {
 }
 
 static void report(struct launch *launch, bool will_be_stored) {
-    struct audit_report audit = {launch->context.query, launch->audited_checksum, launch->miss,
+    struct audit_report audit = {launch->search, launch->audited_checksum, launch->miss,
                                  will_be_stored};
     AUTO(buffer) struct buffer body = {0};
     audit_report_encode(&audit, &body);
@@ -103,9 +103,8 @@ static int conclude(struct launch *launch, const struct signal_state *signals, s
     write_kept_text(&trial->run.execution);
     cause_set(&launch->miss.cause, verdict, "%s",
               difference->size > 0 && !difference->failed ? (const char *)difference->data : "");
-    /* Only a newer entry keeps one in a shared store from coming back. */
-    bool stores = trial->is_known && verdict != CAUSE_AUDITED && !launch->search.is_read_only &&
-                  (verdict != CAUSE_AUDIT_UNSTABLE || getenv("KILN_REMOTE"));
+    bool stores = trial->is_known && verdict != CAUSE_AUDITED && verdict != CAUSE_AUDIT_UNSTABLE &&
+                  !launch->search.is_read_only;
     report(launch, stores);
     return miss_conclude(launch, signals, &trial->run, stores);
 }

@@ -110,7 +110,8 @@ static void describe_descriptors(const struct context *context, struct buffer *e
 /* Inside a step, the descriptor may be a pipe that stands for a file. */
 static void examine_stream(int fd, struct real_stream *ret) {
     fstat(fd, &ret->status);
-    ret->offset = fcntl(fd, F_GETFL) & O_APPEND ? ret->status.st_size : lseek(fd, 0, SEEK_CUR);
+    ret->told_offset = lseek(fd, 0, SEEK_CUR);
+    ret->offset = fcntl(fd, F_GETFL) & O_APPEND ? ret->status.st_size : ret->told_offset;
     if (S_ISFIFO(ret->status.st_mode))
         step_link_ask(STEP_EXAMINE_STREAM, (uint64_t)fd, ret, sizeof(*ret));
 }
@@ -130,6 +131,11 @@ static void add_to_key(const struct step *step, struct context *context) {
         if (S_ISREG(stream->status.st_mode))
             buffer_printf(&entry, ", file %d %d", i, !context->streams_merged && !stream->offset);
     }
+    /* A step that goes over its directory can tell its own output from an empty file. */
+    char output[PATH_MAX];
+    if (!context->streams_merged && S_ISREG(step->options.streams[0].status.st_mode) &&
+        realpath("/proc/self/fd/1", output) && path_below(output, context->directory))
+        buffer_printf(&entry, ", stdout %s", output);
     describe_descriptors(context, &entry);
     key->failed |= entry.failed;
     if (!key->failed)

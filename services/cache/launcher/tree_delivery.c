@@ -243,37 +243,25 @@ static int reveal(const struct place *place) {
 }
 
 struct turn {
-    uint32_t rank;
+    uint32_t number;
     size_t index;
 };
 
 static int compare_turns(const void *first, const void *second) {
     const struct turn *a = first;
     const struct turn *b = second;
-    return COMPARE(a->rank, b->rank) ?: COMPARE(a->index, b->index);
+    return COMPARE(a->number, b->number) ?: COMPARE(a->index, b->index);
 }
 
-/* Another job may be waiting for a file that the step wrote last, or for a lock to go. */
-static void order_turns(const struct placing *placing, struct turn *turns) {
-    const struct change *changes = placing->tree->changes.items;
-    size_t count = placing->tree->changes.count;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t rank = changes[changes[i].kind == CHANGE_HARD_LINK ? changes[i].original : i].rank;
-        turns[i] = (struct turn){is_removal(&changes[i]) ? UINT32_MAX : rank, i};
-        char unused[PATH_MAX];
-        size_t directory = place_locate(placing, changes[i].path, unused);
-        if (directory < i && turns[directory].rank < rank)
-            turns[directory].rank = rank;
-    }
-    qsort(turns, count, sizeof(*turns), compare_turns);
-}
-
+/* Another job may be waiting for a file that the step made last, or for a lock to go. */
 static int publish(struct placing *placing) {
     size_t count = placing->tree->changes.count;
     AUTO(memory) struct turn *turns = calloc(count + 1, sizeof(*turns));
     if (!turns)
         return -ENOMEM;
-    order_turns(placing, turns);
+    for (size_t i = 0; i < count; i++)
+        turns[i] = (struct turn){placing->tree->changes.items[i].turn, i};
+    qsort(turns, count, sizeof(*turns), compare_turns);
     for (const struct turn *turn = turns; turn < turns + count; turn++) {
         struct place place;
         if (placing->progress[turn->index] == CREATED)

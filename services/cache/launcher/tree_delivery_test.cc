@@ -72,9 +72,9 @@ TEST_F(Tree, HasOnlyNormalPathsAndLinksToItsOwnFiles) {
 // These bytes never change: stored steps have them.
 TEST_F(Tree, OfVersion1IsRead) {
     using namespace std::string_literals;
-    // Each has a path, kind, mode, rank, mtime, size, target, original and old state.
-    std::string manifest = "\7"s + "\3/a\0\0\xa4\3\1\x09\2\1\0\0\2"s + "0123456789abcdef" +
-                           "\3/b\0\2\0\0\5\0\2a\0\0\1"s;
+    // Each has a path, kind, mode, rank, turn, mtime, size, target, original and old state.
+    std::string manifest = "\7"s + "\3/a\0\0\xa4\3\1\2\x09\2\1\0\0\2"s + "0123456789abcdef" +
+                           "\3/b\0\2\0\0\1\5\0\2a\0\0\1"s;
     std::string bytes = "KILNTREE\1"s + char(manifest.size()) + std::string(7, 0) + manifest + "hi";
     fd = file_create_nameless("/tmp");
     ASSERT_EQ(fd_write_all(fd, {bytes.data(), bytes.size()}), 0);

@@ -101,6 +101,7 @@ struct path_node {
         bool is_plain;       /* and the same links and holes */
         bool is_moved;       /* in its first state */
         bool is_left_alone;  /* when the step is taken back */
+        uint32_t turn;       /* as in a change */
         struct digest names;
         enum {
             OPENING_NONE,

@@ -31,3 +31,8 @@ c_test(
     name = "wait_policy_test",
     deps = [":remote"],
 )
+
+c_test(
+    name = "shared_batch_test",
+    deps = [":remote"],
+)

@@ -9,6 +9,7 @@ enum {
 
 struct download {
     struct artifact artifact;
+    const atomic_bool *stop;
     struct buffer bytes;
     struct staged_file file;
 };
@@ -40,6 +41,8 @@ static bool is_in_memory(const struct download *download) {
 /* The local disk's errors must not pass for the remote's. */
 static int write_piece(void *context, struct span piece) {
     struct download *download = context;
+    if (download->stop && *download->stop)
+        return -ECANCELED;
     int r = is_in_memory(download) ? buffer_sink(&download->bytes, piece)
                                    : fd_write_all(download->file.fd, piece);
     return r < 0 ? -ENOSPC : 0;
@@ -60,6 +63,7 @@ int artifact_downloads_add(struct artifact_downloads *downloads, const struct ar
         return -ENOMEM;
     }
     download->artifact = *artifact;
+    download->stop = downloads->stop;
     downloads->bytes += artifact->size;
     if (is_in_memory(download) ||
         local_store_stage_artifact(downloads->store, &download->file) >= 0)

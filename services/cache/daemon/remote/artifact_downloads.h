@@ -1,15 +1,18 @@
 /* Artifacts on their way from a shared store into the local one. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "libs/base/vector.h"
 #include "libs/reapi/client.h"
 #include "services/cache/daemon/store/local_store.h"
 #include "services/cache/daemon/validate/validator.h"
 
-/* Set the first two, and leave the rest zero. AUTO(artifact_downloads) releases one. */
+/* Set the first three, and leave the rest zero. AUTO(artifact_downloads) releases one. */
 struct artifact_downloads {
     struct local_store *store;
     const struct validator *validator;
+    const atomic_bool *stop;         /* once it is set, the downloads fail; may be NULL */
     VECTOR(struct reapi_blob) blobs; /* to be downloaded by the caller */
     uint64_t bytes;
 };

@@ -42,13 +42,14 @@ uint32_t build_entries_add(struct build_entries *entries, struct listed_entry en
 
 int build_entries_read(struct build_entries *entries, uint32_t index, struct buffer *out) {
     pthread_mutex_lock(&entries->mutex);
-    struct listed_entry entry = entries->listed.items[index];
+    uint64_t offset = entries->listed.items[index].offset;
+    size_t size = entries->listed.items[index].size;
     pthread_mutex_unlock(&entries->mutex);
-    void *room = buffer_reserve(out, entry.size);
+    void *room = buffer_reserve(out, size);
     if (!room)
         return -ENOMEM;
-    int r = fd_read_at(entries->file.fd, entry.offset, room, entry.size);
-    out->size += r < 0 ? 0 : entry.size;
+    int r = fd_read_at(entries->file.fd, offset, room, size);
+    out->size += r < 0 ? 0 : size;
     return r;
 }
 
@@ -65,13 +66,15 @@ size_t build_entries_find(struct build_entries *entries, const struct digest *ke
     return count;
 }
 
-void build_entries_claim(struct build_entries *entries, uint32_t index, int64_t deadline_ns) {
+bool build_entries_claim(struct build_entries *entries, uint32_t index, int64_t patience_ns) {
     HOLD(&entries->mutex);
+    int64_t deadline_ns = entries->listed.items[index].coming_since_ns + patience_ns;
     while (entries->listed.items[index].artifacts == ARTIFACTS_COMING &&
            condition_wait_until(&entries->changed, &entries->mutex, deadline_ns))
         continue;
     if (entries->listed.items[index].artifacts == ARTIFACTS_WAITING)
         entries->listed.items[index].artifacts = ARTIFACTS_LEFT;
+    return entries->listed.items[index].artifacts != ARTIFACTS_COMING;
 }
 
 void build_entries_note_hit(struct build_entries *entries, uint32_t index) {

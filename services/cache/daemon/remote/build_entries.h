@@ -33,6 +33,7 @@ struct listed_entry {
         ARTIFACTS_PREFETCHED,
         ARTIFACTS_LEFT, /* to whoever needs them */
     } artifacts;
+    int64_t coming_since_ns;
     uint64_t prefetched_bytes;
 };
 
@@ -71,8 +72,10 @@ int build_entries_read(struct build_entries *entries, uint32_t index, struct buf
 /* Gives the indexes of up to MAX_ENTRIES with that key, and returns their number. While there is
  * none and the list is loading, it waits. */
 size_t build_entries_find(struct build_entries *entries, const struct digest *key, uint32_t *ret);
-/* The caller needs the entry's artifacts. Waits while they are on their way. */
-void build_entries_claim(struct build_entries *entries, uint32_t index, int64_t deadline_ns);
+/* The caller needs the entry's artifacts. Waits while they are on their way, until they have been
+ * for so long. So a batch that has stalled holds up only the first of its commands. Returns false
+ * if they are still coming. */
+bool build_entries_claim(struct build_entries *entries, uint32_t index, int64_t patience_ns);
 
 void build_entries_note_hit(struct build_entries *entries, uint32_t index);
 /* Does nothing if the key has been used already, unless the command `has_run`. */

@@ -11,7 +11,7 @@
 #define POLL_NS NS_PER_SECOND
 
 enum {
-    THREAD_COUNT = 4,
+    THREAD_COUNT = 8,
     MAX_PENDING_BYTES = 32 << 20,
 };
 

@@ -15,6 +15,7 @@
 #include "services/cache/daemon/remote/used_list.h"
 #include "services/cache/daemon/validate/validator.h"
 
-/* Nothing else may use the entries by now. It can be called again after a failure. */
+/* The list must have been loaded, and no look-up may use the entries by now. It can be called again
+ * after a failure. */
 int list_publish(struct reapi *reapi, struct local_store *store, const struct validator *validator,
                  struct build_entries *entries, const struct list_name *name, struct error *err);

@@ -6,6 +6,7 @@
 #include "libs/base/parallel.h"
 #include "services/cache/daemon/remote/artifact_downloads.h"
 #include "services/cache/daemon/remote/remote_entry.h"
+#include "services/cache/daemon/remote/retired_keys.h"
 
 #define MAX_LOADING_WAIT_NS NS_PER_SECOND
 
@@ -14,7 +15,8 @@ enum {
     /* The first batches are small, since the build is waiting for them. */
     FIRST_BATCH_COUNT = 16,
     MAX_BATCH_COUNT = 192,
-    MAX_BATCH_BYTES = 3 << 20,
+    BYTES_PER_PLACE = 16 << 10, /* in a batch, on average */
+    LARGE_BYTES = 4 << 20,
     PACKS_AT_ONCE = 4,
     MIN_HASHED_BYTES = 256 << 10,
     STALL_TIMEOUT_MS = 10000,
@@ -26,8 +28,11 @@ struct prefetch {
     atomic_bool is_stopping;
     atomic_bool has_ended;
     struct result_files lists[2];
+    struct id_map retired;
     /* The entries' mutex guards these. */
     uint32_t next_index;
+    VECTOR(uint32_t) large; /* entries that wait until the small ones are through */
+    size_t next_large;
     uint64_t planned_bytes;
 };
 
@@ -57,9 +62,11 @@ static int ask_for_list(void *context, size_t index, struct error *err) {
     int r = remote_begin_at_once(options->remote, &reapi);
     if (r < 0)
         return r;
+    if (index == 0)
+        return retired_keys_get(&reapi, &prefetch->retired, err);
     int64_t start_ns = clock_monotonic_ns();
-    r = used_list_get(&reapi, index ? &options->main_list : &options->own_list,
-                      &prefetch->lists[index], err);
+    r = used_list_get(&reapi, index == 1 ? &options->own_list : &options->main_list,
+                      &prefetch->lists[index - 1], err);
     if (r < 0 && r != -ENOENT)
         return r;
     wait_policy_note_round_trip(remote_policy(options->remote), clock_monotonic_ns() - start_ns);
@@ -79,7 +86,8 @@ static int load_packs(struct prefetch *prefetch, const struct result_file *files
         r = reapi_download_each(&reapi, blobs, count, err);
     for (size_t i = 0; i < count; i++) {
         if (r >= 0 && blobs[i].result == 0)
-            used_list_read_pack(buffer_span(&packs[i]), prefetch->options.entries);
+            used_list_read_pack(buffer_span(&packs[i]), &prefetch->retired,
+                                prefetch->options.entries);
         count_download(prefetch, (struct store_use){.download_bytes = packs[i].size});
         buffer_cleanup(&packs[i]);
     }
@@ -89,7 +97,7 @@ static int load_packs(struct prefetch *prefetch, const struct result_file *files
 static int load_list(struct prefetch *prefetch, struct error *err) {
     const struct prefetch_options *options = &prefetch->options;
     bool is_main = strcmp(options->own_list.hex.text, options->main_list.hex.text) == 0;
-    int r = parallel_for(is_main ? 1 : 2, 2, ask_for_list, prefetch, err);
+    int r = parallel_for(is_main ? 2 : 3, 3, ask_for_list, prefetch, err);
     const struct result_files *list = &prefetch->lists[prefetch->lists[0].list.count == 0];
     /* Also for a build that has ended, or the next list would lack the rest. */
     for (size_t i = 0; i < list->list.count && r >= 0;) {
@@ -97,7 +105,7 @@ static int load_list(struct prefetch *prefetch, struct error *err) {
         size_t left = list->list.count - i;
         size_t count = file->copy.size > 0 ? 1 : left < PACKS_AT_ONCE ? left : PACKS_AT_ONCE;
         if (file->copy.size > 0)
-            used_list_read_pack(file->copy, options->entries);
+            used_list_read_pack(file->copy, &prefetch->retired, options->entries);
         else
             r = load_packs(prefetch, file, count, err);
         count_download(prefetch, (struct store_use){.download_bytes = file->copy.size});
@@ -146,19 +154,43 @@ struct batch {
     struct artifact_downloads downloads;
 };
 
+/* With the entries' mutex held. */
+static bool claim(struct build_entries *entries, uint32_t index) {
+    struct listed_entry *entry = &entries->listed.items[index];
+    if (entry->artifacts != ARTIFACTS_WAITING)
+        return false;
+    entry->artifacts = ARTIFACTS_COMING;
+    entry->coming_since_ns = clock_monotonic_ns();
+    return true;
+}
+
 /* Returns the next entry that nobody has claimed, or ID_NONE. */
 static uint32_t claim_next(struct prefetch *prefetch, bool waits) {
     struct build_entries *entries = prefetch->options.entries;
     HOLD(&entries->mutex);
     while ((waits || prefetch->next_index < entries->listed.count) &&
-           await_entry(prefetch, &prefetch->next_index)) {
-        struct listed_entry *entry = &entries->listed.items[prefetch->next_index++];
-        if (entry->artifacts == ARTIFACTS_WAITING) {
-            entry->artifacts = ARTIFACTS_COMING;
+           await_entry(prefetch, &prefetch->next_index))
+        if (claim(entries, prefetch->next_index++))
             return prefetch->next_index - 1;
-        }
-    }
     return ID_NONE;
+}
+
+static uint32_t claim_large(struct prefetch *prefetch) {
+    struct build_entries *entries = prefetch->options.entries;
+    HOLD(&entries->mutex);
+    while (prefetch->next_large < prefetch->large.count && !prefetch->is_stopping)
+        if (claim(entries, prefetch->large.items[prefetch->next_large++]))
+            return prefetch->large.items[prefetch->next_large - 1];
+    return ID_NONE;
+}
+
+/* On a slow link it would hold up all behind it, and the build may not even need it. */
+static void put_off(struct prefetch *prefetch, uint32_t index) {
+    struct build_entries *entries = prefetch->options.entries;
+    HOLD(&entries->mutex);
+    entries->listed.items[index].artifacts = ARTIFACTS_WAITING;
+    vector_push(&prefetch->large, index);
+    pthread_cond_broadcast(&entries->changed);
 }
 
 static bool reserve(struct prefetch *prefetch, uint64_t bytes) {
@@ -171,11 +203,13 @@ static bool reserve(struct prefetch *prefetch, uint64_t bytes) {
     return true;
 }
 
-/* Returns false if the entry is left to whoever needs it. */
-static bool plan(struct prefetch *prefetch, uint32_t index, struct artifact_downloads *downloads) {
+/* Returns -EFBIG if it takes more than `max_bytes`, and else fails if the entry is left to whoever
+ * needs it. */
+static int plan(struct prefetch *prefetch, uint32_t index, uint64_t max_bytes,
+                struct artifact_downloads *downloads) {
     AUTO(entry) struct entry *entry = decode_entry(prefetch->options.entries, index);
     if (!entry)
-        return false;
+        return -EBADMSG;
     struct output outputs[MAX_OUTPUTS];
     struct result result = {0};
     struct cursor in = cursor_over(entry->result);
@@ -186,12 +220,13 @@ static bool plan(struct prefetch *prefetch, uint32_t index, struct artifact_down
          i++)
         if (!local_store_has_artifact(downloads->store, &artifacts[i]))
             artifacts[count++] = artifacts[i];
-    if (!reserve(prefetch, artifacts_total_size(artifacts, count)))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if (artifact_downloads_add(downloads, &artifacts[i]) < 0)
-            return false;
-    return true;
+    uint64_t bytes = artifacts_total_size(artifacts, count);
+    if (bytes > max_bytes)
+        return -EFBIG;
+    int r = reserve(prefetch, bytes) ? 0 : -ENOSPC;
+    for (size_t i = 0; i < count && r >= 0; i++)
+        r = artifact_downloads_add(downloads, &artifacts[i]);
+    return r;
 }
 
 static void settle(struct build_entries *entries, uint32_t index, bool has_come, uint64_t bytes) {
@@ -204,20 +239,28 @@ static void settle(struct build_entries *entries, uint32_t index, bool has_come,
     pthread_cond_broadcast(&entries->changed);
 }
 
-/* Returns false if there is nothing more to get. */
-static bool fill_batch(struct prefetch *prefetch, size_t max_count, struct batch *batch) {
-    while (batch->count < max_count && batch->downloads.bytes < MAX_BATCH_BYTES) {
-        uint32_t index = claim_next(prefetch, batch->count == 0);
-        if (index == ID_NONE)
-            break;
-        uint64_t earlier_bytes = batch->downloads.bytes;
-        if (!plan(prefetch, index, &batch->downloads)) {
-            settle(prefetch->options.entries, index, false, 0);
-            continue;
-        }
+static void add_to_batch(struct prefetch *prefetch, uint32_t index, uint64_t max_bytes,
+                         struct batch *batch) {
+    uint64_t earlier_bytes = batch->downloads.bytes;
+    int r = plan(prefetch, index, max_bytes, &batch->downloads);
+    if (r == -EFBIG) {
+        put_off(prefetch, index);
+    } else if (r < 0) {
+        settle(prefetch->options.entries, index, false, 0);
+    } else {
         batch->bytes[batch->count] = batch->downloads.bytes - earlier_bytes;
         batch->indexes[batch->count++] = index;
     }
+}
+
+/* Returns false if there is nothing more to get. */
+static bool fill_batch(struct prefetch *prefetch, size_t max_count, struct batch *batch) {
+    uint32_t index;
+    while (batch->count < max_count && batch->downloads.bytes < max_count * BYTES_PER_PLACE &&
+           (index = claim_next(prefetch, batch->count == 0)) != ID_NONE)
+        add_to_batch(prefetch, index, LARGE_BYTES, batch);
+    while (batch->count == 0 && (index = claim_large(prefetch)) != ID_NONE)
+        add_to_batch(prefetch, index, UINT64_MAX, batch);
     return batch->count > 0;
 }
 
@@ -244,11 +287,12 @@ static void download_artifacts(struct prefetch *prefetch) {
     const struct prefetch_options *options = &prefetch->options;
     for (size_t max_count = FIRST_BATCH_COUNT;; max_count *= 4) {
         max_count = max_count < MAX_BATCH_COUNT ? max_count : MAX_BATCH_COUNT;
-        struct batch batch = {.downloads = {options->store, .validator = options->validator}};
+        struct batch batch = {
+            .downloads = {options->store, options->validator, .stop = &prefetch->is_stopping}};
         bool has_more = fill_batch(prefetch, max_count, &batch);
         struct error err = {0};
         int r = has_more ? download_batch(prefetch, &batch.downloads, &err) : 0;
-        if (r < 0)
+        if (r < 0 && !prefetch->is_stopping)
             remote_end(options->remote, r, &err);
         for (size_t i = 0; i < batch.count; i++)
             settle(options->entries, batch.indexes[i], r >= 0, batch.bytes[i]);
@@ -293,13 +337,28 @@ static void hash_toolchain(struct prefetch *prefetch) {
 
 /* --- The threads. */
 
+/* A build whose hits are all prefetched asks nothing else from which to learn that. */
+static void measure_distance(struct prefetch *prefetch) {
+    struct remote *remote = prefetch->options.remote;
+    struct reapi reapi;
+    while (wait_policy_wants_samples(remote_policy(remote)) && !prefetch->is_stopping &&
+           remote_begin_at_once(remote, &reapi) == 0) {
+        int64_t start_ns = clock_monotonic_ns();
+        if (reapi_probe(&reapi, &(struct error){0}) < 0)
+            return;
+        wait_policy_note_round_trip(remote_policy(remote), clock_monotonic_ns() - start_ns);
+    }
+}
+
 static int take_turn(void *context, size_t index, struct error *err) {
-    if (index == 0)
+    if (index == 0) {
         load(context);
-    else if (index <= DOWNLOADER_COUNT)
+        measure_distance(context);
+    } else if (index <= DOWNLOADER_COUNT) {
         download_artifacts(context);
-    else
+    } else {
         hash_toolchain(context);
+    }
     return 0;
 }
 
@@ -344,5 +403,7 @@ void prefetch_free(struct prefetch *prefetch) {
         return;
     prefetch_stop(prefetch);
     pthread_join(prefetch->thread, NULL);
+    id_map_cleanup(&prefetch->retired);
+    vector_cleanup(&prefetch->large);
     free(prefetch);
 }

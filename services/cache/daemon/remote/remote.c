@@ -217,6 +217,7 @@ static void mark_away(struct remote *remote, int result, const struct error *err
         remote->pause_ns = 0;
     schedule_probe(remote, result, err);
     remote->status.is_away = remote->has_notice = true;
+    remote->status.away_since_ns = clock_monotonic_ns();
     log_warning("%s is away: %s", remote->status.url, remote->status.trouble.message);
 }
 

@@ -44,6 +44,7 @@ bool remote_is_away(struct remote *remote);
 struct remote_status {
     char url[600];
     bool is_away;
+    int64_t away_since_ns;
     struct error trouble; /* the latest */
 };
 void remote_read_status(struct remote *remote, struct remote_status *ret);

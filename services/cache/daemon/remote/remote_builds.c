@@ -172,29 +172,44 @@ static struct remote_build *build_of(struct upload_task *task) {
     return (struct remote_build *)((char *)task - offsetof(struct remote_build, task));
 }
 
+static bool is_loading(struct build_entries *entries) {
+    HOLD(&entries->mutex);
+    return entries->is_loading;
+}
+
 static int publish(struct upload_task *task, struct reapi *reapi, struct error *err) {
     struct remote_build *build = build_of(task);
     const struct uploader_options *parts = &build->builds->options;
-    while (build->loan_count > 0 || !prefetch_has_ended(build->prefetch))
+    /* With no prefetch, the earlier list is not known. */
+    if (!build->prefetch)
+        return 0;
+    while (build->loan_count > 0 || is_loading(&build->entries))
         clock_sleep_ns(NS_PER_MS);
     return list_publish(reapi, parts->store, parts->validator, &build->entries, &build->list, err);
 }
 
-static void end_publishing(struct upload_task *task) {
-    build_of(task)->is_publishing = false;
+static void log_use(const struct remote_build *build, const struct store_use *use) {
+    AUTO(buffer) struct buffer record = {0};
+    build_log_put_store_use(&record, use);
+    build_log_append(build->directory, &record);
 }
 
 static void log_figures(struct remote_build *build) {
     pthread_mutex_lock(&build->entries.mutex);
     struct store_use use = build->entries.counts;
     pthread_mutex_unlock(&build->entries.mutex);
+    log_use(build, &use);
+}
+
+/* The build's uploads are through, and `kiln build` is still waiting for that. */
+static void end_publishing(struct upload_task *task) {
+    struct remote_build *build = build_of(task);
     uint64_t bytes = read_upload_bytes(build->builds);
     /* The counters may have been set to zero since. */
-    use.upload_bytes =
-        bytes - (bytes < build->earlier_upload_bytes ? 0 : build->earlier_upload_bytes);
-    AUTO(buffer) struct buffer record = {0};
-    build_log_put_store_use(&record, &use);
-    build_log_append(build->directory, &record);
+    if (bytes >= build->earlier_upload_bytes)
+        bytes -= build->earlier_upload_bytes;
+    log_use(build, &(struct store_use){.upload_bytes = bytes});
+    build->is_publishing = false;
 }
 
 static bool has_used_any(struct build_entries *entries) {
@@ -210,8 +225,7 @@ void remote_builds_end(struct remote_builds *builds, const char *directory, bool
     build->has_ended = true;
     prefetch_stop(build->prefetch);
     log_figures(build);
-    /* With no prefetch, the earlier list is not known. */
-    if (!publishes || !build->prefetch || !has_used_any(&build->entries))
+    if (!publishes || !has_used_any(&build->entries))
         return;
     build->task = (struct upload_task){publish, end_publishing};
     build->is_publishing = true;

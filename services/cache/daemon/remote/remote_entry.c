@@ -2,8 +2,11 @@
 
 #include <limits.h>
 
+#include "libs/base/mask.h"
 #include "libs/base/sha256.h"
+#include "libs/base/text.h"
 #include "services/cache/daemon/store/file_format.h"
+#include "services/cache/daemon/validate/environment.h"
 #include "services/cache/daemon/validate/finalize_entry.h"
 #include "services/cache/tools/output_allowlist.h"
 
@@ -33,11 +36,25 @@ struct digest remote_key_of(const struct validator *validator, const struct sear
     return sha256_finish(&hash);
 }
 
-/* An entry that depends on the whole environment would match nowhere else, and its checksums of the
- * values, which may be secrets, can be undone. */
+static bool depends_on_secret(const struct input_set *set, struct span environment) {
+    for (const char *entry = NULL; (entry = strings_next(environment, entry));) {
+        for (uint32_t i = 0; i < set->variable_count; i++) {
+            if (!environment_entry_is_named(entry, set->variables[i].name))
+                continue;
+            AUTO(memory) char *masked = mask_copy(NULL, entry);
+            if (!masked || strcmp(masked, entry) != 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* An entry has checksums of the variables' values, which can be undone by guessing. One that
+ * depends on the whole environment would match nowhere else anyway. */
 static bool may_leave(const struct search *search, const struct input_set *set,
                       const struct result *result) {
-    if (set->relevant & 1U << CONDITION_ENVIRONMENT)
+    if ((set->relevant & 1U << CONDITION_ENVIRONMENT) ||
+        depends_on_secret(set, search->query.environment))
         return false;
     for (size_t i = 0; i < result->output_count; i++)
         if (!output_allowlist_contains(search->output_allowlist, &result->outputs[i]))
@@ -67,6 +84,11 @@ int remote_manifest_get(struct reapi *reapi, const struct digest *key, struct re
                         struct error *err) {
     struct digest_hex hex = digest_to_hex(key);
     return result_files_get(reapi, WORDS_OF(hex), MAX_ENTRIES, ret, err);
+}
+
+int remote_manifest_clear(struct reapi *reapi, const struct digest *key, struct error *err) {
+    struct digest_hex hex = digest_to_hex(key);
+    return result_files_put(reapi, WORDS_OF(hex), &(struct result_file){0}, 0, err);
 }
 
 int remote_manifest_add(struct reapi *reapi, const struct digest *key,

@@ -30,6 +30,7 @@ struct shared_name remote_name_of(const struct validator *validator, const struc
 
 int remote_manifest_get(struct reapi *reapi, const struct digest *key, struct result_files *ret,
                         struct error *err);
+int remote_manifest_clear(struct reapi *reapi, const struct digest *key, struct error *err);
 /* Puts the entry first. Its blob must be in the store. */
 int remote_manifest_add(struct reapi *reapi, const struct digest *key,
                         const struct digest *identity, struct span entry, struct error *err);

@@ -59,8 +59,9 @@ static bool is_failure(int r) {
 static int download(struct fetch *fetch, struct reapi_blob *blobs, size_t count, int64_t more_ns) {
     if (fetch->is_away)
         return -EHOSTDOWN;
-    /* It pays to wait for others only if there are any, and the store is far. */
-    int64_t pause_ns = fetch->forecast.is_far && remote_count_lookups(fetch->remote, 0) > 1
+    /* It pays to wait for others only if there are any, and a server is far. */
+    int64_t pause_ns = fetch->forecast.is_far && !fetch->reapi.backend &&
+                               remote_count_lookups(fetch->remote, 0) > 1
                            ? fetch->forecast.round_trip_ns / 16
                            : 0;
     start_waiting(fetch, more_ns);
@@ -96,15 +97,23 @@ static int choose_artifacts(struct fetch *fetch, const struct result *result,
     return 0;
 }
 
+/* That is no call of this look-up's, so it neither uses up the timeout nor blames the store. */
+static bool await_prefetch(struct fetch *fetch, int64_t run_ns) {
+    int64_t mark = clock_monotonic_ns();
+    int64_t patience_ns = (fetch->left_ns < MIN_TIMEOUT_NS ? fetch->left_ns : MIN_TIMEOUT_NS) +
+                          4 * fetch->forecast.round_trip_ns + run_ns;
+    fetch->is_too_far = !build_entries_claim(
+        fetch->build, fetch->listed_index, patience_ns < MAX_FETCH_NS ? patience_ns : MAX_FETCH_NS);
+    fetch->use.wait_ns += clock_lap_ns(&mark);
+    return !fetch->is_too_far;
+}
+
 static int download_artifacts(struct fetch *fetch, const struct result *result) {
     /* Bytes that keep coming are worth as long as the compile would take. */
     int64_t run_ns =
         (int64_t)(result->compile_ns < MAX_FETCH_NS ? result->compile_ns : MAX_FETCH_NS);
-    if (fetch->listed_index != ID_NONE) {
-        start_waiting(fetch, run_ns);
-        build_entries_claim(fetch->build, fetch->listed_index, fetch->reapi.deadline_ns);
-        stop_waiting(fetch);
-    }
+    if (fetch->listed_index != ID_NONE && !fetch->is_away && !await_prefetch(fetch, run_ns))
+        return -ENOENT;
     AUTO(artifact_downloads)
     struct artifact_downloads downloads = {fetch->store, .validator = fetch->validator};
     int r = choose_artifacts(fetch, result, &downloads);
@@ -208,6 +217,12 @@ static int ask(struct fetch *fetch) {
 }
 
 static int find(struct fetch *fetch) {
+    AUTO(hint_list) struct hint_list retired;
+    local_store_load_hints(fetch->store, HINT_RETIRED, &fetch->name.key, &retired);
+    if (retired.count > 0) {
+        cause_set(fetch->lookup->rejection, CAUSE_OTHER_MACHINE, "an audit has found it wrong");
+        return 0;
+    }
     int r = fetch->build ? offer_prefetched(fetch) : 0;
     if (!goes_on(fetch, r))
         return r;

@@ -8,6 +8,7 @@
 #include "services/cache/daemon/remote/remote_builds.h"
 #include "services/cache/daemon/remote/remote_entry.h"
 #include "services/cache/daemon/remote/remote_fetch.h"
+#include "services/cache/daemon/remote/retired_keys.h"
 #include "services/cache/daemon/validate/environment.h"
 
 /* A flush waits no longer than this for what only explains misses. */
@@ -241,7 +242,9 @@ static int remote_publish(struct entry_source *source, struct publication *publi
     if (is_read_only)
         return 0;
     uploader_add(slot->uploader, &upload);
-    if (!is_proof)
+    /* To explain the miss of so short a command is not worth its calls. */
+    int64_t distance_ns = wait_policy_distance_ns(remote_policy(slot->remote));
+    if (!is_proof && publication->result->compile_ns >= (uint64_t)distance_ns)
         command_writer_add(slot->command_writer, search);
     return 0;
 }
@@ -253,6 +256,32 @@ static void note_use(struct entry_source *source, const struct query *query,
     AUTO(slot) struct slot *slot = take_for((struct remotes *)source, query, NULL);
     if (slot)
         add_to_build(slot, query, use, false);
+}
+
+struct retirement {
+    struct upload_task task;
+    struct digest key;
+};
+
+static int retire(struct upload_task *task, struct reapi *reapi, struct error *err) {
+    return retired_keys_add(reapi, &((struct retirement *)task)->key, err);
+}
+
+static void free_retirement(struct upload_task *task) {
+    free(task);
+}
+
+void remotes_retire(struct remotes *remotes, const struct search *search) {
+    struct digest key = remote_key_of(remotes->validator, search);
+    local_store_set_hint(remotes->store, HINT_RETIRED, &key, span_of_text("audit"));
+    bool is_read_only = false;
+    AUTO(slot) struct slot *slot = take_for(remotes, &search->query, &is_read_only);
+    struct retirement *retirement =
+        slot && !is_read_only && !search->is_read_only ? malloc(sizeof(*retirement)) : NULL;
+    if (!retirement)
+        return;
+    *retirement = (struct retirement){{retire, free_retirement}, key};
+    uploader_add_task(slot->uploader, &retirement->task);
 }
 
 int remotes_begin_build(struct remotes *remotes, const struct build_notice *notice,

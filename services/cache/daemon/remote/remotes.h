@@ -23,6 +23,10 @@ void remotes_free(struct remotes *remotes);
 /* It finds as remote_fetch.h says, and publishes in the background (uploader.h). */
 struct entry_source *remotes_source(struct remotes *remotes);
 
+/* An audit has found the command's hit wrong. This machine takes no more entries for it from a
+ * shared store, and removes them there if it may write (retired_keys.h). */
+void remotes_retire(struct remotes *remotes, const struct search *search);
+
 /* See remote_builds.h. */
 int remotes_begin_build(struct remotes *remotes, const struct build_notice *notice,
                         struct error *err);

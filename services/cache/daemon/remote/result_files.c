@@ -69,9 +69,9 @@ int result_files_put(struct reapi *reapi, const char *const *words, const struct
     AUTO(buffer) struct buffer copies = {0};
     encode_copies(files, count, &copies);
     RE(ActionResult) result = RE_INIT(ActionResult, ACTION_RESULT);
-    result.output_files = arena_new_array(&arena, count, sizeof(void *));
-    RE(OutputFile) *outputs = arena_new_array(&arena, count, sizeof(*outputs));
-    struct wire_digest *digests = arena_new_array(&arena, count, sizeof(*digests));
+    result.output_files = arena_new_array(&arena, count + 1, sizeof(void *));
+    RE(OutputFile) *outputs = arena_new_array(&arena, count + 1, sizeof(*outputs));
+    struct wire_digest *digests = arena_new_array(&arena, count + 1, sizeof(*digests));
     if (!result.output_files || !outputs || !digests || copies.failed)
         return -ENOMEM;
     for (size_t i = 0; i < count; i++) {

@@ -61,7 +61,7 @@ int shared_batch_download(struct shared_batch *batch, int64_t pause_ns, struct r
                           struct reapi_blob *blobs, size_t count, struct error *err) {
     struct batch_member own = {NULL, blobs, count, reapi->deadline_ns, .err = err};
     pthread_mutex_lock(&batch->mutex);
-    bool joins = (batch->members || pause_ns > 0) && !reapi->backend && is_small(blobs, count);
+    bool joins = (batch->members || pause_ns > 0) && is_small(blobs, count);
     if (joins)
         own.next = MOVE_LEAVING(batch->members, &own);
     pthread_mutex_unlock(&batch->mutex);

@@ -11,7 +11,9 @@
 #define FLUSH_STEP_NS (NS_PER_SECOND / 2)
 
 enum {
-    THREAD_COUNT = 4,
+    /* An upload takes five round trips, so a far store needs more at a time. */
+    NEAR_THREAD_COUNT = 4,
+    FAR_THREAD_COUNT = 48,
     MAX_PENDING = 200000,
     MAX_ATTEMPTS = 3,
     MAX_OUTAGE_ATTEMPTS = 100,
@@ -30,10 +32,12 @@ struct job {
 struct uploader {
     struct uploader_options options;
     pthread_mutex_t mutex; /* guards all below */
-    pthread_cond_t changed;
+    pthread_cond_t has_work;
+    pthread_cond_t is_empty;
     struct job *queue;
     size_t pending_count;
     size_t running_count;
+    bool is_running_task;
     uint64_t failed_count;
     int64_t failing_since_ns; /* 0 after a success */
     int64_t failed_at_ns;
@@ -41,22 +45,22 @@ struct uploader {
     struct error trouble; /* the latest */
     bool is_stopping;
     size_t thread_count;
-    pthread_t threads[THREAD_COUNT];
+    pthread_t threads[FAR_THREAD_COUNT];
 };
 
 int uploader_new(const struct uploader_options *options, struct uploader **ret) {
     struct uploader *uploader = malloc(sizeof(*uploader));
     if (!uploader)
         return -ENOMEM;
-    *uploader =
-        (struct uploader){*options, PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *uploader = (struct uploader){*options, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+                                  .is_empty = PTHREAD_COND_INITIALIZER};
     *ret = uploader;
     return 0;
 }
 
 static bool is_held_up(const struct uploader *uploader) {
     return clock_monotonic_ns() < uploader->paused_until_ns ||
-           (uploader->queue->task && uploader->running_count > 0) ||
+           (uploader->queue->task && uploader->running_count > 0) || uploader->is_running_task ||
            remote_is_away(uploader->options.remote);
 }
 
@@ -64,16 +68,19 @@ static struct job *await_job(struct uploader *uploader) {
     HOLD(&uploader->mutex);
     while (!uploader->is_stopping && (!uploader->queue || is_held_up(uploader))) {
         if (uploader->queue)
-            condition_wait_until(&uploader->changed, &uploader->mutex,
+            condition_wait_until(&uploader->has_work, &uploader->mutex,
                                  clock_monotonic_ns() + POLL_NS);
         else
-            pthread_cond_wait(&uploader->changed, &uploader->mutex);
+            pthread_cond_wait(&uploader->has_work, &uploader->mutex);
     }
     struct job *job = uploader->is_stopping ? NULL : uploader->queue;
     if (!job)
         return NULL;
     DL_DELETE(uploader->queue, job);
     uploader->running_count++;
+    uploader->is_running_task = job->task;
+    if (uploader->queue)
+        pthread_cond_signal(&uploader->has_work);
     return job;
 }
 
@@ -132,6 +139,7 @@ static void *work(void *argument) {
         int r = attempt(&uploader->options, job, &err);
         HOLD(&uploader->mutex);
         uploader->running_count--;
+        uploader->is_running_task = false;
         if (r >= 0)
             uploader->failing_since_ns = uploader->paused_until_ns = 0;
         else if (r == -ESTALE) /* which says nothing of the store */
@@ -143,8 +151,8 @@ static void *work(void *argument) {
             continue;
         }
         job_free(job);
-        uploader->pending_count--;
-        pthread_cond_broadcast(&uploader->changed);
+        if (--uploader->pending_count == 0)
+            pthread_cond_broadcast(&uploader->is_empty);
         if (r < 0) {
             log_warning("upload: %s", uploader->trouble.message);
             uploader->failed_count++;
@@ -156,8 +164,10 @@ static void *work(void *argument) {
 }
 
 static bool add_job(struct uploader *uploader, struct job content) {
+    bool is_far = wait_policy_distance_ns(remote_policy(uploader->options.remote)) > 0;
     HOLD(&uploader->mutex);
-    if (uploader->thread_count < THREAD_COUNT && uploader->thread_count <= uploader->pending_count)
+    if (uploader->thread_count < (is_far ? FAR_THREAD_COUNT : NEAR_THREAD_COUNT) &&
+        uploader->thread_count <= uploader->pending_count)
         uploader->thread_count +=
             pthread_create(&uploader->threads[uploader->thread_count], NULL, work, uploader) == 0;
     struct job *job = uploader->pending_count < MAX_PENDING && uploader->thread_count > 0
@@ -173,7 +183,7 @@ static bool add_job(struct uploader *uploader, struct job content) {
     *job = content;
     DL_APPEND(uploader->queue, job);
     uploader->pending_count++;
-    pthread_cond_broadcast(&uploader->changed);
+    pthread_cond_signal(&uploader->has_work);
     return true;
 }
 
@@ -196,17 +206,28 @@ static int64_t flush_grace_ns(void) {
     return strtol(getenv("KILN_TEST_PATIENCE_MS") ?: "5000", NULL, 10) * NS_PER_MS;
 }
 
-/* Waits for a moment at most. Returns whether to go on. */
-static bool await_uploads(struct uploader *uploader, int64_t start_ns) {
-    int64_t end_ns = clock_monotonic_ns() + FLUSH_STEP_NS;
-    HOLD(&uploader->mutex);
+/* With the mutex held. Some try must have failed since the flush began. */
+static bool has_failed_for_long(const struct uploader *uploader, int64_t away_since_ns,
+                                int64_t start_ns) {
     int64_t since_ns =
         uploader->failing_since_ns > start_ns ? uploader->failing_since_ns : start_ns;
-    if (uploader->failing_since_ns && uploader->failed_at_ns - since_ns >= flush_grace_ns())
+    if (away_since_ns && away_since_ns < since_ns)
+        since_ns = away_since_ns;
+    return uploader->failing_since_ns && uploader->failed_at_ns >= start_ns &&
+           uploader->failed_at_ns - since_ns >= flush_grace_ns();
+}
+
+/* Waits for a moment at most. Returns whether to go on. */
+static bool await_uploads(struct uploader *uploader, int64_t start_ns, int64_t wait_ns) {
+    int64_t end_ns = clock_monotonic_ns() + wait_ns;
+    struct remote_status status;
+    remote_read_status(uploader->options.remote, &status);
+    HOLD(&uploader->mutex);
+    if (has_failed_for_long(uploader, status.is_away ? status.away_since_ns : 0, start_ns))
         return false;
     uploader->paused_until_ns = 0;
     while (uploader->pending_count > 0 &&
-           condition_wait_until(&uploader->changed, &uploader->mutex, end_ns))
+           condition_wait_until(&uploader->is_empty, &uploader->mutex, end_ns))
         continue;
     return uploader->pending_count > 0;
 }
@@ -224,10 +245,11 @@ static void probe(struct uploader *uploader) {
 
 void uploader_flush(struct uploader *uploader, int64_t deadline_ns, struct flush_report *report) {
     struct remote *remote = uploader->options.remote;
-    bool goes_on = await_uploads(uploader, report->start_ns);
+    bool goes_on =
+        await_uploads(uploader, report->start_ns, remote_is_away(remote) ? 0 : FLUSH_STEP_NS);
     while (goes_on && clock_monotonic_ns() < deadline_ns) {
         probe(uploader);
-        goes_on = await_uploads(uploader, report->start_ns);
+        goes_on = await_uploads(uploader, report->start_ns, FLUSH_STEP_NS);
     }
     struct remote_status status;
     remote_read_status(remote, &status);
@@ -246,7 +268,7 @@ void uploader_free(struct uploader *uploader) {
         return;
     pthread_mutex_lock(&uploader->mutex);
     uploader->is_stopping = true;
-    pthread_cond_broadcast(&uploader->changed);
+    pthread_cond_broadcast(&uploader->has_work);
     pthread_mutex_unlock(&uploader->mutex);
     remote_abort(uploader->options.remote);
     for (size_t i = 0; i < uploader->thread_count; i++)

@@ -17,7 +17,8 @@ void uploader_free(struct uploader *uploader);
 
 void uploader_add(struct uploader *uploader, const struct upload *upload);
 
-/* Work that is done once the uploads before it have had their turn, and is repeated as they are. */
+/* Work that is done between the uploads before it and those after it, and is repeated as they are.
+ */
 struct upload_task {
     int (*run)(struct upload_task *task, struct reapi *reapi, struct error *err);
     /* After the last run, if there was any. It must not call the uploader. */

@@ -28,7 +28,8 @@ int used_list_get(struct reapi *reapi, const struct list_name *name, struct resu
     return result_files_get(reapi, WORDS_OF(name), MAX_PACK_COUNT, ret, err);
 }
 
-void used_list_read_pack(struct span pack, struct build_entries *entries) {
+void used_list_read_pack(struct span pack, const struct id_map *retired,
+                         struct build_entries *entries) {
     struct cursor in = cursor_over(pack);
     struct span head = cursor_take(&in, strlen(PACK_HEAD));
     uint64_t checked_secs = cursor_fixed(&in, sizeof(checked_secs));
@@ -36,11 +37,13 @@ void used_list_read_pack(struct span pack, struct build_entries *entries) {
     if (in.failed || memcmp(head.data, PACK_HEAD, head.size) != 0 ||
         !bytes_unpack(in.rest, 2 * MAX_PACK_BYTES + MAX_REMOTE_ENTRY_BYTES, &rows))
         return;
-    for (in = cursor_over(buffer_span(&rows)); in.rest.size > 0;) {
+    for (in = cursor_over(buffer_span(&rows)); in.rest.size > 0 && !in.failed;) {
         struct listed_entry entry = {0};
         cursor_copy(&in, &entry.name, sizeof(entry.name));
         entry.used_secs = cursor_number(&in);
         struct span bytes = cursor_sized(&in);
+        if (id_map_find(retired, short_key_of(&entry.name.key)) != ID_NONE)
+            continue;
         if (in.failed || build_entries_add(entries, entry, bytes) == ID_NONE)
             break;
     }

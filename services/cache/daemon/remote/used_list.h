@@ -29,8 +29,9 @@ struct list_name used_list_name(const char *job, const char *branch);
 
 int used_list_get(struct reapi *reapi, const struct list_name *name, struct result_files *ret,
                   struct error *err);
-/* Adds its rows to `entries`, as far as they are well-formed. */
-void used_list_read_pack(struct span pack, struct build_entries *entries);
+/* Adds its rows to `entries`, as far as they are well-formed, but for those of retired keys. */
+void used_list_read_pack(struct span pack, const struct id_map *retired,
+                         struct build_entries *entries);
 
 /* Replaces the list with those of the entries. Adds the bytes that it has sent. */
 int used_list_put(struct reapi *reapi, const struct list_name *name, struct build_entries *entries,

@@ -41,10 +41,7 @@ static uint64_t measure_source(const struct search *search) {
 }
 
 /* The least, since a busy machine only adds to it. */
-static int64_t round_trip_ns(const struct wait_policy *policy) {
-    if (policy->sample_count < MIN_SAMPLE_COUNT ||
-        clock_monotonic_ns() - policy->latest_sample_ns > SAMPLE_LIFE_NS)
-        return 0;
+static int64_t least_sample_ns(const struct wait_policy *policy) {
     int64_t least_ns = INT64_MAX;
     for (size_t i = 0; i < policy->sample_count && i < ROUND_TRIP_SAMPLE_COUNT; i++)
         least_ns = policy->samples_ns[i] < least_ns ? policy->samples_ns[i] : least_ns;
@@ -58,11 +55,24 @@ struct forecast wait_policy_forecast(struct wait_policy *policy, const struct se
     const struct command_class *class = &policy->classes[id % COMMAND_CLASS_COUNT];
     bool is_known = class->id == id && source_bytes <= 2 * class->max_source_bytes + 1024;
     int64_t run_ns = is_known ? class->mean_ns : 0;
-    int64_t trip_ns = round_trip_ns(policy);
+    bool is_measured = policy->sample_count >= MIN_SAMPLE_COUNT &&
+                       clock_monotonic_ns() - policy->latest_sample_ns < SAMPLE_LIFE_NS;
+    int64_t trip_ns = is_measured ? least_sample_ns(policy) : 0;
     bool is_far = trip_ns >= FAR_NS;
     bool pays = 2 * run_ns >= 3 * trip_ns &&
                 (policy->debt_ns < FIRST_CREDIT_NS || run_ns >= RUN_TIME_PER_CREDIT * trip_ns);
     return (struct forecast){!is_far || !is_known || pays, run_ns, trip_ns, is_far};
+}
+
+int64_t wait_policy_distance_ns(struct wait_policy *policy) {
+    HOLD(&policy->mutex);
+    int64_t trip_ns = least_sample_ns(policy);
+    return policy->sample_count >= MIN_SAMPLE_COUNT && trip_ns >= FAR_NS ? trip_ns : 0;
+}
+
+bool wait_policy_wants_samples(struct wait_policy *policy) {
+    HOLD(&policy->mutex);
+    return policy->sample_count < MIN_SAMPLE_COUNT;
 }
 
 void wait_policy_note_round_trip(struct wait_policy *policy, int64_t duration_ns) {

@@ -42,6 +42,11 @@ struct forecast {
 
 struct forecast wait_policy_forecast(struct wait_policy *policy, const struct search *search);
 
+/* The time of a round trip if the store is far, else 0. */
+int64_t wait_policy_distance_ns(struct wait_policy *policy);
+/* Whether more round trips are needed to tell. */
+bool wait_policy_wants_samples(struct wait_policy *policy);
+
 void wait_policy_note_round_trip(struct wait_policy *policy, int64_t duration_ns);
 /* The command takes so long, as a run here or an entry has shown. */
 void wait_policy_note_run(struct wait_policy *policy, const struct search *search, uint64_t run_ns,

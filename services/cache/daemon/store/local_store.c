@@ -190,6 +190,7 @@ void local_store_order_spare(struct local_store *store, const struct artifact *a
 
 static const char *const hint_areas[] = {
     [HINT_SIBLINGS] = SIBLINGS_DIR,
+    [HINT_RETIRED] = RETIRED_DIR,
     [HINT_HISTORY] = HISTORY_DIR,
     [HINT_DIGEST] = DIGESTS_DIR,
 };
@@ -242,6 +243,9 @@ static int sweep_entries(struct local_store *store, bool remove, struct store_us
     if (r < 0)
         return r;
     r = store_files_sweep(store->dir_fd, HISTORY_DIR, remove, &usage->hints);
+    if (r < 0)
+        return r;
+    r = store_files_sweep(store->dir_fd, RETIRED_DIR, remove, &usage->hints);
     if (r < 0)
         return r;
     r = store_files_sweep(store->dir_fd, IMPORTED_DIR, remove, &usage->imported);

@@ -89,6 +89,7 @@ enum hint_kind {
     HINT_SIBLINGS, /* the keys of one command in other checkouts */
     HINT_HISTORY,  /* the latest commands for one source */
     HINT_DIGEST,   /* the digest of the file with some stamp */
+    HINT_RETIRED,  /* any item: an audit has found an entry with this shared key wrong */
 };
 
 /* A missing or damaged file is an empty list. */

@@ -33,7 +33,7 @@ enum {
 
 static const char *const entry_areas[] = {COMMANDS_DIR, IMPORTED_DIR, ARTIFACTS_DIR, NULL};
 static const char *const spare_areas[] = {SPARES_DIR, NULL};
-static const char *const hint_areas[] = {SIBLINGS_DIR, HISTORY_DIR, DIGESTS_DIR, NULL};
+static const char *const hint_areas[] = {SIBLINGS_DIR, HISTORY_DIR, RETIRED_DIR, DIGESTS_DIR, NULL};
 
 struct maintenance {
     struct maintenance_options options;

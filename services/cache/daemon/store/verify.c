@@ -56,8 +56,8 @@ static int verify_file(void *context, const struct stored_file *file) {
 }
 
 int verify_store(int dir_fd, struct verify_report *ret) {
-    static const char *const areas[] = {COMMANDS_DIR, IMPORTED_DIR, ARTIFACTS_DIR,
-                                        SPARES_DIR,   SIBLINGS_DIR, HISTORY_DIR};
+    static const char *const areas[] = {COMMANDS_DIR, IMPORTED_DIR, ARTIFACTS_DIR, SPARES_DIR,
+                                        SIBLINGS_DIR, HISTORY_DIR,  RETIRED_DIR};
     *ret = (struct verify_report){0};
     for (size_t i = 0; i < ARRAY_SIZE(areas); i++) {
         int r = store_files_visit(dir_fd, areas[i], verify_file, &(struct verifier){dir_fd, ret});

@@ -177,6 +177,12 @@ static struct expectation remove_path(const struct syscall *call) {
 }
 
 static struct expectation edit(const struct syscall *call) {
+    struct real_stream stream;
+    int fd = call->path.path && *call->path.path
+                 ? step_descriptor_named(call->step, call->path.path)
+                 : (int)argument(call, 1);
+    if (fd >= 0 && step_find_stream_file(call->step, fd, &stream))
+        return step_hinder(call->step, NEEDS_FILE_FOR_STREAM);
     struct syscall plain = heeding_flags(call);
     struct path_node *node = subject_of(&plain, ACCESS_WRITE);
     return node ? step_edit(call->step, node) : NO_EXPECTATION;

@@ -9,7 +9,8 @@
 
 struct real_stream {
     struct stat status;
-    int64_t offset; /* in a file, at which the step's text begins */
+    int64_t offset;      /* in a file, at which the step's text begins */
+    int64_t told_offset; /* that is another while a file for appending has not been written */
 };
 
 struct step_options {

@@ -69,6 +69,8 @@ bool node_is_in_first_state(const struct path_node *node) {
 
 void step_note_left_state(struct step_recorder *step, struct path_node *node) {
     path_tree_look(&step->tree, node, false);
+    if (!node->step.turn || node->step.left.is_present != (node->error == 0))
+        node->step.turn = ++step->turn_count;
     node->step.left =
         (typeof(node->step.left)){true, node->error == 0, node->stamp.inode, node->stamp.mode};
 }

@@ -60,6 +60,7 @@ struct step_recorder {
     struct path_node *directory;
     int64_t start_ns;
     unsigned conditions;
+    uint32_t turn_count;
     struct time_uses time_uses;
     struct id_map set_times; /* that it has given to files: see step_note_set_time */
     bool has_compared_set_time;

@@ -55,8 +55,10 @@ bool step_find_stream_file(const struct step_recorder *step, int fd, struct real
         return false;
     const struct step_options *options = step->options->step;
     *ret = options->streams[index];
-    ret->offset +=
+    int64_t bytes =
         count_written(proc_path_of(step->thread->pid, fd).text, &options->read_counts[index]);
+    ret->offset += bytes;
+    ret->told_offset = bytes > 0 ? ret->offset : ret->told_offset;
     if (ret->status.st_size < ret->offset)
         ret->status.st_size = ret->offset;
     return true;
@@ -115,7 +117,7 @@ bool step_answer_for_stream(struct step_recorder *step, struct expectation expec
     if (!step_find_stream_file(step, thread->step.stream_fd, &stream))
         return true;
     if (expectation.kind == EXPECT_OFFSET)
-        tracee_set_result(thread->pid, stream.offset);
+        tracee_set_result(thread->pid, stream.told_offset);
     else if (result == 0 && expectation.kind == EXPECT_STATUS)
         tracee_write(thread->pid, thread->step.answer_address, &stream.status, sizeof(struct stat));
     else if (result == 0)

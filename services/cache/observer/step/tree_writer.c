@@ -115,6 +115,7 @@ static enum reason add_change(struct step_recorder *step, const struct path_node
         add_link(links, &status, (uint32_t)tree->changes.count, &change) < 0)
         return REASON_TOO_LARGE;
     describe_old_state(node, &change);
+    change.turn = node->step.turn;
     if (tree->changes.count == MAX_CHANGES || vector_push(&tree->changes, change) < 0)
         return REASON_TOO_LARGE;
     return REASON_NONE;
