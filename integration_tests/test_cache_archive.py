@@ -50,6 +50,15 @@ def test_another_machine_hits_in_another_checkout(w, other, jobs):
     assert "from imported archives" in other.kiln("cache stats")
 
 
+def test_an_empty_output_and_a_failure_go_over_too(w, jobs):
+    w.write("bad.c", "int v = ;")
+    commands = "gcc -E -P -x c v.h -o empty.i", "gcc -c bad.c"
+    effects = [w.same_as_bare(command) for command in commands]
+    assert effects[0].files["empty.i"][2] == b"" and jobs.next() == 2
+    for command, effect in zip(commands, effects):
+        w.check(command, "hit", bare=effect)
+
+
 def test_an_imported_entry_is_validated(w, jobs):
     run(w, f"kiln-cc {COMPILE}")
     jobs.next()
