@@ -8,6 +8,7 @@
 #include "libs/base/file.h"
 #include "libs/base/lock.h"
 #include "libs/base/sha256.h"
+#include "libs/base/text.h"
 #include "services/cache/daemon/validate/mounts.h"
 #include "services/cache/tools/markers.h"
 
@@ -22,6 +23,7 @@ enum {
     /* Reading such a file again for each entry that is published would cost more than
      * the upload. */
     CONFIRMED_ONCE_BYTES = 1 << 20,
+    INSTALLED_SECONDS = 3600,
     PRODUCT_SET_BITS = 10,
     /* Below this, a SHA-256 is done in no time. */
     MIN_PRODUCT_BYTES = 16 * 1024,
@@ -258,14 +260,25 @@ int metadata_cache_get_output(struct metadata_cache *cache, const char *path,
     return get(cache, path, stamp, DEMAND_CHECKSUM, ret);
 }
 
+/* A compile names some 4 MB of those below a megabyte, which is most of what an upload would cost.
+ */
+static bool is_installed_program(const struct metadata_cache *cache, const char *path,
+                                 const struct stamp *stamp) {
+    return stamp->mtime_ns < cache->disk->now_ns() - INSTALLED_SECONDS * NS_PER_SECOND &&
+           (text_after(path, "/usr/") || text_after(path, "/lib")) &&
+           ((stamp->mode & S_IXUSR) || strstr(path_basename(path), ".so"));
+}
+
 int metadata_cache_confirm(struct metadata_cache *cache, const char *path,
                            const struct stamp *stamp, const struct digest *digest) {
     struct stamp now;
     struct file_facts facts;
     if (cache->disk->look(path, &now) < 0 || !stamp_equal(&now, stamp))
         return -ESTALE;
-    int r = stamp->size < CONFIRMED_ONCE_BYTES ? get(cache, path, stamp, DEMAND_READING, &facts)
-                                               : metadata_cache_get(cache, path, stamp, &facts);
+    bool is_read_once =
+        stamp->size >= CONFIRMED_ONCE_BYTES || is_installed_program(cache, path, stamp);
+    int r = is_read_once ? metadata_cache_get(cache, path, stamp, &facts)
+                         : get(cache, path, stamp, DEMAND_READING, &facts);
     if (r < 0)
         return -ESTALE;
     return digest_equal(&facts.digest, digest) ? 0 : -EBADMSG;

@@ -30,8 +30,9 @@ int metadata_cache_get_output(struct metadata_cache *cache, const char *path,
                               const struct stamp *stamp, struct file_facts *ret);
 
 /* Whether the file's bytes have that digest, for an entry that is about to leave this machine. It
- * reads the file anew, unless that is large and this daemon has read it itself. Returns 0 if they
- * have, -EBADMSG if not, or -ESTALE if the file no longer has that stamp. */
+ * reads the file anew, unless this daemon has read it itself, and it is large or one of the
+ * system's programs. Returns 0 if they have, -EBADMSG if not, or -ESTALE if the file no longer has
+ * that stamp. */
 int metadata_cache_confirm(struct metadata_cache *cache, const char *path,
                            const struct stamp *stamp, const struct digest *digest);
 
