@@ -120,7 +120,7 @@ def test_read_only_credentials_upload_nothing_and_fail_nothing(w, other, direct)
     assert remote_counts(other) == {"miss": 1}
     fetch(other)
     assert direct.times() == before
-    assert "takes no uploads" in other.kiln("doctor")
+    assert b"takes no uploads" in other.run("kiln doctor").stdout
 
 
 def test_each_command_goes_by_its_own_variables(w, other, direct):
@@ -225,11 +225,11 @@ def test_tls_needs_a_known_authority(w, s3, direct):
         w.env["AWS_ENDPOINT_URL"] = front.url
         assert b"certificate" in w.run("kiln doctor").stdout and not front.requests
         w.env["AWS_CA_BUNDLE"] = str(authority.certificate)
-        assert "takes uploads" in w.kiln("doctor")
+        assert b"takes uploads" in w.run("kiln doctor").stdout
 
 
 def test_doctor_and_store_stats(w, direct):
-    assert "answers, and takes uploads" in w.kiln("doctor")
+    assert b"answers, and takes uploads" in w.run("kiln doctor").stdout
     done = w.run("kiln store stats")
     assert done.returncode != 0 and "kiln cache stats" in done.stderr.decode()
 
