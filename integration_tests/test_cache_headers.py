@@ -145,3 +145,10 @@ def test_secrets_cross_no_network_in_the_clear(w, cache):
     assert "the password would cross the network in the clear" in diagnose(w, login)
     assert cache.refusal_count == 0
     assert "answers" in diagnose(w, env | {"KILN_INSECURE": "1"})
+
+
+def test_a_build_that_clears_its_environment_keeps_its_headers(w, cache):
+    cache.wanted = {"x-api-key": "hush-one"}
+    w.env["KILN_REMOTE_HEADERS"] = "x-api-key=hush-one"
+    w.must(f"kiln build -- env -i PATH=/usr/bin:/bin {COMPILE}")
+    assert (w.stats()["remote_upload_count"], cache.refusal_count) == (1, 0)

@@ -240,3 +240,9 @@ def test_libcurl_is_loaded_only_for_a_bucket(w):
     with open(f"/proc/{w.daemon_pid()}/maps") as maps:
         assert "libcurl" not in maps.read()
     assert b"libcurl" not in w.must(f"ldd {w.bin}/kiln").stdout
+
+
+def test_a_build_that_clears_its_environment_keeps_its_keys(w, front):
+    assert "AWS_SECRET_ACCESS_KEY" in w.env
+    w.must(f"kiln build -- env -i PATH=/usr/bin:/bin {COMPILE}")
+    assert w.stats()["remote_upload_count"] == 1
