@@ -191,7 +191,7 @@ void cache_take_audit(struct cache *cache, struct audit_report *report) {
         cache_complete_query(cache, query);
         struct digest key = query_key(query, query->command);
         remotes_retire(cache->remotes, &report->search);
-        archives_retire(&cache->archives, &key);
+        archives_retire(&cache->archives, &report->search);
         local_store_remove_entries(cache->store, &key, report->result);
     }
     if (!report->will_be_stored) {

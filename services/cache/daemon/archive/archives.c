@@ -62,22 +62,9 @@ struct archives archives_of(int dir_fd, struct local_store *store,
     };
 }
 
-static void retire(struct archives *archives, const struct shared_name *name) {
-    if (shared_name_is_set(name))
-        local_store_retire_imported(archives->store, &name->key);
-}
-
 /* The hit had this checkout's paths, so it cannot be told which imported entry it came from. All
  * that are under the command's shared key go. */
-void archives_retire(struct archives *archives, const struct digest *key) {
-    AUTO(entry_list) struct entry_list *list = NULL;
-    if (local_store_load_entries(archives->store, key, &list) == 0)
-        for (size_t i = 0; i < list->count; i++)
-            retire(archives, &list->entries[i]->shared);
-    /* Under KILN_READ_ONLY only the log has the shared key. */
-    AUTO(vector) logged_uses uses = {0};
-    use_log_read(&archives->uses, &uses);
-    VECTOR_EACH (use, &uses)
-        if (digest_equal(&use->entry.key, key))
-            retire(archives, &use->entry.shared);
+void archives_retire(struct archives *archives, const struct search *search) {
+    struct digest key = remote_key_of(archives->validator, search);
+    local_store_retire_imported(archives->store, &key);
 }

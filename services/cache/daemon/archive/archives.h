@@ -24,6 +24,5 @@ struct archives {
 struct archives archives_of(int dir_fd, struct local_store *store,
                             const struct validator *validator, uint64_t max_size_bytes);
 
-/* An audit has found a result of the command with this local key wrong. No imported entry serves
- * that command from now on. Call it while the local entry is still there. */
-void archives_retire(struct archives *archives, const struct digest *key);
+/* An audit has found a result of that command wrong. No imported entry serves it from now on. */
+void archives_retire(struct archives *archives, const struct search *search);
