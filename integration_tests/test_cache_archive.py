@@ -7,11 +7,13 @@ import signal
 
 import pytest
 from archive_harness import ARTIFACT, ENTRY, Jobs, encode, file_of, read_records
-from harness import PATIENT_REMOTE, suspend, wait_for
+from harness import PATIENT_REMOTE, not_sanitized, suspend, wait_for
 
 COMPILE = "gcc -c m.c -o m.o"
 BOTH = "gcc -c a.c && gcc -c m.c"
 READ_ONLY = {"KILN_READ_ONLY": "1"}
+# A step cannot be observed if a sanitized launcher runs inside it.
+with_nesting = not_sanitized
 
 
 @pytest.fixture
@@ -151,6 +153,7 @@ def test_hits_from_a_shared_store_are_exported_and_imported_ones_do_not_ask_it(w
     assert stats["remote_hit_count"] == stats["remote_miss_count"] == 0
 
 
+@with_nesting
 def test_a_step_that_hits_keeps_the_compiles_inside_it_and_no_older_ones(w, jobs):
     assert run(w, step(BOTH)) == {"miss": 3}
     run(w, "kiln-cc gcc -c m.c -O1")
@@ -164,6 +167,7 @@ def test_a_step_that_hits_keeps_the_compiles_inside_it_and_no_older_ones(w, jobs
         assert jobs.next() == 3
 
 
+@with_nesting
 def test_steps_inside_steps_keep_their_own_compiles(w, jobs):
     outer = step(f"cat note && kiln run --env PATH -- sh -c '{BOTH}'")
     w.write("note", "one")
@@ -176,6 +180,7 @@ def test_steps_inside_steps_keep_their_own_compiles(w, jobs):
     assert run(w, outer) == {"hit": 1, "miss": 3} and jobs.next() == 4
 
 
+@with_nesting
 @pytest.mark.parametrize("flags, count", [("--env PATH", 3), ("", 2)])
 def test_a_step_that_hits_in_a_cache_that_was_kept_does_so_too(w, jobs, flags, count):
     run(w, step(BOTH, flags))

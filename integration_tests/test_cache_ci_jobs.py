@@ -7,7 +7,7 @@ import shutil
 import pytest
 import yaml
 from archive_harness import Jobs
-from harness import PATIENT_REMOTE, RUNFILES
+from harness import PATIENT_REMOTE, RUNFILES, not_sanitized
 from machine import installed
 
 PAGE = (RUNFILES / "docs/ci.md").read_text()
@@ -108,6 +108,7 @@ def test_a_job_with_an_archive(w, title):
     assert counts == {"miss": 3} and "is cut off" in printed
 
 
+@not_sanitized
 def test_a_job_in_which_make_has_hit_leaves_its_compiles_to_the_next(w):
     runner = Runner(w, WITH_ARCHIVE[0])
     (runner.saved / "kiln.yaml").write_text('steps:\n  - command: "make *"\n    env: [PATH]\n')
