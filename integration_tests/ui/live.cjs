@@ -7,7 +7,8 @@ exports.the_overview_is_live = async (visit, { profile, cwd, env }) => {
   const rate = (hits) => `${((100 * hits) / (hits + profile.others)).toFixed(1)}%`;
   await visit.open("#/");
   await visit.shows("Live");
-  assert.deepEqual(await visit.figure("Hit rate"), [rate(profile.hits)]);
+  // The gateway's latest sample may be from before the last hit.
+  await visit.until(async () => (await visit.figure("Hit rate"))[0] === rate(profile.hits));
   assert.match((await visit.figure("Time saved"))[0], /^[\d.]+ m?s$/);
   assert.match(await visit.page.locator("[data-phases=hit]").innerText(), /Hash headers/);
   assert.match(await visit.page.locator("[data-phases=miss]").innerText(), /Run the compiler/);

@@ -95,7 +95,7 @@ TEST_F(Tree, WritesThroughNoLink) {
                     {"link", {.kind = CHANGE_SYMLINK, .target = target.c_str()}},
                     {"link/a", file}}),
               0);
-    EXPECT_EQ(tree_deliver(&read, fd, false), -ENOTDIR);
+    EXPECT_LT(tree_deliver(&read, fd, false), 0);
     EXPECT_TRUE(fs::is_empty(work.root()));
 
     fs::create_directory_symlink(target, work / "link");

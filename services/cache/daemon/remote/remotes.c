@@ -1,11 +1,7 @@
 #include "services/cache/daemon/remote/remotes.h"
 
-#include "libs/base/lock.h"
-#include "libs/base/mask.h"
+#include "libs/base/clock.h"
 #include "libs/base/text.h"
-#include "services/cache/daemon/remote/command_writer.h"
-#include "services/cache/daemon/remote/near_matches.h"
-#include "services/cache/daemon/remote/remote_builds.h"
 #include "services/cache/daemon/remote/remote_entry.h"
 #include "services/cache/daemon/remote/remote_fetch.h"
 #include "services/cache/daemon/remote/retired_keys.h"
@@ -14,159 +10,17 @@
 /* A flush waits no longer than this for what only explains misses. */
 #define MAX_COMMAND_FLUSH_NS (10 * NS_PER_SECOND)
 
-/* One set of settings in use. Zero is a free slot. */
-struct slot {
-    struct remotes *remotes;
-    struct digest identity;
-    struct digest identity_without_secrets; /* set once a build has named it */
-    struct remote *remote;
-    struct uploader *uploader;
-    struct remote_builds *builds;
-    struct near_matches *near_matches;
-    struct command_writer *command_writer;
-    unsigned user_count;
-    int64_t used_ns;
-};
-
 struct remotes {
     struct entry_source source;
     struct local_store *store;
     const struct validator *validator;
-    pthread_mutex_t mutex;
-    struct slot slots[MAX_REMOTES];
+    struct slots slots;
 };
 
-static void clear_slot(struct slot *slot) {
-    if (slot->remote)
-        remote_abort(slot->remote);
-    uploader_free(slot->uploader);
-    remote_builds_free(slot->builds);
-    near_matches_free(slot->near_matches);
-    command_writer_free(slot->command_writer);
-    remote_free(slot->remote);
-    *slot = (struct slot){0};
-}
-
 void remotes_free(struct remotes *remotes) {
-    for (size_t i = 0; remotes && i < MAX_REMOTES; i++)
-        clear_slot(&remotes->slots[i]);
+    if (remotes)
+        slots_cleanup(&remotes->slots);
     free(remotes);
-}
-
-static bool is_unused(const struct slot *slot) {
-    if (slot->user_count > 0)
-        return false;
-    return remote_is_away(slot->remote) ||
-           (uploader_pending_count(slot->uploader) == 0 && !remote_builds_are_busy(slot->builds));
-}
-
-/* That of these settings; else the one unused for longest. An expired token's uploads never end. */
-static struct slot *choose_slot(struct remotes *remotes, const struct digest *identity) {
-    struct slot *oldest = NULL;
-    for (struct slot *slot = remotes->slots; slot < remotes->slots + MAX_REMOTES; slot++) {
-        if (slot->remote && digest_equal(&slot->identity, identity))
-            return slot;
-        bool is_idle = !slot->remote || is_unused(slot);
-        if (is_idle && (!oldest || slot->used_ns < oldest->used_ns))
-            oldest = slot;
-    }
-    return oldest;
-}
-
-static int open_slot(struct slot *slot, const struct remote_settings *settings, struct error *err) {
-    int r = remote_new(settings, &slot->remote, err);
-    if (r < 0)
-        return r;
-    r = near_matches_new(slot->remote, &slot->near_matches);
-    if (r < 0)
-        return r;
-    r = command_writer_new(slot->remote, &slot->command_writer);
-    if (r < 0)
-        return r;
-    struct uploader_options options = {slot->remotes->store, slot->remotes->validator,
-                                       slot->remote};
-    r = uploader_new(&options, &slot->uploader);
-    if (r < 0)
-        return r;
-    return remote_builds_new(&options, slot->uploader, &slot->builds);
-}
-
-/* With the mutex held. On failure the slot stays as it was. */
-static int fill_slot(struct remotes *remotes, struct slot *slot,
-                     const struct remote_settings *settings, struct error *err) {
-    struct slot opened = {remotes, .identity = settings->identity};
-    int r = open_slot(&opened, settings, err);
-    if (r < 0) {
-        clear_slot(&opened);
-        return r;
-    }
-    clear_slot(slot);
-    *slot = opened;
-    return 0;
-}
-
-/* AUTO(slot) gives it back. */
-static int take(struct remotes *remotes, const struct remote_settings *settings, struct slot **ret,
-                struct error *err) {
-    HOLD(&remotes->mutex);
-    struct slot *slot = choose_slot(remotes, &settings->identity);
-    if (!slot) {
-        error_set(err, -EBUSY, "%d other stores or tokens are in use", MAX_REMOTES);
-        return -EBUSY;
-    }
-    if (!slot->remote || !digest_equal(&slot->identity, &settings->identity)) {
-        int r = fill_slot(remotes, slot, settings, err);
-        if (r < 0)
-            return r;
-    }
-    slot->user_count++;
-    slot->used_ns = clock_monotonic_ns();
-    *ret = slot;
-    return 0;
-}
-
-static struct slot *take_at(struct remotes *remotes, size_t index) {
-    HOLD(&remotes->mutex);
-    struct slot *slot = &remotes->slots[index];
-    slot->user_count += slot->remote != NULL;
-    return slot->remote ? slot : NULL;
-}
-
-static void slot_cleanup(struct slot **taken) {
-    if (*taken) {
-        HOLD(&(*taken)->remotes->mutex);
-        (*taken)->user_count--;
-    }
-}
-
-/* A build that clears its environment keeps its settings, but for the secrets. */
-static struct slot *take_of_build(struct remotes *remotes, const struct remote_settings *settings,
-                                  const struct query *query) {
-    HOLD(&remotes->mutex);
-    for (struct slot *slot = remotes->slots; slot < remotes->slots + MAX_REMOTES; slot++) {
-        if (!slot->remote || !digest_equal(&slot->identity_without_secrets, &settings->identity))
-            continue;
-        AUTO(build_entries_loan)
-        struct build_entries *build = remote_builds_borrow(slot->builds, query);
-        slot->user_count += build != NULL;
-        if (build)
-            return slot;
-    }
-    return NULL;
-}
-
-static void note_identity_without_secrets(struct slot *slot, struct span environment) {
-    AUTO(buffer) struct buffer plain = {0};
-    for (const char *entry = NULL; (entry = strings_next(environment, entry));) {
-        AUTO(memory) char *masked = mask_copy(NULL, entry);
-        if (masked && strcmp(masked, entry) == 0)
-            buffer_append(&plain, entry, strlen(entry) + 1);
-    }
-    struct remote_settings settings;
-    if (plain.failed || remote_settings_read(buffer_span(&plain), &settings, NULL) < 0)
-        return;
-    HOLD(&slot->remotes->mutex);
-    slot->identity_without_secrets = settings.identity;
 }
 
 static int skip_lookup(struct remotes *remotes, struct lookup *lookup, int code) {
@@ -184,8 +38,8 @@ static int remote_lookup(struct entry_source *source, struct lookup *lookup) {
         return skip_lookup(remotes, lookup, r);
     if (!settings.url)
         return 0;
-    AUTO(slot) struct slot *slot = take_of_build(remotes, &settings, &lookup->search->query);
-    r = slot ? 0 : take(remotes, &settings, &slot, lookup->notice);
+    AUTO(slot) struct slot *slot = NULL;
+    r = slots_take(&remotes->slots, &settings, &lookup->search->query, &slot, lookup->notice);
     if (r < 0)
         return skip_lookup(remotes, lookup, r);
     AUTO(build_entries_loan)
@@ -204,9 +58,8 @@ static struct slot *take_for(struct remotes *remotes, const struct query *query,
         return NULL;
     if (ret_is_read_only)
         *ret_is_read_only = settings.is_read_only;
-    struct slot *slot = take_of_build(remotes, &settings, query);
-    if (!slot)
-        take(remotes, &settings, &slot, NULL);
+    struct slot *slot = NULL;
+    slots_take(&remotes->slots, &settings, query, &slot, NULL);
     return slot;
 }
 
@@ -292,7 +145,7 @@ int remotes_begin_build(struct remotes *remotes, const struct build_notice *noti
         take_for(remotes, &(struct query){.environment = notice->environment}, NULL);
     if (!slot)
         return 0;
-    note_identity_without_secrets(slot, notice->environment);
+    slot_note_build(slot, notice->environment);
     return remote_builds_begin(slot->builds, notice, err);
 }
 
@@ -333,7 +186,7 @@ int remotes_new(struct local_store *store, const struct validator *validator,
         (struct remotes){{.find = remote_lookup, .publish = remote_publish, .note_use = note_use},
                          store,
                          validator,
-                         .mutex = PTHREAD_MUTEX_INITIALIZER};
+                         .slots = {store, validator, .mutex = PTHREAD_MUTEX_INITIALIZER}};
     *ret = remotes;
     return 0;
 }
@@ -346,7 +199,7 @@ void remotes_flush(struct remotes *remotes, int64_t deadline_ns, struct flush_re
     report->pending_count = 0;
     report->is_under_way = false;
     for (size_t i = 0; i < MAX_REMOTES; i++) {
-        AUTO(slot) struct slot *slot = take_at(remotes, i);
+        AUTO(slot) struct slot *slot = slots_take_at(&remotes->slots, i);
         if (!slot)
             continue;
         uploader_flush(slot->uploader, deadline_ns, report);
@@ -359,7 +212,7 @@ void remotes_flush(struct remotes *remotes, int64_t deadline_ns, struct flush_re
 size_t remotes_list(struct remotes *remotes, struct remote_row *ret) {
     size_t count = 0;
     for (size_t i = 0; i < MAX_REMOTES; i++) {
-        AUTO(slot) struct slot *slot = take_at(remotes, i);
+        AUTO(slot) struct slot *slot = slots_take_at(&remotes->slots, i);
         if (!slot)
             continue;
         remote_builds_are_busy(slot->builds);

@@ -7,12 +7,7 @@
 
 #include "services/cache/daemon/entry_source.h"
 #include "services/cache/daemon/explain/miss_log.h"
-#include "services/cache/daemon/remote/uploader.h"
-
-enum {
-    /* At a time. One that is not in use makes way for a new one. */
-    MAX_REMOTES = 16,
-};
+#include "services/cache/daemon/remote/remote_slots.h"
 
 struct remotes;
 /* The store and the validator must outlive it. */
