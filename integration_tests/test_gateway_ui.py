@@ -55,7 +55,8 @@ def laptop(bin_dir):
         w.env["KILN_REMOTE"] = farm.add("store", dir=w.kiln_dir).url
         facts = {"nasty": NASTY, "advised": record_advised_build(w)}
         log = b"".join(LOG_PARTS) + log_store_use(wait_ns=30 * 10**6)
-        facts["with_store"] = Tracer(w).take_bytes(log)["id"]
+        run = Tracer(w).take_bytes(log)
+        facts |= {"with_store": run["id"], "visitor": run["build"]}
         facts |= {"builds": list(record_builds(w))} | record_runs(Tracer(w))
         facts |= record_heaps(Heap(w))
         facts["odd_heap"] = Heap(w).profile(shlex.join(["ls", NASTY])).id
@@ -69,7 +70,11 @@ def test_on_a_laptop(laptop, play, name):
     hit = ["/usr/bin/gcc", "-c", "b.c", "-o", "again.o"]
     gateway.w.must(["kiln-cc", *hit])
     counts = gateway.w.counts() | {"no_source": 0}
-    profile = {"hit": hit, "hits": counts.pop("hit"), "others": sum(counts.values())}
+    # The overview adds the build that names no host, as it does another machine's.
+    visitor = facts["visitor"]
+    hits = counts.pop("hit") + visitor["hit_count"]
+    others = sum(counts.values()) + visitor["miss_count"] + visitor["uncached_count"]
+    profile = {"hit": hit, "hits": hits, "others": others}
     play(gateway, name, profile=profile, **facts)
 
 

@@ -174,8 +174,11 @@ struct path_node *step_resolve(struct step_recorder *step, struct named_path nam
             step_refuse(step, reason, found.virtual_path);
         return NULL;
     }
-    /* It can tell that this is its own output, and on the next run the file may be another. */
-    if (step_is_stream_file(step, found.node))
+    /* It can tell that this is its own output, and on the next run the file may be another. Its
+     * latest text may not be there yet. */
+    if (step_is_stream_file(step, found.node) && access == ACCESS_READ)
+        step_hinder(step, NEEDS_FILE_FOR_STREAM);
+    else if (step_is_stream_file(step, found.node))
         step_refuse(step, REASON_OUTPUT_CHANGED, found.node->path);
     if (found.node->changed_by_run && step->announcements.count == 0)
         step_check_left_state(step, found.node);
