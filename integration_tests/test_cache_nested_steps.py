@@ -6,8 +6,11 @@ import shutil
 
 import pytest
 from build_harness import build
-from harness import FULL, PATIENT_REMOTE
+from harness import FULL, PATIENT_REMOTE, not_sanitized
 from step_harness import assert_same
+
+# A step's filter knows the launcher by its address, which only the static one has.
+pytestmark = not_sanitized
 
 COMPILE = "gcc -c a.c && gcc -c m.c && gcc a.o m.o -o m && rm a.o m.o && ./m"
 

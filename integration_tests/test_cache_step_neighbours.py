@@ -8,7 +8,7 @@ import socket
 import subprocess
 
 import pytest
-from harness import TIMEOUT, needs_root, wait_for
+from harness import TIMEOUT, needs_root, not_sanitized, wait_for
 
 PTRACE = "strace -o /dev/null true"
 
@@ -267,6 +267,7 @@ def test_an_empty_file_is_told_from_the_steps_own_stdout(w):
     assert w.run(["sh", "-c", "kiln run -- grep -r a . >o"]).returncode == 2
 
 
+@not_sanitized
 def test_a_hit_gives_names_in_the_order_in_which_the_step_did(w):
     script = "echo >t; rm old; mkdir d; echo >z; mv t m; echo >d/late; echo >a"
     for _ in range(2):

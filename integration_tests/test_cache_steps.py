@@ -6,7 +6,7 @@ import socket
 import time
 
 import pytest
-from harness import needs_root
+from harness import needs_root, not_sanitized
 
 # --- Results.
 
@@ -273,6 +273,7 @@ MESON = ("meson setup out", "meson.build", "project('p')")
         (MESON, "n = import('fs'). size ('m.c')", "miss"),
     ],
 )
+@not_sanitized
 def test_an_edit_has_a_project_configured_again_only_if_its_script_asks(w, tool, line, outcome):
     command, script, head = tool
     w.write(script, head, line)
