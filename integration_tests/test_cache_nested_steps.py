@@ -10,7 +10,7 @@ from harness import FULL, PATIENT_REMOTE, not_sanitized
 from step_harness import assert_same
 
 # A step's filter knows the launcher by its address, which only the static one has.
-pytestmark = not_sanitized
+with_nesting = not_sanitized
 
 COMPILE = "gcc -c a.c && gcc -c m.c && gcc a.o m.o -o m && rm a.o m.o && ./m"
 
@@ -24,6 +24,7 @@ def write_program(w, value=1):
 
 
 @pytest.mark.parametrize("flags", ["", "--env PATH"])
+@with_nesting
 def test_the_compiles_in_a_step_hit_and_their_inputs_are_its_own(w, steps, flags):
     write_program(w)
     assert steps.run(COMPILE, flags) == {"miss": 4}
@@ -50,6 +51,7 @@ def test_the_compiles_in_a_step_hit_and_their_inputs_are_its_own(w, steps, flags
         "kiln run -- sh -c 'gcc -c a.c; echo more >>log'",
     ],
 )
+@with_nesting
 def test_a_step_follows_each_sort_of_command_inside_it(w, steps, script):
     write_program(w)
     w.write("log", "first")
@@ -60,6 +62,7 @@ def test_a_step_follows_each_sort_of_command_inside_it(w, steps, script):
         assert steps.run(script) == {"hit": 1}, steps.cause
 
 
+@with_nesting
 def test_a_program_that_a_nested_compile_looked_for_is_an_input(w, steps):
     write_program(w)
     w.env["PATH"] = f"{w.dir}/bin:{w.env['PATH']}"
@@ -85,6 +88,7 @@ def test_tools_under_a_cleared_environment_see_none_either(w):
     assert build(w, "env -i bin/gcc -c m.c", env={"KILN_MAX_SIZE": "1G"}).stdout == b"0\n"
 
 
+@with_nesting
 def test_a_step_that_uses_the_network_spoils_the_one_around_it(steps):
     inner = "kiln run -- python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind(\"\")'"
     bare = steps.w.must(["kiln", "run", "--", "sh", "-c", inner])
@@ -94,6 +98,7 @@ def test_a_step_that_uses_the_network_spoils_the_one_around_it(steps):
 # --- kiln.yaml.
 
 
+@with_nesting
 def test_the_rules_of_a_project(w):
     write_program(w)
     w.script("configure", "echo $CC$HIDDEN >config", "./generate")
@@ -213,6 +218,7 @@ EDITS = [
 
 
 @pytest.mark.parametrize("seed", range(8 if FULL else 1))
+@with_nesting
 def test_random_edits_to_the_inputs_of_nested_steps(w, steps, seed):
     chance = random.Random(seed)
     for name, script in SCRIPTS.items():
@@ -236,6 +242,7 @@ def test_random_edits_to_the_inputs_of_nested_steps(w, steps, seed):
 
 
 @pytest.mark.parametrize("edit", ["strip m.o", "objcopy -R .comment m.o"])
+@with_nesting
 def test_a_tool_may_edit_what_the_step_has_made(w, steps, edit):
     w.write("m.c", "int a;")
     script = f"gcc -c m.c; {edit}; cp m.o n.o; strip n.o"
@@ -244,6 +251,7 @@ def test_a_tool_may_edit_what_the_step_has_made(w, steps, edit):
 
 
 @pytest.mark.parametrize("source", [["__TIMESTAMP__"], ['#include "a.h"', '#include "b.h"']])
+@with_nesting
 def test_the_times_that_a_compiler_goes_by_count_for_the_step(w, steps, source):
     for name in ("a.h", "b.h"):
         os.utime(w.write(name, "#pragma once", "int a;"), (1000, 1000))
