@@ -173,7 +173,8 @@ def test_as_bazels_run_under(g, bare_bazel):
     (w.root / "logs").mkdir()
     bare_bazel(
         f"test //:all --noenable_bzlmod --local_test_jobs=3 --jobs=3 --test_env=KILN_DIR"
-        " --test_env=TSAN_OPTIONS"
+        # Bazel's own files may be under /tmp too.
+        " --test_env=TSAN_OPTIONS --noincompatible_sandbox_hermetic_tmp"
         f" --test_env=PATH --test_env=LOG={w.root}/logs/log --sandbox_writable_path={w.root}/logs"
         f" --sandbox_add_mount_pair={w.root} --sandbox_add_mount_pair={w.bin} --test_output=errors"
         f" --run_under='{w.bin}/kiln gpu run --reserve 6M --'"
