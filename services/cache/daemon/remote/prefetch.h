@@ -8,20 +8,7 @@
  * It judges nothing. Each entry is validated when a command asks for it (remote_fetch.h). */
 #pragma once
 
-#include "services/cache/daemon/remote/remote.h"
-#include "services/cache/daemon/remote/used_list.h"
-#include "services/cache/daemon/validate/validator.h"
-
-/* All that it points to must outlive the prefetch. */
-struct prefetch_options {
-    struct remote *remote;
-    struct local_store *store;
-    const struct validator *validator;
-    struct build_entries *entries;
-    struct list_name own_list;
-    struct list_name main_list;
-    uint64_t max_bytes;
-};
+#include "services/cache/daemon/remote/prefetch_options.h"
 
 struct prefetch;
 int prefetch_start(const struct prefetch_options *options, struct prefetch **ret);

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "services/cache/daemon/remote/prefetch.h"
+#include "services/cache/daemon/remote/prefetch_options.h"
 
 struct prefetch {
     struct prefetch_options options;
